@@ -1,0 +1,43 @@
+version: "2"
+run:
+  timeout: 10m
+linters:
+  default: standard
+  enable:
+  - bodyclose
+  - copyloopvar
+  - errorlint
+  - gochecknoinits
+  - gocritic
+  - intrange
+  - misspell
+  - nilerr
+  - noctx
+  - nolintlint
+  - revive
+  - testifylint
+  - thelper
+  - unconvert
+  - unparam
+  - usestdlibvars
+  - usetesting
+  settings:
+    misspell:
+      ignore-rules: [cancelled, labelled]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    testifylint:
+      disable: [require-error] # a table reports all its failing rows
+    thelper:
+      tb: {name: false}
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/fission-krm/fission-krm]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,20 @@
+apiVersion: argoproj.io/v1alpha1
+kind: ConfigManagementPlugin
+metadata:
+  name: fission-krm
+spec:
+  discover:
+    find:
+      command: [fission-krm, argocd, discover]
+  generate:
+    command: [fission-krm, argocd, generate]
+  parameters:
+    static:
+    - name: overlay
+      title: Overlay
+      tooltip: The overlay to apply, in place of spec.overlay.
+      collectionType: string
+    - name: image
+      title: Runtime images
+      tooltip: The runtime image of each Environment, by the Environment's name.
+      collectionType: map

@@ -1,0 +1,25 @@
+# kustomize cannot rewrite the keys of functionweights. The transformer does.
+apiVersion: fission.io/v1
+kind: HTTPTrigger
+metadata:
+  name: search-next
+spec:
+  relativeurl: /search/next
+  methods: [GET]
+  functionref:
+    type: function-weights
+    name: ""
+    functionweights: {stable: 90, canary: 10}
+---
+apiVersion: fission.io/v1
+kind: CanaryConfig
+metadata:
+  name: search-next
+spec:
+  trigger: search-next
+  oldfunction: stable
+  newfunction: canary
+  weightincrement: 10
+  duration: 1m
+  failurethreshold: 5
+  failureType: status-code

@@ -1,0 +1,114 @@
+package node
+
+import (
+	"bytes"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/fission-krm/fission-krm/internal/parallel"
+)
+
+// Encode returns the documents as one YAML stream.
+func Encode(docs ...*Node) ([]byte, error) {
+	return EncodeWith(func(doc *Node) ([]byte, error) {
+		var out bytes.Buffer
+		err := yaml.NewEncoder(&out).Encode(doc)
+		return out.Bytes(), err
+	}, docs...)
+}
+
+// EncodeWith is Encode with another format for each document.
+func EncodeWith(format func(*Node) ([]byte, error), docs ...*Node) ([]byte, error) {
+	parts := make([][]byte, len(docs))
+	err := parallel.Each(len(docs), func(i int) error {
+		var stash Stash
+		defer stash.Restore()
+		stash.Take(docs[i])
+		out, err := format(docs[i])
+		if err != nil {
+			return fmt.Errorf("writing YAML: %w", err)
+		}
+		parts[i] = stash.Splice(out)
+		return nil
+	})
+	return bytes.Join(parts, []byte("---\n")), err
+}
+
+// minStashed is the length from which a scalar is worth keeping from the encoder.
+const minStashed = 1024
+
+// Stash keeps long base64 scalars away from the YAML encoder, which would
+// spend more time on them than it took to compress what they hold. Take swaps
+// them for tokens, and Splice puts them into the encoded text.
+type Stash struct {
+	token  string
+	nodes  []*Node
+	values []string
+}
+
+// Take swaps the long base64 scalars in n for tokens.
+func (s *Stash) Take(n *Node) {
+	for _, child := range n.Content {
+		s.Take(child)
+	}
+	if len(n.Value) < minStashed || n.Style != 0 || !isPlainBase64(n.Value) {
+		return
+	}
+	if s.token == "" {
+		s.token = "stash" + rand.Text()
+	}
+	s.nodes, s.values = append(s.nodes, n), append(s.values, n.Value)
+	n.Value = s.token + strconv.Itoa(len(s.values)-1) + "x"
+}
+
+// Restore undoes Take.
+func (s *Stash) Restore() {
+	for i, n := range s.nodes {
+		n.Value = s.values[i]
+	}
+}
+
+// Refill replaces the tokens in a copy of what Take has seen.
+func (s *Stash) Refill(n *Node) {
+	for _, child := range n.Content {
+		s.Refill(child)
+	}
+	if s.token != "" && strings.Contains(n.Value, s.token) {
+		n.Value = string(s.Splice([]byte(n.Value)))
+	}
+}
+
+// Splice replaces the tokens in encoded with what they stand for.
+func (s *Stash) Splice(encoded []byte) []byte {
+	if len(s.values) == 0 {
+		return encoded
+	}
+	parts := bytes.Split(encoded, []byte(s.token))
+	out := bytes.Clone(parts[0])
+	for _, part := range parts[1:] {
+		digits, rest, _ := bytes.Cut(part, []byte("x"))
+		i, _ := strconv.Atoi(string(digits))
+		out = append(append(slices.Grow(out, len(s.values[i])+len(rest)), s.values[i]...), rest...)
+	}
+	return out
+}
+
+// isPlainBase64 reports whether the encoder would write s as it is.
+func isPlainBase64(s string) bool {
+	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
+	var valid [256]bool
+	for i := range len(alphabet) {
+		valid[alphabet[i]] = true
+	}
+	for i := range len(s) {
+		if !valid[s[i]] {
+			return false
+		}
+	}
+	return s[0] >= 'A'
+}

@@ -1,0 +1,137 @@
+package node
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/fission-krm/fission-krm/internal/text"
+)
+
+// Limits on what aliases may expand to.
+const (
+	maxAliasedNodes = 500_000
+	maxDepth        = 200
+)
+
+// Parse returns the documents in a YAML or JSON file, in any encoding that
+// text.Decode reads, as Flatten leaves them. Empty documents are skipped.
+func Parse(data []byte) ([]*Node, error) {
+	data, err := text.Decode(data)
+	if err != nil {
+		return nil, err
+	}
+	var docs []*Node
+	var f flattener
+	decoder := yaml.NewDecoder(bytes.NewReader(unescapeJSON(data)))
+	for {
+		var doc Node
+		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
+			return docs, nil
+		} else if err != nil {
+			return nil, syntaxError(err, data)
+		}
+		if len(doc.Content) == 0 || IsNull(doc.Content[0]) {
+			continue
+		}
+		if err := f.flatten(doc.Content[0], 0); err != nil {
+			return nil, err
+		}
+		docs = append(docs, doc.Content[0])
+	}
+}
+
+func syntaxError(err error, data []byte) error {
+	hint := ""
+	switch {
+	case bytes.Contains(data, []byte("\n<<<<<<< ")):
+		hint = "; the file holds a Git merge conflict"
+	case bytes.Contains(data, []byte("\n\t")):
+		hint = "; indent with spaces, not tabs"
+	case bytes.Contains(data, []byte("\u00a0")):
+		hint = "; the file holds no-break spaces, which YAML does not count as spaces"
+	case strings.Contains(err.Error(), "alphabetic or numeric character"), strings.Contains(err.Error(), "cannot start any token"):
+		hint = "; quote a value that starts with *, &, @ or %"
+	}
+	return fmt.Errorf("not valid YAML: %s%s", strings.TrimPrefix(err.Error(), "yaml: "), hint)
+}
+
+// Flatten replaces aliases and merge keys in n with what they stand for, and
+// refuses a key that is written twice.
+func Flatten(n *Node) error {
+	return new(flattener).flatten(n, 0)
+}
+
+type flattener struct {
+	aliased int
+}
+
+func (f *flattener) flatten(n *Node, depth int) error {
+	if depth > maxDepth {
+		return fmt.Errorf("line %d: YAML is nested more than %d levels deep, or an anchor contains itself", n.Line, maxDepth)
+	}
+	if n.Kind == yaml.AliasNode {
+		if f.aliased += count(n.Alias); f.aliased > maxAliasedNodes {
+			return fmt.Errorf("line %d: aliases expand to more than %d values; use fewer nested aliases", n.Line, maxAliasedNodes)
+		}
+		*n = *Clone(n.Alias)
+	}
+	n.Anchor = ""
+	for _, child := range n.Content {
+		if err := f.flatten(child, depth+1); err != nil {
+			return err
+		}
+	}
+	if n.Kind == yaml.MappingNode {
+		return applyMergeKeys(n)
+	}
+	return nil
+}
+
+func count(n *Node) int {
+	total := 1
+	for _, child := range n.Content {
+		total += count(child)
+	}
+	return total
+}
+
+func applyMergeKeys(n *Node) error {
+	var merged []*Node
+	own := n.Content[:0]
+	lines := make(map[string]int, len(n.Content)/2)
+	for i := 0; i+1 < len(n.Content); i += 2 {
+		key, value := n.Content[i], n.Content[i+1]
+		first, repeated := lines[key.Value]
+		switch {
+		case key.Kind != yaml.ScalarNode:
+			return fmt.Errorf("line %d: a key must be plain text; quote a value that starts with {", key.Line)
+		case key.Tag == yaml.MergeTag && value.Kind == yaml.SequenceNode:
+			merged = append(merged, value.Content...)
+		case key.Tag == yaml.MergeTag:
+			merged = append(merged, value)
+		case repeated:
+			return fmt.Errorf("line %d: key %q is already set on line %d; remove one", key.Line, key.Value, first)
+		default:
+			lines[key.Value] = key.Line
+			own = append(own, key, value)
+		}
+	}
+	for _, m := range merged {
+		if !IsMap(m) {
+			return fmt.Errorf("line %d: the merge key << needs a mapping or a list of mappings", m.Line)
+		}
+		for key, value := range Entries(m) {
+			if _, set := lines[key.Value]; !set {
+				lines[key.Value] = key.Line
+				own = append(own, key, value)
+			}
+		}
+	}
+	n.Content = own
+	return nil
+}

@@ -1,0 +1,156 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/pkg/generate"
+	"github.com/fission-krm/fission-krm/pkg/render"
+)
+
+// listing is what `ls --output json` prints. Its fields are a public interface.
+type listing struct {
+	Packages []listedPackage `json:"packages"`
+}
+
+type listedPackage struct {
+	Name        string           `json:"name"`
+	Namespace   string           `json:"namespace"`
+	Role        fission.Role     `json:"role"`
+	ContentHash string           `json:"contentHash"`
+	Delivery    config.Mode      `json:"delivery"`
+	Reference   string           `json:"reference,omitempty"`
+	Size        int64            `json:"size,omitempty"`
+	Raw         bool             `json:"raw,omitempty"`
+	Files       []listedFile     `json:"files"`
+	Omitted     []listedOmission `json:"omitted"`
+}
+
+type listedFile struct {
+	Path   string `json:"path"`
+	Mode   string `json:"mode"`
+	Size   int64  `json:"size"`
+	SHA256 string `json:"sha256"`
+}
+
+type listedOmission struct {
+	Path   string `json:"path"`
+	Reason string `json:"reason"`
+}
+
+func (a *app) lsCommand() *cobra.Command {
+	var f projectFlags
+	output := "text"
+	cmd := &cobra.Command{
+		Use:     "ls [PATH]",
+		Short:   "List the files in each archive, and what was left out",
+		Example: "  fission-krm ls\n  fission-krm ls --overlay prod --output json",
+		RunE: a.run(func(ctx context.Context, args []string) error {
+			f.Explain = true
+			result, err := a.render(ctx, args, f)
+			if err != nil {
+				return err
+			}
+			if output == "json" {
+				return printJSON(a, newListing(result))
+			}
+			return a.print(newListing(result).text())
+		}),
+	}
+	f.register(cmd)
+	addChoice(cmd, &output, "output", "the format", "text", "json")
+	return cmd
+}
+
+func printJSON[Document any](a *app, doc Document) error {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(doc); err != nil {
+		return err
+	}
+	return a.print(out.Bytes())
+}
+
+func newListing(result *render.Result) listing {
+	l := listing{Packages: []listedPackage{}}
+	built := map[string]bool{}
+	for _, p := range result.Packages {
+		l.Packages, built[p.Hash] = append(l.Packages, listBuilt(p)), true
+	}
+	for _, o := range result.Objects { // locked, or made elsewhere
+		if hash := o.Annotation(fission.AnnotationContentHash); o.Kind() == fission.Package && hash != "" && !built[hash] {
+			p := listedPackage{Name: o.LogicalName(), Namespace: o.Namespace(), Role: o.Role(), ContentHash: hash, Delivery: config.Literal, Files: []listedFile{}, Omitted: []listedOmission{}}
+			if remote, ok := o.Remote(); ok {
+				if p.Delivery, p.Reference = config.URL, remote.URL; remote.Image != "" {
+					p.Delivery, p.Reference = config.OCI, remote.Image
+				}
+			}
+			l.Packages = append(l.Packages, p)
+		}
+	}
+	return l
+}
+
+func listBuilt(p generate.Package) listedPackage {
+	listed := listedPackage{
+		Name: p.Name, Namespace: p.Namespace, Role: p.Role, ContentHash: p.Hash, Delivery: p.Delivery,
+		Reference: p.Reference, Size: int64(len(p.Literal)), Raw: p.Raw, Omitted: []listedOmission{},
+	}
+	if p.Delivery != config.Literal {
+		listed.Size = p.Blob.Size
+	}
+	for _, f := range p.Files {
+		listed.Files = append(listed.Files, listedFile{f.Path, fmt.Sprintf("%04o", f.Mode), f.Size, hex.EncodeToString(f.SHA256[:])})
+	}
+	for _, o := range p.Omitted {
+		listed.Omitted = append(listed.Omitted, listedOmission(o))
+	}
+	return listed
+}
+
+func (l listing) text() []byte {
+	var out bytes.Buffer
+	for i, p := range l.Packages {
+		if i > 0 {
+			out.WriteByte('\n')
+		}
+		fmt.Fprintf(&out, "%s/%s: %s", p.Namespace, p.Name, p.Role)
+		switch {
+		case len(p.Files) == 0:
+			out.WriteString(", not built from local files")
+		case p.Raw:
+			fmt.Fprintf(&out, ", one file as it is, %s", text.Size(p.Size))
+		default:
+			fmt.Fprintf(&out, ", %s, %s", text.Count(len(p.Files), "file"), text.Size(p.Size))
+		}
+		fmt.Fprintf(&out, "\n  hash      %s\n  delivery  %s\n", p.ContentHash, strings.TrimSpace(string(p.Delivery)+" "+p.Reference))
+		for _, f := range p.Files {
+			fmt.Fprintf(&out, "  %s %10s  %s\n", f.Mode, text.Size(f.Size), printable(f.Path))
+		}
+		for _, o := range p.Omitted {
+			fmt.Fprintf(&out, "  %-15s  %s (%s)\n", "left out", printable(o.Path), o.Reason)
+		}
+	}
+	return out.Bytes()
+}
+
+// printable quotes a name that would otherwise break a line or steer a terminal.
+func printable(name string) string {
+	if strings.ContainsFunc(name, unicode.IsControl) {
+		return strconv.Quote(name)
+	}
+	return name
+}

@@ -1,0 +1,187 @@
+package config
+
+import (
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/pkg/diag"
+	"github.com/fission-krm/fission-krm/pkg/source"
+)
+
+// Limits on a config.
+const (
+	MaxSize      = 16 << 20 // bytes in one file
+	MaxFromDepth = 16
+)
+
+// Is reports whether a document is meant to be a config.
+func Is(doc *yaml.Node) bool {
+	return node.Text(doc, "kind") == Kind && strings.HasPrefix(node.Text(doc, "apiVersion"), Group+"/")
+}
+
+// Load returns the configs in the file at the absolute path p.
+func Load(root *source.Root, p string) ([]*Config, error) {
+	docs, origin, err := readDocuments(root, p, MaxSize)
+	if err != nil {
+		return nil, err
+	}
+	var configs []*Config
+	var problems diag.List
+	for _, doc := range docs {
+		c, err := Decode(root, doc, origin)
+		problems.AddError(diag.Position{File: origin.File}, err)
+		configs = append(configs, c)
+	}
+	if err := problems.Err(); err != nil {
+		return nil, err
+	}
+	return configs, nil
+}
+
+func readDocuments(root *source.Root, p string, limit int) ([]*yaml.Node, Origin, error) {
+	origin := Origin{File: root.Display(p), Dir: filepath.Dir(p), HasLines: true}
+	data, err := root.ReadFile(p)
+	if err != nil {
+		return nil, origin, err
+	}
+	if len(data) > limit {
+		return nil, origin, fmt.Errorf("%s is over the limit of %s; keep code in files, not inline", origin.File, text.Size(int64(limit)))
+	}
+	docs, err := node.Parse(data)
+	if err != nil {
+		return nil, origin, fmt.Errorf("%s: %w", origin.File, err)
+	}
+	if len(docs) == 0 {
+		return nil, origin, fmt.Errorf("%s is empty; `fission-krm init` writes a config to start from", origin.File)
+	}
+	return docs, origin, nil
+}
+
+// Decode returns the config in doc, which it does not change. If the config is
+// at fault, the error is a diag.List.
+func Decode(root *source.Root, doc *yaml.Node, origin Origin) (*Config, error) {
+	doc = node.Clone(doc)
+	if err := node.Flatten(doc); err != nil {
+		return nil, err
+	}
+	d, c := newDecoder(), &Config{}
+	v := d.inherit(root, newValue(doc, &origin, nil), c, nil)
+	if v == nil {
+		return nil, d.problems
+	}
+	d.decode(applyDefaults(v), reflect.ValueOf(c).Elem())
+	for i := range c.Spec.Functions {
+		c.Spec.Functions[i].inheritVariables(c.Spec.Defaults)
+	}
+	if c.Spec.Defaults != nil {
+		c.Spec.Defaults.checkVariables(d, c.Spec.Defaults.Location)
+	}
+	if err := d.problems.Err(); err != nil {
+		return nil, err
+	}
+	c.paths = append(c.paths, d.paths...)
+	return c, nil
+}
+
+func (d *decoder) isKind(v *value, kind string) bool {
+	at := Location{v}
+	switch {
+	case v.text("kind") != kind:
+		d.errorf(at.Field("kind"), "expected `kind: %s`, found %q; keep other objects in a file of their own", kind, v.text("kind"))
+	case v.text("apiVersion") != APIVersion:
+		d.errorf(at.Field("apiVersion"), "expected `apiVersion: %s`, found %q; correct it, or upgrade fission-krm", APIVersion, v.text("apiVersion"))
+	default:
+		return true
+	}
+	return false
+}
+
+// inherit returns v merged with the configs that it is `from`, or nil after an error.
+func (d *decoder) inherit(root *source.Root, v *value, c *Config, chain []string) *value {
+	if !d.isKind(v, Kind) {
+		return nil
+	}
+	var from Path
+	d.decode(v.get("spec", "from"), reflect.ValueOf(&from).Elem())
+	if from.Text == "" {
+		return v
+	}
+	p := from.Abs(root)
+	if slices.Contains(chain, p) || len(chain) == MaxFromDepth {
+		d.errorf(from.Location, "leads in a circle, or through more than %d configs; remove a from", MaxFromDepth)
+		return nil
+	}
+	docs, origin, err := readDocuments(root, p, MaxSize)
+	if err == nil && len(docs) > 1 {
+		err = fmt.Errorf("%s holds %d documents; from needs a file with one config", origin.File, len(docs))
+	}
+	if err != nil {
+		d.errorf(from.Location, "%v", err)
+		return nil
+	}
+	base := d.inherit(root, newValue(docs[0], &origin, nil), c, append(chain, p))
+	if base == nil {
+		return nil
+	}
+	c.bases = append(c.bases, Base{Name: base.text("metadata", "name"), Path: p})
+	spec := merge(base.get("spec"), v.get("spec"))
+	for _, list := range []string{"environments", "packages", "functions"} {
+		if first, more := base.get("spec", list), v.get("spec", list); first.isList() && more.isList() {
+			spec = spec.replacing(more.with(slices.Concat(first.children, more.children)))
+		}
+	}
+	metadata := v.get("metadata")
+	if isBlank(metadata.get("namespace")) {
+		metadata = metadata.replacing(base.get("metadata", "namespace"))
+	}
+	return base.without("spec", "metadata").replacingAll(v.replacing(spec).replacing(metadata))
+}
+
+// replacingAll keeps the unknown top-level keys of a base, so that they are reported too.
+func (v *value) replacingAll(over *value) *value {
+	return over.with(append(v.without(keysOf(over)...).children, over.children...))
+}
+
+// Base is a config that another is `from`.
+type Base struct {
+	Name string
+	// Path is absolute.
+	Path string
+}
+
+// Bases returns the configs that this one is `from`, directly or not.
+func (c *Config) Bases() []Base { return c.bases }
+
+// Reach returns the absolute directories and files that the config names,
+// other than from the root, up to any wildcard or placeholder.
+func (c *Config) Reach() []string {
+	reach := []string{c.BaseDir()}
+	add := func(dir, name string) {
+		if i := strings.IndexAny(name, "*?[{"); i >= 0 {
+			name = name[:strings.LastIndex(name[:i], "/")+1]
+		}
+		if reach = append(reach, dir); !strings.HasPrefix(name, "/") {
+			reach = append(reach, filepath.Join(dir, filepath.FromSlash(name)))
+		}
+	}
+	for _, p := range c.paths {
+		switch {
+		case p.v.key == "upload": // written to, never read
+		case p.v.parent.key == "specs": // whose archives are relative to its parent
+			add(p.BaseDir(), p.Text+"/..")
+		default:
+			add(p.BaseDir(), p.Text)
+		}
+	}
+	for _, f := range c.Spec.Functions {
+		add(f.Field("each").BaseDir(), string(f.Each))
+	}
+	return reach
+}

@@ -1,0 +1,157 @@
+// Package fission holds what Fission demands of manifests: its kinds, the
+// fields that refer to other objects, its limits, and a validation that needs
+// no cluster. It imports none of Fission's code; the end-to-end tests hold it
+// against Fission's CRDs and webhook.
+package fission
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// The API of Fission's objects.
+const (
+	Group      = "fission.io"
+	APIVersion = Group + "/v1"
+)
+
+// Kind is the kind of an object.
+type Kind string
+
+// Fission's kinds.
+const (
+	Environment  Kind = "Environment"
+	Package      Kind = "Package"
+	Function     Kind = "Function"
+	HTTPTrigger  Kind = "HTTPTrigger"
+	TimeTrigger  Kind = "TimeTrigger"
+	QueueTrigger Kind = "MessageQueueTrigger"
+	WatchTrigger Kind = "KubernetesWatchTrigger"
+	CanaryConfig Kind = "CanaryConfig"
+)
+
+// Kubernetes' kinds that Fission's objects depend on.
+const (
+	Namespace   Kind = "Namespace"
+	Secret      Kind = "Secret"
+	ConfigMap   Kind = "ConfigMap"
+	VolumeClaim Kind = "PersistentVolumeClaim"
+)
+
+// Kinds returns Fission's kinds, each after those that it refers to.
+func Kinds() []Kind {
+	return []Kind{Environment, Package, Function, HTTPTrigger, TimeTrigger, QueueTrigger, WatchTrigger, CanaryConfig}
+}
+
+// IsTrigger reports whether objects of the kind invoke a Function.
+func (k Kind) IsTrigger() bool {
+	return k == HTTPTrigger || k == TimeTrigger || k == QueueTrigger || k == WatchTrigger
+}
+
+// Executor is the way Fission runs a Function.
+type Executor string
+
+// The executors.
+const (
+	Poolmgr   Executor = "poolmgr"
+	Newdeploy Executor = "newdeploy"
+	Container Executor = "container"
+)
+
+// What this tool writes on objects.
+const (
+	// AnnotationName is the logical name. It is also a label on Packages and hashed Functions.
+	AnnotationName = "fission-krm.dev/name"
+	// AnnotationGenerator and the namespace say who owns an object.
+	AnnotationGenerator = "fission-krm.dev/generator"
+	// AnnotationContentHash is the content hash of a Package, or of a Function's Package.
+	AnnotationContentHash = "fission-krm.dev/content-hash"
+	// AnnotationHash is the hash in an object's name.
+	AnnotationHash = "fission-krm.dev/hash"
+	// AnnotationStage, set by a user to build or serve, moves an object to that stage.
+	AnnotationStage = "fission-krm.dev/stage"
+)
+
+// Limits.
+const (
+	// MaxName applies to names, since Fission uses them as label values.
+	MaxName = 63
+	// MaxLiteral is the most bytes that Fission admits in one literal.
+	MaxLiteral = 256 << 10
+	// MaxPortableLiteral is what still fits in the annotation that client-side apply writes.
+	MaxPortableLiteral = 190 << 10
+)
+
+// Version is the minor version of a Fission 1.x release. Zero stands for the latest that we know.
+type Version int
+
+// The releases that changed what a manifest may hold.
+const (
+	oldestVersion        Version = 20
+	sameNamespaceVersion Version = 24
+	// OCIVersion is the first release that loads deployments from OCI images.
+	OCIVersion Version = 26
+	// KnownVersion is the release whose fields this package knows.
+	KnownVersion Version = 27
+)
+
+// ParseVersion reads "1.27" or "v1.27.0". The empty string gives zero.
+func ParseVersion(s string) (Version, error) {
+	if s == "" {
+		return 0, nil
+	}
+	rest, ok := strings.CutPrefix(strings.TrimPrefix(s, "v"), "1.")
+	minor, _, _ := strings.Cut(rest, ".")
+	n, err := strconv.Atoi(minor)
+	if !ok || err != nil || Version(n) < oldestVersion {
+		return 0, fmt.Errorf("%q is not a Fission release from %s on; write it like %q", s, oldestVersion, KnownVersion)
+	}
+	return Version(n), nil
+}
+
+func (v Version) String() string { return "1." + strconv.Itoa(int(v)) }
+
+// Has reports whether the release has what came with release since.
+func (v Version) Has(since Version) bool { return v == 0 || v >= since }
+
+func isLabel(s string) bool {
+	return s != "" && s[0] != '-' && s[len(s)-1] != '-' &&
+		!strings.ContainsFunc(s, func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '-' })
+}
+
+// IsSubdomain reports whether s is a name that most Kubernetes kinds accept.
+func IsSubdomain(s string) bool {
+	for label := range strings.SplitSeq(s, ".") {
+		if !isLabel(label) {
+			return false
+		}
+	}
+	return len(s) <= 253
+}
+
+// CheckName says why Fission would refuse a name.
+func CheckName(name string) error {
+	if len(name) > MaxName {
+		return fmt.Errorf("the name %q has %d characters, and Fission allows %d; shorten it, or its prefix or suffix", name, len(name), MaxName)
+	}
+	if !isLabel(name) {
+		return fmt.Errorf("%q is not a valid name; use lower-case letters, digits and inner dashes", name)
+	}
+	return nil
+}
+
+// CheckVariable says why a pod could not have an environment variable of this name.
+func CheckVariable(name string) error {
+	if name == "RESOURCE_VERSION_COUNT" {
+		return errors.New("RESOURCE_VERSION_COUNT is set by Fission, which fails on a duplicate; use another name")
+	}
+	invalid := func(r rune) bool {
+		return (r|0x20 < 'a' || r|0x20 > 'z') && (r < '0' || r > '9') && !strings.ContainsRune("_-.", r)
+	}
+	if name == "" || name[0] >= '0' && name[0] <= '9' || strings.ContainsFunc(name, invalid) {
+		return fmt.Errorf("%q is not a valid variable name; use letters, digits, underscores, dashes and dots, and no digit first", name)
+	}
+	return nil
+}

@@ -1,0 +1,231 @@
+package fission
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/pkg/diag"
+)
+
+// Validator finds what Fission would refuse, and what it would admit and then
+// ignore or fail on. What may be right in a cluster that it cannot see is only
+// a warning on a hand-written object.
+type Validator struct {
+	Version Version
+	// Position, if set, says where the object came from.
+	Position func(Object) diag.Position
+}
+
+type objectKey struct {
+	kind            Kind
+	namespace, name string
+}
+
+type validation struct {
+	Validator
+	objects  []Object
+	byKey    map[objectKey]Object
+	routes   map[route]Object
+	problems diag.List
+}
+
+// Validate checks the Fission objects among the given ones.
+func (v Validator) Validate(objects []Object) diag.List {
+	run := &validation{Validator: v, objects: objects, byKey: make(map[objectKey]Object, len(objects)), routes: map[route]Object{}}
+	for _, o := range objects {
+		key := objectKey{o.Kind(), o.Namespace(), o.Name()}
+		if first, taken := run.byKey[key]; taken && o.IsFission() {
+			run.errorf(o, "the name is taken by %s; rename one", cmp.Or(run.position(first).String(), "another"))
+		}
+		run.byKey[key] = o
+	}
+	for _, o := range objects {
+		if o.IsFission() && slices.Contains(Kinds(), o.Kind()) {
+			run.object(o)
+		}
+	}
+	return run.problems
+}
+
+func (v *validation) position(o Object) diag.Position {
+	if v.Position == nil {
+		return diag.Position{}
+	}
+	return v.Position(o)
+}
+
+func (v *validation) report(severity diag.Severity, o Object, format string, args ...any) {
+	v.problems.Add(diag.Diagnostic{Severity: severity, Position: v.position(o), Message: o.String() + ": " + fmt.Sprintf(format, args...)})
+}
+
+func (v *validation) errorf(o Object, format string, args ...any) {
+	v.report(diag.Error, o, format, args...)
+}
+
+// errorIf is Error if certain, and otherwise Warning.
+func errorIf(certain bool) diag.Severity {
+	if certain {
+		return diag.Error
+	}
+	return diag.Warning
+}
+
+func (v *validation) object(o Object) {
+	v.metadata(o)
+	if !node.IsMap(o.Spec()) {
+		v.errorf(o, "needs a spec")
+		return
+	}
+	for _, m := range (&conformer{whole: true}).run(o.Kind(), o.Spec()) {
+		if !m.Unknown || v.Version <= KnownVersion {
+			v.report(errorIf(!m.Unknown || o.Generator() != ""), o, "%s: %s", m.Field(), m.Message)
+		}
+	}
+	for _, link := range o.Links() {
+		if !link.Self {
+			v.link(o, link)
+		}
+	}
+	v.versions(o)
+	v.kindRules(o)
+}
+
+func (v *validation) metadata(o Object) {
+	if err := CheckName(o.Name()); err != nil {
+		// From 1.25 on, a trigger's name may be any that Kubernetes takes.
+		tolerated := o.Wave() == 4 && IsSubdomain(o.Name()) && v.Version.Has(25) && o.Generator() == ""
+		v.report(errorIf(!tolerated), o, "%v", err)
+	}
+	if err := CheckName(o.Namespace()); err != nil && o.Namespace() != "" {
+		v.errorf(o, "namespace: %v", err)
+	}
+	for key, value := range node.Entries(o.Node, "metadata", "labels") {
+		if key.Value == AnnotationName {
+			continue // checked as a name
+		}
+		for _, problem := range slices.Concat(content.IsLabelKey(key.Value), content.IsLabelValue(value.Value)) {
+			v.errorf(o, "label %s: %s", key.Value, problem)
+		}
+	}
+	for key := range node.Entries(o.Node, "metadata", "annotations") {
+		if strings.HasPrefix(key.Value, "fission-krm.dev/") {
+			continue
+		}
+		for _, problem := range content.IsLabelKey(strings.ToLower(key.Value)) {
+			v.errorf(o, "annotation %s: %s", key.Value, problem)
+		}
+	}
+	if stage := Stage(o.Annotation(AnnotationStage)); stage != "" && stage != Build && stage != Serve {
+		v.errorf(o, "the annotation %s must be build or serve", AnnotationStage)
+	}
+}
+
+// target returns the object that a link names, if it is among those being validated.
+func (v *validation) target(o Object, link Link) (Object, bool) {
+	namespace := cmp.Or(link.Namespace(), o.Namespace())
+	if target, ok := v.byKey[objectKey{link.To, namespace, link.Name()}]; ok {
+		return target, true
+	}
+	target, ok := v.byKey[objectKey{link.To, "", link.Name()}]
+	for i := 0; !ok && namespace == "" && i < len(v.objects); i++ { // the deployer will choose a namespace
+		target = v.objects[i]
+		ok = target.Kind() == link.To && target.Name() == link.Name()
+	}
+	return target, ok
+}
+
+func (v *validation) environment(o Object) (Object, bool) {
+	if link, ok := o.Link(Environment); ok {
+		return v.target(o, link)
+	}
+	return Object{}, false
+}
+
+func (v *validation) link(o Object, link Link) {
+	if link.HasNamespace && !v.linkNamespace(o, link) {
+		return
+	}
+	if _, found := v.target(o, link); found {
+		return
+	}
+	var names []string
+	for _, other := range v.objects {
+		if other.Kind() != link.To {
+			continue
+		}
+		if hint := nearMiss(other, link.Name(), cmp.Or(link.Namespace(), o.Namespace())); hint != "" {
+			stale := other.IsFission() && other.Namespace() == o.Namespace()
+			v.report(errorIf(stale || mustExist(o, link)), o, "%s names %s %q, %s", link.Field, link.To, link.Name(), hint)
+			return
+		}
+		names = append(names, other.LogicalName())
+	}
+	near, isNear := text.Nearest(link.Name(), names)
+	switch {
+	case link.To == Package || link.To == Function || link.To == HTTPTrigger:
+		v.report(errorIf(mustExist(o, link)), o, "%s names %s %q, which is not among these objects; %s", link.Field, link.To, link.Name(), text.Suggest(link.Name(), names))
+	case link.To == Environment && isNear:
+		v.report(diag.Warning, o, "Environment %q is not declared here, so it must exist in the cluster; did you mean %q?", link.Name(), near)
+	}
+}
+
+// mustExist reports whether a link's target has to be among the objects.
+func mustExist(o Object, link Link) bool {
+	return o.Generator() != "" && (link.To == Package || link.To == Function)
+}
+
+// nearMiss says why other is not the object of this name and namespace, if it looks meant to be.
+func nearMiss(other Object, name, namespace string) string {
+	suffix, hasPrefix := strings.CutPrefix(other.Name(), name+"-")
+	renamed := other.Annotation(AnnotationName) == name && !other.IsEnvironmentCopy() || !other.IsFission() && hasPrefix && len(suffix) == 10
+	switch {
+	case other.Name() != name && !renamed:
+		return ""
+	case other.Namespace() != namespace && (other.Namespace() != "" || namespace != "default"):
+		return fmt.Sprintf("which is in namespace %q, not %q; give both one namespace", cmp.Or(other.Namespace(), "default"), namespace)
+	}
+	return fmt.Sprintf("which is now called %q; list a FissionPackageGenerator under `transformers:` to relink it", other.Name())
+}
+
+func (v *validation) linkNamespace(o Object, link Link) (ok bool) {
+	if err := CheckName(link.Name()); err != nil {
+		v.errorf(o, "%s: %v", link.Field, err)
+		return false
+	}
+	field := strings.TrimSuffix(link.Field, "name") + "namespace"
+	switch namespace := link.Namespace(); {
+	case o.Namespace() == "" || namespace == o.Namespace():
+		return true
+	case namespace == "":
+		v.errorf(o, "%s is empty, and Fission does not fill it in; set it to %q", field, o.Namespace())
+		return false
+	case link.To == Secret || link.To == ConfigMap || v.Version.Has(sameNamespaceVersion):
+		v.errorf(o, "%s is %q, and Fission refuses a reference to another namespace; set it to %q, or move everything with --namespace", field, namespace, o.Namespace())
+		return false
+	}
+	return true
+}
+
+func (v *validation) versions(o Object) {
+	for _, f := range []struct {
+		kind  Kind
+		field string
+		since Version
+	}{
+		{HTTPTrigger, "corsConfig", 24},
+		{HTTPTrigger, "routeConfig", 26},
+		{Function, "streaming", 26},
+		{Function, "tool", 26},
+		{Package, "deployment.oci", OCIVersion},
+	} {
+		if !v.Version.Has(f.since) && o.Kind() == f.kind && node.Get(o.Spec(), strings.Split(f.field, ".")...) != nil {
+			v.errorf(o, "spec.%s needs Fission %s, and fissionVersion is %s; remove it, or upgrade", f.field, f.since, v.Version)
+		}
+	}
+}

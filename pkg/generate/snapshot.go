@@ -1,0 +1,50 @@
+package generate
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/fission-krm/fission-krm/pkg/diag"
+	"github.com/fission-krm/fission-krm/pkg/source"
+)
+
+// Snapshot returns a copy of every file that a run reads, with any overlay. On
+// a root made from it, a run gives the same objects as on the disk.
+func (g *Generator) Snapshot(ctx context.Context) (source.Snapshot, error) {
+	g.Root.Enclose(g.Config.Reach())
+	root := g.Root.Fork()
+	root.Record()
+	var problems diag.List
+	for _, base := range g.Config.Bases() {
+		_, err := root.ReadFile(base.Path)
+		problems.AddError(g.Config.Position(), err)
+	}
+	for _, overlay := range append(slices.Sorted(maps.Keys(g.Config.Spec.Overlays)), "") {
+		r, err := (&Generator{Config: g.Config, Root: root, Options: Options{Overlay: overlay}}).start()
+		if err != nil {
+			return source.Snapshot{}, err
+		}
+		// These steps only read. What they object to may be settled by input
+		// that is not at hand, and the real run will say if it is not.
+		r.declare()
+		r.placeInNamespaces()
+		for _, p := range r.overlay.Functions {
+			r.resolveVariables(p.Variables, p.Location)
+		}
+		for _, p := range r.overlay.Environments {
+			r.resolveVariables(p.Variables, p.Location)
+		}
+		for _, j := range r.selectTrees() {
+			tree, err := j.tree()
+			if err == nil {
+				_, err = tree.Scan(ctx, source.Visitor{})
+			}
+			problems.AddError(j.pkg.code.at, err)
+		}
+	}
+	if err := problems.Err(); err != nil {
+		return source.Snapshot{}, err
+	}
+	return root.Recorded(g.Config.BaseDir())
+}

@@ -1,0 +1,178 @@
+package krm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/kustomize/kyaml/fn/framework"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/fission-krm/fission-krm/internal/kustomization"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/pkg/diag"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/pkg/generate"
+	"github.com/fission-krm/fission-krm/pkg/source"
+)
+
+const (
+	// kustomizeID is on every item that kustomize hands to a transformer.
+	kustomizeID = "kustomize.config.k8s.io/id"
+	markerKind  = "FissionPackageMarker"
+)
+
+const mountAdvice = `nothing is mounted at /src, so the container cannot see the source. Add the mount to the config's annotation:
+    config.kubernetes.io/function: |
+      container:
+        image: fission-krm:dev
+        mounts:
+        - {type: bind, src: ., dst: /src}`
+
+func processKustomize(ctx context.Context, list *framework.ResourceList, notes *diag.List) ([]*yaml.RNode, error) {
+	if list.FunctionConfig.IsNilOrEmpty() {
+		return nil, errors.New("the ResourceList has no functionConfig; pass the " + config.Kind + " as the function's config")
+	}
+	root, err := source.NewRoot(".")
+	if err != nil {
+		return nil, err
+	}
+	doc := list.FunctionConfig.YNode()
+	// A generator gets its own config as its one item. Echoed, that would collide with another base's.
+	items := slices.DeleteFunc(slices.Clone(list.Items), func(item *yaml.RNode) bool {
+		return sameConfig(item.YNode(), doc) && fission.Object{Node: item.YNode()}.Annotation(kustomizeID) == ""
+	})
+	var result *generate.Result
+	g, err := OpenInKustomization(root, root.Base(), doc)
+	if err == nil {
+		result, err = Kustomize(ctx, g, items)
+	}
+	if err != nil {
+		if nothingMounted() && root.Missed() {
+			err = withAdvice(err, mountAdvice)
+		}
+		return nil, err
+	}
+	*notes = result.Diagnostics
+	if len(list.Items) == 0 { // not kustomize, which always sends an item, and which would clear away our notes to it
+		return withoutKustomizeNotes(result.Objects), nil
+	}
+	return result.Objects, nil
+}
+
+func sameConfig(a, b *yaml.Node) bool {
+	x, y := fission.Object{Node: a}, fission.Object{Node: b}
+	return config.Is(a) && config.Is(b) && x.Name() == y.Name() && x.Namespace() == y.Namespace()
+}
+
+// OpenInKustomization returns the generator for a config that the kustomization in dir lists.
+func OpenInKustomization(root *source.Root, dir string, doc *yaml.Node) (*generate.Generator, error) {
+	origin := config.Origin{Dir: dir}
+	// kustomize does not say where the config is, and has respelt it on the way:
+	// a date has become a string by now. The file has the lines and the truth.
+	probe := root.Fork() // what it fails to find is no fault of the config's
+	for _, entry := range kustomization.Plugins(probe, dir) {
+		p := root.Join(dir, entry)
+		if written := findConfig(probe, p, doc); written != nil {
+			doc, origin.File, origin.HasLines = written, root.Display(p), true
+			break
+		}
+	}
+	c, err := config.Decode(root, doc, origin)
+	return &generate.Generator{Config: c, Root: root}, err
+}
+
+// findConfig returns the document in the file at p that holds the same config as doc, or nil.
+func findConfig(root *source.Root, p string, doc *yaml.Node) *yaml.Node {
+	data, err := root.ReadFile(p)
+	if err != nil {
+		return nil
+	}
+	docs, _ := node.Parse(data)
+	doc = node.Clone(doc)
+	if node.Flatten(doc) != nil {
+		return nil
+	}
+	for _, written := range docs {
+		if sameConfig(written, doc) && node.Canonical(node.Get(written, "spec")) == node.Canonical(node.Get(doc, "spec")) {
+			return written
+		}
+	}
+	return nil
+}
+
+// Kustomize runs g within a kustomize build: as a generator if there are no
+// items, and otherwise as a transformer.
+func Kustomize(ctx context.Context, g *generate.Generator, items []*yaml.RNode) (*generate.Result, error) {
+	type id struct{ name, namespace string }
+	before := map[fission.Object]id{}
+	marked := false
+	for _, o := range fission.View(items) {
+		before[o] = id{o.Name(), o.Namespace()}
+		marked = marked || isMarker(o) && o.Name() == g.Config.Metadata.Name
+	}
+	g.ReuseInput = true
+	result, err := g.Run(ctx, items)
+	if err != nil {
+		return nil, err
+	}
+	if len(result.Packages) > 0 {
+		if err := CheckEmbedded(ctx, g); err != nil {
+			return nil, err
+		}
+	}
+	for _, o := range fission.View(result.Objects) {
+		old, wasInput := before[o]
+		switch {
+		case wasInput && old != id{o.Name(), o.Namespace()}:
+			addPreviousID(o, old.name, old.namespace)
+		case !wasInput && o.IsHashed() && !o.IsEnvironmentCopy() && o.IsFission():
+			addPreviousID(o, o.LogicalName(), o.Namespace())
+		}
+	}
+	if !marked {
+		result.Objects = append(result.Objects, yaml.NewRNode(marker(g).Node))
+	}
+	return result, nil
+}
+
+// addPreviousID notes a former name as kustomize does when it renames an
+// object. Patches and references that use that name then find the object.
+func addPreviousID(o fission.Object, name, namespace string) {
+	for _, f := range [][2]string{
+		{kustomization.PreviousNames, name},
+		{kustomization.PreviousNamespaces, cmp.Or(namespace, "default")},
+		{kustomization.PreviousKinds, node.Text(o.Node, "kind")},
+	} {
+		o.SetAnnotation(f[0], strings.TrimPrefix(o.Annotation(f[0])+","+f[1], ","))
+	}
+}
+
+// marker returns an object that proves to a kustomization that the function
+// ran. Without --enable-exec, kustomize skips it without a word, and a patch on
+// the marker turns that into an error. kustomize drops it from the output.
+func marker(g *generate.Generator) fission.Object {
+	o := fission.Object{Node: node.Map(
+		node.S("apiVersion", config.APIVersion),
+		node.S("kind", markerKind),
+		node.F("metadata", node.Map(node.S("name", g.Config.Metadata.Name), node.S("namespace", g.Namespace()))),
+	)}
+	o.SetAnnotation(kustomization.LocalConfig, "true")
+	addPreviousID(o, o.Name(), "") // so that the patch needs no namespace
+	return o
+}
+
+func isMarker(o fission.Object) bool { return o.Kind() == markerKind+"."+config.Group }
+
+func withoutKustomizeNotes(objects []*yaml.RNode) []*yaml.RNode {
+	views := slices.DeleteFunc(fission.View(objects), isMarker)
+	for _, o := range views {
+		for _, key := range []string{kustomization.PreviousNames, kustomization.PreviousNamespaces, kustomization.PreviousKinds} {
+			o.SetAnnotation(key, "")
+		}
+	}
+	return fission.RNodes(views)
+}

@@ -1,0 +1,57 @@
+package render
+
+import (
+	"bytes"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/fission-krm/fission-krm/internal/kustomization"
+	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/pkg/source"
+)
+
+// Uses reports whether rendering the directory would run a config of ours. It
+// looks only for the kind's name: a broken config still counts, so that a host
+// reports its fault and does not fall back to applying the directory as it is.
+func Uses(dir string) bool {
+	p, err := open(dir, true)
+	switch {
+	case err != nil || p.file == "":
+		return false
+	case !p.isKustomization:
+		return namesKind(p.root, p.file)
+	}
+	return kustomizationUses(p.root, p.root.Base(), false, map[string]bool{})
+}
+
+// kustomizationUses follows a kustomization. In one that builds plugin configs, resources count too.
+func kustomizationUses(root *source.Root, dir string, buildsPlugins bool, seen map[string]bool) bool {
+	if seen[dir] {
+		return false
+	}
+	seen[dir] = true
+	plugins := kustomization.Plugins(root, dir)
+	entries := slices.Concat(plugins, kustomization.Entries(root, dir, "resources", "bases", "components"))
+	for i, entry := range entries {
+		isPlugin := buildsPlugins || i < len(plugins)
+		target, info, err := root.Resolve(filepath.Join(dir, entry))
+		switch {
+		case isPlugin && strings.Contains(entry, config.Kind):
+			return true
+		case err != nil:
+		case info.IsDir() && kustomizationUses(root, target, isPlugin, seen), !info.IsDir() && isPlugin && namesKind(root, target):
+			return true
+		}
+	}
+	return false
+}
+
+func namesKind(root *source.Root, path string) bool {
+	data, _ := root.ReadFile(path)
+	if text.IsUTF16(data) {
+		data, _ = text.Decode(data)
+	}
+	return bytes.Contains(data, []byte(config.Kind))
+}

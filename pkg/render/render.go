@@ -1,0 +1,241 @@
+// Package render turns a project on disk into its final manifests: a config
+// file, or a kustomization built in process. It runs no other program, uses no
+// network, and writes only when asked to, through Files and WriteDir.
+package render
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/fission-krm/fission-krm/internal/kustomization"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/pkg/diag"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/pkg/generate"
+	"github.com/fission-krm/fission-krm/pkg/krm"
+	"github.com/fission-krm/fission-krm/pkg/source"
+)
+
+// Options are those of the generator, and two of the source root.
+type Options struct {
+	generate.Options
+	// Explain and Output are as in source.Root.
+	Explain bool
+	Output  fs.FileInfo
+}
+
+// Result is a rendered project.
+type Result struct {
+	Objects  []fission.Object
+	Packages []generate.Package
+	// Generators are those that ran.
+	Generators []*generate.Generator
+	// Diagnostics holds warnings and hints.
+	Diagnostics diag.List
+
+	kustomized bool
+}
+
+// project is what a path on the command line stands for.
+type project struct {
+	root *source.Root
+	// file is the absolute path of a config or of a kustomization.
+	file            string
+	isKustomization bool
+}
+
+// ConfigNames returns the names under which a config is found in a directory.
+func ConfigNames() []string { return []string{"fission.yaml", "fission.yml", "fission.json"} }
+
+func open(path string, useKustomization bool) (project, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return project{}, fmt.Errorf("%s: %w; give a config file, or a directory with a kustomization, a fission.yaml or specs/", path, errors.Unwrap(err))
+	}
+	dir, names := path, ConfigNames()
+	if useKustomization {
+		names = append(kustomization.FileNames(), names...)
+	}
+	if !info.IsDir() {
+		dir, names = filepath.Dir(path), []string{filepath.Base(path)}
+	}
+	root, err := source.NewRoot(dir)
+	if err != nil {
+		return project{}, err
+	}
+	for _, name := range names {
+		if file := filepath.Join(root.Base(), name); exists(file) {
+			return project{root, file, slices.Contains(kustomization.FileNames(), name)}, nil
+		}
+	}
+	return project{}, fmt.Errorf("%s has no kustomization, fission.yaml or specs/; `fission-krm init` starts a project", path)
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// Generators returns the generators of the config file at path, or of the fission.yaml in that directory.
+func Generators(path string) ([]*generate.Generator, error) {
+	p, err := open(path, false)
+	if err != nil {
+		return nil, err
+	}
+	return p.generators()
+}
+
+func (p project) generators() ([]*generate.Generator, error) {
+	configs, err := config.Load(p.root, p.file)
+	generators := make([]*generate.Generator, len(configs))
+	for i, c := range configs {
+		generators[i] = &generate.Generator{Config: c, Root: p.root.Fork()}
+	}
+	return generators, err
+}
+
+// Path renders a config file, or a directory with a kustomization, a fission.yaml or specs/.
+func Path(ctx context.Context, path string, opts Options) (*Result, error) {
+	p, err := open(path, true)
+	if err != nil {
+		return nil, err
+	}
+	p.root.Explain, p.root.Output = opts.Explain, opts.Output
+	r := &Result{kustomized: p.isKustomization}
+	if p.isKustomization {
+		err = r.kustomize(ctx, p.root, opts.Options)
+	} else {
+		err = r.generate(ctx, p, opts.Options)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.finish(opts.Options)
+	if err := r.Diagnostics.Err(); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *Result) generate(ctx context.Context, p project, opts generate.Options) error {
+	generators, err := p.generators()
+	if err != nil {
+		return err
+	}
+	for _, g := range generators {
+		r.configure(g, opts)
+		result, err := g.Run(ctx, nil)
+		if err == nil {
+			err = krm.CheckEmbedded(ctx, g)
+		}
+		if err != nil {
+			r.Diagnostics.AddError(diag.Position{}, err)
+			continue
+		}
+		r.collect(result)
+		r.Objects = append(r.Objects, fission.View(result.Objects)...)
+	}
+	if len(generators) > 1 {
+		r.Objects = fission.Sorted(r.Objects)
+	}
+	return cmp.Or(ctx.Err(), r.Diagnostics.Err())
+}
+
+// configure hands the options to a generator. The overlay goes to those that have it.
+func (r *Result) configure(g *generate.Generator, opts generate.Options) {
+	if _, ok := g.Config.Spec.Overlays[opts.Overlay]; !ok {
+		opts.Overlay = ""
+	}
+	g.Options = opts
+	r.Generators = append(r.Generators, g)
+}
+
+func (r *Result) collect(result *generate.Result) {
+	r.Packages = append(r.Packages, result.Packages...)
+	r.Diagnostics.Add(result.Diagnostics...)
+}
+
+// finish applies the options to what no generator has seen, and checks the final objects.
+func (r *Result) finish(opts generate.Options) {
+	var overlays, environments []string
+	var version fission.Version
+	for _, g := range r.Generators {
+		overlays = slices.AppendSeq(overlays, maps.Keys(g.Config.Spec.Overlays))
+		stated, _ := fission.ParseVersion(g.Config.Spec.FissionVersion) // decoding has checked it
+		version = cmp.Or(stated, version)
+	}
+	if opts.Overlay != "" && !slices.Contains(overlays, opts.Overlay) {
+		r.Diagnostics.Errorf(diag.Position{}, "unknown overlay %q; %s", opts.Overlay, text.Suggest(opts.Overlay, overlays))
+	}
+	for _, o := range r.Objects {
+		if o.Kind() == fission.Environment {
+			environments = append(environments, o.LogicalName())
+			if image, ok := opts.Images[o.LogicalName()]; ok {
+				generate.SetImage(o, image)
+			}
+		}
+		if namespace := cmp.Or(o.Namespace(), opts.HostNamespace); opts.HostNamespace != "" && (o.IsFission() || o.Generator() != "") {
+			o.SetNamespace(namespace, nil)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(opts.Images)) {
+		if !slices.Contains(environments, name) {
+			r.Diagnostics.Errorf(diag.Position{}, "an image is given for Environment %q, which is not declared; %s", name, text.Suggest(name, environments))
+		}
+	}
+	generate.Annotate(r.Objects, opts.Deployer)
+	if len(r.Objects) == 0 {
+		r.Diagnostics.Errorf(diag.Position{}, "the result is empty, and a deployer would prune all that was; list a config under `generators:`")
+	}
+	if !r.kustomized && len(r.Generators) == 1 {
+		return // the generator has validated these very objects
+	}
+	for _, d := range (fission.Validator{Version: version}).Validate(r.Objects) {
+		if !slices.ContainsFunc(r.Diagnostics, func(known diag.Diagnostic) bool { return known.Message == d.Message }) {
+			r.Diagnostics.Add(d)
+		}
+	}
+}
+
+// Context returns the kube context that the overlays in effect insist on, if any.
+func (r *Result) Context() (string, error) {
+	context := ""
+	for _, g := range r.Generators {
+		own := g.Overlay().Context
+		if own != "" && context != "" && own != context {
+			return "", fmt.Errorf("the overlays in effect name two contexts, %q and %q; render them apart", context, own)
+		}
+		context = cmp.Or(own, context)
+	}
+	return context, nil
+}
+
+// Stage returns the objects of one stage, in the order to apply them.
+func (r *Result) Stage(stage fission.Stage) []fission.Object {
+	build, serve := fission.Split(r.Objects)
+	if stage == fission.Build {
+		return build
+	}
+	return serve
+}
+
+// YAML returns objects of the result as one stream. Those of a kustomization are formatted as kustomize would.
+func (r *Result) YAML(objects []fission.Object) ([]byte, error) {
+	docs := make([]*node.Node, len(objects))
+	for i, o := range objects {
+		docs[i] = o.Node
+	}
+	if r.kustomized {
+		return node.EncodeWith(kustomizeFormat, docs...)
+	}
+	return node.Encode(docs...)
+}

@@ -1,0 +1,187 @@
+package source
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"github.com/git-pkgs/gitignore"
+
+	"github.com/fission-krm/fission-krm/internal/text"
+)
+
+const ignoreFile = ".fissionignore"
+
+// filter judges the paths of one Part, which are relative to the part and slash-separated.
+type filter struct {
+	include, executable globs
+	exclude, allow      rules
+	ignored             rules // from ignore files
+}
+
+func newFilter(p Part) (*filter, error) {
+	f := &filter{}
+	var errs [4]error
+	f.include, errs[0] = newGlobs("include", p.Include)
+	f.executable, errs[1] = newGlobs("executable", p.Executable)
+	errs[2] = f.exclude.add(strings.Join(p.Exclude, "\n"), "", "exclude")
+	errs[3] = f.allow.add(strings.Join(p.Allow, "\n"), "", "allow")
+	f.exclude.prefix = prefixFrom(p.PatternDir, p.Dir)
+	f.allow.prefix = f.exclude.prefix
+	f.ignored.prefix = prefixFrom(p.IgnoreDir, p.Dir)
+	return f, errors.Join(errs[:]...)
+}
+
+// prefixFrom returns the way from top down to dir, with a trailing slash, or "" if there is none.
+func prefixFrom(top, dir string) string {
+	if top == "" || top == dir || !within(top, dir) {
+		return ""
+	}
+	rel, _ := filepath.Rel(top, dir)
+	return filepath.ToSlash(rel) + "/"
+}
+
+// omits says why a path is left out, or "" if it is not. exclude has the last
+// word over ignore files. What is left out by default comes back only by name,
+// as in "!.venv": a broad "!*/" must not let in what differs between machines.
+func (f *filter) omits(rel string, isDir bool) string {
+	m := f.exclude.match(rel, isDir)
+	if !m.Matched {
+		m = f.ignored.match(rel, isDir)
+	}
+	switch name := path.Base(rel); {
+	case m.Ignored && m.Source == "exclude":
+		return "exclude " + m.Pattern
+	case m.Ignored:
+		return fmt.Sprintf("%s:%d: %s", m.Source, m.Line, m.Pattern)
+	case isLitter(name) && !strings.Contains(m.Pattern, name):
+		return "left out by default"
+	}
+	return ""
+}
+
+// rules are patterns in gitignore syntax. prefix leads from where they are anchored to the part.
+type rules struct {
+	matcher *gitignore.Matcher
+	prefix  string
+}
+
+func (r *rules) add(patterns, dir, origin string) error {
+	if patterns == "" {
+		return nil
+	}
+	if r.matcher == nil {
+		r.matcher = gitignore.New("") // any other argument would read the user's own Git excludes
+	}
+	known := len(r.matcher.Errors())
+	r.matcher.AddPatternsWithSource([]byte(patterns), dir, origin)
+	var errs []error
+	for _, bad := range r.matcher.Errors()[known:] {
+		errs = append(errs, fmt.Errorf("%s: pattern %q is not valid gitignore syntax: %s", origin, bad.Pattern, bad.Message))
+	}
+	return errors.Join(errs...)
+}
+
+func (r *rules) match(rel string, isDir bool) gitignore.MatchResult {
+	if r.matcher == nil {
+		return gitignore.MatchResult{}
+	}
+	if isDir {
+		rel += "/"
+	}
+	return r.matcher.MatchDetail(r.prefix + rel)
+}
+
+// loadIgnoreFile adds the ignore file at p, which rules the directory scope below the anchor.
+func (f *filter) loadIgnoreFile(r *Root, p, scope string) error {
+	data, err := r.ReadFile(p)
+	if err != nil {
+		return err
+	}
+	if data, err = text.Decode(data); err != nil {
+		return fmt.Errorf("%s: %w", r.Display(p), err)
+	}
+	return f.ignored.add(string(data), strings.TrimSuffix(scope, "/"), r.Display(p))
+}
+
+// globs are patterns with *, **, ?, [] and {}. One that matches a directory matches all below it.
+type globs struct {
+	patterns []string
+	used     []bool
+}
+
+func newGlobs(field string, patterns []string) (globs, error) {
+	g := globs{used: make([]bool, len(patterns))}
+	for _, p := range patterns {
+		clean := strings.TrimPrefix(path.Clean(p), "/")
+		if clean == "." || clean == "" {
+			clean = "**"
+		}
+		if !doublestar.ValidatePattern(clean) {
+			return g, fmt.Errorf("%s: %q is not a valid glob; close its brackets and braces", field, p)
+		}
+		g.patterns = append(g.patterns, clean)
+	}
+	return g, nil
+}
+
+// match reports whether any pattern matches, and marks all that do as used.
+func (g globs) match(rel string) (matched bool) {
+	for i, pattern := range g.patterns {
+		if matched && g.used[i] {
+			continue
+		}
+		for p := rel; p != "."; p = path.Dir(p) {
+			if doublestar.MatchUnvalidated(pattern, p) {
+				matched, g.used[i] = true, true
+				break
+			}
+		}
+	}
+	return matched
+}
+
+// reaches reports whether a pattern could match rel or something below it.
+func (g globs) reaches(rel string) bool {
+	return len(g.patterns) == 0 || slices.ContainsFunc(g.patterns, func(p string) bool { return reaches(p, rel) })
+}
+
+func reaches(pattern, rel string) bool {
+	for pattern != "" && rel != "" {
+		var want, got string
+		want, pattern, _ = strings.Cut(pattern, "/")
+		got, rel, _ = strings.Cut(rel, "/")
+		if want == "**" || !doublestar.ValidatePattern(want) { // braces that span a slash
+			return true
+		}
+		if !doublestar.MatchUnvalidated(want, got) {
+			return false
+		}
+	}
+	return true
+}
+
+func (g globs) unused() (patterns []string) {
+	for i, p := range g.patterns {
+		if !g.used[i] {
+			patterns = append(patterns, p)
+		}
+	}
+	return patterns
+}
+
+// Escape returns a pattern, in glob or gitignore syntax, that matches only the given name.
+func Escape(name string) string {
+	var b strings.Builder
+	for _, c := range name {
+		if strings.ContainsRune(`\*?[]{},!# `, c) {
+			b.WriteByte('\\')
+		}
+		b.WriteRune(c)
+	}
+	return b.String()
+}

@@ -1,0 +1,99 @@
+package source
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/klauspost/compress/zip"
+)
+
+// IsJar reports whether name is that of a Java archive, which is never repacked.
+func IsJar(name string) bool {
+	return slices.Contains([]string{".jar", ".war"}, strings.ToLower(path.Ext(name)))
+}
+
+// settleLone applies spec.Lone to the one entry.
+func (s *selection) settleLone(spec Spec) {
+	e := s.entries[0]
+	if e.origin == "" {
+		return
+	}
+	if spec.Lone == Pass || IsJar(e.path) {
+		s.raw = true
+		return
+	}
+	// Members are read through this handle for as long as the tree lives, and
+	// the garbage collector closes it.
+	file, err := s.root.store.open(e.blob.path)
+	if err != nil {
+		s.fail(s.root.pathError(e.origin, err))
+		return
+	}
+	magic := make([]byte, 4)
+	_, _ = file.ReadAt(magic, 0) // a shorter file is no zip
+	if !bytes.Equal(magic, []byte("PK\x03\x04")) && !bytes.Equal(magic, []byte("PK\x05\x06")) {
+		_ = file.Close()
+		s.raw = spec.Lone == RepackOrPass
+		s.checkNotBrokenZip(e)
+		return
+	}
+	part := spec.Parts[0]
+	if part.File == "" { // found by a glob, whose filters were for finding it
+		part = Part{Allow: part.Allow}
+	}
+	s.entries = nil
+	s.root.record(e.origin, e.blob)
+	s.unpack(part, e, file)
+}
+
+// checkNotBrokenZip refuses a file that is only named like a zip. A Git LFS
+// pointer is left to Scan, which has a better message for it.
+func (s *selection) checkNotBrokenZip(e entry) {
+	if !strings.EqualFold(path.Ext(e.path), ".zip") {
+		return
+	}
+	if head := make([]byte, min(e.blob.size, 1024)); e.blob.readInto(head) != nil || !inspect(e.path, head).lfsPointer {
+		s.fail(fmt.Errorf("%s is not a zip file; build it again", s.describe(e)))
+	}
+}
+
+func (s *selection) unpack(part Part, archive entry, file io.ReaderAt) {
+	reader, err := zip.NewReader(file, archive.blob.size)
+	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // addMember names such paths
+		s.fail(fmt.Errorf("%s is a damaged zip (%w); build it again", s.describe(archive), cause(err)))
+		return
+	}
+	f, err := newFilter(part)
+	if err != nil {
+		s.fail(err)
+		return
+	}
+	for _, member := range reader.File {
+		if s.exhausted(archive.origin) {
+			return
+		}
+		mode := member.Mode()
+		e := entry{
+			origin: archive.origin, member: member.Name, executable: mode&0o111 != 0,
+			blob: &blob{size: int64(min(member.UncompressedSize64, MaxSize+1)), opener: member.Open},
+		}
+		before := len(s.entries)
+		if !mode.IsDir() && !strings.HasSuffix(member.Name, `\`) {
+			s.addMember(part, f, member.Name, e)
+		}
+		switch {
+		case len(s.entries) == before:
+		case mode&fs.ModeType != 0:
+			s.fail(fmt.Errorf("%s is a link or special file, which Fission refuses; zip what it points to, or exclude it", s.describe(e)))
+		case member.Flags&1 != 0:
+			s.fail(fmt.Errorf("%s is encrypted; zip it without a password", s.describe(e)))
+		}
+	}
+	s.checkUsed(part, f)
+}

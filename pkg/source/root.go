@@ -1,0 +1,288 @@
+package source
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/fission-krm/fission-krm/internal/text"
+)
+
+// ContainerDir is the working directory of the container image, where sources are mounted.
+const ContainerDir = "/src"
+
+// Root is the directory tree that may be read. Set its fields and call Enclose
+// first; after that it is safe for concurrent use. It sees each directory and
+// file as it was when first read, so a new render needs a new Root.
+type Root struct {
+	// Explain makes trees record every path they leave out, with the reason.
+	Explain bool
+	// Output, if set, is the file being written, which is never an input.
+	Output fs.FileInfo
+
+	store store
+	base  string // messages give paths relative to it
+	dir   string // the boundary; empty until Enclose if nothing else sets one
+	why   string // how dir was chosen
+
+	mu       sync.Mutex
+	listings map[string]func() ([]fs.DirEntry, error)
+	blobs    map[string]*blob
+	cached   atomic.Int64 // bytes held for files that several trees share
+	missed   atomic.Bool
+	recorded map[string]*blob
+}
+
+// NewRoot returns the root for a project in dir: FISSION_KRM_ROOT, else the
+// Argo CD checkout, else the container's mount, else the Git work tree. If
+// there is none of these, Enclose sets it.
+func NewRoot(dir string) (*Root, error) {
+	r := newRoot(disk{}, dir)
+	var err error
+	if r.base, err = realDir(dir); err != nil {
+		return nil, fmt.Errorf("%s: %w", filepath.ToSlash(dir), cause(err))
+	}
+	r.dir, r.why, err = findBoundary(r.base)
+	return r, err
+}
+
+func newRoot(s store, base string) *Root {
+	return &Root{store: s, base: base, listings: map[string]func() ([]fs.DirEntry, error){}, blobs: map[string]*blob{}}
+}
+
+func realDir(dir string) (string, error) {
+	abs, err := filepath.Abs(dir)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(abs)
+}
+
+func findBoundary(dir string) (root, why string, err error) {
+	if set := os.Getenv("FISSION_KRM_ROOT"); set != "" {
+		if root, err = realDir(set); err != nil {
+			return "", "", fmt.Errorf("FISSION_KRM_ROOT: %w; set it to a directory, or unset it", cause(err))
+		}
+		return root, "FISSION_KRM_ROOT", nil
+	}
+	if app, ok := os.LookupEnv("ARGOCD_APP_SOURCE_PATH"); ok {
+		// Argo CD starts a plugin in the app's directory. If that is a link,
+		// the path says nothing of how deep we are, and we stay where we are.
+		if root, err = realDir("."); err != nil {
+			return "", "", err
+		}
+		return strings.TrimSuffix(root, filepath.FromSlash(path.Clean("/"+app))), "the Argo CD checkout", nil
+	}
+	if InContainer() {
+		return ContainerDir, "the container's " + ContainerDir, nil
+	}
+	for up := dir; ; up = filepath.Dir(up) {
+		if _, err := os.Lstat(filepath.Join(up, ".git")); err == nil {
+			return up, "the Git work tree", nil
+		}
+		if up == filepath.Dir(up) {
+			return "", "", nil
+		}
+	}
+}
+
+// InContainer reports whether this is our image, running in its own working directory.
+func InContainer() bool {
+	wd, err := os.Getwd()
+	return err == nil && wd == ContainerDir && os.Getenv("FISSION_KRM_CONTAINER") != ""
+}
+
+// Base returns the directory that the root was made for, absolute and free of links.
+func (r *Root) Base() string { return r.base }
+
+// Fork returns a root with the same boundary, if one is set, and the same
+// settings, for another config of the same render.
+func (r *Root) Fork() *Root {
+	fork := newRoot(r.store, r.base)
+	fork.Explain, fork.Output, fork.dir, fork.why = r.Explain, r.Output, r.dir, r.why
+	return fork
+}
+
+// Enclose sets the boundary to the common ancestor of the given absolute
+// paths, unless there is one already.
+func (r *Root) Enclose(paths []string) {
+	if r.dir != "" || len(paths) == 0 {
+		return
+	}
+	r.dir, r.why = paths[0], "the common ancestor of the config's paths"
+	for _, p := range paths {
+		for !within(r.dir, p) && r.dir != filepath.Dir(r.dir) {
+			r.dir = filepath.Dir(r.dir)
+		}
+	}
+}
+
+func within(dir, p string) bool {
+	const sep = string(filepath.Separator)
+	return p == dir || strings.HasPrefix(p, strings.TrimSuffix(dir, sep)+sep)
+}
+
+// Join returns the absolute path for one that a config in dir gives. A leading
+// slash means the root.
+func (r *Root) Join(dir, name string) string {
+	if strings.HasPrefix(name, "/") && r.dir != "" {
+		dir = r.dir
+	}
+	return filepath.Join(dir, filepath.FromSlash(name))
+}
+
+// Display words an absolute path for a message.
+func (r *Root) Display(p string) string {
+	if rel, err := filepath.Rel(r.base, p); err == nil {
+		p = rel
+	}
+	return filepath.ToSlash(p)
+}
+
+// Resolve follows the links in the absolute path p, and fails if p does not
+// exist or leads out of the root.
+func (r *Root) Resolve(p string) (string, fs.FileInfo, error) {
+	target, err := r.store.realPath(p)
+	if err != nil {
+		r.missed.Store(true)
+	}
+	if r.dir != "" && (err == nil && !within(r.dir, target) || err != nil && !within(r.dir, p)) {
+		return "", nil, fmt.Errorf("%s leads outside the root (%s); move what it needs inside, or set FISSION_KRM_ROOT to a directory that holds both", r.Display(p), r.why)
+	}
+	if err != nil {
+		return "", nil, r.unresolved(p, err)
+	}
+	info, err := r.store.stat(target)
+	if err != nil {
+		return "", nil, r.pathError(p, err)
+	}
+	return target, info, nil
+}
+
+// Missed reports whether files have been looked for where there are none.
+func (r *Root) Missed() bool { return r.missed.Load() }
+
+func (r *Root) unresolved(p string, err error) error {
+	target, isLink := r.store.readLink(p)
+	switch {
+	case isLink && errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("%s is a dangling link to %s; repair, remove or exclude it", r.Display(p), filepath.ToSlash(target))
+	case isLink && !errors.Is(err, fs.ErrPermission):
+		return r.loopError(p)
+	case errors.Is(err, fs.ErrNotExist):
+		return missingError{r.Display(p) + " does not exist" + r.missingHint(p)}
+	}
+	return r.pathError(p, err)
+}
+
+func (r *Root) missingHint(p string) string {
+	var siblings []string
+	entries, _ := r.store.readDir(filepath.Dir(p))
+	for _, e := range entries {
+		siblings = append(siblings, e.Name())
+	}
+	if name, ok := text.Nearest(filepath.Base(p), siblings); ok {
+		return fmt.Sprintf("; did you mean %q?", name)
+	}
+	return "; create it, or correct the path"
+}
+
+// missingError is fs.ErrNotExist in better words.
+type missingError struct{ message string }
+
+func (e missingError) Error() string        { return e.message }
+func (e missingError) Is(target error) bool { return target == fs.ErrNotExist }
+
+func (r *Root) loopError(p string) error {
+	return fmt.Errorf("%s is a link loop; remove or exclude it", r.Display(p))
+}
+
+// pathError rewords err without the absolute path that the OS puts in it.
+func (r *Root) pathError(p string, err error) error {
+	if errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%s: %w; make it readable for this user, or exclude it", r.Display(p), cause(err))
+	}
+	return fmt.Errorf("%s: %w", r.Display(p), cause(err))
+}
+
+func cause(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
+
+// ReadFile returns the content of the regular file at the absolute path p.
+func (r *Root) ReadFile(p string) ([]byte, error) {
+	b, err := r.file(p)
+	if err != nil {
+		return nil, err
+	}
+	if b.size > MaxTextSize {
+		return nil, fmt.Errorf("%s is %s, over the limit of %s; split it", r.Display(p), text.Size(b.size), text.Size(MaxTextSize))
+	}
+	data := make([]byte, b.size)
+	if err := b.readInto(data); err != nil {
+		return nil, r.pathError(p, err)
+	}
+	r.record(p, b)
+	return data, nil
+}
+
+// file returns the measured blob of the regular file at p.
+func (r *Root) file(p string) (*blob, error) {
+	target, info, err := r.Resolve(p)
+	switch {
+	case err != nil:
+		return nil, err
+	case info.IsDir():
+		return nil, fmt.Errorf("%s is a directory; name a file", r.Display(p))
+	case !info.Mode().IsRegular():
+		return nil, r.irregularError(p, info.Mode())
+	}
+	b := r.blob(target)
+	if err := b.measure(nil); err != nil {
+		return nil, r.pathError(p, err)
+	}
+	return b, nil
+}
+
+func (r *Root) irregularError(p string, mode fs.FileMode) error {
+	kind := "a device or other special file"
+	switch mode.Type() {
+	case fs.ModeNamedPipe:
+		kind = "a named pipe (FIFO)"
+	case fs.ModeSocket:
+		kind = "a socket"
+	}
+	return fmt.Errorf("%s is %s, not a regular file; remove or exclude it", r.Display(p), kind)
+}
+
+func (r *Root) blob(target string) *blob {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	b := r.blobs[target]
+	if b == nil {
+		b = &blob{store: r.store, path: target}
+		r.blobs[target] = b
+	}
+	return b
+}
+
+// list returns the entries of the real directory dir, sorted by name.
+func (r *Root) list(dir string) ([]fs.DirEntry, error) {
+	r.mu.Lock()
+	listing := r.listings[dir]
+	if listing == nil {
+		listing = sync.OnceValues(func() ([]fs.DirEntry, error) { return r.store.readDir(dir) })
+		r.listings[dir] = listing
+	}
+	r.mu.Unlock()
+	return listing()
+}

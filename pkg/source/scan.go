@@ -1,0 +1,281 @@
+package source
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"path"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
+)
+
+// File describes one file of an archive.
+type File struct {
+	// Path is slash-separated.
+	Path   string
+	Mode   fs.FileMode
+	Size   int64
+	SHA256 [sha256.Size]byte
+	CRC32  uint32
+}
+
+// Manifest is what Scan learns of a tree.
+type Manifest struct {
+	// Hash is the content hash; see the package comment.
+	Hash string
+	// Raw means that the one file is delivered as it is.
+	Raw   bool
+	Files []File
+	// Omitted is filled if the Root has Explain set.
+	Omitted  []Omission
+	Warnings []string
+}
+
+// Content is a file while it is being scanned. It is valid only during the call it is passed to.
+type Content struct {
+	File
+	// Index is below Tree.Len, and rises with the path.
+	Index int
+	// Shared means that another tree has this file too, so work on it is worth keeping.
+	Shared bool
+
+	tree   *Tree
+	ctx    context.Context
+	data   []byte
+	traits traits
+}
+
+// WriteTo writes the file's bytes to w. A large file is read again for it, and
+// is an error if it has changed.
+func (c *Content) WriteTo(w io.Writer) (int64, error) {
+	if c.Size <= maxHeldFile {
+		n, err := w.Write(c.data)
+		return int64(n), err
+	}
+	var written int64
+	var crc uint32
+	var writeErr error
+	e := c.tree.entries[c.Index]
+	err := e.blob.stream(func(piece []byte) error {
+		crc = crc32.Update(crc, crc32.IEEETable, piece)
+		var n int
+		n, writeErr = w.Write(piece)
+		written += int64(n)
+		return errors.Join(writeErr, c.ctx.Err())
+	})
+	if writeErr != nil {
+		return written, writeErr
+	}
+	if err == nil && crc != c.CRC32 {
+		err = ErrChanged
+	}
+	return written, c.tree.readError(e, err)
+}
+
+func (t *Tree) readError(e entry, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case e.member != "":
+		return fmt.Errorf("%s: %w; build the zip again", t.describe(e), cause(err))
+	}
+	return t.root.pathError(e.origin, err)
+}
+
+// Visitor receives the files of a scan. Either function may be nil.
+type Visitor struct {
+	// Parallel is called first, from several goroutines.
+	Parallel func(*Content) error
+	// Ordered is called next, for one file at a time in path order.
+	Ordered func(*Content) error
+}
+
+// A batch is read by one goroutine, and ends at whichever limit comes first.
+const (
+	batchBytes = 512 << 10
+	batchFiles = 256
+	maxReaders = 8
+)
+
+type batch struct {
+	start, end int
+	buffer     *[]byte
+	contents   []Content
+	err        error
+	done       chan struct{}
+}
+
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// Scan reads each file once, on all cores and in bounded memory, and passes it
+// to v. It fails for secrets and Git LFS pointers, and reports them all.
+func (t *Tree) Scan(ctx context.Context, v Visitor) (*Manifest, error) {
+	batches := t.batches()
+	ahead := min(runtime.GOMAXPROCS(0), maxReaders) + 2
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	m := &Manifest{Raw: t.raw, Files: make([]File, 0, len(t.entries)), Omitted: slices.Clone(t.omitted), Warnings: slices.Clone(t.warnings)}
+	var refused []error
+	started := 0
+	for i, b := range batches {
+		for ; started < min(i+ahead, len(batches)); started++ {
+			if next := batches[started]; len(batches) == 1 {
+				t.read(ctx, next, v)
+			} else {
+				readers.Go(func() { t.read(ctx, next, v) })
+			}
+		}
+		if <-b.done; b.err != nil {
+			return nil, b.err
+		}
+		for j := range b.contents {
+			c := &b.contents[j]
+			if err := t.judge(c, m); err != nil && len(refused) < maxErrors {
+				refused = append(refused, err)
+			}
+			if v.Ordered != nil && !c.traits.ours && len(refused) == 0 {
+				if err := v.Ordered(c); err != nil {
+					return nil, err
+				}
+			}
+		}
+		buffers.Put(b.buffer)
+		b.buffer, b.contents = nil, nil
+	}
+	if len(m.Files) == 0 {
+		refused = append(refused, errNoFiles)
+	}
+	if len(refused) > 0 {
+		return nil, errors.Join(refused...)
+	}
+	m.Hash = contentHash(m.Files, m.Raw)
+	return m, nil
+}
+
+func (t *Tree) batches() (batches []*batch) {
+	var size int64
+	start := 0
+	for i, e := range t.entries {
+		if size += e.blob.size; size >= batchBytes || i+1-start == batchFiles || i+1 == len(t.entries) {
+			batches = append(batches, &batch{start: start, end: i + 1, done: make(chan struct{})})
+			start, size = i+1, 0
+		}
+	}
+	return batches
+}
+
+func (t *Tree) read(ctx context.Context, b *batch, v Visitor) {
+	defer close(b.done)
+	entries := t.entries[b.start:b.end]
+	var need int64
+	for _, e := range entries {
+		need += e.blob.heldSize()
+	}
+	b.buffer, _ = buffers.Get().(*[]byte)
+	if int64(cap(*b.buffer)) < need {
+		*b.buffer = make([]byte, need+need/4)
+	}
+	free := *b.buffer
+	b.contents = make([]Content, len(entries))
+	for i, e := range entries {
+		if b.err = ctx.Err(); b.err != nil {
+			return
+		}
+		c := &b.contents[i]
+		*c = Content{Index: b.start + i, tree: t, ctx: ctx, data: free[:e.blob.heldSize()]}
+		free = free[len(c.data):]
+		if b.err = t.load(e, c); b.err == nil && v.Parallel != nil && !c.traits.ours {
+			b.err = v.Parallel(c)
+		}
+		if b.err != nil {
+			return
+		}
+	}
+}
+
+func (b *blob) heldSize() int64 {
+	if b.size > maxHeldFile {
+		return 0
+	}
+	return b.size
+}
+
+func (t *Tree) load(e entry, c *Content) error {
+	var d digest
+	var err error
+	if c.Shared = e.blob.loadShared(e.path, &t.root.cached, c.ctx.Err); c.Shared {
+		c.data, d, err = e.blob.data, e.blob.digest, e.blob.err
+	} else {
+		d, err = e.blob.load(c.data, e.path, c.ctx.Err)
+	}
+	c.File = File{Path: e.path, Mode: 0o644, Size: e.blob.size, SHA256: d.sha256, CRC32: d.crc32}
+	if e.executable || d.traits.program {
+		c.Mode = 0o755
+	}
+	c.traits = d.traits
+	c.traits.ours = c.traits.ours && !t.raw
+	return t.readError(e, err)
+}
+
+// judge notes a file in the manifest, and says if it must not ship.
+func (t *Tree) judge(c *Content, m *Manifest) error {
+	e := t.entries[c.Index]
+	if c.traits.ours {
+		if t.root.Explain {
+			m.Omitted = append(m.Omitted, Omission{e.path, "a fission-krm config, lock or output"})
+		}
+		return nil
+	}
+	m.Files = append(m.Files, c.File)
+	if e.origin != "" && e.member == "" {
+		t.root.record(e.origin, e.blob)
+	}
+	if c.traits.crlfShebang {
+		m.Warnings = append(m.Warnings, t.describe(e)+" has a #! line that ends in CRLF, which Linux cannot run; save it with LF line ends")
+	}
+	if c.traits.lfsPointer {
+		return fmt.Errorf("%s is a Git LFS pointer, not the file itself; run `git lfs pull`, or turn on LFS where the repository is checked out", t.describe(e))
+	}
+	secret := secretByName(path.Base(e.path))
+	if c.traits.privateKey {
+		secret = "a private key"
+	}
+	if secret != "" && !e.allowed {
+		return fmt.Errorf("%s looks like %s, and an archive would hide it from review; leave it out with `exclude: [%[3]q]`, or ship it with `allow: [%[3]q]`", t.describe(e), secret, path.Base(e.path))
+	}
+	return nil
+}
+
+func contentHash(files []File, raw bool) string {
+	if raw {
+		return finishHash(fmt.Appendf(nil, "fission-krm content v1 raw\n%x\n", files[0].SHA256))
+	}
+	text := append(make([]byte, 0, 128*len(files)), "fission-krm content v1 zip\n"...)
+	for _, f := range files {
+		text = append(strconv.AppendUint(text, uint64(f.Mode), 8), ' ')
+		text = append(hex.AppendEncode(text, f.SHA256[:]), ' ')
+		text = append(strconv.AppendInt(text, int64(len(f.Path)), 10), ' ')
+		text = append(append(text, f.Path...), '\n')
+	}
+	return finishHash(text)
+}
+
+// ExternalHash returns the content hash of an archive that was made elsewhere.
+// identity is whatever pins it, such as its checksum.
+func ExternalHash(identity string) string {
+	return finishHash([]byte("fission-krm content v1 external\n" + identity + "\n"))
+}
+
+func finishHash(text []byte) string {
+	return fmt.Sprintf("v1:%x", sha256.Sum256(text))
+}

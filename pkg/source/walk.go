@@ -1,0 +1,226 @@
+package source
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// place is a directory during a walk.
+type place struct {
+	rel    string // below the start, slash-separated; empty or ending in a slash
+	shown  string // absolute, through any links
+	target string // absolute, without links
+	parent *place
+}
+
+func (p *place) depth() int { return strings.Count(p.rel, "/") }
+
+// child follows one entry of dir, and returns where it leads and what is there.
+func (r *Root) child(dir *place, e fs.DirEntry) (place, fs.FileMode, error) {
+	const sep = string(filepath.Separator)
+	p := place{rel: dir.rel + e.Name(), target: strings.TrimSuffix(dir.target, sep) + sep + e.Name(), parent: dir}
+	p.shown = p.target
+	if dir.shown != dir.target {
+		p.shown = filepath.Join(dir.shown, e.Name())
+	}
+	if e.Type()&(fs.ModeSymlink|fs.ModeIrregular) == 0 { // a Windows junction is irregular
+		return p, e.Type(), nil
+	}
+	target, info, err := r.Resolve(p.shown)
+	if err != nil {
+		return p, 0, err
+	}
+	p.target = target
+	for up := dir; up != nil && info.IsDir(); up = up.parent {
+		if within(target, up.target) {
+			return p, fs.ModeDir, r.loopError(p.shown)
+		}
+	}
+	return p, info.Mode().Type(), nil
+}
+
+func (r *Root) start(dir string) (*place, error) {
+	target, info, err := r.Resolve(dir)
+	if err != nil {
+		return nil, err
+	}
+	if !info.IsDir() {
+		return nil, fmt.Errorf("%s is not a directory; use `file` for a single file", r.Display(dir))
+	}
+	return &place{shown: dir, target: target}, nil
+}
+
+func (s *selection) addDir(part Part, f *filter) {
+	top, err := s.root.start(part.Dir)
+	if err != nil {
+		s.fail(err)
+		return
+	}
+	for i, c := range "/" + f.ignored.prefix {
+		if scope := f.ignored.prefix[:i]; c == '/' && scope != f.ignored.prefix {
+			s.loadOuterIgnoreFile(f, filepath.Join(part.IgnoreDir, scope), scope)
+		}
+	}
+	s.walk(part, f, top)
+}
+
+func (s *selection) loadOuterIgnoreFile(f *filter, dir, scope string) {
+	entries, _ := s.root.list(dir) // a directory above may well be closed to listing
+	if hasIgnoreFile(entries) {
+		s.fail(f.loadIgnoreFile(s.root, filepath.Join(dir, ignoreFile), scope))
+	}
+}
+
+func hasIgnoreFile(sorted []fs.DirEntry) bool {
+	_, found := slices.BinarySearchFunc(sorted, ignoreFile, func(e fs.DirEntry, name string) int { return strings.Compare(e.Name(), name) })
+	return found
+}
+
+func (s *selection) walk(part Part, f *filter, dir *place) {
+	entries, err := s.root.list(dir.target)
+	if err != nil {
+		s.fail(s.root.pathError(dir.shown, err))
+		return
+	}
+	if len(entries) == 0 {
+		s.root.missed.Store(true)
+	}
+	if hasIgnoreFile(entries) {
+		s.fail(f.loadIgnoreFile(s.root, filepath.Join(dir.shown, ignoreFile), f.ignored.prefix+dir.rel))
+	}
+	for _, e := range entries {
+		if s.exhausted(part.Dir) {
+			return
+		}
+		if rel := dir.rel + e.Name(); !f.include.reaches(rel) {
+			s.omit(path.Join(part.To, rel), e.IsDir(), notIncluded)
+			continue
+		}
+		p, mode, err := s.root.child(dir, e)
+		if err == nil && mode.IsRegular() {
+			s.add(part, f, p.rel, entry{origin: p.shown, blob: s.root.blob(p.target)})
+			continue
+		}
+		// What a broken link stands for is unknown, so `name/` excludes it too.
+		reason := f.omits(p.rel, mode.IsDir() || err != nil)
+		if reason == "" && !mode.IsDir() && len(f.include.patterns) > 0 && !f.include.match(p.rel) && err == nil {
+			reason = notIncluded
+		}
+		switch {
+		case reason != "":
+			s.omit(path.Join(part.To, p.rel), mode.IsDir(), reason)
+		case err != nil:
+			s.fail(err)
+		case !mode.IsDir():
+			s.fail(s.root.irregularError(p.shown, mode))
+		case dir.depth() >= MaxDepth:
+			s.fail(s.root.depthError(p.shown))
+		default:
+			p.rel += "/"
+			s.walk(part, f, &p)
+		}
+	}
+}
+
+func (r *Root) depthError(p string) error {
+	return fmt.Errorf("%s is more than %d directories deep; flatten or exclude it", r.Display(p), MaxDepth)
+}
+
+// maxVisited bounds a walk that selects little, such as one through links that fan out.
+const maxVisited = 5 * MaxFiles
+
+func (s *selection) exhausted(p string) bool {
+	if s.visited > maxVisited {
+		return true
+	}
+	if s.visited++; len(s.entries) > MaxFiles || s.visited > maxVisited {
+		s.fail(fmt.Errorf("%s has more than %d files, the limit for one archive; exclude some, or use a container function", s.root.Display(p), MaxFiles))
+		s.visited, s.entries = maxVisited+1, nil
+		return true
+	}
+	return false
+}
+
+// Match is a file or directory that a glob matches.
+type Match struct {
+	// Path is absolute.
+	Path  string
+	IsDir bool
+}
+
+// Glob returns what pattern matches below dir, in order, less what archives
+// leave out by default. A pattern that ends in a slash matches only directories.
+func (r *Root) Glob(dir, pattern string) ([]Match, error) {
+	g := globbing{root: r, dirsOnly: strings.HasSuffix(pattern, "/")}
+	base, rest := doublestar.SplitPattern(path.Clean(pattern))
+	if g.pattern = rest; !doublestar.ValidatePattern(rest) {
+		return nil, fmt.Errorf("%q is not a valid glob; close its brackets and braces", pattern)
+	}
+	if rest == "." || rest == ".." {
+		base, g.pattern = path.Join(base, rest), ""
+	}
+	top, err := r.start(r.Join(dir, base))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case g.pattern == "":
+		return []Match{{top.shown, true}}, nil
+	}
+	if err = g.walk(top); len(g.matches) == 0 {
+		r.missed.Store(true)
+	}
+	return g.matches, err
+}
+
+type globbing struct {
+	root     *Root
+	pattern  string
+	dirsOnly bool
+	visited  int
+	matches  []Match
+}
+
+func (g *globbing) walk(dir *place) error {
+	entries, err := g.root.list(dir.target)
+	if err != nil {
+		return g.root.pathError(dir.shown, err)
+	}
+	for _, e := range entries {
+		if g.visited++; g.visited > maxVisited {
+			return fmt.Errorf("%q ranges over more than %d files; narrow it", g.pattern, maxVisited)
+		}
+		if isLitter(e.Name()) || !reaches(g.pattern, dir.rel+e.Name()) {
+			continue
+		}
+		p, mode, err := g.root.child(dir, e)
+		if err != nil {
+			return err
+		}
+		if doublestar.MatchUnvalidated(g.pattern, p.rel) && (mode.IsDir() || !g.dirsOnly) {
+			g.matches = append(g.matches, Match{p.shown, mode.IsDir()})
+			if mode.IsRegular() {
+				g.root.record(p.shown, g.root.blob(p.target))
+			}
+		}
+		p.rel += "/"
+		if !mode.IsDir() || !strings.Contains(g.pattern, "**") && p.depth() > strings.Count(g.pattern, "/") {
+			continue
+		}
+		if p.depth() > MaxDepth {
+			return g.root.depthError(p.shown)
+		}
+		if err := g.walk(&p); err != nil {
+			return err
+		}
+	}
+	return nil
+}

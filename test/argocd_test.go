@@ -1,0 +1,150 @@
+package test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	lua "github.com/yuin/gopher-lua"
+
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/testkit"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+)
+
+func TestArgoCDExample(t *testing.T) {
+	t.Parallel()
+	examples := testkit.Examples(t)
+	application := testkit.Parse(t, testkit.Read(t, examples)["argocd/application.yaml"])[0]
+	parameters, err := fission.RNodes(testkit.Objects{{Node: node.Get(application.Spec(), "source", "plugin", "parameters")}})[0].MarshalJSON()
+	require.NoError(t, err)
+	app := testkit.NewArgoApp(t, filepath.Dir(examples), field(application, "spec.source.path"), field(application, "spec.destination.namespace"), string(parameters))
+	require.True(t, app.Claimed(t))
+	out := app.Generate(t)
+	require.Zero(t, out.Code, out.Stderr)
+
+	objects := testkit.Parse(t, out.Stdout)
+	assertLinked(t, objects, fission.Kinds()...)
+	fn := objects.Get(t, fission.Function, "hello")
+	assert.Equal(t, "hello", field(fn, "spec.package.packageref.namespace"))
+	assert.Equal(t, "20", field(fn, maxScale))
+	assert.Equal(t, "3", fn.Annotation("argocd.argoproj.io/sync-wave"))
+	assert.Equal(t, "registry.example.com/python-env:1.4", field(objects.Get(t, fission.Environment, field(fn, "spec.environment.name")), "spec.runtime.image"))
+
+	plugin := testkit.Parse(t, testkit.Read(t, testkit.Checkout("deploy/argocd"))["plugin.yaml"])[0]
+	assert.Equal(t, field(application, "spec.source.plugin.name"), plugin.Name())
+	for i, announced := range node.Items(plugin.Spec(), "parameters", "static") {
+		assert.Equal(t, []string{"overlay", "image"}[i], node.Text(announced, "name"))
+	}
+}
+
+func TestArgoCDFillsHandWrittenObjects(t *testing.T) {
+	t.Parallel()
+	out := testkit.NewArgoApp(t, filepath.Dir(testkit.Examples(t)), "examples/transformer/base", "dest", "null").Generate(t)
+	require.Zero(t, out.Code, out.Stderr)
+	objects := testkit.Parse(t, out.Stdout)
+	assertLinked(t, objects, append(fission.Kinds(), fission.Secret)...)
+	route := objects.Get(t, fission.HTTPTrigger, "search")
+	assert.Equal(t, "dest", route.Namespace())
+	assert.Equal(t, "4", route.Annotation("argocd.argoproj.io/sync-wave"))
+}
+
+func TestArgoCDDiscovery(t *testing.T) {
+	t.Parallel()
+	repo := kustomized(t, files{
+		"overlay/kustomization.yaml": "resources: [../base]", "broken/fission.yaml": "kind: FissionPackageGenerator\n\t:",
+		"plain/kustomization.yaml": "resources: [d.yaml]", "plain/d.yaml": "# not a FissionPackageGenerator", "plain/fission.yaml": testkit.Config(simple),
+		"helm/Chart.yaml": "name: x", "install/fission.yaml": "kind: HelmRelease", "loop/kustomization.yaml": "resources: [.]", "specs-only/specs/a.yaml": "kind: Function",
+	})
+	for path, want := range map[string]bool{"base": true, "overlay": true, "broken": true, "plain": false, "helm": false, "install": false, "loop": false, "specs-only": false, ".": false} {
+		assert.Equal(t, want, testkit.NewArgoApp(t, repo, path, "ns", "").Claimed(t), path)
+	}
+}
+
+func TestArgoCDAppCannotReadTheSidecar(t *testing.T) {
+	t.Parallel()
+	fn := func(fields string) string {
+		return testkit.Config("\n  functions: [{name: f, environment: e, deployment: " + fields + "}]")
+	}
+	for name, content := range map[string]files{
+		"dir":       {"app/fission.yaml": fn("{dir: ../../sidecar}")},
+		"file":      {"app/fission.yaml": fn("{file: /../sidecar/token}")},
+		"envFile":   {"app/fission.yaml": fn("{files: {a: b}}, envFile: ../../sidecar/token")},
+		"from":      {"app/fission.yaml": testkit.Config(" {from: ../../sidecar/token}")},
+		"link":      {"app/fission.yaml": fn("{dir: src}"), "app/src/l": "-> ../../../sidecar/token"},
+		"resources": {"app/kustomization.yaml": "resources: [../../sidecar]"},
+	} {
+		app := testkit.NewArgoApp(t, testkit.Repo(t, content), "app", "ns", "")
+		testkit.Write(t, filepath.Join(app.Dir, "../.."), files{".git/HEAD": "", "sidecar/token": "A=hunter2", "sidecar/kustomization.yaml": "configMapGenerator: [{name: c, envs: [token]}]"})
+		out := app.Generate(t)
+		assert.Equal(t, 1, out.Code, name)
+		assert.Contains(t, out.Stderr, "leads outside the root (the Argo CD checkout)", name)
+		assert.Empty(t, out.Stdout)
+	}
+}
+
+func TestArgoCDParameters(t *testing.T) {
+	t.Parallel()
+	repo := kustomized(t, nil)
+	for parameters, want := range map[string]string{
+		`[{"name": "image", "string": "python=pinned"}]`:  "image: pinned",
+		`[{"name": "image", "array": ["python=pinned"]}]`: "image: pinned",
+		`[{"name": "image", "map": {"pyton": "x"}}]`:      `did you mean "python"?`,
+		`[{"name": "overlay", "string": "prod"}]`:         `unknown overlay "prod"`,
+		`[{"name": "overlays", "string": "prod"}]`:        `unknown plugin parameter "overlays"`,
+	} {
+		out := testkit.NewArgoApp(t, repo, "base", "ns", parameters).Generate(t)
+		assert.Contains(t, out.Stdout+out.Stderr, want)
+	}
+}
+
+// installed builds deploy/argocd onto the two objects of Argo CD's that it patches.
+func installed(t *testing.T) testkit.Objects {
+	t.Helper()
+	dir := testkit.Repo(t, files{"kustomization.yaml": "resources: [argocd.yaml]\ncomponents: [component]", "argocd.yaml": `
+{apiVersion: v1, kind: ConfigMap, metadata: {name: argocd-cm}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: argocd-repo-server}
+spec: {template: {spec: {containers: [{name: argocd-repo-server}], volumes: [{name: var-files}, {name: plugins}]}}}`})
+	require.NoError(t, os.CopyFS(filepath.Join(dir, "component"), os.DirFS(testkit.Checkout("deploy/argocd"))))
+	return testkit.Parse(t, in{}.Run(t, "kustomize", "build", dir))
+}
+
+func TestArgoCDSidecar(t *testing.T) {
+	t.Parallel()
+	objects := installed(t)
+	pod := node.Get(objects.Get(t, "Deployment.apps", "argocd-repo-server").Spec(), "template", "spec")
+	require.Len(t, node.Items(pod, "containers"), 2)
+	volumes := map[string]*node.Node{}
+	for _, v := range node.Items(pod, "volumes") {
+		volumes[node.Text(v, "name")] = v
+	}
+	sidecar := node.Items(pod, "containers")[0]
+	assert.Equal(t, 999, node.Number(sidecar, "securityContext", "runAsUser"))
+	for _, mount := range node.Items(sidecar, "volumeMounts") {
+		assert.Contains(t, volumes, node.Text(mount, "name"))
+	}
+	plugin := objects.Get(t, fission.ConfigMap, node.Text(volumes["fission-krm-plugin"], "configMap", "name"))
+	assert.Contains(t, node.Text(plugin.Node, "data", "plugin.yaml"), "kind: ConfigManagementPlugin")
+}
+
+func TestArgoCDHealthCheck(t *testing.T) {
+	t.Parallel()
+	script := node.Text(installed(t).Get(t, fission.ConfigMap, "argocd-cm").Node, "data", "resource.customizations.health.fission.io_Package")
+	for object, want := range map[string]string{
+		`{}`: "Progressing", `{status = {}}`: "Progressing", `{status = {buildstatus = ""}}`: "Progressing",
+		`{status = {buildstatus = "pending"}}`: "Progressing", `{status = {buildstatus = "running"}}`: "Progressing",
+		`{status = {buildstatus = "succeeded"}}`: "Healthy", `{status = {buildstatus = "none"}}`: "Healthy",
+		`{status = {buildstatus = "failed"}}`: "Degraded", `{status = {buildstatus = "failed", buildlog = "pip failed"}}`: "Degraded",
+	} {
+		state := lua.NewState(lua.Options{SkipOpenLibs: true}) // Argo CD's interpreter, with even fewer libraries
+		require.NoError(t, state.DoString("obj = "+object))
+		require.NoError(t, state.DoString(script))
+		assert.Equal(t, want, state.GetField(state.Get(-1), "status").String(), object)
+		state.Close()
+	}
+}
