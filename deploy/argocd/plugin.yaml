@@ -7,7 +7,7 @@ spec:
     find:
       command: [fission-krm, argocd, discover]
   generate:
-    command: [fission-krm, argocd, generate]
+    command: [fission-krm, argocd, generate, --require-published]
   parameters:
     static:
     - name: overlay

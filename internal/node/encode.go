@@ -15,11 +15,39 @@ import (
 
 // Encode returns the documents as one YAML stream.
 func Encode(docs ...*Node) ([]byte, error) {
-	return EncodeWith(func(doc *Node) ([]byte, error) {
-		var out bytes.Buffer
-		err := yaml.NewEncoder(&out).Encode(doc)
-		return out.Bytes(), err
-	}, docs...)
+	sizes := make([]int, len(docs))
+	_ = parallel.Each(len(docs), func(i int) error {
+		sizes[i] = simpleSize(docs[i], 0)
+		return nil
+	})
+	total := 0
+	for _, size := range sizes {
+		total += size + len(separator)
+	}
+	out := make([]byte, 0, max(total, 0))
+	for i, doc := range docs {
+		if i > 0 {
+			out = append(out, separator...)
+		}
+		if sizes[i] > 0 && IsMap(doc) && len(doc.Content) > 0 {
+			out = appendMap(out, doc, 0, false)
+			continue
+		}
+		encoded, err := EncodeWith(libraryFormat, doc)
+		if err != nil {
+			return nil, err
+		}
+		out = append(out, encoded...)
+	}
+	return out, nil
+}
+
+const separator = "---\n"
+
+func libraryFormat(doc *Node) ([]byte, error) {
+	var out bytes.Buffer
+	err := yaml.NewEncoder(&out).Encode(doc)
+	return out.Bytes(), err
 }
 
 // EncodeWith is Encode with another format for each document.
@@ -36,13 +64,13 @@ func EncodeWith(format func(*Node) ([]byte, error), docs ...*Node) ([]byte, erro
 		parts[i] = stash.Splice(out)
 		return nil
 	})
-	return bytes.Join(parts, []byte("---\n")), err
+	return bytes.Join(parts, []byte(separator)), err
 }
 
 // minStashed is the length from which a scalar is worth keeping from the encoder.
 const minStashed = 1024
 
-// Stash keeps long base64 scalars away from the YAML encoder, which would
+// Stash keeps long plain scalars away from the YAML encoder, which would
 // spend more time on them than it took to compress what they hold. Take swaps
 // them for tokens, and Splice puts them into the encoded text.
 type Stash struct {
@@ -51,12 +79,14 @@ type Stash struct {
 	values []string
 }
 
-// Take swaps the long base64 scalars in n for tokens.
+// Take swaps the long plain scalars in n for tokens.
 func (s *Stash) Take(n *Node) {
-	for _, child := range n.Content {
-		s.Take(child)
+	for i, child := range n.Content {
+		if isKey := n.Kind == yaml.MappingNode && i%2 == 0; !isKey { // how a key is written depends on its length
+			s.Take(child)
+		}
 	}
-	if len(n.Value) < minStashed || n.Style != 0 || !isPlainBase64(n.Value) {
+	if len(n.Value) < minStashed || n.Style != 0 || n.Tag != yaml.NodeTagString || !isSimple(n) {
 		return
 	}
 	if s.token == "" {
@@ -96,19 +126,4 @@ func (s *Stash) Splice(encoded []byte) []byte {
 		out = append(append(slices.Grow(out, len(s.values[i])+len(rest)), s.values[i]...), rest...)
 	}
 	return out
-}
-
-// isPlainBase64 reports whether the encoder would write s as it is.
-func isPlainBase64(s string) bool {
-	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
-	var valid [256]bool
-	for i := range len(alphabet) {
-		valid[alphabet[i]] = true
-	}
-	for i := range len(s) {
-		if !valid[s[i]] {
-			return false
-		}
-	}
-	return s[0] >= 'A'
 }

@@ -33,8 +33,13 @@ func String(s string) *Node {
 // while Kubernetes reads 1.1, where `on` is a boolean and `1_0` a number; and
 // its block scalars lose some leading white space.
 func needsQuotes(s string) bool {
-	if s == "" || strings.ContainsAny(s, "\n\r\t\u0085\u2028\u2029") {
+	if s == "" {
 		return true
+	}
+	for _, space := range [...]string{"\n", "\r", "\t", "\u0085", "\u2028", "\u2029"} { // ContainsAny is far slower on a literal
+		if strings.Contains(s, space) {
+			return true
+		}
 	}
 	if c := s[0] | 0x20; (c < 'a' || c > 'z') && s[0] != '/' {
 		return true

@@ -92,8 +92,9 @@ func (f *flattener) flatten(n *Node, depth int) error {
 	return nil
 }
 
+// count weighs a tree in nodes. Long text counts as several, since each copy of it will be printed.
 func count(n *Node) int {
-	total := 1
+	total := 1 + len(n.Value)/128
 	for _, child := range n.Content {
 		total += count(child)
 	}

@@ -41,6 +41,7 @@ func (a *app) argoCommand() *cobra.Command {
 			return a.runRender(ctx, nil, f)
 		}),
 	}
+	addRequirePublished(generate, &f.requirePublished)
 	cmd.AddCommand(discover, generate)
 	return cmd
 }

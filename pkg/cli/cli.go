@@ -14,6 +14,7 @@ import (
 	"io/fs"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"syscall"
 
@@ -34,11 +35,14 @@ func Main() int {
 	return Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
 }
 
-// tuneCollector spares a short run most collections, unless the user has a setting of their own.
+// tuneCollector puts off the first collection until the heap is about 48 MB,
+// which most runs never reach, unless the user has a setting of their own.
 func tuneCollector() {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(200)
+	if os.Getenv("GOGC") != "" {
+		return
 	}
+	usual := debug.SetGCPercent(1200) // of the runtime's 4 MB minimum
+	runtime.AddCleanup(new([64]byte), func(percent int) { debug.SetGCPercent(percent) }, usual)
 }
 
 // Run runs one command line, and returns its exit code.
@@ -157,7 +161,10 @@ func (a *app) rootCommand() *cobra.Command {
 		a.report(notes)
 		return err
 	})
-	root.AddCommand(a.renderCommand(), a.lsCommand(), a.embedCommand(), a.argoCommand(), a.versionCommand())
+	root.AddCommand(
+		a.renderCommand(), a.lsCommand(), a.embedCommand(), a.argoCommand(), a.versionCommand(),
+		a.publishCommand(), a.pushCommand(), a.fluxCommand(), a.applyCommand(), a.gcCommand(),
+	)
 	return root
 }
 

@@ -2,15 +2,20 @@ package cli
 
 import (
 	"context"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/pkg/publish"
+	"github.com/fission-krm/fission-krm/pkg/render"
 )
 
 type renderFlags struct {
 	projectFlags
-	stage fission.Stage
+	stage                   fission.Stage
+	outputDir               string
+	check, requirePublished bool
 }
 
 func (a *app) renderCommand() *cobra.Command {
@@ -31,13 +36,26 @@ Docker, and no plugin but this one runs.`,
 	f.register(cmd)
 	addChoice(cmd, &f.stage, "stage", "print only this stage", string(fission.Build), string(fission.Serve))
 	addChoice(cmd, &f.Deployer, "deployer", "add the annotations that this deployer needs", f.Deployer.Values()...)
+	addRequirePublished(cmd, &f.requirePublished)
+	cmd.Flags().StringVarP(&f.outputDir, "output-dir", "o", "", "write build/ and serve/ into this directory, in place of printing")
+	cmd.Flags().BoolVar(&f.check, "check", false, "with -o, write nothing, and fail if the directory is stale")
+	cmd.MarkFlagsMutuallyExclusive("stage", "output-dir")
 	return cmd
 }
 
 func (a *app) runRender(ctx context.Context, args []string, f renderFlags) error {
+	if f.check && f.outputDir == "" {
+		return usagef("--check needs -o DIR, the directory to check")
+	}
 	result, err := a.render(ctx, args, f.projectFlags)
+	if err == nil && f.requirePublished {
+		err = publish.Require(ctx, result.Objects, result.Packages)
+	}
 	if err != nil {
 		return err
+	}
+	if f.outputDir != "" {
+		return a.writeOutput(result, f)
 	}
 	objects := result.Objects
 	if f.stage != "" {
@@ -48,4 +66,28 @@ func (a *app) runRender(ctx context.Context, args []string, f renderFlags) error
 		return err
 	}
 	return a.print(out)
+}
+
+func (a *app) writeOutput(result *render.Result, f renderFlags) error {
+	files, err := result.Files()
+	if err != nil {
+		return err
+	}
+	act := render.WriteDir
+	if f.check {
+		act = render.Compare
+	}
+	changes, err := act(f.outputDir, files)
+	for _, c := range changes {
+		if path := filepath.Join(f.outputDir, c.Path); f.check {
+			a.logf("stale: %s (to %s)", path, c.Action)
+		} else {
+			a.logf("%-6s %s", c.Action, path)
+		}
+	}
+	if f.check && len(changes) > 0 {
+		a.logf("run the same command without --check, and commit the result")
+		return errDiffers
+	}
+	return err
 }

@@ -38,6 +38,7 @@ const (
 	Secret      Kind = "Secret"
 	ConfigMap   Kind = "ConfigMap"
 	VolumeClaim Kind = "PersistentVolumeClaim"
+	CRD         Kind = "CustomResourceDefinition.apiextensions.k8s.io"
 )
 
 // Kinds returns Fission's kinds, each after those that it refers to.

@@ -62,6 +62,26 @@ func (o Object) Generator() string { return o.Annotation(AnnotationGenerator) }
 // IsHashed reports whether the name carries a hash of this tool's.
 func (o Object) IsHashed() bool { return o.Annotation(AnnotationHash) != "" }
 
+// HashLength is the number of hex digits in a hashed name.
+const HashLength = 10
+
+// HashedName shortens a logical name to make room for a hash. Every hash covers the whole name, so names stay distinct.
+func HashedName(logical, hash string) string {
+	if hash == "" {
+		return logical
+	}
+	return strings.TrimRight(logical[:min(len(logical), MaxName-1-HashLength)], "-") + "-" + hash
+}
+
+// Affixes returns what a host has put before and after the name that this tool gave.
+func (o Object) Affixes() (prefix, suffix string) {
+	name, base := o.Name(), HashedName(o.LogicalName(), o.Annotation(AnnotationHash))
+	if i := strings.LastIndex(name, base); i >= 0 {
+		return name[:i], name[i+len(base):]
+	}
+	return "", ""
+}
+
 // Annotation returns one annotation.
 func (o Object) Annotation(key string) string {
 	return node.Text(o.Node, "metadata", "annotations", key)

@@ -38,6 +38,9 @@ func Split(objects []Object) (build, serve []Object) {
 	return build, serve
 }
 
+// TriggerWave is the last wave.
+const TriggerWave = 4
+
 // Wave numbers the steps of a rollout: 1 for Environments, 2 for Packages, 3 for
 // Functions, 4 for the rest of Fission's kinds, and 0 for what is not Fission's.
 func (o Object) Wave() int {
@@ -47,7 +50,7 @@ func (o Object) Wave() int {
 	if i := slices.Index([]Kind{Environment, Package, Function}, o.Kind()); i >= 0 {
 		return i + 1
 	}
-	return 4
+	return TriggerWave
 }
 
 // Sorted returns the objects with each after those it may refer to, and otherwise in the order given.
@@ -60,7 +63,7 @@ func Sorted(objects []Object) []Object {
 	for i, o := range objects {
 		all[i] = ranked{o, o.Wave()}
 		switch o.Kind() {
-		case Namespace, "CustomResourceDefinition.apiextensions.k8s.io":
+		case Namespace, CRD:
 			all[i].rank = -1
 		case CanaryConfig:
 			all[i].rank++

@@ -99,7 +99,7 @@ func (v *validation) object(o Object) {
 func (v *validation) metadata(o Object) {
 	if err := CheckName(o.Name()); err != nil {
 		// From 1.25 on, a trigger's name may be any that Kubernetes takes.
-		tolerated := o.Wave() == 4 && IsSubdomain(o.Name()) && v.Version.Has(25) && o.Generator() == ""
+		tolerated := o.Wave() == TriggerWave && IsSubdomain(o.Name()) && v.Version.Has(25) && o.Generator() == ""
 		v.report(errorIf(!tolerated), o, "%v", err)
 	}
 	if err := CheckName(o.Namespace()); err != nil && o.Namespace() != "" {

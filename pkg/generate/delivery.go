@@ -86,7 +86,7 @@ func (r *run) deliver(j *job) (Package, error) {
 		return p, fmt.Errorf("%s is empty, and Fission takes an empty archive for none; give it content", a.Files[0].Path)
 	case a.Literal != nil:
 		p.Delivery = config.Literal
-		field = node.Map(node.S("type", "literal"), node.S("literal", base64.StdEncoding.EncodeToString(a.Literal)))
+		field = node.Map(node.S("type", "literal"), node.S("literal", encodeBase64(a.Literal)))
 	case a.Blob == nil:
 		return p, tooLarge(j.plan, a)
 	case j.plan.request.Format == archive.Stored:
@@ -102,6 +102,16 @@ func (r *run) deliver(j *job) (Package, error) {
 	}
 	setArchive(j.pkg, p.Role, field, a.Hash)
 	return p, nil
+}
+
+// encodeBase64 saves the copy that EncodeToString makes.
+func encodeBase64(data []byte) string {
+	var b strings.Builder
+	b.Grow(base64.StdEncoding.EncodedLen(len(data)))
+	encoder := base64.NewEncoder(base64.StdEncoding, &b)
+	_, _ = encoder.Write(data) // a Builder never fails
+	_ = encoder.Close()
+	return b.String()
 }
 
 func urlArchive(url, sha256 string) *node.Node {

@@ -32,7 +32,7 @@ func (r *run) adopt(input []*yaml.RNode) {
 		}
 		aliases := kustomizeList(view, kustomization.PreviousNames)
 		o.logical = cmp.Or(o.Annotation(fission.AnnotationName), slices.Concat(aliases, []string{o.Name()})[0])
-		o.base = hashedName(o.logical, o.Annotation(fission.AnnotationHash))
+		o.base = fission.HashedName(o.logical, o.Annotation(fission.AnnotationHash))
 		o.findAffixes()
 		if !o.IsEnvironmentCopy() { // a copy shares its logical name with its original
 			aliases = append(aliases, o.logical)
@@ -52,10 +52,7 @@ func (o *object) findAffixes() {
 	if o.prefix+o.base+o.suffix == o.Name() {
 		return
 	}
-	o.prefix, o.suffix = "", ""
-	if i := strings.LastIndex(o.Name(), o.base); i >= 0 {
-		o.prefix, o.suffix = o.Name()[:i], o.Name()[i+len(o.base):]
-	}
+	o.prefix, o.suffix = o.Affixes()
 }
 
 // inputNaming keeps a naming that another generator chose.

@@ -3,7 +3,6 @@ package generate
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/text"
@@ -18,31 +17,18 @@ import (
 // namespaces that a host adds, so that a transformer arrives at the same names
 // as a generator.
 
-const (
-	hashLength = 10
-	maxStem    = fission.MaxName - 1 - hashLength
-)
-
 func hashOf(what string, parts ...*node.Node) string {
 	sum := sha256.Sum256([]byte("fission-krm " + what + " v1\n" + node.Canonical(node.List(parts...))))
-	return hex.EncodeToString(sum[:])[:hashLength]
-}
-
-// hashedName shortens a name to make room. Every hash covers the whole logical name, so names stay distinct.
-func hashedName(logical, hash string) string {
-	if hash == "" {
-		return logical
-	}
-	return strings.TrimRight(logical[:min(len(logical), maxStem)], "-") + "-" + hash
+	return hex.EncodeToString(sum[:])[:fission.HashLength]
 }
 
 func isHashOf(name, logical string) bool {
-	return len(name) > hashLength && name == hashedName(logical, name[len(name)-hashLength:])
+	return len(name) > fission.HashLength && name == fission.HashedName(logical, name[len(name)-fission.HashLength:])
 }
 
 // setHash renames the object. An empty hash gives it back its logical name.
 func (o *object) setHash(hash string) {
-	if base := hashedName(o.logical, hash); base != o.base {
+	if base := fission.HashedName(o.logical, hash); base != o.base {
 		o.base = base
 		node.SetText(o.Node, o.prefix+base+o.suffix, "metadata", "name")
 	}
@@ -85,7 +71,7 @@ func (r *run) name() {
 		if fn, _ := r.follow(watch, fission.Function); fn != nil {
 			hash = fn.Annotation(fission.AnnotationHash)
 		}
-		if hash != "" && len(watch.logical) > maxStem {
+		if hash != "" && len(watch.logical+"-"+hash) > fission.MaxName {
 			hash = hashOf("watch", node.Strings(watch.logical, hash))
 		}
 		r.rename(watch, hash)

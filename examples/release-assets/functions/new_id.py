@@ -1,0 +1,5 @@
+import uuid
+
+
+def main():
+    return {"id": str(uuid.uuid4())}

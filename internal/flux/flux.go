@@ -1,0 +1,75 @@
+// Package flux writes the Flux objects that roll the two stages out in order.
+package flux
+
+import (
+	"path"
+
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+)
+
+// Layout says where the stages are, and what to call the objects.
+type Layout struct {
+	Name, Namespace, ServeName string
+	// Repository, with Tag or Digest, asks for an OCIRepository. Without it the source exists already.
+	Repository, Tag, Digest string
+	Insecure                bool
+	SecretName              string
+	SourceKind, SourceName  string
+	// Path is the directory in the source that holds build/ and serve/.
+	Path            string
+	TargetNamespace string
+	// Interval and Timeout are durations. Timeout must cover the longest build.
+	Interval, Timeout string
+}
+
+// Objects returns the OCIRepository, if one is asked for, and the two Kustomizations.
+func (l Layout) Objects() (objects []*node.Node) {
+	if l.Repository != "" {
+		l.SourceKind, l.SourceName = "OCIRepository", l.Name
+		spec := node.Map(node.S("interval", "1m"), node.S("url", "oci://"+l.Repository), node.F("ref", node.Map(node.Optional("tag", l.Tag), node.Optional("digest", l.Digest))))
+		if l.SecretName != "" {
+			node.Set(spec, node.String(l.SecretName), "secretRef", "name")
+		}
+		if l.Insecure {
+			node.Set(spec, node.Bool(true), "insecure")
+		}
+		objects = append(objects, l.object("source.toolkit.fluxcd.io/v1", l.SourceKind, l.Name, spec))
+	}
+	buildName := l.Name + "-" + string(fission.Build)
+	// Nothing in build is pruned: Functions still run on the old Package until serve is applied, and a rollback needs no rebuild.
+	build := l.kustomization(fission.Build, buildName, node.F("prune", node.Bool(false)), node.F("wait", node.Bool(true)), node.F("healthCheckExprs", healthChecks()))
+	serve := l.kustomization(fission.Serve, l.ServeName, node.F("prune", node.Bool(true)), node.F("dependsOn", node.List(node.Map(node.S("name", buildName)))))
+	return append(objects, build, serve)
+}
+
+func (l Layout) kustomization(stage fission.Stage, name string, more ...node.Field) *node.Node {
+	fields := append([]node.Field{
+		node.F("sourceRef", node.Map(node.S("kind", l.SourceKind), node.S("name", l.SourceName))),
+		node.S("path", "."+path.Join("/", l.Path, string(stage))),
+		node.Optional("targetNamespace", l.TargetNamespace),
+		node.S("interval", l.Interval), node.S("retryInterval", "1m"), node.S("timeout", l.Timeout),
+	}, more...)
+	return l.object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", name, node.Map(fields...))
+}
+
+func (l Layout) object(apiVersion, kind, name string, spec *node.Node) *node.Node {
+	return node.Map(node.S("apiVersion", apiVersion), node.S("kind", kind),
+		node.F("metadata", node.Map(node.S("name", name), node.S("namespace", l.Namespace))), node.F("spec", spec))
+}
+
+// healthChecks makes Flux wait for builds. What matches neither expression is
+// in progress. CEL cannot ask whether `status` itself exists: until it does,
+// the expressions fail to evaluate, and Flux waits in that case too.
+func healthChecks() *node.Node {
+	check := func(kind fission.Kind, expressions ...node.Field) *node.Node {
+		return node.Map(append([]node.Field{node.S("apiVersion", fission.APIVersion), node.S("kind", string(kind))}, expressions...)...)
+	}
+	return node.List(
+		check(fission.Package,
+			node.S("failed", "has(status.buildstatus) && status.buildstatus == 'failed'"),
+			node.S("current", "has(status.buildstatus) && status.buildstatus in ['succeeded', 'none']")),
+		// An Environment's conditions are no reason to hold a release.
+		check(fission.Environment, node.S("current", "true")),
+	)
+}

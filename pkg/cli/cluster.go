@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/pkg/cluster"
+	"github.com/fission-krm/fission-krm/pkg/publish"
+	"github.com/fission-krm/fission-krm/pkg/render"
+)
+
+func addTarget(cmd *cobra.Command, t *cluster.Target) {
+	cmd.Flags().StringVar(&t.Kubeconfig, "kubeconfig", "", "the kubeconfig file, in place of KUBECONFIG")
+	cmd.Flags().StringVar(&t.Context, "context", "", "the kube context, in place of the current one")
+}
+
+// renderFor renders a project for a cluster, and fails if its overlay is for another.
+func (a *app) renderFor(ctx context.Context, client *cluster.Client, args []string, f projectFlags) (*render.Result, error) {
+	f.HostNamespace = client.Namespace
+	result, err := a.render(ctx, args, f)
+	if err != nil {
+		return nil, err
+	}
+	required, err := result.Context()
+	if err != nil {
+		return nil, err
+	}
+	return result, client.Require(required)
+}
+
+func (a *app) applyCommand() *cobra.Command {
+	var f renderFlags
+	var target cluster.Target
+	var opts cluster.ApplyOptions
+	cmd := &cobra.Command{
+		Use:   "apply [PATH]",
+		Short: "Publish, then apply in stages, waiting for builds",
+		Long: `Publish, then apply in stages, waiting for builds.
+
+Environments and Packages go first. Functions follow once every Package is built,
+then triggers. A failed build prints its log and leaves the old code serving.
+It is safe to run again after any failure or kill.`,
+		Example: "  fission-krm apply --overlay prod --context prod-cluster --prune",
+		RunE: a.run(func(ctx context.Context, args []string) error {
+			if opts.Timeout <= 0 {
+				return usagef("--timeout must be above zero")
+			}
+			client, err := cluster.Connect(target)
+			if err != nil {
+				return err
+			}
+			result, err := a.renderFor(ctx, client, args, f.projectFlags)
+			if err == nil && !opts.DryRun {
+				err = a.publishFirst(ctx, result, publish.Options{}, f.requirePublished)
+			}
+			if err != nil {
+				return err
+			}
+			return a.apply(ctx, client, result, opts)
+		}),
+	}
+	f.register(cmd)
+	addTarget(cmd, &target)
+	addRequirePublished(cmd, &f.requirePublished)
+	cmd.Flags().BoolVar(&opts.Prune, "prune", false, "delete what this generator made earlier, and no longer makes")
+	cmd.Flags().BoolVar(&opts.DryRun, "dry-run", false, "have the server check everything, and upload and change nothing")
+	cmd.Flags().BoolVar(&opts.ForceConflicts, "force-conflicts", false, "take over fields that another tool has set")
+	cmd.Flags().BoolVar(&opts.SkipPods, "no-wait-for-pods", false, "move triggers without waiting for the pods of new Functions")
+	cmd.Flags().DurationVar(&opts.Timeout, "timeout", cluster.DefaultTimeout, "how long to wait for builds, and again for pods")
+	return cmd
+}
+
+func (a *app) apply(ctx context.Context, client *cluster.Client, result *render.Result, opts cluster.ApplyOptions) error {
+	status := a.newStatusLine()
+	defer status.clear()
+	opts.Report = func(e cluster.Event) {
+		status.clear()
+		line := fmt.Sprintf("%s %s", e.ID, e.Action)
+		if e.Reason != "" {
+			line += ": " + e.Reason
+		}
+		if opts.DryRun {
+			line += " (dry run)"
+		}
+		a.logf("%s", line)
+	}
+	opts.Waiting = func(what string, pending []cluster.ID) {
+		names := make([]string, len(pending))
+		for i, id := range pending {
+			names[i] = id.Name
+		}
+		status.show("waiting for %s, %d to go: %s", what, len(pending), text.List(names))
+	}
+	return client.Apply(ctx, result.Objects, opts)
+}
+
+func (a *app) gcCommand() *cobra.Command {
+	var f projectFlags
+	var target cluster.Target
+	var opts cluster.CollectOptions
+	var everywhere bool
+	cmd := &cobra.Command{
+		Use:   "gc [PATH]",
+		Short: "Delete generated Packages and Environments that nothing needs",
+		Long: `Delete generated Packages and Environments that nothing needs.
+
+It keeps what a Function refers to, what a Flux Kustomization, an Argo CD app or
+the last apply declares, and all that fission-krm did not generate. It only lists,
+unless --yes is given. With PATH or --overlay, it works in that project's
+namespaces, keeps what the project declares, and checks the overlay's context.`,
+		Example: "  fission-krm gc -n shop\n  fission-krm gc --all-namespaces --keep 2 --yes",
+		RunE: a.run(func(ctx context.Context, args []string) error {
+			if opts.Keep < 0 || opts.MinAge < 0 {
+				return usagef("--keep and --min-age cannot be negative")
+			}
+			client, err := cluster.Connect(target)
+			if err != nil {
+				return err
+			}
+			if len(args) > 0 || f.Overlay != "" {
+				result, err := a.renderFor(ctx, client, args, f)
+				if err != nil {
+					return err
+				}
+				opts.Declared = result.Objects
+			}
+			opts.Namespaces = gcNamespaces(opts, everywhere, f.Namespace, client.Namespace)
+			events, err := client.Collect(ctx, opts)
+			return errors.Join(a.printCollected(events, opts.Delete), err)
+		}),
+	}
+	cmd.Args = cobra.MaximumNArgs(1)
+	addTarget(cmd, &target)
+	cmd.Flags().StringVar(&f.Overlay, "overlay", "", "the overlay whose namespace and context to use")
+	cmd.Flags().VarP(nameFlag{&f.Namespace}, "namespace", "n", "the namespace, in place of the context's")
+	cmd.Flags().BoolVarP(&everywhere, "all-namespaces", "A", false, "collect in every namespace")
+	cmd.Flags().IntVar(&opts.Keep, "keep", 3, "how many of the newest usable Packages of each name to keep, for rollbacks")
+	cmd.Flags().DurationVar(&opts.MinAge, "min-age", time.Hour, "keep what is younger than this")
+	cmd.Flags().BoolVar(&opts.Delete, "yes", false, "delete, and not only list")
+	cmd.MarkFlagsMutuallyExclusive("namespace", "all-namespaces")
+	return cmd
+}
+
+func gcNamespaces(opts cluster.CollectOptions, everywhere bool, flag, ofContext string) (namespaces []string) {
+	for _, o := range opts.Declared {
+		if o.IsFission() && !slices.Contains(namespaces, o.Namespace()) {
+			namespaces = append(namespaces, o.Namespace())
+		}
+	}
+	switch {
+	case everywhere:
+		return []string{""}
+	case len(namespaces) > 0:
+		return namespaces
+	}
+	return []string{cmp.Or(flag, ofContext)}
+}
+
+func (a *app) printCollected(events []cluster.Event, deleted bool) error {
+	var out bytes.Buffer
+	count := 0
+	for _, e := range events {
+		switch {
+		case e.Action == cluster.Kept:
+			fmt.Fprintf(&out, "%s kept: %s\n", e.ID, e.Reason)
+		case deleted:
+			fmt.Fprintf(&out, "%s deleted\n", e.ID)
+		default:
+			fmt.Fprintf(&out, "%s would be deleted\n", e.ID)
+			count++
+		}
+	}
+	err := a.print(out.Bytes())
+	if count > 0 {
+		a.logf("nothing was deleted; pass --yes to delete %s", text.Count(count, "object"))
+	}
+	return err
+}

@@ -1,0 +1,155 @@
+package cli
+
+import (
+	"context"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/spf13/cobra"
+
+	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/pkg/publish"
+	"github.com/fission-krm/fission-krm/pkg/render"
+)
+
+func addRequirePublished(cmd *cobra.Command, value *bool) {
+	cmd.Flags().BoolVar(value, "require-published", false, "fail if an archive that the manifests refer to cannot be fetched")
+}
+
+func addStallTimeout(cmd *cobra.Command, opts *publish.Options) {
+	cmd.Flags().DurationVar(&opts.Timeout, "timeout", publish.DefaultTimeout, "give up on a connection that makes no progress for this long")
+}
+
+func (a *app) publishCommand() *cobra.Command {
+	var f projectFlags
+	var opts publish.Options
+	cmd := &cobra.Command{
+		Use:   "publish [PATH]",
+		Short: "Upload the URL and OCI archives that are not there yet",
+		Long: `Upload the URL and OCI archives that are not there yet.
+
+s3:// takes the standard AWS credentials, and AWS_ENDPOINT_URL for another server.
+https:// takes FISSION_KRM_UPLOAD_TOKEN, and FISSION_KRM_UPLOAD_USER for basic
+authentication. A registry takes Docker's credentials and their helpers.`,
+		Example: "  fission-krm publish --overlay prod\n  fission-krm publish --to dist",
+		RunE: a.run(func(ctx context.Context, args []string) error {
+			result, err := a.render(ctx, args, f)
+			if err != nil {
+				return err
+			}
+			published, err := a.publish(ctx, result, opts)
+			if published == 0 && err == nil {
+				a.logf("nothing to publish: every archive is inline, locked or made elsewhere")
+			}
+			return err
+		}),
+	}
+	f.register(cmd)
+	cmd.Flags().StringVar(&opts.To, "to", "", "put URL archives in this directory, or at this s3:// or https:// URL, in place of delivery.url.upload")
+	addStallTimeout(cmd, &opts)
+	return cmd
+}
+
+// publish uploads a result's archives, prints a summary, and returns how many are in place.
+func (a *app) publish(ctx context.Context, result *render.Result, opts publish.Options) (int, error) {
+	status := a.newStatusLine()
+	if status.terminal {
+		opts.Progress = func(done, total int64) { status.show("publishing: %s of %s", text.Size(done), text.Size(total)) }
+	}
+	outcomes, err := publish.Archives(ctx, result.Packages, opts)
+	status.clear()
+	uploaded := 0
+	for _, o := range outcomes {
+		verb := "skipped "
+		if o.Uploaded {
+			verb, uploaded = "uploaded", uploaded+1
+		}
+		a.logf("%s %s (%s)", verb, o.Destination, text.Size(o.Size))
+	}
+	if len(outcomes) > 0 {
+		a.logf("%d uploaded, %d skipped as already there", uploaded, len(outcomes)-uploaded)
+	}
+	return len(outcomes), err
+}
+
+// publishFirst is the first step of a release.
+func (a *app) publishFirst(ctx context.Context, result *render.Result, opts publish.Options, require bool) error {
+	if _, err := a.publish(ctx, result, opts); err != nil || !require {
+		return err
+	}
+	return publish.Require(ctx, result.Objects, result.Packages)
+}
+
+func (a *app) pushCommand() *cobra.Command {
+	var f renderFlags
+	var opts publish.Options
+	var artifact publish.Artifact
+	cmd := &cobra.Command{
+		Use:   "push oci://REPO:TAG [PATH]",
+		Short: "Publish, then push the rendered stages as a Flux artifact",
+		Long: `Publish, then push the rendered stages as a Flux artifact.
+
+It prints the artifact's reference by digest. The same input gives the same digest.`,
+		Example: "  fission-krm push oci://registry.example.com/shop/manifests:main overlays/prod",
+		RunE: a.run(func(ctx context.Context, args []string) error {
+			ref, err := publish.ParseArtifact(args[0])
+			tag, isTag := ref.(name.Tag)
+			if err != nil {
+				return usageError{err}
+			} else if !isTag {
+				return usagef("push to a tag, not to a digest")
+			}
+			f.Deployer = config.Flux
+			result, err := a.render(ctx, args[1:], f.projectFlags)
+			if err != nil {
+				return err
+			}
+			if artifact.Files, err = result.Files(); err != nil {
+				return err
+			}
+			if err := a.publishFirst(ctx, result, opts, f.requirePublished); err != nil {
+				return err
+			}
+			describeOrigin(ctx, pathArg(args[1:]), &artifact)
+			digest, err := artifact.Push(ctx, tag, opts.Timeout)
+			if err != nil {
+				return err
+			}
+			return a.print([]byte("oci://" + tag.Context().Digest(digest).String() + "\n"))
+		}),
+	}
+	f.register(cmd)
+	cmd.Args = cobra.RangeArgs(1, 2)
+	cmd.Flags().StringVar(&artifact.Source, "source", "", "the repository's URL; the default is Git's origin")
+	cmd.Flags().StringVar(&artifact.Revision, "revision", "", "as BRANCH@sha1:COMMIT; the default is Git's HEAD")
+	addRequirePublished(cmd, &f.requirePublished)
+	addStallTimeout(cmd, &opts)
+	return cmd
+}
+
+// describeOrigin asks Git, if it is there, for what the flags leave open.
+func describeOrigin(ctx context.Context, path string, artifact *publish.Artifact) {
+	git := func(args ...string) string {
+		for _, dir := range []string{path, filepath.Dir(path)} {
+			if out, err := exec.CommandContext(ctx, "git", append([]string{"-C", dir}, args...)...).Output(); err == nil {
+				return strings.TrimSpace(string(out))
+			}
+		}
+		return ""
+	}
+	if artifact.Source == "" {
+		artifact.Source = git("config", "--get", "remote.origin.url")
+	}
+	artifact.Source = regexp.MustCompile(`(?i)^(https?://)[^/]*@`).ReplaceAllString(artifact.Source, "$1") // CI puts its token there
+	if commit := git("rev-parse", "--verify", "HEAD"); artifact.Revision == "" && commit != "" {
+		algorithm := "sha1"
+		if len(commit) == 64 {
+			algorithm = "sha256"
+		}
+		artifact.Revision = strings.TrimPrefix(git("branch", "--show-current")+"@"+algorithm+":"+commit, "@")
+	}
+}

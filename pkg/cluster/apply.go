@@ -1,0 +1,257 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/parallel"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+)
+
+const (
+	fieldManager = "fission-krm"
+	// annotationDeclared is on the Packages and Environments that the last Apply
+	// holds, and is to Collect what an inventory is under Flux. Setting it again
+	// is also a write, which stops a deletion that Collect has already planned.
+	annotationDeclared = "fission-krm.dev/declared"
+	// requests is how many run at once.
+	requests = 8
+	// DefaultTimeout is how long Apply waits for builds, and again for pods.
+	DefaultTimeout = 15 * time.Minute
+)
+
+// Action is what is done to an object.
+type Action string
+
+// The actions.
+const (
+	Created    Action = "created"
+	Configured Action = "configured"
+	Unchanged  Action = "unchanged"
+	Deleted    Action = "deleted"
+	Kept       Action = "kept"
+)
+
+// Event is something that was done, or in a dry run would be.
+type Event struct {
+	ID     ID
+	Action Action
+	// Reason says why an object is kept or deleted.
+	Reason string
+}
+
+// ApplyOptions adjust Apply. The zero value is ready.
+type ApplyOptions struct {
+	// Prune deletes what these generators made earlier in these namespaces, and no longer make.
+	Prune bool
+	// DryRun has the server check every object, and changes nothing.
+	DryRun bool
+	// ForceConflicts takes over fields that another manager has set.
+	ForceConflicts bool
+	// SkipPods moves triggers without waiting for the pods of their new Functions.
+	SkipPods bool
+	// Timeout replaces DefaultTimeout.
+	Timeout time.Duration
+	// Report and Waiting, if set, are told of events, and of what is being waited for.
+	Report  func(Event)
+	Waiting func(what string, pending []ID)
+}
+
+// item is one object to apply.
+type item struct {
+	fission.Object
+	stage    fission.Stage
+	resource dynamic.ResourceInterface
+	// before is the object in the cluster, if any, and after is what applying makes of it.
+	before, after *unstructured.Unstructured
+}
+
+type rollout struct {
+	*Client
+	ApplyOptions
+	items    []*item
+	desired  map[ID]*item
+	lineages map[lineage]bool
+	// initial is the Fission objects in the cluster before anything was changed.
+	initial []*live
+}
+
+// Apply rolls the objects out: the build stage; a wait for every Package; then
+// Functions, then triggers; and last of all it prunes. The server checks every
+// object before any is changed. If a build fails, nothing that serves is touched.
+func (c *Client) Apply(ctx context.Context, objects []fission.Object, opts ApplyOptions) error {
+	r := &rollout{Client: c, ApplyOptions: opts, desired: map[ID]*item{}}
+	r.Timeout = cmp.Or(r.Timeout, DefaultTimeout)
+	if err := r.prepare(ctx, objects); err != nil {
+		return err
+	}
+	isBuild := func(i *item) bool { return i.stage == fission.Build }
+	if err := r.applyAll(ctx, isBuild); err != nil {
+		return err
+	}
+	// A Package that was moved to the serve stage is still built before any Function is applied.
+	if err := r.applyAll(ctx, func(i *item) bool { return !isBuild(i) && i.Kind() == fission.Package }); err != nil {
+		return err
+	}
+	if err := r.waitForBuilds(ctx); err != nil {
+		return err
+	}
+	if err := r.applyAll(ctx, func(i *item) bool {
+		return !isBuild(i) && i.Kind() != fission.Package && i.Wave() < fission.TriggerWave
+	}); err != nil {
+		return err
+	}
+	if err := r.waitForPods(ctx); err != nil {
+		return err
+	}
+	if err := r.applyAll(ctx, func(i *item) bool { return !isBuild(i) && i.Wave() == fission.TriggerWave }); err != nil {
+		return err
+	}
+	return r.prune(ctx)
+}
+
+// prepare finds every fault that can be found without changing anything.
+func (r *rollout) prepare(ctx context.Context, objects []fission.Object) (err error) {
+	build, serve := fission.Split(objects)
+	for i, o := range slices.Concat(build, serve) {
+		it := &item{Object: fission.Object{Node: node.Clone(o.Node)}, stage: fission.Serve}
+		if i < len(build) {
+			it.stage = fission.Build
+		}
+		if it.Generator() != "" && (it.Kind() == fission.Package || it.Kind() == fission.Environment) {
+			it.SetAnnotation(annotationDeclared, "apply")
+		}
+		// The CRD of another project's kind may be among the objects.
+		if err := r.locate(ctx, it); err != nil && (!errors.Is(err, errNotServed) || it.IsFission() || !slices.ContainsFunc(objects, isCRD)) {
+			return err
+		}
+		r.items, r.desired[idOf(it.Object)] = append(r.items, it), it
+	}
+	if r.initial, err = r.read(ctx, r.namespaces(), fission.Kinds()...); err != nil {
+		return err
+	}
+	if err := parallel.Limit(requests, len(r.items), func(i int) error { return r.rehearse(ctx, r.items[i]) }); err != nil {
+		return err
+	}
+	return r.checkFrozen()
+}
+
+func isCRD(o fission.Object) bool { return o.Kind() == fission.CRD }
+
+func (r *rollout) locate(ctx context.Context, it *item) error {
+	namespace := cmp.Or(it.Namespace(), r.Namespace)
+	resource, namespaced, err := r.resource(ctx, it.APIVersion(), node.Text(it.Node, "kind"), namespace)
+	if it.resource = resource; namespaced {
+		it.SetNamespace(namespace, nil)
+	}
+	return err
+}
+
+func (r *rollout) namespaces() (namespaces []string) {
+	for _, it := range r.items {
+		if it.IsFission() && !slices.Contains(namespaces, it.Namespace()) {
+			namespaces = append(namespaces, it.Namespace())
+		}
+	}
+	return namespaces
+}
+
+// rehearse reads an object, and has the server try the apply.
+func (r *rollout) rehearse(ctx context.Context, it *item) (err error) {
+	if it.resource == nil {
+		return nil
+	}
+	if it.before, err = it.resource.Get(ctx, it.Name(), metav1.GetOptions{}); apierrors.IsNotFound(err) {
+		it.before = nil
+	} else if err != nil {
+		return fmt.Errorf("%s: %w", idOf(it.Object), err)
+	}
+	err = r.send(ctx, it, metav1.DryRunAll)
+	if apierrors.IsNotFound(err) && r.desired[ID{Kind: fission.Namespace, Name: it.Namespace()}] != nil {
+		return nil // its namespace is yet to be created
+	}
+	return err
+}
+
+func (r *rollout) send(ctx context.Context, it *item, dryRun ...string) error {
+	body, err := yaml.NewRNode(it.Node).MarshalJSON()
+	if err == nil {
+		it.after, err = it.resource.Patch(ctx, it.Name(), types.ApplyPatchType, body, metav1.PatchOptions{
+			FieldManager: fieldManager, FieldValidation: metav1.FieldValidationStrict, Force: &r.ForceConflicts, DryRun: dryRun,
+		})
+	}
+	switch {
+	case err == nil:
+		return nil
+	case apierrors.IsConflict(err):
+		return fmt.Errorf("%s: %w\nAnother tool has set those fields. Make the config agree with it, or take them over with --force-conflicts", idOf(it.Object), err)
+	}
+	it.after = nil
+	return fmt.Errorf("%s: %w", idOf(it.Object), err)
+}
+
+// applyAll applies the items that match, a kind at a time.
+func (r *rollout) applyAll(ctx context.Context, match func(*item) bool) error {
+	items := slices.DeleteFunc(slices.Clone(r.items), func(it *item) bool { return !match(it) })
+	for len(items) > 0 {
+		n := 1
+		for n < len(items) && items[n].Kind() == items[0].Kind() {
+			n++
+		}
+		actions := make([]Action, n)
+		err := parallel.Limit(requests, n, func(i int) (err error) {
+			actions[i], err = r.apply(ctx, items[i])
+			return err
+		})
+		for i, action := range actions {
+			if action != "" {
+				r.report(Event{ID: idOf(items[i].Object), Action: action})
+			}
+		}
+		if err != nil {
+			return err
+		}
+		items = items[n:]
+	}
+	return nil
+}
+
+func (r *rollout) apply(ctx context.Context, it *item) (Action, error) {
+	action := Created
+	if it.before != nil {
+		if action = Configured; reflect.DeepEqual(it.before, it.after) {
+			return Unchanged, nil
+		}
+	}
+	if r.DryRun {
+		return action, nil
+	}
+	if it.resource == nil { // its CRD has just been applied
+		if err := poll(ctx, time.Minute, func() (bool, error) { return r.locate(ctx, it) == nil, nil }); err != nil {
+			return "", cmp.Or(r.locate(ctx, it), err)
+		}
+	}
+	if err := r.send(ctx, it); err != nil {
+		return "", err
+	}
+	return action, nil
+}
+
+func (r *rollout) report(e Event) {
+	if r.Report != nil {
+		r.Report(e)
+	}
+}

@@ -1,0 +1,101 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fission-krm/fission-krm/pkg/fission"
+)
+
+// owns reports whether an object comes from one of the generators being applied.
+func (r *rollout) owns(l *live) bool {
+	if r.lineages == nil {
+		r.lineages = map[lineage]bool{}
+		for _, it := range r.items {
+			r.lineages[lineageOf(it.Object)] = it.Generator() != ""
+		}
+	}
+	return r.lineages[lineageOf(l.Object)]
+}
+
+// prune deals with what the generators made earlier, and no longer make. A
+// controller may write to an object just as it is being deleted, so it looks again.
+func (r *rollout) prune(ctx context.Context) error {
+	for range 5 {
+		if done, err := r.pruneOnce(ctx); done || err != nil {
+			return err
+		}
+	}
+	return errors.New("the rollout is complete, but old objects keep changing while they are being pruned; run again")
+}
+
+func (r *rollout) pruneOnce(ctx context.Context) (done bool, err error) {
+	all, err := r.read(ctx, r.namespaces(), fission.Kinds()...)
+	if err != nil {
+		return false, err
+	}
+	configMaps, err := r.read(ctx, r.namespaces(), fission.ConfigMap)
+	if err != nil && !apierrors.IsForbidden(err) { // then we have made none
+		return false, err
+	}
+	all = append(all, configMaps...)
+	doomed := map[ID]*live{}
+	for i, l := range all {
+		if next := r.desired[l.id()]; next != nil && r.DryRun {
+			all[i] = &live{Object: next.Object}
+		} else if next == nil && r.owns(l) && !l.isTerminating() {
+			doomed[l.id()] = l
+		}
+	}
+	leftovers := inDeletionOrder(doomed)
+	// A Function that is rolling in place still has pods on what it referred to before.
+	rolling := slices.DeleteFunc(slices.Clone(r.initial), func(l *live) bool {
+		return l.Kind() != fission.Function || r.desired[l.id()] == nil || l.Executor() == fission.Poolmgr
+	})
+	spared := spare(append(slices.DeleteFunc(all, (*live).isTerminating), rolling...), doomed)
+	var kept []Event
+	for _, l := range leftovers {
+		switch user, isSpared := spared[l.id()]; {
+		case !r.Prune:
+			kept, err = append(kept, Event{l.id(), Kept, "no longer declared; --prune deletes it"}), r.undeclare(ctx, l)
+		case isSpared:
+			kept, err = append(kept, Event{l.id(), Kept, user.String() + " needs it"}), r.undeclare(ctx, l)
+		default:
+			if !r.DryRun {
+				if unchanged, err := r.remove(ctx, l); !unchanged {
+					return false, err
+				}
+			}
+			r.report(Event{ID: l.id(), Action: Deleted})
+		}
+		if err != nil {
+			return false, err
+		}
+	}
+	for _, e := range kept {
+		r.report(e)
+	}
+	return true, nil
+}
+
+// undeclare leaves an object to Collect.
+func (r *rollout) undeclare(ctx context.Context, l *live) error {
+	if r.DryRun || l.Annotation(annotationDeclared) == "" {
+		return nil
+	}
+	resource, _, err := r.resource(ctx, l.APIVersion(), string(l.Kind()), l.Namespace())
+	if err == nil {
+		patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: null}}}`, annotationDeclared)
+		_, err = resource.Patch(ctx, l.Name(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("%s: %w", l.id(), err)
+	}
+	return nil
+}
