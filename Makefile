@@ -1,16 +1,17 @@
 .DEFAULT_GOAL := help
-.PHONY: help build test e2e lint generate golden bench image image-files release
+.PHONY: help build install test fuzz e2e lint generate golden bench image image-files release
 
 TOOLS := $(CURDIR)/.tools
 export PATH := $(TOOLS)/bin:$(PATH)
 export SKIP_LOG := $(CURDIR)/bin/skipped
 
 VERSION ?=
+FUZZTIME ?= 30s
 IMAGE ?= fission-krm:dev
 IMAGE_FILES ?= bin/image
 CA_BUNDLE ?= $(firstword $(wildcard /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/cert.pem))
-LDFLAGS := -s -w -X github.com/fission-krm/fission-krm/pkg/cli.releaseVersion=$(VERSION)
-BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)'
+BUILDFLAGS := -trimpath -ldflags '-s -w -X github.com/fission-krm/fission-krm/pkg/cli.releaseVersion=$(VERSION)'
+BUILD := CGO_ENABLED=0 go build $(BUILDFLAGS)
 
 # Runs `go test`, and then shows what was skipped, which it would hide.
 define go-test
@@ -35,11 +36,21 @@ help: ## List these targets
 build: ## Build bin/fission-krm
 	$(BUILD) -o bin/fission-krm .
 
+install: ## Install fission-krm into Go's bin directory
+	CGO_ENABLED=0 go install $(BUILDFLAGS) .
+
 test: ## Run the tests that need only Go, some through the real kustomize
 	$(call go-test,test $(TESTFLAGS) ./...)
 
+fuzz: ## Fuzz each reader for FUZZTIME
+	@set -e; for file in $$(grep -rl '^func Fuzz' --include='*_test.go' internal pkg); do \
+	  for target in $$(sed -n 's/^func \(Fuzz[A-Za-z]*\).*/\1/p' $$file); do \
+	    go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) ./$$(dirname $$file); \
+	  done; \
+	done
+
 e2e: ## Run the tests against a real API server, registry, S3 server, Flux CLI and Docker
-	$(call need,$(if $(KUBEBUILDER_ASSETS),,kube-apiserver etcd) flux weed actionlint,kubernetes-server=1.34 etcd flux=2.8 seaweedfs=4.18 actionlint)
+	$(call need,$(if $(KUBEBUILDER_ASSETS),,kube-apiserver etcd) flux weed actionlint goreleaser,kubernetes-server=1.34 etcd flux=2.8 seaweedfs=4.18 actionlint goreleaser)
 	$(call go-test,-C e2e test -count=1 -timeout=15m $(TESTFLAGS) ./...)
 
 lint: ## Run go vet and golangci-lint on both modules
@@ -53,6 +64,7 @@ generate: ## Rewrite the files that are derived from code
 	go -C e2e run ./genfields > pkg/fission/fields.json~
 	mv pkg/fission/fields.json~ pkg/fission/fields.json
 	go run ./internal/gen
+	go run . render examples/flux-git -o examples/flux-git/rendered
 
 golden: ## Rewrite the golden files; a changed name or checksum rebuilds users' fleets
 	UPDATE_GOLDEN=1 go test -count=1 -run Golden ./...
@@ -64,6 +76,10 @@ image: ## Build the image fission-krm:dev, without pulling any
 	GOOS=linux $(MAKE) image-files
 	{ printf 'FROM scratch AS build\nCOPY . /out/\n'; sed -n '/^FROM scratch$$/,$$p' Dockerfile; } > "$(IMAGE_FILES).Dockerfile"
 	docker build -t $(IMAGE) -f "$(IMAGE_FILES).Dockerfile" "$(IMAGE_FILES)"
+
+release: ## Build the release archives into dist/, without publishing them
+	$(call need,goreleaser,goreleaser)
+	goreleaser release --snapshot --clean
 
 # kustomize and kpt run a container as `nobody`, by name. Argo CD runs it as 999.
 image-files:

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	fissionv1 "github.com/fission/fission/pkg/apis/core/v1"
+	_ "github.com/fission/fission/pkg/mqtrigger/messageQueue/kafka" // registers itself with the webhook, as in Fission's binary
 	fissionwebhook "github.com/fission/fission/pkg/webhook"
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/require"
@@ -70,7 +71,7 @@ func startCluster(t *testing.T) *cluster {
 		require.NoError(t, scheme.AddToScheme(types))
 		require.NoError(t, fissionv1.AddToScheme(types))
 		startWebhook(t, env, types)
-		config.WarningHandler = rest.NoWarnings{}
+		config.WarningHandler, config.QPS = rest.NoWarnings{}, -1
 		c, err := client.NewWithWatch(config, client.Options{Scheme: types})
 		require.NoError(t, err)
 		return &cluster{WithWatch: c, env: env}

@@ -200,7 +200,7 @@ func TestFluxHealthExpressions(t *testing.T) {
 	// No builder runs in this namespace, so the Package has no status at all. Flux must neither pass nor fail it.
 	dir := testkit.Repo(t, files{"fission.yaml": testkit.Config(shopHead), "orders/main.py": "v1"})
 	in{Dir: dir}.Run(t, "fission-krm", "render", "--deployer", "flux", "-o", "out")
-	require.ErrorContains(t, build.reconcile(t, dir, time.Second, always), "timeout waiting for: [Package/")
+	require.ErrorContains(t, build.reconcile(t, dir, 2*time.Second, always), "timeout waiting for: [Package/")
 	c.runFission(t, build.object.GetNamespace())
 	require.NoError(t, build.reconcile(t, dir, time.Minute, always))
 }
@@ -210,7 +210,7 @@ func TestFluxPullsAndBuildsOurArtifact(t *testing.T) {
 	dir := filepath.Join(testkit.Examples(t), "flux-oci")
 	testkit.Write(t, dir, files{"fission.yaml": strings.Replace(testkit.Read(t, dir)["fission.yaml"], "GREETING: Hello", "GREETING: '${HOME}'", 1)})
 	project := in{Dir: dir, Env: []string{dockerLogin(t, host, password)}}
-	project.Run(t, "sh", "-c", "git init -q -b main && git -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m test && git remote add origin https://ci:hunter2@git.example.com/shop.git")
+	in{Dir: dir + "/../.."}.Run(t, "sh", "-c", "git init -q -b main && git -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m test && git remote add origin https://ci:hunter2@git.example.com/shop.git")
 	url := "oci://" + host + "/shop/manifests:main"
 	pushed := project.Run(t, "fission-krm", "push", url)
 	assert.Equal(t, pushed, project.Run(t, "fission-krm", "push", url), "the same input gives the same digest")

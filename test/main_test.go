@@ -2,6 +2,7 @@
 package test
 
 import (
+	"errors"
 	"log"
 	"os"
 	"path/filepath"
@@ -30,6 +31,10 @@ func (s suite) Run() int {
 	if err := os.Setenv("GORACE", "atexit_sleep_ms=0"); err != nil {
 		log.Fatal(err)
 	}
+	// No test may reach the cluster of whoever runs it.
+	if err := errors.Join(os.Setenv("KUBECONFIG", os.DevNull), os.Unsetenv("KUBERNETES_SERVICE_HOST")); err != nil {
+		log.Fatal(err)
+	}
 	return s.M.Run()
 }
 
@@ -42,6 +47,6 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:                 testkit.Checkout("testdata", "script"),
 		RequireExplicitExec: true,
-		Setup:               func(env *testscript.Env) error { return os.Mkdir(filepath.Join(env.WorkDir, ".git"), 0o755) },
+		Setup:               func(env *testscript.Env) error { return os.MkdirAll(filepath.Join(env.WorkDir, ".git"), 0o755) },
 	})
 }

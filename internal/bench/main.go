@@ -6,6 +6,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -37,7 +38,7 @@ type bench struct {
 	binary, kustomize string
 	table             *tabwriter.Writer
 	ours              map[string]time.Duration
-	goals             []string
+	goals, env        []string
 }
 
 func main() {
@@ -69,6 +70,11 @@ func run(binary, kustomize string, only []string) error {
 		}
 		if err := b.measure(w, filepath.Join(dir, w.name)); err != nil {
 			return fmt.Errorf("%s: %w", w.name, err)
+		}
+	}
+	if len(only) == 0 || slices.Contains(only, "publish") {
+		if err := b.measurePublish(filepath.Join(dir, "publish")); err != nil {
+			return fmt.Errorf("publish: %w", err)
 		}
 	}
 	if err := b.table.Flush(); err != nil {
@@ -145,7 +151,7 @@ func (b *bench) goal(what string, got float64, bound string, goal float64, met b
 	if !met {
 		verdict = "MISSED"
 	}
-	b.goals = append(b.goals, fmt.Sprintf("%-26s %6.1f   goal: %s %g, %s", what, got, bound, goal, verdict))
+	b.goals = append(b.goals, fmt.Sprintf("%-32s %6.1f   goal: %s %g, %s", what, got, bound, goal, verdict))
 }
 
 // timing is something that is run several times.
@@ -175,10 +181,11 @@ func (t *timing) String() string {
 func (b *bench) command(dir string, args ...string) *timing {
 	return &timing{step: func() (int64, error) {
 		cmd := exec.CommandContext(context.Background(), args[0], args[1:]...)
-		cmd.Dir, cmd.Stderr = dir, os.Stderr
-		cmd.Env = append(os.Environ(), "PATH="+filepath.Dir(b.binary)+string(os.PathListSeparator)+os.Getenv("PATH"))
+		var stderr bytes.Buffer
+		cmd.Dir, cmd.Stderr = dir, &stderr
+		cmd.Env = slices.Concat(os.Environ(), b.env, []string{"PATH=" + filepath.Dir(b.binary) + string(os.PathListSeparator) + os.Getenv("PATH")})
 		if err := cmd.Run(); err != nil {
-			return 0, fmt.Errorf("%s: %w", filepath.Base(args[0]), err)
+			return 0, fmt.Errorf("%s: %w\n%s", filepath.Base(args[0]), err, &stderr)
 		}
 		usage, _ := cmd.ProcessState.SysUsage().(*syscall.Rusage)
 		if runtime.GOOS == "darwin" {

@@ -36,7 +36,7 @@ metadata:
     config.kubernetes.io/function: "exec: {path: fission-krm}"
 spec:
   delivery:
-    url: {base: "%[1]s", upload: "%[1]s"}
+    %s
   environments:
   - {name: python, image: ghcr.io/fission/python-env, builder: ghcr.io/fission/python-builder}
   functions:
@@ -60,7 +60,7 @@ func (w workload) write(dir string) error {
 	if w.stored {
 		role = "deployment"
 	}
-	config := fmt.Appendf(nil, configHead, "https://archives.example.com/fn")
+	config := fmt.Appendf(nil, configHead, "url: {base: 'https://archives.example.com/fn'}")
 	for f := range w.functions {
 		name := fmt.Sprintf("fn-%04d", f)
 		config = fmt.Appendf(config, configFunction, name, role)

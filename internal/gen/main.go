@@ -22,5 +22,14 @@ func main() {
 
 // generated returns the files by their path in the repository, which is the working directory.
 func generated() (map[string][]byte, error) {
-	return map[string][]byte{"deploy/kustomize/fission-references.yaml": fission.KustomizeConfig()}, nil
+	schema, err := configSchema()
+	if err != nil {
+		return nil, err
+	}
+	encoded, err := encodeSchema(schema)
+	return map[string][]byte{
+		"deploy/kustomize/fission-references.yaml": fission.KustomizeConfig(),
+		"pkg/config/schema.json":                   encoded,
+		"docs/reference.md":                        reference(schema),
+	}, err
 }

@@ -78,6 +78,21 @@ func scalarText(n *Node) string {
 	return n.Value
 }
 
+// Sorted returns a copy of n with the keys of every mapping in order.
+func Sorted(n *Node) *Node {
+	sorted := *n
+	sorted.Content = make([]*Node, len(n.Content))
+	for i, child := range n.Content {
+		sorted.Content[i] = Sorted(child)
+	}
+	if IsMap(n) {
+		pairs := slices.Collect(slices.Chunk(sorted.Content, 2))
+		slices.SortStableFunc(pairs, func(a, b []*Node) int { return strings.Compare(a[0].Value, b[0].Value) })
+		sorted.Content = slices.Concat(pairs...)
+	}
+	return &sorted
+}
+
 // Bare returns a copy of n without comments, anchors or styles, and with
 // numbers and booleans in their usual spelling.
 func Bare(n *Node) *Node {

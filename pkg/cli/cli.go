@@ -153,7 +153,13 @@ func (a *app) rootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	var asPlugin bool
+	root.Flags().BoolVar(&asPlugin, "plugin", false, "print metadata for the Fission CLI, which runs this program as `fission krm`")
+	_ = root.Flags().MarkHidden("plugin") // it has just been defined
 	root.RunE = a.run(func(ctx context.Context, _ []string) error {
+		if asPlugin {
+			return printJSON(a, pluginMetadata{Name: "krm", Version: version(), Usage: "Render, publish and roll out functions for GitOps"})
+		}
 		if isTerminal(a.stdin) {
 			return root.Help()
 		}
@@ -164,6 +170,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.AddCommand(
 		a.renderCommand(), a.lsCommand(), a.embedCommand(), a.argoCommand(), a.versionCommand(),
 		a.publishCommand(), a.pushCommand(), a.fluxCommand(), a.applyCommand(), a.gcCommand(),
+		a.diffCommand(), a.promoteCommand(), a.initCommand(), a.schemaCommand(),
 	)
 	return root
 }

@@ -20,6 +20,13 @@ func version() string {
 	return "dev"
 }
 
+// pluginMetadata is what the Fission CLI asks a plugin for.
+type pluginMetadata struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+	Usage   string `json:"usage"`
+}
+
 func (a *app) versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",

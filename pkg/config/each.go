@@ -6,11 +6,9 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"unicode"
-
-	"golang.org/x/text/unicode/norm"
 
 	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/pkg/source"
 )
 
@@ -22,7 +20,7 @@ func (f Function) For(rel string, isDir bool) (Function, error) {
 	if !isDir {
 		stem = strings.TrimSuffix(file, path.Ext(file))
 	}
-	label := dnsLabel(stem)
+	label := text.Label(stem)
 	entry := f.v.without("each")
 	if isBlank(entry.get("name")) {
 		name := *f.v.get("each")
@@ -80,15 +78,4 @@ func (f filler) variables(v Variables) Variables {
 		}
 	}
 	return filled
-}
-
-// dnsLabel turns "My_Café" into "my-cafe".
-func dnsLabel(s string) string {
-	s = strings.Map(func(r rune) rune {
-		if unicode.Is(unicode.Mn, r) {
-			return -1
-		}
-		return unicode.ToLower(r)
-	}, norm.NFD.String(s))
-	return strings.Join(strings.FieldsFunc(s, func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') }), "-")
 }

@@ -1,7 +1,8 @@
 package fission
 
 import (
-	_ "embed"
+	"cmp"
+	_ "embed" // for fields.json
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -66,8 +67,9 @@ func CheckPatch(kind Kind, spec *yaml.Node) []Mismatch {
 }
 
 // Normalize reads a spec as Fission's CLI does, in place: keys and enumerated
-// values get their proper letter case, and nulls and unknown fields are
-// dropped. It returns the unknown fields.
+// values get their proper letter case, scalars get the type of their field,
+// required fields their zero value, and nulls and unknown fields are dropped.
+// It returns the unknown fields.
 func Normalize(kind Kind, spec *yaml.Node) []Mismatch {
 	return slices.DeleteFunc((&conformer{repair: true}).run(kind, spec), func(m Mismatch) bool { return !m.Unknown })
 }
@@ -102,6 +104,9 @@ func (c *conformer) check(name string, n *yaml.Node) {
 	}
 	if node.IsNull(n) || s.Type == "any" {
 		return
+	}
+	if c.repair && n.Kind == yaml.ScalarNode && misfit(s.Type, n) != "" {
+		retype(s.Type, n)
 	}
 	if want := misfit(s.Type, n); want != "" {
 		c.report(n, false, "must be %s", want)
@@ -148,6 +153,28 @@ func misfit(typ string, n *yaml.Node) string {
 	return ""
 }
 
+// retype reads a scalar as a YAML 1.1 parser does that knows the field's type.
+func retype(typ string, n *yaml.Node) {
+	switch word := strings.ToLower(n.Value); {
+	case typ == "string" || typ == "enum" || typ == "quantity":
+		n.Tag = yaml.NodeTagString
+	case typ == "boolean" && slices.Contains([]string{"y", "yes", "on", "n", "no", "off"}, word):
+		*n = *node.Bool(word == "on" || word[0] == 'y')
+	}
+}
+
+func zeroOf(name string) *yaml.Node {
+	switch cmp.Or(shapes()[name].Type, name) {
+	case "object", "map":
+		return node.Map()
+	case "list":
+		return node.List()
+	case "integer":
+		return node.Int(0)
+	}
+	return node.String("")
+}
+
 func properCase(s string, names []string) string {
 	if i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, s) }); i >= 0 && !slices.Contains(names, s) {
 		return names[i]
@@ -181,7 +208,11 @@ func (c *conformer) checkObject(s shape, n *yaml.Node) {
 		}
 	}
 	for _, key := range s.Required {
-		if c.whole && node.Get(n, key) == nil {
+		switch {
+		case node.Get(n, key) != nil:
+		case c.repair:
+			node.Set(n, zeroOf(s.Fields[key]), key)
+		case c.whole:
 			c.report(n, false, "needs the field %s", key)
 		}
 	}

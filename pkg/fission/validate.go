@@ -93,6 +93,7 @@ func (v *validation) object(o Object) {
 		}
 	}
 	v.versions(o)
+	v.podRules(o)
 	v.kindRules(o)
 }
 

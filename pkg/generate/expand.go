@@ -24,6 +24,7 @@ const (
 // expand turns the config's shorthand into plain objects with logical names.
 func (r *run) expand() {
 	spec := r.Config.Spec
+	fromSpecs := r.expandSpecs()
 	for _, env := range spec.Environments {
 		r.expandEnvironment(env)
 	}
@@ -36,6 +37,7 @@ func (r *run) expand() {
 			r.expandFunction(fn)
 		}
 	}
+	r.skipUnused(fromSpecs)
 }
 
 // each returns the functions that an entry stands for.

@@ -56,6 +56,9 @@ type Generator struct {
 	ReuseInput bool
 	// Locate, if set, says where an input object is written.
 	Locate func(fission.Object) diag.Position
+
+	// lock, if set, stands in for the overlay's lock file.
+	lock *config.Lock
 }
 
 // Result is the outcome of a run.
@@ -122,8 +125,10 @@ func (g *Generator) Run(ctx context.Context, input []*yaml.RNode) (*Result, erro
 
 // Overlay returns the overlay in effect, which is the zero Overlay if there is none.
 func (g *Generator) Overlay() config.Overlay {
-	return g.Config.Spec.Overlays[cmp.Or(g.Options.Overlay, g.Config.Spec.Overlay)]
+	return g.Config.Spec.Overlays[g.overlayName()]
 }
+
+func (g *Generator) overlayName() string { return cmp.Or(g.Options.Overlay, g.Config.Spec.Overlay) }
 
 // Deployer returns the deployer in effect, if any.
 func (g *Generator) Deployer() config.Deployer {
@@ -171,7 +176,11 @@ func (r *run) declare() {
 		r.refuseOnReusedInput()
 		return
 	}
-	r.expand()
+	if r.overlay.Lock.Text != "" {
+		r.unlock()
+	} else {
+		r.expand()
+	}
 	if len(r.all) == 0 && r.problems.Err() == nil {
 		r.problems.Errorf(r.Config.Spec.Position(), "there is nothing to generate, and a deployer would prune all that was; declare functions, environments or specs")
 	}

@@ -108,7 +108,8 @@ func restoreLinks(o *object) {
 func (r *run) restoreEnvironment(fn *object) *object {
 	original := fn.Annotation(annotationEnvironment)
 	link, ok := fn.Link(fission.Environment)
-	if original == "" || !ok {
+	if original == "" || !ok { // any variables are removals, which an overlay may yet give something to remove
+		fn.takeVariables(nil)
 		return nil
 	}
 	envCopy, _ := r.follow(fn, fission.Environment)
@@ -117,15 +118,21 @@ func (r *run) restoreEnvironment(fn *object) *object {
 		if r.find(fn, fission.Environment, link.Namespace(), original) == nil {
 			return nil
 		}
-		fn.variables, fn.varsAt, fn.owner = variables{}, fn.at, envCopy.Generator()
-		for _, name := range splitList(fn.Annotation(annotationVariables)) {
-			fn.variables[name] = findVariable(runtimeContainers(envCopy), name)
-		}
+		fn.owner = envCopy.Generator()
+		fn.takeVariables(runtimeContainers(envCopy))
 	case envCopy != nil || !isHashOf(link.Name(), original):
 		return nil // its author has chosen another Environment
 	}
 	link.Rename(original)
 	return envCopy
+}
+
+// takeVariables reads the variables that a Function is noted to set. Those that the containers lack, it removes.
+func (o *object) takeVariables(containers []*node.Node) {
+	o.variables, o.varsAt = variables{}, o.at
+	for _, name := range splitList(o.Annotation(annotationVariables)) {
+		o.variables[name] = findVariable(containers, name)
+	}
 }
 
 // restoreConfigMaps removes the ConfigMap that rolls fn, and returns it if it is in sight.

@@ -93,7 +93,11 @@ func (r *run) applyPatches(patches []patch, targets []*object, noun string) {
 		}
 	}
 	for _, p := range patches {
-		if !used[p.key] {
+		switch {
+		case used[p.key]:
+		case r.overlay.Lock.Text != "" && r.awaitsPromotion(p.key):
+			r.problems.Warnf(p.at.Position(), "%q is not in the lock yet, so this takes effect with the next promote", p.key)
+		default:
 			r.problems.Errorf(p.at.Position(), "%q matches no %s that is declared here or is in the input; %s", p.key, noun, text.Suggest(p.key, names))
 		}
 	}

@@ -189,6 +189,9 @@ func TestRefusals(t *testing.T) {
 		"\n  fissionVersion: '1.25'" + fn("spec: {streaming: {protocol: sse}}"):                                               "spec.streaming needs Fission 1.26, and fissionVersion is 1.25",
 		python + "\n  - {name: f, package: order}\n  packages: [{name: orders, deployment: {dir: src/a}}]":                    `unknown package "order"; did you mean "orders"?`,
 		fn("") + "\n  - {name: f, deployment: {dir: src/b}}":                                                                  "Function f is already declared by fission.yaml:12: spec.functions[0]",
+		"\n  environments: [{name: e, image: i, spec: {runtime: {podspec: {serviceAccountName: sa, containers: []}}}}]":       "refuse spec.runtime.podspec.serviceAccountName",
+		"\n  environments: [{name: e, image: i, spec: {builder: {container: {securityContext: {privileged: true}}}}}]":        "refuse spec.builder.container.securityContext.privileged",
+		fn("triggers: [{queue: {type: kafka, topic: t}, spec: {podspec: {containers: [{name: c, image: i}]}}}]"):              "refuse spec.podspec.containers.image",
 		" {}": "there is nothing to generate",
 	} {
 		assert.ErrorContains(t, failure(t, project(t, spec)), want, spec)

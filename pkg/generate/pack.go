@@ -9,6 +9,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/parallel"
+	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/pkg/archive"
 	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/diag"
@@ -123,7 +124,22 @@ func (r *run) pack(ctx context.Context) (packages []Package) {
 		r.adviseOn(j, built[i])
 		packages = append(packages, built[i])
 	}
+	r.hintAtTwins(packages)
 	return packages
+}
+
+// hintAtTwins points out many Packages of the same files, as `fission function create` leaves them.
+func (r *run) hintAtTwins(packages []Package) {
+	const many = 3
+	twins := map[string][]string{}
+	for _, p := range packages {
+		twins[p.Hash] = append(twins[p.Hash], p.Name)
+	}
+	for _, p := range packages {
+		if names := twins[p.Hash]; len(names) >= many && names[0] == p.Name {
+			r.problems.Infof(diag.Position{}, "%d Packages hold the same files (%s); functions on one Environment can share one Package, which is stored and built once", len(names), text.List(names))
+		}
+	}
 }
 
 // selectTrees lists all files before any is read, so that the root knows which are shared.

@@ -134,6 +134,16 @@ func (vars variables) applyTo(containers []*node.Node) {
 	}
 }
 
+// wouldChange is false if vars only removes what env, which may be nil, does not have.
+func (vars variables) wouldChange(env *object) bool {
+	for name, v := range vars {
+		if v != nil || env != nil && findVariable(runtimeContainers(env), name) != nil {
+			return true
+		}
+	}
+	return false
+}
+
 // environmentVariables returns all that decides the variables of an Environment's runtime, or nil.
 func environmentVariables(env *object) *node.Node {
 	all := node.List()
@@ -151,15 +161,16 @@ func environmentVariables(env *object) *node.Node {
 func (r *run) copyEnvironments() {
 	for _, fn := range r.ofKind(fission.Function) {
 		env, name := r.follow(fn, fission.Environment)
-		maps.DeleteFunc(fn.variables, func(variable string, v *node.Node) bool {
-			return v == nil && (env == nil || findVariable(runtimeContainers(env), variable) == nil)
-		})
+		needsCopy := fn.variables.wouldChange(env)
+		if !needsCopy && fn.Generator() == "" {
+			fn.variables = nil // nothing of ours stays on a hand-written Function that we leave as it is
+		}
 		original, roll := "", ""
 		stableDeployment := fn.Executor() == fission.Newdeploy && fn.naming == config.Stable
 		switch {
-		case len(fn.variables) == 0 && env != nil && env.IsEnvironmentCopy():
+		case !needsCopy && env != nil && env.IsEnvironmentCopy():
 			continue // its original is out of sight, so restore has left it as it was
-		case len(fn.variables) == 0:
+		case !needsCopy:
 			if stableDeployment && env != nil {
 				roll = r.rollWith(fn, env)
 			}

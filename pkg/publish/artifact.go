@@ -17,7 +17,6 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	"github.com/klauspost/compress/gzip"
@@ -104,11 +103,7 @@ func (a Artifact) layer() ([]byte, error) {
 func Pull(ctx context.Context, ref name.Reference) (files map[string][]byte, err error) {
 	s := newSession(0, 5)
 	err = s.retry(ctx, func() error {
-		return s.registry(ctx, ref.Context(), func(options ...remote.Option) error {
-			image, err := remote.Image(ref, options...)
-			if err != nil {
-				return err
-			}
+		return s.readImage(ctx, ref.String(), func(image v1.Image) error {
 			layers, err := image.Layers()
 			if err != nil || len(layers) == 0 {
 				return errors.Join(err, errors.New("it is not a Flux artifact"))

@@ -100,6 +100,20 @@ func (s *session) holds(ctx context.Context, ref name.Reference, digest string) 
 	return found, err
 }
 
+func (s *session) readImage(ctx context.Context, reference string, read func(v1.Image) error) error {
+	ref, err := name.ParseReference(reference)
+	if err != nil {
+		return err
+	}
+	return s.registry(ctx, ref.Context(), func(options ...remote.Option) error {
+		image, err := remote.Image(ref, options...)
+		if err != nil {
+			return err
+		}
+		return read(image)
+	})
+}
+
 // push writes the manifest last, so that the tag never leads to half an image.
 func (s *session) push(ctx context.Context, tag name.Tag, m manifest, blobs ...v1.Layer) error {
 	return s.registry(ctx, tag.Context(), func(options ...remote.Option) error {

@@ -2,6 +2,7 @@ package publish
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -11,8 +12,11 @@ import (
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
 
 	"github.com/fission-krm/fission-krm/internal/parallel"
+	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/pkg/archive"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/generate"
@@ -42,7 +46,7 @@ func Require(ctx context.Context, objects []fission.Object, built []generate.Pac
 			if remote.Image != "" {
 				return s.pull(ctx, remote.Image)
 			}
-			return s.download(ctx, remote.URL, sizes[remote.URL])
+			return s.probe(ctx, remote.URL, sizes[remote.URL])
 		})
 		if err != nil {
 			shown, _, _ := strings.Cut(remote.URL+remote.Image, "?") // a query may be a signature
@@ -64,14 +68,29 @@ func (s *session) pull(ctx context.Context, image string) error {
 	return err
 }
 
-// download starts to fetch a URL as Fission would: a GET without credentials. A size of 0 is unknown.
-func (s *session) download(ctx context.Context, url string, size int64) error {
+// get asks for a URL as Fission does: without credentials.
+func (s *session) get(ctx context.Context, url, byteRange string) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	req.Header.Set("Range", "bytes=0-0")
+	if byteRange != "" {
+		req.Header.Set("Range", byteRange)
+	}
 	resp, err := (&http.Client{Transport: s.transport}).Do(req)
+	if err != nil || resp.StatusCode/100 == 2 {
+		return resp, err
+	}
+	_ = resp.Body.Close()
+	if resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden {
+		return nil, fmt.Errorf("%w (Fission downloads without credentials)", statusError(resp.StatusCode))
+	}
+	return nil, statusError(resp.StatusCode)
+}
+
+// probe fetches the first byte of a URL. A signed URL would not allow HEAD. A size of 0 is unknown.
+func (s *session) probe(ctx context.Context, url string, size int64) error {
+	resp, err := s.get(ctx, url, "bytes=0-0")
 	if err != nil {
 		return err
 	}
@@ -81,15 +100,36 @@ func (s *session) download(ctx context.Context, url string, size int64) error {
 		_, total, _ := strings.Cut(resp.Header.Get("Content-Range"), "/")
 		got, _ = strconv.ParseInt(total, 10, 64)
 	}
-	switch {
-	case resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden:
-		return fmt.Errorf("%w (Fission downloads without credentials)", statusError(resp.StatusCode))
-	case resp.StatusCode/100 != 2:
-		return statusError(resp.StatusCode)
-	case size > 0 && got > 0 && got != size:
+	if size > 0 && got > 0 && got != size {
 		return fmt.Errorf("the server has %d bytes there, and the archive has %d", got, size)
 	}
 	return nil
+}
+
+// Download returns an archive: a zip or a raw file from a URL, or the tar of an image's files.
+func Download(ctx context.Context, from fission.Remote, limit int64) (data []byte, err error) {
+	s := newSession(0, 3)
+	read := func(r io.ReadCloser) error {
+		defer r.Close()
+		if data, err = io.ReadAll(io.LimitReader(r, limit+1)); int64(len(data)) > limit {
+			return fmt.Errorf("it is over %s", text.Size(limit))
+		}
+		return err
+	}
+	err = s.retry(ctx, func() error {
+		if from.Image != "" {
+			return s.readImage(ctx, from.Image, func(image v1.Image) error { return read(mutate.Extract(image)) })
+		}
+		resp, err := s.get(ctx, from.URL, "") //nolint:bodyclose // read closes it.
+		if err != nil {
+			return err
+		}
+		return read(resp.Body)
+	})
+	if err == nil && from.SHA256 != "" && fmt.Sprintf("%x", sha256.Sum256(data)) != from.SHA256 {
+		err = errors.New("its checksum is wrong")
+	}
+	return data, s.secrets.scrub(err)
 }
 
 // nowhere is an archive with no upload destination. That is fine if another tool has published it.
@@ -102,7 +142,7 @@ type nowhere struct {
 func (n nowhere) String() string { return n.url }
 
 func (n nowhere) has(ctx context.Context) (bool, error) {
-	if err := n.download(ctx, n.url, n.blob.Size); err != nil {
+	if err := n.probe(ctx, n.url, n.blob.Size); err != nil {
 		return false, fmt.Errorf("%w, and it cannot be fetched yet: %v", errNowhere, withoutURL(err)) //nolint:errorlint // Not wrapped, so that it is not retried.
 	}
 	return true, nil

@@ -138,6 +138,14 @@ func readOutput(dir string) (ours map[string][]byte, foreign []string, err error
 	return ours, foreign, nil
 }
 
+// ReadDir returns the files of a directory that WriteDir wrote, or nothing if it is another kind of directory.
+func ReadDir(dir string) map[string][]byte {
+	if ours, _, err := readOutput(dir); err == nil && ours[kustomizationFile] != nil {
+		return ours
+	}
+	return nil
+}
+
 // WriteDir makes dir hold files, and returns what it changed. It touches only
 // files that it wrote. Every new file is written in full before any takes its
 // name, so a failure, such as a full disk, leaves the directory as it was.

@@ -23,6 +23,7 @@ import (
 	"github.com/fission-krm/fission-krm/pkg/generate"
 	"github.com/fission-krm/fission-krm/pkg/krm"
 	"github.com/fission-krm/fission-krm/pkg/source"
+	"github.com/fission-krm/fission-krm/pkg/specs"
 )
 
 // Options are those of the generator, and two of the source root.
@@ -48,8 +49,8 @@ type Result struct {
 // project is what a path on the command line stands for.
 type project struct {
 	root *source.Root
-	// file is the absolute path of a config or of a kustomization.
-	file            string
+	// file is the absolute path of a config or of a kustomization. If there is neither, specsDir is set.
+	file, specsDir  string
 	isKustomization bool
 }
 
@@ -74,8 +75,11 @@ func open(path string, useKustomization bool) (project, error) {
 	}
 	for _, name := range names {
 		if file := filepath.Join(root.Base(), name); exists(file) {
-			return project{root, file, slices.Contains(kustomization.FileNames(), name)}, nil
+			return project{root: root, file: file, isKustomization: slices.Contains(kustomization.FileNames(), name)}, nil
 		}
+	}
+	if specsDir := specs.Find(root.Base()); specsDir != "" {
+		return project{root: root, specsDir: specsDir}, nil
 	}
 	return project{}, fmt.Errorf("%s has no kustomization, fission.yaml or specs/; `fission-krm init` starts a project", path)
 }
@@ -95,12 +99,27 @@ func Generators(path string) ([]*generate.Generator, error) {
 }
 
 func (p project) generators() ([]*generate.Generator, error) {
-	configs, err := config.Load(p.root, p.file)
+	configs, err := p.configs()
 	generators := make([]*generate.Generator, len(configs))
 	for i, c := range configs {
 		generators[i] = &generate.Generator{Config: c, Root: p.root.Fork()}
 	}
 	return generators, err
+}
+
+func (p project) configs() ([]*config.Config, error) {
+	if p.file != "" {
+		return config.Load(p.root, p.file)
+	}
+	c, err := config.Decode(p.root, node.Map(
+		node.S("apiVersion", config.APIVersion), node.S("kind", config.Kind),
+		node.F("metadata", node.Map(node.S("name", specs.Name(p.root, filepath.Join(p.root.Base(), p.specsDir))))),
+		node.F("spec", node.Map(node.F("specs", node.Map(node.S("dir", p.specsDir))))),
+	), config.Origin{Dir: p.root.Base()})
+	if err != nil {
+		return nil, err
+	}
+	return []*config.Config{c}, nil
 }
 
 // Path renders a config file, or a directory with a kustomization, a fission.yaml or specs/.

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -30,7 +31,7 @@ func newFilter(p Part) (*filter, error) {
 	f.executable, errs[1] = newGlobs("executable", p.Executable)
 	errs[2] = f.exclude.add(strings.Join(p.Exclude, "\n"), "", "exclude")
 	errs[3] = f.allow.add(strings.Join(p.Allow, "\n"), "", "allow")
-	f.exclude.prefix = prefixFrom(p.PatternDir, p.Dir)
+	f.exclude.prefix = prefixFrom(p.PatternDir, cmp.Or(p.Dir, filepath.Dir(p.File)))
 	f.allow.prefix = f.exclude.prefix
 	f.ignored.prefix = prefixFrom(p.IgnoreDir, p.Dir)
 	return f, errors.Join(errs[:]...)

@@ -10,15 +10,16 @@ import (
 )
 
 // Record makes the root remember every file that a render depends on, for Recorded.
-func (r *Root) Record() { r.recorded = map[string]*blob{} }
+func (r *Root) Record() { r.recorded = map[string]bool{} }
 
-func (r *Root) record(p string, b *blob) {
+// record notes that a render depends on a file's content, or only on its being there.
+func (r *Root) record(p string, content bool) {
 	if r.recorded == nil {
 		return
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.recorded[p] = b
+	r.recorded[p] = r.recorded[p] || content
 }
 
 // Snapshot is a copy of the files that a render needs. Paths are slash-separated.
@@ -37,7 +38,9 @@ func (r *Root) Recorded(dir string) (Snapshot, error) {
 		if err != nil {
 			return s, err
 		}
-		if s.Files[filepath.ToSlash(rel)], err = r.ReadFile(p); err != nil {
+		if !r.recorded[p] { // a glob matched it, and then it was left out: it may be a secret
+			s.Files[filepath.ToSlash(rel)] = []byte(GeneratedHeader + "\n")
+		} else if s.Files[filepath.ToSlash(rel)], err = r.ReadFile(p); err != nil {
 			return s, err
 		}
 	}

@@ -18,12 +18,14 @@ func IsJar(name string) bool {
 	return slices.Contains([]string{".jar", ".war"}, strings.ToLower(path.Ext(name)))
 }
 
+// IsZip reports whether data starts as a zip does, be it an empty one.
+func IsZip(data []byte) bool {
+	return bytes.HasPrefix(data, []byte("PK\x03\x04")) || bytes.HasPrefix(data, []byte("PK\x05\x06"))
+}
+
 // settleLone applies spec.Lone to the one entry.
 func (s *selection) settleLone(spec Spec) {
 	e := s.entries[0]
-	if e.origin == "" {
-		return
-	}
 	if spec.Lone == Pass || IsJar(e.path) {
 		s.raw = true
 		return
@@ -37,19 +39,15 @@ func (s *selection) settleLone(spec Spec) {
 	}
 	magic := make([]byte, 4)
 	_, _ = file.ReadAt(magic, 0) // a shorter file is no zip
-	if !bytes.Equal(magic, []byte("PK\x03\x04")) && !bytes.Equal(magic, []byte("PK\x05\x06")) {
+	if !IsZip(magic) {
 		_ = file.Close()
 		s.raw = spec.Lone == RepackOrPass
 		s.checkNotBrokenZip(e)
 		return
 	}
-	part := spec.Parts[0]
-	if part.File == "" { // found by a glob, whose filters were for finding it
-		part = Part{Allow: part.Allow}
-	}
 	s.entries = nil
-	s.root.record(e.origin, e.blob)
-	s.unpack(part, e, file)
+	s.root.record(e.origin, true)
+	s.unpack(spec.Parts[0], e, file)
 }
 
 // checkNotBrokenZip refuses a file that is only named like a zip. A Git LFS

@@ -34,9 +34,10 @@ type Root struct {
 	mu       sync.Mutex
 	listings map[string]func() ([]fs.DirEntry, error)
 	blobs    map[string]*blob
+	links    map[string]link
 	cached   atomic.Int64 // bytes held for files that several trees share
 	missed   atomic.Bool
-	recorded map[string]*blob
+	recorded map[string]bool
 }
 
 // NewRoot returns the root for a project in dir: FISSION_KRM_ROOT, else the
@@ -53,7 +54,7 @@ func NewRoot(dir string) (*Root, error) {
 }
 
 func newRoot(s store, base string) *Root {
-	return &Root{store: s, base: base, listings: map[string]func() ([]fs.DirEntry, error){}, blobs: map[string]*blob{}}
+	return &Root{store: s, base: base, listings: map[string]func() ([]fs.DirEntry, error){}, blobs: map[string]*blob{}, links: map[string]link{}}
 }
 
 func realDir(dir string) (string, error) {
@@ -231,7 +232,7 @@ func (r *Root) ReadFile(p string) ([]byte, error) {
 	if err := b.readInto(data); err != nil {
 		return nil, r.pathError(p, err)
 	}
-	r.record(p, b)
+	r.record(p, true)
 	return data, nil
 }
 

@@ -238,7 +238,7 @@ func (t *Tree) judge(c *Content, m *Manifest) error {
 	}
 	m.Files = append(m.Files, c.File)
 	if e.origin != "" && e.member == "" {
-		t.root.record(e.origin, e.blob)
+		t.root.record(e.origin, true)
 	}
 	if c.traits.crlfShebang {
 		m.Warnings = append(m.Warnings, t.describe(e)+" has a #! line that ends in CRLF, which Linux cannot run; save it with LF line ends")

@@ -19,7 +19,7 @@ type Spec struct {
 	Parts []Part
 	// Command is the path, in the archive, of a file that must be executable.
 	Command string
-	// Lone applies when the parts come to a single file at the top of the archive.
+	// Lone applies when the only part is a File.
 	Lone Lone
 }
 
@@ -116,7 +116,7 @@ func (r *Root) Select(spec Spec) (*Tree, error) {
 		s.addPart(part, spec.Lone)
 	}
 	s.measure()
-	if len(s.errs) == 0 && len(s.entries) == 1 && spec.Lone != Wrap && !strings.Contains(s.entries[0].path, "/") {
+	if len(s.errs) == 0 && len(s.entries) == 1 && spec.Lone != Wrap && spec.Parts[0].File != "" {
 		s.settleLone(spec)
 	}
 	slices.SortStableFunc(s.entries, func(a, b entry) int { return strings.Compare(a.path, b.path) })

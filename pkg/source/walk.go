@@ -33,17 +33,40 @@ func (r *Root) child(dir *place, e fs.DirEntry) (place, fs.FileMode, error) {
 	if e.Type()&(fs.ModeSymlink|fs.ModeIrregular) == 0 { // a Windows junction is irregular
 		return p, e.Type(), nil
 	}
-	target, info, err := r.Resolve(p.shown)
+	link, err := r.follow(p)
 	if err != nil {
 		return p, 0, err
 	}
-	p.target = target
-	for up := dir; up != nil && info.IsDir(); up = up.parent {
-		if within(target, up.target) {
+	p.target = link.target
+	for up := dir; up != nil && link.mode.IsDir(); up = up.parent {
+		if within(link.target, up.target) {
 			return p, fs.ModeDir, r.loopError(p.shown)
 		}
 	}
-	return p, info.Mode().Type(), nil
+	return p, link.mode, nil
+}
+
+type link struct {
+	target string
+	mode   fs.FileMode
+}
+
+// follow resolves each link once, however many paths lead to it.
+func (r *Root) follow(p place) (link, error) {
+	r.mu.Lock()
+	known, ok := r.links[p.target]
+	r.mu.Unlock()
+	if ok {
+		return known, nil
+	}
+	target, info, err := r.Resolve(p.shown)
+	if err != nil {
+		return link{}, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.links[p.target] = link{target, info.Mode().Type()}
+	return r.links[p.target], nil
 }
 
 func (r *Root) start(dir string) (*place, error) {
@@ -208,7 +231,7 @@ func (g *globbing) walk(dir *place) error {
 		if doublestar.MatchUnvalidated(g.pattern, p.rel) && (mode.IsDir() || !g.dirsOnly) {
 			g.matches = append(g.matches, Match{p.shown, mode.IsDir()})
 			if mode.IsRegular() {
-				g.root.record(p.shown, g.root.blob(p.target))
+				g.root.record(p.shown, false)
 			}
 		}
 		p.rel += "/"

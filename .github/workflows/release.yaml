@@ -1,0 +1,40 @@
+name: release
+on:
+  push:
+    tags: ["v*"]
+permissions:
+  contents: write
+  packages: write
+jobs:
+  release:
+    runs-on: ubuntu-latest
+    steps:
+    - uses: actions/checkout@v4
+      with: {fetch-depth: 0}
+    - uses: actions/setup-go@v5
+      with: {go-version: "1.26"}
+    - run: make test
+    - uses: docker/login-action@v3
+      with:
+        registry: ghcr.io
+        username: ${{ github.actor }}
+        password: ${{ github.token }}
+    - uses: docker/setup-buildx-action@v3
+    - uses: fluxcd/flux2/action@v2.8.8
+    - name: Publish the image
+      run: |
+        docker buildx build --push --platform linux/amd64,linux/arm64 \
+          --build-arg "VERSION=$GITHUB_REF_NAME" --tag "ghcr.io/${GITHUB_REPOSITORY,,}:$GITHUB_REF_NAME" .
+    - name: Publish deploy/ as a Flux artifact
+      run: |
+        cp -r deploy "$RUNNER_TEMP/deploy"
+        sed -i "s|fission-krm:dev|ghcr.io/${GITHUB_REPOSITORY,,}:$GITHUB_REF_NAME|" "$RUNNER_TEMP"/deploy/*/*.yaml
+        flux push artifact "oci://ghcr.io/${GITHUB_REPOSITORY,,}/deploy:$GITHUB_REF_NAME" --path "$RUNNER_TEMP/deploy" \
+          --source "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" --revision "$GITHUB_REF_NAME@sha1:$GITHUB_SHA" --reproducible
+    - name: Publish the binaries
+      uses: goreleaser/goreleaser-action@v6
+      with:
+        version: "~> v2"
+        args: release --clean
+      env:
+        GITHUB_TOKEN: ${{ github.token }}

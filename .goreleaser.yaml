@@ -1,0 +1,18 @@
+version: 2
+project_name: fission-krm
+builds:
+- env: [CGO_ENABLED=0]
+  goos: [linux, darwin, windows]
+  goarch: [amd64, arm64]
+  flags: [-trimpath]
+  ldflags: ["-s -w -X github.com/fission-krm/fission-krm/pkg/cli.releaseVersion=v{{ .Version }}"]
+  mod_timestamp: "{{ .CommitTimestamp }}"
+archives:
+- formats: [tar.gz]
+  format_overrides:
+  - {goos: windows, formats: [zip]}
+  files: [LICENSE, README.md, docs, deploy]
+checksum:
+  name_template: checksums.txt
+changelog:
+  use: git

@@ -1,0 +1,121 @@
+package diff
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+)
+
+// fields returns an object's values by path, without what follows from other
+// changes: hashes in names, archives, and the annotations that this tool adds.
+func (r *release) fields(original fission.Object) map[string]string {
+	o := fission.Object{Node: node.Clone(original.Node)}
+	node.DeleteItems(o.Spec(), func(ref *node.Node) bool {
+		return isDerived(r.byName[key{fission.ConfigMap, o.Namespace(), node.Text(ref, "name")}])
+	}, "configmaps")
+	for _, link := range o.Links() {
+		if target, ok := r.target(o, link); ok {
+			link.Rename(keyOf(target).name)
+		}
+	}
+	node.Delete(o.Node, "metadata", "name")
+	node.Delete(o.Node, "status")
+	o.SetLabel(fission.AnnotationName, "")
+	for k := range node.Entries(original.Node, "metadata", "annotations") {
+		if isBookkeeping(k.Value) {
+			o.SetAnnotation(k.Value, "")
+		}
+	}
+	values := map[string]string{}
+	switch o.Kind() {
+	case fission.Package:
+		values["delivery"] = deliveryOf(o)
+		node.Delete(o.Spec(), string(o.Role()))
+	case fission.Function:
+		env := r.follow(original, fission.Environment)
+		if image := node.Text(env.Spec(), "runtime", "image"); image != "" {
+			values["environment.image"] = image
+		}
+		runtime := node.Get(env.Spec(), "runtime")
+		for _, c := range slices.Concat([]*node.Node{node.Get(runtime, "container")}, node.Items(runtime, "podspec", "containers"), node.Items(o.Spec(), "podspec", "containers")) {
+			for _, v := range node.Items(c, "env") {
+				flatten(values, "env."+node.Text(v, "name"), cmp.Or(node.Get(v, "valueFrom"), node.String(node.Text(v, "value"))))
+			}
+		}
+		for _, c := range node.Items(o.Spec(), "podspec", "containers") {
+			node.Delete(c, "env")
+		}
+	}
+	flatten(values, "", o.Node)
+	return values
+}
+
+func isBookkeeping(annotation string) bool {
+	ours := strings.HasPrefix(annotation, "fission-krm.dev/") && annotation != "fission-krm.dev/rebuild" && annotation != fission.AnnotationStage
+	return ours || slices.Contains([]string{"argocd.argoproj.io/sync-wave", "argocd.argoproj.io/sync-options", "kustomize.toolkit.fluxcd.io/prune", "kustomize.toolkit.fluxcd.io/substitute"}, annotation)
+}
+
+// deliveryOf says where an archive comes from, without the part that follows from its content.
+func deliveryOf(pkg fission.Object) string {
+	remote, isRemote := pkg.Remote()
+	repository, _, _ := strings.Cut(remote.Image, "@")
+	url, _, _ := strings.Cut(remote.URL, "?")
+	if !isRemote {
+		return string(pkg.Role()) + ", inline"
+	}
+	for _, secret := range node.Items(pkg.Archive(pkg.Role()), "oci", "imagePullSecrets") {
+		repository += " with " + node.Text(secret, "name")
+	}
+	return string(pkg.Role()) + ", from " + repository + url[:strings.LastIndex(url, "/")+1]
+}
+
+func builderOf(r *release, pkg fission.Object) string {
+	if pkg.Role() != fission.Source {
+		return ""
+	}
+	builder := node.Get(r.follow(pkg, fission.Environment).Spec(), "builder")
+	return node.Text(builder, "image") + " " + node.Text(builder, "command")
+}
+
+func flatten(values map[string]string, path string, n *node.Node) {
+	for k, value := range node.Entries(n) {
+		flatten(values, strings.TrimPrefix(path+"."+k.Value, "."), value)
+	}
+	for i, item := range node.Items(n) {
+		flatten(values, fmt.Sprintf("%s[%d]", path, i), item)
+	}
+	switch {
+	case node.IsNull(n) || len(n.Content) > 0:
+	case node.IsMap(n):
+		values[path] = "{}"
+	default:
+		values[path] = node.Bare(n).Value
+	}
+}
+
+// changedFields never shows the data of a Secret: a report is made to be posted.
+func changedFields(before, after map[string]string, secret bool) (fields []Field) {
+	all := maps.Clone(before)
+	maps.Copy(all, after)
+	for _, path := range slices.Sorted(maps.Keys(all)) {
+		shown := func(values map[string]string) *string {
+			value, ok := values[path]
+			switch {
+			case !ok:
+				return nil
+			case secret && !strings.HasPrefix(path, "metadata.labels."):
+				return new("(hidden)")
+			}
+			return &value
+		}
+		if f := (Field{path, shown(before), shown(after)}); before[path] != after[path] || (f.Old == nil) != (f.New == nil) {
+			fields = append(fields, f)
+		}
+	}
+	return fields
+}

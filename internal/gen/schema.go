@@ -1,0 +1,106 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/invopop/jsonschema"
+
+	"github.com/fission-krm/fission-krm/pkg/config"
+)
+
+func configSchema() (*jsonschema.Schema, error) {
+	r := &jsonschema.Reflector{RequiredFromJSONSchemaTags: true, ExpandedStruct: true, Anonymous: true, Mapper: specialType}
+	if err := r.AddGoComments("github.com/fission-krm/fission-krm", "pkg/config", jsonschema.WithFullComment()); err != nil {
+		return nil, err
+	}
+	schema := r.Reflect(&config.Config{})
+	schema.Title = config.Kind
+	for _, definition := range schema.Definitions {
+		definition.Description = strings.Join(strings.Fields(definition.Description), " ")
+		// A variable is a string, a reference, or null to remove it.
+		if env, ok := definition.Properties.Get("env"); ok {
+			env.AdditionalProperties = &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Type: "string"}, env.AdditionalProperties, {Type: "null"}}}
+		}
+	}
+	return schema, nil
+}
+
+// specialType describes the types that are not written as they are held.
+func specialType(t reflect.Type) *jsonschema.Schema {
+	switch v := reflect.Zero(t).Interface().(type) {
+	case config.Path, config.Pattern:
+		return &jsonschema.Schema{Type: "string"}
+	case config.Raw:
+		return &jsonschema.Schema{Type: "object"}
+	case int:
+		return &jsonschema.Schema{Type: "integer", Minimum: "0"}
+	case map[string]*string:
+		return &jsonschema.Schema{Type: "object", AdditionalProperties: &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Type: "string"}, {Type: "null"}}}}
+	case config.Enum:
+		schema := &jsonschema.Schema{Type: "string"}
+		for _, value := range v.Values() {
+			schema.Enum = append(schema.Enum, value)
+		}
+		return schema
+	}
+	return nil
+}
+
+func encodeSchema(schema *jsonschema.Schema) ([]byte, error) {
+	data, err := json.MarshalIndent(schema, "", "  ")
+	return append(data, '\n'), err
+}
+
+const referenceHead = "# Config reference\n\n" +
+	"Every field of a `FissionPackageGenerator`. [Writing a config](config.md) has the rules that span fields.\n" +
+	"`make generate` writes this page, and the JSON Schema that `fission-krm schema` prints, from the Go types in `pkg/config`.\n"
+
+// reference returns the docs page, with a section for each type in the order that they are met.
+func reference(schema *jsonschema.Schema) []byte {
+	page := bytes.NewBufferString(referenceHead)
+	names := []string{"Config"}
+	var describe func(*jsonschema.Schema) string
+	describe = func(s *jsonschema.Schema) string {
+		var choices []string
+		for _, value := range s.Enum {
+			choices = append(choices, fmt.Sprintf("`%v`", value))
+		}
+		for _, alternative := range s.AnyOf {
+			choices = append(choices, describe(alternative))
+		}
+		switch name := strings.TrimPrefix(s.Ref, "#/$defs/"); {
+		case name != "":
+			if !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+			return fmt.Sprintf("[%s](#%s)", name, strings.ToLower(name))
+		case len(choices) > 0:
+			return strings.Join(choices, ", ")
+		case s.Items != nil:
+			return "list of " + describe(s.Items)
+		case s.AdditionalProperties != nil:
+			return "map of " + describe(s.AdditionalProperties)
+		}
+		return s.Type
+	}
+	for i := 0; i < len(names); i++ { //nolint:intrange // It grows.
+		section := schema
+		if i > 0 {
+			section = schema.Definitions[names[i]]
+		}
+		fmt.Fprintf(page, "\n## %s\n\n%s\n\n| Field | Type | Meaning |\n|---|---|---|\n", names[i], section.Description)
+		for field := section.Properties.Oldest(); field != nil; field = field.Next() {
+			meaning := strings.ReplaceAll(field.Value.Description, "*", `\*`)
+			if slices.Contains(section.Required, field.Key) {
+				meaning = "Required. " + meaning
+			}
+			fmt.Fprintf(page, "| `%s` | %s | %s |\n", field.Key, describe(field.Value), meaning)
+		}
+	}
+	return page.Bytes()
+}

@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fission-krm/fission-krm/internal/diff"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/pkg/publish"
+	"github.com/fission-krm/fission-krm/pkg/render"
+)
+
+func (a *app) diffCommand() *cobra.Command {
+	var f projectFlags
+	var against string
+	var download bool
+	output := "text"
+	cmd := &cobra.Command{
+		Use:   "diff [PATH] --against DIR|oci://REPO:TAG",
+		Short: "Show what will rebuild, roll or rescale, and why",
+		Long: `Show what will rebuild, roll or rescale, and why.
+
+--against is the release to compare with: a directory that render -o wrote, a
+file of manifests, a Flux artifact, or another checkout of the project, which is
+rendered with the same flags. The exit code is 1 if there is a difference.`,
+		Example: `  fission-krm diff --against rendered
+  fission-krm diff --overlay prod --against oci://registry.example.com/shop/manifests:prod --output markdown`,
+		RunE: a.run(func(ctx context.Context, args []string) error {
+			result, err := a.render(ctx, args, f)
+			if err != nil {
+				return err
+			}
+			before, err := loadRelease(ctx, against, f.Options)
+			if err != nil {
+				return fmt.Errorf("--against: %s", err.Error()) // as one error, so that each line is known to be about the old release
+			}
+			var fetch diff.Download
+			if download {
+				fetch = publish.Download
+			}
+			report := diff.Compare(ctx, before, diff.Side{Objects: result.Objects, Packages: result.Packages}, fetch)
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			return a.printReport(report, output)
+		}),
+	}
+	f.register(cmd)
+	cmd.Flags().StringVar(&against, "against", "", "the release to compare with")
+	cmd.Flags().BoolVar(&download, "download", false, "fetch published archives, to compare their files too")
+	addChoice(cmd, &output, "output", "the format", "text", "markdown", "json")
+	_ = cmd.MarkFlagRequired("against") // it has just been defined
+	return cmd
+}
+
+func (a *app) printReport(report diff.Report, output string) (err error) {
+	switch output {
+	case "json":
+		err = printJSON(a, report)
+	case "markdown":
+		err = a.print([]byte(report.Markdown()))
+	default:
+		err = a.print([]byte(report.Text(isTerminal(a.stdout) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb")))
+	}
+	if err == nil && len(report.Changes) > 0 {
+		return errDiffers
+	}
+	return err
+}
+
+func loadRelease(ctx context.Context, from string, opts render.Options) (diff.Side, error) {
+	files := render.ReadDir(from)
+	if strings.HasPrefix(from, "oci://") {
+		ref, err := publish.ParseArtifact(from)
+		if err == nil {
+			files, err = publish.Pull(ctx, ref)
+		}
+		if err != nil {
+			return diff.Side{}, err
+		}
+	} else if data, err := os.ReadFile(from); err == nil {
+		files = map[string][]byte{"manifests.yaml": data}
+	}
+	objects, isProject, err := parseManifests(files)
+	if err != nil || files != nil && !isProject {
+		return diff.Side{Objects: objects}, err
+	}
+	result, err := render.Path(ctx, from, opts)
+	if err != nil {
+		return diff.Side{}, err
+	}
+	return diff.Side{Objects: result.Objects, Packages: result.Packages}, nil
+}
+
+// parseManifests returns the objects in files, and whether a config of ours is among them.
+func parseManifests(files map[string][]byte) (objects []fission.Object, hasConfig bool, err error) {
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if !strings.HasSuffix(name, ".yaml") && !strings.HasSuffix(name, ".yml") {
+			continue
+		}
+		docs, err := node.Parse(files[name])
+		if err != nil {
+			return nil, false, fmt.Errorf("%s: %w", name, err)
+		}
+		for _, doc := range docs {
+			if hasConfig = hasConfig || config.Is(doc); node.Text(doc, "metadata", "name") != "" {
+				objects = append(objects, fission.Object{Node: doc})
+			}
+		}
+	}
+	return objects, hasConfig, nil
+}

@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fission-krm/fission-krm/internal/atomicfile"
+	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/pkg/generate"
+	"github.com/fission-krm/fission-krm/pkg/publish"
+	"github.com/fission-krm/fission-krm/pkg/render"
+)
+
+func (a *app) promoteCommand() *cobra.Command {
+	var from, to string
+	var requirePublished bool
+	cmd := &cobra.Command{
+		Use:   "promote [PATH] --from OVERLAY --to OVERLAY",
+		Short: "Write an overlay's lock from another overlay's release",
+		Long: `Write an overlay's lock from another overlay's release.
+
+The release is the first overlay's own lock if it has one, and otherwise the
+working tree. A locked overlay reads no source, so it stays put while the others move.`,
+		Example: "  fission-krm promote --from staging --to prod",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: a.run(func(ctx context.Context, args []string) error {
+			if from == "" || to == "" {
+				return usagef("--from and --to must each name an overlay")
+			}
+			generators, err := render.Generators(pathArg(args))
+			if err != nil {
+				return err
+			}
+			if len(generators) > 1 {
+				return fmt.Errorf("the file holds %d configs, and promote takes one; give each a file of its own", len(generators))
+			}
+			p, err := generators[0].Promote(ctx, from, to)
+			if err == nil && requirePublished {
+				err = publish.Require(ctx, fission.View(p.Objects), p.Packages)
+			}
+			if err != nil {
+				return err
+			}
+			a.report(p.Diagnostics)
+			if err := a.writeLock(generators[0], p); err != nil {
+				return err
+			}
+			if !requirePublished && slices.ContainsFunc(p.Packages, func(p generate.Package) bool { return p.Delivery != config.Literal }) {
+				a.logf("info: the lock refers to remote archives; run `fission-krm publish --overlay %s` before the source changes, unless that is done", from)
+			}
+			return nil
+		}),
+	}
+	cmd.Flags().StringVar(&from, "from", "", "the overlay whose release to take")
+	cmd.Flags().StringVar(&to, "to", "", "the overlay whose lock to write")
+	addRequirePublished(cmd, &requirePublished)
+	completeOverlay(cmd, "from")
+	completeOverlay(cmd, "to")
+	return cmd
+}
+
+func (a *app) writeLock(g *generate.Generator, p *generate.Promotion) error {
+	root := g.Root.Fork()
+	old, err := root.ReadFile(p.Path)
+	for dir := p.Path; errors.Is(err, fs.ErrNotExist); { // what does exist of the path must be inside the root
+		dir = filepath.Dir(dir)
+		_, _, err = root.Resolve(dir)
+	}
+	switch shown := root.Display(p.Path); {
+	case err != nil:
+		return err
+	case bytes.Equal(old, p.Content):
+		a.logf("%s is up to date", shown)
+	case len(old) > 0 && !bytes.Contains(old, []byte(config.LockKind)):
+		return fmt.Errorf("%s is not a lock; move it away, or give the overlay another `lock`", shown)
+	default:
+		if err := atomicfile.Write(p.Path, p.Content); err != nil {
+			return err
+		}
+		a.logf("wrote %s", shown)
+	}
+	return nil
+}

@@ -1,0 +1,61 @@
+package config
+
+import (
+	"fmt"
+	"reflect"
+
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/pkg/source"
+)
+
+// LockKind is the kind of a Lock.
+const LockKind = "FissionPackageLock"
+
+// Lock is a release as it is before any overlay, which `promote` writes.
+type Lock struct {
+	APIVersion string   `json:"apiVersion"`
+	Kind       string   `json:"kind"`
+	Metadata   Metadata `json:"metadata"`
+	Spec       LockSpec `json:"spec" jsonschema:"required"`
+}
+
+// LockSpec is the content of a Lock.
+type LockSpec struct {
+	Items []LockItem `json:"items" jsonschema:"required"`
+}
+
+// LockItem is one object, under its logical name. A Package has its archive and content hash.
+type LockItem struct {
+	Object Raw `json:"object" jsonschema:"required"`
+	// Naming and Env are those of a Function. Env holds the variables that are yet to get an Environment.
+	Naming Naming               `json:"naming"`
+	Env    map[string]*EnvValue `json:"env"`
+}
+
+// LoadLock reads the lock at the absolute path p.
+func LoadLock(root *source.Root, p string) (*Lock, error) {
+	data, err := root.ReadFile(p)
+	if err != nil {
+		return nil, err
+	}
+	return ParseLock(data, root.Display(p))
+}
+
+// ParseLock reads a lock. file is its name, for messages.
+func ParseLock(data []byte, file string) (*Lock, error) {
+	docs, err := node.Parse(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	if len(docs) != 1 {
+		return nil, fmt.Errorf("%s must hold one %s; restore it from Git, or promote again", file, LockKind)
+	}
+	d, lock, v := newDecoder(), &Lock{}, newValue(docs[0], &Origin{File: file, HasLines: true}, nil)
+	if d.isKind(v, LockKind) {
+		d.decode(v, reflect.ValueOf(lock).Elem())
+	}
+	if err := d.problems.Err(); err != nil {
+		return nil, err
+	}
+	return lock, nil
+}

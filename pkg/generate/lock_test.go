@@ -1,0 +1,78 @@
+package generate_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fission-krm/fission-krm/internal/testkit"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/pkg/generate"
+)
+
+func promote(t *testing.T, dir, from, to string) error {
+	t.Helper()
+	generators, err := generate.Open(filepath.Join(dir, "fission.yaml"))
+	require.NoError(t, err)
+	p, err := generators[0].Promote(t.Context(), from, to)
+	if err == nil {
+		require.NoError(t, os.WriteFile(p.Path, p.Content, 0o644))
+	}
+	return err
+}
+
+func TestGoldenLockEqualsUnlockedAndStaysPut(t *testing.T) {
+	dir := testkit.Repo(t, testkit.Read(t, "testdata/everything"))
+	inProd := generate.Options{Overlay: "prod"}
+	want := render(t, dir, inProd)
+	config := strings.Replace(testkit.Read(t, dir)["fission.yaml"], "    prod:\n", `    dev: {namespace: dev, functions: {"*": {env: {DEV: "1"}, naming: hashed}}}
+    staging: {lock: staging.lock.yaml}
+    prod:
+      lock: prod.lock.yaml
+`, 1)
+	testkit.Write(t, dir, files{"fission.yaml": config})
+	_, err := try(t, dir, inProd, "")
+	require.ErrorContains(t, err, "prod.lock.yaml does not exist; write it with `fission-krm promote --from OVERLAY --to prod`")
+
+	require.NoError(t, promote(t, dir, "dev", "staging"))
+	testkit.Golden(t, "testdata/everything.lock.golden", testkit.Read(t, dir)["staging.lock.yaml"])
+	testkit.Write(t, dir, files{"src/orders/main.py": "not yet released"})
+	require.NoError(t, promote(t, dir, "staging", "prod"))
+	locked := render(t, dir, inProd)
+	assert.Equal(t, want.Canonical(), locked.Canonical(), "nothing of dev's overlay or of the later edit comes along")
+
+	require.NoError(t, os.RemoveAll(filepath.Join(dir, "src")))
+	require.NoError(t, os.Rename(filepath.Join(dir, "functions/Ping_Pong.py"), filepath.Join(dir, "functions/other.py")))
+	testkit.Write(t, dir, files{"fission.yaml": strings.NewReplacer("main.main", "main.other", "python-builder", "new-builder", "port: 8080", "port: 1").Replace(config)})
+	assert.Equal(t, locked.yaml, render(t, dir, inProd).yaml)
+
+	testkit.Write(t, dir, files{"fission.yaml": strings.NewReplacer("maxScale: 20", "maxScale: 30", "postgres://prod", "postgres://new").Replace(config)})
+	tuned := render(t, dir, inProd)
+	assert.Equal(t, "30", field(tuned.Get(t, fission.Function, "orders"), maxScale))
+	assert.Equal(t, "postgres://new", tuned.Variables(t, "orders")["DB_CONNECTION"])
+	assert.Equal(t, locked.OfKind(fission.Package).Canonical(), tuned.OfKind(fission.Package).Canonical())
+}
+
+func TestPromoteRefuses(t *testing.T) {
+	spec := twoFunctions + "\n  overlays: {dev: {}, open: {}, locked: {lock: l.yaml}, wrong: {lock: w.yaml, functions: {b: {minScale: 1}}}}"
+	for _, tc := range [][3]string{
+		{"dev", "open", "has no lock to write"}, {"dev", "lockd", `did you mean "locked"?`}, {"locked", "locked", "to itself"},
+		{"locked", "wrong", "l.yaml does not exist"}, {"dev", "wrong", "minScale has no effect"},
+	} {
+		assert.ErrorContains(t, promote(t, project(t, spec), tc[0], tc[1]), tc[2])
+	}
+}
+
+func TestOverlayMayBeAheadOfItsLock(t *testing.T) {
+	overlays := "\n  overlay: prod\n  overlays: {dev: {}, prod: {lock: l.yaml, functions: {%s: {maxScale: 2}}}}"
+	dir := project(t, twoFunctions+strings.Replace(overlays, "%s", "a", 1))
+	require.NoError(t, promote(t, dir, "dev", "prod"))
+	testkit.Write(t, dir, files{"fission.yaml": testkit.Config(twoFunctions + "\n  - {name: new, package: b}" + strings.Replace(overlays, "%s", "new", 1))})
+	assert.Contains(t, render(t, dir).result.Diagnostics.Error(), `"new" is not in the lock yet`)
+	testkit.Write(t, dir, files{"fission.yaml": testkit.Config(twoFunctions + strings.Replace(overlays, "%s", "typo", 1))})
+	assert.ErrorContains(t, failure(t, dir), `"typo" matches no function`)
+}

@@ -1,0 +1,230 @@
+// Package specs reads a directory that `fission spec` made, as Fission's CLI
+// reads it, and returns plain objects that an API server accepts.
+//
+// Keys may have any letter case. Unknown fields and kinds are warnings. The
+// CLI's own kinds, statuses and empty placeholders are dropped. An archive has
+// exactly the layout that the CLI gives it, because entry points depend on it.
+package specs
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/git-pkgs/gitignore"
+
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/pkg/diag"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/pkg/source"
+)
+
+const deploymentConfigFile = "fission-deployment-config.yaml"
+
+// Options are patterns in gitignore syntax, from the parent of the spec directory.
+type Options struct {
+	Exclude, Allow []string
+}
+
+// Object is a Fission object from a spec file.
+type Object struct {
+	fission.Object
+	Position diag.Position
+	// Files is set for a Package whose archive is to be made from local files. Its spec has an archive:// URL in that place.
+	Files *source.Spec
+	// FilesErr is set in place of Files if they cannot be found.
+	FilesErr error
+}
+
+// Find returns the spec directory of a project in dir, relative to dir: "specs", or "." if dir is one itself, or "".
+func Find(dir string) string {
+	if info, err := os.Stat(filepath.Join(dir, "specs")); err == nil && info.IsDir() {
+		return "specs"
+	}
+	if _, err := os.Stat(filepath.Join(dir, deploymentConfigFile)); err == nil {
+		return "."
+	}
+	return ""
+}
+
+// Name returns a name for the specs in the absolute directory dir: that of their DeploymentConfig, if they have one.
+func Name(root *source.Root, dir string) string {
+	data, _ := root.ReadFile(filepath.Join(dir, deploymentConfigFile))
+	docs, _ := node.Parse(data)
+	name := ""
+	for _, doc := range docs {
+		name = text.Label(node.Text(field(doc, "name")))
+	}
+	return cmp.Or(strings.TrimRight(name[:min(len(name), fission.MaxName)], "-"), "specs")
+}
+
+type reader struct {
+	root     *source.Root
+	dir      string
+	opts     Options
+	objects  []Object
+	uploads  map[string]*upload
+	problems diag.List
+}
+
+// Read returns the objects in the absolute directory dir. The list holds warnings, and errors if there are any.
+func Read(root *source.Root, dir string, opts Options) ([]Object, diag.List) {
+	r := &reader{root: root, dir: dir, opts: opts, uploads: map[string]*upload{}}
+	files, err := r.files()
+	r.problems.AddError(diag.Position{}, err)
+	for _, file := range files {
+		data, err := root.ReadFile(file)
+		var docs []*node.Node
+		if err == nil {
+			docs, err = node.Parse(data)
+		}
+		r.problems.AddError(diag.Position{File: root.Display(file)}, err)
+		for _, doc := range docs {
+			r.document(doc, diag.Position{File: root.Display(file), Line: doc.Line})
+		}
+	}
+	if r.problems.Err() == nil && len(r.objects) == 0 {
+		r.problems.Errorf(diag.Position{}, "%s holds no Fission objects; `fission function create --spec` writes them", root.Display(dir))
+	}
+	for i := range r.objects {
+		if r.objects[i].Kind() == fission.Package {
+			r.attachFiles(&r.objects[i])
+		}
+	}
+	r.warnOfUnusedUploads()
+	return r.objects, r.problems
+}
+
+func (r *reader) files() (files []string, err error) {
+	if _, _, err := r.root.Resolve(r.dir); err != nil {
+		return nil, err
+	}
+	ignored, err := r.specIgnore()
+	if err != nil {
+		return nil, err
+	}
+	matches, err := r.root.Glob(r.dir, "**/*.{yaml,yml}")
+	for _, m := range matches {
+		rel, _ := filepath.Rel(filepath.Dir(r.dir), m.Path) // both are absolute
+		if !m.IsDir && !ignored.Match(filepath.ToSlash(rel)) {
+			files = append(files, m.Path)
+		}
+	}
+	return files, err
+}
+
+// specIgnore returns a matcher for paths from the parent of the spec directory.
+func (r *reader) specIgnore() (*gitignore.Matcher, error) {
+	matcher := gitignore.New("")
+	path := filepath.Join(r.dir, ".specignore")
+	data, err := r.root.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return matcher, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if data, err = text.Decode(data); err != nil {
+		return nil, diag.List{{Severity: diag.Error, Position: diag.Position{File: r.root.Display(path)}, Message: err.Error()}}
+	}
+	for line := range strings.Lines(string(data)) {
+		matcher.AddPatterns([]byte(line), filepath.Base(r.dir))
+		// The CLI matches whole paths, so for it specs/old.yaml and dev/env.yaml match at any depth.
+		if pattern, negated := strings.CutPrefix(line, "!"); strings.Index(pattern, "/") > 0 && line[0] != '#' {
+			matcher.AddPatterns([]byte(map[bool]string{true: "!"}[negated]+"**/"+pattern), "")
+		}
+	}
+	return matcher, nil
+}
+
+// field returns the value of a key in any letter case.
+func field(n *node.Node, name string) *node.Node {
+	for key := range node.Entries(n) {
+		if strings.EqualFold(key.Value, name) {
+			return node.Get(n, key.Value)
+		}
+	}
+	return nil
+}
+
+func (r *reader) warnOfUnknown(n *node.Node, at diag.Position, known ...string) {
+	for key := range node.Entries(n) {
+		if !slices.ContainsFunc(known, func(k string) bool { return strings.EqualFold(k, key.Value) }) {
+			r.problems.Warnf(diag.Position{File: at.File, Line: key.Line}, "the unknown field %q is ignored; %s", key.Value, text.Suggest(key.Value, known))
+		}
+	}
+}
+
+func (r *reader) document(doc *node.Node, at diag.Position) {
+	switch kind := fission.Kind(node.Text(field(doc, "kind"))); {
+	case kind == "DeploymentConfig", strings.HasPrefix(node.Text(doc, "apiVersion"), "fission-krm.dev/"):
+	case kind == "ArchiveUploadSpec":
+		r.addUpload(doc, at)
+	case slices.Contains(fission.Kinds(), kind) && kind != fission.CanaryConfig:
+		r.addObject(kind, doc, at)
+	default:
+		r.problems.Warnf(at, "the kind %q is skipped, as `fission spec apply` skips it; to deploy it, list it in a kustomization", kind)
+	}
+}
+
+func (r *reader) addObject(kind fission.Kind, doc *node.Node, at diag.Position) {
+	r.warnOfUnknown(doc, at, "apiVersion", "kind", "metadata", "spec", "status")
+	written, spec := field(doc, "metadata"), field(doc, "spec")
+	name := node.Text(field(written, "name"))
+	if name == "" || !node.IsMap(spec) {
+		r.problems.Errorf(at, "this %s needs metadata.name and spec", kind)
+		return
+	}
+	metadata := node.Map(node.S("name", name), node.S("namespace", node.Text(field(written, "namespace"))))
+	for _, section := range []string{"labels", "annotations"} {
+		for key, value := range node.Entries(field(written, section)) {
+			node.SetText(metadata, node.Text(value), section, key.Value)
+		}
+	}
+	for _, m := range fission.Normalize(kind, spec) {
+		r.problems.Warnf(diag.Position{File: at.File, Line: m.Line, Field: m.Field()}, "ignored: %s", m.Message)
+	}
+	o := fission.Object{Node: node.Map(node.S("apiVersion", fission.APIVersion), node.S("kind", string(kind)), node.F("metadata", metadata), node.F("spec", node.Bare(spec)))}
+	if o.Namespace() == "" { // the CLI then overwrites those of its references too
+		o.Move("")
+	}
+	r.dropPlaceholders(o, at)
+	r.objects = append(r.objects, Object{Object: o, Position: at})
+}
+
+// dropPlaceholders removes what the CLI writes for fields that are not set, where a server would refuse it or act on it.
+func (r *reader) dropPlaceholders(o fission.Object, at diag.Position) {
+	spec := o.Spec()
+	node.DeleteIfEmpty(spec, "resources")
+	node.DeleteIfEmpty(spec, "builder")
+	node.Delete(spec, "package", "packageref", "resourceversion")
+	for _, path := range [][]string{{"environment", "name"}, {"package", "packageref", "name"}} {
+		if node.Text(spec, path...) == "" {
+			node.Delete(spec, path...)
+		}
+	}
+	if o.Kind() == fission.HTTPTrigger {
+		node.Default(spec, node.String(""), "relativeurl")
+	}
+	if o.Kind() != fission.Package {
+		return
+	}
+	for _, role := range []fission.Role{fission.Source, fission.Deployment} {
+		if o.Archive(role) == nil { // applied, an empty deployment would wipe the built one
+			node.Delete(spec, string(role))
+		}
+		node.DeleteIfEmpty(spec, string(role), "checksum")
+	}
+	switch {
+	case o.Archive(fission.Source) == nil || o.Archive(fission.Deployment) == nil:
+	case strings.Contains(node.Text(o.Archive(fission.Deployment), "url"), "/v1/archive"): // the output of an earlier build
+		node.Delete(spec, string(fission.Deployment))
+	default:
+		r.problems.Warnf(at, "%s has a deployment, so Fission never builds its source, which is left out", o)
+		node.Delete(spec, string(fission.Source))
+	}
+}
