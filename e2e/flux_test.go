@@ -230,6 +230,10 @@ func TestFluxPullsAndBuildsOurArtifact(t *testing.T) {
 	pulled.Run(t, "flux", "pull", "artifact", url, "--output", ".")
 	project.Run(t, "fission-krm", "render", "-o", pulled.Dir, "--check")
 
+	assert.Equal(t, "no changes\n", project.Run(t, "fission-krm", "diff", "--against", url))
+	testkit.Write(t, dir, files{"src/hello/new.py": "pass\n"})
+	assert.Contains(t, project.Try(t, "fission-krm", "diff", "--against", url).Stdout, "+pass")
+
 	namespace := c.namespace(t)
 	printed := project.Run(t, "fission-krm", "flux", "--name", "shop", "--url", url, "-n", namespace, "--target-namespace", "moved", "--secret-ref", "registry", "--insecure")
 	c.apply(t, printed)

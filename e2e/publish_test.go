@@ -168,6 +168,10 @@ func TestPublish(t *testing.T) {
 		assertPublished(t, project)
 		assert.Contains(t, project.Try(t, "fission-krm", "publish").Stderr, "0 uploaded, 1 skipped")
 		assert.Equal(t, 1, p.count(), "a second publish uploads nothing")
+
+		project.Run(t, "fission-krm", "render", "-o", "out")
+		testkit.Write(t, project.Dir, files{"large/main.py": "print(2)"})
+		assert.Contains(t, project.Try(t, "fission-krm", "diff", "--against", "out", "--download").Stdout, "-print(1)")
 	})
 }
 

@@ -200,3 +200,15 @@ func (a ArgoApp) Generate(t testing.TB) Outcome {
 	t.Helper()
 	return a.Try(t, a.Args("generate")...)
 }
+
+// CodeBlocks returns the fenced blocks of one language in a page of this repository.
+func CodeBlocks(t testing.TB, page, language string) (blocks []string) {
+	t.Helper()
+	data, err := os.ReadFile(Checkout(page))
+	require.NoError(t, err)
+	for _, rest := range strings.Split(string(data), "```"+language+"\n")[1:] {
+		block, _, _ := strings.Cut(rest, "```")
+		blocks = append(blocks, block)
+	}
+	return blocks
+}
