@@ -30,6 +30,7 @@ linters:
     testifylint:
       disable: [require-error] # a table reports all its failing rows
     thelper:
+      test: {begin: false} # a table of subtests is no helper
       tb: {name: false}
   exclusions:
     presets: [std-error-handling]

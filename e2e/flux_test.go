@@ -120,7 +120,7 @@ func (k *kustomization) reconcile(t *testing.T, source string, timeout time.Dura
 		return slices.ContainsFunc(objects, func(u *unstructured.Unstructured) bool { return inventoryID(u) == inventoryID(old) })
 	})
 	// After a kill here, the next run prunes what this one did not get to.
-	if k.inventory = append(stale, objects...); !alive() {
+	if k.inventory = slices.Concat(stale, objects); !alive() {
 		return nil
 	}
 	if k.spec.Prune {

@@ -131,7 +131,7 @@ func freePorts(t *testing.T, n int) (ports []int) {
 	for range n {
 		l, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 		require.NoError(t, err)
-		defer l.Close() //nolint:gocritic // Each is held until all are chosen.
+		defer l.Close() // each is held until all are chosen
 		ports = append(ports, l.Addr().(*net.TCPAddr).Port)
 	}
 	return ports

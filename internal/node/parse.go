@@ -50,6 +50,8 @@ func syntaxError(err error, data []byte) error {
 	switch {
 	case bytes.Contains(data, []byte("\n<<<<<<< ")):
 		hint = "; the file holds a Git merge conflict"
+	case bytes.HasPrefix(bytes.TrimSpace(data), []byte("```")):
+		hint = "; remove the Markdown fence around it"
 	case bytes.Contains(data, []byte("\n\t")):
 		hint = "; indent with spaces, not tabs"
 	case bytes.Contains(data, []byte("\u00a0")):

@@ -46,7 +46,7 @@ func read(t *testing.T, blob *archive.Blob) []byte {
 	data, err := io.ReadAll(blob.Open(t.Context()))
 	require.NoError(t, err)
 	require.Equal(t, blob.SHA256, fmt.Sprintf("%x", sha256.Sum256(data)))
-	require.EqualValues(t, blob.Size, len(data))
+	require.Len(t, data, int(blob.Size))
 	return data
 }
 

@@ -94,7 +94,7 @@ func (c *Client) read(ctx context.Context, namespaces []string, kinds ...fission
 func spare(all []*live, doomed map[ID]*live) map[ID]ID {
 	spared := map[ID]ID{}
 	staying := slices.DeleteFunc(slices.Clone(all), func(l *live) bool { return doomed[l.id()] != nil })
-	for i := 0; i < len(staying); i++ { //nolint:intrange // It grows.
+	for i := 0; i < len(staying); i++ { // it grows
 		for _, id := range targets(staying[i].Object) {
 			if target := doomed[id]; target != nil {
 				staying, spared[id] = append(staying, target), staying[i].id()

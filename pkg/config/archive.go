@@ -78,18 +78,18 @@ type OCIDelivery struct {
 	ImagePullSecrets []string `json:"imagePullSecrets"`
 }
 
-// Override returns d with the fields that other sets.
-func (d Delivery) Override(other Delivery) Delivery {
+// Override returns v with the fields that other sets.
+func (v Delivery) Override(other Delivery) Delivery {
 	if other.Mode != "" {
-		d.Mode, d.Location = other.Mode, other.Location
+		v.Mode, v.Location = other.Mode, other.Location
 	}
-	d.URL.Base = cmp.Or(other.URL.Base, d.URL.Base)
-	d.URL.Upload = cmp.Or(other.URL.Upload, d.URL.Upload)
-	d.OCI.Repository = cmp.Or(other.OCI.Repository, d.OCI.Repository)
+	v.URL.Base = cmp.Or(other.URL.Base, v.URL.Base)
+	v.URL.Upload = cmp.Or(other.URL.Upload, v.URL.Upload)
+	v.OCI.Repository = cmp.Or(other.OCI.Repository, v.OCI.Repository)
 	if other.OCI.ImagePullSecrets != nil {
-		d.OCI.ImagePullSecrets = other.OCI.ImagePullSecrets
+		v.OCI.ImagePullSecrets = other.OCI.ImagePullSecrets
 	}
-	return d
+	return v
 }
 
 var sha256Pattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[0-9a-f]{64}$`) })

@@ -102,10 +102,13 @@ func (l *List) AddError(at Position, err error) {
 	}
 }
 
-// Err returns the whole list if it holds an error, and nil otherwise.
+// Err returns the errors and then the warnings, or nil if there is no error.
 func (l List) Err() error {
-	if slices.ContainsFunc(l, func(d Diagnostic) bool { return d.Severity == Error }) {
-		return l
+	only := func(severity Severity) List {
+		return slices.DeleteFunc(slices.Clone(l), func(d Diagnostic) bool { return d.Severity != severity })
+	}
+	if errs := only(Error); len(errs) > 0 {
+		return append(errs, only(Warning)...)
 	}
 	return nil
 }

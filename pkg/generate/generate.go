@@ -103,7 +103,9 @@ func (g *Generator) Run(ctx context.Context, input []*yaml.RNode) (*Result, erro
 		return nil, err
 	}
 	r.adopt(input)
-	r.declare()
+	if r.declare(); r.incomplete {
+		return nil, r.problems.Err()
+	}
 	r.placeInNamespaces()
 	r.restore()
 	r.applyOverlay()
@@ -151,6 +153,8 @@ type run struct {
 	overlay  config.Overlay
 	version  fission.Version
 	problems diag.List
+	// incomplete means that a file of objects could not be read, so every further step would only miss them.
+	incomplete bool
 }
 
 func (g *Generator) start() (*run, error) {

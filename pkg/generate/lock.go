@@ -30,6 +30,7 @@ func (r *run) unlock() {
 			err = fmt.Errorf("%s does not exist; write it with `fission-krm promote --from OVERLAY --to %s`", r.Root.Display(r.overlay.Lock.Abs(r.Root)), r.overlayName())
 		}
 		if r.problems.AddError(at, err); err != nil {
+			r.incomplete = true
 			return
 		}
 	}
