@@ -106,6 +106,8 @@ func TestApplyRefusesToFreezeAFunction(t *testing.T) {
 	}
 	s.configure(t, spec("labels: {team: x}", "naming: hashed"))
 	s.Run(t, "fission-krm", "apply", "--prune")
+	testkit.Write(t, s.Dir, files{"kustomization.yaml": "generators: [fission.yaml]\nlabels: [{pairs: {version: v3}}]"})
+	s.refused(t, "make the change in the config, or list a transformer after it", "apply")
 }
 
 func TestContexts(t *testing.T) {
@@ -138,4 +140,45 @@ func TestPruneTakesOnlyItsOwn(t *testing.T) {
 	assert.Equal(t, before, s.live(t).Names())
 	assert.Contains(t, s.Try(t, "fission-krm", "apply", "--prune").Stderr, extra+" kept: TimeTrigger "+s.namespace+"/by-hand needs it")
 	assert.ElementsMatch(t, before, append(s.live(t).Names(), "HTTPTrigger/extra"))
+}
+
+func TestGeneratorsDoNotOverwriteEachOther(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	s.Run(t, "fission-krm", "apply")
+	other := func(image string) {
+		testkit.Write(t, s.Dir, files{"other.yaml": strings.Replace(testkit.Config("\n  environments: [{name: python, image: "+image+", builder: python-builder}]"), "name: shop", "name: other", 1)})
+	}
+	other("another-env")
+	s.refused(t, `belongs to the generator "shop", which declares it differently`, "apply", "other.yaml")
+	other("python-env")
+	s.Run(t, "fission-krm", "apply", "other.yaml")
+	other("another-env")
+	s.Run(t, "fission-krm", "apply")
+	s.Run(t, "fission-krm", "apply", "other.yaml", "--force-conflicts")
+	assert.Equal(t, "another-env", field(s.live(t).Get(t, fission.Environment, "python"), "spec.runtime.image"))
+}
+
+func TestMigrationTakesFieldsOverFromTheCLI(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	trigger := func(name, metadata, spec string) string {
+		return "{apiVersion: fission.io/v1, kind: TimeTrigger, metadata: {name: " + name + ", namespace: " + s.namespace + ", " + metadata + "}, spec: {functionref: {type: name, name: f}, " + spec + "}}\n---\n"
+	}
+	made := trigger("plain", "annotations: {fission-uid: x}", "cron: '@daily', subpath: /old") + trigger("labelled", "labels: {by: hand}", "cron: '@daily'")
+	for _, u := range toUnstructured(t, testkit.Parse(t, made)) {
+		require.NoError(t, s.Create(t.Context(), u, client.FieldOwner("fission")))
+	}
+	testkit.Write(t, s.Dir, files{"old/specs/t.yaml": trigger("plain", "", "cron: '@daily'") + trigger("labelled", "", "cron: '@daily'") +
+		"{kind: Function, metadata: {name: f}, spec: {InvokeStrategy: {ExecutionStrategy: {ExecutorType: container}}, podspec: {containers: [{name: f, image: i, ports: [{containerPort: 80}]}]}}}"})
+	s.refused(t, "--prune cannot tell their objects from another project's", "apply", "old", "--prune")
+	s.Run(t, "fission-krm", "apply", "old", "--force-conflicts")
+	plain := s.live(t).Get(t, fission.TimeTrigger, "plain")
+	assert.Empty(t, plain.Annotation("fission-uid"), "`fission spec destroy` no longer finds it")
+	assert.NotEqual(t, "/old", field(plain, "spec.subpath"))
+	assert.Equal(t, "hand", field(s.live(t).Get(t, fission.TimeTrigger, "labelled"), "metadata.labels.by"))
+
+	testkit.Write(t, s.Dir, files{"old/specs/t.yaml": strings.Replace(testkit.Read(t, s.Dir)["old/specs/t.yaml"], "@daily", "@hourly", 1)})
+	s.Run(t, "fission-krm", "apply", "old")
+	assert.Equal(t, "@hourly", field(s.live(t).Get(t, fission.TimeTrigger, "plain"), "spec.cron"))
 }

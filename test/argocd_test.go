@@ -49,6 +49,7 @@ func TestArgoCDFillsHandWrittenObjects(t *testing.T) {
 	route := objects.Get(t, fission.HTTPTrigger, "search")
 	assert.Equal(t, "dest", route.Namespace())
 	assert.Equal(t, "4", route.Annotation("argocd.argoproj.io/sync-wave"))
+	assert.Equal(t, "PruneLast=true", objects.OfKind(fission.Secret)[0].Annotation("argocd.argoproj.io/sync-options"), "the old Function needs the old Secret during the build")
 }
 
 func TestArgoCDDiscovery(t *testing.T) {

@@ -26,6 +26,7 @@ func TestExitCodes(t *testing.T) {
 		0: {{"render"}, {"version"}, {"--help"}, {"completion", "bash"}},
 		1: {{"render", "gone"}, {"render", "--overlay", "gone"}},
 		2: {{"rendr"}, {"render", "--overlays"}, {"render", "a", "b"}, {"render", "--stage", "all"}, {"render", "--image", "python"}, {"render", "-n", "Not_Valid"},
+			{"render", "-o", "-"}, {"render", "-o", "out", "--stage", "build"}, {"gc", "-A", "-n", "a"}, {"flux", "--source", "Bucket/a/b"}, {"flux", "--source", "Bucket/a", "--insecure"},
 			{"flux"}, {"flux", "--source", "GitRepository/x"}, {"flux", "--url", "https://x"}, {"push", "x"}, {"diff"}, {"promote"}, {"gc", "--keep=-1"}, {"init", "--language", "cobol"}},
 	} {
 		for _, args := range commands {
@@ -87,6 +88,35 @@ func TestDiffDownloadsPublishedArchives(t *testing.T) {
 	project.Run(t, "fission-krm", "render", "-o", "out", "--require-published")
 	testkit.Write(t, project.Dir, files{"src/main.py": "new\x1b[2J\n"})
 	assert.Contains(t, project.Try(t, "fission-krm", "diff", "--against", "out", "--download").Stdout, "    -old\n    +new\\x1b[2J\n")
+}
+
+func TestPublishingIntoTheSourceConverges(t *testing.T) {
+	t.Parallel()
+	spec := strings.Replace(simple, "dir: src", "dir: .", 1) + "\n  delivery: {mode: url, url: {base: 'https://cdn.example.com', upload: dist}}"
+	project := in{Dir: testkit.Repo(t, files{"fission.yaml": testkit.Config(spec), "main.py": "x", "data-0123456789abcdef.zip": "not ours"})}
+	before := project.Run(t, "fission-krm", "render")
+	assert.Contains(t, project.Try(t, "fission-krm", "publish").Stderr, "1 uploaded")
+	assert.Equal(t, before, project.Run(t, "fission-krm", "render"))
+	assert.Regexp(t, `0644 .* data-0123456789abcdef.zip(.|\n)*left out +dist/hello-`, project.Run(t, "fission-krm", "ls"))
+
+	assert.Contains(t, project.Try(t, "fission-krm", "publish", "--to", "s3:/bucket").Stderr, "the destination must be a directory, or an s3:// or https:// URL")
+	assert.NoDirExists(t, project.Dir+"/s3:")
+}
+
+func TestPasswordsInSpecsAreNotRepeated(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	spec := func(dir string) string {
+		return "{kind: Package, metadata: {name: p}, spec: {environment: {name: e}, deployment: {type: url, url: 'http://ci:hunter2@" + server.Listener.Addr().String() + dir + "/a.zip?sig=hunter2'}}}" +
+			"\n---\n{kind: Function, metadata: {name: f}, spec: {environment: {name: e}, package: {packageref: {name: p}}}}"
+	}
+	repo := in{Dir: testkit.Repo(t, files{"a/specs/f.yaml": spec("/a"), "b/specs/f.yaml": spec("/b")})}
+	for _, args := range [][]string{{"render", "a", "--require-published"}, {"ls", "a"}, {"diff", "a", "--against", "b", "--download"}} {
+		out := repo.Try(t, append([]string{"fission-krm"}, args...)...)
+		assert.Contains(t, out.Stdout+out.Stderr, server.URL+"/a/", args)
+		assert.NotContains(t, out.Stdout+out.Stderr, "hunter2", args)
+	}
 }
 
 func TestSchemaChecksConfigs(t *testing.T) {

@@ -209,9 +209,9 @@ func TestValuesSurviveKustomize(t *testing.T) {
 	objects := build(t, kustomized(t, files{"base/fission.yaml": testkit.Config(`
   defaults: {env: {GONE: x}}
   functions:
-  - &web {name: web, executor: container, image: i, env: {A: "${HOME}", B: "a\n---\nb: c\n", C: "1.10", D: yes, E: "2024-01-02", GONE: null}}
+  - &web {name: web, executor: container, image: i, env: {A: "${HOME}", B: "a\n---\nb: c\n", C: "1.10", D: yes, E: "2024-01-02", GONE: , F: ""}}
   - {<<: *web, name: other}`)}), "base")
-	assert.Equal(t, map[string]string{"A": "${HOME}", "B": "a\n---\nb: c\n", "C": "1.10", "D": "yes", "E": "2024-01-02"}, objects.Variables(t, "other"))
+	assert.Equal(t, map[string]string{"A": "${HOME}", "B": "a\n---\nb: c\n", "C": "1.10", "D": "yes", "E": "2024-01-02", "F": ""}, objects.Variables(t, "other"))
 }
 
 func TestErrorsUnderKustomize(t *testing.T) {
@@ -242,9 +242,11 @@ func TestRenderRefuses(t *testing.T) {
 		"components: ['git@127.0.0.1:r.git']":            "works offline",
 		"patches: [{path: 'http://127.0.0.1:1/p.yaml'}]": "works offline",
 		"components: [../..]":                            "leads outside the root",
+		"bases: [weights.yaml]":                          "list a FissionPackageGenerator under `transformers:` to relink it",
+		"bases: [config.yaml]":                           "FissionPackageGenerator shop is listed under `resources:`, where nothing runs it",
 		"namespace: default\nbases: [weights.yaml]":      "list a FissionPackageGenerator under `transformers:` to relink it",
 	} {
-		repo := kustomized(t, files{"top/kustomization.yaml": "resources: [../base]\n" + kustomization, "top/other.yaml": other, "top/weights.yaml": weights, "top/empty.yaml": ""})
+		repo := kustomized(t, files{"top/kustomization.yaml": "resources: [../base]\n" + kustomization, "top/other.yaml": other, "top/weights.yaml": weights, "top/empty.yaml": "", "top/config.yaml": testkit.Config(simple)})
 		out := in{Dir: repo}.Try(t, "fission-krm", "render", "top")
 		assert.Equal(t, 1, out.Code, kustomization)
 		assert.Contains(t, out.Stderr, want)
@@ -263,4 +265,10 @@ func TestRenderFlagsReachAKustomization(t *testing.T) {
 			assert.Equal(t, "pinned", field(o, "spec.runtime.image"))
 		}
 	}
+}
+
+func TestLsShowsFinalNamesAndNamespaces(t *testing.T) {
+	t.Parallel()
+	repo := kustomized(t, files{"prod/kustomization.yaml": "resources: [../base]\nnamespace: prod\nnamePrefix: p-"})
+	assert.Regexp(t, "^prod/p-hello: deployment, 1 file,", in{Dir: repo}.Run(t, "fission-krm", "ls", "prod"))
 }

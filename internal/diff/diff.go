@@ -65,10 +65,7 @@ type key struct {
 	namespace, name string
 }
 
-func keyOf(o fission.Object) key {
-	prefix, suffix := o.Affixes()
-	return key{o.Kind(), o.Namespace(), prefix + o.LogicalName() + suffix}
-}
+func keyOf(o fission.Object) key { return key{o.Kind(), o.Namespace(), o.StableName()} }
 
 type release struct {
 	Side
@@ -164,8 +161,10 @@ func (c comparison) explainFunction(change *Change, before, after fission.Object
 		if change.Effect = Roll; newPackage.Role() == fission.Source && c.old.byName[key{fission.Package, newPackage.Namespace(), newPackage.Name()}].Node == nil {
 			change.Effect = Rebuild
 		}
-		for _, reason := range c.packageReasons(oldPackage, newPackage) {
-			change.Reasons = append(change.Reasons, "Package "+newPackage.LogicalName()+": "+reason)
+		if oldPackage.Node != nil && newPackage.Node != nil { // else the fields say it
+			for _, reason := range c.packageReasons(oldPackage, newPackage) {
+				change.Reasons = append(change.Reasons, "Package "+newPackage.LogicalName()+": "+reason)
+			}
 		}
 	}
 	onlyScale := true

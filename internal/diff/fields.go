@@ -20,7 +20,7 @@ func (r *release) fields(original fission.Object) map[string]string {
 	}, "configmaps")
 	for _, link := range o.Links() {
 		if target, ok := r.target(o, link); ok {
-			link.Rename(keyOf(target).name)
+			link.Rename(target.StableName())
 		}
 	}
 	node.Delete(o.Node, "metadata", "name")
@@ -64,7 +64,7 @@ func isBookkeeping(annotation string) bool {
 func deliveryOf(pkg fission.Object) string {
 	remote, isRemote := pkg.Remote()
 	repository, _, _ := strings.Cut(remote.Image, "@")
-	url, _, _ := strings.Cut(remote.URL, "?")
+	url := fission.Remote{URL: remote.URL}.String()
 	if !isRemote {
 		return string(pkg.Role()) + ", inline"
 	}

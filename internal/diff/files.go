@@ -55,6 +55,7 @@ type content struct {
 	sum        [sha256.Size]byte
 	size       int64
 	executable bool
+	secret     bool
 	// text is nil if the file is binary or large.
 	text *string
 }
@@ -94,6 +95,8 @@ func compareFile(path string, oldFiles, newFiles tree) (File, bool) {
 	switch {
 	case before.sum == after.sum:
 		return f, f.Note != ""
+	case before.secret || after.secret: // a report is made to be posted
+		f.Note = "a secret, so not shown"
 	case before.text == nil || after.text == nil:
 		f.Note = fmt.Sprintf("binary or large, from %s to %s", text.Size(before.size), text.Size(after.size))
 	default:
@@ -151,7 +154,7 @@ func (t tree) add(path string, mode fs.FileMode, r io.Reader, budget *int64) err
 	if *budget -= size + rest; *budget < 0 {
 		return fmt.Errorf("an archive unpacks to more than %s", text.Size(maxArchive))
 	}
-	c := content{size: size + rest, executable: mode&0o111 != 0}
+	c := content{size: size + rest, executable: mode&0o111 != 0, secret: source.LooksSecret(path, head.Bytes())}
 	if sum.Sum(c.sum[:0]); rest == 0 && text.IsText(head.Bytes()) {
 		c.text = new(head.String())
 	}

@@ -105,7 +105,10 @@ func (p Project) files(ctx context.Context) (map[string][]byte, error) {
 			return nil, err
 		}
 		// The same name that `render` gives the specs alone, so that what it has deployed stays this generator's.
-		name, parts = specs.Name(root, filepath.Join(root.Base(), "specs")), []string{"common", "specs"}
+		if own := specs.Name(root, filepath.Join(root.Base(), "specs")); own != specs.Unnamed {
+			name = own
+		}
+		parts = []string{"common", "specs"}
 	}
 	if name = cmp.Or(p.Name, name, "functions"); !hasSpecs {
 		name = strings.TrimRight(name[:min(len(name), longest)], "-")

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -82,4 +83,10 @@ func Count(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// HasScheme reports whether s starts like a URL, even a mistyped one. C:/dir does not.
+func HasScheme(s string) bool {
+	scheme, _, found := strings.Cut(s, ":/")
+	return found && len(scheme) > 1 && !strings.ContainsAny(scheme, `/\.`)
 }

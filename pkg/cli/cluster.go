@@ -13,8 +13,10 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/pkg/cluster"
+	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/publish"
 	"github.com/fission-krm/fission-krm/pkg/render"
+	"github.com/fission-krm/fission-krm/pkg/specs"
 )
 
 func addTarget(cmd *cobra.Command, t *cluster.Target) {
@@ -58,6 +60,9 @@ It is safe to run again after any failure or kill.`,
 				return err
 			}
 			result, err := a.renderFor(ctx, client, args, f.projectFlags)
+			if err == nil && opts.Prune && slices.ContainsFunc(result.Objects, func(o fission.Object) bool { return o.Generator() == specs.Unnamed }) {
+				err = errors.New("these specs have no DeploymentConfig with a uid, so --prune cannot tell their objects from another project's; `fission-krm init` gives them a name")
+			}
 			if err == nil && !opts.DryRun {
 				err = a.publishFirst(ctx, result, publish.Options{}, f.requirePublished)
 			}
@@ -145,7 +150,7 @@ namespaces, keeps what the project declares, and checks the overlay's context.`,
 	cmd.Flags().IntVar(&opts.Keep, "keep", 3, "how many of the newest usable Packages of each name to keep, for rollbacks")
 	cmd.Flags().DurationVar(&opts.MinAge, "min-age", time.Hour, "keep what is younger than this")
 	cmd.Flags().BoolVar(&opts.Delete, "yes", false, "delete, and not only list")
-	cmd.MarkFlagsMutuallyExclusive("namespace", "all-namespaces")
+	exclusive(cmd, "namespace", "all-namespaces")
 	return cmd
 }
 

@@ -3,19 +3,12 @@ package cli
 import (
 	"context"
 	"fmt"
-	"maps"
 	"os"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fission-krm/fission-krm/internal/diff"
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/pkg/config"
-	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/publish"
-	"github.com/fission-krm/fission-krm/pkg/render"
 )
 
 func (a *app) diffCommand() *cobra.Command {
@@ -38,7 +31,7 @@ rendered with the same flags. The exit code is 1 if there is a difference.`,
 			if err != nil {
 				return err
 			}
-			before, err := loadRelease(ctx, against, f.Options)
+			before, err := diff.Load(ctx, against, f.Options)
 			if err != nil {
 				return fmt.Errorf("--against: %s", err.Error()) // as one error, so that each line is known to be about the old release
 			}
@@ -74,47 +67,4 @@ func (a *app) printReport(report diff.Report, output string) (err error) {
 		return errDiffers
 	}
 	return err
-}
-
-func loadRelease(ctx context.Context, from string, opts render.Options) (diff.Side, error) {
-	files := render.ReadDir(from)
-	if strings.HasPrefix(from, "oci://") {
-		ref, err := publish.ParseArtifact(from)
-		if err == nil {
-			files, err = publish.Pull(ctx, ref)
-		}
-		if err != nil {
-			return diff.Side{}, err
-		}
-	} else if data, err := os.ReadFile(from); err == nil {
-		files = map[string][]byte{"manifests.yaml": data}
-	}
-	objects, isProject, err := parseManifests(files)
-	if err != nil || files != nil && !isProject {
-		return diff.Side{Objects: objects}, err
-	}
-	result, err := render.Path(ctx, from, opts)
-	if err != nil {
-		return diff.Side{}, err
-	}
-	return diff.Side{Objects: result.Objects, Packages: result.Packages}, nil
-}
-
-// parseManifests returns the objects in files, and whether a config of ours is among them.
-func parseManifests(files map[string][]byte) (objects []fission.Object, hasConfig bool, err error) {
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if !strings.HasSuffix(name, ".yaml") && !strings.HasSuffix(name, ".yml") {
-			continue
-		}
-		docs, err := node.Parse(files[name])
-		if err != nil {
-			return nil, false, fmt.Errorf("%s: %w", name, err)
-		}
-		for _, doc := range docs {
-			if hasConfig = hasConfig || config.Is(doc); node.Text(doc, "metadata", "name") != "" {
-				objects = append(objects, fission.Object{Node: doc})
-			}
-		}
-	}
-	return objects, hasConfig, nil
 }

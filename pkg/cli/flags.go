@@ -36,6 +36,16 @@ func completeOverlay(cmd *cobra.Command, flag string) {
 	})
 }
 
+// exclusive refuses a flag together with any of the others.
+func exclusive(cmd *cobra.Command, flag string, others ...string) {
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if i := slices.IndexFunc(others, cmd.Flags().Changed); i >= 0 && cmd.Flags().Changed(flag) {
+			return usagef("--%s does not go with --%s; leave one out", flag, others[i])
+		}
+		return nil
+	}
+}
+
 func pathArg(args []string) string {
 	if len(args) == 0 {
 		return "."

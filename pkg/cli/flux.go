@@ -13,6 +13,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/flux"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/pkg/cluster"
+	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/publish"
 )
 
@@ -56,10 +57,7 @@ func (a *app) fluxCommand() *cobra.Command {
 	flags.StringVar(&layout.Path, "path", "", "the directory in the source that holds build/ and serve/")
 	flags.DurationVar(&interval, "interval", 10*time.Minute, "how often Flux corrects drift")
 	flags.DurationVar(&timeout, "timeout", cluster.DefaultTimeout, "how long Flux waits for builds")
-	cmd.MarkFlagsOneRequired("url", "source")
-	for _, onlyWithURL := range []string{"url", "secret-ref", "insecure"} {
-		cmd.MarkFlagsMutuallyExclusive("source", onlyWithURL)
-	}
+	exclusive(cmd, "source", "url", "secret-ref", "insecure")
 	return cmd
 }
 
@@ -86,7 +84,9 @@ func setFluxSource(layout *flux.Layout, url, source string) error {
 	kind, sourceName, _ := strings.Cut(source, "/")
 	i := slices.IndexFunc(kinds, func(k string) bool { return strings.EqualFold(k, kind) })
 	switch {
-	case i < 0 || sourceName == "":
+	case source == "":
+		return usagef("say where the stages are, with --url oci://REPO:TAG or --source KIND/NAME")
+	case i < 0 || !fission.IsSubdomain(sourceName):
 		return usagef("--source must be KIND/NAME, where KIND is one of %s", strings.Join(kinds, ", "))
 	case i == 0 && layout.Path == "":
 		return usagef("--source needs --path: the directory that `render -o` writes, from the top of the repository")

@@ -84,41 +84,44 @@ func printJSON[Document any](a *app, doc Document) error {
 	return a.print(out.Bytes())
 }
 
+// newListing goes by the final objects, since a kustomization may have moved or renamed them.
 func newListing(result *render.Result) listing {
-	l := listing{Packages: []listedPackage{}}
-	built := map[string]bool{}
+	type key struct{ name, hash, reference string }
+	built := map[key]generate.Package{}
 	for _, p := range result.Packages {
-		l.Packages, built[p.Hash] = append(l.Packages, listBuilt(p)), true
+		built[key{p.Name, p.Hash, p.Reference}] = p
 	}
-	for _, o := range result.Objects { // locked, or made elsewhere
-		if hash := o.Annotation(fission.AnnotationContentHash); o.Kind() == fission.Package && hash != "" && !built[hash] {
-			p := listedPackage{Name: o.LogicalName(), Namespace: o.Namespace(), Role: o.Role(), ContentHash: hash, Delivery: config.Literal, Files: []listedFile{}, Omitted: []listedOmission{}}
-			if remote, ok := o.Remote(); ok {
-				if p.Delivery, p.Reference = config.URL, remote.URL; remote.Image != "" {
-					p.Delivery, p.Reference = config.OCI, remote.Image
-				}
-			}
-			l.Packages = append(l.Packages, p)
+	l := listing{Packages: []listedPackage{}}
+	for _, o := range result.Objects {
+		hash := o.Annotation(fission.AnnotationContentHash)
+		if o.Kind() != fission.Package || hash == "" {
+			continue
 		}
+		listed := listedPackage{Name: o.StableName(), Namespace: o.Namespace(), Role: o.Role(), ContentHash: hash, Delivery: config.Literal, Files: []listedFile{}, Omitted: []listedOmission{}}
+		remote, isRemote := o.Remote()
+		if isRemote {
+			if listed.Delivery, listed.Reference = config.URL, remote.String(); remote.Image != "" {
+				listed.Delivery = config.OCI
+			}
+		}
+		if p, ok := built[key{o.LogicalName(), hash, remote.URL + remote.Image}]; ok { // else it is locked, or made elsewhere
+			listed.addFiles(p)
+		}
+		l.Packages = append(l.Packages, listed)
 	}
 	return l
 }
 
-func listBuilt(p generate.Package) listedPackage {
-	listed := listedPackage{
-		Name: p.Name, Namespace: p.Namespace, Role: p.Role, ContentHash: p.Hash, Delivery: p.Delivery,
-		Reference: p.Reference, Size: int64(len(p.Literal)), Raw: p.Raw, Omitted: []listedOmission{},
-	}
-	if p.Delivery != config.Literal {
-		listed.Size = p.Blob.Size
+func (l *listedPackage) addFiles(p generate.Package) {
+	if l.Raw, l.Size = p.Raw, int64(len(p.Literal)); p.Delivery != config.Literal {
+		l.Size = p.Blob.Size
 	}
 	for _, f := range p.Files {
-		listed.Files = append(listed.Files, listedFile{f.Path, fmt.Sprintf("%04o", f.Mode), f.Size, hex.EncodeToString(f.SHA256[:])})
+		l.Files = append(l.Files, listedFile{f.Path, fmt.Sprintf("%04o", f.Mode), f.Size, hex.EncodeToString(f.SHA256[:])})
 	}
 	for _, o := range p.Omitted {
-		listed.Omitted = append(listed.Omitted, listedOmission(o))
+		l.Omitted = append(l.Omitted, listedOmission(o))
 	}
-	return listed
 }
 
 func (l listing) text() []byte {

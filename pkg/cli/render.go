@@ -39,13 +39,16 @@ Docker, and no plugin but this one runs.`,
 	addRequirePublished(cmd, &f.requirePublished)
 	cmd.Flags().StringVarP(&f.outputDir, "output-dir", "o", "", "write build/ and serve/ into this directory, in place of printing")
 	cmd.Flags().BoolVar(&f.check, "check", false, "with -o, write nothing, and fail if the directory is stale")
-	cmd.MarkFlagsMutuallyExclusive("stage", "output-dir")
+	exclusive(cmd, "stage", "output-dir")
 	return cmd
 }
 
 func (a *app) runRender(ctx context.Context, args []string, f renderFlags) error {
 	if f.check && f.outputDir == "" {
 		return usagef("--check needs -o DIR, the directory to check")
+	}
+	if f.outputDir == "-" {
+		return usagef("-o takes a directory; leave it out to print")
 	}
 	result, err := a.render(ctx, args, f.projectFlags)
 	if err == nil && f.requirePublished {

@@ -183,7 +183,7 @@ func (r *rollout) rehearse(ctx context.Context, it *item) (err error) {
 	if apierrors.IsNotFound(err) && r.desired[ID{Kind: fission.Namespace, Name: it.Namespace()}] != nil {
 		return nil // its namespace is yet to be created
 	}
-	return err
+	return cmp.Or(err, r.checkOwner(it))
 }
 
 func (r *rollout) send(ctx context.Context, it *item, dryRun ...string) error {
@@ -230,9 +230,13 @@ func (r *rollout) applyAll(ctx context.Context, match func(*item) bool) error {
 }
 
 func (r *rollout) apply(ctx context.Context, it *item) (Action, error) {
+	adopted, err := r.adopt(ctx, it)
+	if err != nil {
+		return "", err
+	}
 	action := Created
 	if it.before != nil {
-		if action = Configured; reflect.DeepEqual(it.before, it.after) {
+		if action = Configured; !adopted && reflect.DeepEqual(it.before, it.after) {
 			return Unchanged, nil
 		}
 	}

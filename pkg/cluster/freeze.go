@@ -23,7 +23,11 @@ func (r *rollout) checkFrozen() error {
 			continue // it is being replaced
 		}
 		if cause := r.freezes(fn, next); cause != "" {
-			errs = append(errs, fmt.Errorf("%s: %s, and Fission would then keep its old pods for good; undo that, or give the Function a new name, as `naming: hashed` does", fn.id(), cause))
+			fix := "give the Function a new name, as `naming: hashed` does"
+			if next != nil && next.IsHashed() {
+				fix = "make the change in the config, or list a transformer after it, so that the hash in the name covers it"
+			}
+			errs = append(errs, fmt.Errorf("%s: %s, and Fission would then keep its old pods for good; undo that, or %s", fn.id(), cause, fix))
 		}
 	}
 	return errors.Join(errs...)

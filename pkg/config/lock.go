@@ -21,7 +21,9 @@ type Lock struct {
 
 // LockSpec is the content of a Lock.
 type LockSpec struct {
-	Items []LockItem `json:"items" jsonschema:"required"`
+	// Generator is the name of the config that wrote it, or of the one that that config is `from`.
+	Generator string     `json:"generator" jsonschema:"required"`
+	Items     []LockItem `json:"items" jsonschema:"required"`
 }
 
 // LockItem is one object, under its logical name. A Package has its archive and content hash.

@@ -6,6 +6,7 @@ import (
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/pkg/source"
 )
 
@@ -20,7 +21,7 @@ type Path struct {
 func (p Path) Abs(root *source.Root) string { return root.Join(p.BaseDir(), p.Text) }
 
 // IsURL reports whether the text has a scheme.
-func (p Path) IsURL() bool { return strings.Contains(p.Text, "://") }
+func (p Path) IsURL() bool { return text.HasScheme(p.Text) }
 
 // Pattern is a slash-separated glob, ignore rule or path in an archive. In a
 // config a backslash counts as a slash; brackets escape, as in [*].

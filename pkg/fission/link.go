@@ -53,6 +53,18 @@ func (o Object) Link(to Kind) (Link, bool) {
 	return Link{}, false
 }
 
+// Referred returns those of the objects that any of from names.
+func Referred(objects, from []Object) []Object {
+	named := map[objectKey]bool{}
+	for _, o := range from {
+		for _, link := range o.Links() {
+			named[objectKey{link.To, o.Namespace(), link.Name()}] = true
+			named[objectKey{link.To, "", link.Name()}] = true // the deployer will choose its namespace
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(objects), func(o Object) bool { return !named[objectKey{o.Kind(), o.Namespace(), o.Name()}] })
+}
+
 // step is the table as a tree of keys, so that one look at an absent podspec rules out all that is below it.
 type step struct {
 	key   string

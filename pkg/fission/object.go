@@ -82,6 +82,12 @@ func (o Object) Affixes() (prefix, suffix string) {
 	return "", ""
 }
 
+// StableName returns the name without its hash, but with a host's prefix and suffix.
+func (o Object) StableName() string {
+	prefix, suffix := o.Affixes()
+	return prefix + o.LogicalName() + suffix
+}
+
 // Annotation returns one annotation.
 func (o Object) Annotation(key string) string {
 	return node.Text(o.Node, "metadata", "annotations", key)
@@ -116,6 +122,11 @@ func StrategyPath(field string) []string {
 // Executor returns the executor of a Function.
 func (o Object) Executor() Executor {
 	return cmp.Or(Executor(node.Text(o.Spec(), StrategyPath("ExecutorType")...)), Poolmgr)
+}
+
+// Scale returns the bounds on the number of a Function's pods.
+func (o Object) Scale() (minScale, maxScale int) {
+	return node.Number(o.Spec(), StrategyPath("MinScale")...), node.Number(o.Spec(), StrategyPath("MaxScale")...)
 }
 
 // Role says whether an archive is built or run.
@@ -169,6 +180,16 @@ func (o Object) KeepsArchive() bool {
 type Remote struct {
 	URL, SHA256 string
 	Image       string
+}
+
+// String returns the URL or the image, for a message: without a password, or a query, which may be a signature.
+func (r Remote) String() string {
+	shown, _, _ := strings.Cut(r.URL, "?")
+	if scheme, rest, ok := strings.Cut(shown, "://"); ok {
+		host, _, _ := strings.Cut(rest, "/")
+		shown = scheme + "://" + rest[strings.LastIndex(host, "@")+1:]
+	}
+	return shown + r.Image
 }
 
 // Remote returns where Fission fetches a Package's archive from, unless it is a literal.

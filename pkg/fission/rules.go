@@ -76,7 +76,7 @@ func (v *validation) functionRules(o Object) {
 		return
 	}
 	if executor != Poolmgr {
-		minScale, maxScale := node.Number(o.Spec(), StrategyPath("MinScale")...), node.Number(o.Spec(), StrategyPath("MaxScale")...)
+		minScale, maxScale := o.Scale()
 		switch {
 		case minScale < 0 || maxScale < 1:
 			v.errorf(o, "maxScale is %d and minScale is %d; make them at least 1 and 0", maxScale, minScale)
@@ -125,6 +125,8 @@ func (v *validation) routeRules(o Object) {
 	switch {
 	case !strings.HasPrefix(shown, "/") || slices.Contains(strings.Split(shown, "/"), ".."):
 		v.errorf(o, "the route %q must start with a slash and have no \"..\"", shown)
+	case strings.Count(r.path, "{") != strings.Count(r.path, "}"):
+		v.errorf(o, "the route %q has a brace without its partner, so the router would not serve it; write a parameter like {id}", shown)
 	case v.Version.Has(25) && (slices.Contains([]string{"/", "/router-healthz", "/readyz", "/_version", "/auth/login"}, shown) || strings.HasPrefix(shown, "/fission-function/")):
 		v.errorf(o, "Fission's router keeps the route %q for itself; use another", shown)
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/node"
@@ -122,6 +123,10 @@ func (c *conformer) check(name string, n *yaml.Node) {
 	case "list":
 		for i, item := range n.Content {
 			c.below(strconv.Itoa(i), func() { c.check(s.Of, item) })
+		}
+	case "quantity":
+		if _, err := resource.ParseQuantity(n.Value); err != nil && c.path[len(c.path)-1] != "port" { // a port may be a name
+			c.report(n, false, "%q is not a quantity; write it like 128Mi or 100m", n.Value)
 		}
 	case "enum":
 		if c.repair {

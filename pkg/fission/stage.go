@@ -17,18 +17,14 @@ const (
 // Split returns the objects of each stage, in the order to apply them.
 // Build holds Namespaces, declared Environments with what they refer to, and Packages.
 func Split(objects []Object) (build, serve []Object) {
-	needed := map[objectKey]bool{}
-	for _, o := range objects {
-		if o.Kind() == Environment && !o.IsEnvironmentCopy() {
-			needed[objectKey{Environment, o.Namespace(), o.Name()}] = true
-			for _, link := range o.Links() {
-				needed[objectKey{link.To, o.Namespace(), link.Name()}] = true
-			}
-		}
+	declared := slices.DeleteFunc(slices.Clone(objects), func(o Object) bool { return o.Kind() != Environment || o.IsEnvironmentCopy() })
+	needed := map[Object]bool{}
+	for _, o := range slices.Concat(declared, Referred(objects, declared)) {
+		needed[o] = true
 	}
 	for _, o := range Sorted(objects) {
 		chosen := Stage(o.Annotation(AnnotationStage))
-		early := o.Kind() == Namespace || o.Kind() == Package || needed[objectKey{o.Kind(), o.Namespace(), o.Name()}]
+		early := o.Kind() == Namespace || o.Kind() == Package || needed[o]
 		if chosen == Build || early && chosen != Serve {
 			build = append(build, o)
 		} else {

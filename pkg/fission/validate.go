@@ -161,7 +161,7 @@ func (v *validation) link(o Object, link Link) {
 			continue
 		}
 		if hint := nearMiss(other, link.Name(), cmp.Or(link.Namespace(), o.Namespace())); hint != "" {
-			stale := other.IsFission() && other.Namespace() == o.Namespace()
+			stale := other.IsFission() && cmp.Or(other.Namespace(), "default") == cmp.Or(o.Namespace(), "default")
 			v.report(errorIf(stale || mustExist(o, link)), o, "%s names %s %q, %s", link.Field, link.To, link.Name(), hint)
 			return
 		}
@@ -188,8 +188,10 @@ func nearMiss(other Object, name, namespace string) string {
 	switch {
 	case other.Name() != name && !renamed:
 		return ""
-	case other.Namespace() != namespace && (other.Namespace() != "" || namespace != "default"):
+	case namespace != "" && cmp.Or(other.Namespace(), "default") != namespace:
 		return fmt.Sprintf("which is in namespace %q, not %q; give both one namespace", cmp.Or(other.Namespace(), "default"), namespace)
+	case namespace == "" && cmp.Or(other.Namespace(), "default") != "default":
+		return fmt.Sprintf("which is in namespace %q; give this object the same", other.Namespace())
 	}
 	return fmt.Sprintf("which is now called %q; list a FissionPackageGenerator under `transformers:` to relink it", other.Name())
 }

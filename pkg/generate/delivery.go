@@ -16,9 +16,6 @@ import (
 	"github.com/fission-krm/fission-krm/pkg/source"
 )
 
-// checksumPrefix is how many hex digits of its checksum an archive's file name has.
-const checksumPrefix = 16
-
 // delivery returns the config's delivery, overridden by the overlay's and then by a package's own.
 func (r *run) delivery(own config.Delivery) config.Delivery {
 	return r.Config.Spec.Delivery.Override(r.overlay.Delivery).Override(own)
@@ -94,7 +91,7 @@ func (r *run) deliver(j *job) (Package, error) {
 		if upload := j.plan.URL.Upload; upload.Text != "" && !upload.IsURL() {
 			p.Upload = upload.Abs(r.Root)
 		}
-		p.Reference = fmt.Sprintf("%s/%s-%s.zip", j.plan.URL.Base, p.Name, a.Blob.SHA256[:checksumPrefix])
+		p.Reference = j.plan.URL.Base + "/" + source.PublishedName(p.Name, a.Blob.SHA256)
 		field = urlArchive(p.Reference, a.Blob.SHA256)
 	default:
 		p.Delivery, p.Reference = config.OCI, j.plan.OCI.Repository+"@"+archive.NewImage(a.Blob).Digest()
@@ -147,6 +144,7 @@ func (r *run) adviseOn(j *job, p Package) {
 	for _, warning := range p.Warnings {
 		r.problems.Warnf(at, "%s", warning)
 	}
+	r.checkBuildCommand(j.pkg, p)
 	if len(p.Literal) > fission.MaxPortableLiteral {
 		r.problems.Warnf(at, "the archive is %s, and client-side apply carries only %s; apply server-side, or set delivery.url", text.Size(int64(len(p.Literal))), text.Size(fission.MaxPortableLiteral))
 	}

@@ -22,7 +22,7 @@ func Annotate(objects []fission.Object, deployer config.Deployer) {
 	ours := slices.DeleteFunc(slices.Clone(objects), func(o fission.Object) bool { return !o.IsFission() && o.Generator() == "" })
 	switch deployer {
 	case config.ArgoCD:
-		for _, o := range ours {
+		for _, o := range slices.Concat(ours, fission.Referred(objects, ours)) { // the old Function needs its Secret throughout the build
 			annotateForArgoCD(o)
 		}
 	case config.Flux:

@@ -46,7 +46,7 @@ func (r *run) each(entry config.Function) (functions []config.Function) {
 		return []config.Function{entry}
 	}
 	at := entry.Field("each")
-	matches, err := r.Root.Glob(at.BaseDir(), string(entry.Each))
+	matches, err := r.Root.Sources(at.BaseDir(), string(entry.Each))
 	r.problems.AddError(at.Position(), err)
 	if err == nil && len(matches) == 0 {
 		r.problems.Errorf(at.Position(), "%q matches nothing; it is relative to the config, and * does not cross a slash as ** does", entry.Each)

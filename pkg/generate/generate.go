@@ -153,6 +153,8 @@ type run struct {
 	overlay  config.Overlay
 	version  fission.Version
 	problems diag.List
+	// envFiles says where those are named that have been read.
+	envFiles []diag.Position
 	// incomplete means that a file of objects could not be read, so every further step would only miss them.
 	incomplete bool
 }
@@ -172,10 +174,7 @@ func (g *Generator) start() (*run, error) {
 
 // declare adds the objects that the config stands for.
 func (r *run) declare() {
-	ours := []string{r.Config.Metadata.Name}
-	for _, base := range r.Config.Bases() {
-		ours = append(ours, base.Name)
-	}
+	ours := r.family()
 	if r.ReuseInput && slices.ContainsFunc(r.all, func(o *object) bool { return slices.Contains(ours, o.Generator()) && o.IsFission() }) {
 		r.refuseOnReusedInput()
 		return
@@ -188,6 +187,14 @@ func (r *run) declare() {
 	if len(r.all) == 0 && r.problems.Err() == nil {
 		r.problems.Errorf(r.Config.Spec.Position(), "there is nothing to generate, and a deployer would prune all that was; declare functions, environments or specs")
 	}
+}
+
+// family returns the names of the configs that this one is `from`, the farthest first, and then its own.
+func (g *Generator) family() (names []string) {
+	for _, base := range g.Config.Bases() {
+		names = append(names, base.Name)
+	}
+	return append(names, g.Config.Metadata.Name)
 }
 
 // refuseOnReusedInput reports the parts of an overlay that would need the source.

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/kustomization"
@@ -28,6 +27,9 @@ func (r *run) unlock() {
 		lock, err = config.LoadLock(r.Root, r.overlay.Lock.Abs(r.Root))
 		if errors.Is(err, fs.ErrNotExist) {
 			err = fmt.Errorf("%s does not exist; write it with `fission-krm promote --from OVERLAY --to %s`", r.Root.Display(r.overlay.Lock.Abs(r.Root)), r.overlayName())
+		}
+		if err == nil && !slices.Contains(r.family(), lock.Spec.Generator) {
+			err = fmt.Errorf("%s is the lock of the generator %q; name this one's own, or if it was renamed, change spec.generator in the lock", r.overlay.Lock.Text, lock.Spec.Generator)
 		}
 		if r.problems.AddError(at, err); err != nil {
 			r.incomplete = true
@@ -50,11 +52,46 @@ func (r *run) unlock() {
 	}
 }
 
-// awaitsPromotion reports whether a key of the overlay matches what the config declares.
-func (r *run) awaitsPromotion(key string) bool {
-	matches := func(name string) bool { return doublestar.MatchUnvalidated(key, name) }
-	return slices.ContainsFunc(r.Config.Spec.Functions, func(f config.Function) bool { return f.Name != "" && matches(f.Name) }) ||
-		slices.ContainsFunc(r.Config.Spec.Environments, func(e config.Environment) bool { return matches(e.Name) })
+// declaredNames returns the names that the working tree gives objects of a kind. It may list source directories.
+func (r *run) declaredNames(kind fission.Kind) (names []string) {
+	tree := &run{Generator: r.Generator, overlay: r.overlay, version: r.version}
+	tree.expand()
+	for _, o := range tree.ofKind(kind) {
+		names = append(names, o.logical)
+	}
+	return names
+}
+
+// reconcileWithLock reports how the overlay's keys and the lock have drifted apart. It returns
+// those of the unused patches that match nothing in the working tree either.
+func (r *run) reconcileWithLock(kind fission.Kind, patches, unused []patch) []patch {
+	spec := r.Config.Spec
+	namesNeedSource := cmp.Or(r.overlay.Specs, spec.Specs) != nil || slices.ContainsFunc(spec.Functions, func(f config.Function) bool { return f.Each != "" })
+	if len(unused) == 0 && namesNeedSource {
+		return unused
+	}
+	declared := r.declaredNames(kind)
+	var waiting []string
+	unused = slices.DeleteFunc(unused, func(p patch) bool {
+		if !slices.ContainsFunc(declared, p.matches) {
+			return false
+		}
+		r.problems.Warnf(p.at.Position(), "%q is not in the lock yet, so this takes effect with the next promote", p.key)
+		waiting = append(waiting, p.key)
+		return true
+	})
+	// An object that was renamed or removed is deployed until the next promote, and must not fall back to dev's settings.
+	for _, o := range r.ofKind(kind) {
+		if o.isInput || slices.Contains(declared, o.logical) || slices.ContainsFunc(patches, func(p patch) bool { return p.key == o.logical }) {
+			continue
+		}
+		if len(waiting) > 0 {
+			r.problems.Errorf(r.overlay.Position(), "%s is still in the lock, and would lose its settings if it is now %s; until the next promote, keep them under %q too, or write `%[3]s: {}`", o, text.List(waiting), o.logical)
+		} else {
+			r.problems.Warnf(r.overlay.Position(), "%s is no longer declared, but stays until the next promote; keep any settings for it until then", o)
+		}
+	}
+	return unused
 }
 
 // Promotion is a new lock, not yet written.
@@ -100,6 +137,9 @@ func (g *Generator) Promote(ctx context.Context, from, to string) (*Promotion, e
 		return nil, err
 	}
 	p.Packages = packages
+	for _, at := range r.envFiles {
+		r.problems.Warnf(at, "the lock holds this file's values, and is made to be committed; if any is secret, move it to a Secret")
+	}
 	p.Diagnostics.Add(r.problems...)
 	return p, nil
 }
@@ -125,7 +165,7 @@ func (r *run) encodeLock(name string) ([]byte, error) {
 	content, err := node.Encode(node.Map(
 		node.S("apiVersion", config.APIVersion), node.S("kind", config.LockKind),
 		node.F("metadata", node.Map(node.S("name", r.Config.Metadata.Name+"-"+text.Label(name)), node.F("annotations", node.Map(node.S(kustomization.LocalConfig, "true"))))),
-		node.F("spec", node.Map(node.F("items", items))),
+		node.F("spec", node.Map(node.S("generator", cmp.Or(r.family()...)), node.F("items", items))),
 	))
 	if len(content) > source.MaxTextSize-len(lockHeader) {
 		return nil, fmt.Errorf("the lock would be over %s; deliver archives by URL", text.Size(source.MaxTextSize))

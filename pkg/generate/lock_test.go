@@ -76,3 +76,56 @@ func TestOverlayMayBeAheadOfItsLock(t *testing.T) {
 	testkit.Write(t, dir, files{"fission.yaml": testkit.Config(twoFunctions + strings.Replace(overlays, "%s", "typo", 1))})
 	assert.ErrorContains(t, failure(t, dir), `"typo" matches no function`)
 }
+
+func TestLockedFunctionKeepsItsSettingsThroughARename(t *testing.T) {
+	for kind, declare := range map[string]func(name string) (string, files){
+		"by name": func(name string) (string, files) { return "{name: " + name + ", deployment: {dir: src/a}}", nil },
+		"by each": func(name string) (string, files) {
+			return "{each: " + name + "/*.py, deployment: {dir: src/a}}", files{name + "/" + name + ".py": ""}
+		},
+	} {
+		dir := project(t, " {}")
+		configure := func(name, settings string) {
+			entry, more := declare(name)
+			testkit.Write(t, dir, more)
+			testkit.Write(t, dir, files{"fission.yaml": testkit.Config(python + "\n  - " + entry + "\n  overlay: prod\n  overlays: {dev: {}, prod: {lock: l.yaml, functions: {" + settings + "}}}")})
+		}
+		configure("old", "old: {maxScale: 9}")
+		require.NoError(t, promote(t, dir, "dev", "prod"))
+		want := render(t, dir).yaml
+
+		configure("new", "new: {maxScale: 9}")
+		require.ErrorContains(t, failure(t, dir), `Function old is still in the lock, and would lose its settings if it is now new; until the next promote, keep them under "old" too`, kind)
+		configure("new", "old: {maxScale: 9}, new: {maxScale: 9}")
+		assert.Equal(t, want, render(t, dir).yaml, kind)
+		if configure("new", ""); kind == "by name" {
+			assert.Contains(t, render(t, dir).result.Diagnostics.Error(), "Function old is no longer declared, but stays until the next promote")
+		}
+		configure("new", "new: {maxScale: 9}")
+		require.NoError(t, promote(t, dir, "dev", "prod"), kind)
+	}
+}
+
+func TestLockBelongsToItsGenerator(t *testing.T) {
+	config := testkit.Config(twoFunctions + "\n  overlay: prod\n  overlays: {dev: {}, prod: {lock: l.yaml}}")
+	renamed := func(config string) string { return strings.Replace(config, "name: shop", "name: shop-admin", 1) }
+	dir := project(t, "", files{"base.yaml": config, "fission.yaml": renamed(testkit.Config(" {from: base.yaml}"))})
+	require.NoError(t, promote(t, dir, "dev", "prod"))
+	render(t, dir)
+	testkit.Write(t, dir, files{"fission.yaml": config})
+	render(t, dir)
+	testkit.Write(t, dir, files{"fission.yaml": renamed(config)})
+	assert.ErrorContains(t, failure(t, dir), `l.yaml is the lock of the generator "shop"`)
+}
+
+func TestPromoteWarnsOfEnvFiles(t *testing.T) {
+	dir := project(t, python+"\n  - {name: f, deployment: {dir: src/a}, envFile: own.env}\n  overlays: {dev: {}, prod: {lock: l.yaml, functions: {f: {envFile: prod.env}}}}",
+		files{"own.env": "A=shared", "prod.env": "B=only-in-prod"})
+	generators, err := generate.Open(filepath.Join(dir, "fission.yaml"))
+	require.NoError(t, err)
+	p, err := generators[0].Promote(t.Context(), "dev", "prod")
+	require.NoError(t, err)
+	assert.Contains(t, p.Diagnostics.Error(), "spec.functions[0].envFile: the lock holds this file's values")
+	assert.Equal(t, 1, strings.Count(p.Diagnostics.Error(), "the lock holds"))
+	assert.NotContains(t, string(p.Content), "only-in-prod")
+}

@@ -2,6 +2,7 @@ package generate
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/kustomization"
@@ -156,7 +157,11 @@ func (r *run) placeInNamespaces() {
 				break
 			}
 			if first.logical == o.logical && first.prefix+first.suffix == "" && first.Namespace() == o.Namespace() {
-				r.problems.Errorf(o.at, "%s is already declared by %s; rename one", o, cmp.Or(first.at.String(), "an input object"))
+				fix := "rename one"
+				if first.isInput && first.Generator() != "" {
+					fix += fmt.Sprintf(", or if this config used to be called %q, delete what it generated under that name", first.Generator())
+				}
+				r.problems.Errorf(o.at, "%s is already declared by %s; %s", o, cmp.Or(first.at.String(), "an input object"), fix)
 				o.dropped = true
 				break
 			}

@@ -24,24 +24,60 @@ func (r *run) applyOverlay() {
 		patches = append(patches, patch{key: key, at: r.overlay.Field("environments", key), variables: p.Variables,
 			apply: func(o *object, _ bool) { r.patchEnvironment(o, p) }})
 	}
-	r.applyPatches(patches, environments, "environment")
-
-	patches = nil
-	for key, p := range r.overlay.Functions {
-		patches = append(patches, patch{key: key, at: r.overlay.Field("functions", key), variables: p.Variables,
-			apply: func(o *object, exact bool) { r.applySettings(o, p.Settings, p.Location, exact) }})
-	}
-	r.applyPatches(patches, r.ofKind(fission.Function), "function")
-
+	r.applyPatches(fission.Environment, patches, environments)
 	for _, env := range environments {
 		if image, ok := r.Images[env.logical]; ok {
 			SetImage(env.Object, image)
 		}
 	}
-	for _, fn := range r.ofKind(fission.Function) {
+	r.overlayFunctions()
+}
+
+func (r *run) overlayFunctions() {
+	var patches []patch
+	matched, raisedBy := map[string][]*object{}, map[*object]config.Location{}
+	for key, p := range r.overlay.Functions {
+		patches = append(patches, patch{key: key, at: r.overlay.Field("functions", key), variables: p.Variables, apply: func(o *object, exact bool) {
+			r.applySettings(o, p.Settings, p.Location, exact)
+			if !exact {
+				matched[key] = append(matched[key], o)
+			}
+			if p.MinScale != nil {
+				raisedBy[o] = p.Field("minScale")
+			}
+		}})
+	}
+	functions := r.ofKind(fission.Function)
+	r.applyPatches(fission.Function, patches, functions)
+	for _, key := range slices.Sorted(maps.Keys(matched)) {
+		r.warnIfSkippedByAll(r.overlay.Functions[key], matched[key])
+	}
+	for _, fn := range functions {
+		if at, ok := raisedBy[fn]; ok {
+			r.checkScale(fn, at)
+		}
 		if fn.Namespace() != "" { // for references that a patch has added
 			fn.SetNamespace(fn.Namespace(), nil)
 		}
+	}
+}
+
+// warnIfSkippedByAll reports the settings of a glob that apply to none of its matches.
+func (r *run) warnIfSkippedByAll(p config.FunctionPatch, matches []*object) {
+	if p.MinScale != nil && !slices.ContainsFunc(matches, func(o *object) bool { return o.Executor() != fission.Poolmgr }) {
+		r.problems.Warnf(p.Field("minScale").Position(), "has no effect, as every match runs under poolmgr; use `executor: newdeploy` to keep pods warm")
+	}
+	if p.Image != "" && !slices.ContainsFunc(matches, func(o *object) bool { return o.Executor() == fission.Container }) {
+		r.problems.Warnf(p.Field("image").Position(), "has no effect, as no match is a container function; set the image of their Environment, under environments")
+	}
+}
+
+// checkScale reports at the overlay what validation would report at the function.
+func (r *run) checkScale(fn *object, at config.Location) {
+	minScale, maxScale := fn.Scale()
+	if fn.Executor() != fission.Poolmgr && maxScale < minScale {
+		r.problems.Errorf(at.Position(), "%s: maxScale %d is below minScale %d; raise maxScale too", fn, maxScale, minScale)
+		node.Set(fn.Spec(), node.Int(minScale), fission.StrategyPath("MaxScale")...)
 	}
 }
 
@@ -52,6 +88,10 @@ type patch struct {
 	variables   config.Variables
 	apply       func(o *object, exact bool)
 	specificity int
+}
+
+func (p patch) matches(name string) bool {
+	return p.key == name || p.specificity != exactName && doublestar.MatchUnvalidated(p.key, name)
 }
 
 const exactName = math.MaxInt
@@ -66,7 +106,7 @@ func specificity(key string) int {
 }
 
 // applyPatches applies to each target the patches that match it, from the least specific on.
-func (r *run) applyPatches(patches []patch, targets []*object, noun string) {
+func (r *run) applyPatches(kind fission.Kind, patches []patch, targets []*object) {
 	for i := range patches {
 		patches[i].specificity = specificity(patches[i].key)
 	}
@@ -82,7 +122,7 @@ func (r *run) applyPatches(patches []patch, targets []*object, noun string) {
 		}
 		var applied []patch
 		for _, p := range patches {
-			if p.key != o.logical && (p.specificity == exactName || !doublestar.MatchUnvalidated(p.key, o.logical)) {
+			if !p.matches(o.logical) {
 				continue
 			}
 			for _, earlier := range applied {
@@ -92,14 +132,12 @@ func (r *run) applyPatches(patches []patch, targets []*object, noun string) {
 			applied, used[p.key] = append(applied, p), true
 		}
 	}
-	for _, p := range patches {
-		switch {
-		case used[p.key]:
-		case r.overlay.Lock.Text != "" && r.awaitsPromotion(p.key):
-			r.problems.Warnf(p.at.Position(), "%q is not in the lock yet, so this takes effect with the next promote", p.key)
-		default:
-			r.problems.Errorf(p.at.Position(), "%q matches no %s that is declared here or is in the input; %s", p.key, noun, text.Suggest(p.key, names))
-		}
+	unused := slices.DeleteFunc(slices.Clone(patches), func(p patch) bool { return used[p.key] })
+	if r.overlay.Lock.Text != "" {
+		unused = r.reconcileWithLock(kind, patches, unused)
+	}
+	for _, p := range unused {
+		r.problems.Errorf(p.at.Position(), "%q matches no %s that is declared here or is in the input; %s", p.key, strings.ToLower(string(kind)), text.Suggest(p.key, names))
 	}
 }
 

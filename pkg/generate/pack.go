@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 
@@ -193,4 +194,20 @@ func setExternal(pkg *object, role fission.Role, archive *node.Node) {
 		identity = "sha256 " + node.Text(archive, "checksum", "sum")
 	}
 	setArchive(pkg, role, archive, source.ExternalHash(identity))
+}
+
+// checkBuildCommand warns of a build that can only fail. Fission splits the command at spaces, and runs it in the source.
+func (r *run) checkBuildCommand(pkg *object, p Package) {
+	words := strings.Fields(node.Text(pkg.Spec(), "buildcmd"))
+	if len(words) == 0 || p.Role != fission.Source || p.Raw {
+		return
+	}
+	needsShell := func(word string) bool { return strings.ContainsAny(word, `&|;<>$"'`) }
+	inArchive := slices.ContainsFunc(p.Files, func(f source.File) bool { return f.Path == path.Clean(words[0]) })
+	switch {
+	case slices.ContainsFunc(words, needsShell):
+		r.problems.Warnf(pkg.at, "Fission runs buildcmd without a shell, so operators, quotes and variables have no effect; put the commands in a script, as in `buildcmd: ./build.sh`")
+	case strings.HasPrefix(words[0], "./") && !inArchive:
+		r.problems.Warnf(pkg.at, "buildcmd runs %s, which is not in the archive; `fission-krm ls` shows what is", words[0])
+	}
 }

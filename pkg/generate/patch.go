@@ -44,6 +44,9 @@ func (r *run) applySettings(o *object, s config.Settings, at config.Location, ex
 	setReferences(o, "configmaps", s.ConfigMaps)
 	r.setVariables(o, s.Variables, at)
 	r.applyExtras(o, s.Extras)
+	if minScale := fission.StrategyPath("MinScale"); executor == fission.Poolmgr && node.Number(s.Spec.Node, minScale...) > 0 {
+		r.problems.Warnf(s.Spec.Field(minScale...).Position(), "%s runs under poolmgr, which ignores MinScale; use `executor: newdeploy` to keep pods warm", o)
+	}
 	maxScale := fission.StrategyPath("MaxScale")
 	if executor == fission.Poolmgr && node.Get(s.Spec.Node, maxScale...) != nil && node.Get(s.Spec.Node, "concurrency") == nil {
 		node.Set(spec, node.Clone(node.Get(spec, maxScale...)), "concurrency")

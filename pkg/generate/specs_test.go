@@ -128,17 +128,18 @@ spec: {prefix: /f, methods: [get], functionref: {type: name, name: f, functionwe
 
 func TestSpecFaults(t *testing.T) {
 	for spec, want := range map[string]string{
-		specOf("f", "include: [dist/app.zip]"):             "specs/f.yaml:1: dist/app.zip does not exist; build it first",
-		specOf("f", "include: [src/a, dist/app.zip]"):      "dist/app.zip does not exist",
-		specOf("f", "include: [gone/*]"):                   "is empty, as nothing matches gone/*",
-		specOf("f", "include: []"):                         "has no include",
-		specOf("f", "include: [src/a/*, src/b/*]"):         "src/a/main.py and src/b/main.py both go to main.py",
-		specOf("f", "rootdir: /home/me\ninclude: [a]"):     "is a path on one machine",
-		specOf("f", "include: [secret/*]"):                 "secret/.env looks like an env file",
-		strings.Replace(specOf("f", ""), "f-Up_1", "g", 1): "uses archive://f-Up_1, and no ArchiveUploadSpec has that name",
-		"kind: Function\n":                                 "this Function needs metadata.name and spec",
-		"kind: DeploymentConfig\n":                         "specs holds no Fission objects",
-		"a: [":                                             "specs/f.yaml: not valid YAML",
+		specOf("f", "include: [dist/app.zip]"):                "specs/f.yaml:1: dist/app.zip does not exist; build it first",
+		specOf("f", "include: [src/a, dist/app.zip]"):         "dist/app.zip does not exist",
+		specOf("f", "include: [gone/*]"):                      "is empty, as nothing matches gone/*",
+		specOf("f", "include: []"):                            "has no include",
+		specOf("f", "include: [src/a/*, src/b/*]"):            "src/a/main.py and src/b/main.py both go to main.py",
+		specOf("f", "rootdir: /home/me\ninclude: [a]"):        "is a path on one machine",
+		specOf("f", "include: [secret/*]"):                    "secret/.env looks like an env file",
+		strings.Replace(specOf("f", ""), "f-Up_1", "g", 1):    "uses archive://f-Up_1, and no ArchiveUploadSpec has that name",
+		specOf("f", "include: [src/a/*]\nexclude: [main.py]"): "src/a/main.py is the archive's only file, and exclude leaves it out",
+		"kind: Function\n":                                    "this Function needs metadata.name and spec",
+		"kind: DeploymentConfig\n":                            "specs holds no Fission objects",
+		"a: [":                                                "specs/f.yaml: not valid YAML",
 	} {
 		assert.ErrorContains(t, failure(t, project(t, fromSpecs, files{"specs/f.yaml": spec, "secret/.env": "A=b", "secret/m": ""})), want)
 	}

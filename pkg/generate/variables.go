@@ -16,6 +16,9 @@ import (
 type variables map[string]*node.Node
 
 func (r *run) resolveVariables(v config.Variables, at config.Location) variables {
+	if v.EnvFile.Text != "" {
+		r.envFiles = append(r.envFiles, v.EnvFile.Position())
+	}
 	resolved, err := v.Resolve(r.Root)
 	r.problems.AddError(cmp.Or(v.EnvFile.Position(), at.Position()), err)
 	return toVariables(resolved)

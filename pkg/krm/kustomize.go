@@ -97,11 +97,27 @@ func findConfig(root *source.Root, p string, doc *yaml.Node) *yaml.Node {
 		return nil
 	}
 	for _, written := range docs {
-		if sameConfig(written, doc) && node.Canonical(node.Get(written, "spec")) == node.Canonical(node.Get(doc, "spec")) {
+		if sameConfig(written, doc) && specOf(written) == specOf(doc) {
 			return written
 		}
 	}
 	return nil
+}
+
+// specOf returns a config's spec, for comparing. In {A: , B: b}, kustomize turns the null into "".
+func specOf(doc *yaml.Node) string {
+	var blank func(n *yaml.Node)
+	blank = func(n *yaml.Node) {
+		if n.Kind == yaml.ScalarNode && n.Value == "" {
+			n.Tag = yaml.NodeTagNull
+		}
+		for _, child := range n.Content {
+			blank(child)
+		}
+	}
+	doc = node.Clone(doc)
+	blank(doc)
+	return node.Canonical(node.Get(doc, "spec"))
 }
 
 // Kustomize runs g within a kustomize build: as a generator if there are no

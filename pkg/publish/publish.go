@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/parallel"
+	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/pkg/archive"
 	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/generate"
@@ -119,13 +120,12 @@ func (s *session) destination(p generate.Package, to string) (destination, error
 		to = p.Upload
 	}
 	name := path.Base(p.Reference)
-	scheme, _, isURL := strings.Cut(strings.ToLower(to), "://")
 	switch {
 	case to == "":
 		return nowhere{s, p.Reference, p.Blob}, nil
-	case !isURL:
+	case !text.HasScheme(to):
 		return newFile(to, name, p.Blob), nil
-	case scheme == "s3":
+	case strings.HasPrefix(strings.ToLower(to), "s3://"):
 		return s.newObject(to, name, p.Blob)
 	}
 	return s.newResource(to, name, p.Blob)

@@ -49,8 +49,7 @@ func Require(ctx context.Context, objects []fission.Object, built []generate.Pac
 			return s.probe(ctx, remote.URL, sizes[remote.URL])
 		})
 		if err != nil {
-			shown, _, _ := strings.Cut(remote.URL+remote.Image, "?") // a query may be a signature
-			return s.secrets.scrub(fmt.Errorf("%s: %s cannot be fetched: %w; run `fission-krm publish` first", packages[i], shown, err))
+			return s.secrets.scrub(fmt.Errorf("%s: %s cannot be fetched: %w; run `fission-krm publish` first", packages[i], remote, err))
 		}
 		return nil
 	})

@@ -196,6 +196,9 @@ func (r *Result) finish(opts generate.Options) {
 		r.Diagnostics.Errorf(diag.Position{}, "unknown overlay %q; %s", opts.Overlay, text.Suggest(opts.Overlay, overlays))
 	}
 	for _, o := range r.Objects {
+		if config.Is(o.Node) {
+			r.Diagnostics.Errorf(diag.Position{}, "%s is listed under `resources:`, where nothing runs it; list it under `generators:`", o)
+		}
 		if o.Kind() == fission.Environment {
 			environments = append(environments, o.LogicalName())
 			if image, ok := opts.Images[o.LogicalName()]; ok {

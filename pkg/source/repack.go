@@ -43,6 +43,9 @@ func (s *selection) settleLone(spec Spec) {
 		_ = file.Close()
 		s.raw = spec.Lone == RepackOrPass
 		s.checkNotBrokenZip(e)
+		if f, err := newFilter(spec.Parts[0]); err == nil && f.exclude.match(e.path, false).Ignored { // addPart has reported an error
+			s.fail(fmt.Errorf("%s is the archive's only file, and exclude leaves it out; change either", s.describe(e)))
+		}
 		return
 	}
 	s.entries = nil

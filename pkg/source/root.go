@@ -183,6 +183,9 @@ func (r *Root) unresolved(p string, err error) error {
 }
 
 func (r *Root) missingHint(p string) string {
+	if rest, ok := strings.CutPrefix(p, r.dir); ok && r.dir != "" && within(r.dir, rest) {
+		return "; a leading slash means the root (" + r.why + "), so give a relative path"
+	}
 	var siblings []string
 	entries, _ := r.store.readDir(filepath.Dir(p))
 	for _, e := range entries {

@@ -223,7 +223,7 @@ func (t *Tree) load(e entry, c *Content) error {
 		c.Mode = 0o755
 	}
 	c.traits = d.traits
-	c.traits.ours = c.traits.ours && !t.raw
+	c.traits.ours = (c.traits.ours || isPublished(c.File)) && !t.raw
 	return t.readError(e, err)
 }
 
@@ -242,6 +242,9 @@ func (t *Tree) judge(c *Content, m *Manifest) error {
 	}
 	if c.traits.crlfShebang {
 		m.Warnings = append(m.Warnings, t.describe(e)+" has a #! line that ends in CRLF, which Linux cannot run; save it with LF line ends")
+	}
+	if c.traits.bomShebang {
+		m.Warnings = append(m.Warnings, t.describe(e)+" has a byte order mark before its #! line, which Linux cannot run; save it as UTF-8 without one")
 	}
 	if c.traits.lfsPointer {
 		return fmt.Errorf("%s is a Git LFS pointer, not the file itself; run `git lfs pull`, or turn on LFS where the repository is checked out", t.describe(e))

@@ -211,13 +211,14 @@ func TestLoneFiles(t *testing.T) {
 }
 
 func TestExplainsAndWarns(t *testing.T) {
-	dir := testkit.Repo(t, files{"src/run": "#!/bin/sh\r\n", "src/t/x": "", "src/a.log": "", "src/.fissionignore": "# logs\n*.log"})
+	dir := testkit.Repo(t, files{"src/run": "#!/bin/sh\r\n", "src/win": "\ufeff#!/bin/sh\n", "src/t/x": "", "src/a.log": "", "src/.fissionignore": "# logs\n*.log"})
 	m, err := scan(t, dir, one(Part{Exclude: []string{"t/"}, Executable: []string{"bin/*"}}))
 	require.NoError(t, err)
 	assert.Equal(t, []Omission{{".fissionignore", "left out by default"}, {"a.log", "src/.fissionignore:2: *.log"}, {"t/", "exclude t/"}}, m.Omitted)
-	require.Len(t, m.Warnings, 2)
+	require.Len(t, m.Warnings, 3)
 	assert.Contains(t, m.Warnings[0], `executable "bin/*" matches no file`)
 	assert.Contains(t, m.Warnings[1], "src/run has a #! line that ends in CRLF")
+	assert.Contains(t, m.Warnings[2], "src/win has a byte order mark before its #! line")
 }
 
 // counting is a store that counts reads.
@@ -311,10 +312,37 @@ func TestGlob(t *testing.T) {
 	} {
 		matches, err := root.Glob(dir, pattern)
 		require.NoError(t, err)
-		var got []string
-		for _, m := range matches {
-			got = append(got, root.Display(m.Path))
-		}
-		assert.Equal(t, want, strings.Join(got, " "), pattern)
+		assert.Equal(t, want, displayed(root, matches), pattern)
 	}
+}
+
+func TestSourcesSkipWhatIsNoFunction(t *testing.T) {
+	dir := testkit.Repo(t, files{
+		".fissionignore": "*_test.py\n", "f/.fissionignore": "/conftest.py\ntests/\n", "f/a.py": "", "f/a_test.py": "", "f/conftest.py": "",
+		"f/__init__.py": "", "f/.b.py": "", "f/_c.py": "", "f/tests/t.txt": "", "f/d/conftest.py": "",
+	})
+	root := newRoot(disk{}, dir)
+	for pattern, want := range map[string]string{
+		"f/**/*.py": "f/_c.py f/a.py f/d/conftest.py", "f/[!_]*.py": "f/a.py", "f/*/": "f/d", "f/.*.py": "f/.b.py", "f/__init__.py": "f/__init__.py",
+	} {
+		matches, err := root.Sources(dir, pattern)
+		require.NoError(t, err)
+		assert.Equal(t, want, displayed(root, matches), pattern)
+	}
+}
+
+func displayed(root *Root, matches []Match) string {
+	var paths []string
+	for _, m := range matches {
+		paths = append(paths, root.Display(m.Path))
+	}
+	return strings.Join(paths, " ")
+}
+
+func TestAbsolutePathGetsAHint(t *testing.T) {
+	dir := testkit.Repo(t, files{"src/m": ""})
+	root, err := NewRoot(dir)
+	require.NoError(t, err)
+	_, _, err = root.Resolve(root.Join(dir, filepath.ToSlash(dir)+"/src"))
+	assert.ErrorContains(t, err, "a leading slash means the root (the Git work tree), so give a relative path")
 }

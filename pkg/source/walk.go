@@ -1,15 +1,12 @@
 package source
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/bmatcuk/doublestar/v4"
 )
 
 // place is a directory during a walk.
@@ -86,15 +83,20 @@ func (s *selection) addDir(part Part, f *filter) {
 		s.fail(err)
 		return
 	}
-	for i, c := range "/" + f.ignored.prefix {
-		if scope := f.ignored.prefix[:i]; c == '/' && scope != f.ignored.prefix {
-			s.loadOuterIgnoreFile(f, filepath.Join(part.IgnoreDir, scope), scope)
-		}
-	}
+	s.loadOuterIgnoreFiles(f, part.IgnoreDir)
 	s.walk(part, f, top)
 }
 
-func (s *selection) loadOuterIgnoreFile(f *filter, dir, scope string) {
+// loadOuterIgnoreFiles adds those of top, and of the directories between it and the filter's own.
+func (s *selection) loadOuterIgnoreFiles(f *filter, top string) {
+	for i, c := range "/" + f.ignored.prefix {
+		if scope := f.ignored.prefix[:i]; c == '/' && scope != f.ignored.prefix {
+			s.loadIgnoreFileIn(f, filepath.Join(top, scope), scope)
+		}
+	}
+}
+
+func (s *selection) loadIgnoreFileIn(f *filter, dir, scope string) {
 	entries, _ := s.root.list(dir) // a directory above may well be closed to listing
 	if hasIgnoreFile(entries) {
 		s.fail(f.loadIgnoreFile(s.root, filepath.Join(dir, ignoreFile), scope))
@@ -169,81 +171,4 @@ func (s *selection) exhausted(p string) bool {
 		return true
 	}
 	return false
-}
-
-// Match is a file or directory that a glob matches.
-type Match struct {
-	// Path is absolute.
-	Path  string
-	IsDir bool
-}
-
-// Glob returns what pattern matches below dir, in order, less what archives
-// leave out by default. A pattern that ends in a slash matches only directories.
-func (r *Root) Glob(dir, pattern string) ([]Match, error) {
-	g := globbing{root: r, dirsOnly: strings.HasSuffix(pattern, "/")}
-	base, rest := doublestar.SplitPattern(path.Clean(pattern))
-	if g.pattern = rest; !doublestar.ValidatePattern(rest) {
-		return nil, fmt.Errorf("%q is not a valid glob; close its brackets and braces", pattern)
-	}
-	if rest == "." || rest == ".." {
-		base, g.pattern = path.Join(base, rest), ""
-	}
-	top, err := r.start(r.Join(dir, base))
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, nil
-	case err != nil:
-		return nil, err
-	case g.pattern == "":
-		return []Match{{top.shown, true}}, nil
-	}
-	if err = g.walk(top); len(g.matches) == 0 {
-		r.missed.Store(true)
-	}
-	return g.matches, err
-}
-
-type globbing struct {
-	root     *Root
-	pattern  string
-	dirsOnly bool
-	visited  int
-	matches  []Match
-}
-
-func (g *globbing) walk(dir *place) error {
-	entries, err := g.root.list(dir.target)
-	if err != nil {
-		return g.root.pathError(dir.shown, err)
-	}
-	for _, e := range entries {
-		if g.visited++; g.visited > maxVisited {
-			return fmt.Errorf("%q ranges over more than %d files; narrow it", g.pattern, maxVisited)
-		}
-		if isLitter(e.Name()) || !reaches(g.pattern, dir.rel+e.Name()) {
-			continue
-		}
-		p, mode, err := g.root.child(dir, e)
-		if err != nil {
-			return err
-		}
-		if doublestar.MatchUnvalidated(g.pattern, p.rel) && (mode.IsDir() || !g.dirsOnly) {
-			g.matches = append(g.matches, Match{p.shown, mode.IsDir()})
-			if mode.IsRegular() {
-				g.root.record(p.shown, false)
-			}
-		}
-		p.rel += "/"
-		if !mode.IsDir() || !strings.Contains(g.pattern, "**") && p.depth() > strings.Count(g.pattern, "/") {
-			continue
-		}
-		if p.depth() > MaxDepth {
-			return g.root.depthError(p.shown)
-		}
-		if err := g.walk(&p); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -8,7 +8,9 @@ package specs
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -52,15 +54,21 @@ func Find(dir string) string {
 	return ""
 }
 
-// Name returns a name for the specs in the absolute directory dir: that of their DeploymentConfig, if they have one.
+// Unnamed is the Name of specs that have no uid. It does not tell them from those of another project.
+const Unnamed = "unnamed-specs"
+
+// Name returns a generator name for the specs in the absolute directory dir.
+// Fission's CLI tells projects apart by the uid of their DeploymentConfig, and many share a name.
 func Name(root *source.Root, dir string) string {
 	data, _ := root.ReadFile(filepath.Join(dir, deploymentConfigFile))
 	docs, _ := node.Parse(data)
-	name := ""
 	for _, doc := range docs {
-		name = text.Label(node.Text(field(doc, "name")))
+		if uid := node.Text(field(doc, "uid")); uid != "" {
+			hash := fmt.Sprintf("%x", sha256.Sum256([]byte(uid)))
+			return fission.HashedName(cmp.Or(text.Label(node.Text(field(doc, "name"))), "specs"), hash[:fission.HashLength])
+		}
 	}
-	return cmp.Or(strings.TrimRight(name[:min(len(name), fission.MaxName)], "-"), "specs")
+	return Unnamed
 }
 
 type reader struct {

@@ -1,0 +1,72 @@
+package diff
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/fission-krm/fission-krm/internal/kustomization"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/pkg/publish"
+	"github.com/fission-krm/fission-krm/pkg/render"
+)
+
+// Load returns the release in an output directory, a file of manifests, a Flux
+// artifact, or a project, which it renders with opts.
+func Load(ctx context.Context, from string, opts render.Options) (Side, error) {
+	files, err := readManifests(ctx, from)
+	if err != nil {
+		return Side{}, err
+	}
+	var side Side
+	documents := 0
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if !strings.HasSuffix(name, ".yaml") && !strings.HasSuffix(name, ".yml") {
+			continue
+		}
+		docs, err := node.Parse(files[name])
+		if err != nil {
+			return Side{}, fmt.Errorf("%s: %w", name, err)
+		}
+		for _, doc := range docs {
+			if documents++; node.Text(doc, "metadata", "name") != "" {
+				side.Objects = append(side.Objects, fission.Object{Node: doc})
+			}
+		}
+	}
+	switch {
+	case files == nil, slices.ContainsFunc(side.Objects, func(o fission.Object) bool { return config.Is(o.Node) }):
+		result, err := render.Path(ctx, from, opts)
+		if err != nil {
+			return Side{}, err
+		}
+		return Side{Objects: result.Objects, Packages: result.Packages}, nil
+	case documents > 0 && len(side.Objects) == 0:
+		return Side{}, fmt.Errorf("%s holds no release; give manifests, a project, or the directory above build/ and serve/", from)
+	}
+	return side, nil
+}
+
+// readManifests returns nil for what has to be rendered.
+func readManifests(ctx context.Context, from string) (map[string][]byte, error) {
+	if strings.HasPrefix(from, "oci://") {
+		ref, err := publish.ParseArtifact(from)
+		if err != nil {
+			return nil, err
+		}
+		return publish.Pull(ctx, ref)
+	}
+	if slices.Contains(kustomization.FileNames(), filepath.Base(from)) {
+		return render.ReadDir(filepath.Dir(from)), nil
+	}
+	if data, err := os.ReadFile(from); err == nil {
+		return map[string][]byte{"manifests.yaml": data}, nil
+	}
+	return render.ReadDir(from), nil
+}

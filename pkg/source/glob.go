@@ -1,0 +1,111 @@
+package source
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// Match is a file or directory that a glob matches.
+type Match struct {
+	// Path is absolute.
+	Path  string
+	IsDir bool
+}
+
+// Glob returns what pattern matches below dir, in order, less what archives
+// leave out by default. A pattern that ends in a slash matches only directories.
+func (r *Root) Glob(dir, pattern string) ([]Match, error) {
+	g := globbing{root: r, dirsOnly: strings.HasSuffix(pattern, "/")}
+	base, rest := doublestar.SplitPattern(path.Clean(pattern))
+	if g.pattern = rest; !doublestar.ValidatePattern(rest) {
+		return nil, fmt.Errorf("%q is not a valid glob; close its brackets and braces", pattern)
+	}
+	if rest == "." || rest == ".." {
+		base, g.pattern = path.Join(base, rest), ""
+	}
+	top, err := r.start(r.Join(dir, base))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case g.pattern == "":
+		return []Match{{top.shown, true}}, nil
+	}
+	if err = g.walk(top); len(g.matches) == 0 {
+		r.missed.Store(true)
+	}
+	return g.matches, err
+}
+
+// Sources is Glob, less what is not meant to be a function of its own: what
+// ignore files leave out, and, unless the pattern spells them, __init__.py and names that start with a dot.
+func (r *Root) Sources(dir, pattern string) ([]Match, error) {
+	matches, err := r.Glob(dir, pattern)
+	s := &selection{Tree: &Tree{root: r}}
+	filters, wanted := map[string]*filter{}, path.Base(pattern)
+	matches = slices.DeleteFunc(matches, func(m Match) bool {
+		parent, name := filepath.Dir(m.Path), filepath.Base(m.Path)
+		if name[0] == '.' && wanted[0] != '.' || name == "__init__.py" && wanted != name {
+			return true
+		}
+		if filters[parent] == nil {
+			filters[parent] = &filter{ignored: rules{prefix: prefixFrom(dir, parent)}}
+			s.loadOuterIgnoreFiles(filters[parent], dir)
+			s.loadIgnoreFileIn(filters[parent], parent, filters[parent].ignored.prefix)
+		}
+		return filters[parent].omits(name, m.IsDir) != ""
+	})
+	return matches, errors.Join(append(s.errs, err)...)
+}
+
+type globbing struct {
+	root     *Root
+	pattern  string
+	dirsOnly bool
+	visited  int
+	matches  []Match
+}
+
+func (g *globbing) walk(dir *place) error {
+	entries, err := g.root.list(dir.target)
+	if err != nil {
+		return g.root.pathError(dir.shown, err)
+	}
+	for _, e := range entries {
+		if g.visited++; g.visited > maxVisited {
+			return fmt.Errorf("%q ranges over more than %d files; narrow it", g.pattern, maxVisited)
+		}
+		if isLitter(e.Name()) || !reaches(g.pattern, dir.rel+e.Name()) {
+			continue
+		}
+		p, mode, err := g.root.child(dir, e)
+		if err != nil {
+			return err
+		}
+		if doublestar.MatchUnvalidated(g.pattern, p.rel) && (mode.IsDir() || !g.dirsOnly) {
+			g.matches = append(g.matches, Match{p.shown, mode.IsDir()})
+			if mode.IsRegular() {
+				g.root.record(p.shown, false)
+			}
+		}
+		p.rel += "/"
+		if !mode.IsDir() || !strings.Contains(g.pattern, "**") && p.depth() > strings.Count(g.pattern, "/") {
+			continue
+		}
+		if p.depth() > MaxDepth {
+			return g.root.depthError(p.shown)
+		}
+		if err := g.walk(&p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
