@@ -48,6 +48,7 @@ func TestInstallFromAClone(t *testing.T) {
 // TestInstallFromARelease builds only this machine's archive. All six would take most of CI's time.
 func TestInstallFromARelease(t *testing.T) {
 	goreleaser, checkout := testkit.Need(t, "goreleaser"), clone(t)
+	checkout.Run(t, "git", "remote", "set-url", "origin", "https://example.com/fission-krm/fission-krm.git") // GoReleaser only parses it, and refuses file://
 	checkout.Run(t, goreleaser, "check")
 	config, err := os.ReadFile(testkit.Checkout(".goreleaser.yaml"))
 	require.NoError(t, err)
