@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/rand"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,31 +16,34 @@ import (
 
 // Encode returns the documents as one YAML stream.
 func Encode(docs ...*Node) ([]byte, error) {
-	sizes := make([]int, len(docs))
-	_ = parallel.Each(len(docs), func(i int) error {
-		sizes[i] = simpleSize(docs[i], 0)
-		return nil
+	var out bytes.Buffer
+	err := Write(&out, docs...)
+	return out.Bytes(), err
+}
+
+// Write is Encode without the copy in memory. If a document cannot be encoded, it writes nothing.
+func Write(w io.Writer, docs ...*Node) error {
+	byLibrary := make([][]byte, len(docs))
+	err := parallel.Each(len(docs), func(i int) (err error) {
+		if doc := docs[i]; !IsMap(doc) || len(doc.Content) == 0 || !isSimpleTree(doc) {
+			byLibrary[i], err = EncodeWith(libraryFormat, doc)
+		}
+		return err
 	})
-	total := 0
-	for _, size := range sizes {
-		total += size + len(separator)
-	}
-	out := make([]byte, 0, max(total, 0))
-	for i, doc := range docs {
+	var pending []byte
+	for i := 0; i < len(docs) && err == nil; i++ {
 		if i > 0 {
-			out = append(out, separator...)
+			pending = append(pending, separator...)
 		}
-		if sizes[i] > 0 && IsMap(doc) && len(doc.Content) > 0 {
-			out = appendMap(out, doc, 0, false)
-			continue
+		if pending = append(pending, byLibrary[i]...); byLibrary[i] == nil {
+			pending = appendMap(pending, docs[i], 0, false)
 		}
-		encoded, err := EncodeWith(libraryFormat, doc)
-		if err != nil {
-			return nil, err
+		if len(pending) >= 64<<10 || i == len(docs)-1 {
+			_, err = w.Write(pending)
+			pending = pending[:0]
 		}
-		out = append(out, encoded...)
 	}
-	return out, nil
+	return err
 }
 
 const separator = "---\n"

@@ -57,9 +57,8 @@ func TestEncodeAgreesWithTheLibrary(t *testing.T) {
 		got, err := Encode(doc)
 		require.NoError(t, err)
 		require.Equal(t, string(want), string(got))
-		if size := simpleSize(doc, 0); size > 0 {
+		if isSimpleTree(doc) {
 			simple++
-			require.GreaterOrEqual(t, size, len(got))
 		}
 	})
 	assert.Greater(t, simple, 500, "the fast path must be among what is tested")

@@ -51,28 +51,23 @@ func isSimple(scalar *Node) bool {
 	return scalar.Style == 0 && !needsQuotes(s) && classOf(s)&plainChar != 0 && s[len(s)-1] != ':'
 }
 
-// simpleSize returns at least the length of n's text, or 0 if n is not simple.
-func simpleSize(n *Node, indent int) int {
-	if n.Anchor != "" || n.HeadComment != "" || n.LineComment != "" || n.FootComment != "" {
-		return 0
-	}
-	size := indent + len(n.Value) + len(`- "": {}`)
+func isSimpleTree(n *Node) bool {
 	switch {
-	case n.Kind == yaml.ScalarNode && isSimple(n):
-		return size
+	case n.Anchor != "" || n.HeadComment != "" || n.LineComment != "" || n.FootComment != "":
+		return false
+	case n.Kind == yaml.ScalarNode:
+		return isSimple(n)
 	case n.Style != 0, n.Kind != yaml.MappingNode && n.Kind != yaml.SequenceNode:
-		return 0
+		return false
 	}
 	for i, child := range n.Content {
 		const longestKey = 100 // the library spells a longer one in another way
-		childSize := simpleSize(child, indent+2)
 		isKey := n.Kind == yaml.MappingNode && i%2 == 0
-		if childSize == 0 || isKey && (child.Kind != yaml.ScalarNode || len(child.Value) > longestKey) || n.Kind == yaml.SequenceNode && child.Kind == yaml.SequenceNode {
-			return 0
+		if !isSimpleTree(child) || isKey && (child.Kind != yaml.ScalarNode || len(child.Value) > longestKey) || n.Kind == yaml.SequenceNode && child.Kind == yaml.SequenceNode {
+			return false
 		}
-		size += childSize
 	}
-	return size
+	return true
 }
 
 func appendMap(out []byte, m *Node, indent int, afterDash bool) []byte {

@@ -71,6 +71,7 @@ func (b *Builder) Build(ctx context.Context, tree *source.Tree, req Request) (*A
 	var lit *literal
 	if req.LiteralLimit > 0 {
 		lit = newLiteral(tree, req.LiteralLimit, &b.shared)
+		defer lit.release()
 		visitor.Parallel = lit.add
 	}
 	sum := &summer{Hash: sha256.New()}

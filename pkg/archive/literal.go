@@ -35,6 +35,10 @@ type literal struct {
 	shared  *sharedFiles
 	total   atomic.Int64
 	entries []*packedFile // by Content.Index
+
+	// scratch holds the deflated files until they are zipped. Fresh memory costs more than the copy into it.
+	mu      sync.Mutex
+	scratch *[]byte
 }
 
 type packedFile struct {
@@ -42,9 +46,24 @@ type packedFile struct {
 	stored []byte // deflated only if that is shorter
 }
 
+var scratches = sync.Pool{New: func() any { return new([]byte) }}
+
+// keep returns a copy of data that is valid until release.
+func (l *literal) keep(data []byte) []byte {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	*l.scratch = append(*l.scratch, data...)
+	return (*l.scratch)[len(*l.scratch)-len(data):]
+}
+
+func (l *literal) release() {
+	*l.scratch = (*l.scratch)[:0]
+	scratches.Put(l.scratch)
+}
+
 func newLiteral(tree *source.Tree, limit int, shared *sharedFiles) *literal {
 	l := &literal{raw: tree.Raw(), limit: int64(limit), shared: shared, entries: make([]*packedFile, tree.Len())}
-	if !l.raw {
+	if l.scratch, _ = scratches.Get().(*[]byte); !l.raw {
 		l.total.Store(zipOverhead)
 	}
 	return l
@@ -64,7 +83,7 @@ func (l *literal) add(c *source.Content) error {
 	case c.Shared:
 		stored, err = l.shared.pack(c, l.limit)
 	default:
-		stored, err = pack(c, l.limit)
+		stored, err = pack(c, l.limit, l.keep)
 	}
 	if errors.Is(err, errTooLarge) {
 		l.total.Add(l.limit + 1)
@@ -123,8 +142,8 @@ func (z *compressor) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// pack returns the file as a literal stores it.
-func pack(c *source.Content, limit int64) ([]byte, error) {
+// pack returns the file as a literal stores it. keep copies the compressor's output.
+func pack(c *source.Content, limit int64, keep func([]byte) []byte) ([]byte, error) {
 	z, _ := compressors.Get().(*compressor)
 	defer compressors.Put(z)
 	z.out, z.limit = z.out[:0], min(limit, c.Size-1)
@@ -136,7 +155,7 @@ func pack(c *source.Content, limit int64) ([]byte, error) {
 	if errors.Is(err, errTooLarge) {
 		return plain(c, limit)
 	}
-	return bytes.Clone(z.out), err
+	return keep(z.out), err
 }
 
 func plain(c *source.Content, limit int64) ([]byte, error) {
@@ -167,7 +186,7 @@ func (s *sharedFiles) pack(c *source.Content, limit int64) ([]byte, error) {
 		if s.packed == nil {
 			s.packed = map[sharedKey]func() ([]byte, error){}
 		}
-		once = sync.OnceValues(func() ([]byte, error) { return pack(c, limit) })
+		once = sync.OnceValues(func() ([]byte, error) { return pack(c, limit, bytes.Clone) })
 		s.packed[key] = once
 	}
 	s.mu.Unlock()

@@ -105,13 +105,22 @@ func (a *app) report(list diag.List) {
 
 // print writes a command's whole output.
 func (a *app) print(data []byte) error {
-	if _, err := a.stdout.Write(data); err != nil {
-		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-			err = pathErr.Err
-		}
-		return fmt.Errorf("writing stdout: %w; the output is incomplete, so do not apply it", err)
+	_, err := output{a.stdout}.Write(data)
+	return err
+}
+
+// output is stdout, with errors that say what they mean for the reader.
+type output struct{ io.Writer }
+
+func (o output) Write(data []byte) (int, error) {
+	n, err := o.Writer.Write(data)
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
 	}
-	return nil
+	if err != nil {
+		return n, fmt.Errorf("writing stdout: %w; the output is incomplete, so do not apply it", err)
+	}
+	return n, nil
 }
 
 func isTerminal[Stream any](stream Stream) bool {

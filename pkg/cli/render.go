@@ -64,11 +64,7 @@ func (a *app) runRender(ctx context.Context, args []string, f renderFlags) error
 	if f.stage != "" {
 		objects = result.Stage(f.stage)
 	}
-	out, err := result.YAML(objects)
-	if err != nil {
-		return err
-	}
-	return a.print(out)
+	return result.WriteYAML(output{a.stdout}, objects)
 }
 
 func (a *app) writeOutput(result *render.Result, f renderFlags) error {

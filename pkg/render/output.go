@@ -49,8 +49,9 @@ func (r *Result) Files() (map[string][]byte, error) {
 			}
 		}
 		for _, name := range names {
-			data, err := r.YAML(byName[name])
-			errs = append(errs, add(path.Join(string(stage), name), data, err))
+			var data bytes.Buffer
+			err := r.WriteYAML(&data, byName[name])
+			errs = append(errs, add(path.Join(string(stage), name), data.Bytes(), err))
 		}
 		// With the references, a targetNamespace that Flux adds reaches nested namespaces too.
 		data, err := kustomizationOf(names, node.Strings(referencesFile))

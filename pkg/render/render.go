@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -250,14 +251,19 @@ func (r *Result) Stage(stage fission.Stage) []fission.Object {
 	return serve
 }
 
-// YAML returns objects of the result as one stream. Those of a kustomization are formatted as kustomize would.
-func (r *Result) YAML(objects []fission.Object) ([]byte, error) {
+// WriteYAML writes objects of the result as one stream, or nothing if one cannot
+// be encoded. Those of a kustomization are formatted as kustomize would.
+func (r *Result) WriteYAML(w io.Writer, objects []fission.Object) error {
 	docs := make([]*node.Node, len(objects))
 	for i, o := range objects {
 		docs[i] = o.Node
 	}
-	if r.kustomized {
-		return node.EncodeWith(kustomizeFormat, docs...)
+	if !r.kustomized {
+		return node.Write(w, docs...)
 	}
-	return node.Encode(docs...)
+	data, err := node.EncodeWith(kustomizeFormat, docs...)
+	if err == nil {
+		_, err = w.Write(data)
+	}
+	return err
 }
