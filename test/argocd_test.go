@@ -3,6 +3,7 @@ package test
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -148,4 +149,29 @@ func TestArgoCDHealthCheck(t *testing.T) {
 		assert.Equal(t, want, state.GetField(state.Get(-1), "status").String(), object)
 		state.Close()
 	}
+}
+
+func TestArgoCDLinksWithinTheDestination(t *testing.T) {
+	t.Parallel()
+	for _, namespaces := range [][2]string{{"", "dest"}, {"dest", ""}, {"", ""}} {
+		repo := kustomized(t, files{
+			"base/fission.yaml": testkit.Config(simple + "\n  defaults: {secrets: [db]}\n  namespace: '" + namespaces[0] + "'"),
+			"base/route.yaml":   strings.NewReplacer("web", "hello", "name: by-hand", "name: by-hand, namespace: '"+namespaces[1]+"'").Replace(handWrittenRoute),
+			"base/kustomization.yaml": generator + "resources: [route.yaml]\nsecretGenerator: [{name: db, namespace: '" + namespaces[1] + "', literals: [k=v]}]\n" +
+				"patches: [{patch: '{apiVersion: fission-krm.dev/v1alpha1, kind: FissionPackageMarker, metadata: {name: shop}}'}]",
+		})
+		out := testkit.NewArgoApp(t, repo, "base", "dest", "").Generate(t)
+		require.Empty(t, out.Stderr, namespaces)
+		assertLinked(t, testkit.Parse(t, out.Stdout), append(fission.Kinds(), fission.Secret)...)
+	}
+	clash := kustomized(t, files{"base/fission.yaml": testkit.Config(simple + "\n  - {name: twin, package: hello, triggers: [{http: {path: /hello}}]}")})
+	assert.Contains(t, testkit.NewArgoApp(t, clash, "base", "dest", "").Generate(t).Stderr, "in namespace dest,")
+}
+
+func TestArgoCDDropsNoManifestOfAPlainDirectory(t *testing.T) {
+	t.Parallel()
+	repo := testkit.Repo(t, files{"fission.yaml": testkit.Config(simple), "src/main.py": "x", "route.yaml": handWrittenRoute, "package.json": "{}"})
+	out := testkit.NewArgoApp(t, repo, ".", "dest", "").Generate(t)
+	assert.Contains(t, out.Stderr, "only the config would be deployed, and not route.yaml; add a kustomization")
+	assert.Empty(t, out.Stdout)
 }

@@ -139,6 +139,7 @@ func TestKptEval(t *testing.T) {
 		assert.NotContains(t, out, "previousNames", "kpt would write that to disk")
 	}
 	assert.Contains(t, in{Dir: dir, Stdin: evalInput(t, options("overlays: prod"))}.Try(t, "fission-krm").Stderr, `did you mean "overlay"?`)
+	assert.Contains(t, in{Dir: testkit.Repo(t, files{"app/src/other.py": "x"}), Stdin: evalInput(t, "")}.Run(t, "fission-krm"), "this file is not below the working directory")
 	assert.Contains(t, in{Dir: t.TempDir(), Stdin: evalInput(t, "")}.Try(t, "fission-krm").Stderr, "run `fission-krm embed`")
 }
 
@@ -172,4 +173,32 @@ func TestEmbeddedSourcesGiveTheSameObjects(t *testing.T) {
 		assert.Equal(t, 1, out.Code)
 		assert.Contains(t, out.Stderr, "shop.embedded.yaml is stale (src/a/new.py); run `fission-krm embed`")
 	}
+}
+
+func TestKptRefusesWhatWouldNeverSettle(t *testing.T) {
+	t.Parallel()
+	route := strings.Replace(handWrittenRoute, "web", "hello", 1)
+	dir := testkit.Repo(t, files{"fission.yaml": testkit.Config(strings.Replace(simple, "dir: src", "dir: .", 1)), "route.yaml": route, "src/main.py": "x"})
+	assert.Contains(t, testkit.KptRender(t, dir, in{}, "fission-krm").Stderr, "route.yaml: this manifest is in the archive of Package hello")
+
+	testkit.Write(t, dir, files{"fission.yaml": testkit.Config(simple)})
+	kptRender(t, dir)
+	moved := testkit.Parse(t, testkit.Read(t, dir)["route.yaml"])[0]
+	node.SetText(moved.Node, "prod", "metadata", "namespace") // as a later set-namespace would
+	testkit.Write(t, dir, files{"route.yaml": fission.RNodes(testkit.Objects{moved})[0].MustString()})
+	assert.Contains(t, testkit.KptRender(t, dir, in{}, "fission-krm").Stderr, "set the namespace in the config, and not with a later function")
+}
+
+func TestKptKeepsDerivedObjectsInTheirNamespaces(t *testing.T) {
+	t.Parallel()
+	dir := testkit.Repo(t, files{
+		"fission.yaml": testkit.Config("\n  namespace: shop\n  environments: [{name: e, image: i, env: {A: b}}]\n  functions: [{name: f, environment: e, deployment: {dir: src}, executor: newdeploy, naming: stable}]"),
+		"src/main.py":  "x",
+		"by-hand.yaml": "{apiVersion: fission.io/v1, kind: Function, metadata: {name: g}, spec: {environment: {name: e, namespace: shop}, package: {packageref: {name: f, namespace: shop}}, InvokeStrategy: {ExecutionStrategy: {ExecutorType: newdeploy, MaxScale: 1}}}}",
+	})
+	kptRender(t, dir)
+	first := testkit.Read(t, dir)
+	assert.True(t, slices.ContainsFunc(testkit.KptObjects(t, dir).OfKind(fission.ConfigMap), func(o fission.Object) bool { return o.Namespace() == "shop" }))
+	kptRender(t, dir)
+	assert.Equal(t, first, testkit.Read(t, dir))
 }

@@ -236,6 +236,7 @@ func TestRenderRefuses(t *testing.T) {
 		"validators: [other.yaml]":                       "runs no plugin but",
 		"generators: [empty.yaml]":                       "empty.yaml: the file is empty",
 		"generators: [gone.yaml]":                        "gone.yaml does not exist",
+		"buildMetadata: [managedByLabel]":                "set the label under `labels:`",
 		"generators: [.]":                                "includes itself",
 		"namePrefix: " + strings.Repeat("p", 50):         "has 66 characters, and Fission allows 63",
 		"components: ['https://127.0.0.1:1/r.git']":      "works offline",
@@ -271,4 +272,55 @@ func TestLsShowsFinalNamesAndNamespaces(t *testing.T) {
 	t.Parallel()
 	repo := kustomized(t, files{"prod/kustomization.yaml": "resources: [../base]\nnamespace: prod\nnamePrefix: p-"})
 	assert.Regexp(t, "^prod/p-hello: deployment, 1 file,", in{Dir: repo}.Run(t, "fission-krm", "ls", "prod"))
+}
+
+func TestTransformersOfOneNameInTwoOverlays(t *testing.T) {
+	t.Parallel()
+	const guard = "{apiVersion: builtin, kind: PatchTransformer, metadata: {name: guard}, patch: '{apiVersion: fission-krm.dev/v1alpha1, kind: FissionPackageMarker, metadata: {name: tune}}'}"
+	all := files{"all/kustomization.yaml": "resources: [../eu, ../us]"}
+	for _, region := range []string{"eu", "us"} {
+		all[region+"/kustomization.yaml"] = "resources: [../base]\ntransformers: [fission.yaml, guard.yaml]\nnamespace: " + region
+		all[region+"/fission.yaml"], all[region+"/guard.yaml"] = named("tune", " {}"), guard
+	}
+	assert.Len(t, build(t, kustomized(t, all), "all").OfKind(fission.Function), 2)
+}
+
+func TestTransformerKeepsPatchesOnEnvironmentCopies(t *testing.T) {
+	t.Parallel()
+	objects := build(t, kustomized(t, files{
+		"base/fission.yaml":       testkit.Config(simple + "\n  defaults: {env: {A: b}}"),
+		"prod/kustomization.yaml": "resources: [../base]\ntransformers: [fission.yaml]\npatches: [{target: {kind: Environment}, patch: '[{\"op\": \"add\", \"path\": \"/spec/poolsize\", \"value\": 7}]'}]",
+		"prod/fission.yaml":       named("tune", "\n  overlay: o\n  overlays: {o: {functions: {hello: {maxScale: 2}}}}"),
+	}), "prod")
+	require.Len(t, objects.OfKind(fission.Environment), 2)
+	for _, env := range objects.OfKind(fission.Environment) {
+		assert.Equal(t, "7", field(env, "spec.poolsize"))
+	}
+}
+
+func TestTransformerSaysWhatItCannotDo(t *testing.T) {
+	t.Parallel()
+	const extra = "\n  functions: [{name: extra, executor: container, image: i}]"
+	for config, want := range map[string]string{
+		named("tune", "\n  from: ../base/fission.yaml"+extra): "spec.functions[0]: a transformer cannot add to what its base has generated",
+		testkit.Config(extra):                     "a transformer cannot add",
+		named("tune", "\n  overlays: {prod: {}}"): `unknown overlay "prod"`,
+	} {
+		repo := kustomized(t, files{"top/kustomization.yaml": "resources: [../base]\ntransformers: [fission.yaml]", "top/fission.yaml": config})
+		args := []string{"fission-krm", "render", "top"}
+		if strings.Contains(config, "prod") { // the base lacks it, and must not fall back to dev
+			testkit.Write(t, repo, files{"base/fission.yaml": testkit.Config(simple + "\n  overlay: dev\n  overlays: {dev: {}}")})
+			args = append(args, "--overlay=prod")
+		}
+		assert.Contains(t, in{Dir: repo}.Try(t, args...).Stderr, want)
+	}
+}
+
+func TestAKustomizationAsDataStaysAsItIs(t *testing.T) {
+	t.Parallel()
+	objects := build(t, kustomized(t, files{
+		"top/kustomization.yaml":     "configMapGenerator: [{name: c, files: [tpl/kustomization.yaml, other=tpl/kustomization.yaml]}]",
+		"top/tpl/kustomization.yaml": "# a template",
+	}), "top")
+	assert.Equal(t, "# a template", field(objects[0], "data.other"))
 }

@@ -78,8 +78,8 @@ func builderOf(r *release, pkg fission.Object) string {
 	if pkg.Role() != fission.Source {
 		return ""
 	}
-	builder := node.Get(r.follow(pkg, fission.Environment).Spec(), "builder")
-	return node.Text(builder, "image") + " " + node.Text(builder, "command")
+	image, command := r.follow(pkg, fission.Environment).Builder()
+	return image + " " + command
 }
 
 func flatten(values map[string]string, path string, n *node.Node) {

@@ -28,7 +28,7 @@ func (a *app) argoCommand() *cobra.Command {
 			return a.print([]byte(config.Kind + "\n"))
 		}),
 	}
-	var f renderFlags
+	f := renderFlags{wholeDirectory: true}
 	generate := &cobra.Command{
 		Use:   "generate",
 		Short: "Render this app, with the parameters of its Application",

@@ -16,6 +16,8 @@ type renderFlags struct {
 	stage                   fission.Stage
 	outputDir               string
 	check, requirePublished bool
+	// wholeDirectory means that the output stands for every manifest in the directory.
+	wholeDirectory bool
 }
 
 func (a *app) renderCommand() *cobra.Command {
@@ -51,6 +53,9 @@ func (a *app) runRender(ctx context.Context, args []string, f renderFlags) error
 		return usagef("-o takes a directory; leave it out to print")
 	}
 	result, err := a.render(ctx, args, f.projectFlags)
+	if err == nil && f.wholeDirectory {
+		err = result.CheckBystanders(pathArg(args))
+	}
 	if err == nil && f.requirePublished {
 		err = publish.Require(ctx, result.Objects, result.Packages)
 	}

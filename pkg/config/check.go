@@ -177,9 +177,26 @@ func (o *Overlay) check(d *decoder) {
 	}
 }
 
-func (p *EnvironmentPatch) check(d *decoder) { p.checkVariables(d, p.Location) }
+func (p *EnvironmentPatch) check(d *decoder) {
+	p.checkVariables(d, p.Location)
+	d.refuseNulls(p.Location, nil)
+}
 
 func (p *FunctionPatch) check(d *decoder) {
 	d.checkNames(p.Location, "secrets", "configMaps")
 	p.checkVariables(d, p.Location)
+	d.refuseNulls(p.Location, map[string]*[]string{"secrets": &p.Secrets, "configMaps": &p.ConfigMaps})
+}
+
+// refuseNulls reports the null fields of a patch, which would do nothing. The given lists it empties instead.
+func (d *decoder) refuseNulls(patch Location, lists map[string]*[]string) {
+	for _, field := range patch.v.children {
+		switch {
+		case !field.isNull() || field.cancels:
+		case lists[field.key] != nil:
+			*lists[field.key] = []string{}
+		default:
+			d.errorf(Location{field}, "is empty, which changes nothing; give it a value, or set single keys to null, as in env: {DEBUG: null}")
+		}
+	}
 }

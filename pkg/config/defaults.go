@@ -11,8 +11,14 @@ func applyDefaults(v *value) *value {
 	if !defaults.isMap() {
 		return v
 	}
-	// Variables are layered, not merged: a function's envFile outranks a default env.
-	defaults = defaults.without("name", "each", "env", "envFile")
+	if named := defaults.get("spec", "InvokeStrategy", "ExecutionStrategy", "ExecutorType"); named != nil {
+		executor := *named
+		executor.key = "executor"
+		defaults = defaults.replacing(&executor)
+	}
+	// Some fields are layered, not merged: a function's envFile outranks a default env, its
+	// maxScale a default spec, and an overlay's delivery a default one.
+	defaults = defaults.without("name", "each", "env", "envFile", "spec", "delivery")
 	for list, apply := range map[string]func(defaults, entry *value) *value{"functions": functionDefaults, "packages": packageDefaults} {
 		entries := spec.get(list)
 		if !entries.isList() {
@@ -76,15 +82,19 @@ func codeDefaults(defaults, entry *value) *value {
 	return defaults.without(role)
 }
 
-func (f *Function) inheritVariables(defaults *Function) {
+// inherit takes the defaults that are layered, unless the function sets them to null.
+func (f *Function) inherit(defaults *Function) {
 	if defaults == nil {
 		return
 	}
-	f.Inherited = defaults.Variables
-	if v := f.v.get("env"); v != nil && v.isNull() {
-		f.Inherited.Env = nil
+	wants := func(field string) bool { return f.v.get(field) == nil || f.Has(field) }
+	if wants("env") {
+		f.Inherited.Env = defaults.Env
 	}
-	if v := f.v.get("envFile"); v != nil && v.isNull() {
-		f.Inherited.EnvFile = Path{}
+	if wants("envFile") {
+		f.Inherited.EnvFile = defaults.EnvFile
+	}
+	if wants("spec") {
+		f.Inherited.Spec = defaults.Spec
 	}
 }

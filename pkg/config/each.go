@@ -38,10 +38,11 @@ func (f Function) For(rel string, isDir bool) (Function, error) {
 	fill := filler{strings.NewReplacer(placeholders...), strings.NewReplacer(append(escaped, `\`, "/")...)}
 
 	d := newDecoder()
-	expanded := Function{Inherited: f.Inherited}
+	var expanded Function
 	d.decode(fill.value(entry, false), reflect.ValueOf(&expanded).Elem())
-	if f.Inherited.Env != nil || f.Inherited.EnvFile.Text != "" {
-		expanded.Inherited = fill.variables(f.Inherited)
+	expanded.Inherited.Variables = fill.variables(f.Inherited.Variables)
+	if spec := f.Inherited.Spec; spec.Node != nil {
+		expanded.Inherited.Spec = Raw{spec.Location, fill.value(spec.v, false).yaml()}
 	}
 	return expanded, d.problems.Err()
 }

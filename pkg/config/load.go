@@ -78,10 +78,12 @@ func Decode(root *source.Root, doc *yaml.Node, origin Origin) (*Config, error) {
 	}
 	d.decode(applyDefaults(v), reflect.ValueOf(c).Elem())
 	for i := range c.Spec.Functions {
-		c.Spec.Functions[i].inheritVariables(c.Spec.Defaults)
+		c.Spec.Functions[i].inherit(c.Spec.Defaults)
 	}
-	if c.Spec.Defaults != nil {
-		c.Spec.Defaults.checkVariables(d, c.Spec.Defaults.Location)
+	if defaults := c.Spec.Defaults; defaults != nil {
+		defaults.checkVariables(d, defaults.Location)
+		defaults.Delivery.check(d)
+		c.Spec.Delivery = c.Spec.Delivery.Override(defaults.Delivery)
 	}
 	if err := d.problems.Err(); err != nil {
 		return nil, err

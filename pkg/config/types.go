@@ -198,8 +198,8 @@ type Function struct {
 	// What invokes the function.
 	Triggers []Trigger `json:"triggers"`
 
-	// Inherited holds the variables of defaults, which apply before the function's own.
-	Inherited Variables `json:"-"`
+	// Inherited holds the variables and the spec of defaults, which apply before the function's own fields.
+	Inherited Settings `json:"-"`
 }
 
 // Trigger has one of http, cron, queue and watch.

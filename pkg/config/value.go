@@ -33,6 +33,8 @@ type value struct {
 	children []*value
 	// verbatim means that backslashes in the text are escapes that we put there.
 	verbatim bool
+	// cancels means that this is a null which has replaced a value in a merge.
+	cancels bool
 }
 
 func newValue(n *yaml.Node, origin *Origin, parent *value) *value {
@@ -106,6 +108,11 @@ func (v *value) replacing(child *value) *value {
 func merge(base, over *value) *value {
 	if over == nil {
 		return base
+	}
+	if over.isNull() && !base.isNull() {
+		null := *over
+		null.cancels = true
+		return &null
 	}
 	if !base.isMap() || !over.isMap() {
 		return over

@@ -2,6 +2,7 @@ package fission
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
@@ -157,6 +158,39 @@ func (o Object) Role() Role {
 
 // IsEnvironmentCopy reports whether the object is an Environment that was generated to hold a Function's variables.
 func (o Object) IsEnvironmentCopy() bool { return o.Kind() == Environment && o.IsHashed() }
+
+// RuntimeContainers returns what Fission merges into an Environment's runtime container, in that order.
+// A container in the podspec counts if it has the Environment's name, or one of its former names.
+func (o Object) RuntimeContainers(formerNames ...string) []*yaml.Node {
+	return mergedContainers(node.Get(o.Spec(), "runtime"), append(formerNames, o.Name(), o.LogicalName()))
+}
+
+// BuilderContainers is RuntimeContainers for the builder.
+func (o Object) BuilderContainers() []*yaml.Node {
+	return mergedContainers(node.Get(o.Spec(), "builder"), []string{"builder"})
+}
+
+func mergedContainers(part *yaml.Node, names []string) (containers []*yaml.Node) {
+	own := node.Get(part, "container")
+	if node.IsMap(own) {
+		containers = append(containers, own)
+	}
+	for _, c := range node.Items(part, "podspec", "containers") {
+		if name := node.Text(c, "name"); name != "" && (name == node.Text(own, "name") || slices.Contains(names, name)) {
+			containers = append(containers, c)
+		}
+	}
+	return containers
+}
+
+// Builder returns the image and the command that an Environment builds with.
+func (o Object) Builder() (image, command string) {
+	image = node.Text(o.Spec(), "builder", "image")
+	for _, c := range o.BuilderContainers() {
+		image = cmp.Or(node.Text(c, "image"), image)
+	}
+	return image, node.Text(o.Spec(), "builder", "command")
+}
 
 // OneFileReason says why an Environment cannot load a directory, or "" if it can.
 func (o Object) OneFileReason() string {

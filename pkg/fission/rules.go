@@ -38,10 +38,29 @@ func (v *validation) environmentRules(o Object) {
 	if version := node.Number(o.Spec(), "version"); version < 1 || version > 3 {
 		v.errorf(o, "spec.version must be 1, 2 or 3")
 	}
+	pool := node.Number(o.Spec(), "poolsize")
+	if node.Number(o.Spec(), "version") < 3 && pool != 0 && pool != 3 && !o.IsEnvironmentCopy() {
+		v.report(diag.Warning, o, "below version 3, Fission ignores poolsize and keeps 3 pods; use version 3")
+	}
+	v.variablesOnce(o, o.RuntimeContainers())
 	image := node.Text(o.Spec(), "runtime", "image")
 	for _, c := range node.Items(o.Spec(), "runtime", "podspec", "containers") {
 		if name := node.Text(c, "name"); node.Text(c, "image") == image && node.Get(c, "command") == nil && name != o.Name() {
 			v.errorf(o, "container %q has the runtime image, so Fission wants it named after the Environment; rename it to %q", name, o.LogicalName())
+		}
+	}
+}
+
+// variablesOnce checks containers that Fission merges into one.
+func (v *validation) variablesOnce(o Object, containers []*node.Node) {
+	seen := map[string]bool{}
+	for _, c := range containers {
+		for _, variable := range node.Items(c, "env") {
+			name := node.Text(variable, "name")
+			if seen[name] {
+				v.errorf(o, "the variable %s is set twice, and Fission fails on a duplicate; remove one, or override it with `env`", name)
+			}
+			seen[name] = true
 		}
 	}
 }
@@ -96,6 +115,9 @@ func (v *validation) functionRules(o Object) {
 	if podspec := node.Get(o.Spec(), "podspec"); podspec != nil && len(podspec.Content) > 0 {
 		v.report(diag.Warning, o, "Fission ignores spec.podspec under %s; move it to the Environment's spec.runtime.podspec", executor)
 	}
+	if executor == Poolmgr && (isSet(node.Get(o.Spec(), "resources", "limits")) || isSet(node.Get(o.Spec(), "resources", "requests"))) {
+		v.report(diag.Warning, o, "Fission ignores spec.resources under poolmgr; move it to the Environment, or use newdeploy")
+	}
 	env, inSight := v.environment(o)
 	if inSight && executor == Poolmgr && node.Number(env.Spec(), "version") == 3 && node.Number(env.Spec(), "poolsize") == 0 {
 		v.report(diag.Warning, o, "%s has a pool of 0, so poolmgr has no pod to run it in; raise poolsize, or use newdeploy", env)
@@ -104,6 +126,7 @@ func (v *validation) functionRules(o Object) {
 
 func (v *validation) containerRules(o Object) {
 	containers := node.Items(o.Spec(), "podspec", "containers")
+	v.variablesOnce(o, containers)
 	switch {
 	case len(containers) != 1 || len(node.Items(containers[0], "ports")) != 1:
 		v.errorf(o, "a container function needs exactly one container, with one port, under spec.podspec")

@@ -2,9 +2,7 @@ package generate
 
 import (
 	"cmp"
-	"maps"
 	"path/filepath"
-	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/text"
@@ -32,10 +30,17 @@ func (r *run) expand() {
 		o := r.expandPackage(pkg.Name, pkg.Namespace, pkg.Code, pkg.Location)
 		r.applyExtras(o, config.Extras{Labels: pkg.Labels, Annotations: pkg.Annotations})
 	}
+	var functions []config.Function
 	for _, entry := range spec.Functions {
-		for _, fn := range r.each(entry) {
-			r.expandFunction(fn)
+		functions = append(functions, r.each(entry)...)
+	}
+	for _, fn := range functions { // first, since a function may use another's
+		if fn.Package == "" && fission.Executor(fn.Executor) != fission.Container {
+			r.expandPackage(fn.Name, fn.Namespace, fn.Code, fn.Location)
 		}
+	}
+	for _, fn := range functions {
+		r.expandFunction(fn)
 	}
 	r.skipUnused(fromSpecs)
 }
@@ -109,15 +114,14 @@ func (r *run) expandPackage(name, namespace string, code config.Code, at config.
 func (r *run) expandFunction(fn config.Function) {
 	executor := fission.Executor(fn.Executor)
 	packageName, namespace := fn.Package, fn.Namespace
-	if fn.Source != nil || fn.Deployment != nil {
-		packageName = fn.Name
-		r.expandPackage(fn.Name, namespace, fn.Code, fn.Location)
-	} else if packageName != "" {
-		pkg, ok := r.sharedPackage(fn)
-		if !ok {
+	if packageName != "" {
+		pkg := r.sharedPackage(fn)
+		if pkg == nil {
 			return
 		}
-		fn.Environment, namespace = cmp.Or(fn.Environment, pkg.Environment), cmp.Or(namespace, pkg.Namespace)
+		fn.Environment, namespace = cmp.Or(fn.Environment, node.Text(pkg.Spec(), "environment", "name")), cmp.Or(namespace, pkg.Namespace())
+	} else if executor != fission.Container {
+		packageName = fn.Name
 	}
 	spec := node.Map(
 		node.F("environment", reference(fn.Environment)),
@@ -132,7 +136,13 @@ func (r *run) expandFunction(fn config.Function) {
 	if executor == fission.Container {
 		node.Set(spec, containerPod(fn), "podspec")
 	}
-	r.setVariables(o, fn.Inherited, fn.Location)
+	if fn.Inherited.Spec.Node != nil {
+		own := node.Clone(spec)
+		r.applyExtras(o, fn.Inherited.Extras)
+		mergeSpec(spec, own)
+		capPool(o, fn.Inherited.Spec)
+	}
+	r.setVariables(o, fn.Inherited.Variables, fn.Location)
 	r.applySettings(o, fn.Settings, fn.Location, true)
 	r.completeFunction(o)
 	for _, trigger := range fn.Triggers {
@@ -140,33 +150,23 @@ func (r *run) expandFunction(fn config.Function) {
 	}
 }
 
-// sharedPackage finds the package that fn names: under packages, or as another function's own.
-func (r *run) sharedPackage(fn config.Function) (config.Package, bool) {
-	known := map[string]config.Package{}
-	add := func(pkg config.Package) {
-		if _, taken := known[pkg.Name]; !taken || pkg.Namespace == fn.Namespace {
-			known[pkg.Name] = pkg
+// sharedPackage finds the package that fn names. Of several, it takes the one that will be in its namespace.
+func (r *run) sharedPackage(fn config.Function) *object {
+	candidates := r.named[alias{fission.Package, fn.Package}]
+	for _, pkg := range candidates {
+		if cmp.Or(pkg.Namespace(), r.Namespace()) == cmp.Or(fn.Namespace, r.Namespace()) {
+			return pkg
 		}
 	}
-	for _, pkg := range r.Config.Spec.Packages {
-		add(pkg)
+	if len(candidates) > 0 {
+		return candidates[0]
 	}
-	if pkg, ok := known[fn.Package]; ok {
-		return pkg, true
+	var names []string
+	for _, pkg := range r.ofKind(fission.Package) {
+		names = append(names, pkg.logical)
 	}
-	for _, other := range r.Config.Spec.Functions {
-		if other.Each == "" && (other.Source != nil || other.Deployment != nil) {
-			add(config.Package{Name: other.Name, Namespace: other.Namespace, Code: other.Code})
-		}
-	}
-	for _, o := range r.ofKind(fission.Package) {
-		add(config.Package{Name: o.logical, Namespace: o.Namespace(), Code: config.Code{Environment: node.Text(o.Spec(), "environment", "name")}})
-	}
-	pkg, ok := known[fn.Package]
-	if !ok {
-		r.problems.Errorf(fn.Field("package").Position(), "unknown package %q; %s", fn.Package, text.Suggest(fn.Package, slices.Collect(maps.Keys(known))))
-	}
-	return pkg, ok
+	r.problems.Errorf(fn.Field("package").Position(), "unknown package %q; %s", fn.Package, text.Suggest(fn.Package, names))
+	return nil
 }
 
 func containerPod(fn config.Function) *node.Node {

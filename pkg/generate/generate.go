@@ -197,8 +197,24 @@ func (g *Generator) family() (names []string) {
 	return append(names, g.Config.Metadata.Name)
 }
 
-// refuseOnReusedInput reports the parts of an overlay that would need the source.
+// refuseOnReusedInput reports the parts of a config that would need the source.
 func (r *run) refuseOnReusedInput() {
+	spec, own := r.Config.Spec, r.Config.Position().File
+	refuseNew := func(kind fission.Kind, name string, at config.Location) {
+		isNew := len(r.named[alias{kind, name}]) == 0 && (name != "" && !at.Has("each") || len(r.Config.Bases()) > 0)
+		if isNew && at.Position().File == own {
+			r.problems.Errorf(at.Position(), "a transformer cannot add to what its base has generated; declare this in a config of its own, under `generators:`")
+		}
+	}
+	for _, env := range spec.Environments {
+		refuseNew(fission.Environment, env.Name, env.Location)
+	}
+	for _, pkg := range spec.Packages {
+		refuseNew(fission.Package, pkg.Name, pkg.Location)
+	}
+	for _, fn := range spec.Functions {
+		refuseNew(fission.Function, fn.Name, fn.Location)
+	}
 	for _, field := range []string{"lock", "delivery", "specs"} {
 		if r.overlay.Has(field) {
 			r.problems.Errorf(r.overlay.Field(field).Position(), "cannot change Packages that a base has already generated; list this config under `generators:` in place of the base")

@@ -90,14 +90,14 @@ func (r *run) baseName(o *object, kind fission.Kind) (*object, *node.Node) {
 
 func (r *run) packageHash(pkg *object) string {
 	env, envName := r.baseName(pkg, fission.Environment)
-	var builder *node.Node
+	var builderImage, builderCommand string
 	if pkg.Role() == fission.Source && env != nil {
-		builder = node.Get(env.Spec(), "builder")
+		builderImage, builderCommand = env.Builder()
 	}
 	return hashOf("package", envName, node.Strings(
 		pkg.logical, pkg.Annotation(fission.AnnotationContentHash), string(pkg.Role()),
 		node.Text(pkg.Spec(), "buildcmd"), pkg.Annotation(annotationRebuild),
-		node.Text(builder, "image"), node.Text(builder, "command"),
+		builderImage, builderCommand,
 	))
 }
 

@@ -161,13 +161,16 @@ func TestRefusals(t *testing.T) {
 		return python + "\n  - {name: f, deployment: {dir: src/a}, " + fields + "}"
 	}
 	for spec, want := range map[string]string{
-		"\n  environments: [{name: e, image: i}]\n  functions: [{name: f, environment: e, source: {dir: src/a}}]":                 "fission.yaml:9: spec.functions[0]: Package f: is source, but Environment e has no builder",
-		"\n  environments: [{name: e, image: i, version: 1}]\n  functions: [{name: f, environment: e, deployment: {dir: src/a}}]": "loads one plain file",
-		fn("executor: newdeploy, minScale: 3") + prod + " {functions: {f: {maxScale: 2}}}":                                        "maxScale 2 is below minScale 3",
-		executors + prod + " {functions: {deploy: {minScale: 2}}}":                                                                "spec.overlays.prod.functions.deploy.minScale: Function deploy: maxScale 1 is below minScale 2; raise maxScale too",
-		fn("spec: {resources: {limits: {memory: 128MB}}}"):                                                                        `spec.resources.limits.memory: "128MB" is not a quantity`,
-		fn("triggers: [{http: {path: '/a/{id'}}]"):                                                                                "has a brace without its partner",
-		"\n  delivery: {url: {upload: 's3:/bucket'}}" + fn(""):                                                                    "upload: must be a URL that starts with s3://",
+		"\n  environments: [{name: e, image: i}]\n  functions: [{name: f, environment: e, source: {dir: src/a}}]":                                 "fission.yaml:9: spec.functions[0]: Package f: is source, but Environment e has no builder",
+		"\n  environments: [{name: e, image: i, version: 1}]\n  functions: [{name: f, environment: e, deployment: {dir: src/a}}]":                 "loads one plain file",
+		fn("executor: newdeploy, minScale: 3") + prod + " {functions: {f: {maxScale: 2}}}":                                                        "maxScale 2 is below minScale 3",
+		executors + prod + " {functions: {deploy: {minScale: 2}}}":                                                                                "spec.overlays.prod.functions.deploy.minScale: Function deploy: maxScale 1 is below minScale 2; raise maxScale too",
+		fn("spec: {resources: {limits: {memory: 128MB}}}"):                                                                                        `spec.resources.limits.memory: "128MB" is not a quantity`,
+		fn("triggers: [{http: {path: '/a/{id'}}]"):                                                                                                "has a brace without its partner",
+		"\n  delivery: {url: {upload: 's3:/bucket'}}" + fn(""):                                                                                    "upload: must be a URL that starts with s3://",
+		"\n  environments: [{name: e, image: i, env: {A: a}, spec: {runtime: {podspec: {containers: [{name: e, env: [{name: A, value: b}]}]}}}}]": "the variable A is set twice",
+		python + "\n  - {name: f, deployment: {file: src/a/main.py, include: [nothing]}}":                                                         `include "nothing" matches no file`,
+		python + "\n  - {name: f, deployment: {dir: src/a, exclude: ['*']}}":                                                                      "src/a: the archive has no files",
 		fn("maxScale: 0"): "maxScale: must be at least 1",
 		executors + prod + " {functions: {pool: {minScale: 1}}}":                            "runs under poolmgr, where minScale has no effect",
 		executors + prod + " {functions: {pool: {image: i}}}":                               "is not a container function",
@@ -213,20 +216,22 @@ func TestErrorsOfAllStepsComeTogether(t *testing.T) {
 func TestWarnings(t *testing.T) {
 	fn := func(fields string) string { return python + "\n  - {name: f, source: {dir: src/a}, " + fields + "}" }
 	for spec, want := range map[string]string{
-		fn("environment: pyhton"):                                        `Environment "pyhton" is not declared here, so it must exist in the cluster; did you mean "python"?`,
-		fn("spec: {podspec: {containers: [{name: c}]}}"):                 "Fission ignores spec.podspec under poolmgr",
-		fn("triggers: []"):                                               "no trigger is in sight for f",
-		fn("spec: {InvokeStrategy: {ExecutionStrategy: {MinScale: 2}}}"): "runs under poolmgr, which ignores MinScale",
-		fn("") + prod + " {functions: {'*': {minScale: 2}}}":             "minScale: has no effect, as every match runs under poolmgr",
-		fn("") + prod + " {functions: {'*': {image: i}}}":                "image: has no effect, as no match is a container function",
-		fn("buildcmd: ./build.sh"):                                       "buildcmd runs ./build.sh, which is not in the archive",
-		fn("buildcmd: 'npm ci && npm run build'"):                        "Fission runs buildcmd without a shell",
+		fn("environment: pyhton"):                                                  `Environment "pyhton" is not declared here, so it must exist in the cluster; did you mean "python"?`,
+		fn("spec: {podspec: {containers: [{name: c}]}}"):                           "Fission ignores spec.podspec under poolmgr",
+		fn("triggers: []"):                                                         "no trigger is in sight for f",
+		fn("spec: {InvokeStrategy: {ExecutionStrategy: {MinScale: 2}}}"):           "runs under poolmgr, which ignores MinScale",
+		fn("") + prod + " {functions: {'*': {minScale: 2}}}":                       "minScale: has no effect, as every match runs under poolmgr",
+		fn("") + prod + " {functions: {'*': {image: i}}}":                          "image: has no effect, as no match is a container function",
+		fn("spec: {resources: {limits: {memory: 2Gi}}}"):                           "Fission ignores spec.resources under poolmgr",
+		"\n  environments: [{name: e, image: i, version: 2, spec: {poolsize: 9}}]": "Fission ignores poolsize",
+		fn("buildcmd: ./build.sh"):                                                 "buildcmd runs ./build.sh, which is not in the archive",
+		fn("buildcmd: 'npm ci && npm run build'"):                                  "Fission runs buildcmd without a shell",
 	} {
 		assert.Contains(t, render(t, project(t, spec)).result.Diagnostics.Error(), want)
 	}
 	for _, spec := range []string{
 		twoFunctions,
-		fn("buildcmd: ./main.py --release, triggers: [{http: {path: '/a/{id:[0-9]{3}}'}}], spec: {resources: {limits: {cpu: 1, memory: 128Mi}}}"),
+		fn("buildcmd: ./main.py --release, triggers: [{http: {path: '/a/{id:[0-9]{3}}'}}], executor: newdeploy, spec: {resources: {limits: {cpu: 1, memory: 128Mi}}}"),
 		"\n  naming: stable" + executors + prod + " {functions: {'*': {minScale: 1, image: i}}}",
 	} {
 		assert.Empty(t, render(t, project(t, spec)).result.Diagnostics, spec)

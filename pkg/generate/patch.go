@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fission-krm/fission-krm/internal/kustomization"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/fission"
@@ -14,6 +15,13 @@ import (
 // setting that cannot apply is an error if it was meant for this very function.
 func (r *run) applySettings(o *object, s config.Settings, at config.Location, exact bool) {
 	spec, executor := o.Spec(), o.Executor()
+	if next := fission.Executor(node.Text(s.Spec.Node, fission.StrategyPath("ExecutorType")...)); next != "" && next != executor {
+		executor = next // the other settings are meant for it
+		defer r.completeFunction(o)
+		if _, maxScale := o.Scale(); executor == fission.Poolmgr && maxScale > 0 {
+			node.Default(spec, node.Int(maxScale), "concurrency")
+		}
+	}
 	switch {
 	case s.MinScale == nil:
 	case executor != fission.Poolmgr:
@@ -47,9 +55,14 @@ func (r *run) applySettings(o *object, s config.Settings, at config.Location, ex
 	if minScale := fission.StrategyPath("MinScale"); executor == fission.Poolmgr && node.Number(s.Spec.Node, minScale...) > 0 {
 		r.problems.Warnf(s.Spec.Field(minScale...).Position(), "%s runs under poolmgr, which ignores MinScale; use `executor: newdeploy` to keep pods warm", o)
 	}
-	maxScale := fission.StrategyPath("MaxScale")
-	if executor == fission.Poolmgr && node.Get(s.Spec.Node, maxScale...) != nil && node.Get(s.Spec.Node, "concurrency") == nil {
-		node.Set(spec, node.Clone(node.Get(spec, maxScale...)), "concurrency")
+	capPool(o, s.Spec)
+}
+
+// capPool makes a MaxScale in a patch that has been applied take effect under poolmgr.
+func capPool(fn *object, patch config.Raw) {
+	maxScale := node.Get(patch.Node, fission.StrategyPath("MaxScale")...)
+	if fn.Executor() == fission.Poolmgr && maxScale != nil && node.Get(patch.Node, "concurrency") == nil {
+		node.Set(fn.Spec(), node.Int(node.Number(maxScale)), "concurrency")
 	}
 }
 
@@ -74,7 +87,7 @@ func (r *run) patchEnvironment(o *object, p config.EnvironmentPatch) {
 		SetImage(o.Object, p.Image)
 	}
 	if p.Builder != "" {
-		replaceImage(node.Get(o.Spec(), "builder"), p.Builder)
+		replaceImages(o.BuilderContainers(), p.Builder)
 		node.SetText(o.Spec(), p.Builder, "builder", "image")
 	}
 	setEnvironmentVariables(o, r.resolveVariables(p.Variables, p.Location))
@@ -96,18 +109,15 @@ func nameContainers(env *object) {
 
 // SetImage sets the runtime image of an Environment, wherever the Environment holds it.
 func SetImage(env fission.Object, image string) {
-	replaceImage(node.Get(env.Spec(), "runtime"), image)
+	replaceImages(env.RuntimeContainers(kustomizeList(env, kustomization.PreviousNames)...), image)
 	node.SetText(env.Node, image, "spec", "runtime", "image")
 }
 
-// replaceImage changes the images that would override that of a runtime or builder.
-func replaceImage(part *node.Node, image string) {
-	if container := node.Get(part, "container"); node.Text(container, "image") != "" {
-		node.SetText(container, image, "image")
-	}
-	for _, container := range node.Items(part, "podspec", "containers") {
-		if old := node.Text(container, "image"); old != "" && old == node.Text(part, "image") {
-			node.SetText(container, image, "image")
+// replaceImages changes the images that would override that of a runtime or builder.
+func replaceImages(containers []*node.Node, image string) {
+	for _, c := range containers {
+		if node.Text(c, "image") != "" {
+			node.SetText(c, image, "image")
 		}
 	}
 }

@@ -47,7 +47,7 @@ spec:
 func TestSpecLayouts(t *testing.T) {
 	tree := files{
 		"fn/main.py": "m", "fn/.hidden": "", "fn/lib/u.py": "", "fn/lib/u_test.py": "", "fn/__pycache__/m.pyc": "", "fn/{a}.txt": "",
-		"lone/main.py": "lone", "lone/__pycache__/m.pyc": "", "ready.zip": testkit.Zip(t, zip.FileHeader{Name: "z/main.py"}),
+		"lone/main.py": "lone", "lone/__pycache__/m.pyc": "", "lone/old/__pycache__/m.pyc": "", "ready.zip": testkit.Zip(t, zip.FileHeader{Name: "z/main.py"}),
 	}
 	for upload, want := range map[string]string{
 		"include: [fn/*]":                                         ".hidden lib/u.py lib/u_test.py main.py {a}.txt",
@@ -63,7 +63,8 @@ func TestSpecLayouts(t *testing.T) {
 		"rootdir: fn\ninclude: [lib/*]":                           "u.py u_test.py",
 		"Include: [fn/*]\nexclude: ['*_test.py', fn/.*, '*.txt']": "lib/u.py main.py",
 		"rootdir: fn\ninclude: [lib]\nexclude: [lib/u.py]":        "lib/u_test.py",
-		"include: [fn/lib/*]\nexclude: [u.py]":                    "u_test.py",
+		"rootdir: fn\ninclude: [lib]\nexclude: [lib/*, '!lib/u.py', lib/u.py/]": "lib/u.py",
+		"include: [fn/lib/*]\nexclude: [u.py]":                                  "u_test.py",
 	} {
 		out := render(t, project(t, fromSpecs, tree, files{"specs/f.yaml": specOf("f", upload)}))
 		literal := testkit.Literal(t, out.Get(t, fission.Package, "f"))

@@ -73,22 +73,11 @@ func podContainers(fn *object) []*node.Node {
 	return slices.DeleteFunc(slices.Clone(node.Items(fn.Spec(), "podspec", "containers")), func(c *node.Node) bool { return !node.IsMap(c) })
 }
 
-// runtimeContainers returns the places that Fission merges into an Environment's runtime container.
-func runtimeContainers(env *object) (containers []*node.Node) {
-	own := node.Get(env.Spec(), "runtime", "container")
-	if node.IsMap(own) {
-		containers = append(containers, own)
-	}
-	for _, c := range node.Items(env.Spec(), "runtime", "podspec", "containers") {
-		if name := node.Text(c, "name"); name != "" && (name == node.Text(own, "name") || env.isCalled(name)) {
-			containers = append(containers, c)
-		}
-	}
-	return containers
-}
+func runtimeContainers(env *object) []*node.Node { return env.RuntimeContainers(env.names()...) }
 
-func (o *object) isCalled(name string) bool {
-	return name == o.Name() || name == o.base || name == o.logical || slices.Contains(kustomizeList(o.Object, kustomization.PreviousNames), name)
+// names returns all that the object is called, or has been.
+func (o *object) names() []string {
+	return append(kustomizeList(o.Object, kustomization.PreviousNames), o.Name(), o.base, o.logical)
 }
 
 func findVariable(containers []*node.Node, name string) *node.Node {
@@ -112,28 +101,30 @@ func setEnvironmentVariables(env *object, vars variables) {
 }
 
 // applyTo replaces each variable where it is, since Fission fails on a
-// duplicate, and adds new ones to the first container. References come first,
-// so that a plain value can use one as $(NAME).
+// duplicate, and adds new ones to the first container. New references go before
+// all plain values, which can then use them as $(NAME).
 func (vars variables) applyTo(containers []*node.Node) {
-	var references, plain []string
+	isReference := func(v *node.Node) bool { return node.Get(v, "valueFrom") != nil }
 	for _, name := range slices.Sorted(maps.Keys(vars)) {
-		if node.Get(vars[name], "valueFrom") != nil {
-			references = append(references, name)
-		} else {
-			plain = append(plain, name)
-		}
-	}
-	for _, name := range slices.Concat(references, plain) {
-		switch old := findVariable(containers, name); {
-		case vars[name] == nil:
-			for _, c := range containers {
-				node.DeleteItems(c, func(v *node.Node) bool { return node.Text(v, "name") == name }, "env")
+		v, old := vars[name], findVariable(containers, name)
+		if v != nil && old != nil && isReference(v) == isReference(old) {
+			if node.Canonical(old) != node.Canonical(v) {
+				old.Content = node.Clone(v).Content
 			}
-		case old == nil && len(containers) > 0:
-			node.Append(containers[0], node.Clone(vars[name]), "env")
-		case old != nil && node.Canonical(old) != node.Canonical(vars[name]):
-			old.Content = node.Clone(vars[name]).Content
+			continue
 		}
+		for _, c := range containers {
+			node.DeleteItems(c, func(v *node.Node) bool { return node.Text(v, "name") == name }, "env")
+		}
+		if v == nil || len(containers) == 0 {
+			continue
+		}
+		list := slices.Clone(node.Items(containers[0], "env"))
+		at := slices.IndexFunc(list, func(v *node.Node) bool { return !isReference(v) })
+		if at < 0 || !isReference(v) {
+			at = len(list)
+		}
+		node.Set(containers[0], node.List(slices.Insert(list, at, node.Clone(v))...), "env")
 	}
 }
 
@@ -198,7 +189,7 @@ func (r *run) copyEnvironment(fn, env *object) *object {
 	c := r.newObject(fission.APIVersion, fission.Environment, env.logical, fn.Namespace(), node.Bare(env.Spec()))
 	var selfLinks []fission.Link
 	for _, link := range c.Links() {
-		if link.Self && env.isCalled(link.Name()) {
+		if link.Self && slices.Contains(env.names(), link.Name()) {
 			link.Rename(env.logical)
 			selfLinks = append(selfLinks, link)
 		}
@@ -241,16 +232,22 @@ func (r *run) rollWith(fn, env *object) string {
 func (r *run) addDerived(o, fn, env *object, hash string) *object {
 	o.at, o.prefix, o.suffix, o.kind = fn.at, env.prefix, env.suffix, o.Kind()
 	o.setHash(hash)
-	if equal := r.find(fn, o.kind, "", o.Name()); equal != nil {
-		return equal
+	others := r.named[alias{o.kind, o.Name()}]
+	switch i := slices.IndexFunc(others, func(other *object) bool { return other.Name() == o.Name() && other.Namespace() == o.Namespace() }); {
+	case i < 0:
+		o.SetAnnotation(fission.AnnotationGenerator, cmp.Or(fn.owner, r.Config.Metadata.Name))
+		r.add(o, o.base)
+	case others[i].dropped: // by restore. It stays in its file, and keeps what kustomize has done to it
+		o = others[i]
+		o.dropped = false
+	default:
+		return others[i]
 	}
 	for key, value := range node.Entries(env.Node, "metadata", "annotations") {
 		if isInherited(key.Value) {
 			o.SetAnnotation(key.Value, value.Value)
 		}
 	}
-	o.SetAnnotation(fission.AnnotationGenerator, cmp.Or(fn.owner, r.Config.Metadata.Name))
-	r.add(o, o.base)
 	return o
 }
 

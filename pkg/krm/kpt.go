@@ -3,6 +3,8 @@ package krm
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -80,6 +82,9 @@ func (p *kptPackage) render(ctx context.Context, functionConfig fission.Object) 
 	result, err := p.run(ctx, root, origin, embedded)
 	if err != nil && root.Missed() && !origin.HasLines {
 		err = withAdvice(err, "the package's files are out of reach: kpt cannot mount them into a container, so run `fission-krm embed` first and after each edit; and run `kpt fn eval` from the package's directory")
+	}
+	if err == nil && origin.File != "" && !origin.HasLines && !embedded && !source.InContainer() && len(result.Packages) > 0 {
+		result.Diagnostics.Warnf(diag.Position{File: origin.File}, "this file is not below the working directory, where sources are read; run `kpt fn eval` from the package's directory")
 	}
 	return result, err
 }
@@ -178,13 +183,35 @@ func (p *kptPackage) run(ctx context.Context, root *source.Root, origin config.O
 	})
 	result, err := g.Run(ctx, fission.RNodes(input))
 	if !embedded && err == nil {
-		err = CheckEmbedded(ctx, g)
+		err = errors.Join(CheckEmbedded(ctx, g), p.checkNotArchived(root, input, result.Packages))
 	}
 	if err != nil {
 		return nil, err
 	}
 	p.assignFiles(fission.View(result.Objects), input)
 	return result, nil
+}
+
+// checkNotArchived refuses an archive that holds a manifest which this run may rewrite, since each run would then change it.
+func (p *kptPackage) checkNotArchived(root *source.Root, input []fission.Object, packages []generate.Package) error {
+	manifests := map[[sha256.Size]byte]string{}
+	for _, o := range input {
+		if !o.IsFission() || o.Generator() != "" || !p.inSamePackage(o) {
+			continue
+		}
+		if data, err := root.ReadFile(filepath.Join(root.Base(), pathOf(o))); err == nil {
+			manifests[sha256.Sum256(data)] = filepath.ToSlash(pathOf(o))
+		}
+	}
+	var problems diag.List
+	for _, pkg := range packages {
+		for _, f := range pkg.Files {
+			if file, ok := manifests[f.SHA256]; ok {
+				problems.Errorf(diag.Position{File: file}, "this manifest is in the archive of Package %s, and each render rewrites it, so each would rebuild; exclude it", pkg.Name)
+			}
+		}
+	}
+	return problems.Err()
 }
 
 func (p *kptPackage) outputDir(generator string) string {

@@ -3,7 +3,9 @@ package krm
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -128,7 +130,7 @@ func Kustomize(ctx context.Context, g *generate.Generator, items []*yaml.RNode) 
 	marked := false
 	for _, o := range fission.View(items) {
 		before[o] = id{o.Name(), o.Namespace()}
-		marked = marked || isMarker(o) && o.Name() == g.Config.Metadata.Name
+		marked = marked || isMarker(o) && o.Annotation(fission.AnnotationName) == g.Config.Metadata.Name
 	}
 	g.ReuseInput = true
 	result, err := g.Run(ctx, items)
@@ -150,7 +152,7 @@ func Kustomize(ctx context.Context, g *generate.Generator, items []*yaml.RNode) 
 		}
 	}
 	if !marked {
-		result.Objects = append(result.Objects, yaml.NewRNode(marker(g).Node))
+		result.Objects = append(result.Objects, yaml.NewRNode(marker(g, fission.View(items)).Node))
 	}
 	return result, nil
 }
@@ -170,14 +172,22 @@ func addPreviousID(o fission.Object, name, namespace string) {
 // marker returns an object that proves to a kustomization that the function
 // ran. Without --enable-exec, kustomize skips it without a word, and a patch on
 // the marker turns that into an error. kustomize drops it from the output.
-func marker(g *generate.Generator) fission.Object {
+func marker(g *generate.Generator, items []fission.Object) fission.Object {
 	o := fission.Object{Node: node.Map(
 		node.S("apiVersion", config.APIVersion),
 		node.S("kind", markerKind),
 		node.F("metadata", node.Map(node.S("name", g.Config.Metadata.Name), node.S("namespace", g.Namespace()))),
 	)}
 	o.SetAnnotation(kustomization.LocalConfig, "true")
+	o.SetAnnotation(fission.AnnotationName, o.Name())
 	addPreviousID(o, o.Name(), "") // so that the patch needs no namespace
+	if len(items) > 0 {            // A transformer comes after its level's namespace and prefix, which would tell two overlays' markers apart.
+		sum := sha256.New()
+		for _, item := range items {
+			fmt.Fprintln(sum, item.Namespace(), item.Name())
+		}
+		node.SetText(o.Node, fmt.Sprintf("%s-%.5x", o.Name(), sum.Sum(nil)), "metadata", "name")
+	}
 	return o
 }
 

@@ -2,13 +2,16 @@ package render
 
 import (
 	"bytes"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/kustomization"
+	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/source"
 )
 
@@ -54,4 +57,35 @@ func namesKind(root *source.Root, path string) bool {
 		data, _ = text.Decode(data)
 	}
 	return bytes.Contains(data, []byte(config.Kind))
+}
+
+// CheckBystanders fails if the project in dir is not a kustomization, and has
+// manifests beside it. A host that applied the whole directory so far would prune them.
+func (r *Result) CheckBystanders(dir string) error {
+	p, err := open(dir, true)
+	if err != nil || p.isKustomization {
+		return err
+	}
+	matches, err := p.root.Glob(p.root.Base(), "*.{yaml,yml,json}")
+	var names []string
+	for _, m := range matches {
+		data, _ := p.root.ReadFile(m.Path)
+		if docs, _ := node.Parse(data); slices.ContainsFunc(docs, r.lacks) {
+			names = append(names, filepath.Base(m.Path))
+		}
+	}
+	if len(names) > 0 {
+		return fmt.Errorf("only the config would be deployed, and not %s; add a kustomization that lists the config under `generators:`, and what else to deploy under `resources:`", text.List(names))
+	}
+	return err
+}
+
+// lacks reports whether doc is a manifest to deploy that is not in the result.
+func (r *Result) lacks(doc *node.Node) bool {
+	o := fission.Object{Node: doc}
+	group, _, _ := strings.Cut(o.APIVersion(), "/")
+	isManifest := o.Name() != "" && !slices.Contains([]string{"", config.Group, "argoproj.io"}, group) && o.Annotation(kustomization.LocalConfig) == ""
+	return isManifest && !slices.ContainsFunc(r.Objects, func(made fission.Object) bool {
+		return made.Kind() == o.Kind() && made.LogicalName() == o.LogicalName()
+	})
 }

@@ -96,6 +96,10 @@ func (b *build) rewrite(dir string, k *types.Kustomization) (*types.Kustomizatio
 	if dir == b.root.Base() && b.opts.Namespace != "" {
 		k.Namespace = b.opts.Namespace
 	}
+	if slices.Contains(k.BuildMetadata, types.ManagedByLabelOption) {
+		return nil, fmt.Errorf("%s: managedByLabel changes with each version of kustomize, and a changed label freezes a running Function; set the label under `labels:`", b.root.Display(dir))
+	}
+	b.view.protectData(dir, k)
 	b.hasVars = b.hasVars || len(k.Vars) > 0 //nolint:staticcheck // Deprecated, but still in use.
 	for _, name := range k.Configurations {
 		if data, err := b.view.ReadFile(filepath.Join(dir, name)); err == nil { // else kustomize reports it
@@ -123,7 +127,11 @@ func (b *build) rewrite(dir string, k *types.Kustomization) (*types.Kustomizatio
 	if _, err := b.plugins(dir, k.Validators); err != nil {
 		return nil, err
 	}
-	return b.rewriteTransformers(dir, k)
+	if k, err = b.rewriteTransformers(dir, k); err == nil && dir == b.root.Base() && b.opts.HostNamespace != "" {
+		// kustomize links objects only within a namespace, so those that name none get the host's before it does.
+		k.Transformers = append(k.Transformers, fmt.Sprintf("apiVersion: builtin\nkind: NamespaceTransformer\nmetadata: {name: fission-krm-host, namespace: %q}\nunsetOnly: true\nsetRoleBindingSubjects: none\n", b.opts.HostNamespace))
+	}
+	return k, err
 }
 
 func (b *build) rewriteTransformers(dir string, k *types.Kustomization) (*types.Kustomization, error) {
@@ -172,6 +180,9 @@ func (b *build) runFunction(dir string, doc *yaml.Node, items []*yaml.RNode) (st
 		g.HostNamespace = undecided
 	}
 	result, err := krm.Kustomize(b.ctx, g, items)
+	if problems, ok := errors.AsType[diag.List](err); ok {
+		nameHost(problems, b.opts.HostNamespace)
+	}
 	if err != nil {
 		return "", err
 	}
@@ -191,9 +202,8 @@ func (b *build) runFunction(dir string, doc *yaml.Node, items []*yaml.RNode) (st
 // undecided stands for the host's namespace while a generator runs.
 const undecided = "fission-krm-host-namespace"
 
-// leaveUndecided takes the host's namespace off new objects, for finish to fill
-// in. kustomize links objects only within a namespace, and the hand-written
-// ones that will land in the host's have none yet.
+// leaveUndecided takes the host's namespace off new objects, until the
+// build ends, so that a patch that names no namespace finds them.
 func leaveUndecided(result *generate.Result, host string) {
 	for _, o := range fission.View(result.Objects) {
 		if o.Namespace() == undecided {
@@ -207,8 +217,12 @@ func leaveUndecided(result *generate.Result, host string) {
 			p.Namespace = host
 		}
 	}
-	for i := range result.Diagnostics {
-		result.Diagnostics[i].Message = strings.ReplaceAll(result.Diagnostics[i].Message, undecided, host)
+	nameHost(result.Diagnostics, host)
+}
+
+func nameHost(problems diag.List, host string) {
+	for i := range problems {
+		problems[i].Message = strings.ReplaceAll(problems[i].Message, undecided, host)
 	}
 }
 

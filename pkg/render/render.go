@@ -170,9 +170,10 @@ func (r *Result) generate(ctx context.Context, p project, opts generate.Options)
 	return cmp.Or(ctx.Err(), r.Diagnostics.Err())
 }
 
-// configure hands the options to a generator. The overlay goes to those that have it.
+// configure hands the options to a generator. One that lacks the overlay
+// runs with none, unless it would then use its default, as in dev's settings for prod.
 func (r *Result) configure(g *generate.Generator, opts generate.Options) {
-	if _, ok := g.Config.Spec.Overlays[opts.Overlay]; !ok {
+	if _, ok := g.Config.Spec.Overlays[opts.Overlay]; !ok && g.Config.Spec.Overlay == "" {
 		opts.Overlay = ""
 	}
 	g.Options = opts

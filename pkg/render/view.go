@@ -44,6 +44,31 @@ func (v *view) add(dir string, data []byte) string {
 	return name
 }
 
+// protectData renames the files of a ConfigMap or Secret that are called like a kustomization, which ReadFile would rewrite.
+func (v *view) protectData(dir string, k *types.Kustomization) {
+	var lists [][]string
+	for _, g := range k.ConfigMapGenerator {
+		lists = append(lists, g.FileSources)
+	}
+	for _, g := range k.SecretGenerator {
+		lists = append(lists, g.FileSources)
+	}
+	for _, sources := range lists {
+		for i, entry := range sources {
+			key, file, hasKey := strings.Cut(entry, "=")
+			if !hasKey {
+				key, file = filepath.Base(entry), entry
+			}
+			if !slices.Contains(kustomization.FileNames(), filepath.Base(file)) || !filepath.IsLocal(file) {
+				continue
+			}
+			if data, err := v.root.ReadFile(filepath.Join(dir, file)); err == nil { // else kustomize reports it
+				sources[i] = key + "=" + v.add(dir, data)
+			}
+		}
+	}
+}
+
 // substitute shows k as the kustomization in dir, until undo is called.
 func (v *view) substitute(dir string, k *types.Kustomization) (undo func()) {
 	old := v.rewritten[dir]

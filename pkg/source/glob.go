@@ -20,7 +20,7 @@ type Match struct {
 }
 
 // Glob returns what pattern matches below dir, in order, less what archives
-// leave out by default. A pattern that ends in a slash matches only directories.
+// leave out by default, and directories that hold nothing else. A pattern that ends in a slash matches only directories.
 func (r *Root) Glob(dir, pattern string) ([]Match, error) {
 	g := globbing{root: r, dirsOnly: strings.HasSuffix(pattern, "/")}
 	base, rest := doublestar.SplitPattern(path.Clean(pattern))
@@ -50,10 +50,11 @@ func (r *Root) Glob(dir, pattern string) ([]Match, error) {
 func (r *Root) Sources(dir, pattern string) ([]Match, error) {
 	matches, err := r.Glob(dir, pattern)
 	s := &selection{Tree: &Tree{root: r}}
-	filters, wanted := map[string]*filter{}, path.Base(pattern)
+	filters := map[string]*filter{}
 	matches = slices.DeleteFunc(matches, func(m Match) bool {
 		parent, name := filepath.Dir(m.Path), filepath.Base(m.Path)
-		if name[0] == '.' && wanted[0] != '.' || name == "__init__.py" && wanted != name {
+		rel, _ := filepath.Rel(dir, m.Path) // both are absolute
+		if isHidden(filepath.ToSlash(rel)) && !isHidden(pattern) || name == "__init__.py" && path.Base(pattern) != name {
 			return true
 		}
 		if filters[parent] == nil {
@@ -64,6 +65,10 @@ func (r *Root) Sources(dir, pattern string) ([]Match, error) {
 		return filters[parent].omits(name, m.IsDir) != ""
 	})
 	return matches, errors.Join(append(s.errs, err)...)
+}
+
+func isHidden(p string) bool {
+	return slices.ContainsFunc(strings.Split(p, "/"), func(name string) bool { return strings.HasPrefix(name, ".") && name != "." && name != ".." })
 }
 
 type globbing struct {
@@ -90,7 +95,7 @@ func (g *globbing) walk(dir *place) error {
 		if err != nil {
 			return err
 		}
-		if doublestar.MatchUnvalidated(g.pattern, p.rel) && (mode.IsDir() || !g.dirsOnly) {
+		if doublestar.MatchUnvalidated(g.pattern, p.rel) && (mode.IsDir() && g.root.holdsFiles(p.target) || !mode.IsDir() && !g.dirsOnly) {
 			g.matches = append(g.matches, Match{p.shown, mode.IsDir()})
 			if mode.IsRegular() {
 				g.root.record(p.shown, false)
@@ -108,4 +113,12 @@ func (g *globbing) walk(dir *place) error {
 		}
 	}
 	return nil
+}
+
+// holdsFiles is false for a directory that another checkout would not have. It leaves errors to whoever reads it.
+func (r *Root) holdsFiles(dir string) bool {
+	entries, err := r.list(dir)
+	return err != nil || slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
+		return !isLitter(e.Name()) && (!e.IsDir() || r.holdsFiles(filepath.Join(dir, e.Name())))
+	})
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/text"
 )
 
@@ -79,8 +80,20 @@ func isOurs(name string, data []byte) bool {
 		data, _ = text.Decode(data)
 	}
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	return bytes.HasPrefix(data, []byte(GeneratedHeader)) ||
-		bytes.Contains(data, []byte("fission-krm.dev/")) && oursPattern().Match(data)
+	if bytes.HasPrefix(data, []byte(GeneratedHeader)) {
+		return true
+	}
+	if !bytes.Contains(data, []byte("fission-krm.dev/")) || !oursPattern().Match(data) {
+		return false
+	}
+	// The words may be in a string. Of a large file, only the start is here.
+	docs, err := node.Parse(data)
+	return err != nil || slices.ContainsFunc(docs, isOurObject)
+}
+
+func isOurObject(doc *node.Node) bool {
+	return strings.HasPrefix(node.Text(doc, "apiVersion"), "fission-krm.dev/") || node.Get(doc, "metadata", "annotations", "fission-krm.dev/generator") != nil ||
+		slices.ContainsFunc(node.Items(doc, "items"), isOurObject)
 }
 
 // PublishedName returns the file name of an archive with this SHA-256, in hex.
@@ -117,7 +130,7 @@ func secretByName(name string) (kind string) {
 // isLitter reports whether a file or directory of this name is left out by default.
 func isLitter(name string) bool {
 	switch name {
-	case ".git", "__pycache__", ".venv", ".DS_Store", "__MACOSX", "Thumbs.db", ignoreFile:
+	case ".git", "__pycache__", ".venv", ".DS_Store", "__MACOSX", "Thumbs.db", "Kptfile", ignoreFile:
 		return true
 	}
 	ext := path.Ext(name)

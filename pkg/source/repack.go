@@ -28,6 +28,7 @@ func (s *selection) settleLone(spec Spec) {
 	e := s.entries[0]
 	if spec.Lone == Pass || IsJar(e.path) {
 		s.raw = true
+		s.checkLoneFilters(spec.Parts[0], e)
 		return
 	}
 	// Members are read through this handle for as long as the tree lives, and
@@ -43,14 +44,23 @@ func (s *selection) settleLone(spec Spec) {
 		_ = file.Close()
 		s.raw = spec.Lone == RepackOrPass
 		s.checkNotBrokenZip(e)
-		if f, err := newFilter(spec.Parts[0]); err == nil && f.exclude.match(e.path, false).Ignored { // addPart has reported an error
-			s.fail(fmt.Errorf("%s is the archive's only file, and exclude leaves it out; change either", s.describe(e)))
-		}
+		s.checkLoneFilters(spec.Parts[0], e)
 		return
 	}
 	s.entries = nil
 	s.root.record(e.origin, true)
 	s.unpack(spec.Parts[0], e, file)
+}
+
+// checkLoneFilters reports the filters that have no effect on a file that is not opened.
+func (s *selection) checkLoneFilters(part Part, e entry) {
+	f, _ := newFilter(part) // addPart has checked it
+	if f.exclude.match(e.path, false).Ignored {
+		s.fail(fmt.Errorf("%s is the archive's only file, and exclude leaves it out; change either", s.describe(e)))
+	}
+	f.include.match(e.path)
+	f.executable.match(e.path)
+	s.checkUsed(part, f)
 }
 
 // checkNotBrokenZip refuses a file that is only named like a zip. A Git LFS

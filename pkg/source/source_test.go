@@ -77,8 +77,9 @@ func TestSelection(t *testing.T) {
 		"what Git ignores ships": {files: files{"src/.gitignore": "dist\n", "src/dist/index.js": ""}, want: ".gitignore dist/index.js"},
 		"our own files are known by content": {
 			files: files{"src/m": "", "src/a.yaml": testkit.Config(" {}"), "src/b.json": `{"apiVersion": "fission-krm.dev/v1alpha1"}`, "src/out/k.yaml": GeneratedHeader + "\n",
-				"src/all.yml": "metadata:\n  annotations:\n    fission-krm.dev/generator: x\n", "src/notes.yaml": "see: https://fission-krm.dev/docs\n"},
-			want: "m notes.yaml",
+				"src/all.yml": "metadata:\n  annotations:\n    fission-krm.dev/generator: x\n", "src/notes.yaml": "see: https://fission-krm.dev/docs\n",
+				"src/quote.yaml": "example: |\n  apiVersion: fission-krm.dev/v1alpha1\n", "src/Kptfile": ""},
+			want: "m notes.yaml quote.yaml",
 		},
 		"ignore files, from the config's directory down": {
 			files: files{".fissionignore": "*.md\n/src/top\n", "src/.fissionignore": "\ufeff*.log\r\n!keep.log\r\n", "src/a/.fissionignore": "/x\n",
@@ -319,7 +320,7 @@ func TestGlob(t *testing.T) {
 func TestSourcesSkipWhatIsNoFunction(t *testing.T) {
 	dir := testkit.Repo(t, files{
 		".fissionignore": "*_test.py\n", "f/.fissionignore": "/conftest.py\ntests/\n", "f/a.py": "", "f/a_test.py": "", "f/conftest.py": "",
-		"f/__init__.py": "", "f/.b.py": "", "f/_c.py": "", "f/tests/t.txt": "", "f/d/conftest.py": "",
+		"f/__init__.py": "", "f/.b.py": "", "f/_c.py": "", "f/tests/t.txt": "", "f/d/conftest.py": "", "f/.checkpoints/a.py": "", "f/old/__pycache__/a.pyc": "",
 	})
 	root := newRoot(disk{}, dir)
 	for pattern, want := range map[string]string{

@@ -133,8 +133,8 @@ func (r *reader) match(u *upload, base string) (matches []source.Match, err erro
 // anchored turns patterns from a rootdir into patterns from the project.
 func anchored(patterns []string, rootDir string) (moved []string) {
 	for _, p := range patterns {
-		if strings.Contains(strings.TrimSuffix(p, "/"), "/") && p[0] != '!' {
-			p = path.Join("/", rootDir, p)
+		if inner := strings.TrimSuffix(strings.TrimPrefix(p, "!"), "/"); strings.Contains(inner, "/") {
+			p = strings.Replace(p, inner, path.Join("/", rootDir, inner), 1)
 		}
 		moved = append(moved, p)
 	}
