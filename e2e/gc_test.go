@@ -86,7 +86,12 @@ func TestGCKeepsWhatDeployersDeclare(t *testing.T) {
 	assert.Contains(t, job.Try(t, gc...).Stderr, "forbidden")
 	s.apply(t, shipped)
 	require.Eventually(t, func() bool { return strings.Contains(job.Try(t, gc...).Stdout, "younger than 1h") }, 30*time.Second, 100*time.Millisecond)
-	job.Run(t, "fission-krm", "gc", "-n", s.namespace, "--keep=0", "--min-age=0s", "--yes")
+	collect := []string{"fission-krm", "gc", "-n", s.namespace, "--keep=0", "--min-age=0s", "--yes"}
+	build.setStatus(t, "Unknown") // it may have applied what is not in its inventory yet
+	assert.Contains(t, job.Run(t, collect...), "kept: Kustomization "+s.namespace+"/fission-build is reconciling")
+	assert.Len(t, s.live(t).OfKind(fission.Package), len(held)+1)
+	build.setStatus(t, "True")
+	job.Run(t, collect...)
 	assert.ElementsMatch(t, held, s.live(t).OfKind(fission.Package).Names())
 }
 

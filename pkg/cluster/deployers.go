@@ -24,8 +24,11 @@ type deployers struct {
 // deployerStatus is the part of either kind that says what it holds.
 type deployerStatus struct {
 	Status struct {
-		Conditions []struct{ Type, Status string } `json:"conditions"`
-		Inventory  struct {
+		Conditions []struct {
+			Type   string `json:"type"`
+			Status string `json:"status"`
+		} `json:"conditions"`
+		Inventory struct {
 			Entries []struct {
 				ID string `json:"id"`
 			} `json:"entries"`

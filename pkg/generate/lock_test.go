@@ -78,16 +78,10 @@ func TestOverlayMayBeAheadOfItsLock(t *testing.T) {
 }
 
 func TestLockedFunctionKeepsItsSettingsThroughARename(t *testing.T) {
-	for kind, declare := range map[string]func(name string) (string, files){
-		"by name": func(name string) (string, files) { return "{name: " + name + ", deployment: {dir: src/a}}", nil },
-		"by each": func(name string) (string, files) {
-			return "{each: " + name + "/*.py, deployment: {dir: src/a}}", files{name + "/" + name + ".py": ""}
-		},
-	} {
-		dir := project(t, " {}")
+	for kind, declare := range map[string]string{"by name": "{name: NAME, deployment: {dir: src/a}}", "by each": "{each: NAME.py, deployment: {dir: src/a}}"} {
+		dir := project(t, " {}", files{"old.py": "", "new.py": ""})
 		configure := func(name, settings string) {
-			entry, more := declare(name)
-			testkit.Write(t, dir, more)
+			entry := strings.Replace(declare, "NAME", name, 1)
 			testkit.Write(t, dir, files{"fission.yaml": testkit.Config(python + "\n  - " + entry + "\n  overlay: prod\n  overlays: {dev: {}, prod: {lock: l.yaml, functions: {" + settings + "}}}")})
 		}
 		configure("old", "old: {maxScale: 9}")
