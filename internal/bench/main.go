@@ -37,7 +37,7 @@ done`
 type bench struct {
 	binary, kustomize string
 	table             *tabwriter.Writer
-	ours              map[string]time.Duration
+	fleetDir          string
 	goals, env        []string
 }
 
@@ -61,9 +61,9 @@ func run(binary, kustomize string, only []string) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	b := &bench{binary: binary, kustomize: kustomize, table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0), ours: map[string]time.Duration{}}
+	b := &bench{binary: binary, kustomize: kustomize, table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)}
 	fmt.Printf("%s/%s, %d cores, warm file cache; medians of alternating runs\n\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
-	fmt.Fprintln(b.table, "workload\tsource\tfission-krm\tpeak memory\tloop\tloop / ours\tfloor\tkustomize build")
+	fmt.Fprintln(b.table, "workload\tsource\tfission-krm\tpeak memory\tloop\tloop / ours\tfloor\tkustomize build\trender DIR")
 	for _, w := range workloads() {
 		if len(only) > 0 && !slices.Contains(only, w.name) {
 			continue
@@ -91,7 +91,8 @@ func (b *bench) measure(w workload, dir string) error {
 	if err := w.write(dir); err != nil {
 		return err
 	}
-	level, rounds := "-6", 7
+	syscall.Sync() // or the kernel's writing would take a core from the first rounds
+	level, rounds := "-6", 15
 	if w.stored {
 		level = "-0"
 	}
@@ -99,6 +100,8 @@ func (b *bench) measure(w workload, dir string) error {
 	script := b.command(dir, "sh", "-c", loop, "sh", level)
 	startup := b.command(dir, b.kustomize, "version")
 	hosted := b.command(dir, b.kustomize, "build", "--enable-alpha-plugins", "--enable-exec")
+	inProcess := b.command(dir, b.binary, "render", ".")
+	tenth := b.command(b.fleetDir, b.binary, "render", "fission.yaml")
 	var size int64
 	floor := &timing{step: func() (peak int64, err error) {
 		size, err = readAndHash(dir)
@@ -106,11 +109,14 @@ func (b *bench) measure(w workload, dir string) error {
 	}}
 	for round := range rounds {
 		steps := []*timing{floor, ours, startup}
-		if w.functions < 1000 && round < 3 || round == 0 { // the slow ones
+		if w.functions < 1000 && round%2 == 0 || round == 0 { // the slow ones
 			steps = append(steps, script)
 		}
-		if w.functions < 1000 && round < 3 { // kustomize takes minutes over thousands of objects
-			steps = append(steps, hosted)
+		if w.functions < 1000 && round%5 == 0 { // kustomize takes minutes over thousands of objects
+			steps = append(steps, hosted, inProcess)
+		}
+		if w.name == "fleet10" && b.fleetDir != "" { // again, since a machine's speed drifts
+			steps = append(steps, tenth)
 		}
 		for _, t := range steps {
 			if err := t.once(); err != nil {
@@ -119,19 +125,19 @@ func (b *bench) measure(w workload, dir string) error {
 		}
 	}
 	speedup := ratio(script.median(), ours.median())
-	b.ours[w.name] = ours.median()
-	fmt.Fprintf(b.table, "%s\t%s\t%s\t%.0f MB\t%s\t%.1f\t%s\t%s\n", w.name, text.Size(size), ours, ours.megabytes(), script, speedup, floor, hosted)
+	fmt.Fprintf(b.table, "%s\t%s\t%s\t%.0f MB\t%s\t%.1f\t%s\t%s\t%s\n", w.name, text.Size(size), ours, ours.megabytes(), script, speedup, floor, hosted, inProcess)
 	switch w.name {
 	case "one":
 		b.atMost("one / kustomize version", ratio(ours.median(), startup.median()), 2.5)
 	case "fleet":
 		b.atLeast("loop / fleet", speedup, 10)
+		b.fleetDir = dir
 	case "vendored":
 		b.atLeast("loop / vendored", speedup, 7)
 		b.atMost("vendored, peak MB", ours.megabytes(), 100)
 	case "fleet10":
-		if fleet, ok := b.ours["fleet"]; ok {
-			b.atMost("fleet10 / fleet", ratio(ours.median(), fleet), 11)
+		if b.fleetDir != "" {
+			b.atMost("fleet10 / fleet", ratio(ours.median(), tenth.median()), 11)
 		}
 	}
 	return nil

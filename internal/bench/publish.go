@@ -47,7 +47,7 @@ func (b *bench) measurePublish(dir string) error {
 		if received.Load() < total {
 			return fmt.Errorf("%s received %d of %d bytes", target.name, received.Load(), total)
 		}
-		fmt.Fprintf(b.table, "publish, %s\t1 GB\t%s\t%.0f MB\t\t\t\t\n", target.name, t, t.megabytes())
+		fmt.Fprintf(b.table, "publish, %s\t1 GB\t%s\t%.0f MB\n", target.name, t, t.megabytes())
 		b.atMost("publish, "+target.name+", peak MB", t.megabytes(), 150)
 	}
 	return nil
