@@ -42,7 +42,7 @@ func (o Object) IsFission() bool { return strings.HasPrefix(o.APIVersion(), Grou
 // the group, so that another project's Function is not taken for Fission's.
 func (o Object) Kind() Kind {
 	kind := node.Text(o.Node, "kind")
-	if group, _, ok := strings.Cut(o.APIVersion(), "/"); ok && group != Group {
+	if group, _, ok := strings.Cut(o.APIVersion(), "/"); ok && group != Group || !ok && slices.Contains(Kinds(), Kind(kind)) {
 		kind += "." + group
 	}
 	return Kind(kind)

@@ -155,7 +155,7 @@ type run struct {
 	problems diag.List
 	// envFiles says where those are named that have been read.
 	envFiles []diag.Position
-	// incomplete means that a file of objects could not be read, so every further step would only miss them.
+	// incomplete means that some objects could not be read, so every further step would only miss them.
 	incomplete bool
 }
 

@@ -30,6 +30,10 @@ func (r *run) adopt(input []*yaml.RNode) {
 			// An edit through an alias would change every place that shares it.
 			r.problems.AddError(o.at, node.Flatten(o.Node))
 		}
+		if slices.Contains(fission.Kinds(), o.Kind()) && !node.IsMap(o.Spec()) { // every step counts on one
+			r.problems.Errorf(o.at, "%s: needs a spec", o)
+			r.incomplete = true
+		}
 		aliases := kustomizeList(view, kustomization.PreviousNames)
 		o.logical = cmp.Or(o.Annotation(fission.AnnotationName), slices.Concat(aliases, []string{o.Name()})[0])
 		o.base = fission.HashedName(o.logical, o.Annotation(fission.AnnotationHash))

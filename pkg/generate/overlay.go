@@ -117,9 +117,6 @@ func (r *run) applyPatches(kind fission.Kind, patches []patch, targets []*object
 	var names []string
 	for _, o := range targets {
 		names = append(names, o.logical)
-		if !node.IsMap(o.Spec()) {
-			continue // validation reports it
-		}
 		var applied []patch
 		for _, p := range patches {
 			if !p.matches(o.logical) {

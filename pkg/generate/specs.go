@@ -23,7 +23,7 @@ func (r *run) expandSpecs() map[*object]error {
 		d.Position = cmp.Or(d.Position, from.Position())
 		r.problems.Add(d)
 	}
-	r.incomplete = problems.Err() != nil
+	r.incomplete = r.incomplete || problems.Err() != nil
 	packages := map[*object]error{}
 	for _, s := range read {
 		o := r.declareWritten(s.Object, s.Position)
