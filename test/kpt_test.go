@@ -186,7 +186,7 @@ func TestKptRefusesWhatWouldNeverSettle(t *testing.T) {
 	moved := testkit.Parse(t, testkit.Read(t, dir)["route.yaml"])[0]
 	node.SetText(moved.Node, "prod", "metadata", "namespace") // as a later set-namespace would
 	testkit.Write(t, dir, files{"route.yaml": fission.RNodes(testkit.Objects{moved})[0].MustString()})
-	assert.Contains(t, testkit.KptRender(t, dir, in{}, "fission-krm").Stderr, "set the namespace in the config, and not with a later function")
+	assert.Contains(t, testkit.KptRender(t, dir, in{}, "fission-krm").Stderr, "give both one namespace, here and in the config")
 }
 
 func TestKptKeepsDerivedObjectsInTheirNamespaces(t *testing.T) {

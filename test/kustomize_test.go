@@ -302,8 +302,9 @@ func TestTransformerSaysWhatItCannotDo(t *testing.T) {
 	t.Parallel()
 	const extra = "\n  functions: [{name: extra, executor: container, image: i}]"
 	for config, want := range map[string]string{
-		named("tune", "\n  from: ../base/fission.yaml"+extra): "spec.functions[0]: a transformer cannot add to what its base has generated",
-		testkit.Config(extra):                     "a transformer cannot add",
+		named("tune", "\n  from: ../base/fission.yaml"+extra):                      "spec.functions: a transformer cannot add to what its base has generated",
+		named("tune", "\n  from: ../base/fission.yaml\n  defaults: {maxScale: 7}"): "spec.defaults: a transformer cannot add",
+		testkit.Config(extra):                     "warning: fission.yaml:8: spec.functions[0]: extra is not among what was generated",
 		named("tune", "\n  overlays: {prod: {}}"): `unknown overlay "prod"`,
 	} {
 		repo := kustomized(t, files{"top/kustomization.yaml": "resources: [../base]\ntransformers: [fission.yaml]", "top/fission.yaml": config})
@@ -323,4 +324,13 @@ func TestAKustomizationAsDataStaysAsItIs(t *testing.T) {
 		"top/tpl/kustomization.yaml": "# a template",
 	}), "top")
 	assert.Equal(t, "# a template", field(objects[0], "data.other"))
+}
+
+func TestOneConfigAsGeneratorAndTransformer(t *testing.T) {
+	t.Parallel()
+	objects := build(t, kustomized(t, files{
+		"top/kustomization.yaml": generator + component + "transformers: [fission.yaml]", "top/fn/a.py": "x",
+		"top/fission.yaml": named("top", "\n  from: ../base/fission.yaml\n  functions: [{each: fn/*.py, environment: python, deployment: {dir: fn}}]"),
+	}), "top")
+	assert.Len(t, objects.OfKind(fission.Function), 2)
 }

@@ -92,6 +92,29 @@ func (v Delivery) Override(other Delivery) Delivery {
 	return v
 }
 
+// WithoutDefaults returns a package's delivery less the fields that it has from spec.defaults.
+func (v Delivery) WithoutDefaults() Delivery {
+	isDefault := func(path ...string) bool {
+		return strings.HasPrefix(Location{v.v.get(path...)}.Position().Field, "spec.defaults.")
+	}
+	if isDefault("mode") {
+		v.Mode = ""
+	}
+	if isDefault("url", "base") {
+		v.URL.Base = ""
+	}
+	if isDefault("url", "upload") {
+		v.URL.Upload = Path{}
+	}
+	if isDefault("oci", "repository") {
+		v.OCI.Repository = ""
+	}
+	if isDefault("oci", "imagePullSecrets") {
+		v.OCI.ImagePullSecrets = nil
+	}
+	return v
+}
+
 var sha256Pattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[0-9a-f]{64}$`) })
 
 func (a *Archive) check(d *decoder) {

@@ -16,9 +16,8 @@ func applyDefaults(v *value) *value {
 		executor.key = "executor"
 		defaults = defaults.replacing(&executor)
 	}
-	// Some fields are layered, not merged: a function's envFile outranks a default env, its
-	// maxScale a default spec, and an overlay's delivery a default one.
-	defaults = defaults.without("name", "each", "env", "envFile", "spec", "delivery")
+	// Some fields are layered, not merged: a function's envFile outranks a default env, and its maxScale a default spec.
+	defaults = defaults.without("name", "each", "env", "envFile", "spec")
 	for list, apply := range map[string]func(defaults, entry *value) *value{"functions": functionDefaults, "packages": packageDefaults} {
 		entries := spec.get(list)
 		if !entries.isList() {

@@ -82,8 +82,6 @@ func Decode(root *source.Root, doc *yaml.Node, origin Origin) (*Config, error) {
 	}
 	if defaults := c.Spec.Defaults; defaults != nil {
 		defaults.checkVariables(d, defaults.Location)
-		defaults.Delivery.check(d)
-		c.Spec.Delivery = c.Spec.Delivery.Override(defaults.Delivery)
 	}
 	if err := d.problems.Err(); err != nil {
 		return nil, err

@@ -16,9 +16,9 @@ import (
 	"github.com/fission-krm/fission-krm/pkg/source"
 )
 
-// delivery returns the config's delivery, overridden by the overlay's and then by a package's own.
+// delivery returns the config's delivery, overridden by that of defaults, by the overlay's and then by a package's own.
 func (r *run) delivery(own config.Delivery) config.Delivery {
-	return r.Config.Spec.Delivery.Override(r.overlay.Delivery).Override(own)
+	return r.Config.Spec.Delivery.Override(own).Override(r.overlay.Delivery).Override(own.WithoutDefaults())
 }
 
 // plan is how one archive will be delivered, as far as that is known before it is read.

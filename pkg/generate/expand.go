@@ -138,6 +138,9 @@ func (r *run) expandFunction(fn config.Function) {
 	}
 	if fn.Inherited.Spec.Node != nil {
 		own := node.Clone(spec)
+		if containers := node.Items(own, "podspec", "containers"); len(containers) > 0 && fn.Port == nil {
+			node.Delete(containers[0], "ports")
+		}
 		r.applyExtras(o, fn.Inherited.Extras)
 		mergeSpec(spec, own)
 		capPool(o, fn.Inherited.Spec)

@@ -199,21 +199,20 @@ func (g *Generator) family() (names []string) {
 
 // refuseOnReusedInput reports the parts of a config that would need the source.
 func (r *run) refuseOnReusedInput() {
-	spec, own := r.Config.Spec, r.Config.Position().File
-	refuseNew := func(kind fission.Kind, name string, at config.Location) {
-		isNew := len(r.named[alias{kind, name}]) == 0 && (name != "" && !at.Has("each") || len(r.Config.Bases()) > 0)
-		if isNew && at.Position().File == own {
-			r.problems.Errorf(at.Position(), "a transformer cannot add to what its base has generated; declare this in a config of its own, under `generators:`")
+	const fix = "declare this in a config of its own, under `generators:`, or change the base with an overlay"
+	spec := r.Config.Spec
+	if !slices.ContainsFunc(r.all, func(o *object) bool { return o.IsFission() && o.Generator() == r.Config.Metadata.Name }) {
+		for _, field := range []string{"environments", "packages", "functions", "specs", "defaults", "delivery"} {
+			if at := spec.Field(field).Position(); spec.Has(field) && at.File == r.Config.Position().File {
+				r.problems.Errorf(at, "a transformer cannot add to what its base has generated; %s", fix)
+			}
 		}
-	}
-	for _, env := range spec.Environments {
-		refuseNew(fission.Environment, env.Name, env.Location)
-	}
-	for _, pkg := range spec.Packages {
-		refuseNew(fission.Package, pkg.Name, pkg.Location)
-	}
-	for _, fn := range spec.Functions {
-		refuseNew(fission.Function, fn.Name, fn.Location)
+	} else { // This may be the very config that generated the input, of which a patch has deleted a part.
+		for _, fn := range spec.Functions {
+			if fn.Each == "" && len(r.named[alias{fission.Function, fn.Name}]) == 0 {
+				r.problems.Warnf(fn.Position(), "%s is not among what was generated under this config's name, and a transformer does not add it; unless a patch deletes it, %s", fn.Name, fix)
+			}
+		}
 	}
 	for _, field := range []string{"lock", "delivery", "specs"} {
 		if r.overlay.Has(field) {

@@ -169,7 +169,7 @@ func (r *run) relink() {
 			target := r.find(o, link.To, link.Namespace(), link.Name())
 			wasLinked := strings.Contains(o.Annotation(annotationOriginalNames)+",", "="+link.Name()+",")
 			if elsewhere := r.named[alias{link.To, link.Name()}]; target == nil && wasLinked && len(elsewhere) > 0 {
-				r.problems.Errorf(o.at, "%s is now in namespace %q, and %s, which it was linked to, is in %q; set the namespace in the config, and not with a later function", o, o.Namespace(), elsewhere[0], elsewhere[0].Namespace())
+				r.problems.Errorf(o.at, "%s is in namespace %q, and %s, which it was linked to, is in %q; give both one namespace, here and in the config, and let no later function change it", o, o.Namespace(), elsewhere[0], elsewhere[0].Namespace())
 			}
 			if target == nil || link.Self && target != o || target.Name() == link.Name() {
 				continue

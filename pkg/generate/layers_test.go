@@ -25,14 +25,20 @@ func TestDefaultsComeFirst(t *testing.T) {
 	assert.Equal(t, []string{"poolmgr", "2", "2", ""}, []string{string(own.Executor()), field(own, maxScale), field(own, "spec.concurrency"), field(own, "spec.functionTimeout")})
 	assert.Equal(t, []string{"newdeploy", "5", "1", "7"}, []string{string(plain.Executor()), field(plain, maxScale), field(plain, minScale), field(plain, "spec.functionTimeout")})
 	assert.Contains(t, field(out.Get(t, fission.Package, "own"), "spec.deployment.url"), "https://prod.example.com/own-")
+
+	out = render(t, project(t, `
+  defaults: {environment: python, delivery: {mode: oci, oci: {repository: "registry.example.com/{name}"}}}
+  functions: [{each: src/a, deployment: {dir: "{path}"}}, {name: b, deployment: {dir: src/b}, delivery: null}]`))
+	assert.Contains(t, field(out.Get(t, fission.Package, "a"), "spec.deployment.oci.image"), "registry.example.com/a@")
+	assert.Equal(t, "literal", field(out.Get(t, fission.Package, "b"), "spec.deployment.type"))
 }
 
 func TestContainerPatchesOfDefaultsAndFunctionMerge(t *testing.T) {
 	out := render(t, project(t, `
-  defaults: {executor: container, spec: {podspec: {containers: [{image: default, workingDir: "/{name}", env: [{name: A, value: a}]}]}}}
+  defaults: {executor: container, spec: {podspec: {containers: [{image: default, workingDir: "/{name}", ports: [{containerPort: 9000}], env: [{name: A, value: a}]}]}}}
   functions: [{each: src/a, image: own, spec: {podspec: {containers: [{args: [x]}]}}}]`))
 	fn := out.Get(t, fission.Function, "a")
-	for path, want := range map[string]string{"image": "own", "workingDir": "/a", "args": "x", "env.value": "a"} {
+	for path, want := range map[string]string{"image": "own", "workingDir": "/a", "args": "x", "env.value": "a", "ports.containerPort": "9000"} {
 		assert.Equal(t, want, field(fn, "spec.podspec.containers."+path))
 	}
 }
@@ -74,7 +80,7 @@ func TestReferencesPrecedePlainValuesOfEveryLayer(t *testing.T) {
   environments: [{name: e, image: i, env: {A: "$(PW)"}}]
   functions:
   - {name: f, environment: e, deployment: {dir: src/a}, env: &secrets {PW: {secretKeyRef: {name: s, key: k}}, WAS_PLAIN: {secretKeyRef: {name: s, key: k}}}}
-  - {name: web, executor: container, image: i, env: *secrets}`))
+  - {name: web, executor: container, image: i, env: *secrets}`+prod+" {functions: {web: {env: {WAS_PLAIN: again}}}}"))
 	envCopy := out.Get(t, fission.Environment, field(out.Get(t, fission.Function, "f"), "spec.environment.name"))
 	for want, container := range map[string]*node.Node{
 		"PW WAS_PLAIN A DSN": envCopy.RuntimeContainers()[0],

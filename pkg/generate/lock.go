@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"sync"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
@@ -48,47 +49,46 @@ func (r *run) unlock() {
 			continue
 		}
 		o := r.declareWritten(written, item.Object.Position())
-		o.naming, o.variables, o.varsAt = cmp.Or(item.Naming, config.Stable), toVariables(item.Env), o.at
+		o.naming, o.variables, o.varsAt, o.overlaid = cmp.Or(item.Naming, config.Stable), toVariables(item.Env), o.at, item.Overlaid
 	}
 }
 
-// declaredNames returns the names that the working tree gives objects of a kind. It may list source directories.
+// declaredNames returns the names that the working tree gives objects of a kind, in any overlay. It may list source directories.
 func (r *run) declaredNames(kind fission.Kind) (names []string) {
-	tree := &run{Generator: r.Generator, overlay: r.overlay, version: r.version}
-	tree.expand()
-	for _, o := range tree.ofKind(kind) {
-		names = append(names, o.logical)
+	for _, overlay := range r.Config.Spec.Overlays {
+		if overlay.Specs == nil && overlay.Location != r.overlay.Location {
+			continue
+		}
+		tree := &run{Generator: r.Generator, overlay: overlay, version: r.version}
+		tree.expand()
+		for _, o := range tree.ofKind(kind) {
+			names = append(names, o.logical)
+		}
 	}
 	return names
 }
 
-// reconcileWithLock reports how the overlay's keys and the lock have drifted apart. It returns
-// those of the unused patches that match nothing in the working tree either.
-func (r *run) reconcileWithLock(kind fission.Kind, patches, unused []patch) []patch {
-	spec := r.Config.Spec
-	namesNeedSource := cmp.Or(r.overlay.Specs, spec.Specs) != nil || slices.ContainsFunc(spec.Functions, func(f config.Function) bool { return f.Each != "" })
-	if len(unused) == 0 && namesNeedSource {
-		return unused
-	}
-	declared := r.declaredNames(kind)
-	var waiting []string
+// hasKey reports whether an overlay has settings under an object's exact name.
+func hasKey(overlay config.Overlay, o *object) bool {
+	_, isFunction := overlay.Functions[o.logical]
+	_, isEnvironment := overlay.Environments[o.logical]
+	return isFunction && o.kind == fission.Function || isEnvironment && o.kind == fission.Environment
+}
+
+// reconcileWithLock reports how the overlay's keys and the lock have drifted apart, and looks at the
+// working tree only if they have. It returns those of the unused patches that match nothing there either.
+func (r *run) reconcileWithLock(kind fission.Kind, unused []patch) []patch {
+	declared := sync.OnceValue(func() []string { return r.declaredNames(kind) })
 	unused = slices.DeleteFunc(unused, func(p patch) bool {
-		if !slices.ContainsFunc(declared, p.matches) {
-			return false
+		isWaiting := slices.ContainsFunc(declared(), p.matches)
+		if isWaiting {
+			r.problems.Warnf(p.at.Position(), "%q is not in the lock yet, so this takes effect with the next promote; if it has been renamed, keep these settings under the old name too until then", p.key)
 		}
-		r.problems.Warnf(p.at.Position(), "%q is not in the lock yet, so this takes effect with the next promote", p.key)
-		waiting = append(waiting, p.key)
-		return true
+		return isWaiting
 	})
-	// An object that was renamed or removed is deployed until the next promote, and must not fall back to dev's settings.
 	for _, o := range r.ofKind(kind) {
-		if o.isInput || slices.Contains(declared, o.logical) || slices.ContainsFunc(patches, func(p patch) bool { return p.key == o.logical }) {
-			continue
-		}
-		if len(waiting) > 0 {
-			r.problems.Errorf(r.overlay.Position(), "%s is still in the lock, and would lose its settings if it is now %s; until the next promote, keep them under %q too, or write `%[3]s: {}`", o, text.List(waiting), o.logical)
-		} else {
-			r.problems.Warnf(r.overlay.Position(), "%s is no longer declared, but stays until the next promote; keep any settings for it until then", o)
+		if o.overlaid && !hasKey(r.overlay, o) && !slices.Contains(declared(), o.logical) {
+			r.problems.Errorf(r.overlay.Position(), "%s is no longer declared, but is deployed until the next promote, and would lose this overlay's settings; keep them under %q until then", o, o.logical)
 		}
 	}
 	return unused
@@ -155,6 +155,9 @@ func (r *run) encodeLock(name string) ([]byte, error) {
 		item := node.Map(node.F("object", node.Sorted(o.Node)))
 		if o.kind == fission.Function {
 			node.Set(item, node.String(string(o.naming)), "naming")
+		}
+		if hasKey(r.Config.Spec.Overlays[name], o) {
+			node.Set(item, node.Bool(true), "overlaid")
 		}
 		for _, variable := range slices.Sorted(maps.Keys(o.variables)) {
 			v := o.variables[variable]

@@ -88,13 +88,15 @@ func TestLockedFunctionKeepsItsSettingsThroughARename(t *testing.T) {
 		require.NoError(t, promote(t, dir, "dev", "prod"))
 		want := render(t, dir).yaml
 
-		configure("new", "new: {maxScale: 9}")
-		require.ErrorContains(t, failure(t, dir), `Function old is still in the lock, and would lose its settings if it is now new; until the next promote, keep them under "old" too`, kind)
+		configure("old", "")
+		render(t, dir) // a function that is still declared may lose its settings
+		for _, settings := range []string{"new: {maxScale: 9}", ""} {
+			configure("new", settings)
+			require.ErrorContains(t, failure(t, dir), `Function old is no longer declared, but is deployed until the next promote, and would lose this overlay's settings; keep them under "old"`, kind)
+		}
 		configure("new", "old: {maxScale: 9}, new: {maxScale: 9}")
 		assert.Equal(t, want, render(t, dir).yaml, kind)
-		if configure("new", ""); kind == "by name" {
-			assert.Contains(t, render(t, dir).result.Diagnostics.Error(), "Function old is no longer declared, but stays until the next promote")
-		}
+		require.ErrorContains(t, promote(t, dir, "dev", "prod"), "remove the key if this release drops it")
 		configure("new", "new: {maxScale: 9}")
 		require.NoError(t, promote(t, dir, "dev", "prod"), kind)
 	}
@@ -122,4 +124,16 @@ func TestPromoteWarnsOfEnvFiles(t *testing.T) {
 	assert.Contains(t, p.Diagnostics.Error(), "spec.functions[0].envFile: the lock holds this file's values")
 	assert.Equal(t, 1, strings.Count(p.Diagnostics.Error(), "the lock holds"))
 	assert.NotContains(t, string(p.Content), "only-in-prod")
+}
+
+func TestLockIgnoresWhatBecomesOfOtherFunctions(t *testing.T) {
+	dir := project(t, "\n  overlay: prod\n  overlays: {dev: {specs: {dir: specs}}, prod: {lock: l.yaml, functions: {new: {maxScale: 3}}}}",
+		files{"specs/old.yaml": specOf("old", "include: [src/a]"), "specs/new.yaml": specOf("new", "include: [src/b]")})
+	config := testkit.Read(t, dir)["fission.yaml"]
+	testkit.Write(t, dir, files{"fission.yaml": strings.Replace(config, "new: {maxScale: 3}", "", 1), "specs/.specignore": "new.yaml"})
+	require.NoError(t, promote(t, dir, "dev", "prod"))
+	want := render(t, dir)
+	assert.Empty(t, want.result.Diagnostics)
+	testkit.Write(t, dir, files{"fission.yaml": config, "specs/.specignore": "old.yaml"})
+	assert.Equal(t, want.yaml, render(t, dir).yaml)
 }

@@ -44,6 +44,7 @@ type object struct {
 	variables variables     // of a Function, until copyEnvironments
 	varsAt    diag.Position
 	owner     string   // the generator of what is made for a Function, if that is not this one
+	overlaid  bool     // as in config.LockItem
 	code      *pending // of a Package, until pack
 }
 

@@ -131,10 +131,14 @@ func (r *run) applyPatches(kind fission.Kind, patches []patch, targets []*object
 	}
 	unused := slices.DeleteFunc(slices.Clone(patches), func(p patch) bool { return used[p.key] })
 	if r.overlay.Lock.Text != "" {
-		unused = r.reconcileWithLock(kind, patches, unused)
+		unused = r.reconcileWithLock(kind, unused)
+	}
+	fix := ""
+	if r.lock != nil { // a key that was kept for the old lock has done its job
+		fix = "remove the key if this release drops it, or else: "
 	}
 	for _, p := range unused {
-		r.problems.Errorf(p.at.Position(), "%q matches no %s that is declared here or is in the input; %s", p.key, strings.ToLower(string(kind)), text.Suggest(p.key, names))
+		r.problems.Errorf(p.at.Position(), "%q matches no %s that is declared here or is in the input; %s", p.key, strings.ToLower(string(kind)), fix+text.Suggest(p.key, names))
 	}
 }
 

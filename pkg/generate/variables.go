@@ -107,7 +107,7 @@ func (vars variables) applyTo(containers []*node.Node) {
 	isReference := func(v *node.Node) bool { return node.Get(v, "valueFrom") != nil }
 	for _, name := range slices.Sorted(maps.Keys(vars)) {
 		v, old := vars[name], findVariable(containers, name)
-		if v != nil && old != nil && isReference(v) == isReference(old) {
+		if v != nil && old != nil && (isReference(old) || !isReference(v)) {
 			if node.Canonical(old) != node.Canonical(v) {
 				old.Content = node.Clone(v).Content
 			}
