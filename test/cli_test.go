@@ -13,6 +13,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 	"sigs.k8s.io/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/node"
@@ -119,6 +120,34 @@ func TestPasswordsInSpecsAreNotRepeated(t *testing.T) {
 	}
 }
 
+func TestDiffWarnsOfAFreezeAndShowsWhereLongValuesDiffer(t *testing.T) {
+	t.Parallel()
+	config := func(label, value string) files {
+		return files{"fission.yaml": testkit.Config("\n  naming: stable\n  environments: [{name: e, image: i, labels: {v: " + label + "}}]\n  defaults: {environment: e, deployment: {files: {a: b}}}" +
+			"\n  functions: [{name: warm, executor: newdeploy}, {name: pooled, env: {LONG: " + strings.Repeat("é", 200) + value + "}}]")}
+	}
+	out := in{Dir: testkit.Repo(t, config("b", "new"))}.Try(t, "fission-krm", "diff", "--against", testkit.Repo(t, config("a", "old"))).Stdout
+	assert.Contains(t, out, "Function default/warm\n  WARNING: its labels")
+	assert.Equal(t, 1, strings.Count(out, "WARNING"))
+	assert.Regexp(t, "env.LONG: …é+old -> …é+new\n", out)
+}
+
+func TestOurFilesAreKnownHoweverTheyWereSavedAgain(t *testing.T) {
+	t.Parallel()
+	project := in{Dir: t.TempDir()}
+	project.Run(t, "fission-krm", "init")
+	project.Run(t, "fission-krm", "render", "-o", "out")
+	for name, content := range testkit.Read(t, project.Dir) {
+		if name == "prod.lock.yaml" || strings.HasPrefix(name, "out/") {
+			encoded, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(content)
+			require.NoError(t, err)
+			testkit.Write(t, project.Dir, files{name: encoded})
+		}
+	}
+	project.Run(t, "fission-krm", "render", "-o", "out", "--check")
+	assert.Contains(t, project.Try(t, "fission-krm", "promote", "--from", "dev", "--to", "prod").Stderr, "up to date")
+}
+
 func TestSchemaChecksConfigs(t *testing.T) {
 	t.Parallel()
 	document, err := jsonschema.UnmarshalJSON(strings.NewReader(in{}.Run(t, "fission-krm", "schema")))
@@ -139,7 +168,7 @@ func TestSchemaChecksConfigs(t *testing.T) {
 			assert.NoError(t, validate(config), name)
 		}
 	}
-	assert.NoError(t, validate(testkit.Config(everyReference+"\n  overlays: {o: {functions: {web: {env: {A: null}, labels: {b: null}}}}}")))
+	assert.NoError(t, validate(testkit.Config(everyReference+"\n  overlays: {o: {functions: {web: {env: {A: null}, labels: {b: null}, secrets: null}}}}")))
 	for _, wrong := range []string{"maxscale: 1", "maxScale: many", "executor: pool", "env: {A: 1.10}", "triggers: [{queue: {type: kafka}}]"} {
 		assert.Error(t, validate(testkit.Config("\n  functions: [{name: f, "+wrong+"}]")), wrong)
 	}

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -230,6 +231,10 @@ func TestRenderRefuses(t *testing.T) {
 	t.Parallel()
 	const other = "apiVersion: example.com/v1\nkind: Other\nmetadata: {name: o, annotations: {config.kubernetes.io/function: 'exec: {path: touch, args: [ran]}'}}\n"
 	weights := "apiVersion: fission.io/v1\nkind: HTTPTrigger\nmetadata: {name: w}\nspec: {relativeurl: /w, functionref: {type: function-weights, name: '', functionweights: {hello: 100}}}\n"
+	bomb := "a0: &a0 x\n"
+	for i := range 9 {
+		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 9))
+	}
 	for kustomization, want := range map[string]string{
 		"generators: [other.yaml]":                       "lists the plugin Other o (example.com/v1), and `render` runs no plugin but FissionPackageGenerator",
 		"transformers: [other.yaml]":                     "runs no plugin but",
@@ -237,6 +242,7 @@ func TestRenderRefuses(t *testing.T) {
 		"generators: [empty.yaml]":                       "empty.yaml: the file is empty",
 		"generators: [gone.yaml]":                        "gone.yaml does not exist",
 		"buildMetadata: [managedByLabel]":                "set the label under `labels:`",
+		"bases: [bomb.yaml]":                             "bomb.yaml: line 7: aliases expand to more than",
 		"generators: [.]":                                "includes itself",
 		"namePrefix: " + strings.Repeat("p", 50):         "has 66 characters, and Fission allows 63",
 		"components: ['https://127.0.0.1:1/r.git']":      "works offline",
@@ -247,7 +253,7 @@ func TestRenderRefuses(t *testing.T) {
 		"bases: [config.yaml]":                           "FissionPackageGenerator shop is listed under `resources:`, where nothing runs it",
 		"namespace: default\nbases: [weights.yaml]":      "list a FissionPackageGenerator under `transformers:` to relink it",
 	} {
-		repo := kustomized(t, files{"top/kustomization.yaml": "resources: [../base]\n" + kustomization, "top/other.yaml": other, "top/weights.yaml": weights, "top/empty.yaml": "", "top/config.yaml": testkit.Config(simple)})
+		repo := kustomized(t, files{"top/kustomization.yaml": "resources: [../base]\n" + kustomization, "top/other.yaml": other, "top/weights.yaml": weights, "top/empty.yaml": "", "top/bomb.yaml": bomb, "top/config.yaml": testkit.Config(simple)})
 		out := in{Dir: repo}.Try(t, "fission-krm", "render", "top")
 		assert.Equal(t, 1, out.Code, kustomization)
 		assert.Contains(t, out.Stderr, want)

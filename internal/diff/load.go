@@ -3,6 +3,7 @@ package diff
 import (
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -11,11 +12,14 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/kustomization"
 	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/publish"
 	"github.com/fission-krm/fission-krm/pkg/render"
 )
+
+const maxManifests = 512 << 20
 
 // Load returns the release in an output directory, a file of manifests, a Flux
 // artifact, or a project, which it renders with opts.
@@ -27,7 +31,7 @@ func Load(ctx context.Context, from string, opts render.Options) (Side, error) {
 	var side Side
 	documents := 0
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if !strings.HasSuffix(name, ".yaml") && !strings.HasSuffix(name, ".yml") {
+		if name != from && !strings.HasSuffix(name, ".yaml") && !strings.HasSuffix(name, ".yml") {
 			continue
 		}
 		docs, err := node.Parse(files[name])
@@ -65,8 +69,17 @@ func readManifests(ctx context.Context, from string) (map[string][]byte, error) 
 	if slices.Contains(kustomization.FileNames(), filepath.Base(from)) {
 		return render.ReadDir(filepath.Dir(from)), nil
 	}
-	if data, err := os.ReadFile(from); err == nil {
-		return map[string][]byte{"manifests.yaml": data}, nil
+	if info, err := os.Stat(from); err != nil || info.IsDir() {
+		return render.ReadDir(from), nil
 	}
-	return render.ReadDir(from), nil
+	file, err := os.Open(from) // it may be a pipe
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxManifests+1))
+	if len(data) > maxManifests {
+		return nil, fmt.Errorf("%s is over the limit of %s; give the directory that `render -o` wrote", from, text.Size(maxManifests))
+	}
+	return map[string][]byte{from: data}, err
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/pkg/fission"
@@ -20,20 +21,37 @@ func (c Change) subject() string {
 func (c Change) why() []string {
 	lines := append([]string{}, c.Reasons...)
 	shown := func(value *string) string {
-		const longest = 120
 		switch {
 		case value == nil:
 			return "(none)"
-		case *value == "" || len(*value) > longest || strings.ContainsFunc(*value, unicode.IsSpace):
-			return fmt.Sprintf("%.*q", longest, *value)
+		case *value == "" || strings.ContainsFunc(*value, unicode.IsSpace):
+			return strconv.Quote(*value)
 		}
 		return *value
 	}
 	for _, f := range c.Fields {
 		path := strings.TrimPrefix(f.Path, "spec.InvokeStrategy.ExecutionStrategy.")
-		lines = append(lines, fmt.Sprintf("%s: %s -> %s", path, shown(f.Old), shown(f.New)))
+		lines = append(lines, fmt.Sprintf("%s: %s -> %s", path, shown(excerpt(f.Old, f.New)), shown(excerpt(f.New, f.Old))))
 	}
 	return lines
+}
+
+// excerpt cuts a long value down to the place where it starts to differ from another.
+func excerpt(value, other *string) *string {
+	const longest = 120
+	if value == nil || utf8.RuneCountInString(*value) <= longest {
+		return value
+	}
+	runes, same := []rune(*value), 0
+	for _, r := range *cmp.Or(other, new("")) {
+		if same == len(runes) || runes[same] != r {
+			break
+		}
+		same++
+	}
+	start := max(0, same-longest/4)
+	end := min(len(runes), start+longest)
+	return new(strings.Repeat("…", min(start, 1)) + string(runes[start:end]) + strings.Repeat("…", min(len(runes)-end, 1)))
 }
 
 func (f File) heading() string {

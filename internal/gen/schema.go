@@ -22,6 +22,11 @@ func configSchema() (*jsonschema.Schema, error) {
 	schema.Title = config.Kind
 	for _, definition := range schema.Definitions {
 		definition.Description = strings.Join(strings.Fields(definition.Description), " ")
+		for _, name := range []string{"secrets", "configMaps"} { // null empties them
+			if list, ok := definition.Properties.Get(name); ok {
+				*list = jsonschema.Schema{Description: list.Description, AnyOf: []*jsonschema.Schema{{Type: list.Type, Items: list.Items}, {Type: "null"}}}
+			}
+		}
 		// A variable is a string, a reference, or null to remove it.
 		if env, ok := definition.Properties.Get("env"); ok {
 			env.AdditionalProperties = &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Type: "string"}, env.AdditionalProperties, {Type: "null"}}}

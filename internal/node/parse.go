@@ -12,6 +12,9 @@ import (
 	"github.com/fission-krm/fission-krm/internal/text"
 )
 
+// ErrAliases means that a document's aliases expand past the limit.
+var ErrAliases = fmt.Errorf("aliases expand to more than %d values; use fewer nested aliases", maxAliasedNodes)
+
 // Limits on what aliases may expand to.
 const (
 	maxAliasedNodes = 500_000
@@ -52,6 +55,8 @@ func syntaxError(err error, data []byte) error {
 		hint = "; the file holds a Git merge conflict"
 	case bytes.HasPrefix(bytes.TrimSpace(data), []byte("```")):
 		hint = "; remove the Markdown fence around it"
+	case strings.Contains(err.Error(), "incompatible YAML document"):
+		hint = "; remove the %YAML line, which kustomize refuses too"
 	case bytes.Contains(data, []byte("\n\t")):
 		hint = "; indent with spaces, not tabs"
 	case bytes.Contains(data, []byte("\u00a0")):
@@ -78,7 +83,7 @@ func (f *flattener) flatten(n *Node, depth int) error {
 	}
 	if n.Kind == yaml.AliasNode {
 		if f.aliased += count(n.Alias); f.aliased > maxAliasedNodes {
-			return fmt.Errorf("line %d: aliases expand to more than %d values; use fewer nested aliases", n.Line, maxAliasedNodes)
+			return fmt.Errorf("line %d: %w", n.Line, ErrAliases)
 		}
 		*n = *Clone(n.Alias)
 	}

@@ -95,6 +95,9 @@ func (p Project) files(ctx context.Context) (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if specs.Find(abs) == "." {
+		return nil, fmt.Errorf("%s is a spec directory; run init in the directory above it", p.Dir)
+	}
 	const longest = fission.MaxName - len("-prod") // it starts the overlays' namespaces
 	name := text.Label(filepath.Base(abs))
 	parts := []string{"common", cmp.Or(p.Language, "python"), "overlays"}

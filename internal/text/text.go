@@ -15,7 +15,7 @@ import (
 // UTF-16 is known by its mark, or by the zero byte in its first character.
 func Decode(data []byte) ([]byte, error) {
 	if order, ok := utf16Order(data); ok {
-		if len(data)%2 != 0 {
+		if endsInByteNewline := data[len(data)-1] == '\n' && data[len(data)-2] != 0; len(data)%2 != 0 || endsInByteNewline {
 			return nil, errors.New("the file looks like UTF-16 but is cut short, or UTF-8 was appended to it; save it as UTF-8")
 		}
 		decoded, err := unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data)
@@ -28,6 +28,9 @@ func Decode(data []byte) ([]byte, error) {
 	if bytes.IndexByte(data, '\r') >= 0 {
 		data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
+	}
+	if mark := []byte("\n\ufeff"); bytes.Contains(data, mark) { // two files were joined
+		data = bytes.ReplaceAll(data, mark, []byte("\n"))
 	}
 	if !IsText(data) {
 		line := 1

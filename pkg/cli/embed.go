@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fission-krm/fission-krm/internal/atomicfile"
+	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/pkg/generate"
 	"github.com/fission-krm/fission-krm/pkg/krm"
 	"github.com/fission-krm/fission-krm/pkg/render"
@@ -46,6 +47,9 @@ func (a *app) embed(ctx context.Context, g *generate.Generator, check bool) erro
 	path := krm.EmbeddedPath(g)
 	shown := g.Root.Display(path)
 	old, err := os.ReadFile(path)
+	if decoded, err := text.Decode(old); err == nil {
+		old = decoded
+	}
 	switch missing := errors.Is(err, fs.ErrNotExist); {
 	case check && missing:
 		return fmt.Errorf("%s does not exist; run `fission-krm embed`", shown)

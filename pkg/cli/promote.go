@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fission-krm/fission-krm/internal/atomicfile"
+	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/generate"
@@ -73,6 +74,9 @@ func (a *app) writeLock(g *generate.Generator, p *generate.Promotion) error {
 	for dir := p.Path; errors.Is(err, fs.ErrNotExist); { // what does exist of the path must be inside the root
 		dir = filepath.Dir(dir)
 		_, _, err = root.Resolve(dir)
+	}
+	if decoded, err := text.Decode(old); err == nil {
+		old = decoded
 	}
 	switch shown := root.Display(p.Path); {
 	case err != nil:

@@ -17,7 +17,7 @@ import (
 
 // Limits on a config.
 const (
-	MaxSize      = 16 << 20 // bytes in one file
+	MaxSize      = 4 << 20 // bytes in one file; 2,000 functions take a tenth of it
 	MaxFromDepth = 16
 )
 
@@ -115,7 +115,7 @@ func (d *decoder) inherit(root *source.Root, v *value, c *Config, chain []string
 	}
 	p := from.Abs(root)
 	if slices.Contains(chain, p) || len(chain) == MaxFromDepth {
-		d.errorf(from.Location, "leads in a circle, or through more than %d configs; remove a from", MaxFromDepth)
+		d.errorf(from.Location, "leads in a circle, or through more than %d other configs; remove a from", MaxFromDepth)
 		return nil
 	}
 	docs, origin, err := readDocuments(root, p, MaxSize)

@@ -32,6 +32,8 @@ type LockItem struct {
 	// Naming and Env are those of a Function. Env holds the variables that are yet to get an Environment.
 	Naming Naming               `json:"naming"`
 	Env    map[string]*EnvValue `json:"env"`
+	// Checksum covers a Package's content hash and literal, which a merge could otherwise pair wrongly.
+	Checksum string `json:"checksum"`
 	// Overlaid means that the locked overlay had settings under the object's exact name when the lock was written.
 	Overlaid bool `json:"overlaid"`
 }

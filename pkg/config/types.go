@@ -17,6 +17,8 @@ const (
 // Config is a FissionPackageGenerator.
 type Config struct {
 	Location `json:"-"`
+	// Where an editor finds the JSON Schema, for a config in JSON. It has no other effect.
+	Schema string `json:"$schema"`
 	// Always fission-krm.dev/v1alpha1.
 	APIVersion string `json:"apiVersion" jsonschema:"required,enum=fission-krm.dev/v1alpha1"`
 	// Always FissionPackageGenerator.

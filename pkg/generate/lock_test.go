@@ -3,6 +3,7 @@ package generate_test
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -136,4 +137,13 @@ func TestLockIgnoresWhatBecomesOfOtherFunctions(t *testing.T) {
 	assert.Empty(t, want.result.Diagnostics)
 	testkit.Write(t, dir, files{"fission.yaml": config, "specs/.specignore": "old.yaml"})
 	assert.Equal(t, want.yaml, render(t, dir).yaml)
+}
+
+func TestLockWithAnotherLiteralIsRefused(t *testing.T) {
+	dir := project(t, twoFunctions+"\n  overlay: prod\n  overlays: {dev: {}, prod: {lock: l.yaml}}")
+	require.NoError(t, promote(t, dir, "dev", "prod"))
+	lock := testkit.Read(t, dir)["l.yaml"]
+	literals := regexp.MustCompile(`literal: .*`).FindAllString(lock, -1)
+	testkit.Write(t, dir, files{"l.yaml": strings.Replace(lock, literals[0], literals[1], 1)})
+	assert.ErrorContains(t, failure(t, dir), "is not the one that was promoted; restore the lock from Git")
 }

@@ -47,7 +47,7 @@ spec:
 func TestSpecLayouts(t *testing.T) {
 	tree := files{
 		"fn/main.py": "m", "fn/.hidden": "", "fn/lib/u.py": "", "fn/lib/u_test.py": "", "fn/__pycache__/m.pyc": "", "fn/{a}.txt": "",
-		"lone/main.py": "lone", "lone/__pycache__/m.pyc": "", "lone/old/__pycache__/m.pyc": "", "ready.zip": testkit.Zip(t, zip.FileHeader{Name: "z/main.py"}),
+		"lone/main.py": "lone", "lone/__pycache__/m.pyc": "", "lone/old/__pycache__/m.pyc": "", "lone/debug.log": "", ".fissionignore": "*.log", "ready.zip": testkit.Zip(t, zip.FileHeader{Name: "z/main.py"}),
 	}
 	for upload, want := range map[string]string{
 		"include: [fn/*]":                                         ".hidden lib/u.py lib/u_test.py main.py {a}.txt",
@@ -100,7 +100,7 @@ Spec: {version: 3, poolsize: 1, keeparchive: no, builder: {image: b}, runtime: {
 kind: Function
 metadata: {name: web}
 spec:
-  InvokeStrategy: {ExecutionStrategy: {ExecutorType: container}}
+  InvokeStrategy: {ExecutionStrategy: {ExecutorType: Container}}
   environment: {name: "", namespace: elsewhere}
   package: {packageref: {name: "", namespace: ""}}
   podspec: {containers: [{name: web, image: i, ports: [{containerPort: 80}]}]}

@@ -124,7 +124,7 @@ func readOutput(dir string) (ours map[string][]byte, foreign []string, err error
 		var data []byte
 		if err == nil && info.Mode().IsRegular() && strings.HasSuffix(name, ".yaml") {
 			data, err = os.ReadFile(filepath.Join(dir, name))
-			data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")) // as Git may check it out
+			data, _ = text.Decode(data) // as Git may check it out. What is not text is not ours
 		}
 		switch {
 		case errors.Is(err, fs.ErrNotExist):

@@ -1,12 +1,12 @@
 package render
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -96,6 +96,15 @@ func (v *view) ReadFile(path string) ([]byte, error) {
 		return data, nil
 	}
 	data, err := v.root.ReadFile(path)
+	if errors.Is(err, fs.ErrPermission) {
+		v.err = cmp.Or(v.err, err)
+	}
+	if bytes.Contains(data, []byte("&")) && bytes.Contains(data, []byte("*")) { // kustomize expands aliases without a limit
+		if _, err := node.Parse(data); errors.Is(err, node.ErrAliases) {
+			v.err = cmp.Or(v.err, fmt.Errorf("%s: %w", v.root.Display(path), err))
+			return nil, err
+		}
+	}
 	if err != nil || !slices.Contains(kustomization.FileNames(), filepath.Base(path)) {
 		return data, err
 	}
@@ -133,61 +142,4 @@ func (v *view) kustomization(dir string) (*types.Kustomization, error) {
 	k.FixKustomization()
 	v.rewritten[dir], err = v.rewrite(dir, k)
 	return v.rewritten[dir], err
-}
-
-// refuseRemote keeps kustomize from cloning or downloading, which it would do by itself.
-func (b *build) refuseRemote(dir string, k *types.Kustomization) error {
-	bases := slices.Concat(k.Resources, k.Components, k.Generators, k.Transformers, k.Validators)
-	files := slices.Concat(k.Crds, k.Configurations, []string{k.OpenAPI["path"]})
-	for _, p := range slices.Concat(k.Patches, k.PatchesJson6902) { //nolint:staticcheck // Deprecated, but still in use.
-		files = append(files, p.Path)
-	}
-	for _, p := range k.PatchesStrategicMerge { //nolint:staticcheck // Likewise.
-		files = append(files, string(p))
-	}
-	for _, r := range k.Replacements {
-		files = append(files, r.Path)
-	}
-	for _, g := range k.ConfigMapGenerator {
-		files = slices.Concat(files, g.FileSources, g.EnvSources)
-	}
-	for _, g := range k.SecretGenerator {
-		files = slices.Concat(files, g.FileSources, g.EnvSources)
-	}
-	for i, entry := range slices.Concat(bases, files) {
-		_, info, err := b.root.Resolve(filepath.Join(dir, entry))
-		if isFile := err == nil && !info.IsDir(); isDownload(entry) || i < len(bases) && isRepository(entry) && !isFile {
-			return b.remoteError(dir)
-		}
-	}
-	return nil
-}
-
-func (b *build) remoteError(dir string) error {
-	return fmt.Errorf("%s refers to a remote file or base, and `render` works offline; copy it into the repository, as `kustomize localize` does", b.root.Display(kustomization.Find(b.root, dir)))
-}
-
-// isDownload reports whether an entry is a URL, perhaps after "key=".
-func isDownload(entry string) bool {
-	_, value, _ := strings.Cut(entry, "=")
-	return slices.ContainsFunc([]string{entry, value}, func(s string) bool {
-		u, err := url.Parse(s)
-		return err == nil && (u.Scheme == "http" || u.Scheme == "https")
-	})
-}
-
-// isRepository reports whether kustomize could take an entry for a Git URL.
-func isRepository(entry string) bool {
-	first, _, _ := strings.Cut(strings.ToLower(entry), "/")
-	isInline := strings.ContainsAny(strings.TrimSpace(entry), "\n{")
-	return !isInline && !filepath.IsAbs(entry) && (strings.ContainsAny(first, ":@") || first == "github.com")
-}
-
-// downloads reports whether a builtin plugin's config names a URL where it takes files.
-func downloads(doc *node.Node) bool {
-	entries := slices.Concat(node.Items(doc, "paths"), node.Items(doc, "files"), node.Items(doc, "envs"), []*node.Node{node.Get(doc, "path"), node.Get(doc, "env"), node.Get(doc, "targetFilePath")})
-	for _, replacement := range node.Items(doc, "replacements") {
-		entries = append(entries, node.Get(replacement, "path"))
-	}
-	return slices.ContainsFunc(entries, func(n *node.Node) bool { return isDownload(node.Text(n)) })
 }

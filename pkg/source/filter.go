@@ -97,16 +97,29 @@ func (r *rules) match(rel string, isDir bool) gitignore.MatchResult {
 	return r.matcher.MatchDetail(r.prefix + rel)
 }
 
-// loadIgnoreFile adds the ignore file at p, which rules the directory scope below the anchor.
-func (f *filter) loadIgnoreFile(r *Root, p, scope string) error {
+// loadIgnoreFile adds the ignore file at p, which rules the directory scope below the filter's anchor.
+func (s *selection) loadIgnoreFile(f *filter, p, scope string) {
+	patterns, warnings, err := s.root.ReadPatterns(p)
+	s.warnings = append(s.warnings, warnings...)
+	s.fail(errors.Join(err, f.ignored.add(patterns, strings.TrimSuffix(scope, "/"), s.root.Display(p))))
+}
+
+// ReadPatterns returns the text of the file of gitignore patterns at the absolute path p, and warnings about it.
+func (r *Root) ReadPatterns(p string) (patterns string, warnings []string, err error) {
 	data, err := r.ReadFile(p)
 	if err != nil {
-		return err
+		return "", nil, err
 	}
 	if data, err = text.Decode(data); err != nil {
-		return fmt.Errorf("%s: %w", r.Display(p), err)
+		return "", nil, fmt.Errorf("%s: %w", r.Display(p), err)
 	}
-	return f.ignored.add(string(data), strings.TrimSuffix(scope, "/"), r.Display(p))
+	escapes := strings.NewReplacer(`\\`, "", `\ `, "", `\#`, "", `\!`, "", `\[`, "", `\]`, "", `\?`, "")
+	for i, line := range strings.Split(string(data), "\n") {
+		if !strings.HasPrefix(line, "#") && strings.Contains(escapes.Replace(line), `\`) && len(warnings) < maxErrors {
+			warnings = append(warnings, fmt.Sprintf("%s:%d: a backslash is an escape here, as in Git; separate directories with /, and write [*] for a star", r.Display(p), i+1))
+		}
+	}
+	return string(data), warnings, nil
 }
 
 // globs are patterns with *, **, ?, [] and {}. One that matches a directory matches all below it.

@@ -49,22 +49,33 @@ func (r *Root) Glob(dir, pattern string) ([]Match, error) {
 // ignore files leave out, and, unless the pattern spells them, __init__.py and names that start with a dot.
 func (r *Root) Sources(dir, pattern string) ([]Match, error) {
 	matches, err := r.Glob(dir, pattern)
+	if err != nil {
+		return nil, err
+	}
+	return r.Unignored(dir, slices.DeleteFunc(matches, func(m Match) bool {
+		rel, _ := filepath.Rel(dir, m.Path) // both are absolute
+		name := filepath.Base(rel)
+		return isHidden(filepath.ToSlash(rel)) && !isHidden(pattern) || name == "__init__.py" && path.Base(pattern) != name
+	}))
+}
+
+// Unignored removes the matches that the ignore files from the directory top down leave out.
+func (r *Root) Unignored(top string, matches []Match) ([]Match, error) {
 	s := &selection{Tree: &Tree{root: r}}
 	filters := map[string]*filter{}
 	matches = slices.DeleteFunc(matches, func(m Match) bool {
-		parent, name := filepath.Dir(m.Path), filepath.Base(m.Path)
-		rel, _ := filepath.Rel(dir, m.Path) // both are absolute
-		if isHidden(filepath.ToSlash(rel)) && !isHidden(pattern) || name == "__init__.py" && path.Base(pattern) != name {
-			return true
+		parent := filepath.Dir(m.Path)
+		if m.Path == top { // its parent may be outside the root
+			return false
 		}
 		if filters[parent] == nil {
-			filters[parent] = &filter{ignored: rules{prefix: prefixFrom(dir, parent)}}
-			s.loadOuterIgnoreFiles(filters[parent], dir)
+			filters[parent] = &filter{ignored: rules{prefix: prefixFrom(top, parent)}}
+			s.loadOuterIgnoreFiles(filters[parent], top)
 			s.loadIgnoreFileIn(filters[parent], parent, filters[parent].ignored.prefix)
 		}
-		return filters[parent].omits(name, m.IsDir) != ""
+		return filters[parent].omits(filepath.Base(m.Path), m.IsDir) != ""
 	})
-	return matches, errors.Join(append(s.errs, err)...)
+	return matches, errors.Join(s.errs...)
 }
 
 func isHidden(p string) bool {

@@ -120,6 +120,9 @@ func (r *Root) Select(spec Spec) (*Tree, error) {
 	if len(s.errs) == 0 && len(s.entries) == 1 && spec.Lone != Wrap && spec.Parts[0].File != "" {
 		s.settleLone(spec)
 	}
+	if len(s.entries) > MaxFiles { // by its last file
+		s.exhausted(s.entries[0].origin)
+	}
 	slices.SortStableFunc(s.entries, func(a, b entry) int { return strings.Compare(a.path, b.path) })
 	s.checkPaths()
 	for i := range s.entries {

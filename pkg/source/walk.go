@@ -99,7 +99,7 @@ func (s *selection) loadOuterIgnoreFiles(f *filter, top string) {
 func (s *selection) loadIgnoreFileIn(f *filter, dir, scope string) {
 	entries, _ := s.root.list(dir) // a directory above may well be closed to listing
 	if hasIgnoreFile(entries) {
-		s.fail(f.loadIgnoreFile(s.root, filepath.Join(dir, ignoreFile), scope))
+		s.loadIgnoreFile(f, filepath.Join(dir, ignoreFile), scope)
 	}
 }
 
@@ -118,7 +118,7 @@ func (s *selection) walk(part Part, f *filter, dir *place) {
 		s.root.missed.Store(true)
 	}
 	if hasIgnoreFile(entries) {
-		s.fail(f.loadIgnoreFile(s.root, filepath.Join(dir.shown, ignoreFile), f.ignored.prefix+dir.rel))
+		s.loadIgnoreFile(f, filepath.Join(dir.shown, ignoreFile), f.ignored.prefix+dir.rel)
 	}
 	for _, e := range entries {
 		if s.exhausted(part.Dir) {

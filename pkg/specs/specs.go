@@ -129,17 +129,14 @@ func (r *reader) files() (files []string, err error) {
 // specIgnore returns a matcher for paths from the parent of the spec directory.
 func (r *reader) specIgnore() (*gitignore.Matcher, error) {
 	matcher := gitignore.New("")
-	path := filepath.Join(r.dir, ".specignore")
-	data, err := r.root.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return matcher, nil
-	} else if err != nil {
+	patterns, warnings, err := r.root.ReadPatterns(filepath.Join(r.dir, ".specignore"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	if data, err = text.Decode(data); err != nil {
-		return nil, diag.List{{Severity: diag.Error, Position: diag.Position{File: r.root.Display(path)}, Message: err.Error()}}
+	for _, warning := range warnings {
+		r.problems.Warnf(diag.Position{}, "%s", warning)
 	}
-	for line := range strings.Lines(string(data)) {
+	for line := range strings.Lines(patterns) {
 		matcher.AddPatterns([]byte(line), filepath.Base(r.dir))
 		// The CLI matches whole paths, so for it specs/old.yaml and dev/env.yaml match at any depth.
 		if pattern, negated := strings.CutPrefix(line, "!"); strings.Index(pattern, "/") > 0 && line[0] != '#' {
@@ -214,6 +211,9 @@ func (r *reader) dropPlaceholders(o fission.Object, at diag.Position) {
 		if node.Text(spec, path...) == "" {
 			node.Delete(spec, path...)
 		}
+	}
+	if executor := node.Get(spec, fission.StrategyPath("ExecutorType")...); executor != nil {
+		executor.Value = strings.ToLower(executor.Value)
 	}
 	if o.Kind() == fission.HTTPTrigger {
 		node.Default(spec, node.String(""), "relativeurl")

@@ -108,6 +108,9 @@ func (r *reader) match(u *upload, base string) (matches []source.Match, err erro
 		// The CLI's globs have neither ** nor braces.
 		pattern := regexp.MustCompile(`\*+`).ReplaceAllString(strings.NewReplacer("{", `\{`, "}", `\}`).Replace(path.Clean("./"+glob)), "*")
 		found, err := r.root.Glob(base, pattern)
+		if err == nil && strings.ContainsAny(glob, "*?[") { // or an ignored file would decide whether the archive is a zip
+			found, err = r.root.Unignored(filepath.Dir(r.dir), found)
+		}
 		shown := r.root.Display(filepath.Join(base, glob))
 		switch {
 		case err != nil:
