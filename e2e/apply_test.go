@@ -151,6 +151,8 @@ func TestGeneratorsDoNotOverwriteEachOther(t *testing.T) {
 	}
 	other("another-env")
 	s.refused(t, `belongs to the generator "shop", which declares it differently`, "apply", "other.yaml")
+	other("python-env, version: 2") // the server refuses this before we can compare it
+	s.refused(t, "immutable", "apply", "other.yaml")
 	other("python-env")
 	s.Run(t, "fission-krm", "apply", "other.yaml")
 	other("another-env")

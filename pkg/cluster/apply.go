@@ -183,7 +183,10 @@ func (r *rollout) rehearse(ctx context.Context, it *item) (err error) {
 	if apierrors.IsNotFound(err) && r.desired[ID{Kind: fission.Namespace, Name: it.Namespace()}] != nil {
 		return nil // its namespace is yet to be created
 	}
-	return cmp.Or(err, r.checkOwner(it))
+	if err != nil {
+		return err
+	}
+	return r.checkOwner(it)
 }
 
 func (r *rollout) send(ctx context.Context, it *item, dryRun ...string) error {
