@@ -109,8 +109,10 @@ func (r *rollout) waitForPods(ctx context.Context) error {
 		}
 		for _, id := range targets(next.Object) {
 			fn := r.desired[id]
-			isWarm := fn != nil && fn.Kind() == fission.Function && fn.Executor() != fission.Poolmgr && node.Number(fn.Spec(), fission.StrategyPath("MinScale")...) > 0
-			if isWarm && !slices.Contains(targets(trigger.Object), id) && !slices.Contains(functions, fn) {
+			if fn == nil || fn.Kind() != fission.Function || fn.Executor() == fission.Poolmgr {
+				continue
+			}
+			if minScale, _ := fn.Scale(); minScale > 0 && !slices.Contains(targets(trigger.Object), id) && !slices.Contains(functions, fn) {
 				functions = append(functions, fn)
 			}
 		}
@@ -119,7 +121,7 @@ func (r *rollout) waitForPods(ctx context.Context) error {
 		state := "Fission has made no Deployment for it"
 		found := func(u *unstructured.Unstructured) error {
 			available, _, _ := unstructured.NestedInt64(u.Object, "status", "availableReplicas")
-			wanted := node.Number(fn.Spec(), fission.StrategyPath("MinScale")...)
+			wanted, _ := fn.Scale()
 			if state = fmt.Sprintf("%d of %d pods available", available, wanted); available >= int64(wanted) {
 				state = ""
 			}

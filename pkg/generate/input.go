@@ -167,9 +167,8 @@ func (r *run) relink() {
 				continue // kustomize renames Secrets and ConfigMaps later, and relinks them itself
 			}
 			target := r.find(o, link.To, link.Namespace(), link.Name())
-			wasLinked := strings.Contains(o.Annotation(annotationOriginalNames)+",", "="+link.Name()+",")
-			if elsewhere := r.named[alias{link.To, link.Name()}]; target == nil && wasLinked && len(elsewhere) > 0 {
-				r.problems.Errorf(o.at, "%s is in namespace %q, and %s, which it was linked to, is in %q; give both one namespace, here and in the config, and let no later function change it", o, o.Namespace(), elsewhere[0], elsewhere[0].Namespace())
+			if target == nil {
+				r.checkLostLink(o, link)
 			}
 			if target == nil || link.Self && target != o || target.Name() == link.Name() {
 				continue
@@ -181,5 +180,13 @@ func (r *run) relink() {
 		}
 		slices.Sort(originals)
 		o.SetAnnotation(annotationOriginalNames, strings.Join(slices.Compact(originals), ","))
+	}
+}
+
+// checkLostLink reports a reference that an earlier run relinked, and whose target is now in another namespace.
+func (r *run) checkLostLink(o *object, link fission.Link) {
+	wasLinked := strings.Contains(o.Annotation(annotationOriginalNames)+",", "="+link.Name()+",")
+	if elsewhere := r.named[alias{link.To, link.Name()}]; wasLinked && len(elsewhere) > 0 {
+		r.problems.Errorf(o.at, "%s is in namespace %q, and %s, which it was linked to, is in %q; give both one namespace, here and in the config, and let no later function change it", o, o.Namespace(), elsewhere[0], elsewhere[0].Namespace())
 	}
 }

@@ -203,7 +203,8 @@ func (r *run) checkBuildCommand(pkg *object, p Package) {
 		return
 	}
 	needsShell := func(word string) bool { return strings.ContainsAny(word, `&|;<>$"'`) }
-	inArchive := slices.ContainsFunc(p.Files, func(f source.File) bool { return f.Path == path.Clean(words[0]) })
+	command := path.Clean(words[0])
+	inArchive := slices.ContainsFunc(p.Files, func(f source.File) bool { return f.Path == command })
 	switch {
 	case slices.ContainsFunc(words, needsShell):
 		r.problems.Warnf(pkg.at, "Fission runs buildcmd without a shell, so operators, quotes and variables have no effect; put the commands in a script, as in `buildcmd: ./build.sh`")

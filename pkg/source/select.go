@@ -134,8 +134,12 @@ func (r *Root) Select(spec Spec) (*Tree, error) {
 	if s.size > MaxSize {
 		s.fail(fmt.Errorf("the files come to %s, over the limit of %s for one archive; exclude some, or use a container function", text.Size(s.size), text.Size(MaxSize)))
 	}
-	if len(s.errs) == 0 && len(s.entries) == 0 && len(spec.Parts) > 0 {
-		s.fail(fmt.Errorf("%s: %w", r.Display(cmp.Or(spec.Parts[0].Dir, spec.Parts[0].File, r.base)), errNoFiles))
+	if len(s.errs) == 0 && len(s.entries) == 0 {
+		where := r.base
+		if len(spec.Parts) > 0 {
+			where = cmp.Or(spec.Parts[0].Dir, spec.Parts[0].File, where)
+		}
+		s.fail(fmt.Errorf("%s: %w", r.Display(where), errNoFiles))
 	}
 	if len(s.errs) > 0 {
 		return nil, errors.Join(s.errs...)
