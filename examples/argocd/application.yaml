@@ -22,3 +22,4 @@ spec:
     namespace: hello
   syncPolicy:
     automated: {prune: true}
+    retry: {limit: 5, refresh: true} # or a fix waits until the broken commit has used up its tries

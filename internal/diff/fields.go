@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fission-krm/fission-krm/internal/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/quantity"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
 
@@ -25,6 +27,8 @@ func (r *release) fields(original fission.Object) map[string]string {
 	}
 	node.Delete(o.Node, "metadata", "name")
 	node.Delete(o.Node, "status")
+	builderstamp.Remove(o)
+	quantity.Respell(o, fission.Object{})
 	o.SetLabel(fission.AnnotationName, "")
 	for k := range node.Entries(original.Node, "metadata", "annotations") {
 		if isBookkeeping(k.Value) {

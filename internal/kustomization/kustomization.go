@@ -3,6 +3,8 @@ package kustomization
 
 import (
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/pkg/source"
@@ -59,4 +61,12 @@ func Entries(root *source.Root, dir string, lists ...string) (entries []string) 
 		}
 	}
 	return entries
+}
+
+// IsHostAnnotation reports whether an annotation is a note of kustomize's or kpt's own.
+func IsHostAnnotation(key string) bool {
+	domain, _, _ := strings.Cut(key, "/")
+	return slices.ContainsFunc([]string{"config.kubernetes.io", "config.k8s.io", "kpt.dev"}, func(host string) bool {
+		return strings.HasSuffix(domain, host)
+	})
 }

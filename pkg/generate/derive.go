@@ -116,6 +116,6 @@ func (r *run) addDerived(o, fn, env *object, hash string) *object {
 // isInherited reports whether an Environment's annotation is true of what is made from it.
 func isInherited(key string) bool {
 	domain, _, _ := strings.Cut(key, "/")
-	ofHost := strings.HasSuffix(domain, "config.kubernetes.io") || strings.HasSuffix(domain, "config.k8s.io") || strings.HasSuffix(domain, "kpt.dev")
+	ofHost := kustomization.IsHostAnnotation(key)
 	return key == kustomization.Prefixes || key == kustomization.Suffixes || !ofHost && domain != config.Group && key != fluxPrune && key != argoWave
 }

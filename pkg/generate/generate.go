@@ -24,6 +24,7 @@ import (
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/fission-krm/fission-krm/internal/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/diag"
@@ -118,6 +119,12 @@ func (g *Generator) Run(ctx context.Context, input []*yaml.RNode) (*Result, erro
 	r.relink()
 	objects := r.output()
 	Annotate(objects, r.Deployer())
+	for _, o := range objects {
+		// A hand-written Environment is left as it is, unless this run or an earlier one has annotated it.
+		if o.Generator() != "" || r.Deployer() != "" || builderstamp.Get(o) != "" {
+			builderstamp.Update(o)
+		}
+	}
 	r.validate(objects)
 	if err := r.problems.Err(); err != nil {
 		return nil, err

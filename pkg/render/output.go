@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/atomicfile"
+	"github.com/fission-krm/fission-krm/internal/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/pkg/fission"
@@ -43,6 +44,10 @@ func (r *Result) Files() (map[string][]byte, error) {
 		var names []string
 		byName := map[string][]fission.Object{}
 		for _, o := range r.Stage(stage) {
+			if builderstamp.Get(o) != "" { // kustomize may have added labels since the generator ran
+				o = fission.Object{Node: node.Clone(o.Node)}
+				builderstamp.Update(o)
+			}
 			name := krm.FileName(o)
 			if byName[name] = append(byName[name], o); len(byName[name]) == 1 {
 				names = append(names, name)

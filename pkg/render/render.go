@@ -15,8 +15,10 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/fission-krm/fission-krm/internal/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/kustomization"
 	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/quantity"
 	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/diag"
@@ -216,7 +218,12 @@ func (r *Result) finish(opts generate.Options) {
 			r.Diagnostics.Errorf(diag.Position{}, "an image is given for Environment %q, which is not declared; %s", name, text.Suggest(name, environments))
 		}
 	}
-	generate.Annotate(r.Objects, opts.Deployer)
+	if opts.Deployer != "" {
+		generate.Annotate(r.Objects, opts.Deployer)
+		for _, o := range r.Objects {
+			readyForCluster(o)
+		}
+	}
 	if len(r.Objects) == 0 {
 		r.Diagnostics.Errorf(diag.Position{}, "the result is empty, and a deployer would prune all that was; list a config under `generators:`")
 	}
@@ -228,6 +235,12 @@ func (r *Result) finish(opts generate.Options) {
 			r.Diagnostics.Add(d)
 		}
 	}
+}
+
+// readyForCluster makes the changes that must come last, when no host will touch the object again.
+func readyForCluster(o fission.Object) {
+	builderstamp.Update(o) // kustomize may have added labels since the generator ran
+	quantity.Respell(o, fission.Object{})
 }
 
 // Context returns the kube context that the overlays in effect insist on, if any.

@@ -12,6 +12,11 @@ metadata:
 spec:
   builder:
     command: build
+    container:
+      env:
+      - name: FISSION_KRM_METADATA
+        value: 7ce362c1b3
+      name: ""
     image: ghcr.io/fission/python-builder
   poolsize: 3
   runtime:
