@@ -78,7 +78,7 @@ It is safe to run again after any failure or kill.`,
 	cmd.Flags().BoolVar(&opts.Prune, "prune", false, "delete what this generator made earlier, and no longer makes")
 	cmd.Flags().BoolVar(&opts.DryRun, "dry-run", false, "have the server check everything, and upload and change nothing")
 	cmd.Flags().BoolVar(&opts.ForceConflicts, "force-conflicts", false, "take over fields that another tool has set")
-	cmd.Flags().BoolVar(&opts.SkipPods, "no-wait-for-pods", false, "move triggers without waiting for the pods of new Functions")
+	cmd.Flags().BoolVar(&opts.SkipPods, "no-wait-for-pods", false, "move triggers without waiting for the pods of new Functions, or checking that images can be pulled")
 	cmd.Flags().DurationVar(&opts.Timeout, "timeout", cluster.DefaultTimeout, "how long to wait for builds, and again for pods")
 	return cmd
 }
@@ -96,6 +96,10 @@ func (a *app) apply(ctx context.Context, client *cluster.Client, result *render.
 			line += " (dry run)"
 		}
 		a.logf("%s", line)
+	}
+	opts.Warn = func(message string) {
+		status.clear()
+		a.logf("warning: %s", message)
 	}
 	opts.Waiting = func(what string, pending []cluster.ID) {
 		names := make([]string, len(pending))

@@ -7,22 +7,23 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
-	"sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/fission-krm/fission-krm/internal/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/parallel"
+	"github.com/fission-krm/fission-krm/internal/quantity"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
 
 const (
-	fieldManager = "fission-krm"
 	// annotationDeclared is on the Packages and Environments that the last Apply
 	// holds, and is to Collect what an inventory is under Flux. Setting it again
 	// is also a write, which stops a deletion that Collect has already planned.
@@ -68,6 +69,8 @@ type ApplyOptions struct {
 	// Report and Waiting, if set, are told of events, and of what is being waited for.
 	Report  func(Event)
 	Waiting func(what string, pending []ID)
+	// Warn, if set, is told of what may be wrong but does not stop the rollout.
+	Warn func(message string)
 }
 
 // item is one object to apply.
@@ -77,6 +80,8 @@ type item struct {
 	resource dynamic.ResourceInterface
 	// before is the object in the cluster, if any, and after is what applying makes of it.
 	before, after *unstructured.Unstructured
+	// awaitsPrune means that an HTTPTrigger gets its route only when the present holder is pruned.
+	awaitsPrune bool
 }
 
 type rollout struct {
@@ -86,7 +91,14 @@ type rollout struct {
 	desired  map[ID]*item
 	lineages map[lineage]bool
 	// initial is the Fission objects in the cluster before anything was changed.
-	initial []*live
+	initial       []*live
+	installations installations
+	builders      map[ID]*builderWatch
+	// sawConditions means that Fission has written a condition on some object, as it does from 1.24.
+	sawConditions  atomic.Bool
+	cannotListPods bool
+	// telling keeps the calls of Report and Warn apart.
+	telling sync.Mutex
 }
 
 // Apply rolls the objects out: the build stage; a wait for every Package; then
@@ -98,29 +110,37 @@ func (c *Client) Apply(ctx context.Context, objects []fission.Object, opts Apply
 	if err := r.prepare(ctx, objects); err != nil {
 		return err
 	}
-	isBuild := func(i *item) bool { return i.stage == fission.Build }
-	if err := r.applyAll(ctx, isBuild); err != nil {
-		return err
+	isBuild := func(it *item) bool { return it.stage == fission.Build }
+	applying := func(match func(*item) bool) func(context.Context) error {
+		return func(ctx context.Context) error { return r.applyAll(ctx, match) }
 	}
-	// A Package that was moved to the serve stage is still built before any Function is applied.
-	if err := r.applyAll(ctx, func(i *item) bool { return !isBuild(i) && i.Kind() == fission.Package }); err != nil {
-		return err
+	serving := func(kinds func(*item) bool) func(context.Context) error {
+		return applying(func(it *item) bool { return !isBuild(it) && kinds(it) })
 	}
-	if err := r.waitForBuilds(ctx); err != nil {
-		return err
+	for _, step := range []func(context.Context) error{
+		applying(isBuild),
+		// A Package that was moved to the serve stage is still built before any Function is applied.
+		serving(func(it *item) bool { return it.Kind() == fission.Package }),
+		r.waitForBuilds,
+		serving(func(it *item) bool { return !it.IsFission() || it.Kind() == fission.Environment }),
+		func(ctx context.Context) error { return r.checkImages(ctx, fission.Environment) },
+		serving(func(it *item) bool { return it.Kind() == fission.Function }),
+		func(ctx context.Context) error { return r.checkImages(ctx, fission.Function) },
+		r.waitForPods,
+		serving(func(it *item) bool { return it.Wave() == fission.TriggerWave }),
+		func(ctx context.Context) error {
+			return r.waitForRoutes(ctx, func(it *item) bool { return !it.awaitsPrune })
+		},
+		r.prune,
+		func(ctx context.Context) error {
+			return r.waitForRoutes(ctx, func(it *item) bool { return it.awaitsPrune })
+		},
+	} {
+		if err := step(ctx); err != nil {
+			return err
+		}
 	}
-	if err := r.applyAll(ctx, func(i *item) bool {
-		return !isBuild(i) && i.Kind() != fission.Package && i.Wave() < fission.TriggerWave
-	}); err != nil {
-		return err
-	}
-	if err := r.waitForPods(ctx); err != nil {
-		return err
-	}
-	if err := r.applyAll(ctx, func(i *item) bool { return !isBuild(i) && i.Wave() == fission.TriggerWave }); err != nil {
-		return err
-	}
-	return r.prune(ctx)
+	return nil
 }
 
 // prepare finds every fault that can be found without changing anything.
@@ -134,19 +154,39 @@ func (r *rollout) prepare(ctx context.Context, objects []fission.Object) (err er
 		if it.Generator() != "" && (it.Kind() == fission.Package || it.Kind() == fission.Environment) {
 			it.SetAnnotation(annotationDeclared, "apply")
 		}
+		builderstamp.Update(it.Object)
 		// The CRD of another project's kind may be among the objects.
 		if err := r.locate(ctx, it); err != nil && (!errors.Is(err, errNotServed) || it.IsFission() || !slices.ContainsFunc(objects, isCRD)) {
 			return err
 		}
 		r.items, r.desired[idOf(it.Object)] = append(r.items, it), it
 	}
+	if r.installations, err = r.findInstallations(ctx); err != nil {
+		return err
+	}
+	if err := r.installations.checkWatched(r.namespaces()); err != nil {
+		return err
+	}
 	if r.initial, err = r.read(ctx, r.namespaces(), fission.Kinds()...); err != nil {
 		return err
 	}
+	r.sawConditions.Store(slices.ContainsFunc(r.initial, (*live).hasConditions))
 	if err := parallel.Limit(requests, len(r.items), func(i int) error { return r.rehearse(ctx, r.items[i]) }); err != nil {
 		return err
 	}
-	return r.checkFrozen()
+	return errors.Join(r.checkFrozen(), r.checkRoutes(ctx))
+}
+
+// fissionWritesConditions reports whether it is worth waiting for one.
+func (r *rollout) fissionWritesConditions() bool { return r.sawConditions.Load() }
+
+// isFissionRunning reports whether there is any sign of Fission's controllers.
+func (r *rollout) isFissionRunning() bool {
+	return len(r.installations) > 0 || r.fissionWritesConditions()
+}
+
+func (r *rollout) ofKind(kind fission.Kind) []*item {
+	return slices.DeleteFunc(slices.Clone(r.items), func(it *item) bool { return it.Kind() != kind })
 }
 
 func isCRD(o fission.Object) bool { return o.Kind() == fission.CRD }
@@ -179,6 +219,11 @@ func (r *rollout) rehearse(ctx context.Context, it *item) (err error) {
 	} else if err != nil {
 		return fmt.Errorf("%s: %w", idOf(it.Object), err)
 	}
+	if it.Kind() == fission.Environment || it.Kind() == fission.Function {
+		inCluster := view(it.before)
+		builderstamp.KeepRenewal(it.Object, inCluster)
+		quantity.Respell(it.Object, inCluster)
+	}
 	err = r.send(ctx, it, metav1.DryRunAll)
 	if apierrors.IsNotFound(err) && r.desired[ID{Kind: fission.Namespace, Name: it.Namespace()}] != nil {
 		return nil // its namespace is yet to be created
@@ -187,23 +232,6 @@ func (r *rollout) rehearse(ctx context.Context, it *item) (err error) {
 		return err
 	}
 	return r.checkOwner(it)
-}
-
-func (r *rollout) send(ctx context.Context, it *item, dryRun ...string) error {
-	body, err := yaml.NewRNode(it.Node).MarshalJSON()
-	if err == nil {
-		it.after, err = it.resource.Patch(ctx, it.Name(), types.ApplyPatchType, body, metav1.PatchOptions{
-			FieldManager: fieldManager, FieldValidation: metav1.FieldValidationStrict, Force: &r.ForceConflicts, DryRun: dryRun,
-		})
-	}
-	switch {
-	case err == nil:
-		return nil
-	case apierrors.IsConflict(err):
-		return fmt.Errorf("%s: %w\nAnother tool has set those fields. Make the config agree with it, or take them over with --force-conflicts", idOf(it.Object), err)
-	}
-	it.after = nil
-	return fmt.Errorf("%s: %w", idOf(it.Object), err)
 }
 
 // applyAll applies the items that match, a kind at a time.
@@ -239,7 +267,7 @@ func (r *rollout) apply(ctx context.Context, it *item) (Action, error) {
 	}
 	action := Created
 	if it.before != nil {
-		if action = Configured; !adopted && reflect.DeepEqual(it.before, it.after) {
+		if action = Configured; !adopted && !it.changes() {
 			return Unchanged, nil
 		}
 	}
@@ -257,8 +285,36 @@ func (r *rollout) apply(ctx context.Context, it *item) (Action, error) {
 	return action, nil
 }
 
+// changes reports whether applying would change the object. For one of Fission's, who owns its fields
+// does not count: a write that leaves the spec as it is cuts off a builder, and makes poolmgr leak pods.
+func (it *item) changes() bool {
+	before, after := it.before, it.after
+	if it.IsFission() {
+		before, after = before.DeepCopy(), after.DeepCopy()
+		before.SetManagedFields(nil)
+		after.SetManagedFields(nil)
+	}
+	return !reflect.DeepEqual(before, after)
+}
+
 func (r *rollout) report(e Event) {
+	r.telling.Lock()
+	defer r.telling.Unlock()
 	if r.Report != nil {
 		r.Report(e)
+	}
+}
+
+func (r *rollout) warnf(format string, args ...any) {
+	r.telling.Lock()
+	defer r.telling.Unlock()
+	if r.Warn != nil {
+		r.Warn(fmt.Sprintf(format, args...))
+	}
+}
+
+func (r *rollout) waiting(what string, pending []ID) {
+	if r.Waiting != nil && len(pending) > 0 {
+		r.Waiting(what, pending)
 	}
 }

@@ -23,6 +23,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -136,4 +137,20 @@ func (c *Client) list(ctx context.Context, apiVersion, kind, namespace, selector
 			return nil
 		}
 	}
+}
+
+// listAs returns the objects of a kind, each decoded into a struct with the fields that the caller needs.
+func listAs[T any](ctx context.Context, c *Client, apiVersion, kind, namespace, selector string) (all []T, _ error) {
+	err := c.list(ctx, apiVersion, kind, namespace, selector, func(u *unstructured.Unstructured) error {
+		all = append(all, *new(T))
+		return runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, &all[len(all)-1])
+	})
+	return all, err
+}
+
+func ignoreForbidden(err error) error {
+	if apierrors.IsForbidden(err) {
+		return nil
+	}
+	return err
 }

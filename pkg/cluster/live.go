@@ -28,6 +28,13 @@ func (id ID) String() string {
 	return string(id.Kind) + " " + strings.TrimPrefix(id.Namespace+"/"+id.Name, "/")
 }
 
+func idNames(ids []ID) (names []string) {
+	for _, id := range ids {
+		names = append(names, id.String())
+	}
+	return names
+}
+
 func idOf(o fission.Object) ID { return ID{o.Kind(), o.Namespace(), o.Name()} }
 
 // targets returns what an object refers to.
@@ -49,16 +56,21 @@ type live struct {
 	labels          map[string]string
 }
 
-func newLive(u *unstructured.Unstructured) (*live, error) {
-	// Neither is needed, and a thousand literals would fill the memory of a small pod.
+func newLive(u *unstructured.Unstructured) *live {
+	// It is not needed, and a thousand literals would fill the memory of a small pod.
 	unstructured.RemoveNestedField(u.Object, "spec", string(fission.Source), "literal")
 	unstructured.RemoveNestedField(u.Object, "spec", string(fission.Deployment), "literal")
 	u.SetManagedFields(nil)
-	n, err := yaml.FromMap(u.Object)
-	if err != nil {
-		return nil, fmt.Errorf("reading %s %s: %w", u.GetKind(), u.GetName(), err)
+	return &live{view(u), u.GetUID(), u.GetResourceVersion(), u.GetCreationTimestamp().Time, u.GetLabels()}
+}
+
+// view returns a copy of an object from the server as YAML. For nil, it returns the zero Object.
+func view(u *unstructured.Unstructured) (o fission.Object) {
+	if u != nil {
+		o.Node = &yaml.Node{}
+		_ = o.Node.Encode(u.Object) // what was decoded from JSON can be encoded
 	}
-	return &live{fission.Object{Node: n.YNode()}, u.GetUID(), u.GetResourceVersion(), u.GetCreationTimestamp().Time, u.GetLabels()}, nil
+	return o
 }
 
 func (l *live) id() ID { return idOf(l.Object) }
@@ -69,6 +81,33 @@ func (l *live) buildStatus() string { return node.Text(l.Node, "status", "builds
 
 func (l *live) isBuilt() bool { return l.buildStatus() == "succeeded" || l.buildStatus() == "none" }
 
+func (l *live) hasConditions() bool { return len(node.Items(l.Node, "status", "conditions")) > 0 }
+
+// condition returns a condition of the object's present generation, or else the zero Condition.
+func (l *live) condition(name string) metav1.Condition {
+	generation := node.Number(l.Node, "metadata", "generation")
+	for _, c := range node.Items(l.Node, "status", "conditions") {
+		if node.Text(c, "type") == name && node.Number(c, "observedGeneration") == generation {
+			status := metav1.ConditionStatus(node.Text(c, "status"))
+			return metav1.Condition{Status: status, Reason: node.Text(c, "reason"), Message: node.Text(c, "message")}
+		}
+	}
+	return metav1.Condition{}
+}
+
+// get returns one of Fission's objects.
+func (c *Client) get(ctx context.Context, id ID) (*live, error) {
+	resource, _, err := c.resource(ctx, fission.APIVersion, string(id.Kind), id.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	u, err := resource.Get(ctx, id.Name, metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", id, err)
+	}
+	return newLive(u), nil
+}
+
 // read returns the objects of some kinds, Fission's or core ones, in some namespaces.
 func (c *Client) read(ctx context.Context, namespaces []string, kinds ...fission.Kind) (all []*live, err error) {
 	for _, kind := range kinds {
@@ -78,9 +117,8 @@ func (c *Client) read(ctx context.Context, namespaces []string, kinds ...fission
 		}
 		for _, namespace := range namespaces {
 			err := c.list(ctx, apiVersion, string(kind), namespace, "", func(u *unstructured.Unstructured) error {
-				l, err := newLive(u)
-				all = append(all, l)
-				return err
+				all = append(all, newLive(u))
+				return nil
 			})
 			if err != nil {
 				return nil, err

@@ -3,13 +3,11 @@ package cluster
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/fission-krm/fission-krm/internal/builderstamp"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
 
@@ -84,18 +82,17 @@ func (r *rollout) pruneOnce(ctx context.Context) (done bool, err error) {
 	return true, nil
 }
 
-// undeclare leaves an object to Collect.
-func (r *rollout) undeclare(ctx context.Context, l *live) error {
+// undeclare leaves an object to Collect. If another writer comes first, that is left to the next run.
+func (r *rollout) undeclare(ctx context.Context, l *live) (err error) {
 	if r.DryRun || l.Annotation(annotationDeclared) == "" {
 		return nil
 	}
-	resource, _, err := r.resource(ctx, l.APIVersion(), string(l.Kind()), l.Namespace())
-	if err == nil {
-		patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: null}}}`, annotationDeclared)
-		_, err = resource.Patch(ctx, l.Name(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	var patch metadataPatch
+	patch.Metadata.Annotations = map[string]*string{annotationDeclared: nil}
+	if builderstamp.HasBuilder(l.Object) { // another project may build on it
+		_, err = r.restartBuilder(ctx, l, patch.Metadata.Annotations)
+	} else {
+		_, err = r.patch(ctx, l, patch)
 	}
-	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("%s: %w", l.id(), err)
-	}
-	return nil
+	return err
 }

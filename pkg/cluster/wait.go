@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/fission-krm/fission-krm/internal/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/parallel"
 	"github.com/fission-krm/fission-krm/internal/text"
@@ -57,8 +58,8 @@ func (r *rollout) waitFor(ctx context.Context, what string, items []*item, check
 				pending, rest, states = append(pending, idOf(it.Object)), append(rest, it), append(states, fmt.Sprintf("%s (%s)", idOf(it.Object), found[i]))
 			}
 		}
-		if items = rest; r.Waiting != nil && err == nil && len(pending) > 0 {
-			r.Waiting(what, pending)
+		if items = rest; err == nil {
+			r.waiting(what, pending)
 		}
 		return len(items) == 0, err
 	})
@@ -77,16 +78,37 @@ func duringWait(it *item, err error) (state string, _ error) {
 }
 
 func (r *rollout) waitForBuilds(ctx context.Context) error {
-	packages := slices.DeleteFunc(slices.Clone(r.items), func(it *item) bool { return it.Kind() != fission.Package })
-	return r.waitFor(ctx, "builds", packages, func(it *item) (string, error) {
+	if r.DryRun {
+		return nil
+	}
+	r.builders = map[ID]*builderWatch{}
+	var declared []ID
+	for _, it := range r.items {
+		if builderstamp.HasBuilder(it.Object) {
+			declared, r.builders[idOf(it.Object)] = append(declared, idOf(it.Object)), &builderWatch{}
+		} else if it.Kind() == fission.Package && r.builders[environmentOf(it.Object)] == nil {
+			r.builders[environmentOf(it.Object)] = &builderWatch{}
+		}
+	}
+	// Even with nothing to build now, since others may build on these Environments too.
+	err := parallel.Limit(requests, len(declared), func(i int) error { return r.checkBuilder(ctx, declared[i]) })
+	if err != nil {
+		return err
+	}
+	return r.waitFor(ctx, "builds", r.ofKind(fission.Package), func(it *item) (string, error) {
 		u, err := it.resource.Get(ctx, it.Name(), metav1.GetOptions{})
 		if err != nil {
 			return duringWait(it, err)
 		}
-		pkg, err := newLive(u)
+		pkg := newLive(u)
+		if pkg.hasConditions() {
+			r.sawConditions.Store(true)
+		}
 		switch {
-		case err != nil || pkg.isBuilt():
-			return "", err
+		case pkg.isBuilt():
+			return "", nil
+		case pkg.buildStatus() == "pending":
+			return pkg.buildStatus(), r.checkBuilder(ctx, environmentOf(pkg.Object))
 		case pkg.buildStatus() == "failed":
 			// Fission stores line breaks as \n.
 			log := strings.ReplaceAll(node.Text(pkg.Node, "status", "buildlog"), `\n`, "\n")
