@@ -1,10 +1,13 @@
 .DEFAULT_GOAL := help
-.PHONY: help build install test fuzz e2e lint generate golden bench image image-files release
+.PHONY: help build install test fuzz e2e stack stack-tools demo lint generate golden bench image image-files release
 
 TOOLS := $(CURDIR)/.tools
+STACK := $(CURDIR)/bin/stack
 export PATH := $(TOOLS)/bin:$(PATH)
 export SKIP_LOG := $(CURDIR)/bin/skipped
 
+# The last release, whose binary the tests upgrade from.
+RELEASED := 833641c
 VERSION ?=
 FUZZTIME ?= 30s
 IMAGE ?= fission-krm:dev
@@ -12,6 +15,8 @@ IMAGE_FILES ?= bin/image
 CA_BUNDLE ?= $(firstword $(wildcard /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/cert.pem))
 BUILDFLAGS := -trimpath -ldflags '-s -w -X github.com/fission-krm/fission-krm/pkg/cli.releaseVersion=$(VERSION)'
 BUILD := CGO_ENABLED=0 go build $(BUILDFLAGS)
+# Other projects' programs compile much faster without inlining or debug information.
+TOOLFLAGS := -gcflags='all=-l -dwarf=false' -ldflags='-s -w'
 
 # Runs `go test`, and then shows what was skipped, which it would hide.
 define go-test
@@ -27,6 +32,15 @@ if [ -n "$$missing" ]; then \
   command -v micromamba >/dev/null || { echo "put $(1) on PATH, or install micromamba to have them fetched" >&2; exit 1; }; \
   [ -d "$(TOOLS)/conda-meta" ] && verb=install || verb=create; \
   micromamba $$verb -y -q -p "$(TOOLS)" --override-channels -c conda-forge $(2); \
+fi
+endef
+
+# Installs Debian packages, unless the programs are there.
+define need-debian
+@for program in $(1); do command -v $$program >/dev/null || missing=1; done; \
+if [ -n "$$missing" ]; then \
+  command -v apt-get >/dev/null && [ "$$(id -u)" = 0 ] || { echo "install $(2), or run this as root on Debian or Ubuntu" >&2; exit 1; }; \
+  apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(2); \
 fi
 endef
 
@@ -49,9 +63,34 @@ fuzz: ## Fuzz each reader for FUZZTIME
 	  done; \
 	done
 
-e2e: ## Run the tests against a real API server, registry, S3 server, Flux CLI and Docker
-	$(call need,$(if $(KUBEBUILDER_ASSETS),,kube-apiserver etcd) flux weed actionlint goreleaser,kubernetes-server=1.34 etcd flux=2.8 seaweedfs=4.18 actionlint goreleaser)
-	$(call go-test,-C e2e test -count=1 -timeout=15m $(TESTFLAGS) ./...)
+e2e: ## Run the tests against a real registry, S3 server and Docker engine, and test installation
+	$(call need,flux weed actionlint goreleaser,flux=2.8 seaweedfs=4.18 actionlint goreleaser)
+	$(call go-test,-C e2e test -count=1 -timeout=15m $(TESTFLAGS) .)
+
+stack: stack-tools $(STACK)/fission-krm-$(RELEASED) ## Run the tests on the real Fission, Flux and Argo CD; needs Linux and root
+	$(call go-test,-C e2e test -count=1 -timeout=25m -parallel=8 -v $(TESTFLAGS) ./stack $(STACKFLAGS))
+
+demo: stack-tools ## Start that cluster with an example, until Ctrl-C; needs Linux and root
+	go -C e2e build -o ../bin/demo ./stack/demo
+	@exec bin/demo
+
+stack-tools: build image-files $(STACK)/fission-bundle $(STACK)/argocd
+	$(call need-debian,nft docker-registry /usr/bin/git /usr/bin/python3,nftables docker-registry git python3)
+	$(call need,$(addprefix $(TOOLS)/bin/,kube-apiserver kubectl etcd coredns helm flux redis-server),kubernetes-server=1.34 kubernetes-client=1.34 etcd coredns kubernetes-helm flux=2.8 redis-server)
+
+$(STACK)/fission-bundle: $(wildcard e2e/tools/fission-flux/go.*)
+	CGO_ENABLED=0 go -C e2e/tools/fission-flux build $(TOOLFLAGS) -o $(@D)/ tool
+	ln -sf fission-cli $(@D)/fission
+	@touch $@
+
+$(STACK)/argocd: $(wildcard e2e/tools/argocd/go.*)
+	CGO_ENABLED=0 go -C e2e/tools/argocd build $(TOOLFLAGS) -o $@ tool
+	@touch $@
+
+$(STACK)/fission-krm-$(RELEASED):
+	@git cat-file -e $(RELEASED) || { echo "the tests need the commit $(RELEASED); run git fetch --unshallow" >&2; exit 1; }
+	dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && git archive $(RELEASED) | tar -x -C "$$dir" && \
+	  CGO_ENABLED=0 go -C "$$dir" build -trimpath -o $@ .
 
 lint: ## Run go vet and golangci-lint on both modules
 	$(call need,golangci-lint,golangci-lint=2.12)

@@ -69,10 +69,9 @@ func TestInstallFromARelease(t *testing.T) {
 }
 
 func TestDeployInstallsThroughFlux(t *testing.T) {
-	c, host := startCluster(t), startRegistry(t)
-	c.ensureNamespace(t, "flux-system")
+	testkit.Need(t, "flux")
+	host := startRegistry(t)
 	install := testkit.Read(t, testkit.Checkout("deploy/flux"))["install.yaml"]
-	c.apply(t, install)
 	url := "oci://" + host + "/fission-krm/deploy:v0.0.1"
 	pulled := in{Dir: t.TempDir(), Env: []string{dockerLogin(t, host, password)}}
 	pulled.Run(t, "flux", "push", "artifact", url, "--path", testkit.Checkout("deploy"), "--source", "test", "--revision", "v0.0.1@sha1:0", "--reproducible")

@@ -1,5 +1,5 @@
-// Package e2e tests the built program against real servers, all started here on loopback.
-// It is its own module, so that Fission and Flux stay out of the product's go.mod.
+// Package e2e tests the built program against real servers, all started here on loopback. What needs a cluster is in stack.
+// It is its own module, so that Fission stays out of the product's go.mod.
 package e2e
 
 import (

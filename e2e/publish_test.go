@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -246,35 +244,5 @@ func TestOtherCredentialSources(t *testing.T) {
 	for _, project := range []in{s3, registry} {
 		project.Run(t, "fission-krm", "publish")
 		assertPublished(t, project)
-	}
-}
-
-// TestReleaseAssets follows the example's workflow, with a directory behind a redirect in place of GitHub.
-func TestReleaseAssets(t *testing.T) {
-	c, dir := startCluster(t), filepath.Join(testkit.Examples(t), "release-assets")
-	mux := http.NewServeMux()
-	mux.Handle("/cdn/", http.StripPrefix("/cdn/", http.FileServer(http.Dir(dir+"/dist"))))
-	mux.HandleFunc("/example/", func(w http.ResponseWriter, r *http.Request) {
-		http.Redirect(w, r, "/cdn/"+filepath.Base(r.URL.Path), http.StatusFound)
-	})
-	github := httptest.NewServer(mux)
-	defer github.Close()
-	testkit.Write(t, dir, files{"fission.yaml": strings.Replace(testkit.Read(t, dir)["fission.yaml"], "https://github.com", github.URL, 1)})
-	namespace := c.namespace(t)
-	c.runFission(t, namespace)
-	project := in{Dir: dir, Env: []string{kubeconfig(t, c.env.Config, namespace)}}
-	apply := []string{"fission-krm", "apply", "-n", namespace, "--image", "python=pinned", "--require-published", "--prune"}
-
-	assert.Contains(t, project.Try(t, apply...).Stderr, "says where to upload it, and it cannot be fetched yet")
-	assert.Empty(t, c.objects(t, namespace))
-	project.Run(t, "fission-krm", "publish", "--to", "dist")
-	assert.Contains(t, project.Try(t, "fission-krm", "publish", "--to", "dist").Stderr, "0 uploaded, 2 skipped")
-	project.Run(t, apply...)
-	objects := c.objects(t, namespace)
-	assert.Equal(t, "pinned", field(objects.Get(t, fission.Environment, "python"), "spec.runtime.image"))
-	assert.Equal(t, "gateway", field(objects.Get(t, fission.HTTPTrigger, "new-id"), "spec.routeConfig.provider"))
-	for name, file := range map[string]string{"new-id": "new_id.py", "clock": "clock.py"} {
-		got, _ := fetch(t, objects.Get(t, fission.Package, name))
-		assert.Equal(t, files{file: testkit.Read(t, dir+"/functions")[file]}, got)
 	}
 }

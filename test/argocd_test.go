@@ -1,14 +1,12 @@
 package test
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	lua "github.com/yuin/gopher-lua"
 
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/testkit"
@@ -99,55 +97,6 @@ func TestArgoCDParameters(t *testing.T) {
 	} {
 		out := testkit.NewArgoApp(t, repo, "base", "ns", parameters).Generate(t)
 		assert.Contains(t, out.Stdout+out.Stderr, want)
-	}
-}
-
-// installed builds deploy/argocd onto the two objects of Argo CD's that it patches.
-func installed(t *testing.T) testkit.Objects {
-	t.Helper()
-	dir := testkit.Repo(t, files{"kustomization.yaml": "resources: [argocd.yaml]\ncomponents: [component]", "argocd.yaml": `
-{apiVersion: v1, kind: ConfigMap, metadata: {name: argocd-cm}}
----
-apiVersion: apps/v1
-kind: Deployment
-metadata: {name: argocd-repo-server}
-spec: {template: {spec: {containers: [{name: argocd-repo-server}], volumes: [{name: var-files}, {name: plugins}]}}}`})
-	require.NoError(t, os.CopyFS(filepath.Join(dir, "component"), os.DirFS(testkit.Checkout("deploy/argocd"))))
-	return testkit.Parse(t, in{}.Run(t, "kustomize", "build", dir))
-}
-
-func TestArgoCDSidecar(t *testing.T) {
-	t.Parallel()
-	objects := installed(t)
-	pod := node.Get(objects.Get(t, "Deployment.apps", "argocd-repo-server").Spec(), "template", "spec")
-	require.Len(t, node.Items(pod, "containers"), 2)
-	volumes := map[string]*node.Node{}
-	for _, v := range node.Items(pod, "volumes") {
-		volumes[node.Text(v, "name")] = v
-	}
-	sidecar := node.Items(pod, "containers")[0]
-	assert.Equal(t, 999, node.Number(sidecar, "securityContext", "runAsUser"))
-	for _, mount := range node.Items(sidecar, "volumeMounts") {
-		assert.Contains(t, volumes, node.Text(mount, "name"))
-	}
-	plugin := objects.Get(t, fission.ConfigMap, node.Text(volumes["fission-krm-plugin"], "configMap", "name"))
-	assert.Contains(t, node.Text(plugin.Node, "data", "plugin.yaml"), "kind: ConfigManagementPlugin")
-}
-
-func TestArgoCDHealthCheck(t *testing.T) {
-	t.Parallel()
-	script := node.Text(installed(t).Get(t, fission.ConfigMap, "argocd-cm").Node, "data", "resource.customizations.health.fission.io_Package")
-	for object, want := range map[string]string{
-		`{}`: "Progressing", `{status = {}}`: "Progressing", `{status = {buildstatus = ""}}`: "Progressing",
-		`{status = {buildstatus = "pending"}}`: "Progressing", `{status = {buildstatus = "running"}}`: "Progressing",
-		`{status = {buildstatus = "succeeded"}}`: "Healthy", `{status = {buildstatus = "none"}}`: "Healthy",
-		`{status = {buildstatus = "failed"}}`: "Degraded", `{status = {buildstatus = "failed", buildlog = "pip failed"}}`: "Degraded",
-	} {
-		state := lua.NewState(lua.Options{SkipOpenLibs: true}) // Argo CD's interpreter, with even fewer libraries
-		require.NoError(t, state.DoString("obj = "+object))
-		require.NoError(t, state.DoString(script))
-		assert.Equal(t, want, state.GetField(state.Get(-1), "status").String(), object)
-		state.Close()
 	}
 }
 

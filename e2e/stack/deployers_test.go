@@ -1,0 +1,177 @@
+package stack_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+)
+
+// deployer is a way to release a project.
+type deployer struct {
+	name string
+	// setUp does what a user does once, as the docs describe it.
+	setUp func(t *testing.T, p *project) release
+}
+
+// release deploys the project as it is on disk, and returns when the deployer has succeeded or failed.
+type release func(t *testing.T) error
+
+var (
+	byApply   = deployer{"apply", setUpApply}
+	byFluxGit = deployer{"flux-git", setUpFluxGit}
+	byFluxOCI = deployer{"flux-oci", setUpFluxOCI}
+	byArgoCD  = deployer{"argocd", setUpArgoCD}
+
+	deployers = []deployer{byApply, byFluxGit, byFluxOCI, byArgoCD}
+)
+
+func setUpApply(_ *testing.T, p *project) release {
+	return func(t *testing.T) error {
+		if out := p.Try(t, "fission-krm", "apply", "--prune", "--timeout="+patience.String()); out.Code != 0 {
+			return errors.New(out.Stderr)
+		}
+		return nil
+	}
+}
+
+// addRemote gives the project a repository on the Git server, and returns its URL.
+func (p *project) addRemote(t *testing.T) string {
+	t.Helper()
+	url, err := cluster.NewRepository(t.Context(), p.Namespace)
+	require.NoError(t, err)
+	p.Run(t, "git", "remote", "add", "origin", url)
+	return url
+}
+
+// push commits everything, pushes it, and returns the commit.
+func (p *project) push(t *testing.T) string {
+	t.Helper()
+	return strings.TrimSpace(p.Run(t, "sh", "-ec", "git add -A; "+
+		"git -c user.name=test -c user.email=test@example.com commit -q --allow-empty -m release; "+
+		"git push -q origin main; git rev-parse HEAD"))
+}
+
+func (p *project) addGitRepository(t *testing.T) {
+	t.Helper()
+	apply(t, fmt.Sprintf("{apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, "+
+		"metadata: {name: shop, namespace: %s}, spec: {interval: 1h, url: %q, ref: {branch: main}}}",
+		p.Namespace, p.addRemote(t)))
+}
+
+// fluxObjects returns what `fission-krm flux` prints for the project.
+func (p *project) fluxObjects(t *testing.T, args ...string) string {
+	t.Helper()
+	return p.Run(t, append([]string{"fission-krm", "flux", "--name=shop", "--namespace=" + p.Namespace}, args...)...)
+}
+
+func setUpFluxGit(t *testing.T, p *project) release {
+	p.addGitRepository(t)
+	apply(t, p.fluxObjects(t, "--source=GitRepository/shop", "--path=deploy"))
+	return func(t *testing.T) error { return p.releaseThroughGit(t, "fission-krm", "shop-build", "shop-serve") }
+}
+
+func (p *project) releaseThroughGit(t *testing.T, binary string, kustomizations ...string) error {
+	t.Helper()
+	p.Run(t, binary, "render", "--deployer=flux", "-o", "deploy")
+	return p.waitForFlux(t, gitRepository, p.push(t), kustomizations...)
+}
+
+func setUpFluxOCI(t *testing.T, p *project) release {
+	url := "oci://" + cluster.Registry() + "/" + p.Namespace + ":main"
+	apply(t, p.fluxObjects(t, "--url="+url, "--insecure"))
+	return func(t *testing.T) error {
+		_, digest, _ := strings.Cut(strings.TrimSpace(p.Run(t, "fission-krm", "push", url)), "@")
+		return p.waitForFlux(t, ociRepository, digest, "shop-build", "shop-serve")
+	}
+}
+
+// notifyFlux tells Flux that there is something new, as its Receiver does.
+func (p *project) notifyFlux(t *testing.T, kind fission.Kind, name string) {
+	t.Helper()
+	patch(t, kind, p.Namespace, name,
+		fmt.Sprintf("metadata: {annotations: {reconcile.fluxcd.io/requestedAt: '%d'}}", time.Now().UnixNano()))
+}
+
+// waitForFlux waits until the Kustomizations have applied a revision, one after the other, or one has failed to.
+func (p *project) waitForFlux(t *testing.T, source fission.Kind, revision string, kustomizations ...string) (err error) {
+	t.Helper()
+	p.notifyFlux(t, source, "shop")
+	for _, name := range kustomizations {
+		eventually(t, func() string {
+			k := get(t, kustomization, p.Namespace, name)
+			ready := condition(k, "Ready")
+			hasFailed := strings.HasSuffix(ready.Reason, "Failed") && ready.Reason != "ArtifactFailed"
+			if hasFailed && strings.HasSuffix(field(k, "status.lastAttemptedRevision"), revision) {
+				err = errors.New(ready.Message)
+				return ""
+			}
+			isApplied := strings.HasSuffix(field(k, "status.lastAppliedRevision"), revision)
+			return unless(isApplied && ready.Status == metav1.ConditionTrue, "%s is not at %s: %s", name, revision, ready.Message)
+		})
+		if err != nil {
+			break
+		}
+	}
+	return err
+}
+
+func condition(o fission.Object, name string) metav1.Condition {
+	for _, c := range node.Items(o.Node, "status", "conditions") {
+		if node.Text(c, "type") == name {
+			status := metav1.ConditionStatus(node.Text(c, "status"))
+			return metav1.Condition{Status: status, Reason: node.Text(c, "reason"), Message: node.Text(c, "message")}
+		}
+	}
+	return metav1.Condition{}
+}
+
+const argoCDApplication = `
+apiVersion: argoproj.io/v1alpha1
+kind: Application
+metadata: {name: %[1]s, namespace: argocd}
+spec:
+  project: default
+  source: {repoURL: %[2]q, targetRevision: main, path: ., plugin: {name: fission-krm}}
+  destination: {server: "https://kubernetes.default.svc", namespace: %[1]s}
+  syncPolicy: {automated: {prune: true}, retry: {limit: 5, refresh: true}}
+`
+
+func setUpArgoCD(t *testing.T, p *project) release {
+	manifest := fmt.Sprintf(argoCDApplication, p.Namespace, p.addRemote(t))
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(fission.RNodes([]fission.Object{get(t, application, "argocd", p.Namespace)})[0].MustString())
+		}
+		assert.NoError(t, resource(t, application, "argocd").Delete(lasting(t), p.Namespace, metav1.DeleteOptions{}))
+	})
+	return func(t *testing.T) (err error) {
+		commit := p.push(t)
+		apply(t, manifest)
+		eventually(t, func() string {
+			app := get(t, application, "argocd", p.Namespace)
+			if field(app, "status.sync.revision") != commit && app.Annotation("argocd.argoproj.io/refresh") == "" {
+				patch(t, application, "argocd", p.Namespace, "metadata: {annotations: {argocd.argoproj.io/refresh: normal}}")
+			}
+			for _, r := range node.Items(app.Node, "status", "operationState", "syncResult", "resources") {
+				if node.Text(r, "hookPhase") == "Failed" && field(app, "status.operationState.syncResult.revision") == commit {
+					err = errors.New(node.Text(r, "message"))
+					return ""
+				}
+			}
+			state := field(app, "status.sync.revision") + " " + field(app, "status.sync.status") + " " +
+				field(app, "status.operationState.phase")
+			return unless(state == commit+" Synced Succeeded", "the app is at %s, and not synced at %s: %s %s", state, commit,
+				field(app, "status.operationState.message"), field(app, "status.conditions.message"))
+		})
+		return err
+	}
+}

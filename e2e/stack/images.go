@@ -1,0 +1,66 @@
+package stack
+
+import (
+	"embed"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/fission-krm/fission-krm/e2e/stack/kubelet"
+)
+
+// The images that a test can run code on.
+const (
+	RuntimeImage = "ghcr.io/fission/python-env"
+	BuilderImage = "ghcr.io/fission/python-builder"
+)
+
+//go:embed images
+var imageFiles embed.FS
+
+// images returns every image that the cluster can pull.
+func (c *Cluster) images() (map[string]kubelet.Image, error) {
+	ours := filepath.Join(c.scratch, "images")
+	if err := os.CopyFS(c.scratch, imageFiles); err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(ours+"/build", 0o755); err != nil {
+		return nil, err
+	}
+	redis, err := exec.LookPath("redis-server")
+	if err != nil {
+		return nil, err
+	}
+	alone := func(program string, user int64) kubelet.Image {
+		path := "/" + program
+		return kubelet.Image{Files: map[string]string{path: programs + path}, Entrypoint: []string{path}, User: user}
+	}
+	argoCD := kubelet.Image{HostPrograms: true, User: 999, Files: map[string]string{}}
+	for _, name := range []string{"argocd", "argocd-repo-server", "argocd-application-controller"} {
+		argoCD.Files["/usr/local/bin/"+name] = programs + "/argocd"
+	}
+	const nobody, nonRoot = 65534, 65532
+	return map[string]kubelet.Image{
+		"ghcr.io/fission/fission-bundle":      alone("fission-bundle", nonRoot),
+		"ghcr.io/fission/fetcher":             alone("fetcher", nonRoot),
+		"ghcr.io/fluxcd/source-controller":    alone("source-controller", nobody),
+		"ghcr.io/fluxcd/kustomize-controller": alone("kustomize-controller", nobody),
+		"quay.io/argoproj/argocd":             argoCD,
+		"public.ecr.aws/docker/library/redis": {
+			HostPrograms: true, Entrypoint: []string{"/opt/redis/bin/redis-server"},
+			Files: map[string]string{"/opt/redis": filepath.Dir(filepath.Dir(redis))}, // with its libraries
+		},
+		RuntimeImage: {
+			HostPrograms: true, Entrypoint: []string{"python3", "-u", "/runtime.py"},
+			Files: map[string]string{"/runtime.py": ours + "/runtime.py"},
+		},
+		BuilderImage: {
+			HostPrograms: true,
+			Files:        map[string]string{"/builder": programs + "/builder", "/usr/local/bin/build": ours + "/build"},
+		},
+		"fission-krm": { // the files of our real image, which has no shell
+			FromScratch: true, Entrypoint: []string{"fission-krm"}, User: nobody,
+			Files: map[string]string{"/usr": checkout("bin/image/usr"), "/etc/passwd": checkout("bin/image/etc/passwd")},
+		},
+	}, nil
+}

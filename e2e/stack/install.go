@@ -1,0 +1,172 @@
+package stack
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// kubectl runs kubectl as the installer.
+func (c *Cluster) kubectl(ctx context.Context, stdin []byte, args ...string) error {
+	_, err := output(ctx, stdin, "kubectl", append([]string{"--kubeconfig=" + c.kubeconfigOf("installer")}, args...)...)
+	return err
+}
+
+func (c *Cluster) apply(ctx context.Context, stdin []byte, args ...string) error {
+	return c.kubectl(ctx, stdin, append([]string{"apply", "--server-side", "--force-conflicts", "--validate=false"}, args...)...)
+}
+
+// moduleDir returns the source of a module that one of the modules under e2e/tools requires.
+func moduleDir(ctx context.Context, tools, module string) (string, error) {
+	dir, err := output(ctx, nil, "go", "-C", checkout("e2e/tools", tools), "list", "-m", "-f", "{{.Dir}}", module)
+	return string(bytes.TrimSpace(dir)), err
+}
+
+func namespaces(names ...string) (manifests []byte) {
+	for _, name := range names {
+		manifests = fmt.Appendf(manifests, "---\napiVersion: v1\nkind: Namespace\nmetadata: {name: %s}\n", name)
+	}
+	return manifests
+}
+
+// installFission installs Fission's chart, with its defaults wherever they can work here.
+func (c *Cluster) installFission(ctx context.Context) error {
+	source, err := moduleDir(ctx, "fission-flux", "github.com/fission/fission")
+	if err != nil {
+		return err
+	}
+	chart, err := output(ctx, nil, "helm", "template", "fission", source+"/charts/fission-all",
+		"--namespace=fission", "--kube-version=1.34.0", "--no-hooks",
+		"--set=analytics=false,mqt_keda.enabled=false,persistence.enabled=false,routerServiceType=ClusterIP",
+		"--set=executor.enableOCIImageVolume=false", // so the fetcher loads OCI archives, and not the kubelet
+		"--set=additionalFissionNamespaces={"+strings.Join(c.Namespaces, ",")+"}")
+	if err != nil {
+		return err
+	}
+	// With -n, kubectl would refuse the objects that name another namespace.
+	kubeconfig := c.kubeconfigOf("fission-installer")
+	err = errors.Join(
+		WriteKubeconfig(kubeconfig, c.configFor("installer"), "fission"),
+		c.apply(ctx, namespaces(append([]string{"fission"}, c.Namespaces...)...), "-f", "-"),
+		c.apply(ctx, nil, "-k", source+"/crds/v1"),
+	)
+	if err != nil {
+		return err
+	}
+	if err := c.apply(ctx, chart, "--kubeconfig="+kubeconfig, "-f", "-"); err != nil {
+		return err
+	}
+	if err := c.waitForWorkloads(ctx, "fission"); err != nil {
+		return err
+	}
+	router, err := c.Client.CoreV1().Services("fission").Get(ctx, "router", metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	c.Router = net.JoinHostPort(router.Spec.ClusterIP, "80")
+	environment := "apiVersion: fission.io/v1\nkind: Environment\nmetadata: {name: e}\nspec: {version: 3, runtime: {image: i}}"
+	return until(ctx, "Fission's webhook, which has no probe", func() error {
+		return c.apply(ctx, []byte(environment), "--dry-run=server", "-f", "-")
+	})
+}
+
+// installFlux installs what the Flux CLI does, with the CRDs that go with the controllers' version.
+func (c *Cluster) installFlux(ctx context.Context) error {
+	manifests, err := output(ctx, nil, "flux", "install", "--export",
+		"--components=source-controller,kustomize-controller")
+	if err != nil {
+		return err
+	}
+	// Flux asks again every 30 s whether a dependency is ready, which would be most of a test's time.
+	const lastArgument = "        - --enable-leader-election\n        env:"
+	manifests = bytes.Replace(manifests, []byte(lastArgument), []byte("        - --requeue-dependency=1s\n"+
+		"        - --concurrent=20\n"+lastArgument), 1)
+	if err := c.apply(ctx, manifests, "-f", "-"); err != nil {
+		return err
+	}
+	for _, controller := range []string{"source-controller", "kustomize-controller"} {
+		source, err := moduleDir(ctx, "fission-flux", "github.com/fluxcd/"+controller)
+		if err != nil {
+			return err
+		}
+		if err := c.apply(ctx, nil, "-f", source+"/config/crd/bases"); err != nil {
+			return err
+		}
+	}
+	return c.waitForWorkloads(ctx, "flux-system")
+}
+
+// argoCDKustomization is what docs/argocd.md tells users to write, less the parts that the tests do not use.
+const argoCDKustomization = `
+namespace: argocd
+resources: [core-install.yaml]
+components: [component]
+replicas: [{name: argocd-applicationset-controller, count: 0}]
+patches:
+- patch: |
+    apiVersion: apps/v1
+    kind: Deployment
+    metadata: {name: argocd-repo-server}
+    spec: {template: {spec: {containers: [{name: argocd-repo-server, env: [{name: ARGOCD_GPG_ENABLED, value: "false"}]}]}}}
+`
+
+// argoCDProject is the project that Argo CD's API server would create.
+const argoCDProject = `
+apiVersion: argoproj.io/v1alpha1
+kind: AppProject
+metadata: {name: default, namespace: argocd}
+spec:
+  sourceRepos: ["*"]
+  destinations: [{server: "*", namespace: "*"}]
+  clusterResourceWhitelist: [{group: "*", kind: "*"}]
+`
+
+func (c *Cluster) installArgoCD(ctx context.Context) error {
+	source, err := moduleDir(ctx, "argocd", "github.com/argoproj/argo-cd/v3")
+	if err != nil {
+		return err
+	}
+	manifests, err := os.ReadFile(source + "/manifests/core-install.yaml")
+	dir := filepath.Join(c.scratch, "argocd")
+	err = errors.Join(err,
+		c.writeFile("argocd/core-install.yaml", manifests),
+		c.writeFile("argocd/kustomization.yaml", []byte(argoCDKustomization)),
+		os.CopyFS(dir+"/component", os.DirFS(checkout("deploy/argocd"))),
+		c.apply(ctx, namespaces("argocd"), "-f", "-"))
+	if err != nil {
+		return err
+	}
+	if err := c.apply(ctx, nil, "-k", dir); err != nil {
+		return err
+	}
+	if err := c.waitForWorkloads(ctx, "argocd"); err != nil {
+		return err
+	}
+	return c.apply(ctx, []byte(argoCDProject), "-f", "-")
+}
+
+// waitForWorkloads waits until each Deployment and StatefulSet in a namespace has all its Pods ready.
+func (c *Cluster) waitForWorkloads(ctx context.Context, namespace string) error {
+	return until(ctx, "the Pods in "+namespace, func() error {
+		deployments, err := c.Client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{})
+		for _, d := range deployments.Items {
+			if d.Status.ReadyReplicas < *d.Spec.Replicas {
+				return fmt.Errorf("%s is not ready", d.Name)
+			}
+		}
+		sets, setsErr := c.Client.AppsV1().StatefulSets(namespace).List(ctx, metav1.ListOptions{})
+		for _, s := range sets.Items {
+			if s.Status.ReadyReplicas < *s.Spec.Replicas {
+				return fmt.Errorf("%s is not ready", s.Name)
+			}
+		}
+		return errors.Join(err, setsErr)
+	})
+}

@@ -1,0 +1,121 @@
+package stack_test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/restmapper"
+
+	"github.com/fission-krm/fission-krm/e2e/stack"
+	"github.com/fission-krm/fission-krm/internal/testkit"
+)
+
+type (
+	files = testkit.Files
+	in    = testkit.Command
+)
+
+var (
+	field = testkit.Field
+
+	everyScenario = flag.Bool("every-scenario", false, "run each deployer with each executor and naming")
+	// With Fission's default of 1, a poolmgr Function that starts cold under traffic can stall for good.
+	requestsPerPod = flag.Int("requests-per-pod", 100, "the requestsPerPod of poolmgr Functions in TestLife")
+	namespaces     = flag.Int("namespaces", 64, "how many namespaces Fission watches; each test takes one")
+
+	// cluster is shared by all tests. It is nil if missing says why it cannot be started.
+	cluster *testCluster
+	missing error
+)
+
+type testCluster struct {
+	*stack.Cluster
+	dynamic dynamic.Interface
+	mapper  meta.RESTMapper
+	// unused holds the namespaces that Fission watches and no test has taken.
+	unused chan string
+}
+
+func TestMain(m *testing.M) {
+	code, err := run(m)
+	if err != nil {
+		log.Fatal(err)
+	}
+	os.Exit(code)
+}
+
+func run(m *testing.M) (int, error) {
+	flag.Parse()
+	if missing = stack.Missing(); missing != nil {
+		return m.Run(), nil //nolint:nilerr // Each test reports it.
+	}
+	if !stack.InSandbox() {
+		return stack.RunInSandbox()
+	}
+	options := stack.Options{LogDir: testkit.Checkout("bin/stack-logs")}
+	unused := make(chan string, *namespaces)
+	for i := range *namespaces {
+		options.Namespaces = append(options.Namespaces, fmt.Sprint("test-", i))
+		unused <- options.Namespaces[i]
+	}
+	close(unused)
+	started, err := stack.Start(context.Background(), options)
+	if err != nil {
+		return 0, err
+	}
+	cluster = &testCluster{
+		Cluster: started, unused: unused, dynamic: dynamic.NewForConfigOrDie(started.Config),
+		mapper: restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(started.Client.Discovery())),
+	}
+	code := m.Run()
+	if code != 0 {
+		log.Printf("the logs of every program and container are in %s", options.LogDir)
+	}
+	return code, nil
+}
+
+// needCluster starts every test.
+func needCluster(t *testing.T) {
+	t.Helper()
+	needClusterAlone(t)
+	t.Parallel()
+}
+
+// needClusterAlone starts a test that no other runs beside.
+func needClusterAlone(t *testing.T) {
+	t.Helper()
+	if missing != nil {
+		require.NotEqual(t, "true", os.Getenv("CI"), "CI may skip nothing: %v", missing)
+		testkit.Skip(t, missing.Error())
+	}
+}
+
+// patience bounds every wait. It is long, since many tests share few cores.
+const patience = 3 * time.Minute
+
+// eventually waits until state returns "". Until then, state says what is missing.
+func eventually(t *testing.T, state func() string) {
+	t.Helper()
+	deadline := time.Now().Add(patience)
+	for now := state(); now != ""; now = state() {
+		require.True(t, time.Now().Before(deadline), "after %s: %s", patience, now)
+		time.Sleep(200 * time.Millisecond)
+	}
+}
+
+// unless is for the states of eventually.
+func unless(holds bool, format string, args ...any) string {
+	if holds {
+		return ""
+	}
+	return fmt.Sprintf(format, args...)
+}

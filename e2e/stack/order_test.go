@@ -1,0 +1,110 @@
+package stack_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"os/exec"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/rest"
+
+	"github.com/fission-krm/fission-krm/pkg/fission"
+)
+
+// applyAndKill runs `apply`, and kills it in place of one write. It reports whether there was no such write.
+func (p *project) applyAndKill(t *testing.T, atWrite int) (finished bool) {
+	t.Helper()
+	transport, err := rest.TransportFor(cluster.Config)
+	require.NoError(t, err)
+	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: cluster.APIServer()})
+	forward.Transport, forward.ErrorHandler = transport, func(http.ResponseWriter, *http.Request, error) {}
+	ctx, kill := context.WithCancel(t.Context())
+	defer kill()
+	var writes atomic.Int32
+	gate := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && int(writes.Add(1)) >= atWrite {
+			kill()
+			panic(http.ErrAbortHandler)
+		}
+		forward.ServeHTTP(w, r)
+	}))
+	defer gate.Close()
+	apply := exec.CommandContext(ctx, "fission-krm", "apply", "--prune", "--timeout="+patience.String())
+	apply.Dir, apply.Env = p.Dir, append(os.Environ(), kubeconfig(t, &rest.Config{Host: gate.URL}, p.Namespace))
+	out, err := apply.CombinedOutput()
+	require.True(t, err == nil || ctx.Err() != nil, "%s", out)
+	return ctx.Err() == nil
+}
+
+// withMoreKinds adds a stable Function on the same Package, and triggers of two more kinds.
+func withMoreKinds(s *shop) {
+	s.MoreSpec = `- {name: steady, package: orders, naming: stable, triggers: [{cron: "@daily"}]}
+  - {name: watcher, package: orders, triggers: [{watch: {type: job}}]}`
+}
+
+func (p *project) keepsOnlyWhatServes(t *testing.T) {
+	t.Helper()
+	eventually(t, func() string {
+		left := list(t, p.Namespace, fission.Package, fission.Function)
+		return unless(len(left) == 4, "one Package and three Functions should be left: %v", left.Names())
+	})
+}
+
+func TestApplyCanBeKilledAtAnyWrite(t *testing.T) {
+	p := newProject(t, withMoreKinds)
+	history := record(t, p.Namespace)
+	p.apply(t)
+	p.serves(t)
+	p.collectEagerly(t)
+	right, kills := []string{p.answer()}, 0
+	for i := range 50 {
+		right = append(right, fmt.Sprint("k", i, " hello"))
+	}
+	count := p.during(t, right, func() {
+		// Each release is killed one write later than the one before, and its successor takes over from there.
+		for finished := false; !finished; kills++ {
+			require.Less(t, kills, 50)
+			p.edit(t, code(fmt.Sprint("k", kills)))
+			if finished = p.applyAndKill(t, kills+1); kills%2 == 1 {
+				p.apply(t, "--prune")
+			}
+		}
+		p.serves(t)
+	})
+	t.Logf("%d kills: %s", kills-1, count)
+	assert.Greater(t, kills, 5)
+	assert.Empty(t, count.failed)
+	assert.Empty(t, count.wrong)
+	p.keepsOnlyWhatServes(t)
+	assert.Empty(t, history.outages(t))
+}
+
+func TestFluxAndGCBreakNoReference(t *testing.T) {
+	p := newProject(t, withMoreKinds)
+	history := record(t, p.Namespace)
+	release := byFluxGit.setUp(t, p)
+	p.collectEagerly(t)
+	for _, version := range []string{"v1", "v2", doesNotBuild, "v3", "v2"} {
+		p.edit(t, code(version))
+		require.Equal(t, version == doesNotBuild, release(t) != nil, version)
+	}
+	p.serves(t)
+	p.keepsOnlyWhatServes(t)
+	assert.Empty(t, history.outages(t))
+}
+
+// TestOneStageHasOutages shows that the history can see what it is there to see.
+func TestOneStageHasOutages(t *testing.T) {
+	p := newProject(t)
+	history := record(t, p.Namespace)
+	apply(t, p.Run(t, "fission-krm", "render"))
+	assert.NotEmpty(t, history.outages(t))
+}

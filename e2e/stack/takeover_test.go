@@ -1,0 +1,166 @@
+package stack_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fission-krm/fission-krm/internal/testkit"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+)
+
+// newSpecProject starts a test with a project that Fission's own CLI has written and deployed.
+func newSpecProject(t *testing.T) *project {
+	t.Helper()
+	p := newProject(t)
+	require.NoError(t, os.Remove(filepath.Join(p.Dir, "fission.yaml")))
+	p.writeSpecCode(t, "v1")
+	for _, command := range []string{
+		"spec init",
+		fmt.Sprintf("env create --spec --name python --image %s --builder %s --poolsize 1 --graceperiod 15 -n %s",
+			p.Image, p.Builder, p.Namespace),
+		"function create --spec --name orders --env python --src src/* --buildcmd build --entrypoint main.main -n " + p.Namespace,
+		"route create --spec --name orders --function orders --url " + p.path("orders") + " -n " + p.Namespace,
+		"spec apply --wait",
+	} {
+		p.Run(t, append([]string{"fission"}, strings.Fields(command)...)...)
+	}
+	p.answers(t, "orders", "v1")
+	return p
+}
+
+func (p *project) writeSpecCode(t *testing.T, version string) {
+	t.Helper()
+	testkit.Write(t, p.Dir, files{"src/main.py": fmt.Sprintf("def main():\n    return %q\n", version), "src/notes.txt": "a second file"})
+}
+
+// uids returns those of the objects that a takeover must change in place.
+func (p *project) uids(t *testing.T) (uids []string) {
+	t.Helper()
+	for _, o := range list(t, p.Namespace, fission.Environment, fission.HTTPTrigger) {
+		if !o.IsEnvironmentCopy() {
+			uids = append(uids, field(o, "metadata.uid"))
+		}
+	}
+	return uids
+}
+
+func TestTakeoverFromFissionSpec(t *testing.T) {
+	needCluster(t)
+	takeovers := map[string]func(*testing.T, *project) release{
+		"apply": func(t *testing.T, p *project) release {
+			p.apply(t, "--dry-run", "--force-conflicts")
+			p.apply(t, "--force-conflicts")
+			for _, o := range list(t, p.Namespace, fission.Environment, fission.Function, fission.HTTPTrigger) {
+				assert.Empty(t, o.Annotation("fission-uid"), "`fission spec destroy` no longer finds %s", o)
+			}
+			return byApply.setUp(t, p)
+		},
+		"flux": byFluxGit.setUp,
+		"argocd": func(t *testing.T, p *project) release {
+			p.Run(t, "fission-krm", "init")
+			return byArgoCD.setUp(t, p)
+		},
+	}
+	for name, takeOver := range takeovers {
+		t.Run(name, func(t *testing.T) {
+			p := newSpecProject(t)
+			before := p.uids(t)
+			release := takeOver(t, p)
+			require.NoError(t, release(t))
+			p.answers(t, "orders", "v1")
+			p.writeSpecCode(t, "v2")
+			require.NoError(t, release(t))
+			p.answers(t, "orders", "v2")
+			assert.Equal(t, before, p.uids(t), "nothing is recreated")
+		})
+	}
+}
+
+func TestTakeoverOfFieldsThatTheProjectLacks(t *testing.T) {
+	p := newProject(t, readyToRun)
+	trigger := func(name, metadata, spec string) string {
+		return fmt.Sprintf("---\n{apiVersion: fission.io/v1, kind: TimeTrigger, metadata: {name: %s, namespace: %s, %s}, "+
+			"spec: {functionref: {type: name, name: f}, %s}}\n", name, p.Namespace, metadata, spec)
+	}
+	clientSide := in{Env: p.Env, Stdin: trigger("plain", "", "cron: '@daily', subpath: /old") + trigger("labelled", "labels: {by: hand}", "cron: '@daily'")}
+	clientSide.Run(t, "kubectl", "apply", "-f", "-")
+	write := func(cron string) {
+		function := "---\n{kind: Function, metadata: {name: f}, spec: {InvokeStrategy: {ExecutionStrategy: {ExecutorType: container}}, " +
+			"podspec: {containers: [{name: f, image: " + p.Image + ", ports: [{containerPort: 8888}]}]}}}"
+		testkit.Write(t, p.Dir, files{"old/specs/t.yaml": trigger("plain", "", cron) + trigger("labelled", "", "cron: '@daily'") + function})
+	}
+	write("cron: '@daily'")
+	p.refuses(t, "--prune cannot tell their objects from another project's", "apply", "old", "--prune")
+	p.apply(t, "old", "--force-conflicts")
+	assert.NotEqual(t, "/old", field(get(t, fission.TimeTrigger, p.Namespace, "plain"), "spec.subpath"))
+	assert.Equal(t, "hand", field(get(t, fission.TimeTrigger, p.Namespace, "labelled"), "metadata.labels.by"))
+
+	write("cron: '@hourly'")
+	p.apply(t, "old")
+	assert.Equal(t, "@hourly", field(get(t, fission.TimeTrigger, p.Namespace, "plain"), "spec.cron"))
+}
+
+// TestTakeoverOfAKustomization follows the steps in docs/flux.md.
+func TestTakeoverOfAKustomization(t *testing.T) {
+	p := newProject(t)
+	p.addGitRepository(t)
+	apply(t, fmt.Sprintf("{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: existing, namespace: %s}, "+
+		"spec: {interval: 1h, path: ./old, prune: true, sourceRef: {kind: GitRepository, name: shop}}}", p.Namespace))
+	for _, stage := range []string{"build", "serve"} { // one Kustomization does not wait for builds by itself
+		testkit.Write(t, p.Dir, files{"old/" + stage + ".yaml": p.Run(t, released, "render", "--stage", stage)})
+		require.NoError(t, p.waitForFlux(t, gitRepository, p.push(t), "existing"))
+		p.waitForBuild(t, p.renderedPackage(t))
+	}
+	p.serves(t)
+	before := p.uids(t)
+
+	count := p.during(t, []string{"v1 hello", "v2 hello"}, func() {
+		p.Run(t, "flux", "suspend", "kustomization", "existing", "-n", p.Namespace)
+		require.NoError(t, os.RemoveAll(filepath.Join(p.Dir, "old")))
+		apply(t, p.fluxObjects(t, "--source=GitRepository/shop", "--path=deploy", "--serve-name=existing"))
+		require.NoError(t, p.releaseThroughGit(t, "fission-krm", "shop-build"))
+		p.Run(t, "flux", "resume", "kustomization", "existing", "-n", p.Namespace)
+		p.edit(t, code("v2"))
+		require.NoError(t, p.releaseThroughGit(t, "fission-krm", "shop-build", "existing"))
+		p.serves(t)
+	})
+	t.Log(count)
+	assert.Empty(t, count.wrong)
+	assert.Equal(t, before, p.uids(t), "nothing is pruned or recreated")
+}
+
+func TestUpgradeFromTheLastRelease(t *testing.T) {
+	needCluster(t)
+	for name, deploy := range map[string]func(*testing.T, *project) func(binary string){
+		"apply": func(t *testing.T, p *project) func(string) {
+			return func(binary string) { p.applyWith(t, binary, "--prune") }
+		},
+		"flux": func(t *testing.T, p *project) func(string) {
+			byFluxGit.setUp(t, p)
+			return func(binary string) { require.NoError(t, p.releaseThroughGit(t, binary, "shop-build", "shop-serve")) }
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newProject(t, withExtra)
+			deployWith := deploy(t, p)
+			deployWith(released)
+			p.edit(t, annotateEnvironment)
+			deployWith(released)
+			require.False(t, p.hasBuilder(t), "the fault that is to be shown")
+			p.waitForExecutor(t)
+			before := p.specs(t, fission.Package, fission.Function, fission.HTTPTrigger)
+
+			deployWith("fission-krm")
+			assert.Equal(t, before, p.specs(t, fission.Package, fission.Function, fission.HTTPTrigger), "nothing is rebuilt or restarted")
+			p.edit(t, code("v2"), func(s *shop) { s.MaxScale = 8 })
+			deployWith("fission-krm")
+			p.serves(t)
+		})
+	}
+}
