@@ -102,14 +102,14 @@ lint: ## Run go vet and golangci-lint on both modules
 generate: ## Rewrite the files that are derived from code
 	go -C e2e run ./genfields > pkg/fission/fields.json~
 	mv pkg/fission/fields.json~ pkg/fission/fields.json
-	go run ./internal/gen
+	go run ./internal/dev/gen
 	go run . render examples/flux-git -o examples/flux-git/rendered
 
 golden: ## Rewrite the golden files; a changed name or checksum rebuilds users' fleets
 	UPDATE_GOLDEN=1 go test -count=1 -run Golden ./...
 
 bench: build ## Compare our speed and memory with a zip, sha256sum, base64 loop
-	go run ./internal/bench bin/fission-krm "$$(go tool -n kustomize)" $(WORKLOADS)
+	go run ./internal/dev/bench bin/fission-krm "$$(go tool -n kustomize)" $(WORKLOADS)
 
 image: ## Build the image fission-krm:dev, without pulling any
 	GOOS=linux $(MAKE) image-files

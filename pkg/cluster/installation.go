@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/leaf/text"
 )
 
 // installation is one Fission, as its executor's Deployment describes it.

@@ -9,8 +9,8 @@ import (
 
 	"sigs.k8s.io/kustomize/api/types"
 
-	"github.com/fission-krm/fission-krm/internal/kustomization"
-	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
 )
 
 // refuseRemote keeps kustomize from cloning or downloading, which it would do by itself.

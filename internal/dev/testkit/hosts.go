@@ -17,14 +17,14 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/kio/kioutil"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
-	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
 
 // Checkout returns a path in this repository.
 func Checkout(path ...string) string {
 	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(append([]string{filepath.Dir(file), "..", ".."}, path...)...)
+	return filepath.Join(append([]string{filepath.Dir(file), "..", "..", ".."}, path...)...)
 }
 
 // Examples returns a copy of examples/, beside a copy of deploy/.

@@ -4,7 +4,7 @@ package main
 import (
 	"log"
 
-	"github.com/fission-krm/fission-krm/internal/atomicfile"
+	"github.com/fission-krm/fission-krm/internal/leaf/atomicfile"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
 

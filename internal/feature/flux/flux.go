@@ -4,7 +4,7 @@ package flux
 import (
 	"path"
 
-	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
 

@@ -11,8 +11,8 @@ import (
 	"encoding/hex"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/kustomization"
-	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
 
