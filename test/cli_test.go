@@ -127,7 +127,7 @@ func TestDiffWarnsOfAFreezeAndShowsWhereLongValuesDiffer(t *testing.T) {
 			"\n  functions: [{name: warm, executor: newdeploy}, {name: pooled, env: {LONG: " + strings.Repeat("é", 200) + value + "}}]")}
 	}
 	out := in{Dir: testkit.Repo(t, config("b", "new"))}.Try(t, "fission-krm", "diff", "--against", testkit.Repo(t, config("a", "old"))).Stdout
-	assert.Contains(t, out, "Function default/warm\n  WARNING: its labels")
+	assert.Contains(t, out, "Function default/warm\n  WARNING: the labels of its Environment")
 	assert.Equal(t, 1, strings.Count(out, "WARNING"))
 	assert.Regexp(t, "env.LONG: …é+old -> …é+new\n", out)
 }

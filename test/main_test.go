@@ -24,6 +24,7 @@ var field = testkit.Field
 type suite struct{ *testing.M }
 
 func (s suite) Run() int {
+	testkit.SeedRapid()
 	if err := testkit.InstallKustomize(); err != nil {
 		log.Fatal(err)
 	}

@@ -27,6 +27,7 @@ import (
 	"hash"
 	"io"
 
+	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
 	"github.com/fission-krm/fission-krm/pkg/source"
 )
 
@@ -154,7 +155,7 @@ var ErrChanged = errors.New("the source changed after it was hashed; run again")
 // verified, so a receiver that knows the size never completes a wrong archive.
 func (b *Blob) Open(ctx context.Context) io.ReadCloser {
 	r, w := io.Pipe()
-	go func() { w.CloseWithError(b.write(ctx, w)) }()
+	go func() { w.CloseWithError(parallel.Protect(func() error { return b.write(ctx, w) })) }()
 	return r
 }
 

@@ -7,6 +7,8 @@
 package cli
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +19,8 @@ import (
 	"runtime"
 	"runtime/debug"
 	"syscall"
+
+	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -36,8 +40,11 @@ func Main() int {
 }
 
 // tuneCollector puts off the first collection until the heap is about 48 MB,
-// which most runs never reach, unless the user has a setting of their own.
+// which most runs never reach, unless the user has settings of their own.
 func tuneCollector() {
+	if os.Getenv("GOMEMLIMIT") == "" { // so that garbage cannot double what a render's limits allow
+		debug.SetMemoryLimit(800 << 20)
+	}
 	if os.Getenv("GOGC") != "" {
 		return
 	}
@@ -172,9 +179,13 @@ func (a *app) rootCommand() *cobra.Command {
 		if isTerminal(a.stdin) {
 			return root.Help()
 		}
-		notes, err := krm.Run(ctx, interruptible(ctx, a.stdin), a.stdout)
+		var out bytes.Buffer
+		notes, err := parallel.Abandon(ctx, func() (diag.List, error) { return krm.Run(ctx, a.stdin, &out) })
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
 		a.report(notes)
-		return err
+		return cmp.Or(a.print(out.Bytes()), err)
 	})
 	root.AddCommand(
 		a.renderCommand(), a.lsCommand(), a.embedCommand(), a.argoCommand(), a.versionCommand(),
@@ -182,15 +193,4 @@ func (a *app) rootCommand() *cobra.Command {
 		a.diffCommand(), a.promoteCommand(), a.initCommand(), a.schemaCommand(),
 	)
 	return root
-}
-
-// interruptible lets Ctrl-C end a wait for input.
-func interruptible(ctx context.Context, in io.Reader) io.Reader {
-	r, w := io.Pipe()
-	context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })
-	go func() {
-		_, err := io.Copy(w, in)
-		w.CloseWithError(err)
-	}()
-	return r
 }

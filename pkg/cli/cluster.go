@@ -6,17 +6,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
 	"github.com/fission-krm/fission-krm/pkg/cluster"
-	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/publish"
 	"github.com/fission-krm/fission-krm/pkg/render"
-	"github.com/fission-krm/fission-krm/pkg/specs"
 )
 
 func addTarget(cmd *cobra.Command, t *cluster.Target) {
@@ -60,9 +57,6 @@ It is safe to run again after any failure or kill.`,
 				return err
 			}
 			result, err := a.renderFor(ctx, client, args, f.projectFlags)
-			if err == nil && opts.Prune && slices.ContainsFunc(result.Objects, func(o fission.Object) bool { return o.Generator() == specs.Unnamed }) {
-				err = errors.New("these specs have no DeploymentConfig with a uid, so --prune cannot tell their objects from another project's; `fission-krm init` gives them a name")
-			}
 			if err == nil && !opts.DryRun {
 				err = a.publishFirst(ctx, result, publish.Options{}, f.requirePublished)
 			}
@@ -141,7 +135,11 @@ namespaces, keeps what the project declares, and checks the overlay's context.`,
 				}
 				opts.Declared = result.Objects
 			}
-			opts.Namespaces = gcNamespaces(opts, everywhere, f.Namespace, client.Namespace)
+			if everywhere {
+				opts.Namespaces = []string{""}
+			} else if opts.Declared == nil {
+				opts.Namespaces = []string{cmp.Or(f.Namespace, client.Namespace)}
+			}
 			events, err := client.Collect(ctx, opts)
 			return errors.Join(a.printCollected(events, opts.Delete), err)
 		}),
@@ -156,21 +154,6 @@ namespaces, keeps what the project declares, and checks the overlay's context.`,
 	cmd.Flags().BoolVar(&opts.Delete, "yes", false, "delete, and not only list")
 	exclusive(cmd, "namespace", "all-namespaces")
 	return cmd
-}
-
-func gcNamespaces(opts cluster.CollectOptions, everywhere bool, flag, ofContext string) (namespaces []string) {
-	for _, o := range opts.Declared {
-		if o.IsFission() && !slices.Contains(namespaces, o.Namespace()) {
-			namespaces = append(namespaces, o.Namespace())
-		}
-	}
-	switch {
-	case everywhere:
-		return []string{""}
-	case len(namespaces) > 0:
-		return namespaces
-	}
-	return []string{cmp.Or(flag, ofContext)}
 }
 
 func (a *app) printCollected(events []cluster.Event, deleted bool) error {

@@ -1,21 +1,16 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
-	"os"
+
+	"github.com/fission-krm/fission-krm/internal/feature/projectfile"
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/atomicfile"
-	"github.com/fission-krm/fission-krm/internal/leaf/text"
 	"github.com/fission-krm/fission-krm/pkg/generate"
 	"github.com/fission-krm/fission-krm/pkg/krm"
 	"github.com/fission-krm/fission-krm/pkg/render"
-	"github.com/fission-krm/fission-krm/pkg/source"
 )
 
 func (a *app) embedCommand() *cobra.Command {
@@ -44,26 +39,12 @@ gives the same names and archives as a run on the files themselves.`,
 }
 
 func (a *app) embed(ctx context.Context, g *generate.Generator, check bool) error {
-	path := krm.EmbeddedPath(g)
-	shown := g.Root.Display(path)
-	old, err := os.ReadFile(path)
-	if decoded, err := text.Decode(old); err == nil {
-		old = decoded
+	if check {
+		return projectfile.CheckEmbedded(ctx, g)
 	}
-	switch missing := errors.Is(err, fs.ErrNotExist); {
-	case check && missing:
-		return fmt.Errorf("%s does not exist; run `fission-krm embed`", shown)
-	case check:
-		return krm.CheckEmbedded(ctx, g)
-	case !missing && !bytes.Contains(old, []byte(source.GeneratedHeader)):
-		return fmt.Errorf("%s was not written by fission-krm; move it away", shown)
-	}
-	data, err := krm.Embed(ctx, g)
+	err := projectfile.WriteEmbedded(ctx, g)
 	if err == nil {
-		err = atomicfile.Write(path, data)
-	}
-	if err == nil {
-		a.logf("wrote %s", shown)
+		a.logf("wrote %s", g.Root.Display(krm.EmbeddedPath(g)))
 	}
 	return err
 }

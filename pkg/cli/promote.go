@@ -1,18 +1,14 @@
 package cli
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
-	"path/filepath"
 	"slices"
+
+	"github.com/fission-krm/fission-krm/internal/feature/projectfile"
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/atomicfile"
-	"github.com/fission-krm/fission-krm/internal/leaf/text"
 	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/generate"
@@ -69,27 +65,13 @@ working tree. A locked overlay reads no source, so it stays put while the others
 }
 
 func (a *app) writeLock(g *generate.Generator, p *generate.Promotion) error {
-	root := g.Root.Fork()
-	old, err := root.ReadFile(p.Path)
-	for dir := p.Path; errors.Is(err, fs.ErrNotExist); { // what does exist of the path must be inside the root
-		dir = filepath.Dir(dir)
-		_, _, err = root.Resolve(dir)
-	}
-	if decoded, err := text.Decode(old); err == nil {
-		old = decoded
-	}
-	switch shown := root.Display(p.Path); {
+	switch changed, err := projectfile.WriteLock(g.Root, p); {
 	case err != nil:
 		return err
-	case bytes.Equal(old, p.Content):
-		a.logf("%s is up to date", shown)
-	case len(old) > 0 && !bytes.Contains(old, []byte(config.LockKind)):
-		return fmt.Errorf("%s is not a lock; move it away, or give the overlay another `lock`", shown)
+	case changed:
+		a.logf("wrote %s", g.Root.Display(p.Path))
 	default:
-		if err := atomicfile.Write(p.Path, p.Content); err != nil {
-			return err
-		}
-		a.logf("wrote %s", shown)
+		a.logf("%s is up to date", g.Root.Display(p.Path))
 	}
 	return nil
 }

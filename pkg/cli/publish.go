@@ -2,10 +2,8 @@ package cli
 
 import (
 	"context"
-	"os/exec"
-	"path/filepath"
-	"regexp"
-	"strings"
+
+	"github.com/fission-krm/fission-krm/internal/feature/gitorigin"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/spf13/cobra"
@@ -114,7 +112,7 @@ It prints the artifact's reference by digest. The same input gives the same dige
 			if err := a.publishFirst(ctx, result, opts, f.requirePublished); err != nil {
 				return err
 			}
-			describeOrigin(ctx, pathArg(args[1:]), &artifact)
+			gitorigin.Describe(ctx, pathArg(args[1:]), &artifact)
 			digest, err := artifact.Push(ctx, tag, opts.Timeout)
 			if err != nil {
 				return err
@@ -129,27 +127,4 @@ It prints the artifact's reference by digest. The same input gives the same dige
 	addRequirePublished(cmd, &f.requirePublished)
 	addStallTimeout(cmd, &opts)
 	return cmd
-}
-
-// describeOrigin asks Git, if it is there, for what the flags leave open.
-func describeOrigin(ctx context.Context, path string, artifact *publish.Artifact) {
-	git := func(args ...string) string {
-		for _, dir := range []string{path, filepath.Dir(path)} {
-			if out, err := exec.CommandContext(ctx, "git", append([]string{"-C", dir}, args...)...).Output(); err == nil {
-				return strings.TrimSpace(string(out))
-			}
-		}
-		return ""
-	}
-	if artifact.Source == "" {
-		artifact.Source = git("config", "--get", "remote.origin.url")
-	}
-	artifact.Source = regexp.MustCompile(`(?i)^(https?://)[^/]*@`).ReplaceAllString(artifact.Source, "$1") // CI puts its token there
-	if commit := git("rev-parse", "--verify", "HEAD"); artifact.Revision == "" && commit != "" {
-		algorithm := "sha1"
-		if len(commit) == 64 {
-			algorithm = "sha256"
-		}
-		artifact.Revision = strings.TrimPrefix(git("branch", "--show-current")+"@"+algorithm+":"+commit, "@")
-	}
 }

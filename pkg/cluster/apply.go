@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/fission-krm/fission-krm/pkg/specs"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -98,53 +100,15 @@ type rollout struct {
 	sawConditions  atomic.Bool
 	cannotListPods bool
 	// telling keeps the calls of Report and Warn apart.
-	telling sync.Mutex
-}
-
-// Apply rolls the objects out: the build stage; a wait for every Package; then
-// Functions, then triggers; and last of all it prunes. The server checks every
-// object before any is changed. If a build fails, nothing that serves is touched.
-func (c *Client) Apply(ctx context.Context, objects []fission.Object, opts ApplyOptions) error {
-	r := &rollout{Client: c, ApplyOptions: opts, desired: map[ID]*item{}}
-	r.Timeout = cmp.Or(r.Timeout, DefaultTimeout)
-	if err := r.prepare(ctx, objects); err != nil {
-		return err
-	}
-	isBuild := func(it *item) bool { return it.stage == fission.Build }
-	applying := func(match func(*item) bool) func(context.Context) error {
-		return func(ctx context.Context) error { return r.applyAll(ctx, match) }
-	}
-	serving := func(kinds func(*item) bool) func(context.Context) error {
-		return applying(func(it *item) bool { return !isBuild(it) && kinds(it) })
-	}
-	for _, step := range []func(context.Context) error{
-		applying(isBuild),
-		// A Package that was moved to the serve stage is still built before any Function is applied.
-		serving(func(it *item) bool { return it.Kind() == fission.Package }),
-		r.waitForBuilds,
-		serving(func(it *item) bool { return !it.IsFission() || it.Kind() == fission.Environment }),
-		func(ctx context.Context) error { return r.checkImages(ctx, fission.Environment) },
-		serving(func(it *item) bool { return it.Kind() == fission.Function }),
-		func(ctx context.Context) error { return r.checkImages(ctx, fission.Function) },
-		r.waitForPods,
-		serving(func(it *item) bool { return it.Wave() == fission.TriggerWave }),
-		func(ctx context.Context) error {
-			return r.waitForRoutes(ctx, func(it *item) bool { return !it.awaitsPrune })
-		},
-		r.prune,
-		func(ctx context.Context) error {
-			return r.waitForRoutes(ctx, func(it *item) bool { return it.awaitsPrune })
-		},
-	} {
-		if err := step(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
+	telling  sync.Mutex
+	outcomes []Outcome
 }
 
 // prepare finds every fault that can be found without changing anything.
 func (r *rollout) prepare(ctx context.Context, objects []fission.Object) (err error) {
+	if r.Prune && slices.ContainsFunc(objects, func(o fission.Object) bool { return o.Generator() == specs.Unnamed }) {
+		return errors.New("these specs have no DeploymentConfig with a uid, so --prune cannot tell their objects from another project's; `fission-krm init` gives them a name")
+	}
 	build, serve := fission.Split(objects)
 	for i, o := range slices.Concat(build, serve) {
 		it := &item{Object: fission.Object{Node: node.Clone(o.Node)}, stage: fission.Serve}
@@ -300,6 +264,8 @@ func (it *item) changes() bool {
 func (r *rollout) report(e Event) {
 	r.telling.Lock()
 	defer r.telling.Unlock()
+	current := &r.outcomes[len(r.outcomes)-1]
+	current.Events = append(current.Events, e)
 	if r.Report != nil {
 		r.Report(e)
 	}
@@ -308,8 +274,10 @@ func (r *rollout) report(e Event) {
 func (r *rollout) warnf(format string, args ...any) {
 	r.telling.Lock()
 	defer r.telling.Unlock()
+	current, message := &r.outcomes[len(r.outcomes)-1], fmt.Sprintf(format, args...)
+	current.Warnings = append(current.Warnings, message)
 	if r.Warn != nil {
-		r.Warn(fmt.Sprintf(format, args...))
+		r.Warn(message)
 	}
 }
 

@@ -55,24 +55,31 @@ func Connect(t Target) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
-	c := &Client{Context: cmp.Or(t.Context, raw.CurrentContext), served: map[string][]metav1.APIResource{}}
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster is configured; set KUBECONFIG, or pass --kubeconfig")
 	} else if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
-	if c.Namespace, _, err = loader.Namespace(); err != nil {
+	c, err := NewClient(config)
+	if err != nil {
 		return nil, err
 	}
+	c.Context = cmp.Or(t.Context, raw.CurrentContext)
+	c.Namespace, _, err = loader.Namespace()
+	return c, err
+}
+
+// NewClient returns a client whose Namespace is "default". It sends no request.
+func NewClient(config *rest.Config) (*Client, error) {
 	config = dynamic.ConfigFor(config)
 	config.QPS, config.Timeout, config.UserAgent = -1, time.Minute, fieldManager // the server has its own fairness
 	config.WarningHandler = rest.NoWarnings{}
-	if c.rest, err = rest.UnversionedRESTClientFor(config); err != nil {
+	client, err := rest.UnversionedRESTClientFor(config)
+	if err != nil {
 		return nil, err
 	}
-	c.dynamic = dynamic.New(c.rest)
-	return c, nil
+	return &Client{Namespace: "default", rest: client, dynamic: dynamic.New(client), served: map[string][]metav1.APIResource{}}, nil
 }
 
 // Require fails unless the client uses the named context. The empty name allows any.

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/fission-krm/fission-krm/internal/rules/deployer"
+
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -91,11 +93,11 @@ func (d *deployers) addApplication(u *unstructured.Unstructured, s deployerStatu
 
 // holder says which deployer declares an object, or may: one that runs in another cluster cannot be asked.
 func (d *deployers) holder(l *live) string {
-	kustomization := l.labels["kustomize.toolkit.fluxcd.io/namespace"] + "/" + l.labels["kustomize.toolkit.fluxcd.io/name"]
+	kustomization := l.labels[deployer.FluxNamespaceLabel] + "/" + l.labels[deployer.FluxNameLabel]
 	busy, seen := d.busy[kustomization]
-	app, _, _ := strings.Cut(l.Annotation("argocd.argoproj.io/tracking-id"), ":")
-	if l.Annotation("argocd.argoproj.io/sync-wave") != "" { // older versions track by label
-		app = cmp.Or(app, l.labels["argocd.argoproj.io/instance"], l.labels["app.kubernetes.io/instance"])
+	app, _, _ := strings.Cut(l.Annotation(deployer.ArgoTrackingAnnotation), ":")
+	if l.Annotation(deployer.ArgoWave) != "" { // older versions track by label
+		app = cmp.Or(app, l.labels[deployer.ArgoInstanceLabel], l.labels[deployer.ArgoDefaultLabel])
 	}
 	switch {
 	case d.holders[l.id()] != "":

@@ -3,15 +3,13 @@ package cluster
 import (
 	"errors"
 	"fmt"
-	"maps"
+
+	"github.com/fission-krm/fission-krm/internal/rules/freeze"
 
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
 
-// checkFrozen refuses changes that would leave a running Function on its old
-// code for good. Fission puts a Function's labels, and its Environment's name
-// and labels, into the Deployment's selector. That cannot change, so Fission
-// skips every later update of the Deployment, with only a line in its log.
+// checkFrozen refuses changes that would leave a running Function on its old code for good.
 func (r *rollout) checkFrozen() error {
 	var errs []error
 	for _, fn := range r.initial {
@@ -19,7 +17,7 @@ func (r *rollout) checkFrozen() error {
 			continue
 		}
 		next := r.desired[fn.id()]
-		if next == nil && r.owns(fn) || next != nil && next.Executor() != fn.Executor() {
+		if next == nil && r.owns(fn) {
 			continue // it is being replaced
 		}
 		if cause := r.freezes(fn, next); cause != "" {
@@ -34,24 +32,20 @@ func (r *rollout) checkFrozen() error {
 }
 
 func (r *rollout) freezes(fn *live, next *item) (cause string) {
-	if next.changesLabels() {
-		return "its labels would change"
+	before, after := freeze.Release{Function: fn.Object}, freeze.Release{Function: next.applied(fn.Object)}
+	if env := r.desired[environmentOf(fn.Object)]; env != nil && env.before != nil {
+		before.Environment = view(env.before)
+		after.Environment = env.applied(before.Environment)
 	}
-	if fn.Executor() != fission.Newdeploy {
-		return ""
-	}
-	env := environmentOf(fn.Object)
-	switch {
-	case next != nil && environmentOf(next.Object) != env:
-		return fmt.Sprintf("it would move from Environment %s to %s", env.Name, environmentOf(next.Object).Name)
-	case r.desired[env].changesLabels():
-		return fmt.Sprintf("the labels of its Environment %s would change", env.Name)
-	}
-	return ""
+	return freeze.Cause(before, after)
 }
 
-func (it *item) changesLabels() bool {
-	return it != nil && it.before != nil && it.after != nil && !maps.Equal(it.before.GetLabels(), it.after.GetLabels())
+// applied returns what the server would make of an item, or else the object as it is.
+func (it *item) applied(asItIs fission.Object) fission.Object {
+	if it == nil || it.after == nil {
+		return asItIs
+	}
+	return view(it.after)
 }
 
 func environmentOf(fn fission.Object) ID {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/fission-krm/fission-krm/pkg/fission"
@@ -14,7 +16,7 @@ import (
 
 // CollectOptions adjust Collect.
 type CollectOptions struct {
-	// Namespaces are where to collect. The empty name stands for all.
+	// Namespaces are where to collect. The empty name stands for all. The default is those of Declared.
 	Namespaces []string
 	// Keep is how many of the newest usable Packages of each logical name stay, for rollbacks.
 	Keep int
@@ -26,59 +28,100 @@ type CollectOptions struct {
 	Delete bool
 }
 
-// maxPlanAge is how long a reading of the cluster is acted on.
-const maxPlanAge = 250 * time.Millisecond
+// minPlanAge is how long a reading of the cluster is acted on, unless it took longer than that itself.
+// The readings then take no longer than the deletions do, however many objects there are.
+const minPlanAge = 250 * time.Millisecond
 
 // Collect deletes the generated Packages and Environments that nothing refers
 // to and no deployer declares. It returns an event for each generated one.
 func (c *Client) Collect(ctx context.Context, opts CollectOptions) ([]Event, error) {
+	if len(opts.Namespaces) == 0 {
+		opts.Namespaces = fissionNamespaces(opts.Declared)
+	}
 	var deleted []Event
 	changed := map[ID]bool{}
 	for {
-		doomed, kept, err := c.planCollection(ctx, opts, changed)
-		planned, complete := time.Now(), true
-		for _, l := range doomed {
-			unchanged := true
+		start := time.Now()
+		state, err := c.readForCollection(ctx, opts)
+		if err != nil {
+			return deleted, err
+		}
+		// A rollback may take an old Package into use again, so a plan is good only for a while.
+		toDelete, kept := state.plan(opts, changed, time.Now())
+		expiry := time.Now().Add(max(minPlanAge, time.Since(start)))
+		for isCurrent := true; isCurrent && len(toDelete) > 0; {
+			batch := toDelete[:sameKind(toDelete, requests)]
+			gone := slices.Repeat([]bool{true}, len(batch))
 			if opts.Delete {
-				if unchanged, err = c.remove(ctx, l); err != nil {
-					break
+				err = parallel.Limit(requests, len(batch), func(i int) (err error) {
+					gone[i], err = c.remove(ctx, batch[i])
+					return err
+				})
+			}
+			for i, l := range batch {
+				if changed[l.id()] = !gone[i]; gone[i] {
+					deleted = append(deleted, Event{l.id(), Deleted, "unused"})
 				}
 			}
-			if changed[l.id()] = !unchanged; unchanged {
-				deleted = append(deleted, Event{l.id(), Deleted, "unused"})
-			}
-			// A rollback may have taken an old Package into use again. Look again before going on.
-			if complete = unchanged && (!opts.Delete || time.Since(planned) < maxPlanAge); !complete {
+			if slices.Contains(gone, false) {
 				break
 			}
+			toDelete, isCurrent = toDelete[len(batch):], !opts.Delete || time.Now().Before(expiry)
 		}
-		if complete || err != nil {
+		if len(toDelete) == 0 || err != nil {
 			return append(deleted, kept...), err
 		}
 	}
 }
 
-func (c *Client) planCollection(ctx context.Context, opts CollectOptions, changed map[ID]bool) ([]*live, []Event, error) {
+// sameKind returns how many objects at the start of a list, up to a limit, are of one kind.
+func sameKind(objects []*live, limit int) (n int) {
+	for n < min(limit, len(objects)) && objects[n].Kind() == objects[0].Kind() {
+		n++
+	}
+	return n
+}
+
+func fissionNamespaces(objects []fission.Object) (namespaces []string) {
+	for _, o := range objects {
+		if o.IsFission() && !slices.Contains(namespaces, o.Namespace()) {
+			namespaces = append(namespaces, o.Namespace())
+		}
+	}
+	return namespaces
+}
+
+// collection is one reading of the cluster.
+type collection struct {
+	// candidates may be deleted, and others may refer to them.
+	candidates, others []*live
+	deployers          *deployers
+}
+
+func (c *Client) readForCollection(ctx context.Context, opts CollectOptions) (*collection, error) {
 	// The order matters. A deployer declares a Package before a Function refers to it, so
 	// whatever slips through one reading is caught by a later one, or by the delete's precondition.
 	all, err := c.read(ctx, opts.Namespaces, fission.Environment, fission.Package)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	deployers, err := c.readDeployers(ctx)
 	if err != nil {
-		return nil, nil, err
-	}
-	for _, o := range opts.Declared {
-		deployers.holders[idOf(o)] = "the project"
+		return nil, err
 	}
 	// Up to Fission 1.23, a Function may refer to another namespace.
 	functions, err := c.read(ctx, []string{""}, fission.Function)
 	if apierrors.IsForbidden(err) {
 		functions, err = c.read(ctx, opts.Namespaces, fission.Function)
 	}
-	if err != nil {
-		return nil, nil, err
+	return &collection{all, functions, deployers}, err
+}
+
+// plan returns what to delete, in order, and why the rest stays. changed holds what could not be deleted just now.
+func (c *collection) plan(opts CollectOptions, changed map[ID]bool, now time.Time) ([]*live, []Event) {
+	all, deployers := c.candidates, c.deployers
+	for _, o := range opts.Declared {
+		deployers.holders[idOf(o)] = "the project"
 	}
 	slices.SortFunc(all, func(a, b *live) int { // newest first; within a second, by the order of writing
 		return cmp.Or(b.created.Compare(a.created), cmp.Compare(len(b.resourceVersion), len(a.resourceVersion)), cmp.Compare(b.resourceVersion, a.resourceVersion))
@@ -87,7 +130,7 @@ func (c *Client) planCollection(ctx context.Context, opts CollectOptions, change
 		lineage
 		name string
 	}
-	usable, doomed, reasons := map[series]int{}, map[ID]*live{}, map[ID]string{}
+	usable, toDelete, reasons := map[series]int{}, map[ID]*live{}, map[ID]string{}
 	for _, l := range all {
 		if l.Generator() == "" || l.isTerminating() {
 			continue
@@ -101,15 +144,15 @@ func (c *Client) planCollection(ctx context.Context, opts CollectOptions, change
 			reasons[l.id()] = holder
 		case l.isBuilt() && usable[key] <= opts.Keep:
 			reasons[l.id()] = fmt.Sprintf("among the %d newest", opts.Keep)
-		case time.Since(l.created) < opts.MinAge && opts.MinAge > 0:
+		case now.Sub(l.created) < opts.MinAge && opts.MinAge > 0:
 			reasons[l.id()] = "younger than " + opts.MinAge.String()
 		case changed[l.id()]:
 			reasons[l.id()] = "changed just now"
 		default:
-			doomed[l.id()] = l
+			toDelete[l.id()] = l
 		}
 	}
-	for id, user := range spare(append(functions, all...), doomed) {
+	for id, user := range rescueReferenced(slices.Concat(c.others, all), toDelete) {
 		reasons[id] = user.String() + " refers to it"
 	}
 	var kept []Event
@@ -118,5 +161,5 @@ func (c *Client) planCollection(ctx context.Context, opts CollectOptions, change
 			kept = append(kept, Event{l.id(), Kept, reason})
 		}
 	}
-	return inDeletionOrder(doomed), kept, nil
+	return inDeletionOrder(toDelete), kept
 }

@@ -128,24 +128,24 @@ func (c *Client) read(ctx context.Context, namespaces []string, kinds ...fission
 	return all, nil
 }
 
-// spare takes out of doomed whatever an object that stays refers to, directly or not. It returns who refers to each.
-func spare(all []*live, doomed map[ID]*live) map[ID]ID {
-	spared := map[ID]ID{}
-	staying := slices.DeleteFunc(slices.Clone(all), func(l *live) bool { return doomed[l.id()] != nil })
+// rescueReferenced takes out of toDelete whatever an object that stays refers to, directly or not. It returns who refers to each.
+func rescueReferenced(all []*live, toDelete map[ID]*live) map[ID]ID {
+	neededBy := map[ID]ID{}
+	staying := slices.DeleteFunc(slices.Clone(all), func(l *live) bool { return toDelete[l.id()] != nil })
 	for i := 0; i < len(staying); i++ { // it grows
 		for _, id := range targets(staying[i].Object) {
-			if target := doomed[id]; target != nil {
-				staying, spared[id] = append(staying, target), staying[i].id()
-				delete(doomed, id)
+			if target := toDelete[id]; target != nil {
+				staying, neededBy[id] = append(staying, target), staying[i].id()
+				delete(toDelete, id)
 			}
 		}
 	}
-	return spared
+	return neededBy
 }
 
 // inDeletionOrder puts each object before those that it refers to.
-func inDeletionOrder(doomed map[ID]*live) (sorted []*live) {
-	for _, l := range doomed {
+func inDeletionOrder(toDelete map[ID]*live) (sorted []*live) {
+	for _, l := range toDelete {
 		sorted = append(sorted, l)
 	}
 	slices.SortFunc(sorted, func(a, b *live) int {

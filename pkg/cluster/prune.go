@@ -43,26 +43,26 @@ func (r *rollout) pruneOnce(ctx context.Context) (done bool, err error) {
 		return false, err
 	}
 	all = append(all, configMaps...)
-	doomed := map[ID]*live{}
+	toDelete := map[ID]*live{}
 	for i, l := range all {
 		if next := r.desired[l.id()]; next != nil && r.DryRun {
 			all[i] = &live{Object: next.Object}
 		} else if next == nil && r.owns(l) && !l.isTerminating() {
-			doomed[l.id()] = l
+			toDelete[l.id()] = l
 		}
 	}
-	leftovers := inDeletionOrder(doomed)
+	leftovers := inDeletionOrder(toDelete)
 	// A Function that is rolling in place still has pods on what it referred to before.
 	rolling := slices.DeleteFunc(slices.Clone(r.initial), func(l *live) bool {
 		return l.Kind() != fission.Function || r.desired[l.id()] == nil || l.Executor() == fission.Poolmgr
 	})
-	spared := spare(append(slices.DeleteFunc(all, (*live).isTerminating), rolling...), doomed)
+	neededBy := rescueReferenced(append(slices.DeleteFunc(all, (*live).isTerminating), rolling...), toDelete)
 	var kept []Event
 	for _, l := range leftovers {
-		switch user, isSpared := spared[l.id()]; {
+		switch user, isNeeded := neededBy[l.id()]; {
 		case !r.Prune:
 			kept, err = append(kept, Event{l.id(), Kept, "no longer declared; --prune deletes it"}), r.undeclare(ctx, l)
-		case isSpared:
+		case isNeeded:
 			kept, err = append(kept, Event{l.id(), Kept, user.String() + " needs it"}), r.undeclare(ctx, l)
 		default:
 			if !r.DryRun {

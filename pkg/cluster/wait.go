@@ -1,12 +1,16 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,19 +27,18 @@ var errTimeout = errors.New("timed out")
 
 // poll asks until done says yes or fails, ever less often.
 func poll(ctx context.Context, timeout time.Duration, done func() (bool, error)) error {
-	deadline := time.After(timeout)
-	for pause := 50 * time.Millisecond; ; pause = min(pause*3/2, 2*time.Second) {
-		if ok, err := done(); ok || err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-deadline:
-			return errTimeout
-		case <-time.After(pause):
-		}
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	pauses := wait.Backoff{Duration: 50 * time.Millisecond, Factor: 1.5, Cap: time.Second, Steps: math.MaxInt}
+	var failure error
+	err := pauses.DelayFunc().Until(limited, true, true, func(context.Context) (ok bool, _ error) {
+		ok, failure = done()
+		return ok, failure
+	})
+	if err != nil && failure == nil {
+		return cmp.Or(ctx.Err(), errTimeout)
 	}
+	return err
 }
 
 // waitFor waits until check has passed for each item. check returns what is still wrong, or fails for good.

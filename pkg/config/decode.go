@@ -10,19 +10,20 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/leaf/problems"
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
-	"github.com/fission-krm/fission-krm/pkg/diag"
 )
 
 // decoder fills the config types from values. It exists because the YAML
 // libraries stop at the first unknown field, convert 1.10 to a string without
 // a word, and forget where each value was written.
 type decoder struct {
-	problems diag.List
+	problems problems.Collector
 	// broken holds values that did not decode. Checks on them would only mislead.
 	broken map[*value]bool
 	fields map[reflect.Type]map[string]field
 	paths  []Path
+	size   int // as in Config.Size, of all configs of the file so far
 	// unchecked is set inside `defaults` and `each`, which are checked once they are complete.
 	unchecked bool
 }
@@ -245,7 +246,7 @@ func (d *decoder) decodeStruct(v *value, out reflect.Value) {
 
 func suggestField(name string, fields map[string]field) string {
 	names := slices.Sorted(maps.Keys(fields))
-	if _, near := text.Nearest(name, names); near {
+	if _, near := text.NewChoices(names).Nearest(name); near {
 		return text.Suggest(name, names)
 	}
 	hint := "the fields here are " + strings.Join(names, ", ")

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/leaf/problems"
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
 	"github.com/fission-krm/fission-krm/pkg/diag"
 	"github.com/fission-krm/fission-krm/pkg/source"
@@ -19,6 +20,8 @@ import (
 const (
 	MaxSize      = 4 << 20 // bytes in one file; 2,000 functions take a tenth of it
 	MaxFromDepth = 16
+	// maxValues bounds the Size of the configs in one file.
+	maxValues = 500_000
 )
 
 // Is reports whether a document is meant to be a config.
@@ -33,13 +36,16 @@ func Load(root *source.Root, p string) ([]*Config, error) {
 		return nil, err
 	}
 	var configs []*Config
-	var problems diag.List
-	for _, doc := range docs {
-		c, err := Decode(root, doc, origin)
-		problems.AddError(diag.Position{File: origin.File}, err)
-		configs = append(configs, c)
+	var found problems.Collector
+	size := 0
+	for i := 0; i < len(docs) && size <= maxValues; i++ {
+		d := newDecoder()
+		d.size = size
+		c, err := d.config(root, docs[i], origin)
+		found.AddError(diag.Position{File: origin.File}, err)
+		configs, size = append(configs, c), d.size
 	}
-	if err := problems.Err(); err != nil {
+	if err := found.Err(); err != nil {
 		return nil, err
 	}
 	return configs, nil
@@ -54,7 +60,7 @@ func readDocuments(root *source.Root, p string, limit int) ([]*yaml.Node, Origin
 	if len(data) > limit {
 		return nil, origin, fmt.Errorf("%s is over the limit of %s; keep code in files, not inline", origin.File, text.Size(int64(limit)))
 	}
-	docs, err := node.Parse(data)
+	docs, err := node.ParseWithin(data, maxValues)
 	if err != nil {
 		return nil, origin, fmt.Errorf("%s: %w", origin.File, err)
 	}
@@ -67,16 +73,36 @@ func readDocuments(root *source.Root, p string, limit int) ([]*yaml.Node, Origin
 // Decode returns the config in doc, which it does not change. If the config is
 // at fault, the error is a diag.List.
 func Decode(root *source.Root, doc *yaml.Node, origin Origin) (*Config, error) {
+	return newDecoder().config(root, doc, origin)
+}
+
+// Size returns how many YAML values the config holds, with those that `from` and `defaults` add.
+func (c *Config) Size() int { return c.size }
+
+// fits counts values that are about to be held, and reports whether they are within the limit.
+func (d *decoder) fits(v *value, values int) bool {
+	if d.size += values; d.size > maxValues {
+		d.errorf(Location{v}, "with `from` and `defaults`, the config has more than %d values; split it", maxValues)
+	}
+	return d.size <= maxValues
+}
+
+func (d *decoder) config(root *source.Root, doc *yaml.Node, origin Origin) (*Config, error) {
 	doc = node.Clone(doc)
 	if err := node.Flatten(doc); err != nil {
 		return nil, err
 	}
-	d, c := newDecoder(), &Config{}
+	c, sizeBefore := &Config{}, d.size
 	v := d.inherit(root, newValue(doc, &origin, nil), c, nil)
 	if v == nil {
-		return nil, d.problems
+		return nil, d.problems.List()
 	}
-	d.decode(applyDefaults(v), reflect.ValueOf(c).Elem())
+	complete := applyDefaults(v)
+	if !d.fits(v, Location{complete}.Size()-Location{v}.Size()) {
+		return nil, d.problems.List()
+	}
+	c.size = d.size - sizeBefore
+	d.decode(complete, reflect.ValueOf(c).Elem())
 	for i := range c.Spec.Functions {
 		c.Spec.Functions[i].inherit(c.Spec.Defaults)
 	}
@@ -105,7 +131,7 @@ func (d *decoder) isKind(v *value, kind string) bool {
 
 // inherit returns v merged with the configs that it is `from`, or nil after an error.
 func (d *decoder) inherit(root *source.Root, v *value, c *Config, chain []string) *value {
-	if !d.isKind(v, Kind) {
+	if !d.isKind(v, Kind) || !d.fits(v, Location{v}.Size()) {
 		return nil
 	}
 	var from Path

@@ -30,6 +30,7 @@ type Config struct {
 
 	bases []Base
 	paths []Path
+	size  int
 }
 
 // Metadata names a generator.

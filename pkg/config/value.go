@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
@@ -92,7 +93,8 @@ func (v *value) without(keys ...string) *value {
 	if !v.isMap() {
 		return v
 	}
-	return v.with(slices.DeleteFunc(slices.Clone(v.children), func(c *value) bool { return slices.Contains(keys, c.key) }))
+	dropped := sets.New(keys...)
+	return v.with(slices.DeleteFunc(slices.Clone(v.children), func(c *value) bool { return dropped.Has(c.key) }))
 }
 
 // replacing returns v with child in place of the one with its key.
@@ -117,10 +119,14 @@ func merge(base, over *value) *value {
 	if !base.isMap() || !over.isMap() {
 		return over
 	}
+	inBase := map[string]*value{}
+	for _, child := range base.children {
+		inBase[child.key] = child
+	}
 	merged := base.without(keysOf(over)...).children
 	for _, child := range over.children {
 		if over.key != "env" { // a variable has one source, never two merged
-			child = merge(base.get(child.key), child)
+			child = merge(inBase[child.key], child)
 		}
 		merged = append(merged, child)
 	}
@@ -179,6 +185,23 @@ func (l Location) Field(path ...string) Location {
 		l.v = next
 	}
 	return l
+}
+
+// Size returns how many YAML values are written at l. Past the limit for a config, it stops counting.
+func (l Location) Size() (size int) {
+	var count func(*value)
+	count = func(v *value) {
+		if size += 1 + len(v.node.Value)/128; v.key != "" {
+			size++
+		}
+		for i := 0; i < len(v.children) && size <= 2*maxValues; i++ {
+			count(v.children[i])
+		}
+	}
+	if l.v != nil {
+		count(l.v)
+	}
+	return size
 }
 
 // Has reports whether the field is written, and is not null.

@@ -46,7 +46,19 @@ type Diagnostic struct {
 	Severity Severity
 	Position Position
 	Message  string
+	Kind     Kind
 }
+
+// Kind tells a program what a diagnostic is about, since messages may be reworded. Most have none.
+type Kind string
+
+// The kinds.
+const (
+	// NoTrigger is the hint that no trigger names a hashed Function.
+	NoTrigger Kind = "NoTrigger"
+	// OverLimit is the error of a render that has passed one of its limits.
+	OverLimit Kind = "OverLimit"
+)
 
 // String gives the position and the message, without the severity.
 func (d Diagnostic) String() string {
@@ -62,26 +74,27 @@ type List []Diagnostic
 
 // Errorf adds an error.
 func (l *List) Errorf(at Position, format string, args ...any) {
-	l.Add(Diagnostic{Error, at, fmt.Sprintf(format, args...)})
+	l.Add(Diagnostic{Severity: Error, Position: at, Message: fmt.Sprintf(format, args...)})
 }
 
 // Warnf adds a warning.
 func (l *List) Warnf(at Position, format string, args ...any) {
-	l.Add(Diagnostic{Warning, at, fmt.Sprintf(format, args...)})
+	l.Add(Diagnostic{Severity: Warning, Position: at, Message: fmt.Sprintf(format, args...)})
 }
 
 // Infof adds a hint.
 func (l *List) Infof(at Position, format string, args ...any) {
-	l.Add(Diagnostic{Info, at, fmt.Sprintf(format, args...)})
+	l.Add(Diagnostic{Severity: Info, Position: at, Message: fmt.Sprintf(format, args...)})
 }
 
 // Add adds the diagnostics that the list does not have yet.
 func (l *List) Add(ds ...Diagnostic) {
-	for _, d := range ds {
-		if !slices.Contains(*l, d) {
-			*l = append(*l, d)
-		}
-	}
+	seen := map[Diagnostic]bool{}
+	*l = slices.DeleteFunc(slices.Concat(*l, ds), func(d Diagnostic) bool {
+		repeated := seen[d]
+		seen[d] = true
+		return repeated
+	})
 }
 
 // AddError adds err, one diagnostic for each error joined in it. Those that
@@ -98,7 +111,7 @@ func (l *List) AddError(at Position, err error) {
 	case errors.As(err, &list):
 		l.Add(list...)
 	default:
-		l.Add(Diagnostic{Error, at, err.Error()})
+		l.Add(Diagnostic{Severity: Error, Position: at, Message: err.Error()})
 	}
 }
 

@@ -9,6 +9,9 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	kubernetes "k8s.io/apimachinery/pkg/util/validation"
 )
 
 // The API of Fission's objects.
@@ -117,27 +120,15 @@ func (v Version) String() string { return "1." + strconv.Itoa(int(v)) }
 // Has reports whether the release has what came with release since.
 func (v Version) Has(since Version) bool { return v == 0 || v >= since }
 
-func isLabel(s string) bool {
-	return s != "" && s[0] != '-' && s[len(s)-1] != '-' &&
-		!strings.ContainsFunc(s, func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '-' })
-}
-
 // IsSubdomain reports whether s is a name that most Kubernetes kinds accept.
-func IsSubdomain(s string) bool {
-	for label := range strings.SplitSeq(s, ".") {
-		if !isLabel(label) {
-			return false
-		}
-	}
-	return len(s) <= 253
-}
+func IsSubdomain(s string) bool { return len(content.IsDNS1123Subdomain(s)) == 0 }
 
 // CheckName says why Fission would refuse a name.
 func CheckName(name string) error {
 	if len(name) > MaxName {
 		return fmt.Errorf("the name %q has %d characters, and Fission allows %d; shorten it, or its prefix or suffix", name, len(name), MaxName)
 	}
-	if !isLabel(name) {
+	if len(content.IsDNS1123Label(name)) > 0 {
 		return fmt.Errorf("%q is not a valid name; use lower-case letters, digits and inner dashes", name)
 	}
 	return nil
@@ -148,10 +139,7 @@ func CheckVariable(name string) error {
 	if name == "RESOURCE_VERSION_COUNT" {
 		return errors.New("RESOURCE_VERSION_COUNT is set by Fission, which fails on a duplicate; use another name")
 	}
-	invalid := func(r rune) bool {
-		return (r|0x20 < 'a' || r|0x20 > 'z') && (r < '0' || r > '9') && !strings.ContainsRune("_-.", r)
-	}
-	if name == "" || name[0] >= '0' && name[0] <= '9' || strings.ContainsFunc(name, invalid) {
+	if len(kubernetes.IsEnvVarName(name)) > 0 {
 		return fmt.Errorf("%q is not a valid variable name; use letters, digits, underscores, dashes and dots, and no digit first", name)
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/leaf/problems"
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
 	"github.com/fission-krm/fission-krm/pkg/diag"
 )
@@ -29,15 +30,20 @@ type objectKey struct {
 
 type validation struct {
 	Validator
-	objects  []Object
-	byKey    map[objectKey]Object
-	routes   map[route]Object
-	problems diag.List
+	byKey map[objectKey]Object
+	// byName and lookalikes have keys without a namespace. The latter holds each object under
+	// every name that a reference could have been meant to give it.
+	byName     map[objectKey]Object
+	lookalikes map[objectKey][]Object
+	names      map[Kind]*text.Choices
+	routes     map[route]Object
+	problems   problems.Collector
 }
 
 // Validate checks the Fission objects among the given ones.
 func (v Validator) Validate(objects []Object) diag.List {
-	run := &validation{Validator: v, objects: objects, byKey: make(map[objectKey]Object, len(objects)), routes: map[route]Object{}}
+	run := &validation{Validator: v, byKey: make(map[objectKey]Object, len(objects)), routes: map[route]Object{}}
+	run.index(objects)
 	for _, o := range objects {
 		key := objectKey{o.Kind(), o.Namespace(), o.Name()}
 		if first, taken := run.byKey[key]; taken && o.IsFission() {
@@ -50,7 +56,32 @@ func (v Validator) Validate(objects []Object) diag.List {
 			run.object(o)
 		}
 	}
-	return run.problems
+	return run.problems.List()
+}
+
+func (v *validation) index(objects []Object) {
+	v.byName, v.lookalikes, v.names = map[objectKey]Object{}, map[objectKey][]Object{}, map[Kind]*text.Choices{}
+	logicalNames := map[Kind][]string{}
+	for _, o := range objects {
+		kind, name := o.Kind(), o.Name()
+		if _, taken := v.byName[objectKey{kind, "", name}]; !taken {
+			v.byName[objectKey{kind, "", name}] = o
+		}
+		names := []string{name}
+		if !o.IsEnvironmentCopy() {
+			names = append(names, o.LogicalName())
+		}
+		if dash := len(name) - 11; !o.IsFission() && dash > 0 && name[dash] == '-' { // kustomize's hash
+			names = append(names, name[:dash])
+		}
+		for _, name := range names {
+			v.lookalikes[objectKey{kind, "", name}] = append(v.lookalikes[objectKey{kind, "", name}], o)
+		}
+		logicalNames[kind] = append(logicalNames[kind], o.LogicalName())
+	}
+	for _, kind := range Kinds() {
+		v.names[kind] = text.NewChoices(logicalNames[kind])
+	}
 }
 
 func (v *validation) position(o Object) diag.Position {
@@ -134,9 +165,8 @@ func (v *validation) target(o Object, link Link) (Object, bool) {
 		return target, true
 	}
 	target, ok := v.byKey[objectKey{link.To, "", link.Name()}]
-	for i := 0; !ok && namespace == "" && i < len(v.objects); i++ { // the deployer will choose a namespace
-		target = v.objects[i]
-		ok = target.Kind() == link.To && target.Name() == link.Name()
+	if !ok && namespace == "" { // the deployer will choose a namespace
+		target, ok = v.byName[objectKey{link.To, "", link.Name()}]
 	}
 	return target, ok
 }
@@ -155,24 +185,21 @@ func (v *validation) link(o Object, link Link) {
 	if _, found := v.target(o, link); found {
 		return
 	}
-	var names []string
-	for _, other := range v.objects {
-		if other.Kind() != link.To {
-			continue
-		}
-		if hint := nearMiss(other, link.Name(), cmp.Or(link.Namespace(), o.Namespace())); hint != "" {
-			stale := other.IsFission() && cmp.Or(other.Namespace(), "default") == cmp.Or(o.Namespace(), "default")
-			v.report(errorIf(stale || mustExist(o, link)), o, "%s names %s %q, %s", link.Field, link.To, link.Name(), hint)
-			return
-		}
-		names = append(names, other.LogicalName())
+	if others := v.lookalikes[objectKey{link.To, "", link.Name()}]; len(others) > 0 {
+		other := others[0]
+		stale := other.IsFission() && cmp.Or(other.Namespace(), "default") == cmp.Or(o.Namespace(), "default")
+		v.report(errorIf(stale || mustExist(o, link)), o, "%s names %s %q, %s",
+			link.Field, link.To, link.Name(), nearMiss(other, cmp.Or(link.Namespace(), o.Namespace())))
+		return
 	}
-	near, isNear := text.Nearest(link.Name(), names)
-	switch {
-	case link.To == Package || link.To == Function || link.To == HTTPTrigger:
-		v.report(errorIf(mustExist(o, link)), o, "%s names %s %q, which is not among these objects; %s", link.Field, link.To, link.Name(), text.Suggest(link.Name(), names))
-	case link.To == Environment && isNear:
-		v.report(diag.Warning, o, "Environment %q is not declared here, so it must exist in the cluster; did you mean %q?", link.Name(), near)
+	switch link.To {
+	case Package, Function, HTTPTrigger:
+		v.report(errorIf(mustExist(o, link)), o, "%s names %s %q, which is not among these objects; %s",
+			link.Field, link.To, link.Name(), v.names[link.To].Suggest(link.Name()))
+	case Environment:
+		if near, ok := v.names[Environment].Nearest(link.Name()); ok {
+			v.report(diag.Warning, o, "Environment %q is not declared here, so it must exist in the cluster; did you mean %q?", link.Name(), near)
+		}
 	}
 }
 
@@ -181,13 +208,9 @@ func mustExist(o Object, link Link) bool {
 	return o.Generator() != "" && (link.To == Package || link.To == Function)
 }
 
-// nearMiss says why other is not the object of this name and namespace, if it looks meant to be.
-func nearMiss(other Object, name, namespace string) string {
-	suffix, hasPrefix := strings.CutPrefix(other.Name(), name+"-")
-	renamed := other.Annotation(AnnotationName) == name && !other.IsEnvironmentCopy() || !other.IsFission() && hasPrefix && len(suffix) == 10
+// nearMiss says why a reference from a namespace does not find the object that it looks meant for.
+func nearMiss(other Object, namespace string) string {
 	switch {
-	case other.Name() != name && !renamed:
-		return ""
 	case namespace != "" && cmp.Or(other.Namespace(), "default") != namespace:
 		return fmt.Sprintf("which is in namespace %q, not %q; give both one namespace", cmp.Or(other.Namespace(), "default"), namespace)
 	case namespace == "" && cmp.Or(other.Namespace(), "default") != "default":

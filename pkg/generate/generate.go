@@ -3,14 +3,7 @@
 //
 // Everything becomes a plain Fission object first, whether it comes from the
 // config's shorthand, a `fission spec` directory, a lock or the input. The same
-// steps then run over all of them:
-//
-//	overlay    scale, variables, images and namespace
-//	variables  give a Function with variables its own copy of its Environment
-//	pack       read sources, and fill in literals or references
-//	name       put hashes into the names of Packages and Functions
-//	relink     point every reference at the final names
-//	validate   check what Fission would refuse or ignore
+// steps, which steps.go lists, then run over all of them.
 //
 // A run reads files below its root and nothing else, and writes nothing.
 package generate
@@ -18,14 +11,14 @@ package generate
 import (
 	"cmp"
 	"context"
-	"maps"
 	"path/filepath"
-	"slices"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/text"
-	"github.com/fission-krm/fission-krm/internal/rules/builderstamp"
+	"github.com/fission-krm/fission-krm/internal/model"
+	"github.com/fission-krm/fission-krm/internal/rules/deployer"
+	"github.com/fission-krm/fission-krm/internal/settings"
+	"github.com/fission-krm/fission-krm/pkg/archive"
 	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/diag"
 	"github.com/fission-krm/fission-krm/pkg/fission"
@@ -40,10 +33,22 @@ type Options struct {
 	Namespace string
 	// HostNamespace is for objects that get no namespace from the config. The default is "default".
 	HostNamespace string
-	// Images maps the names of Environments to runtime images. A name that is not in sight is skipped.
+	// Images maps the names of Environments to runtime images. A name that no Environment has is skipped.
 	Images map[string]string
 	// Deployer replaces spec.deployer.
 	Deployer config.Deployer
+	// Limits bound the whole render.
+	Limits Limits
+}
+
+// Limits bound a render. Past one, it fails with a diagnostic of the kind diag.OverLimit. Zero means the default.
+type Limits struct {
+	// Objects is how many may be generated. The default is 20,000.
+	Objects int
+	// Bytes is how much source may be read. The default is 64 GiB.
+	Bytes int64
+	// Memory is in bytes, and is estimated from the YAML, files and inline archives. The default is 1 GiB.
+	Memory int64
 }
 
 // Generator runs one config.
@@ -70,6 +75,22 @@ type Result struct {
 	Packages []Package
 	// Diagnostics holds warnings and hints.
 	Diagnostics diag.List
+	// InHostNamespace holds the new objects that got no namespace from the config or the options.
+	InHostNamespace []fission.Object
+}
+
+// Package is an archive that a run built, and how it reaches the cluster.
+type Package struct {
+	// Name is the logical name.
+	Name, Namespace string
+	Role            fission.Role
+	*archive.Archive
+	// Delivery is literal, url or oci.
+	Delivery config.Mode
+	// Reference is the URL, or the image as repository@digest.
+	Reference string
+	// Upload is where a URL archive is to be put, if the config says: a URL, or an absolute directory.
+	Upload string
 }
 
 // Open returns a generator for each config in a file.
@@ -99,37 +120,27 @@ func (g *Generator) Filter(input []*yaml.RNode) ([]*yaml.RNode, error) {
 // the Fission objects in input, which may be empty. If the config or its files
 // are at fault, the error is a diag.List of every problem.
 func (g *Generator) Run(ctx context.Context, input []*yaml.RNode) (*Result, error) {
-	r, err := g.start()
+	s, err := g.run(ctx, forRender, fission.View(input))
+	if err == nil {
+		err = s.Problems.Err()
+	}
 	if err != nil {
 		return nil, err
 	}
-	r.adopt(input)
-	if r.declare(); r.incomplete {
-		return nil, r.problems.Err()
-	}
-	r.placeInNamespaces()
-	r.restore()
-	r.applyOverlay()
-	r.copyEnvironments()
-	packages := r.pack(ctx)
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	r.name()
-	r.relink()
-	objects := r.output()
-	Annotate(objects, r.Deployer())
-	for _, o := range objects {
-		// A hand-written Environment is left as it is, unless this run or an earlier one has annotated it.
-		if o.Generator() != "" || r.Deployer() != "" || builderstamp.Get(o) != "" {
-			builderstamp.Update(o)
+	result := &Result{Objects: fission.RNodes(s.Output()), Packages: packagesOf(s), Diagnostics: s.Problems.List()}
+	for _, o := range s.All {
+		if o.InHostNamespace {
+			result.InHostNamespace = append(result.InHostNamespace, o.Object)
 		}
 	}
-	r.validate(objects)
-	if err := r.problems.Err(); err != nil {
-		return nil, err
+	return result, nil
+}
+
+func packagesOf(s *model.Set) (packages []Package) {
+	for _, p := range s.Packages {
+		packages = append(packages, Package(p))
 	}
-	return &Result{Objects: fission.RNodes(objects), Packages: packages, Diagnostics: r.problems}, nil
+	return packages
 }
 
 // Overlay returns the overlay in effect, which is the zero Overlay if there is none.
@@ -153,101 +164,8 @@ func (g *Generator) forcedNamespace() string {
 	return cmp.Or(g.Options.Namespace, g.Overlay().Namespace)
 }
 
-// run is the state of one Run. A step reports problems and carries on, so that all are found at once.
-type run struct {
-	*Generator
-	objects
-	overlay  config.Overlay
-	version  fission.Version
-	problems diag.List
-	// envFiles says where those are named that have been read.
-	envFiles []diag.Position
-	// incomplete means that some objects could not be read, so every further step would only miss them.
-	incomplete bool
-}
+// Annotate adds what a deployer needs to roll Fission's objects out in order. What the user has set stays.
+func Annotate(objects []fission.Object, d config.Deployer) { deployer.Annotate(objects, d) }
 
-func (g *Generator) start() (*run, error) {
-	r := &run{Generator: g, overlay: g.Overlay()}
-	spec := g.Config.Spec
-	if _, ok := spec.Overlays[g.Options.Overlay]; g.Options.Overlay != "" && !ok {
-		r.problems.Errorf(spec.Field("overlays").Position(), "unknown overlay %q; %s", g.Options.Overlay, text.Suggest(g.Options.Overlay, slices.Collect(maps.Keys(spec.Overlays))))
-	}
-	var err error
-	r.version, err = fission.ParseVersion(spec.FissionVersion)
-	r.problems.AddError(spec.Field("fissionVersion").Position(), err)
-	g.Root.Enclose(g.Config.Reach())
-	return r, r.problems.Err()
-}
-
-// declare adds the objects that the config stands for.
-func (r *run) declare() {
-	ours := r.family()
-	if r.ReuseInput && slices.ContainsFunc(r.all, func(o *object) bool { return slices.Contains(ours, o.Generator()) && o.IsFission() }) {
-		r.refuseOnReusedInput()
-		return
-	}
-	if r.overlay.Lock.Text != "" {
-		r.unlock()
-	} else {
-		r.expand()
-	}
-	if len(r.all) == 0 && r.problems.Err() == nil {
-		r.problems.Errorf(r.Config.Spec.Position(), "there is nothing to generate, and a deployer would prune all that was; declare functions, environments or specs")
-	}
-}
-
-// family returns the names of the configs that this one is `from`, the farthest first, and then its own.
-func (g *Generator) family() (names []string) {
-	for _, base := range g.Config.Bases() {
-		names = append(names, base.Name)
-	}
-	return append(names, g.Config.Metadata.Name)
-}
-
-// refuseOnReusedInput reports the parts of a config that would need the source.
-func (r *run) refuseOnReusedInput() {
-	const fix = "declare this in a config of its own, under `generators:`, or change the base with an overlay"
-	spec := r.Config.Spec
-	if !slices.ContainsFunc(r.all, func(o *object) bool { return o.IsFission() && o.Generator() == r.Config.Metadata.Name }) {
-		for _, field := range []string{"environments", "packages", "functions", "specs", "defaults", "delivery"} {
-			if at := spec.Field(field).Position(); spec.Has(field) && at.File == r.Config.Position().File {
-				r.problems.Errorf(at, "a transformer cannot add to what its base has generated; %s", fix)
-			}
-		}
-	} else { // This may be the very config that generated the input, of which a patch has deleted a part.
-		for _, fn := range spec.Functions {
-			if fn.Each == "" && len(r.named[alias{fission.Function, fn.Name}]) == 0 {
-				r.problems.Warnf(fn.Position(), "%s is not among what was generated under this config's name, and a transformer does not add it; unless a patch deletes it, %s", fn.Name, fix)
-			}
-		}
-	}
-	for _, field := range []string{"lock", "delivery", "specs"} {
-		if r.overlay.Has(field) {
-			r.problems.Errorf(r.overlay.Field(field).Position(), "cannot change Packages that a base has already generated; list this config under `generators:` in place of the base")
-		}
-	}
-}
-
-// output returns the input in its order, and then the new objects in the order to apply them.
-func (r *run) output() []fission.Object {
-	var input, made []fission.Object
-	for _, o := range r.all {
-		switch {
-		case o.dropped:
-		case o.isInput:
-			input = append(input, o.Object)
-		default:
-			made = append(made, o.Object)
-		}
-	}
-	return append(input, fission.Sorted(made)...)
-}
-
-func (r *run) validate(objects []fission.Object) {
-	positions := make(map[fission.Object]diag.Position, len(r.all))
-	for _, o := range r.all {
-		positions[o.Object] = o.at
-	}
-	validator := fission.Validator{Version: r.version, Position: func(o fission.Object) diag.Position { return positions[o] }}
-	r.problems.Add(validator.Validate(objects)...)
-}
+// SetImage sets the runtime image of an Environment, wherever the Environment holds it.
+func SetImage(env fission.Object, image string) { settings.SetImage(env, image) }

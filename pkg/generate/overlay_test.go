@@ -178,7 +178,7 @@ func TestRefusals(t *testing.T) {
 		executors + prod + " {environments: {'node*': {}}}":                                 "matches no environment",
 		executors + prod + " {functions: {'p*': {maxScale: 1}, '*l': {maxScale: 2}}}":       `"*l" and "p*" match Function pool equally closely, and disagree on maxScale`,
 		executors + prod + " {functions: {'p*': {env: {A: a}}, '*l': {env: {A: b, B: b}}}}": "disagree on env.A;",
-		fn("environment: elsewhere, env: {A: b}"):                                           `Environment "elsewhere" is not in sight`,
+		fn("environment: elsewhere, env: {A: b}"):                                           `Environment "elsewhere" is not among these objects`,
 		fn("executor: newdeploy, naming: stable, env: {A: b}"):                              "set `naming: hashed`, or put `env` on Environment \"python\"",
 		fn("envFile: none.env"):                                                             "spec.functions[0].envFile: none.env does not exist",
 		fn("spec: {functionTimout: 5}"):                                                     `spec.functions[0].spec.functionTimout: Fission 1.27 has no field "functionTimout" here; did you mean "functionTimeout"?`,
@@ -218,7 +218,7 @@ func TestWarnings(t *testing.T) {
 	for spec, want := range map[string]string{
 		fn("environment: pyhton"):                                                  `Environment "pyhton" is not declared here, so it must exist in the cluster; did you mean "python"?`,
 		fn("spec: {podspec: {containers: [{name: c}]}}"):                           "Fission ignores spec.podspec under poolmgr",
-		fn("triggers: []"):                                                         "no trigger is in sight for f",
+		fn("triggers: []"):                                                         "no trigger here names f",
 		fn("spec: {InvokeStrategy: {ExecutionStrategy: {MinScale: 2}}}"):           "runs under poolmgr, which ignores MinScale",
 		fn("") + prod + " {functions: {'*': {minScale: 2}}}":                       "minScale: has no effect, as every match runs under poolmgr",
 		fn("") + prod + " {functions: {'*': {image: i}}}":                          "image: has no effect, as no match is a container function",

@@ -2,7 +2,6 @@ package generate_test
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -42,6 +41,23 @@ func drawSpec(t *rapid.T) string {
 		one("namespace", "", "namespace: n,"), one("environment patch", "", "builder: b2", "image: i2", "env: {TZ: CET}"), strings.Join(patches, ", "))
 }
 
+// referencesOf is written from Fission's API, and not from the table that relinking goes by.
+func referencesOf(o fission.Object) map[fission.Kind]string {
+	environment := field(o, "spec.environment.name")
+	switch o.Kind() {
+	case fission.Environment, fission.ConfigMap:
+		return nil
+	case fission.Package:
+		return map[fission.Kind]string{fission.Environment: environment}
+	case fission.Function:
+		if o.Executor() == fission.Container {
+			return map[fission.Kind]string{fission.Function: field(o, "spec.podspec.containers.name")}
+		}
+		return map[fission.Kind]string{fission.Environment: environment, fission.Package: field(o, "spec.package.packageref.name")}
+	}
+	return map[fission.Kind]string{fission.Function: field(o, "spec.functionref.name")}
+}
+
 func TestEveryReferenceResolvesAndTransformersAgree(t *testing.T) {
 	dir := project(t, "")
 	rapid.Check(t, func(rt *rapid.T) {
@@ -54,10 +70,8 @@ func TestEveryReferenceResolvesAndTransformersAgree(t *testing.T) {
 		generated := run("o", "")
 		for _, o := range generated.Objects {
 			require.NoError(rt, fission.CheckName(o.Name()))
-			for _, link := range o.Links() {
-				if slices.Contains(fission.Kinds(), link.To) {
-					require.Contains(rt, generated.Names(), string(link.To)+"/"+link.Name())
-				}
+			for kind, name := range referencesOf(o) {
+				require.Contains(rt, generated.Names(), string(kind)+"/"+name, "named by %s", o)
 			}
 		}
 		transformed := run("o", run("", "").yaml)

@@ -44,7 +44,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"BOM": func(s string) string { return "\ufeff" + s }, "CRLF": crlf, "CR": func(s string) string { return strings.ReplaceAll(s, "\n", "\r") },
 		"no final newline": func(s string) string { return strings.TrimSuffix(s, "\n") }, "blank lines and a comment first": func(s string) string { return "\n\n# é\n" + s },
 		"joined, each with a BOM": func(s string) string { return "\ufeff# first\n\ufeff" + s },
-		"PowerShell":              utf16(unicode.LittleEndian, unicode.UseBOM), "UTF-16BE": utf16(unicode.BigEndian, unicode.UseBOM), "UTF-16 without a mark": utf16(unicode.LittleEndian, unicode.IgnoreBOM),
+		"PowerShell":              utf16(unicode.LittleEndian, unicode.UseBOM), "UTF-16BE": utf16(unicode.BigEndian, unicode.UseBOM),
 	} {
 		saved := files{}
 		for path, content := range clean {
@@ -76,8 +76,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		err := failure(t, project(t, "", saved, rest))
 		assert.ErrorContains(t, err, path)
 		assert.ErrorContains(t, err, "save the file as UTF-8")
-		saved[path] = utf16(unicode.LittleEndian, unicode.UseBOM)(clean[path]) + "# later\n"
-		assert.ErrorContains(t, failure(t, project(t, "", saved, rest)), "UTF-8 was appended to it", path)
+		saved[path] = utf16(unicode.LittleEndian, unicode.IgnoreBOM)(clean[path])
+		assert.ErrorContains(t, failure(t, project(t, "", saved, rest)), "nor UTF-16 with a byte order mark", path)
 	}
 	for _, path := range []string{"src/a/.fissionignore", "specs/.specignore"} {
 		for _, pattern := range []string{`old\a.txt`, `old\`, `old\*`} {

@@ -21,27 +21,10 @@ func (g *Generator) Snapshot(ctx context.Context) (source.Snapshot, error) {
 		problems.AddError(g.Config.Position(), err)
 	}
 	for _, overlay := range append(slices.Sorted(maps.Keys(g.Config.Spec.Overlays)), "") {
-		r, err := (&Generator{Config: g.Config, Root: root, Options: Options{Overlay: overlay}}).start()
-		if err != nil {
-			return source.Snapshot{}, err
-		}
-		// These steps only read. What they object to may be settled by input
-		// that is not at hand, and the real run will say if it is not.
-		r.declare()
-		r.placeInNamespaces()
-		for _, p := range r.overlay.Functions {
-			r.resolveVariables(p.Variables, p.Location)
-		}
-		for _, p := range r.overlay.Environments {
-			r.resolveVariables(p.Variables, p.Location)
-		}
-		for _, j := range r.selectTrees() {
-			tree, err := j.tree()
-			if err == nil {
-				_, err = tree.Scan(ctx, source.Visitor{})
-			}
-			problems.AddError(j.pkg.code.at, err)
-		}
+		// What the steps object to may be settled by input that is not at hand, and the real run will say if it is not.
+		reader := &Generator{Config: g.Config, Root: root, Options: Options{Overlay: overlay, Limits: g.Limits}}
+		_, err := reader.run(reader.withBudget(ctx), forSnapshot, nil)
+		problems.AddError(diag.Position{}, err)
 	}
 	if err := problems.Err(); err != nil {
 		return source.Snapshot{}, err

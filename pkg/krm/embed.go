@@ -94,17 +94,21 @@ func CheckEmbedded(ctx context.Context, g *generate.Generator) error {
 	} else if err != nil {
 		return err
 	}
-	docs, err := node.Parse(data)
+	current, err := g.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	maxValues := node.MaxValues
+	for _, content := range current.Files { // its punctuation is only text here
+		maxValues += node.EstimateValues(content)
+	}
+	docs, err := node.ParseWithin(data, maxValues)
 	if err != nil || len(docs) != 1 {
 		return fmt.Errorf("%s is damaged; run `fission-krm embed`", g.Root.Display(p))
 	}
 	embedded, err := decodeEmbedded(docs[0])
 	if err != nil {
 		return fmt.Errorf("%s: %w", g.Root.Display(p), err)
-	}
-	current, err := g.Snapshot(ctx)
-	if err != nil {
-		return err
 	}
 	var stale []string
 	for _, name := range slices.Concat(slices.Collect(maps.Keys(current.Files)), slices.Collect(maps.Keys(embedded.Files))) {

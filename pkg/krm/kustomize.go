@@ -24,7 +24,6 @@ import (
 const (
 	// kustomizeID is on every item that kustomize hands to a transformer.
 	kustomizeID = "kustomize.config.k8s.io/id"
-	markerKind  = "FissionPackageMarker"
 )
 
 const mountAdvice = `nothing is mounted at /src, so the container cannot see the source. Add the mount to the config's annotation:
@@ -175,7 +174,7 @@ func addPreviousID(o fission.Object, name, namespace string) {
 func marker(g *generate.Generator, items []fission.Object) fission.Object {
 	o := fission.Object{Node: node.Map(
 		node.S("apiVersion", config.APIVersion),
-		node.S("kind", markerKind),
+		node.S("kind", kustomization.MarkerKind),
 		node.F("metadata", node.Map(node.S("name", g.Config.Metadata.Name), node.S("namespace", g.Namespace()))),
 	)}
 	o.SetAnnotation(kustomization.LocalConfig, "true")
@@ -191,12 +190,12 @@ func marker(g *generate.Generator, items []fission.Object) fission.Object {
 	return o
 }
 
-func isMarker(o fission.Object) bool { return o.Kind() == markerKind+"."+config.Group }
+func isMarker(o fission.Object) bool { return o.Kind() == kustomization.MarkerKind+"."+config.Group }
 
 func withoutKustomizeNotes(objects []*yaml.RNode) []*yaml.RNode {
 	views := slices.DeleteFunc(fission.View(objects), isMarker)
 	for _, o := range views {
-		for _, key := range []string{kustomization.PreviousNames, kustomization.PreviousNamespaces, kustomization.PreviousKinds} {
+		for _, key := range kustomization.PreviousID() {
 			o.SetAnnotation(key, "")
 		}
 	}

@@ -19,7 +19,7 @@ import (
 // looks only for the kind's name: a broken config still counts, so that a host
 // reports its fault and does not fall back to applying the directory as it is.
 func Uses(dir string) bool {
-	p, err := open(dir, true)
+	p, err := open(dir, "", true)
 	switch {
 	case err != nil || p.file == "":
 		return false
@@ -53,16 +53,13 @@ func kustomizationUses(root *source.Root, dir string, buildsPlugins bool, seen m
 
 func namesKind(root *source.Root, path string) bool {
 	data, _ := root.ReadFile(path)
-	if text.IsUTF16(data) {
-		data, _ = text.Decode(data)
-	}
-	return bytes.Contains(data, []byte(config.Kind))
+	return bytes.Contains(text.ToUTF8(data), []byte(config.Kind))
 }
 
 // CheckBystanders fails if the project in dir is not a kustomization, and has
 // manifests beside it. A host that applied the whole directory so far would prune them.
 func (r *Result) CheckBystanders(dir string) error {
-	p, err := open(dir, true)
+	p, err := open(dir, "", true)
 	if err != nil || p.isKustomization {
 		return err
 	}

@@ -11,27 +11,28 @@ import (
 	"io"
 	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 
+	"github.com/fission-krm/fission-krm/internal/kustomize"
+	"github.com/fission-krm/fission-krm/internal/leaf/budget"
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
 	"github.com/fission-krm/fission-krm/internal/rules/builderstamp"
-	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
 	"github.com/fission-krm/fission-krm/internal/rules/quantity"
 	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/diag"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/generate"
 	"github.com/fission-krm/fission-krm/pkg/krm"
-	"github.com/fission-krm/fission-krm/pkg/source"
-	"github.com/fission-krm/fission-krm/pkg/specs"
 )
 
-// Options are those of the generator, and two of the source root.
+// Options are those of the generator, and those of the source root.
 type Options struct {
 	generate.Options
+	// Root is the directory outside which nothing is read. With it, and an absolute path, a render
+	// depends on nothing but its arguments. Without it, the root is found as by source.NewRoot.
+	Root string
 	// Explain and Output are as in source.Root.
 	Explain bool
 	Output  fs.FileInfo
@@ -49,85 +50,19 @@ type Result struct {
 	kustomized bool
 }
 
-// project is what a path on the command line stands for.
-type project struct {
-	root *source.Root
-	// file is the absolute path of a config or of a kustomization. If there is neither, specsDir is set.
-	file, specsDir  string
-	isKustomization bool
-}
-
-// ConfigNames returns the names under which a config is found in a directory.
-func ConfigNames() []string { return []string{"fission.yaml", "fission.yml", "fission.json"} }
-
-func open(path string, useKustomization bool) (project, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return project{}, fmt.Errorf("%s: %w; give a config file, or a directory with a kustomization, a fission.yaml or specs/", path, errors.Unwrap(err))
-	}
-	dir, names := path, ConfigNames()
-	if useKustomization {
-		names = append(kustomization.FileNames(), names...)
-	}
-	if !info.IsDir() {
-		dir, names = filepath.Dir(path), []string{filepath.Base(path)}
-	}
-	root, err := source.NewRoot(dir)
-	if err != nil {
-		return project{}, err
-	}
-	for _, name := range names {
-		if file := filepath.Join(root.Base(), name); exists(file) {
-			return project{root: root, file: file, isKustomization: slices.Contains(kustomization.FileNames(), name)}, nil
-		}
-	}
-	if specsDir := specs.Find(root.Base()); specsDir != "" {
-		return project{root: root, specsDir: specsDir}, nil
-	}
-	return project{}, fmt.Errorf("%s has no kustomization, fission.yaml or specs/; `fission-krm init` starts a project", path)
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
-}
-
-// Generators returns the generators of the config file at path, or of the fission.yaml in that directory.
-func Generators(path string) ([]*generate.Generator, error) {
-	p, err := open(path, false)
-	if err != nil {
-		return nil, err
-	}
-	return p.generators()
-}
-
-func (p project) generators() ([]*generate.Generator, error) {
-	configs, err := p.configs()
-	generators := make([]*generate.Generator, len(configs))
-	for i, c := range configs {
-		generators[i] = &generate.Generator{Config: c, Root: p.root.Fork()}
-	}
-	return generators, err
-}
-
-func (p project) configs() ([]*config.Config, error) {
-	if p.file != "" {
-		return config.Load(p.root, p.file)
-	}
-	c, err := config.Decode(p.root, node.Map(
-		node.S("apiVersion", config.APIVersion), node.S("kind", config.Kind),
-		node.F("metadata", node.Map(node.S("name", specs.Name(p.root, filepath.Join(p.root.Base(), p.specsDir))))),
-		node.F("spec", node.Map(node.F("specs", node.Map(node.S("dir", p.specsDir))))),
-	), config.Origin{Dir: p.root.Base()})
-	if err != nil {
-		return nil, err
-	}
-	return []*config.Config{c}, nil
-}
-
 // Path renders a config file, or a directory with a kustomization, a fission.yaml or specs/.
+// It is safe for concurrent use, and returns as soon as ctx ends.
 func Path(ctx context.Context, path string, opts Options) (*Result, error) {
-	p, err := open(path, true)
+	ctx = budget.Start(ctx, budget.Limits(opts.Limits))
+	result, err := parallel.Abandon(ctx, func() (*Result, error) { return renderPath(ctx, path, opts) })
+	if errors.Is(err, budget.ErrExceeded) {
+		err = diag.List{{Severity: diag.Error, Kind: diag.OverLimit, Message: err.Error()}}
+	}
+	return result, err
+}
+
+func renderPath(ctx context.Context, path string, opts Options) (*Result, error) {
+	p, err := open(path, opts.Root, true)
 	if err != nil {
 		return nil, err
 	}
@@ -160,7 +95,9 @@ func (r *Result) generate(ctx context.Context, p project, opts generate.Options)
 			err = krm.CheckEmbedded(ctx, g)
 		}
 		if err != nil {
-			r.Diagnostics.AddError(diag.Position{}, err)
+			if r.Diagnostics.AddError(diag.Position{}, err); budget.From(ctx).Err() != nil {
+				break
+			}
 			continue
 		}
 		r.collect(result)
@@ -230,11 +167,13 @@ func (r *Result) finish(opts generate.Options) {
 	if !r.kustomized && len(r.Generators) == 1 {
 		return // the generator has validated these very objects
 	}
-	for _, d := range (fission.Validator{Version: version}).Validate(r.Objects) {
-		if !slices.ContainsFunc(r.Diagnostics, func(known diag.Diagnostic) bool { return known.Message == d.Message }) {
-			r.Diagnostics.Add(d)
-		}
+	// A generator has already said where those problems are that it could see.
+	known := map[string]bool{}
+	for _, d := range r.Diagnostics {
+		known[d.Message] = true
 	}
+	found := fission.Validator{Version: version}.Validate(r.Objects)
+	r.Diagnostics.Add(slices.DeleteFunc(found, func(d diag.Diagnostic) bool { return known[d.Message] })...)
 }
 
 // readyForCluster makes the changes that must come last, when no host will touch the object again.
@@ -275,7 +214,7 @@ func (r *Result) WriteYAML(w io.Writer, objects []fission.Object) error {
 	if !r.kustomized {
 		return node.Write(w, docs...)
 	}
-	data, err := node.EncodeWith(kustomizeFormat, docs...)
+	data, err := node.EncodeWith(kustomize.Format, docs...)
 	if err == nil {
 		_, err = w.Write(data)
 	}

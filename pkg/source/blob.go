@@ -5,8 +5,6 @@ import (
 	"errors"
 	"hash/crc32"
 	"io"
-	"io/fs"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -27,11 +25,8 @@ type blob struct {
 	path   string
 	opener func() (io.ReadCloser, error)
 
-	measured sync.Once
-	size     int64
-	modTime  int64
-	isOutput bool
-	statErr  error
+	size    int64
+	modTime int64
 
 	uses   atomic.Int32 // by how many trees
 	loaded sync.Once    // only for a shared blob
@@ -52,21 +47,6 @@ func textBlob(content string) *blob {
 	return &blob{size: int64(len(content)), opener: func() (io.ReadCloser, error) {
 		return io.NopCloser(strings.NewReader(content)), nil
 	}}
-}
-
-// measure learns the size of a stored file.
-func (b *blob) measure(output fs.FileInfo) error {
-	if b.store == nil {
-		return nil
-	}
-	b.measured.Do(func() {
-		var info fs.FileInfo
-		if info, b.statErr = b.store.stat(b.path); b.statErr == nil {
-			b.size, b.modTime = info.Size(), info.ModTime().UnixNano()
-			b.isOutput = output != nil && os.SameFile(info, output)
-		}
-	})
-	return b.statErr
 }
 
 func (b *blob) open() (io.ReadCloser, error) {

@@ -76,10 +76,7 @@ func isOurs(name string, data []byte) bool {
 	if !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name))) {
 		return false
 	}
-	if text.IsUTF16(data) {
-		data, _ = text.Decode(data)
-	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	data = text.ToUTF8(data)
 	if bytes.HasPrefix(data, []byte(GeneratedHeader)) {
 		return true
 	}

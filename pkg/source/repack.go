@@ -23,12 +23,12 @@ func IsZip(data []byte) bool {
 	return bytes.HasPrefix(data, []byte("PK\x03\x04")) || bytes.HasPrefix(data, []byte("PK\x05\x06"))
 }
 
-// settleLone applies spec.Lone to the one entry.
-func (s *selection) settleLone(spec Spec) {
+// settleSingleFile applies spec.Lone to the one entry.
+func (s *selection) settleSingleFile(spec Spec) {
 	e := s.entries[0]
 	if spec.Lone == Pass || IsJar(e.path) {
 		s.raw = true
-		s.checkLoneFilters(spec.Parts[0], e)
+		s.checkUnopenedFilters(spec.Parts[0], e)
 		return
 	}
 	// Members are read through this handle for as long as the tree lives, and
@@ -44,7 +44,7 @@ func (s *selection) settleLone(spec Spec) {
 		_ = file.Close()
 		s.raw = spec.Lone == RepackOrPass
 		s.checkNotBrokenZip(e)
-		s.checkLoneFilters(spec.Parts[0], e)
+		s.checkUnopenedFilters(spec.Parts[0], e)
 		return
 	}
 	s.entries = nil
@@ -52,8 +52,8 @@ func (s *selection) settleLone(spec Spec) {
 	s.unpack(spec.Parts[0], e, file)
 }
 
-// checkLoneFilters reports the filters that have no effect on a file that is not opened.
-func (s *selection) checkLoneFilters(part Part, e entry) {
+// checkUnopenedFilters reports the filters that have no effect on a file that is not opened.
+func (s *selection) checkUnopenedFilters(part Part, e entry) {
 	f, _ := newFilter(part) // addPart has checked it
 	if f.exclude.match(e.path, false).Ignored {
 		s.fail(fmt.Errorf("%s is the archive's only file, and exclude leaves it out; change either", s.describe(e)))

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -13,9 +11,6 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
 )
-
-// ContainerDir is the working directory of the container image, where sources are mounted.
-const ContainerDir = "/src"
 
 // Root is the directory tree that may be read. Set its fields and call Enclose
 // first; after that it is safe for concurrent use. It sees each directory and
@@ -40,16 +35,30 @@ type Root struct {
 	recorded map[string]bool
 }
 
-// NewRoot returns the root for a project in dir: FISSION_KRM_ROOT, else the
-// Argo CD checkout, else the container's mount, else the Git work tree. If
-// there is none of these, Enclose sets it.
-func NewRoot(dir string) (*Root, error) {
-	r := newRoot(disk{}, dir)
-	var err error
-	if r.base, err = realDir(dir); err != nil {
+// OpenRoot returns the root for a project in dir that can read nothing outside the directory boundary.
+func OpenRoot(boundary, dir string) (*Root, error) {
+	top, err := realDir(boundary)
+	if err != nil {
+		return nil, fmt.Errorf("the root %s: %w", filepath.ToSlash(boundary), cause(err))
+	}
+	r, err := openRoot(dir, func(string) (string, string, error) { return top, givenRoot, nil })
+	if err == nil && !within(top, r.base) {
+		return nil, fmt.Errorf("%s leads outside the root; name a path inside it", filepath.ToSlash(dir))
+	}
+	return r, err
+}
+
+// givenRoot is a boundary that the environment cannot move.
+const givenRoot = "the repository"
+
+func openRoot(dir string, boundaryOf func(dir string) (boundary, why string, err error)) (*Root, error) {
+	base, err := realDir(dir)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", filepath.ToSlash(dir), cause(err))
 	}
-	r.dir, r.why, err = findBoundary(r.base)
+	boundary, why, err := boundaryOf(base)
+	r := newRoot(&disk{boundary: boundary}, base)
+	r.dir, r.why = boundary, why
 	return r, err
 }
 
@@ -63,40 +72,6 @@ func realDir(dir string) (string, error) {
 		return "", err
 	}
 	return filepath.EvalSymlinks(abs)
-}
-
-func findBoundary(dir string) (root, why string, err error) {
-	if set := os.Getenv("FISSION_KRM_ROOT"); set != "" {
-		if root, err = realDir(set); err != nil {
-			return "", "", fmt.Errorf("FISSION_KRM_ROOT: %w; set it to a directory, or unset it", cause(err))
-		}
-		return root, "FISSION_KRM_ROOT", nil
-	}
-	if app, ok := os.LookupEnv("ARGOCD_APP_SOURCE_PATH"); ok {
-		// Argo CD starts a plugin in the app's directory. If that is a link,
-		// the path says nothing of how deep we are, and we stay where we are.
-		if root, err = realDir("."); err != nil {
-			return "", "", err
-		}
-		return strings.TrimSuffix(root, filepath.FromSlash(path.Clean("/"+app))), "the Argo CD checkout", nil
-	}
-	if InContainer() {
-		return ContainerDir, "the container's " + ContainerDir, nil
-	}
-	for up := dir; ; up = filepath.Dir(up) {
-		if _, err := os.Lstat(filepath.Join(up, ".git")); err == nil {
-			return up, "the Git work tree", nil
-		}
-		if up == filepath.Dir(up) {
-			return "", "", nil
-		}
-	}
-}
-
-// InContainer reports whether this is our image, running in its own working directory.
-func InContainer() bool {
-	wd, err := os.Getwd()
-	return err == nil && wd == ContainerDir && os.Getenv("FISSION_KRM_CONTAINER") != ""
 }
 
 // Base returns the directory that the root was made for, absolute and free of links.
@@ -122,6 +97,7 @@ func (r *Root) Enclose(paths []string) {
 			r.dir = filepath.Dir(r.dir)
 		}
 	}
+	r.store = &disk{boundary: r.dir}
 }
 
 func within(dir, p string) bool {
@@ -154,7 +130,11 @@ func (r *Root) Resolve(p string) (string, fs.FileInfo, error) {
 		r.missed.Store(true)
 	}
 	if r.dir != "" && (err == nil && !within(r.dir, target) || err != nil && !within(r.dir, p)) {
-		return "", nil, fmt.Errorf("%s leads outside the root (%s); move what it needs inside, or set FISSION_KRM_ROOT to a directory that holds both", r.Display(p), r.why)
+		fix := "move what it needs inside"
+		if r.why != givenRoot {
+			fix += ", or set FISSION_KRM_ROOT to a directory that holds both"
+		}
+		return "", nil, fmt.Errorf("%s leads outside the root (%s); %s", r.Display(p), r.why, fix)
 	}
 	if err != nil {
 		return "", nil, r.unresolved(p, err)
@@ -191,7 +171,7 @@ func (r *Root) missingHint(p string) string {
 	for _, e := range entries {
 		siblings = append(siblings, e.Name())
 	}
-	if name, ok := text.Nearest(filepath.Base(p), siblings); ok {
+	if name, ok := text.NewChoices(siblings).Nearest(filepath.Base(p)); ok {
 		return fmt.Sprintf("; did you mean %q?", name)
 	}
 	return "; create it, or correct the path"
@@ -239,7 +219,7 @@ func (r *Root) ReadFile(p string) ([]byte, error) {
 	return data, nil
 }
 
-// file returns the measured blob of the regular file at p.
+// file returns the blob of the regular file at p.
 func (r *Root) file(p string) (*blob, error) {
 	target, info, err := r.Resolve(p)
 	switch {
@@ -250,11 +230,7 @@ func (r *Root) file(p string) (*blob, error) {
 	case !info.Mode().IsRegular():
 		return nil, r.irregularError(p, info.Mode())
 	}
-	b := r.blob(target)
-	if err := b.measure(nil); err != nil {
-		return nil, r.pathError(p, err)
-	}
-	return b, nil
+	return r.blob(target, info), nil
 }
 
 func (r *Root) irregularError(p string, mode fs.FileMode) error {
@@ -268,12 +244,13 @@ func (r *Root) irregularError(p string, mode fs.FileMode) error {
 	return fmt.Errorf("%s is %s, not a regular file; remove or exclude it", r.Display(p), kind)
 }
 
-func (r *Root) blob(target string) *blob {
+// blob returns the one blob of a file, which is as info describes it unless it was seen before.
+func (r *Root) blob(target string, info fs.FileInfo) *blob {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	b := r.blobs[target]
 	if b == nil {
-		b = &blob{store: r.store, path: target}
+		b = &blob{store: r.store, path: target, size: info.Size(), modTime: info.ModTime().UnixNano()}
 		r.blobs[target] = b
 	}
 	return b

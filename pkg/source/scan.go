@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+
+	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
 )
 
 // File describes one file of an archive.
@@ -130,9 +132,9 @@ func (t *Tree) Scan(ctx context.Context, v Visitor) (*Manifest, error) {
 	for i, b := range batches {
 		for ; started < min(i+ahead, len(batches)); started++ {
 			if next := batches[started]; len(batches) == 1 {
-				t.read(ctx, next, v)
+				t.readBatch(ctx, next, v)
 			} else {
-				readers.Go(func() { t.read(ctx, next, v) })
+				readers.Go(func() { t.readBatch(ctx, next, v) })
 			}
 		}
 		if <-b.done; b.err != nil {
@@ -174,8 +176,12 @@ func (t *Tree) batches() (batches []*batch) {
 	return batches
 }
 
-func (t *Tree) read(ctx context.Context, b *batch, v Visitor) {
-	defer close(b.done)
+func (t *Tree) readBatch(ctx context.Context, b *batch, v Visitor) {
+	b.err = parallel.Protect(func() error { return t.read(ctx, b, v) })
+	close(b.done)
+}
+
+func (t *Tree) read(ctx context.Context, b *batch, v Visitor) error {
 	entries := t.entries[b.start:b.end]
 	var need int64
 	for _, e := range entries {
@@ -188,19 +194,21 @@ func (t *Tree) read(ctx context.Context, b *batch, v Visitor) {
 	free := *b.buffer
 	b.contents = make([]Content, len(entries))
 	for i, e := range entries {
-		if b.err = ctx.Err(); b.err != nil {
-			return
+		if err := ctx.Err(); err != nil {
+			return err
 		}
 		c := &b.contents[i]
 		*c = Content{Index: b.start + i, tree: t, ctx: ctx, data: free[:e.blob.heldSize()]}
 		free = free[len(c.data):]
-		if b.err = t.load(e, c); b.err == nil && v.Parallel != nil && !c.traits.ours {
-			b.err = v.Parallel(c)
+		err := t.load(e, c)
+		if err == nil && v.Parallel != nil && !c.traits.ours {
+			err = v.Parallel(c)
 		}
-		if b.err != nil {
-			return
+		if err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
 func (b *blob) heldSize() int64 {

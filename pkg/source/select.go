@@ -2,6 +2,7 @@ package source
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,7 +12,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
 )
 
@@ -21,15 +21,20 @@ type Spec struct {
 	// Command is the path, in the archive, of a file that must be executable.
 	Command string
 	// Lone applies when the only part is a File.
-	Lone Lone
+	Lone SingleFile
 }
 
-// Lone says what becomes of a file that is alone in its archive.
-type Lone int
+// SingleFile says what becomes of a file that is alone in its archive.
+type SingleFile int
+
+// Lone is the former name of SingleFile.
+//
+// Deprecated: use SingleFile.
+type Lone = SingleFile
 
 const (
 	// Wrap puts it in a zip, like any other.
-	Wrap Lone = iota
+	Wrap SingleFile = iota
 	// RepackOrWrap repacks a zip, passes a jar as it is, and wraps anything else.
 	RepackOrWrap
 	// RepackOrPass repacks a zip, and passes anything else as it is.
@@ -111,14 +116,19 @@ func (t *Tree) describe(e entry) string {
 
 // Select finds the files of spec. Selecting every tree before scanning any
 // lets them share the reading of common files.
-func (r *Root) Select(spec Spec) (*Tree, error) {
-	s := &selection{Tree: &Tree{root: r}}
+func (r *Root) Select(spec Spec) (*Tree, error) { return r.SelectContext(context.Background(), spec) }
+
+// SelectContext is Select, and stops when ctx ends.
+func (r *Root) SelectContext(ctx context.Context, spec Spec) (*Tree, error) {
+	s := &selection{Tree: &Tree{root: r}, ctx: ctx}
 	for _, part := range spec.Parts {
 		s.addPart(part, spec.Lone)
 	}
-	s.measure()
 	if len(s.errs) == 0 && len(s.entries) == 1 && spec.Lone != Wrap && spec.Parts[0].File != "" {
-		s.settleLone(spec)
+		s.settleSingleFile(spec)
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
 	}
 	if len(s.entries) > MaxFiles { // by its last file
 		s.exhausted(s.entries[0].origin)
@@ -154,6 +164,7 @@ const maxErrors = 25
 
 type selection struct {
 	*Tree
+	ctx     context.Context
 	visited int
 	errs    []error
 }
@@ -174,7 +185,7 @@ func (s *selection) omit(rel string, isDir bool, reason string) {
 	s.omitted = append(s.omitted, Omission{rel, reason})
 }
 
-func (s *selection) addPart(part Part, lone Lone) {
+func (s *selection) addPart(part Part, single SingleFile) {
 	f, err := newFilter(part)
 	if err != nil {
 		s.fail(err)
@@ -185,7 +196,7 @@ func (s *selection) addPart(part Part, lone Lone) {
 	case part.Dir != "":
 		s.addDir(part, f)
 	case part.File != "":
-		s.addFile(part, f, lone)
+		s.addFile(part, f, single)
 		return // its filters are for the members, if it turns out to be a zip
 	default:
 		for _, name := range slices.Sorted(maps.Keys(part.Files)) {
@@ -209,7 +220,7 @@ func (s *selection) checkUsed(part Part, f *filter) {
 }
 
 // addFile puts one file under To. As with cp, To is the file's new name if it looks like one.
-func (s *selection) addFile(part Part, f *filter, lone Lone) {
+func (s *selection) addFile(part Part, f *filter, single SingleFile) {
 	b, err := s.root.file(part.File)
 	if err != nil {
 		s.fail(err)
@@ -219,7 +230,7 @@ func (s *selection) addFile(part Part, f *filter, lone Lone) {
 	target := path.Join(part.To, name)
 	looksLikeFile := path.Base(part.To) == name || path.Ext(name) != "" && path.Ext(name) == path.Ext(part.To)
 	switch {
-	case lone != Wrap:
+	case single != Wrap:
 		target = name
 	case looksLikeFile && !strings.HasSuffix(part.To, "/"):
 		target = path.Clean(part.To)
@@ -270,20 +281,6 @@ func (s *selection) add(part Part, f *filter, rel string, e entry) {
 }
 
 const notIncluded = "not matched by include"
-
-// measure learns the files' sizes, on all cores if there are many.
-func (s *selection) measure() {
-	const batch = 256
-	s.fail(parallel.Each((len(s.entries)+batch-1)/batch, func(i int) error {
-		for _, e := range s.entries[i*batch : min((i+1)*batch, len(s.entries))] {
-			if err := e.blob.measure(s.root.Output); err != nil {
-				return s.root.pathError(e.origin, err)
-			}
-		}
-		return nil
-	}))
-	s.entries = slices.DeleteFunc(s.entries, func(e entry) bool { return e.blob.isOutput })
-}
 
 // checkPaths refuses what an unpacker would refuse, or silently overwrite.
 func (s *selection) checkPaths() {

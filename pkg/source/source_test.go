@@ -192,7 +192,7 @@ func TestLoneFiles(t *testing.T) {
 	dir := testkit.Repo(t, files{"a.zip": archive, "a.jar": archive, "m.py": "x"})
 	for _, tc := range []struct {
 		file string
-		lone Lone
+		lone SingleFile
 		want string
 		raw  bool
 	}{
@@ -247,7 +247,7 @@ func (c *counting) readInto(p string, buf []byte, modTime int64) error {
 
 func TestSharedDirectoryIsReadOnce(t *testing.T) {
 	dir := testkit.Repo(t, files{"src/a": "a", "src/lib/b": "b"})
-	counter := &counting{store: disk{}, reads: map[string]int{}}
+	counter := &counting{store: &disk{}, reads: map[string]int{}}
 	root := newRoot(counter, dir)
 	var trees []*Tree
 	for i := range 59 { // each differs, so that only the files are shared
@@ -271,7 +271,7 @@ func TestFileThatChangesIsAnError(t *testing.T) {
 		for name, newSize := range map[string]int{"grows": size + 1, "shrinks": size - 1, "is rewritten": size} {
 			t.Run(fmt.Sprint(size, " bytes ", name), func(t *testing.T) {
 				dir := testkit.Repo(t, files{"src/m": strings.Repeat("a", size)})
-				tree, err := newRoot(disk{}, dir).Select(one(Part{Dir: filepath.Join(dir, "src")}))
+				tree, err := newRoot(&disk{}, dir).Select(one(Part{Dir: filepath.Join(dir, "src")}))
 				require.NoError(t, err)
 				testkit.Write(t, dir, files{"src/m": strings.Repeat("b", newSize)})
 				require.NoError(t, os.Chtimes(filepath.Join(dir, "src/m"), time.Time{}, time.Unix(1, 0)))
@@ -306,7 +306,7 @@ func TestRootPrecedence(t *testing.T) {
 
 func TestGlob(t *testing.T) {
 	dir := testkit.Repo(t, files{"f/a.py": "", "f/b.js": "", "f/d/c.py": "", "f/__pycache__/x.py": "", "f/e/g/h": ""})
-	root := newRoot(disk{}, dir)
+	root := newRoot(&disk{}, dir)
 	for pattern, want := range map[string]string{
 		"f/*.py": "f/a.py", "f/**/*.py": "f/a.py f/d/c.py", "f/*": "f/a.py f/b.js f/d f/e", "./f/*/": "f/d f/e",
 		"f/{a.py,d/c.py}": "f/a.py f/d/c.py", "f/d": "f/d", "none/*": "",
@@ -322,7 +322,7 @@ func TestSourcesSkipWhatIsNoFunction(t *testing.T) {
 		".fissionignore": "*_test.py\n", "f/.fissionignore": "/conftest.py\ntests/\n", "f/a.py": "", "f/a_test.py": "", "f/conftest.py": "",
 		"f/__init__.py": "", "f/.b.py": "", "f/_c.py": "", "f/tests/t.txt": "", "f/d/conftest.py": "", "f/.checkpoints/a.py": "", "f/old/__pycache__/a.pyc": "",
 	})
-	root := newRoot(disk{}, dir)
+	root := newRoot(&disk{}, dir)
 	for pattern, want := range map[string]string{
 		"f/**/*.py": "f/_c.py f/a.py f/d/conftest.py", "f/[!_]*.py": "f/a.py", "f/*/": "f/d", "f/.*.py": "f/.b.py", "f/__init__.py": "f/__init__.py",
 	} {

@@ -3,10 +3,13 @@ package source
 import (
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
 )
 
 // place is a directory during a walk.
@@ -15,6 +18,7 @@ type place struct {
 	shown  string // absolute, through any links
 	target string // absolute, without links
 	parent *place
+	info   fs.FileInfo // of the target
 }
 
 func (p *place) depth() int { return strings.Count(p.rel, "/") }
@@ -28,24 +32,28 @@ func (r *Root) child(dir *place, e fs.DirEntry) (place, fs.FileMode, error) {
 		p.shown = filepath.Join(dir.shown, e.Name())
 	}
 	if e.Type()&(fs.ModeSymlink|fs.ModeIrregular) == 0 { // a Windows junction is irregular
+		var err error
+		if p.info, err = e.Info(); err != nil {
+			return p, 0, r.pathError(p.shown, err)
+		}
 		return p, e.Type(), nil
 	}
 	link, err := r.follow(p)
 	if err != nil {
 		return p, 0, err
 	}
-	p.target = link.target
-	for up := dir; up != nil && link.mode.IsDir(); up = up.parent {
+	p.target, p.info = link.target, link.info
+	for up := dir; up != nil && link.info.IsDir(); up = up.parent {
 		if within(link.target, up.target) {
 			return p, fs.ModeDir, r.loopError(p.shown)
 		}
 	}
-	return p, link.mode, nil
+	return p, link.info.Mode().Type(), nil
 }
 
 type link struct {
 	target string
-	mode   fs.FileMode
+	info   fs.FileInfo
 }
 
 // follow resolves each link once, however many paths lead to it.
@@ -62,7 +70,7 @@ func (r *Root) follow(p place) (link, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.links[p.target] = link{target, info.Mode().Type()}
+	r.links[p.target] = link{target, info}
 	return r.links[p.target], nil
 }
 
@@ -120,17 +128,23 @@ func (s *selection) walk(part Part, f *filter, dir *place) {
 	if hasIgnoreFile(entries) {
 		s.loadIgnoreFile(f, filepath.Join(dir.shown, ignoreFile), f.ignored.prefix+dir.rel)
 	}
+	s.listAhead(f, dir, entries)
+	unmatched := 0
 	for _, e := range entries {
 		if s.exhausted(part.Dir) {
 			return
 		}
 		if rel := dir.rel + e.Name(); !f.include.reaches(rel) {
-			s.omit(path.Join(part.To, rel), e.IsDir(), notIncluded)
+			if unmatched++; unmatched <= maxUnmatchedListed {
+				s.omit(path.Join(part.To, rel), e.IsDir(), notIncluded)
+			}
 			continue
 		}
 		p, mode, err := s.root.child(dir, e)
 		if err == nil && mode.IsRegular() {
-			s.add(part, f, p.rel, entry{origin: p.shown, blob: s.root.blob(p.target)})
+			if s.root.Output == nil || !os.SameFile(p.info, s.root.Output) {
+				s.add(part, f, p.rel, entry{origin: p.shown, blob: s.root.blob(p.target, p.info)})
+			}
 			continue
 		}
 		// What a broken link stands for is unknown, so `name/` excludes it too.
@@ -152,7 +166,32 @@ func (s *selection) walk(part Part, f *filter, dir *place) {
 			s.walk(part, f, &p)
 		}
 	}
+	if more := unmatched - maxUnmatchedListed; more > 0 {
+		s.omit(path.Join(part.To, dir.rel, "*"), false, fmt.Sprintf("%d more that are %s", more, notIncluded))
+	}
 }
+
+// listAhead lists a directory's subdirectories on all cores, if there are many. A listing also measures its files.
+func (s *selection) listAhead(f *filter, dir *place, entries []fs.DirEntry) {
+	var names []string
+	for _, e := range entries {
+		if e.IsDir() && f.include.reaches(dir.rel+e.Name()) && f.omits(dir.rel+e.Name(), true) == "" {
+			names = append(names, e.Name())
+		}
+	}
+	if many := 8; len(names) >= many {
+		_ = parallel.Each(len(names), func(i int) error { // the walk asks again, and reports errors in order
+			if s.ctx.Err() == nil {
+				_, _ = s.root.list(filepath.Join(dir.target, names[i]))
+			}
+			return nil
+		})
+	}
+}
+
+// maxUnmatchedListed is how many entries of one directory are named as not included. With `each`
+// over the files of a directory, every archive would otherwise list the files of all the others.
+const maxUnmatchedListed = 100
 
 func (r *Root) depthError(p string) error {
 	return fmt.Errorf("%s is more than %d directories deep; flatten or exclude it", r.Display(p), MaxDepth)
@@ -163,6 +202,10 @@ const maxVisited = 5 * MaxFiles
 
 func (s *selection) exhausted(p string) bool {
 	if s.visited > maxVisited {
+		return true
+	}
+	if s.visited%1024 == 0 && s.ctx.Err() != nil {
+		s.visited, s.entries = maxVisited+1, nil
 		return true
 	}
 	if s.visited++; len(s.entries) > MaxFiles || s.visited > maxVisited {

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,6 +21,7 @@ import (
 	"github.com/git-pkgs/gitignore"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/leaf/problems"
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
 	"github.com/fission-krm/fission-krm/pkg/diag"
 	"github.com/fission-krm/fission-krm/pkg/fission"
@@ -72,12 +74,13 @@ func Name(root *source.Root, dir string) string {
 }
 
 type reader struct {
-	root     *source.Root
-	dir      string
-	opts     Options
-	objects  []Object
-	uploads  map[string]*upload
-	problems diag.List
+	root        *source.Root
+	dir         string
+	opts        Options
+	objects     []Object
+	uploads     map[string]*upload
+	uploadNames *text.Choices
+	problems    problems.Collector
 }
 
 // Read returns the objects in the absolute directory dir. The list holds warnings, and errors if there are any.
@@ -85,6 +88,7 @@ func Read(root *source.Root, dir string, opts Options) ([]Object, diag.List) {
 	r := &reader{root: root, dir: dir, opts: opts, uploads: map[string]*upload{}}
 	files, err := r.files()
 	r.problems.AddError(diag.Position{}, err)
+	values := 0
 	for _, file := range files {
 		data, err := root.ReadFile(file)
 		var docs []*node.Node
@@ -93,19 +97,24 @@ func Read(root *source.Root, dir string, opts Options) ([]Object, diag.List) {
 		}
 		r.problems.AddError(diag.Position{File: root.Display(file)}, err)
 		for _, doc := range docs {
+			if values += node.Count(doc); values > node.MaxValues {
+				r.problems.Errorf(diag.Position{}, "%s holds more than %d values; split the project", root.Display(dir), node.MaxValues)
+				return nil, r.problems.List()
+			}
 			r.document(doc, diag.Position{File: root.Display(file), Line: doc.Line})
 		}
 	}
 	if r.problems.Err() == nil && len(r.objects) == 0 {
 		r.problems.Errorf(diag.Position{}, "%s holds no Fission objects; `fission function create --spec` writes them", root.Display(dir))
 	}
+	r.uploadNames = text.NewChoices(slices.Collect(maps.Keys(r.uploads)))
 	for i := range r.objects {
 		if r.objects[i].Kind() == fission.Package {
 			r.attachFiles(&r.objects[i])
 		}
 	}
 	r.warnOfUnusedUploads()
-	return r.objects, r.problems
+	return r.objects, r.problems.List()
 }
 
 func (r *reader) files() (files []string, err error) {

@@ -56,7 +56,7 @@ func (r *reader) attachFiles(pkg *Object) {
 	switch u := r.uploads[name]; {
 	case !isLocal:
 	case u == nil:
-		pkg.FilesErr = fmt.Errorf("%s uses archive://%s, and no ArchiveUploadSpec has that name; %s", pkg, name, text.Suggest(name, slices.Collect(maps.Keys(r.uploads))))
+		pkg.FilesErr = fmt.Errorf("%s uses archive://%s, and no ArchiveUploadSpec has that name; %s", pkg, name, r.uploadNames.Suggest(name))
 	default:
 		var problems diag.List
 		u.used = true

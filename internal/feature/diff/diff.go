@@ -8,7 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/rules/freeze"
+
 	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/generate"
 )
@@ -183,22 +184,13 @@ func (c comparison) explainFunction(change *Change, before, after fission.Object
 	if change.Effect == "" && len(change.Fields) > 0 && onlyScale {
 		change.Effect = Rescale
 	}
-	if before.Name() == after.Name() && before.Executor() == after.Executor() && c.old.selector(before) != c.new.selector(after) {
+	cause := freeze.Cause(
+		freeze.Release{Function: before, Environment: c.old.follow(before, fission.Environment)},
+		freeze.Release{Function: after, Environment: c.new.follow(after, fission.Environment)})
+	if before.Name() == after.Name() && cause != "" {
 		change.Effect = cmp.Or(change.Effect, Update)
-		change.Reasons = append(change.Reasons, "WARNING: its labels, or the name or labels of its Environment, change; Fission will then keep its old pods for good, so give it a new name")
+		change.Reasons = append(change.Reasons, "WARNING: "+cause+"; Fission will then keep its old pods for good, so give it a new name")
 	}
-}
-
-// selector returns what Fission puts into the selector of a Function's Deployment, which cannot change.
-func (r *release) selector(fn fission.Object) string {
-	labels := func(o fission.Object) string { return node.Canonical(node.Get(o.Node, "metadata", "labels")) }
-	switch fn.Executor() {
-	case fission.Container:
-		return labels(fn)
-	case fission.Newdeploy:
-		return labels(fn) + node.Text(fn.Spec(), "environment", "name") + labels(r.follow(fn, fission.Environment))
-	}
-	return ""
 }
 
 // needsPods reports whether Fission replaces pods when a field changes, even if the Function keeps its name.

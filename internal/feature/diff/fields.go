@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fission-krm/fission-krm/internal/model"
+	"github.com/fission-krm/fission-krm/internal/rules/deployer"
+
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/internal/rules/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/rules/quantity"
@@ -60,8 +63,8 @@ func (r *release) fields(original fission.Object) map[string]string {
 }
 
 func isBookkeeping(annotation string) bool {
-	ours := strings.HasPrefix(annotation, "fission-krm.dev/") && annotation != "fission-krm.dev/rebuild" && annotation != fission.AnnotationStage
-	return ours || slices.Contains([]string{"argocd.argoproj.io/sync-wave", "argocd.argoproj.io/sync-options", "kustomize.toolkit.fluxcd.io/prune", "kustomize.toolkit.fluxcd.io/substitute"}, annotation)
+	ours := strings.HasPrefix(annotation, "fission-krm.dev/") && annotation != model.AnnotationRebuild && annotation != fission.AnnotationStage
+	return ours || deployer.IsAnnotation(annotation)
 }
 
 // deliveryOf says where an archive comes from, without the part that follows from its content.

@@ -3,6 +3,7 @@ package flux
 
 import (
 	"path"
+	"time"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/pkg/fission"
@@ -19,8 +20,8 @@ type Layout struct {
 	// Path is the directory in the source that holds build/ and serve/.
 	Path            string
 	TargetNamespace string
-	// Interval and Timeout are durations. Timeout must cover the longest build.
-	Interval, Timeout string
+	// Timeout must cover the longest build.
+	Interval, Timeout time.Duration
 }
 
 // Objects returns the OCIRepository, if one is asked for, and the two Kustomizations.
@@ -48,7 +49,7 @@ func (l Layout) kustomization(stage fission.Stage, name string, more ...node.Fie
 		node.F("sourceRef", node.Map(node.S("kind", l.SourceKind), node.S("name", l.SourceName))),
 		node.S("path", "."+path.Join("/", l.Path, string(stage))),
 		node.Optional("targetNamespace", l.TargetNamespace),
-		node.S("interval", l.Interval), node.S("retryInterval", "1m"), node.S("timeout", l.Timeout),
+		node.S("interval", l.Interval.String()), node.S("retryInterval", "1m"), node.S("timeout", l.Timeout.String()),
 	}, more...)
 	return l.object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", name, node.Map(fields...))
 }

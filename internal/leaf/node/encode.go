@@ -7,7 +7,6 @@ import (
 	"io"
 	"slices"
 	"strconv"
-	"strings"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
@@ -104,16 +103,6 @@ func (s *Stash) Take(n *Node) {
 func (s *Stash) Restore() {
 	for i, n := range s.nodes {
 		n.Value = s.values[i]
-	}
-}
-
-// Refill replaces the tokens in a copy of what Take has seen.
-func (s *Stash) Refill(n *Node) {
-	for _, child := range n.Content {
-		s.Refill(child)
-	}
-	if s.token != "" && strings.Contains(n.Value, s.token) {
-		n.Value = string(s.Splice([]byte(n.Value)))
 	}
 }
 

@@ -118,3 +118,23 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestTheEstimateOfValuesIsAnUpperBound(t *testing.T) {
+	pieces := rapid.SampledFrom([]string{"a", "- ", "-\n", "? ", ": ", ":", ",", "[", "]", "{", "}", "\n", "  ", "'b'", "-\u2028"})
+	var count func(*Node) int
+	count = func(n *Node) int {
+		total := 1
+		for _, child := range n.Content {
+			total += count(child)
+		}
+		return total
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		for _, parts := range rapid.SliceOfN(rapid.SliceOfN(pieces, 1, 8), 50, 50).Draw(t, "texts") {
+			data := []byte(strings.Join(parts, ""))
+			if docs, _ := Parse(data); len(docs) == 1 {
+				require.LessOrEqual(t, count(docs[0]), EstimateValues(data), "%q", data)
+			}
+		}
+	})
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
@@ -21,12 +22,37 @@ const (
 	maxDepth        = 200
 )
 
+// MaxValues limits EstimateValues for one file.
+const MaxValues = 1_000_000
+
+// ErrTooManyValues means that a file is refused before it is parsed.
+var ErrTooManyValues = errors.New("split it into several files, or keep bulk data out of YAML")
+
+// EstimateValues returns an upper bound on the nodes in YAML text, from the punctuation that each of them needs.
+// The parser has no limit of its own, and takes a hundred times the size of dense text.
+func EstimateValues(data []byte) int {
+	count := func(marks ...string) (n int) {
+		for _, mark := range marks {
+			n += bytes.Count(data, []byte(mark))
+		}
+		return n
+	}
+	// A dash starts an item only before white space, which Unicode's line breaks are too.
+	return 1 + 2*count(":", ",", "?", "{") + count("[", "---", "- ", "-\n", "-\t", "-\xc2\x85", "-\xe2\x80")
+}
+
 // Parse returns the documents in a YAML or JSON file, in any encoding that
 // text.Decode reads, as Flatten leaves them. Empty documents are skipped.
-func Parse(data []byte) ([]*Node, error) {
+func Parse(data []byte) ([]*Node, error) { return ParseWithin(data, MaxValues) }
+
+// ParseWithin is Parse with another limit than MaxValues.
+func ParseWithin(data []byte, maxValues int) ([]*Node, error) {
 	data, err := text.Decode(data)
 	if err != nil {
 		return nil, err
+	}
+	if EstimateValues(data) > maxValues {
+		return nil, fmt.Errorf("its punctuation makes for more than %d values; %w", maxValues, ErrTooManyValues)
 	}
 	var docs []*Node
 	var f flattener
@@ -55,13 +81,13 @@ func syntaxError(err error, data []byte) error {
 		hint = "; the file holds a Git merge conflict"
 	case bytes.HasPrefix(bytes.TrimSpace(data), []byte("```")):
 		hint = "; remove the Markdown fence around it"
-	case strings.Contains(err.Error(), "incompatible YAML document"):
+	case regexp.MustCompile(`(?m)^%YAML 1\.[^1]`).Match(data):
 		hint = "; remove the %YAML line, which kustomize refuses too"
 	case bytes.Contains(data, []byte("\n\t")):
 		hint = "; indent with spaces, not tabs"
 	case bytes.Contains(data, []byte("\u00a0")):
 		hint = "; the file holds no-break spaces, which YAML does not count as spaces"
-	case strings.Contains(err.Error(), "alphabetic or numeric character"), strings.Contains(err.Error(), "cannot start any token"):
+	case regexp.MustCompile(`(?m)(^ *-|[:,{[]) *([@%]|[*&][^\w])`).Match(data):
 		hint = "; quote a value that starts with *, &, @ or %"
 	}
 	return fmt.Errorf("not valid YAML: %s%s", strings.TrimPrefix(err.Error(), "yaml: "), hint)
@@ -82,7 +108,7 @@ func (f *flattener) flatten(n *Node, depth int) error {
 		return fmt.Errorf("line %d: YAML is nested more than %d levels deep, or an anchor contains itself", n.Line, maxDepth)
 	}
 	if n.Kind == yaml.AliasNode {
-		if f.aliased += count(n.Alias); f.aliased > maxAliasedNodes {
+		if f.aliased += Count(n.Alias); f.aliased > maxAliasedNodes {
 			return fmt.Errorf("line %d: %w", n.Line, ErrAliases)
 		}
 		*n = *Clone(n.Alias)
@@ -99,11 +125,14 @@ func (f *flattener) flatten(n *Node, depth int) error {
 	return nil
 }
 
-// count weighs a tree in nodes. Long text counts as several, since each copy of it will be printed.
-func count(n *Node) int {
+// Count weighs a tree in nodes. Long text counts as several, since each copy of it will be printed.
+func Count(n *Node) int {
+	if n == nil {
+		return 0
+	}
 	total := 1 + len(n.Value)/128
 	for _, child := range n.Content {
-		total += count(child)
+		total += Count(child)
 	}
 	return total
 }

@@ -3,28 +3,23 @@ package text
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
+// ToUTF8 converts data from the encoding that its byte order mark names. Without a mark, it stays as it is.
+func ToUTF8(data []byte) []byte {
+	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data) // none of these decoders fails
+	return data
+}
+
 // Decode returns data as UTF-8 with LF line ends and no byte order mark.
-// UTF-16 is known by its mark, or by the zero byte in its first character.
 func Decode(data []byte) ([]byte, error) {
-	if order, ok := utf16Order(data); ok {
-		if endsInByteNewline := data[len(data)-1] == '\n' && data[len(data)-2] != 0; len(data)%2 != 0 || endsInByteNewline {
-			return nil, errors.New("the file looks like UTF-16 but is cut short, or UTF-8 was appended to it; save it as UTF-8")
-		}
-		decoded, err := unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data)
-		if err != nil {
-			return nil, fmt.Errorf("reading UTF-16: %w; save the file as UTF-8", err)
-		}
-		data = decoded
-	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	data = ToUTF8(data)
 	if bytes.IndexByte(data, '\r') >= 0 {
 		data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
@@ -40,7 +35,7 @@ func Decode(data []byte) ([]byte, error) {
 			}
 			line++
 		}
-		return nil, fmt.Errorf("line %d is neither UTF-8 nor UTF-16 text; save the file as UTF-8", line)
+		return nil, fmt.Errorf("line %d is neither UTF-8 nor UTF-16 with a byte order mark; save the file as UTF-8", line)
 	}
 	return data, nil
 }
@@ -48,23 +43,6 @@ func Decode(data []byte) ([]byte, error) {
 // IsText reports whether data is UTF-8 without a zero byte.
 func IsText(data []byte) bool {
 	return utf8.Valid(data) && bytes.IndexByte(data, 0) < 0
-}
-
-// IsUTF16 reports whether Decode would read data as UTF-16.
-func IsUTF16(data []byte) bool {
-	_, ok := utf16Order(data)
-	return ok
-}
-
-func utf16Order(data []byte) (unicode.Endianness, bool) {
-	switch {
-	case len(data) < 2:
-	case data[0] == 0xff && data[1] == 0xfe, data[0] != 0 && data[1] == 0:
-		return unicode.LittleEndian, true
-	case data[0] == 0xfe && data[1] == 0xff, data[0] == 0 && data[1] != 0:
-		return unicode.BigEndian, true
-	}
-	return unicode.LittleEndian, false
 }
 
 // Size words a number of bytes, as in "190.0 KiB".
@@ -92,4 +70,9 @@ func Count(n int, noun string) string {
 func HasScheme(s string) bool {
 	scheme, _, found := strings.Cut(s, ":/")
 	return found && len(scheme) > 1 && !strings.ContainsAny(scheme, `/\.`)
+}
+
+// SplitList returns the items of a comma-separated list.
+func SplitList(s string) []string {
+	return strings.FieldsFunc(s, func(r rune) bool { return r == ',' })
 }

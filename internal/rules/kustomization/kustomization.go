@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/source"
 )
 
@@ -24,6 +26,12 @@ const (
 	Suffixes           = internal + "suffixes"
 	NeedsHash          = internal + "needsHashSuffix"
 )
+
+// MarkerKind is that of the object which proves to a kustomization that a generator ran.
+const MarkerKind = "FissionPackageMarker"
+
+// PreviousID returns the notes that together say what an object used to be.
+func PreviousID() []string { return []string{PreviousNames, PreviousNamespaces, PreviousKinds} }
 
 // FileNames returns the names that a kustomization may have.
 func FileNames() []string {
@@ -70,3 +78,6 @@ func IsHostAnnotation(key string) bool {
 		return strings.HasSuffix(domain, host)
 	})
 }
+
+// List returns the items of one of kustomize's notes on an object.
+func List(o fission.Object, key string) []string { return text.SplitList(o.Annotation(key)) }

@@ -1,0 +1,103 @@
+package expand
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/model"
+	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/pkg/source"
+)
+
+// Lock adds the objects of an overlay's lock. It reads no source.
+type Lock struct {
+	Overlay     config.Overlay
+	OverlayName string
+	Root        *source.Root
+	// Generators are the names that the lock may have been written under.
+	Generators []string
+	// Content, if set, stands in for the file.
+	Content *config.Lock
+}
+
+func (l Lock) read() (*config.Lock, error) {
+	if l.Content != nil {
+		return l.Content, nil
+	}
+	path := l.Overlay.Lock.Abs(l.Root)
+	lock, err := config.LoadLock(l.Root, path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%s does not exist; write it with `fission-krm promote --from OVERLAY --to %s`", l.Root.Display(path), l.OverlayName)
+	case err == nil && !slices.Contains(l.Generators, lock.Spec.Generator):
+		return nil, fmt.Errorf("%s is the lock of the generator %q; name this one's own, or if it was renamed, change spec.generator in the lock", l.Overlay.Lock.Text, lock.Spec.Generator)
+	}
+	return lock, err
+}
+
+// Apply implements model.Step.
+func (l Lock) Apply(ctx context.Context, s *model.Set) error {
+	lock, err := l.read()
+	if err != nil {
+		s.Problems.AddError(l.Overlay.Lock.Position(), err)
+		s.Incomplete = true
+		return nil
+	}
+	for _, field := range []string{"delivery", "specs"} {
+		if l.Overlay.Has(field) {
+			s.Problems.Warnf(l.Overlay.Field(field).Position(), "has no effect beside lock, which holds the archives of the overlay that it was promoted from; set it there")
+		}
+	}
+	for _, item := range lock.Spec.Items {
+		written := fission.Object{Node: item.Object.Node}
+		if !written.IsFission() || !node.IsMap(written.Spec()) {
+			s.Problems.Errorf(item.Object.Position(), "is not a Fission object; restore the lock from Git, or promote again")
+			continue
+		}
+		if item.Checksum != literalChecksum(written) {
+			s.Problems.Errorf(item.Object.Position(), "the archive of %s is not the one that was promoted; restore the lock from Git, or promote again", written)
+		}
+		o := declareWritten(s, written, model.FromLock, item.Object.Position())
+		o.Naming, o.Variables, o.VariablesAt, o.Overlaid = cmp.Or(item.Naming, config.Stable), model.NewVariables(item.Env), o.At, item.Overlaid
+	}
+	return model.Weigh(ctx, s.All...)
+}
+
+func literalChecksum(pkg fission.Object) string {
+	literal := node.Text(pkg.Archive(pkg.Role()), "literal")
+	if literal == "" {
+		return ""
+	}
+	return model.Hash("literal", node.Strings(pkg.Annotation(fission.AnnotationContentHash), literal))
+}
+
+// LockItems returns the objects of a set as Lock reads them back. target is the overlay that the lock is for.
+func LockItems(s *model.Set, target config.Overlay) *node.Node {
+	items := node.List()
+	for _, o := range s.All {
+		o.SetAnnotation(fission.AnnotationGenerator, "")
+		o.SetAnnotation(fission.AnnotationName, "")
+		item := node.Map(node.F("object", node.Sorted(o.Node)), node.Optional("checksum", literalChecksum(o.Object)))
+		if o.Kind() == fission.Function {
+			node.Set(item, node.String(string(o.Naming)), "naming")
+		}
+		if o.IsNamedIn(target) {
+			node.Set(item, node.Bool(true), "overlaid")
+		}
+		for _, variable := range slices.Sorted(maps.Keys(o.Variables)) {
+			v := o.Variables[variable]
+			node.Set(item, cmp.Or(node.Get(v, "value"), node.Get(v, "valueFrom"), &node.Node{Kind: yaml.ScalarNode, Tag: yaml.NodeTagNull, Value: "null"}), "env", variable)
+		}
+		items.Content = append(items.Content, item)
+	}
+	return items
+}

@@ -1,0 +1,62 @@
+package flux
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/name"
+
+	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/pkg/publish"
+)
+
+// Complete fills in the source, from an artifact's URL or from KIND/NAME, and says what is wrong with the flags.
+func (l *Layout) Complete(url, source string) error {
+	if err := l.setSource(url, source); err != nil {
+		return err
+	}
+	if l.ServeName = cmp.Or(l.ServeName, l.Name+"-serve"); l.ServeName == l.Name+"-build" {
+		return errors.New("--serve-name is the name of the build Kustomization; choose another --name")
+	}
+	if l.Interval <= 0 || l.Timeout <= 0 {
+		return errors.New("--interval and --timeout must be above zero")
+	}
+	return nil
+}
+
+func (l *Layout) setSource(url, source string) error {
+	l.Path = strings.ReplaceAll(l.Path, `\`, "/")
+	if slices.Contains(strings.Split(l.Path, "/"), "..") {
+		return errors.New("--path must be inside the source")
+	}
+	if url != "" {
+		ref, err := publish.ParseArtifact(url)
+		if err != nil && !strings.Contains(url, "@") { // Flux's default tag
+			ref, err = publish.ParseArtifact(url + ":latest")
+		}
+		if err != nil {
+			return err
+		}
+		l.Repository, l.Tag = ref.Context().Name(), ref.Identifier()
+		if _, isDigest := ref.(name.Digest); isDigest {
+			l.Tag, l.Digest = "", ref.Identifier()
+		}
+		return nil
+	}
+	kinds := []string{"GitRepository", "OCIRepository", "Bucket", "ExternalArtifact"}
+	kind, sourceName, _ := strings.Cut(source, "/")
+	i := slices.IndexFunc(kinds, func(k string) bool { return strings.EqualFold(k, kind) })
+	switch {
+	case source == "":
+		return errors.New("say where the stages are, with --url oci://REPO:TAG or --source KIND/NAME")
+	case i < 0 || !fission.IsSubdomain(sourceName):
+		return fmt.Errorf("--source must be KIND/NAME, where KIND is one of %s", strings.Join(kinds, ", "))
+	case i == 0 && l.Path == "":
+		return errors.New("--source needs --path: the directory that `render -o` writes, from the top of the repository")
+	}
+	l.SourceKind, l.SourceName = kinds[i], sourceName
+	return nil
+}

@@ -1,0 +1,35 @@
+// Package gitorigin says which repository and commit an artifact was made from.
+package gitorigin
+
+import (
+	"context"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/fission-krm/fission-krm/pkg/publish"
+)
+
+// Describe asks Git, if it is there, for what the flags leave open.
+func Describe(ctx context.Context, path string, artifact *publish.Artifact) {
+	git := func(args ...string) string {
+		for _, dir := range []string{path, filepath.Dir(path)} {
+			if out, err := exec.CommandContext(ctx, "git", append([]string{"-C", dir}, args...)...).Output(); err == nil {
+				return strings.TrimSpace(string(out))
+			}
+		}
+		return ""
+	}
+	if artifact.Source == "" {
+		artifact.Source = git("config", "--get", "remote.origin.url")
+	}
+	artifact.Source = regexp.MustCompile(`(?i)^(https?://)[^/]*@`).ReplaceAllString(artifact.Source, "$1") // CI puts its token there
+	if commit := git("rev-parse", "--verify", "HEAD"); artifact.Revision == "" && commit != "" {
+		algorithm := "sha1"
+		if len(commit) == 64 {
+			algorithm = "sha256"
+		}
+		artifact.Revision = strings.TrimPrefix(git("branch", "--show-current")+"@"+algorithm+":"+commit, "@")
+	}
+}

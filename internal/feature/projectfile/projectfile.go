@@ -1,0 +1,61 @@
+// Package projectfile writes the files that we keep in a project, and never over a file of the user's.
+package projectfile
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/fission-krm/fission-krm/internal/leaf/atomicfile"
+	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/pkg/generate"
+	"github.com/fission-krm/fission-krm/pkg/krm"
+	"github.com/fission-krm/fission-krm/pkg/source"
+)
+
+// WriteLock writes a promotion's lock, unless the file is the same already.
+func WriteLock(root *source.Root, p *generate.Promotion) (changed bool, err error) {
+	root = root.Fork()
+	old, err := root.ReadFile(p.Path)
+	for dir := p.Path; errors.Is(err, fs.ErrNotExist); { // what does exist of the path must be inside the root
+		dir = filepath.Dir(dir)
+		_, _, err = root.Resolve(dir)
+	}
+	if decoded, err := text.Decode(old); err == nil {
+		old = decoded
+	}
+	switch {
+	case err != nil || bytes.Equal(old, p.Content):
+		return false, err
+	case len(old) > 0 && !bytes.Contains(old, []byte(config.LockKind)):
+		return false, fmt.Errorf("%s is not a lock; move it away, or give the overlay another `lock`", root.Display(p.Path))
+	}
+	return true, atomicfile.Write(p.Path, p.Content)
+}
+
+// CheckEmbedded fails if a generator's embedded sources are missing or stale.
+func CheckEmbedded(ctx context.Context, g *generate.Generator) error {
+	if _, err := os.Stat(krm.EmbeddedPath(g)); errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s does not exist; run `fission-krm embed`", g.Root.Display(krm.EmbeddedPath(g)))
+	}
+	return krm.CheckEmbedded(ctx, g)
+}
+
+// WriteEmbedded writes a generator's embedded sources.
+func WriteEmbedded(ctx context.Context, g *generate.Generator) error {
+	path := krm.EmbeddedPath(g)
+	old, err := os.ReadFile(path)
+	if !errors.Is(err, fs.ErrNotExist) && !bytes.Contains(text.ToUTF8(old), []byte(source.GeneratedHeader)) {
+		return fmt.Errorf("%s was not written by fission-krm; move it away", g.Root.Display(path))
+	}
+	data, err := krm.Embed(ctx, g)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(path, data)
+}

@@ -1,0 +1,203 @@
+// Package kustomize builds a kustomization in process. No other code touches kustomize's build, or its global state.
+//
+// kustomize's library can run a function only by starting a program, and then would start any. So plugins
+// stay off, and kustomize is shown kustomizations that need none: our generator's output is listed as a
+// resource, and where our transformer is listed, the build up to that point is run and transformed first.
+package kustomize
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/api/types"
+
+	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
+	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/pkg/source"
+)
+
+// Options say what to build.
+type Options struct {
+	// Root is where to read. Its base holds the kustomization.
+	Root *source.Root
+	// Namespace, if set, replaces that of the kustomization. HostNamespace is for objects that end up with none.
+	Namespace, HostNamespace string
+	// RunConfig runs a config of ours that the kustomization in dir lists: with no items, as a generator.
+	RunConfig func(dir string, config *node.Node, items []fission.Object) ([]fission.Object, error)
+}
+
+type build struct {
+	Options
+	ctx    context.Context
+	view   *view
+	levels map[string]*level // by directory
+	reach  reach
+	// configurations holds every such file met so far, since a level that we replace hides those below it.
+	configurations [][]byte
+	hasVars        bool
+	hasSchema      bool
+	// outputs are those of the generators of which some objects bypass kustomize.
+	outputs []*output
+	// literals holds archives by the digests that stand for them, since kustomize encodes each object many times.
+	literals map[string]string
+}
+
+// Build returns the objects that kustomize would print.
+func Build(ctx context.Context, opts Options) ([]fission.Object, error) {
+	b := &build{Options: opts, ctx: ctx, view: newView(ctx, opts.Root), levels: map[string]*level{}, literals: map[string]string{}}
+	top, err := b.load(b.Root.Base())
+	if err != nil {
+		return nil, err
+	}
+	b.survey()
+	if err := b.rewrite(top); err != nil {
+		return nil, err
+	}
+	objects, err := b.run(top.dir, krusty.ReorderOptionUnspecified)
+	if len(b.outputs) > 0 && ctx.Err() == nil {
+		if err == nil {
+			if all, ok := b.rejoin(objects); ok {
+				return b.withLiterals(all), nil
+			}
+		}
+		// Only kustomize can word its errors, or choose among objects of one name.
+		if err = b.bypassNothing(); err == nil {
+			objects, err = b.run(top.dir, krusty.ReorderOptionUnspecified)
+		}
+	}
+	return b.withLiterals(objects), err
+}
+
+// rewrite hands the view a kustomization that needs no plugin, in place of the level's own and of those below it.
+func (b *build) rewrite(l *level) error {
+	if b.view.kustomizations[l.dir] != nil {
+		return nil
+	} else if l.isBeingRewritten {
+		return b.cycleError(l.dir)
+	}
+	l.isBeingRewritten = true
+	dir, k, isTop := l.dir, l.kustomization, l.dir == b.Root.Base()
+	if isTop && b.Namespace != "" {
+		k.Namespace = b.Namespace
+	}
+	b.view.protectData(dir, k)
+	b.hasVars = b.hasVars || len(k.Vars) > 0 //nolint:staticcheck // Deprecated, but still in use.
+	for _, name := range k.Configurations {
+		if data, err := b.Root.ReadFile(filepath.Join(dir, name)); err == nil { // else kustomize reports it
+			b.configurations = append(b.configurations, data)
+		}
+	}
+	k.Configurations = append(k.Configurations, b.view.add(dir, fission.KustomizeConfig()))
+	if err := b.rewriteGenerators(dir, k); err != nil {
+		return err
+	}
+	if _, err := b.plugins(dir, k.Validators); err != nil {
+		return err
+	}
+	for _, below := range l.below {
+		if err := b.rewrite(below); err != nil {
+			return err
+		}
+	}
+	k, err := b.rewriteTransformers(dir, k)
+	if err != nil {
+		return err
+	}
+	if isTop && b.HostNamespace != "" {
+		// kustomize links objects only within a namespace, so those that name none get the host's before it does.
+		k.Transformers = append(k.Transformers, fmt.Sprintf("apiVersion: builtin\nkind: NamespaceTransformer\n"+
+			"metadata: {name: fission-krm-host, namespace: %q}\nunsetOnly: true\nsetRoleBindingSubjects: none\n", b.HostNamespace))
+	}
+	b.view.kustomizations[dir] = k
+	return nil
+}
+
+// rewriteGenerators lists the output of our configs as resources.
+func (b *build) rewriteGenerators(dir string, k *types.Kustomization) error {
+	generators, err := b.plugins(dir, k.Generators)
+	if err != nil {
+		return err
+	}
+	k.Generators = nil
+	ownComponents := len(k.Components)
+	for _, plugin := range generators {
+		if plugin.builtin != "" {
+			k.Generators = append(k.Generators, plugin.builtin)
+			continue
+		}
+		objects, err := b.RunConfig(dir, plugin.ours, nil)
+		if err != nil {
+			return err
+		}
+		var path string
+		if b.levels[b.Root.Base()].kustomization.SortOptions == nil {
+			name := b.view.add(dir, nil)
+			path, k.Resources = filepath.Join(dir, name), append(k.Resources, name)
+		} else { // The order may show, and a generator's objects come after ConfigMaps and Secrets, as a Component's do.
+			var name string
+			name, path = b.view.addComponent(dir)
+			k.Components = slices.Insert(k.Components, len(k.Components)-ownComponents, name)
+		}
+		passed, configuration := b.bypass(path, objects)
+		if err := b.show(path, passed); err != nil {
+			return err
+		}
+		if configuration != nil {
+			k.Configurations = append(k.Configurations, b.view.add(dir, configuration))
+		}
+		// It would pass, and a strategic merge makes kustomize parse Kubernetes' whole schema.
+		k.Patches = slices.DeleteFunc(k.Patches, func(p types.Patch) bool { return isGuardOf(plugin.ours, p) })
+	}
+	return nil
+}
+
+// isGuardOf reports whether a patch does nothing but make sure that a config has run.
+func isGuardOf(doc *node.Node, p types.Patch) bool {
+	guard := node.Map(node.S("apiVersion", config.APIVersion), node.S("kind", kustomization.MarkerKind),
+		node.F("metadata", node.Map(node.S("name", fission.Object{Node: doc}.Name()))))
+	docs, _ := node.Parse([]byte(p.Patch))
+	return p.Target == nil && p.Path == "" && len(docs) == 1 && node.Canonical(docs[0]) == node.Canonical(guard)
+}
+
+// show makes objects the content of a file that was added to the view.
+func (b *build) show(path string, objects []fission.Object) (err error) {
+	docs := make([]*node.Node, len(objects))
+	for i, o := range objects {
+		docs[i] = node.Clone(o.Node)
+		const long = 1024
+		if literal := literalOf(docs[i]); len(node.Text(literal)) > long && !b.reach.copiesValues {
+			digest := fmt.Sprintf("sha256/%x", sha256.Sum256([]byte(literal.Value)))
+			b.literals[digest], literal.Value = literal.Value, digest
+		}
+	}
+	b.view.added[path], err = node.Encode(docs...)
+	return err
+}
+
+func literalOf(doc *node.Node) *node.Node {
+	o := fission.Object{Node: doc}
+	return node.Get(o.Archive(o.Role()), "literal")
+}
+
+// withLiterals looks everywhere, since a JSON patch may have moved one.
+func (b *build) withLiterals(objects []fission.Object) []fission.Object {
+	var refill func(*node.Node)
+	refill = func(n *node.Node) {
+		if literal, ok := b.literals[n.Value]; ok {
+			n.Value = literal
+		}
+		for _, child := range n.Content {
+			refill(child)
+		}
+	}
+	for i := 0; i < len(objects) && len(b.literals) > 0; i++ {
+		refill(objects[i].Node)
+	}
+	return objects
+}

@@ -1,0 +1,97 @@
+package kustomize
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"sigs.k8s.io/kustomize/api/konfig"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
+	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+)
+
+// plugin is an entry under generators, transformers or validators: one of kustomize's own, inline, or ours.
+type plugin struct {
+	builtin string
+	ours    *yaml.Node
+}
+
+func (b *build) plugins(dir string, entries []string) (plugins []plugin, err error) {
+	// kustomize runs inline entries before those in files, wherever they are listed.
+	inFiles := slices.DeleteFunc(slices.Clone(entries), isInline)
+	for _, entry := range append(slices.DeleteFunc(slices.Clone(entries), func(e string) bool { return !isInline(e) }), inFiles...) {
+		docs, err := b.pluginConfigs(dir, entry)
+		if err != nil {
+			return nil, err
+		}
+		for _, doc := range docs {
+			switch o := (fission.Object{Node: doc}); {
+			case config.Is(doc):
+				plugins = append(plugins, plugin{ours: doc})
+			case downloads(doc):
+				return nil, b.remoteError(dir)
+			case o.APIVersion() == konfig.BuiltinPluginApiVersion:
+				inline, err := node.Encode(doc)
+				if err != nil {
+					return nil, err
+				}
+				plugins = append(plugins, plugin{builtin: string(inline)})
+			default:
+				return nil, fmt.Errorf("%s lists the plugin %s (%s), and `render` runs no plugin but %s; build with kustomize itself, or list that plugin's output under resources",
+					b.Root.Display(kustomization.Find(b.Root, dir)), o, o.APIVersion(), config.Kind)
+			}
+		}
+	}
+	return plugins, nil
+}
+
+func isInline(entry string) bool { return len(inlineConfigs(entry)) > 0 }
+
+func inlineConfigs(entry string) []*yaml.Node {
+	if docs, _ := node.Parse([]byte(entry)); len(docs) > 0 && node.IsMap(docs[0]) {
+		return docs
+	}
+	return nil
+}
+
+// pluginConfigs reads an entry, which is YAML, a file, or a directory that builds configs.
+func (b *build) pluginConfigs(dir, entry string) (docs []*yaml.Node, err error) {
+	if docs := inlineConfigs(entry); len(docs) > 0 {
+		return docs, nil
+	}
+	p := filepath.Join(dir, entry)
+	target, info, err := b.Root.Resolve(p)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", b.Root.Display(kustomization.Find(b.Root, dir)), err)
+	}
+	if info.IsDir() {
+		l, err := b.load(target)
+		if err == nil {
+			err = b.rewrite(l)
+		}
+		if err != nil {
+			return nil, err
+		}
+		objects, err := b.buildForTransformer(target, *b.view.kustomizations[target])
+		for _, o := range objects {
+			docs = append(docs, o.Node)
+		}
+		return docs, err
+	}
+	data, err := b.view.readYAML(p)
+	if err != nil {
+		return nil, err
+	}
+	if docs, err = node.Parse(data); err == nil && len(docs) == 0 {
+		err = errors.New("the file is empty, and a deployer would prune all that it generated; restore it, or take it off the list")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", b.Root.Display(p), err)
+	}
+	return docs, nil
+}

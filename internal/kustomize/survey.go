@@ -1,0 +1,145 @@
+package kustomize
+
+import (
+	"bytes"
+	"cmp"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/kustomize/api/types"
+
+	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
+	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+)
+
+// reach is what the kustomizations of a build can do to our objects, beyond what they do to all objects alike.
+// Where it cannot be sure, it says that they can.
+type reach struct {
+	everything bool
+	// kinds match those that a patch selects without naming one object.
+	kinds []*regexp.Regexp
+	// mentions is the text of patches and of hand-written Fission objects.
+	mentions []byte
+	images   bool
+	// copiesValues means that a field of one object may end up in another, or be cut to pieces.
+	copiesValues bool
+}
+
+func (b *build) survey() {
+	r := &b.reach
+	for _, l := range b.levels {
+		k := l.kustomization
+		vars, merges, jsonPatches := k.Vars, k.PatchesStrategicMerge, k.PatchesJson6902 //nolint:staticcheck // Still in use.
+		r.images = r.images || len(k.Images) > 0
+		r.copiesValues = r.copiesValues || len(k.Replacements)+len(vars) > 0 ||
+			slices.ContainsFunc(k.Transformers, func(entry string) bool { return !b.isOurConfig(l.dir, entry) })
+		r.everything = r.everything || r.copiesValues || k.SortOptions != nil ||
+			len(k.Transformers)+len(k.Validators)+len(k.Crds)+len(k.OpenAPI)+len(k.BuildMetadata) > 0 ||
+			slices.ContainsFunc(k.Labels, func(l types.Label) bool { return len(l.FieldSpecs) > 0 }) ||
+			slices.ContainsFunc(k.Configurations, func(name string) bool { return !isOurConfiguration(b.textOf(l.dir, name)) })
+		for _, p := range slices.Concat(k.Patches, jsonPatches) {
+			r.addPatch(p.Target, p.Patch, b.textOf(l.dir, p.Path))
+		}
+		for _, p := range merges {
+			r.addPatch(nil, string(p), b.textOf(l.dir, string(p)))
+		}
+		for _, file := range l.files {
+			if content := b.textOf("", file); bytes.Contains(content, []byte(fission.Group)) {
+				r.mentions = append(r.mentions, content...)
+			}
+		}
+	}
+}
+
+// textOf leaves it to kustomize to report a file that cannot be read.
+func (b *build) textOf(dir, name string) []byte {
+	if !filepath.IsAbs(name) {
+		name = filepath.Join(dir, name)
+	}
+	data, _ := b.Root.ReadFile(name)
+	return text.ToUTF8(data)
+}
+
+func (b *build) isOurConfig(dir, entry string) bool {
+	docs := inlineConfigs(entry)
+	if docs == nil {
+		docs, _ = node.Parse(b.textOf(dir, entry))
+	}
+	return len(docs) > 0 && !slices.ContainsFunc(docs, func(doc *node.Node) bool { return !config.Is(doc) })
+}
+
+// isOurConfiguration reports whether a file says nothing but what ours does, as that of an older release would.
+func isOurConfiguration(data []byte) bool {
+	rules := func(data []byte) (sets.Set[string], bool) {
+		all := sets.New[string]()
+		docs, err := node.Parse(data)
+		for _, doc := range docs {
+			for section, entries := range node.Entries(doc) {
+				for _, entry := range node.Items(entries) {
+					fields := node.Items(entry, "fieldSpecs")
+					node.Delete(entry, "fieldSpecs")
+					for _, field := range append(fields, nil) {
+						all.Insert(section.Value + node.Canonical(entry) + node.Canonical(field))
+					}
+				}
+			}
+		}
+		return all, err == nil
+	}
+	ours, _ := rules(fission.KustomizeConfig())
+	theirs, ok := rules(data)
+	return ok && ours.IsSuperset(theirs)
+}
+
+func (r *reach) addPatch(target *types.Selector, inline string, file []byte) {
+	r.mentions = append(append(r.mentions, inline...), file...)
+	if target == nil {
+		return
+	}
+	if target.Name != "" && regexp.QuoteMeta(target.Name) == target.Name {
+		r.mentions = append(r.mentions, target.Name...)
+		return
+	}
+	kind, err := regexp.Compile("^(?:" + cmp.Or(target.Kind, ".*") + ")$")
+	if r.everything = r.everything || err != nil || kind.MatchString(placeholderKind); err == nil {
+		r.kinds = append(r.kinds, kind)
+	}
+}
+
+// singlesOut reports whether the build may treat a generated object otherwise than a placeholder beside it.
+func (r *reach) singlesOut(o fission.Object) bool {
+	isMentioned := func(name string) bool { return bytes.Contains(r.mentions, []byte(name)) }
+	switch {
+	case r.everything, o.APIVersion() != fission.APIVersion:
+	case o.Kind() == fission.Environment && !o.IsEnvironmentCopy(): // other generators refer to it
+	case isMentioned(o.Name()), !o.IsEnvironmentCopy() && isMentioned(o.LogicalName()):
+	case slices.ContainsFunc(r.kinds, func(kind *regexp.Regexp) bool { return kind.MatchString(string(o.Kind())) }):
+	case r.images && (o.Kind() == fission.Environment || node.Get(o.Spec(), "podspec") != nil):
+	case node.Get(o.Spec(), "functionref", "functionweights") != nil: // kustomize cannot rename these
+	default:
+		return hasHostAnnotation(o) || refersToAnotherNamespace(o)
+	}
+	return true
+}
+
+func hasHostAnnotation(o fission.Object) bool {
+	for key := range node.Entries(o.Node, "metadata", "annotations") {
+		if kustomization.IsHostAnnotation(key.Value) && !slices.Contains(kustomization.PreviousID(), key.Value) {
+			return true
+		}
+	}
+	return false
+}
+
+func refersToAnotherNamespace(o fission.Object) (does bool) {
+	fission.Object{Node: node.Clone(o.Node)}.SetNamespace(o.Namespace(), func(nested string) bool {
+		does = does || nested != o.Namespace()
+		return false
+	})
+	return does
+}

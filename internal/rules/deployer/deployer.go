@@ -1,0 +1,79 @@
+// Package deployer holds the labels and annotations of Flux and Argo CD.
+package deployer
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+)
+
+// The annotations that we write for deployers.
+const (
+	ArgoWave       = "argocd.argoproj.io/sync-wave"
+	ArgoOptions    = "argocd.argoproj.io/sync-options"
+	FluxPrune      = "kustomize.toolkit.fluxcd.io/prune"
+	FluxSubstitute = "kustomize.toolkit.fluxcd.io/substitute"
+)
+
+// What deployers write on the objects that they apply.
+const (
+	ArgoTrackingAnnotation = "argocd.argoproj.io/tracking-id"
+	ArgoInstanceLabel      = "argocd.argoproj.io/instance"
+	ArgoDefaultLabel       = "app.kubernetes.io/instance"
+	FluxNameLabel          = "kustomize.toolkit.fluxcd.io/name"
+	FluxNamespaceLabel     = "kustomize.toolkit.fluxcd.io/namespace"
+)
+
+// IsAnnotation reports whether Annotate may have written an annotation.
+func IsAnnotation(key string) bool {
+	return slices.Contains([]string{ArgoWave, ArgoOptions, FluxPrune, FluxSubstitute}, key)
+}
+
+// Annotate adds what a deployer needs to roll Fission's objects out in order.
+// What the user has set stays.
+func Annotate(objects []fission.Object, deployer config.Deployer) {
+	ours := slices.DeleteFunc(slices.Clone(objects), func(o fission.Object) bool { return !o.IsFission() && o.Generator() == "" })
+	switch deployer {
+	case config.ArgoCD:
+		for _, o := range slices.Concat(ours, fission.Referred(objects, ours)) { // the old Function needs its Secret throughout the build
+			annotateForArgoCD(o)
+		}
+	case config.Flux:
+		for _, o := range ours {
+			if o.Generator() != "" { // or Flux would eat the ${NAME} in a variable's value
+				annotateIfAbsent(o, FluxSubstitute, "disabled")
+			}
+			// A serving Function may still need these, whichever Kustomization holds them.
+			if o.Kind() == fission.Package || o.Kind() == fission.Environment && !o.IsEnvironmentCopy() {
+				annotateIfAbsent(o, FluxPrune, "disabled")
+			}
+		}
+	}
+}
+
+func annotateForArgoCD(o fission.Object) {
+	if o.IsFission() {
+		annotateIfAbsent(o, ArgoWave, strconv.Itoa(o.Wave()))
+	}
+	wanted := []string{"PruneLast"} // within a wave, Argo CD prunes before it applies
+	if o.Kind() == fission.Package {
+		wanted = append(wanted, "ServerSideApply") // a literal may not fit the annotation that client-side apply writes
+	}
+	options := text.SplitList(o.Annotation(ArgoOptions))
+	for _, option := range wanted {
+		if !slices.ContainsFunc(options, func(set string) bool { return strings.HasPrefix(strings.TrimSpace(set), option+"=") }) {
+			options = append(options, option+"=true")
+		}
+	}
+	o.SetAnnotation(ArgoOptions, strings.Join(options, ","))
+}
+
+func annotateIfAbsent(o fission.Object, key, value string) {
+	if o.Annotation(key) == "" {
+		o.SetAnnotation(key, value)
+	}
+}

@@ -1,0 +1,75 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/fission-krm/fission-krm/pkg/fission"
+)
+
+// Outcome is what one step of a rollout did.
+type Outcome struct {
+	// Step names it for people, as in "wait for builds".
+	Step     string
+	Events   []Event
+	Warnings []string
+}
+
+// Apply is RollOut for a caller that needs no outcomes.
+func (c *Client) Apply(ctx context.Context, objects []fission.Object, opts ApplyOptions) error {
+	_, err := c.RollOut(ctx, objects, opts)
+	return err
+}
+
+// RollOut applies the objects in stages. The server checks every object before any is changed, and if a build
+// fails, nothing that serves is touched. It returns the steps that it began: after an error, the last one failed.
+func (c *Client) RollOut(ctx context.Context, objects []fission.Object, opts ApplyOptions) ([]Outcome, error) {
+	r := &rollout{Client: c, ApplyOptions: opts, desired: map[ID]*item{}}
+	r.Timeout = cmp.Or(r.Timeout, DefaultTimeout)
+	return r.run(ctx, r.steps(objects))
+}
+
+type step struct {
+	name string
+	do   func(context.Context) error
+}
+
+func (r *rollout) run(ctx context.Context, steps []step) ([]Outcome, error) {
+	for _, s := range steps {
+		r.outcomes = append(r.outcomes, Outcome{Step: s.name})
+		if err := s.do(ctx); err != nil {
+			return r.outcomes, err
+		}
+	}
+	return r.outcomes, nil
+}
+
+func (r *rollout) steps(objects []fission.Object) []step {
+	serve := func(match func(*item) bool) func(context.Context) error {
+		return with(r.applyAll, func(it *item) bool { return it.stage != fission.Build && match(it) })
+	}
+	return []step{
+		{"rehearse", with(r.prepare, objects)},
+		{"apply the build stage", with(r.applyAll, func(it *item) bool { return it.stage == fission.Build })},
+		// A Package that was moved to the serve stage is still built before any Function is applied.
+		{"apply other Packages", serve(is(fission.Package))},
+		{"wait for builds", r.waitForBuilds},
+		{"apply what Functions need", serve(func(it *item) bool { return !it.IsFission() || it.Kind() == fission.Environment })},
+		{"pull the images of Environments", with(r.checkImages, fission.Environment)},
+		{"apply Functions", serve(is(fission.Function))},
+		{"pull the images of Functions", with(r.checkImages, fission.Function)},
+		{"wait for pods", r.waitForPods},
+		{"apply triggers", serve(func(it *item) bool { return it.Wave() == fission.TriggerWave })},
+		{"wait for routes", with(r.waitForRoutes, func(it *item) bool { return !it.awaitsPrune })},
+		{"prune", r.prune},
+		{"wait for routes that were taken", with(r.waitForRoutes, func(it *item) bool { return it.awaitsPrune })},
+	}
+}
+
+func with[Argument any](do func(context.Context, Argument) error, argument Argument) func(context.Context) error {
+	return func(ctx context.Context) error { return do(ctx, argument) }
+}
+
+func is(kind fission.Kind) func(*item) bool {
+	return func(it *item) bool { return it.Kind() == kind }
+}

@@ -1,0 +1,150 @@
+package generate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/fission-krm/fission-krm/internal/expand"
+	"github.com/fission-krm/fission-krm/internal/leaf/budget"
+	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
+	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/model"
+	"github.com/fission-krm/fission-krm/internal/pack"
+	"github.com/fission-krm/fission-krm/internal/transform"
+	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/pkg/diag"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+)
+
+// purpose says which of the steps a run needs.
+type purpose int
+
+const (
+	// forRender is also for `ls`, and for a transformer.
+	forRender purpose = 1 << iota
+	// forLock gives a release as it is before any overlay.
+	forLock
+	// forSnapshot only reads files.
+	forSnapshot
+)
+
+// steps is all that a generator does, in order.
+func (g *Generator) steps(p purpose, input []fission.Object) (steps model.Steps) {
+	spec, overlay := g.Config.Spec, g.Overlay()
+	for _, row := range []struct {
+		neededFor purpose
+		step      model.Step
+	}{
+		{forRender, expand.Input{Items: input, Locate: g.Locate, Naming: spec.Naming}},
+		{forRender | forLock | forSnapshot, g.expansion(input)},
+		{forRender | forLock, expand.RequireObjects{At: spec.Position()}},
+		{forRender | forSnapshot, g.namespaces()},
+		{forRender, transform.Restore{}},
+		{forRender, transform.Overlay{
+			Settings: overlay, Root: g.Root, Images: g.Images, Declared: g.declaredNames, Promoting: g.lock != nil,
+		}},
+		{forSnapshot, transform.ReadEnvFiles{Settings: overlay, Root: g.Root}},
+		{forRender, transform.Variables{}},
+		{forRender | forLock, pack.Archives{Root: g.Root, Deliveries: g.deliveries(overlay)}},
+		{forSnapshot, pack.Scan{Root: g.Root}},
+		{forRender, transform.Name{}},
+		{forRender, transform.Relink{}},
+		{forRender, transform.Stage{Deployer: g.Deployer()}},
+		{forRender, transform.Validate{}},
+	} {
+		if row.neededFor&p != 0 {
+			steps = append(steps, row.step)
+		}
+	}
+	return steps
+}
+
+// expansion returns the step that adds the config's objects: from the input, a lock or the working tree.
+func (g *Generator) expansion(input []fission.Object) model.Step {
+	overlay, family := g.Overlay(), g.family()
+	isOurs := func(o fission.Object) bool { return o.IsFission() && slices.Contains(family, o.Generator()) }
+	switch {
+	case g.ReuseInput && slices.ContainsFunc(input, isOurs):
+		return expand.Reuse{Config: g.Config, Overlay: overlay}
+	case overlay.Lock.Text != "":
+		return expand.Lock{Overlay: overlay, OverlayName: g.overlayName(), Root: g.Root, Generators: family, Content: g.lock}
+	}
+	return g.workingTree(overlay)
+}
+
+func (g *Generator) workingTree(overlay config.Overlay) model.Step {
+	spec := g.Config.Spec
+	return model.Steps{
+		expand.Specs{From: cmp.Or(overlay.Specs, spec.Specs), Root: g.Root, Naming: spec.Naming},
+		expand.Shorthand{Spec: spec, Root: g.Root, Namespace: g.Namespace(), Deliveries: g.deliveries(overlay)},
+		expand.SkipUnusedSpecs{},
+	}
+}
+
+func (g *Generator) deliveries(overlay config.Overlay) pack.Deliveries {
+	return pack.Deliveries{Config: g.Config.Spec.Delivery, Overlay: overlay.Delivery}
+}
+
+func (g *Generator) namespaces() transform.Namespaces {
+	own := cmp.Or(g.Config.Spec.Namespace, g.Config.Metadata.Namespace)
+	return transform.Namespaces{Forced: g.forcedNamespace(), Default: g.Namespace(), IsHostDefault: own == ""}
+}
+
+// family returns the names of the configs that this one is `from`, the farthest first, and then its own.
+func (g *Generator) family() (names []string) {
+	for _, base := range g.Config.Bases() {
+		names = append(names, base.Name)
+	}
+	return append(names, g.Config.Metadata.Name)
+}
+
+// declaredNames returns the names that the working tree gives objects of a kind, in any overlay. It may list source directories.
+func (g *Generator) declaredNames(ctx context.Context, kind fission.Kind) (names []string) {
+	for name, overlay := range g.Config.Spec.Overlays {
+		if overlay.Specs != nil || name == g.overlayName() {
+			s := &model.Set{}
+			_ = g.workingTree(overlay).Apply(g.withBudget(ctx), s) // what is wrong there is not wrong with the lock
+			names = append(names, s.LogicalNames(kind)...)
+		}
+	}
+	return names
+}
+
+func (g *Generator) withBudget(ctx context.Context) context.Context {
+	return budget.Start(ctx, budget.Limits(g.Limits))
+}
+
+// newSet fails if the options do not suit the config.
+func (g *Generator) newSet() (*model.Set, error) {
+	s, spec := &model.Set{Generator: g.Config.Metadata.Name}, g.Config.Spec
+	if _, ok := spec.Overlays[g.Options.Overlay]; g.Options.Overlay != "" && !ok {
+		s.Problems.Errorf(spec.Field("overlays").Position(), "unknown overlay %q; %s", g.Options.Overlay, text.Suggest(g.Options.Overlay, slices.Collect(maps.Keys(spec.Overlays))))
+	}
+	var err error
+	s.Version, err = fission.ParseVersion(spec.FissionVersion)
+	s.Problems.AddError(spec.Field("fissionVersion").Position(), err)
+	return s, s.Problems.Err()
+}
+
+// run applies the steps for a purpose. Even if it succeeds, the set may have problems.
+func (g *Generator) run(ctx context.Context, p purpose, input []fission.Object) (*model.Set, error) {
+	s, err := g.newSet()
+	if err != nil {
+		return nil, err
+	}
+	if budget.From(ctx) == nil { // else several generators share it
+		ctx = g.withBudget(ctx)
+	}
+	g.Root.Enclose(g.Config.Reach())
+	if err = budget.From(ctx).SpendValues(g.Config.Size()); err == nil {
+		err = parallel.Protect(func() error { return g.steps(p, input).Apply(ctx, s) })
+	}
+	if errors.Is(err, budget.ErrExceeded) {
+		at := diag.Position{File: g.Config.Position().File}
+		err = diag.List{{Severity: diag.Error, Kind: diag.OverLimit, Position: at, Message: err.Error()}}
+	}
+	return s, err
+}

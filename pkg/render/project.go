@@ -1,0 +1,100 @@
+package render
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
+	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/pkg/generate"
+	"github.com/fission-krm/fission-krm/pkg/source"
+	"github.com/fission-krm/fission-krm/pkg/specs"
+)
+
+// project is what a path on the command line stands for.
+type project struct {
+	root *source.Root
+	// file is the absolute path of a config or of a kustomization. If there is neither, specsDir is set.
+	file, specsDir  string
+	isKustomization bool
+}
+
+// ConfigNames returns the names under which a config is found in a directory.
+func ConfigNames() []string { return []string{"fission.yaml", "fission.yml", "fission.json"} }
+
+// open finds the project at path. Without a boundary, it takes one from the environment.
+func open(path, boundary string, useKustomization bool) (project, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return project{}, fmt.Errorf("%s: %w; give a config file, or a directory with a kustomization, a fission.yaml or specs/", path, errors.Unwrap(err))
+	}
+	dir, names := path, ConfigNames()
+	if useKustomization {
+		names = append(kustomization.FileNames(), names...)
+	}
+	if !info.IsDir() {
+		dir, names = filepath.Dir(path), []string{filepath.Base(path)}
+	}
+	root, err := openRoot(boundary, dir)
+	if err != nil {
+		return project{}, err
+	}
+	for _, name := range names {
+		if file := filepath.Join(root.Base(), name); exists(file) {
+			return project{root: root, file: file, isKustomization: slices.Contains(kustomization.FileNames(), name)}, nil
+		}
+	}
+	if specsDir := specs.Find(root.Base()); specsDir != "" {
+		return project{root: root, specsDir: specsDir}, nil
+	}
+	return project{}, fmt.Errorf("%s has no kustomization, fission.yaml or specs/; `fission-krm init` starts a project", path)
+}
+
+func openRoot(boundary, dir string) (*source.Root, error) {
+	if boundary == "" {
+		return source.NewRoot(dir)
+	}
+	return source.OpenRoot(boundary, dir)
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// Generators returns the generators of the config file at path, or of the fission.yaml in that directory.
+func Generators(path string) ([]*generate.Generator, error) {
+	p, err := open(path, "", false)
+	if err != nil {
+		return nil, err
+	}
+	return p.generators()
+}
+
+func (p project) generators() ([]*generate.Generator, error) {
+	configs, err := p.configs()
+	generators := make([]*generate.Generator, len(configs))
+	for i, c := range configs {
+		generators[i] = &generate.Generator{Config: c, Root: p.root.Fork()}
+	}
+	return generators, err
+}
+
+func (p project) configs() ([]*config.Config, error) {
+	if p.file != "" {
+		return config.Load(p.root, p.file)
+	}
+	c, err := config.Decode(p.root, node.Map(
+		node.S("apiVersion", config.APIVersion), node.S("kind", config.Kind),
+		node.F("metadata", node.Map(node.S("name", specs.Name(p.root, filepath.Join(p.root.Base(), p.specsDir))))),
+		node.F("spec", node.Map(node.F("specs", node.Map(node.S("dir", p.specsDir))))),
+	), config.Origin{Dir: p.root.Base()})
+	if err != nil {
+		return nil, err
+	}
+	return []*config.Config{c}, nil
+}

@@ -1,0 +1,53 @@
+package source
+
+import (
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+)
+
+// This file is the only one of a render that looks at the environment and the working directory.
+
+// ContainerDir is the working directory of the container image, where sources are mounted.
+const ContainerDir = "/src"
+
+// NewRoot returns the root for a project in dir: FISSION_KRM_ROOT, else the
+// Argo CD checkout, else the container's mount, else the Git work tree. If
+// there is none of these, Enclose sets it.
+func NewRoot(dir string) (*Root, error) { return openRoot(dir, findBoundary) }
+
+func findBoundary(dir string) (root, why string, err error) {
+	if set := os.Getenv("FISSION_KRM_ROOT"); set != "" {
+		if root, err = realDir(set); err != nil {
+			return "", "", fmt.Errorf("FISSION_KRM_ROOT: %w; set it to a directory, or unset it", cause(err))
+		}
+		return root, "FISSION_KRM_ROOT", nil
+	}
+	if app, ok := os.LookupEnv("ARGOCD_APP_SOURCE_PATH"); ok {
+		// Argo CD starts a plugin in the app's directory. If that is a link,
+		// the path says nothing of how deep we are, and we stay where we are.
+		if root, err = realDir("."); err != nil {
+			return "", "", err
+		}
+		return strings.TrimSuffix(root, filepath.FromSlash(path.Clean("/"+app))), "the Argo CD checkout", nil
+	}
+	if InContainer() {
+		return ContainerDir, "the container's " + ContainerDir, nil
+	}
+	for up := dir; ; up = filepath.Dir(up) {
+		if _, err := os.Lstat(filepath.Join(up, ".git")); err == nil {
+			return up, "the Git work tree", nil
+		}
+		if up == filepath.Dir(up) {
+			return "", "", nil
+		}
+	}
+}
+
+// InContainer reports whether this is our image, running in its own working directory.
+func InContainer() bool {
+	wd, err := os.Getwd()
+	return err == nil && wd == ContainerDir && os.Getenv("FISSION_KRM_CONTAINER") != ""
+}
