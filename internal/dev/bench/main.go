@@ -6,14 +6,9 @@
 package main
 
 import (
-	"bytes"
-	"context"
-	"crypto/sha256"
 	"fmt"
-	"io/fs"
 	"log"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -21,7 +16,6 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
 )
 
@@ -63,7 +57,7 @@ func run(binary, kustomize string, only []string) error {
 	defer os.RemoveAll(dir)
 	b := &bench{binary: binary, kustomize: kustomize, table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)}
 	fmt.Printf("%s/%s, %d cores, warm file cache; medians of alternating runs\n\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
-	fmt.Fprintln(b.table, "workload\tsource\tfission-krm\tpeak memory\tloop\tloop / ours\tfloor\tkustomize build\trender DIR")
+	fmt.Fprintln(b.table, "workload\tsource\tfission-krm\tpeak memory\tloop\tfloor\trender DIR\tas init writes it\tkustomize build")
 	for _, w := range workloads() {
 		if len(only) > 0 && !slices.Contains(only, w.name) {
 			continue
@@ -72,9 +66,15 @@ func run(binary, kustomize string, only []string) error {
 			return fmt.Errorf("%s: %w", w.name, err)
 		}
 	}
-	if len(only) == 0 || slices.Contains(only, "publish") {
-		if err := b.measurePublish(filepath.Join(dir, "publish")); err != nil {
-			return fmt.Errorf("publish: %w", err)
+	for _, other := range []struct {
+		name    string
+		measure func(dir string) error
+	}{{"overlay", b.measureOverlay}, {"growth", b.measureGrowth}, {"publish", b.measurePublish}, {"limits", b.measureLimits}} {
+		if len(only) > 0 && !slices.Contains(only, other.name) {
+			continue
+		}
+		if err := other.measure(filepath.Join(dir, other.name)); err != nil {
+			return fmt.Errorf("%s: %w", other.name, err)
 		}
 	}
 	if err := b.table.Flush(); err != nil {
@@ -91,6 +91,9 @@ func (b *bench) measure(w workload, dir string) error {
 	if err := w.write(dir); err != nil {
 		return err
 	}
+	if err := b.addScaffold(dir); err != nil {
+		return err
+	}
 	syscall.Sync() // or the kernel's writing would take a core from the first rounds
 	level, rounds := "-6", 15
 	if w.stored {
@@ -101,22 +104,23 @@ func (b *bench) measure(w workload, dir string) error {
 	startup := b.command(dir, b.kustomize, "version")
 	hosted := b.command(dir, b.kustomize, "build", "--enable-alpha-plugins", "--enable-exec")
 	inProcess := b.command(dir, b.binary, "render", ".")
-	tenth := b.command(b.fleetDir, b.binary, "render", "fission.yaml")
+	scaffolded := b.command(dir, b.binary, "render", "scaffold")
+	tenth, tenthInProcess := b.command(b.fleetDir, b.binary, "render", "fission.yaml"), b.command(b.fleetDir, b.binary, "render", ".")
 	var size int64
 	floor := &timing{step: func() (peak int64, err error) {
 		size, err = readAndHash(dir)
 		return 0, err
 	}}
 	for round := range rounds {
-		steps := []*timing{floor, ours, startup}
+		steps := []*timing{floor, ours, startup, inProcess, scaffolded}
 		if w.functions < 1000 && round%2 == 0 || round == 0 { // the slow ones
 			steps = append(steps, script)
 		}
 		if w.functions < 1000 && round%5 == 0 { // kustomize takes minutes over thousands of objects
-			steps = append(steps, hosted, inProcess)
+			steps = append(steps, hosted)
 		}
 		if w.name == "fleet10" && b.fleetDir != "" { // again, since a machine's speed drifts
-			steps = append(steps, tenth)
+			steps = append(steps, tenth, tenthInProcess)
 		}
 		for _, t := range steps {
 			if err := t.once(); err != nil {
@@ -125,12 +129,14 @@ func (b *bench) measure(w workload, dir string) error {
 		}
 	}
 	speedup := ratio(script.median(), ours.median())
-	fmt.Fprintf(b.table, "%s\t%s\t%s\t%.0f MB\t%s\t%.1f\t%s\t%s\t%s\n", w.name, text.Size(size), ours, ours.megabytes(), script, speedup, floor, hosted, inProcess)
+	fmt.Fprintf(b.table, "%s\t%s\t%s\t%.0f MB\t%s\t%s\t%s\t%s\t%s\n", w.name, text.Size(size), ours, ours.megabytes(), script, floor, inProcess, scaffolded, hosted)
 	switch w.name {
 	case "one":
 		b.atMost("one / kustomize version", ratio(ours.median(), startup.median()), 2.5)
 	case "fleet":
 		b.atLeast("loop / fleet", speedup, 10)
+		b.atMost("fleet, DIR / config", ratio(inProcess.median(), ours.median()), 2)
+		b.atMost("fleet, as init writes it / config", ratio(scaffolded.median(), ours.median()), 2)
 		b.fleetDir = dir
 	case "vendored":
 		b.atLeast("loop / vendored", speedup, 7)
@@ -138,6 +144,7 @@ func (b *bench) measure(w workload, dir string) error {
 	case "fleet10":
 		if b.fleetDir != "" {
 			b.atMost("fleet10 / fleet", ratio(ours.median(), tenth.median()), 11)
+			b.atMost("fleet10 / fleet, DIR", ratio(inProcess.median(), tenthInProcess.median()), 12)
 		}
 	}
 	return nil
@@ -157,82 +164,5 @@ func (b *bench) goal(what string, got float64, bound string, goal float64, met b
 	if !met {
 		verdict = "MISSED"
 	}
-	b.goals = append(b.goals, fmt.Sprintf("%-32s %6.1f   goal: %s %g, %s", what, got, bound, goal, verdict))
-}
-
-// timing is something that is run several times.
-type timing struct {
-	step  func() (peakBytes int64, err error)
-	times []time.Duration
-	peak  int64
-}
-
-func (t *timing) once() error {
-	start := time.Now()
-	peak, err := t.step()
-	t.times, t.peak = append(t.times, time.Since(start)), max(t.peak, peak)
-	return err
-}
-
-func (t *timing) median() time.Duration { return slices.Sorted(slices.Values(t.times))[len(t.times)/2] }
-func (t *timing) megabytes() float64    { return float64(t.peak) / 1e6 }
-
-func (t *timing) String() string {
-	if len(t.times) == 0 {
-		return "not run"
-	}
-	return fmt.Sprintf("%.1f ms", t.median().Seconds()*1000)
-}
-
-func (b *bench) command(dir string, args ...string) *timing {
-	return &timing{step: func() (int64, error) {
-		cmd := exec.CommandContext(context.Background(), args[0], args[1:]...)
-		var stderr bytes.Buffer
-		cmd.Dir, cmd.Stderr = dir, &stderr
-		cmd.Env = slices.Concat(os.Environ(), b.env, []string{"PATH=" + filepath.Dir(b.binary) + string(os.PathListSeparator) + os.Getenv("PATH")})
-		if err := cmd.Run(); err != nil {
-			return 0, fmt.Errorf("%s: %w\n%s", filepath.Base(args[0]), err, &stderr)
-		}
-		usage, _ := cmd.ProcessState.SysUsage().(*syscall.Rusage)
-		if runtime.GOOS == "darwin" {
-			return usage.Maxrss, nil
-		}
-		return usage.Maxrss << 10, nil
-	}}
-}
-
-// readAndHash is the floor: the least that any tool must do, with no process to start.
-func readAndHash(dir string) (size int64, err error) {
-	var paths []string
-	err = filepath.WalkDir(filepath.Join(dir, "src"), func(path string, d fs.DirEntry, err error) error {
-		if err == nil && !d.IsDir() {
-			paths = append(paths, path)
-		}
-		return err
-	})
-	if err != nil {
-		return 0, err
-	}
-	workers := runtime.GOMAXPROCS(0)
-	sizes := make([]int64, workers)
-	err = parallel.Each(workers, func(worker int) error {
-		buffer := make([]byte, 1<<20) // larger than any file of a workload
-		for i := worker; i < len(paths); i += workers {
-			fd, err := syscall.Open(paths[i], syscall.O_RDONLY, 0)
-			if err != nil {
-				return err
-			}
-			n, err := syscall.Read(fd, buffer)
-			if _ = syscall.Close(fd); err != nil {
-				return err
-			}
-			sha256.Sum256(buffer[:n])
-			sizes[worker] += int64(n)
-		}
-		return nil
-	})
-	for _, s := range sizes {
-		size += s
-	}
-	return size, err
+	b.goals = append(b.goals, fmt.Sprintf("%-44s %6.1f   goal: %s %g, %s", what, got, bound, goal, verdict))
 }

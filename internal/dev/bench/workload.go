@@ -84,10 +84,16 @@ func (w workload) write(dir string) error {
 			}
 		}
 	}
-	if err := writeFile(filepath.Join(dir, "kustomization.yaml"), strings.NewReader("generators: [fission.yaml]\n")); err != nil {
-		return err
+	return writeFiles(dir, map[string]string{"fission.yaml": string(config), "kustomization.yaml": "generators: [fission.yaml]\n"})
+}
+
+func writeFiles(dir string, files map[string]string) error {
+	for name, content := range files {
+		if err := writeFile(filepath.Join(dir, name), strings.NewReader(content)); err != nil {
+			return err
+		}
 	}
-	return os.WriteFile(filepath.Join(dir, "fission.yaml"), config, 0o644)
+	return nil
 }
 
 func statements(random *rand.Rand) []string {
