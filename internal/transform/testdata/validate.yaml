@@ -1,0 +1,3 @@
+- name: every problem is reported
+  input: [{kind: TimeTrigger, name: t, spec: {cron: never, functionref: {type: name, name: f}}}]
+  problems: ["warning: TimeTrigger t: spec.functionref.name names Function", 'error: TimeTrigger t: "never" is not a schedule']
