@@ -10,6 +10,7 @@ linters:
   - gochecknoinits
   - gocritic
   - intrange
+  - lll
   - misspell
   - nilerr
   - noctx
@@ -22,6 +23,8 @@ linters:
   - usestdlibvars
   - usetesting
   settings:
+    lll:
+      tab-width: 4
     misspell:
       ignore-rules: [cancelled, labelled]
     nolintlint:
@@ -34,6 +37,8 @@ linters:
       tb: {name: false}
   exclusions:
     presets: [std-error-handling]
+    rules:
+    - {linters: [lll], path: _test\.go, source: '[{}`]|": +["f]|": +[a-z]'} # a row of a table, or a line of YAML
 formatters:
   enable: [gofmt, goimports]
   settings:

@@ -19,9 +19,12 @@ func TestFluxPullsAndBuildsOurArtifact(t *testing.T) {
 	testkit.Need(t, "flux")
 	host := startRegistry(t)
 	dir := filepath.Join(testkit.Examples(t), "flux-oci")
-	testkit.Write(t, dir, files{"fission.yaml": strings.Replace(testkit.Read(t, dir)["fission.yaml"], "GREETING: Hello", "GREETING: '${HOME}'", 1)})
+	testkit.Write(t, dir, files{"fission.yaml": strings.Replace(testkit.Read(t, dir)["fission.yaml"], "GREETING: Hello",
+		"GREETING: '${HOME}'", 1)})
 	project := in{Dir: dir, Env: []string{dockerLogin(t, host, password)}}
-	in{Dir: dir + "/../.."}.Run(t, "sh", "-c", "git init -q -b main && git -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m test && git remote add origin https://ci:hunter2@git.example.com/shop.git")
+	in{Dir: dir + "/../.."}.Run(t, "sh", "-c",
+		"git init -q -b main && git -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m test && "+
+			"git remote add origin https://ci:hunter2@git.example.com/shop.git")
 	url := "oci://" + host + "/shop/manifests:main"
 	pushed := project.Run(t, "fission-krm", "push", url)
 	assert.Equal(t, pushed, project.Run(t, "fission-krm", "push", url), "the same input gives the same digest")
@@ -46,12 +49,14 @@ func TestFluxPullsAndBuildsOurArtifact(t *testing.T) {
 	assert.Contains(t, project.Try(t, "fission-krm", "diff", "--against", url).Stdout, "+pass")
 
 	const namespace = "flux-system"
-	printed := project.Run(t, "fission-krm", "flux", "--name", "shop", "--url", url, "-n", namespace, "--target-namespace", "moved", "--secret-ref", "registry", "--insecure")
+	printed := project.Run(t, "fission-krm", "flux", "--name", "shop", "--url", url, "-n", namespace,
+		"--target-namespace", "moved", "--secret-ref", "registry", "--insecure")
 	var all testkit.Objects
 	for i, stage := range []string{"build", "serve"} {
 		k := fission.RNodes(testkit.Parse(t, printed))[i+1].MustString() + "  postBuild: {substitute: {HOME: eaten}}\n"
 		file := filepath.Join(testkit.Repo(t, files{"k.yaml": k}), "k.yaml")
-		objects := testkit.Parse(t, pulled.Run(t, "flux", "build", "kustomization", "shop-"+stage, "-n", namespace, "--path", stage, "--kustomization-file", file, "--dry-run"))
+		objects := testkit.Parse(t, pulled.Run(t, "flux", "build", "kustomization", "shop-"+stage, "-n", namespace,
+			"--path", stage, "--kustomization-file", file, "--dry-run"))
 		assert.Len(t, objects.OfKind(fission.Package), 1-i)
 		assert.Len(t, objects.OfKind(fission.Function), i)
 		all = append(all, objects...)
@@ -60,7 +65,8 @@ func TestFluxPullsAndBuildsOurArtifact(t *testing.T) {
 	for _, o := range all {
 		for _, link := range o.Links() {
 			assert.Contains(t, all.Names(), string(link.To)+"/"+link.Name())
-			assert.True(t, !link.HasNamespace || link.Namespace() == "moved", "targetNamespace reaches %s of %s", link.Field, o)
+			assert.True(t, !link.HasNamespace || link.Namespace() == "moved", "targetNamespace reaches %s of %s",
+				link.Field, o)
 		}
 	}
 }

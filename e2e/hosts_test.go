@@ -27,8 +27,10 @@ func needImage(t *testing.T) {
 		}
 		testkit.Write(t, scratch, files{"daemon.json": "{}"})
 		err = daemon(t, syscall.SIGTERM, func() bool { return in{}.Try(t, "docker", "version").Code == 0 },
-			dockerd, "--host", os.Getenv("DOCKER_HOST"), "--config-file", scratch+"/daemon.json", "--data-root", scratch+"/docker", "--exec-root", scratch+"/exec", "--pidfile", scratch+"/docker.pid",
-			"--storage-driver=vfs", "--bridge=none", "--iptables=false", "--ip6tables=false", "--ip-forward=false", "--ip-masq=false")
+			dockerd, "--host", os.Getenv("DOCKER_HOST"), "--config-file", scratch+"/daemon.json", "--data-root",
+			scratch+"/docker", "--exec-root", scratch+"/exec", "--pidfile", scratch+"/docker.pid",
+			"--storage-driver=vfs", "--bridge=none", "--iptables=false", "--ip6tables=false", "--ip-forward=false",
+			"--ip-masq=false")
 		if err != nil {
 			return &struct{ absent string }{err.Error()}
 		}
@@ -58,10 +60,12 @@ func TestEveryHostAgrees(t *testing.T) {
   - {name: ready, deployment: {dir: src/ready}, executor: newdeploy, secrets: [db], triggers: [{cron: "@daily"}]}
   overlays: {prod: {functions: {"*": {maxScale: 7, envFile: src/prod.vars}}}}`)
 	project := func(function string) string {
-		repo := testkit.Repo(t, files{"app/kustomization.yaml": "generators: [fission.yaml]", "app/fission.yaml": strings.Replace(config, execFunction, function, 1)})
+		repo := testkit.Repo(t, files{"app/kustomization.yaml": "generators: [fission.yaml]",
+			"app/fission.yaml": strings.Replace(config, execFunction, function, 1)})
 		testkit.Write(t, repo+"/app/src", files{
-			"built/main.py": strings.Repeat("print('é')\r\n", 200), "built/build": "make", "built/tool": "#!/bin/sh\n", "shared/data.bin": testkit.Noise(1, 5000),
-			"ready/index.js": "x", "ready/package.json": "{}", "ready/lib": "-> ../shared", "prod.vars": "A=b",
+			"built/main.py": strings.Repeat("print('é')\r\n", 200), "built/build": "make", "built/tool": "#!/bin/sh\n",
+			"shared/data.bin": testkit.Noise(1, 5000),
+			"ready/index.js":  "x", "ready/package.json": "{}", "ready/lib": "-> ../shared", "prod.vars": "A=b",
 		})
 		require.NoError(t, os.Chmod(repo+"/app/src/built/main.py", 0o755))
 		return repo + "/app"
@@ -88,7 +92,8 @@ func TestEveryHostAgrees(t *testing.T) {
 		},
 		"kpt": func(t *testing.T) testkit.Objects { return kpt(t, project(execFunction), "fission-krm") },
 		"Argo CD": func(t *testing.T) testkit.Objects {
-			return printed(t, testkit.NewArgoApp(t, filepath.Dir(project(execFunction)), "app", "other", "").Generate(t))
+			return printed(t, testkit.NewArgoApp(t, filepath.Dir(project(execFunction)), "app", "other",
+				"").Generate(t))
 		},
 		"kustomize with the container": func(t *testing.T) testkit.Objects {
 			needImage(t)
@@ -103,7 +108,8 @@ func TestEveryHostAgrees(t *testing.T) {
 		"the Argo CD sidecar": func(t *testing.T) testkit.Objects {
 			needImage(t)
 			app := testkit.NewArgoApp(t, filepath.Dir(project(execFunction)), "app", "other", "")
-			args := []string{"docker", "run", "--rm", "--network=none", "--read-only", "--user=999", "--entrypoint=", "--volume", filepath.Dir(app.Dir) + ":/tmp/repo:ro", "--workdir=/tmp/repo/app"}
+			args := []string{"docker", "run", "--rm", "--network=none", "--read-only", "--user=999", "--entrypoint=",
+				"--volume", filepath.Dir(app.Dir) + ":/tmp/repo:ro", "--workdir=/tmp/repo/app"}
 			for _, variable := range app.Env {
 				args = append(args, "--env", variable)
 			}
@@ -135,16 +141,19 @@ func TestContainerOverlayWithFrom(t *testing.T) {
 	needImage(t)
 	dir := filepath.Join(testkit.Examples(t), "overlays")
 	want := in{Dir: dir}.Run(t, testkit.KustomizeBuild("prod")...)
-	config := strings.NewReplacer("exec:\n        path: fission-krm", "container: {image: 'fission-krm:dev'}", "../base", "/base").Replace(testkit.Read(t, dir)["prod/fission.yaml"])
+	config := strings.NewReplacer("exec:\n        path: fission-krm", "container: {image: 'fission-krm:dev'}",
+		"../base", "/base").Replace(testkit.Read(t, dir)["prod/fission.yaml"])
 	testkit.Write(t, dir, files{"prod/fission.yaml": config})
-	assert.Equal(t, want, in{Dir: dir}.Run(t, "kustomize", "build", "--enable-alpha-plugins", "--mount", "type=bind,src="+dir+",dst=/src", "prod"))
+	assert.Equal(t, want, in{Dir: dir}.Run(t, "kustomize", "build", "--enable-alpha-plugins", "--mount",
+		"type=bind,src="+dir+",dst=/src", "prod"))
 }
 
 func TestContainerWithoutAMount(t *testing.T) {
 	needImage(t)
 	for _, source := range []string{"src", "."} {
 		config := testkit.Config("\n  functions: [{name: f, environment: e, deployment: {dir: " + source + "}}]")
-		dir := testkit.Repo(t, files{"src/main.py": "x", "kustomization.yaml": "generators: [fission.yaml]", "fission.yaml": strings.Replace(config, execFunction, `"container: {image: 'fission-krm:dev'}"`, 1)})
+		dir := testkit.Repo(t, files{"src/main.py": "x", "kustomization.yaml": "generators: [fission.yaml]",
+			"fission.yaml": strings.Replace(config, execFunction, `"container: {image: 'fission-krm:dev'}"`, 1)})
 		out := in{}.Try(t, "kustomize", "build", "--enable-alpha-plugins", dir)
 		assert.NotZero(t, out.Code)
 		assert.Empty(t, out.Stdout)

@@ -22,7 +22,8 @@ func clone(t *testing.T) in {
 	testkit.Need(t, "git")
 	origin, dir := t.TempDir(), t.TempDir()
 	in{Dir: testkit.Checkout(), Env: []string{"GIT_DIR=" + origin, "GIT_WORK_TREE=."}}.Run(t, "sh", "-c",
-		"git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm test && git tag v0.0.1")
+		"git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm test && git "+
+			"tag v0.0.1")
 	in{}.Run(t, "git", "clone", "-q", "file://"+origin, dir)
 	return in{Dir: dir}
 }
@@ -40,7 +41,8 @@ func TestInstallFromAClone(t *testing.T) {
 	checkout.Env = []string{"GOBIN=" + bin}
 	script := testkit.CodeBlocks(t, "README.md", "sh")[0]
 	require.Contains(t, script, "\nmake test\n")
-	assert.Contains(t, checkout.Run(t, "sh", "-ec", strings.Replace(script, "\nmake test\n", "\n", 1)), "kind: Function")
+	assert.Contains(t, checkout.Run(t, "sh", "-ec", strings.Replace(script, "\nmake test\n", "\n", 1)),
+		"kind: Function")
 	require.NoError(t, os.RemoveAll(checkout.Dir))
 	assertWorksOutsideTheCheckout(t, filepath.Join(bin, "fission-krm"))
 }
@@ -48,18 +50,21 @@ func TestInstallFromAClone(t *testing.T) {
 // TestInstallFromARelease builds only this machine's archive. All six would take most of CI's time.
 func TestInstallFromARelease(t *testing.T) {
 	goreleaser, checkout := testkit.Need(t, "goreleaser"), clone(t)
-	checkout.Run(t, "git", "remote", "set-url", "origin", "https://example.com/fission-krm/fission-krm.git") // GoReleaser only parses it, and refuses file://
+	// GoReleaser only parses it, and refuses file://.
+	checkout.Run(t, "git", "remote", "set-url", "origin", "https://example.com/fission-krm/fission-krm.git")
 	checkout.Run(t, goreleaser, "check")
 	config, err := os.ReadFile(testkit.Checkout(".goreleaser.yaml"))
 	require.NoError(t, err)
-	narrowed := testkit.Repo(t, files{"config.yaml": strings.NewReplacer("linux, darwin, windows", runtime.GOOS, "amd64, arm64", runtime.GOARCH).Replace(string(config))})
+	narrowed := testkit.Repo(t, files{"config.yaml": strings.NewReplacer("linux, darwin, windows", runtime.GOOS,
+		"amd64, arm64", runtime.GOARCH).Replace(string(config))})
 	checkout.Run(t, goreleaser, "release", "--snapshot", "--config", narrowed+"/config.yaml")
 
 	archives, err := filepath.Glob(checkout.Dir + "/dist/*.tar.gz")
 	require.NoError(t, err)
 	require.Len(t, archives, 1)
 	dist := testkit.Read(t, checkout.Dir+"/dist")
-	assert.Contains(t, dist["checksums.txt"], fmt.Sprintf("%x", sha256.Sum256([]byte(dist[filepath.Base(archives[0])]))))
+	assert.Contains(t, dist["checksums.txt"],
+		fmt.Sprintf("%x", sha256.Sum256([]byte(dist[filepath.Base(archives[0])]))))
 	unpacked := in{Dir: t.TempDir()}
 	unpacked.Run(t, "tar", "-xzf", archives[0])
 	require.NoError(t, os.RemoveAll(checkout.Dir))
@@ -74,9 +79,12 @@ func TestDeployInstallsThroughFlux(t *testing.T) {
 	install := testkit.Read(t, testkit.Checkout("deploy/flux"))["install.yaml"]
 	url := "oci://" + host + "/fission-krm/deploy:v0.0.1"
 	pulled := in{Dir: t.TempDir(), Env: []string{dockerLogin(t, host, password)}}
-	pulled.Run(t, "flux", "push", "artifact", url, "--path", testkit.Checkout("deploy"), "--source", "test", "--revision", "v0.0.1@sha1:0", "--reproducible")
+	pulled.Run(t, "flux", "push", "artifact", url, "--path", testkit.Checkout("deploy"), "--source", "test",
+		"--revision", "v0.0.1@sha1:0", "--reproducible")
 	pulled.Run(t, "flux", "pull", "artifact", url, "--output", ".")
 	k := testkit.Parse(t, install)[1]
-	file := filepath.Join(testkit.Repo(t, files{"k.yaml": fission.RNodes(testkit.Objects{k})[0].MustString()}), "k.yaml")
-	assert.Contains(t, pulled.Run(t, "flux", "build", "kustomization", k.Name(), "--path", field(k, "spec.path"), "--kustomization-file", file, "--dry-run"), "kind: CronJob")
+	file := filepath.Join(testkit.Repo(t, files{"k.yaml": fission.RNodes(testkit.Objects{k})[0].MustString()}),
+		"k.yaml")
+	assert.Contains(t, pulled.Run(t, "flux", "build", "kustomization", k.Name(), "--path", field(k, "spec.path"),
+		"--kustomization-file", file, "--dry-run"), "kind: CronJob")
 }

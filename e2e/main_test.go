@@ -1,4 +1,5 @@
-// Package e2e tests the built program against real servers, all started here on loopback. What needs a cluster is in stack.
+// Package e2e tests the built program against real servers, all started here on loopback. What needs a
+// cluster is in stack.
 // It is its own module, so that Fission stays out of the product's go.mod.
 package e2e
 
@@ -60,10 +61,13 @@ func run(m *testing.M) (code int, err error) {
 	}
 	// No test may find the credentials or the servers of whoever runs it.
 	for name, value := range map[string]string{
-		"PATH": testkit.Checkout("bin") + string(os.PathListSeparator) + os.Getenv("PATH"), "KUBECONFIG": os.DevNull, "KUBERNETES_SERVICE_HOST": "",
-		"DOCKER_CONFIG": scratch, "DOCKER_HOST": "unix://" + filepath.Join(scratch, "docker.sock"),
-		"AWS_EC2_METADATA_DISABLED": "true", "AWS_SHARED_CREDENTIALS_FILE": os.DevNull, "AWS_CONFIG_FILE": os.DevNull, "AWS_ENDPOINT_URL_S3": "",
-		"AWS_WEB_IDENTITY_TOKEN_FILE": "", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI": "", "AWS_CONTAINER_CREDENTIALS_FULL_URI": "", "AWS_SESSION_TOKEN": "", "AWS_PROFILE": "",
+		"PATH": testkit.Checkout("bin") + string(os.PathListSeparator) + os.Getenv("PATH"), "KUBECONFIG": os.DevNull,
+		"KUBERNETES_SERVICE_HOST": "",
+		"DOCKER_CONFIG":           scratch, "DOCKER_HOST": "unix://" + filepath.Join(scratch, "docker.sock"),
+		"AWS_EC2_METADATA_DISABLED": "true", "AWS_SHARED_CREDENTIALS_FILE": os.DevNull, "AWS_CONFIG_FILE": os.DevNull,
+		"AWS_ENDPOINT_URL_S3":         "",
+		"AWS_WEB_IDENTITY_TOKEN_FILE": "", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI": "",
+		"AWS_CONTAINER_CREDENTIALS_FULL_URI": "", "AWS_SESSION_TOKEN": "", "AWS_PROFILE": "",
 	} {
 		if err := os.Setenv(name, value); err != nil {
 			return 0, err

@@ -105,7 +105,8 @@ func pullImage(t *testing.T, reference string) (unpacked files, executable []str
 	auth := remote.WithAuth(&authn.Basic{Username: user, Password: password})
 	tags, err := remote.List(ref.Context(), auth)
 	require.NoError(t, err)
-	assert.Equal(t, []string{"large-" + ref.DigestStr()[len("sha256:"):][:16]}, tags, "a registry may collect what has no tag")
+	assert.Equal(t, []string{"large-" + ref.DigestStr()[len("sha256:"):][:16]}, tags,
+		"a registry may collect what has no tag")
 	image, err := remote.Image(ref, auth)
 	require.NoError(t, err)
 	config, err := image.ConfigFile()
@@ -132,7 +133,8 @@ func pullImage(t *testing.T, reference string) (unpacked files, executable []str
 
 func assertPublished(t *testing.T, project in) {
 	t.Helper()
-	got, executable := fetch(t, testkit.Parse(t, project.Run(t, "fission-krm", "render", "--require-published")).Get(t, fission.Package, "large"))
+	got, executable := fetch(t, testkit.Parse(t, project.Run(t, "fission-krm", "render", "--require-published")).Get(t,
+		fission.Package, "large"))
 	assert.Equal(t, largeSource(), got)
 	assert.Equal(t, []string{"bin/run"}, executable)
 }
@@ -141,7 +143,8 @@ func assertAbsent(t *testing.T, project in) {
 	t.Helper()
 	out := project.Try(t, "fission-krm", "render", "--require-published")
 	assert.Equal(t, 1, out.Code)
-	assert.Regexp(t, "Package large: .* cannot be fetched: the server answered 404", out.Stderr, "not even a part of it may be there")
+	assert.Regexp(t, "Package large: .* cannot be fetched: the server answered 404", out.Stderr,
+		"not even a part of it may be there")
 	assert.Empty(t, out.Stdout)
 }
 
@@ -234,12 +237,14 @@ func TestSourceThatChangesAfterHashingIsNeverPublished(t *testing.T) {
 func TestOtherCredentialSources(t *testing.T) {
 	s3, registry := destinations()["s3"].project(t, startS3(t)), destinations()["registry"].project(t, startRegistry(t))
 	home := testkit.Repo(t, files{
-		"credentials":            fmt.Sprintf("[ci]\naws_access_key_id = %s\naws_secret_access_key = %s\n", user, password),
+		"credentials": fmt.Sprintf("[ci]\naws_access_key_id = %s\naws_secret_access_key = %s\n", user,
+			password),
 		"config.json":            `{"credsStore": "test"}`,
 		"docker-credential-test": fmt.Sprintf("#!/bin/sh\necho '{\"Username\": %q, \"Secret\": %q}'\n", user, password),
 	})
 	require.NoError(t, os.Chmod(home+"/docker-credential-test", 0o755))
-	s3.Env = append(s3.Env, "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=", "AWS_SHARED_CREDENTIALS_FILE="+home+"/credentials", "AWS_PROFILE=ci")
+	s3.Env = append(s3.Env, "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=",
+		"AWS_SHARED_CREDENTIALS_FILE="+home+"/credentials", "AWS_PROFILE=ci")
 	registry.Env = []string{"DOCKER_CONFIG=" + home, "PATH=" + home + ":" + os.Getenv("PATH")}
 	for _, project := range []in{s3, registry} {
 		project.Run(t, "fission-krm", "publish")

@@ -42,8 +42,11 @@ func startRegistry(t *testing.T) string {
 		hash, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost)
 		require.NoError(t, err)
 		testkit.Write(t, scratch, files{"htpasswd": user + ":" + string(hash), "registry.yaml": fmt.Sprintf(
-			"version: 0.1\nstorage: {filesystem: {rootdirectory: %[1]s/registry}}\nhttp: {addr: '%[2]s', relativeurls: true}\nauth: {htpasswd: {realm: test, path: %[1]s/htpasswd}}\n", scratch, host)})
-		require.NoError(t, daemon(t, syscall.SIGKILL, func() bool { return statusOf(t, "http://"+host+"/v2/") == http.StatusUnauthorized }, program, "serve", "registry.yaml"))
+			"version: 0.1\nstorage: {filesystem: {rootdirectory: %[1]s/registry}}\nhttp: {addr: '%[2]s', "+
+				"relativeurls: true}\nauth: {htpasswd: {realm: test, path: %[1]s/htpasswd}}\n", scratch, host)})
+		require.NoError(t, daemon(t, syscall.SIGKILL, func() bool {
+			return statusOf(t, "http://"+host+"/v2/") == http.StatusUnauthorized
+		}, program, "serve", "registry.yaml"))
 		return &server{host}
 	}).host
 }
@@ -52,7 +55,9 @@ func startRegistry(t *testing.T) string {
 func dockerLogin(t *testing.T, host, secret string) string {
 	t.Helper()
 	auth := base64.StdEncoding.EncodeToString([]byte(user + ":" + secret))
-	return "DOCKER_CONFIG=" + testkit.Repo(t, files{"config.json": fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, host, auth)})
+	return "DOCKER_CONFIG=" + testkit.Repo(t, files{
+		"config.json": fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, host, auth),
+	})
 }
 
 // startS3 starts a real S3 server, with a bucket that anyone may read.
@@ -63,14 +68,19 @@ func startS3(t *testing.T) string {
 		testkit.Write(t, scratch, files{"s3.json": fmt.Sprintf(`{"identities": [{"name": "anonymous", "actions": ["Read"]},
 			{"name": "ci", "actions": ["Admin", "Read", "Write", "List"], "credentials": [{"accessKey": %q, "secretKey": %q}]}]}`, user, password)})
 		require.NoError(t, os.Mkdir(scratch+"/s3", 0o755))
-		args := []string{program, "server", "-dir=s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.volumeSizeLimitMB=256", "-volume.max=40",
-			"-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-filer.localSocket=" + scratch + "/filer.sock", "-s3.localSocket=" + scratch + "/s3.sock"}
+		args := []string{program, "server", "-dir=s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false",
+			"-master.volumeSizeLimitMB=256", "-volume.max=40",
+			"-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-filer.localSocket=" + scratch +
+				"/filer.sock", "-s3.localSocket=" + scratch + "/s3.sock"}
 		ports := freePorts(t, 8)
 		for i, part := range []string{"s3", "master", "volume", "filer"} {
-			args = append(args, fmt.Sprintf("-%s.port=%d", part, ports[2*i]), fmt.Sprintf("-%s.port.grpc=%d", part, ports[2*i+1]))
+			args = append(args, fmt.Sprintf("-%s.port=%d", part, ports[2*i]),
+				fmt.Sprintf("-%s.port.grpc=%d", part, ports[2*i+1]))
 		}
 		host := fmt.Sprint("127.0.0.1:", ports[0])
-		s3, err := minio.New(host, &minio.Options{Creds: credentials.NewStaticV4(user, password, ""), Region: "us-east-1", MaxRetries: 1})
+		s3, err := minio.New(host, &minio.Options{
+			Creds: credentials.NewStaticV4(user, password, ""), Region: "us-east-1", MaxRetries: 1,
+		})
 		require.NoError(t, err)
 		require.NoError(t, daemon(t, syscall.SIGKILL, func() bool {
 			_ = s3.MakeBucket(t.Context(), bucket, minio.MakeBucketOptions{})
@@ -82,7 +92,8 @@ func startS3(t *testing.T) string {
 }
 
 func awsLogin(host, secret string) []string {
-	return []string{"AWS_ENDPOINT_URL=http://" + host, "AWS_REGION=us-east-1", "AWS_ACCESS_KEY_ID=" + user, "AWS_SECRET_ACCESS_KEY=" + secret}
+	return []string{"AWS_ENDPOINT_URL=http://" + host, "AWS_REGION=us-east-1", "AWS_ACCESS_KEY_ID=" + user,
+		"AWS_SECRET_ACCESS_KEY=" + secret}
 }
 
 // fault is what a proxy does to one upload: an HTTP status, or one of these.

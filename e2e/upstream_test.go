@@ -37,11 +37,14 @@ func unarchive(t *testing.T, data []byte) (unpacked files, executable []string) 
 }
 
 func TestFissionUnpacksOurZips(t *testing.T) {
-	source := files{"main.py": strings.Repeat("print(1)\n", 100), "build": "make", "bin/run": "#!/bin/sh\n", "café/🙂 x.txt": "", "lib/real.py": "r"}
-	dir := testkit.Repo(t, files{"src/link.py": "-> lib/real.py", "fission.yaml": testkit.Config("\n  functions: [{name: f, environment: e, source: {dir: src}, buildcmd: ./build}]")})
+	source := files{"main.py": strings.Repeat("print(1)\n", 100), "build": "make", "bin/run": "#!/bin/sh\n",
+		"café/🙂 x.txt": "", "lib/real.py": "r"}
+	dir := testkit.Repo(t, files{"src/link.py": "-> lib/real.py", "fission.yaml": testkit.Config("\n  functions: " +
+		"[{name: f, environment: e, source: {dir: src}, buildcmd: ./build}]")})
 	testkit.Write(t, filepath.Join(dir, "src"), source)
 	source["link.py"] = "r"
-	got, executable := unarchive(t, testkit.Literal(t, testkit.Parse(t, in{Dir: dir}.Run(t, "fission-krm", "render")).Get(t, fission.Package, "f")))
+	got, executable := unarchive(t, testkit.Literal(t,
+		testkit.Parse(t, in{Dir: dir}.Run(t, "fission-krm", "render")).Get(t, fission.Package, "f")))
 	assert.Equal(t, source, got)
 	assert.ElementsMatch(t, []string{"build", "bin/run"}, executable)
 }

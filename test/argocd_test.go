@@ -17,9 +17,11 @@ func TestArgoCDExample(t *testing.T) {
 	t.Parallel()
 	examples := testkit.Examples(t)
 	application := testkit.Parse(t, testkit.Read(t, examples)["argocd/application.yaml"])[0]
-	parameters, err := fission.RNodes(testkit.Objects{{Node: node.Get(application.Spec(), "source", "plugin", "parameters")}})[0].MarshalJSON()
+	parameters, err := fission.RNodes(testkit.Objects{{Node: node.Get(application.Spec(), "source", "plugin",
+		"parameters")}})[0].MarshalJSON()
 	require.NoError(t, err)
-	app := testkit.NewArgoApp(t, filepath.Dir(examples), field(application, "spec.source.path"), field(application, "spec.destination.namespace"), string(parameters))
+	app := testkit.NewArgoApp(t, filepath.Dir(examples), field(application, "spec.source.path"),
+		field(application, "spec.destination.namespace"), string(parameters))
 	require.True(t, app.Claimed(t))
 	out := app.Generate(t)
 	require.Zero(t, out.Code, out.Stderr)
@@ -30,7 +32,8 @@ func TestArgoCDExample(t *testing.T) {
 	assert.Equal(t, "hello", field(fn, "spec.package.packageref.namespace"))
 	assert.Equal(t, "20", field(fn, maxScale))
 	assert.Equal(t, "3", fn.Annotation("argocd.argoproj.io/sync-wave"))
-	assert.Equal(t, "registry.example.com/python-env:1.4", field(objects.Get(t, fission.Environment, field(fn, "spec.environment.name")), "spec.runtime.image"))
+	assert.Equal(t, "registry.example.com/python-env:1.4",
+		field(objects.Get(t, fission.Environment, field(fn, "spec.environment.name")), "spec.runtime.image"))
 
 	plugin := testkit.Parse(t, testkit.Read(t, testkit.Checkout("deploy/argocd"))["plugin.yaml"])[0]
 	assert.Equal(t, field(application, "spec.source.plugin.name"), plugin.Name())
@@ -41,24 +44,30 @@ func TestArgoCDExample(t *testing.T) {
 
 func TestArgoCDFillsHandWrittenObjects(t *testing.T) {
 	t.Parallel()
-	out := testkit.NewArgoApp(t, filepath.Dir(testkit.Examples(t)), "examples/transformer/base", "dest", "null").Generate(t)
+	out := testkit.NewArgoApp(t, filepath.Dir(testkit.Examples(t)), "examples/transformer/base", "dest",
+		"null").Generate(t)
 	require.Zero(t, out.Code, out.Stderr)
 	objects := testkit.Parse(t, out.Stdout)
 	assertLinked(t, objects, append(fission.Kinds(), fission.Secret)...)
 	route := objects.Get(t, fission.HTTPTrigger, "search")
 	assert.Equal(t, "dest", route.Namespace())
 	assert.Equal(t, "4", route.Annotation("argocd.argoproj.io/sync-wave"))
-	assert.Equal(t, "PruneLast=true", objects.OfKind(fission.Secret)[0].Annotation("argocd.argoproj.io/sync-options"), "the old Function needs the old Secret during the build")
+	assert.Equal(t, "PruneLast=true", objects.OfKind(fission.Secret)[0].Annotation("argocd.argoproj.io/sync-options"),
+		"the old Function needs the old Secret during the build")
 }
 
 func TestArgoCDDiscovery(t *testing.T) {
 	t.Parallel()
 	repo := kustomized(t, files{
-		"overlay/kustomization.yaml": "resources: [../base]", "broken/fission.yaml": "kind: FissionPackageGenerator\n\t:",
-		"plain/kustomization.yaml": "resources: [d.yaml]", "plain/d.yaml": "# not a FissionPackageGenerator", "plain/fission.yaml": testkit.Config(simple),
-		"helm/Chart.yaml": "name: x", "install/fission.yaml": "kind: HelmRelease", "loop/kustomization.yaml": "resources: [.]", "specs-only/specs/a.yaml": "kind: Function",
+		"overlay/kustomization.yaml": "resources: [../base]",
+		"broken/fission.yaml":        "kind: FissionPackageGenerator\n\t:",
+		"plain/kustomization.yaml":   "resources: [d.yaml]", "plain/d.yaml": "# not a FissionPackageGenerator",
+		"plain/fission.yaml": testkit.Config(simple),
+		"helm/Chart.yaml":    "name: x", "install/fission.yaml": "kind: HelmRelease",
+		"loop/kustomization.yaml": "resources: [.]", "specs-only/specs/a.yaml": "kind: Function",
 	})
-	for path, want := range map[string]bool{"base": true, "overlay": true, "broken": true, "plain": false, "helm": false, "install": false, "loop": false, "specs-only": false, ".": false} {
+	for path, want := range map[string]bool{"base": true, "overlay": true, "broken": true, "plain": false,
+		"helm": false, "install": false, "loop": false, "specs-only": false, ".": false} {
 		assert.Equal(t, want, testkit.NewArgoApp(t, repo, path, "ns", "").Claimed(t), path)
 	}
 }
@@ -77,7 +86,8 @@ func TestArgoCDAppCannotReadTheSidecar(t *testing.T) {
 		"resources": {"app/kustomization.yaml": "resources: [../../sidecar]"},
 	} {
 		app := testkit.NewArgoApp(t, testkit.Repo(t, content), "app", "ns", "")
-		testkit.Write(t, filepath.Join(app.Dir, "../.."), files{".git/HEAD": "", "sidecar/token": "A=hunter2", "sidecar/kustomization.yaml": "configMapGenerator: [{name: c, envs: [token]}]"})
+		testkit.Write(t, filepath.Join(app.Dir, "../.."), files{".git/HEAD": "", "sidecar/token": "A=hunter2",
+			"sidecar/kustomization.yaml": "configMapGenerator: [{name: c, envs: [token]}]"})
 		out := app.Generate(t)
 		assert.Equal(t, 1, out.Code, name)
 		assert.Contains(t, out.Stderr, "leads outside the root (the Argo CD checkout)", name)
@@ -104,22 +114,28 @@ func TestArgoCDLinksWithinTheDestination(t *testing.T) {
 	t.Parallel()
 	for _, namespaces := range [][2]string{{"", "dest"}, {"dest", ""}, {"", ""}} {
 		repo := kustomized(t, files{
-			"base/fission.yaml": testkit.Config(simple + "\n  defaults: {secrets: [db]}\n  namespace: '" + namespaces[0] + "'"),
-			"base/route.yaml":   strings.NewReplacer("web", "hello", "name: by-hand", "name: by-hand, namespace: '"+namespaces[1]+"'").Replace(handWrittenRoute),
-			"base/kustomization.yaml": generator + "resources: [route.yaml]\nsecretGenerator: [{name: db, namespace: '" + namespaces[1] + "', literals: [k=v]}]\n" +
-				"patches: [{patch: '{apiVersion: fission-krm.dev/v1alpha1, kind: FissionPackageMarker, metadata: {name: shop}}'}]",
+			"base/fission.yaml": testkit.Config(simple + "\n  defaults: {secrets: [db]}\n  namespace: '" +
+				namespaces[0] + "'"),
+			"base/route.yaml": strings.NewReplacer("web", "hello", "name: by-hand",
+				"name: by-hand, namespace: '"+namespaces[1]+"'").Replace(handWrittenRoute),
+			"base/kustomization.yaml": generator + "resources: [route.yaml]\nsecretGenerator: [{name: db, " +
+				"namespace: '" + namespaces[1] + "', literals: [k=v]}]\n" +
+				"patches: [{patch: '{apiVersion: fission-krm.dev/v1alpha1, kind: FissionPackageMarker, " +
+				"metadata: {name: shop}}'}]",
 		})
 		out := testkit.NewArgoApp(t, repo, "base", "dest", "").Generate(t)
 		require.Empty(t, out.Stderr, namespaces)
 		assertLinked(t, testkit.Parse(t, out.Stdout), append(fission.Kinds(), fission.Secret)...)
 	}
-	clash := kustomized(t, files{"base/fission.yaml": testkit.Config(simple + "\n  - {name: twin, package: hello, triggers: [{http: {path: /hello}}]}")})
+	clash := kustomized(t, files{"base/fission.yaml": testkit.Config(simple + "\n  - {name: twin, package: hello, " +
+		"triggers: [{http: {path: /hello}}]}")})
 	assert.Contains(t, testkit.NewArgoApp(t, clash, "base", "dest", "").Generate(t).Stderr, "in namespace dest,")
 }
 
 func TestArgoCDDropsNoManifestOfAPlainDirectory(t *testing.T) {
 	t.Parallel()
-	repo := testkit.Repo(t, files{"fission.yaml": testkit.Config(simple), "src/main.py": "x", "route.yaml": handWrittenRoute, "package.json": "{}"})
+	repo := testkit.Repo(t, files{"fission.yaml": testkit.Config(simple), "src/main.py": "x",
+		"route.yaml": handWrittenRoute, "package.json": "{}"})
 	out := testkit.NewArgoApp(t, repo, ".", "dest", "").Generate(t)
 	assert.Contains(t, out.Stderr, "only the config would be deployed, and not route.yaml; add a kustomization")
 	assert.Empty(t, out.Stdout)

@@ -26,9 +26,12 @@ func TestExitCodes(t *testing.T) {
 	for want, commands := range map[int][][]string{
 		0: {{"render"}, {"version"}, {"--help"}, {"completion", "bash"}},
 		1: {{"render", "gone"}, {"render", "--overlay", "gone"}},
-		2: {{"rendr"}, {"render", "--overlays"}, {"render", "a", "b"}, {"render", "--stage", "all"}, {"render", "--image", "python"}, {"render", "-n", "Not_Valid"},
-			{"render", "-o", "-"}, {"render", "-o", "out", "--stage", "build"}, {"gc", "-A", "-n", "a"}, {"flux", "--source", "Bucket/a/b"}, {"flux", "--source", "Bucket/a", "--insecure"},
-			{"flux"}, {"flux", "--source", "GitRepository/x"}, {"flux", "--url", "https://x"}, {"push", "x"}, {"diff"}, {"promote"}, {"gc", "--keep=-1"}, {"init", "--language", "cobol"}},
+		2: {{"rendr"}, {"render", "--overlays"}, {"render", "a", "b"}, {"render", "--stage", "all"},
+			{"render", "--image", "python"}, {"render", "-n", "Not_Valid"},
+			{"render", "-o", "-"}, {"render", "-o", "out", "--stage", "build"}, {"gc", "-A", "-n", "a"},
+			{"flux", "--source", "Bucket/a/b"}, {"flux", "--source", "Bucket/a", "--insecure"},
+			{"flux"}, {"flux", "--source", "GitRepository/x"}, {"flux", "--url", "https://x"}, {"push", "x"}, {"diff"},
+			{"promote"}, {"gc", "--keep=-1"}, {"init", "--language", "cobol"}},
 	} {
 		for _, args := range commands {
 			out := in{Dir: dir}.Try(t, append([]string{"fission-krm"}, args...)...)
@@ -40,7 +43,8 @@ func TestExitCodes(t *testing.T) {
 
 func TestOutputInsideTheSourceIsNotSource(t *testing.T) {
 	t.Parallel()
-	dir := testkit.Repo(t, files{"fission.yaml": testkit.Config("\n  functions: [{name: f, environment: e, deployment: {dir: .}}]"), "main.py": "x", "out/.keep": ""})
+	dir := testkit.Repo(t, files{"fission.yaml": testkit.Config("\n  functions: [{name: f, environment: e, " +
+		"deployment: {dir: .}}]"), "main.py": "x", "out/.keep": ""})
 	want := in{Dir: dir}.Run(t, "fission-krm", "render")
 	in{Dir: dir}.Run(t, "sh", "-c", "fission-krm render > out/a.yaml && fission-krm render > out/b.yaml")
 	assert.Equal(t, files{".keep": "", "a.yaml": want, "b.yaml": want}, testkit.Read(t, dir+"/out"))
@@ -66,7 +70,8 @@ func TestInterrupt(t *testing.T) {
 		<-r.Context().Done()
 	}))
 	defer server.Close()
-	dir := testkit.Repo(t, files{"fission.yaml": testkit.Config(simple + "\n  delivery: {mode: url, url: {base: '" + server.URL + "'}}"), "src/main.py": "x"})
+	dir := testkit.Repo(t, files{"fission.yaml": testkit.Config(simple + "\n  delivery: {mode: url, url: {base: '" +
+		server.URL + "'}}"), "src/main.py": "x"})
 	var output bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), "fission-krm", "render", "-o", "out", "--require-published")
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, &output, &output
@@ -83,24 +88,32 @@ func TestDiffDownloadsPublishedArchives(t *testing.T) {
 	cdn := t.TempDir()
 	server := httptest.NewServer(http.FileServer(http.Dir(cdn)))
 	defer server.Close()
-	project := in{Dir: testkit.Repo(t, files{"fission.yaml": testkit.Config(simple + "\n  delivery: {mode: url, url: {base: '" + server.URL + "'}}"), "src/main.py": "old\n"})}
-	assert.Contains(t, testkit.NewArgoApp(t, project.Dir, ".", "ns", "").Generate(t).Stderr, "cannot be fetched: the server answered 404", "Argo CD must not sync it yet")
+	project := in{Dir: testkit.Repo(t, files{"fission.yaml": testkit.Config(simple + "\n  delivery: {mode: url, " +
+		"url: {base: '" + server.URL + "'}}"), "src/main.py": "old\n"})}
+	assert.Contains(t, testkit.NewArgoApp(t, project.Dir, ".", "ns", "").Generate(t).Stderr,
+		"cannot be fetched: the server answered 404", "Argo CD must not sync it yet")
 	project.Run(t, "fission-krm", "publish", "--to", cdn)
 	project.Run(t, "fission-krm", "render", "-o", "out", "--require-published")
 	testkit.Write(t, project.Dir, files{"src/main.py": "new\x1b[2J\n"})
-	assert.Contains(t, project.Try(t, "fission-krm", "diff", "--against", "out", "--download").Stdout, "    -old\n    +new\\x1b[2J\n")
+	assert.Contains(t, project.Try(t, "fission-krm", "diff", "--against", "out", "--download").Stdout,
+		"    -old\n    +new\\x1b[2J\n")
 }
 
 func TestPublishingIntoTheSourceConverges(t *testing.T) {
 	t.Parallel()
-	spec := strings.Replace(simple, "dir: src", "dir: .", 1) + "\n  delivery: {mode: url, url: {base: 'https://cdn.example.com', upload: dist}}"
-	project := in{Dir: testkit.Repo(t, files{"fission.yaml": testkit.Config(spec), "main.py": "x", "data-0123456789abcdef.zip": "not ours"})}
+	spec := strings.Replace(simple, "dir: src", "dir: .",
+		1) + "\n  delivery: {mode: url, url: {base: 'https://cdn.example.com', upload: dist}}"
+	project := in{Dir: testkit.Repo(t, files{
+		"fission.yaml": testkit.Config(spec), "main.py": "x", "data-0123456789abcdef.zip": "not ours",
+	})}
 	before := project.Run(t, "fission-krm", "render")
 	assert.Contains(t, project.Try(t, "fission-krm", "publish").Stderr, "1 uploaded")
 	assert.Equal(t, before, project.Run(t, "fission-krm", "render"))
-	assert.Regexp(t, `0644 .* data-0123456789abcdef.zip(.|\n)*left out +dist/hello-`, project.Run(t, "fission-krm", "ls"))
+	assert.Regexp(t, `0644 .* data-0123456789abcdef.zip(.|\n)*left out +dist/hello-`,
+		project.Run(t, "fission-krm", "ls"))
 
-	assert.Contains(t, project.Try(t, "fission-krm", "publish", "--to", "s3:/bucket").Stderr, "the destination must be a directory, or an s3:// or https:// URL")
+	assert.Contains(t, project.Try(t, "fission-krm", "publish", "--to", "s3:/bucket").Stderr,
+		"the destination must be a directory, or an s3:// or https:// URL")
 	assert.NoDirExists(t, project.Dir+"/s3:")
 }
 
@@ -109,11 +122,15 @@ func TestPasswordsInSpecsAreNotRepeated(t *testing.T) {
 	server := httptest.NewServer(http.NotFoundHandler())
 	defer server.Close()
 	spec := func(dir string) string {
-		return "{kind: Package, metadata: {name: p}, spec: {environment: {name: e}, deployment: {type: url, url: 'http://ci:hunter2@" + server.Listener.Addr().String() + dir + "/a.zip?sig=hunter2'}}}" +
-			"\n---\n{kind: Function, metadata: {name: f}, spec: {environment: {name: e}, package: {packageref: {name: p}}}}"
+		return "{kind: Package, metadata: {name: p}, spec: {environment: {name: e}, deployment: {type: url, " +
+			"url: 'http://ci:hunter2@" + server.Listener.Addr().String() + dir + "/a.zip?sig=hunter2'}}}" +
+			"\n---\n{kind: Function, metadata: {name: f}, spec: {environment: {name: e}, " +
+			"package: {packageref: {name: p}}}}"
 	}
 	repo := in{Dir: testkit.Repo(t, files{"a/specs/f.yaml": spec("/a"), "b/specs/f.yaml": spec("/b")})}
-	for _, args := range [][]string{{"render", "a", "--require-published"}, {"ls", "a"}, {"diff", "a", "--against", "b", "--download"}} {
+	for _, args := range [][]string{
+		{"render", "a", "--require-published"}, {"ls", "a"}, {"diff", "a", "--against", "b", "--download"},
+	} {
 		out := repo.Try(t, append([]string{"fission-krm"}, args...)...)
 		assert.Contains(t, out.Stdout+out.Stderr, server.URL+"/a/", args)
 		assert.NotContains(t, out.Stdout+out.Stderr, "hunter2", args)
@@ -123,10 +140,13 @@ func TestPasswordsInSpecsAreNotRepeated(t *testing.T) {
 func TestDiffWarnsOfAFreezeAndShowsWhereLongValuesDiffer(t *testing.T) {
 	t.Parallel()
 	config := func(label, value string) files {
-		return files{"fission.yaml": testkit.Config("\n  naming: stable\n  environments: [{name: e, image: i, labels: {v: " + label + "}}]\n  defaults: {environment: e, deployment: {files: {a: b}}}" +
-			"\n  functions: [{name: warm, executor: newdeploy}, {name: pooled, env: {LONG: " + strings.Repeat("é", 200) + value + "}}]")}
+		return files{"fission.yaml": testkit.Config("\n  naming: stable\n  environments: [{name: e, image: i, " +
+			"labels: {v: " + label + "}}]\n  defaults: {environment: e, deployment: {files: {a: b}}}" +
+			"\n  functions: [{name: warm, executor: newdeploy}, {name: pooled, env: {LONG: " + strings.Repeat("é",
+			200) + value + "}}]")}
 	}
-	out := in{Dir: testkit.Repo(t, config("b", "new"))}.Try(t, "fission-krm", "diff", "--against", testkit.Repo(t, config("a", "old"))).Stdout
+	out := in{Dir: testkit.Repo(t, config("b", "new"))}.Try(t, "fission-krm", "diff", "--against",
+		testkit.Repo(t, config("a", "old"))).Stdout
 	assert.Contains(t, out, "Function default/warm\n  WARNING: the labels of its Environment")
 	assert.Equal(t, 1, strings.Count(out, "WARNING"))
 	assert.Regexp(t, "env.LONG: …é+old -> …é+new\n", out)
@@ -168,8 +188,11 @@ func TestSchemaChecksConfigs(t *testing.T) {
 			assert.NoError(t, validate(config), name)
 		}
 	}
-	assert.NoError(t, validate(testkit.Config(everyReference+"\n  overlays: {o: {functions: {web: {env: {A: null}, labels: {b: null}, secrets: null}}}}")))
-	for _, wrong := range []string{"maxscale: 1", "maxScale: many", "executor: pool", "env: {A: 1.10}", "triggers: [{queue: {type: kafka}}]"} {
+	assert.NoError(t, validate(testkit.Config(everyReference+"\n  overlays: {o: {functions: {web: {env: {A: null}, "+
+		"labels: {b: null}, secrets: null}}}}")))
+	for _, wrong := range []string{
+		"maxscale: 1", "maxScale: many", "executor: pool", "env: {A: 1.10}", "triggers: [{queue: {type: kafka}}]",
+	} {
 		assert.Error(t, validate(testkit.Config("\n  functions: [{name: f, "+wrong+"}]")), wrong)
 	}
 }

@@ -55,7 +55,8 @@ func TestDocsLinksLeadSomewhere(t *testing.T) {
 			target := filepath.Join(filepath.Dir(page), link[1])
 			_, err := os.Stat(target)
 			if assert.NoError(t, err, page) && link[2] != "" {
-				assert.Contains(t, strings.ToLower(read(target)), "# "+strings.ReplaceAll(link[2], "-", " ")+"\n", "%s links to %s", page, link[0])
+				assert.Contains(t, strings.ToLower(read(target)), "# "+strings.ReplaceAll(link[2], "-", " ")+"\n",
+					"%s links to %s", page, link[0])
 			}
 		}
 	}

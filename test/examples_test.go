@@ -48,10 +48,12 @@ func TestExamples(t *testing.T) {
 					assert.Equal(t, sourceOf(t, dir, pkg.LogicalName()), got)
 				}
 			}
-			if own := testkit.Read(t, dir); own["kustomization.yaml"] == "" || !strings.Contains(own["fission.yaml"], "exec:") {
+			if own := testkit.Read(t, dir); own["kustomization.yaml"] == "" ||
+				!strings.Contains(own["fission.yaml"], "exec:") {
 				return
 			}
-			assert.Equal(t, in{}.Run(t, testkit.KustomizeBuild(dir)...), rendered.Stdout, "render equals kustomize build")
+			assert.Equal(t, in{}.Run(t, testkit.KustomizeBuild(dir)...), rendered.Stdout,
+				"render equals kustomize build")
 
 			skipped := in{}.Try(t, "kustomize", "build", "--enable-alpha-plugins", dir)
 			assert.NotZero(t, skipped.Code, "without --enable-exec the guard must fail the build")
@@ -82,15 +84,19 @@ func TestExampleCodeRuns(t *testing.T) {
 	for example, tc := range map[string]struct {
 		program, flag, script, want string
 	}{
-		"node":          {"node", "-e", `require("./index.js").handler({request: {query: {name: "Git"}}}).then(r => process.stdout.write(r.body))`, "Hello, Git!\n"},
-		"python":        {"python3", "-c", `import ast; ast.parse(open("main.py").read()); from billing.totals import total; print(total([{"price": "9.99", "quantity": 2}]))`, "24.58\n"},
+		"node": {"node", "-e",
+			`require("./index.js").handler({request: {query: {name: "Git"}}}).then(r => process.stdout.write(r.body))`,
+			"Hello, Git!\n"},
+		"python": {"python3", "-c",
+			`import ast; ast.parse(open("main.py").read()); from billing.totals import total; print(total([{"price": "9.99", "quantity": 2}]))`, "24.58\n"},
 		"overlays/base": {"python3", "-c", `import main; print(main.main()["logLevel"])`, "info\n"},
 	} {
 		t.Run(example, func(t *testing.T) {
 			program := testkit.Need(t, tc.program)
 			objects := testkit.Parse(t, in{}.Run(t, "fission-krm", "render", testkit.Checkout("examples", example)))
 			code, _ := testkit.Unzip(t, testkit.Literal(t, objects.OfKind(fission.Package)[0]))
-			assert.Equal(t, tc.want, in{Dir: testkit.Repo(t, code), Env: []string{"LOG_LEVEL=info"}}.Run(t, program, tc.flag, tc.script))
+			assert.Equal(t, tc.want, in{Dir: testkit.Repo(t, code), Env: []string{"LOG_LEVEL=info"}}.Run(t, program,
+				tc.flag, tc.script))
 		})
 	}
 }

@@ -40,7 +40,8 @@ func TestKptRenderInPlace(t *testing.T) {
 	assert.Equal(t, first, testkit.Read(t, dir), "a second run is byte-identical")
 
 	testkit.Write(t, dir, files{"src/hello/main.py": "edited"})
-	require.NoError(t, os.Remove(filepath.Join(dir, "generated/hello/function_hello.yaml"))) // the route must not depend on it
+	// The route must not depend on it.
+	require.NoError(t, os.Remove(filepath.Join(dir, "generated/hello/function_hello.yaml")))
 	kptRender(t, dir)
 	edited := testkit.Read(t, dir)
 	assert.ElementsMatch(t, slices.Collect(maps.Keys(first)), slices.Collect(maps.Keys(edited)), "paths are stable")
@@ -48,8 +49,10 @@ func TestKptRenderInPlace(t *testing.T) {
 	assertLinked(t, testkit.KptObjects(t, dir), fission.Kinds()...)
 
 	testkit.Write(t, dir, files{
-		"fission.yaml": strings.NewReplacer("- name: hello", "- name: renamed", "hello-kpt", "moved").Replace(original["fission.yaml"]),
-		"route.yaml":   strings.Replace(strings.Replace(edited["route.yaml"], "hello-kpt", "moved", 1), "    name: hello-", "    name: renamed # hello-", 1),
+		"fission.yaml": strings.NewReplacer("- name: hello", "- name: renamed", "hello-kpt",
+			"moved").Replace(original["fission.yaml"]),
+		"route.yaml": strings.Replace(strings.Replace(edited["route.yaml"], "hello-kpt", "moved", 1),
+			"    name: hello-", "    name: renamed # hello-", 1),
 	})
 	kptRender(t, dir)
 	assert.NoFileExists(t, filepath.Join(dir, "generated/hello/package_hello.yaml"), "stale files go")
@@ -70,9 +73,11 @@ spec:
   InvokeStrategy: {ExecutionStrategy: {ExecutorType: poolmgr}}
 `
 	tuned := func(env string) string {
-		return testkit.Config(simple + "\n  naming: hashed\n  overlay: o\n  overlays: {o: {functions: {legacy: {env: {" + env + "}}}}}")
+		return testkit.Config(simple +
+			"\n  naming: hashed\n  overlay: o\n  overlays: {o: {functions: {legacy: {env: {" + env + "}}}}}")
 	}
-	dir := testkit.Repo(t, files{"fission.yaml": tuned("A: a, B: b"), "legacy.yaml": legacy, "src/main.py": "x", "kustomization.yaml": "resources: []\n"})
+	dir := testkit.Repo(t, files{"fission.yaml": tuned("A: a, B: b"), "legacy.yaml": legacy, "src/main.py": "x",
+		"kustomization.yaml": "resources: []\n"})
 	kptRender(t, dir)
 	first := testkit.Read(t, dir)
 	assert.Regexp(t, `name: legacy-[0-9a-f]{10} # by hand`, first["legacy.yaml"])
@@ -138,9 +143,12 @@ func TestKptEval(t *testing.T) {
 		assert.Contains(t, out, "namespace: "+namespace)
 		assert.NotContains(t, out, "previousNames", "kpt would write that to disk")
 	}
-	assert.Contains(t, in{Dir: dir, Stdin: evalInput(t, options("overlays: prod"))}.Try(t, "fission-krm").Stderr, `did you mean "overlay"?`)
-	assert.Contains(t, in{Dir: testkit.Repo(t, files{"app/src/other.py": "x"}), Stdin: evalInput(t, "")}.Run(t, "fission-krm"), "this file is not below the working directory")
-	assert.Contains(t, in{Dir: t.TempDir(), Stdin: evalInput(t, "")}.Try(t, "fission-krm").Stderr, "run `fission-krm embed`")
+	assert.Contains(t, in{Dir: dir, Stdin: evalInput(t, options("overlays: prod"))}.Try(t, "fission-krm").Stderr,
+		`did you mean "overlay"?`)
+	assert.Contains(t, in{Dir: testkit.Repo(t, files{"app/src/other.py": "x"}), Stdin: evalInput(t, "")}.Run(t,
+		"fission-krm"), "this file is not below the working directory")
+	assert.Contains(t, in{Dir: t.TempDir(), Stdin: evalInput(t, "")}.Try(t, "fission-krm").Stderr,
+		"run `fission-krm embed`")
 }
 
 func TestEmbeddedSourcesGiveTheSameObjects(t *testing.T) {
@@ -152,8 +160,10 @@ func TestEmbeddedSourcesGiveTheSameObjects(t *testing.T) {
   - {each: "src/*", environment: python, deployment: {dir: "{path}", add: [{dir: /shared}]}}
   overlay: dev
   overlays: {dev: {functions: {"*": {envFile: dev.vars}}}}`),
-		"app/dev.vars": "A=b", "shared/lib.py": "\n  odd \n\n", "app/src/a/main.py": "def main():\n\treturn 1\n", "app/src/a/crlf": "a\r\nb\r\n",
-		"app/src/b/blob": testkit.Noise(1, 3000), "app/src/b/link": "-> ../a/main.py", "app/src/b/.fissionignore": "*.log", "app/src/b/x.log": "", "app/src/b/no": "null",
+		"app/dev.vars": "A=b", "shared/lib.py": "\n  odd \n\n", "app/src/a/main.py": "def main():\n\treturn 1\n",
+		"app/src/a/crlf": "a\r\nb\r\n",
+		"app/src/b/blob": testkit.Noise(1, 3000), "app/src/b/link": "-> ../a/main.py",
+		"app/src/b/.fissionignore": "*.log", "app/src/b/x.log": "", "app/src/b/no": "null",
 	})
 	dir := filepath.Join(repo, "app")
 	want := testkit.Parse(t, in{Dir: dir}.Run(t, "fission-krm", "render"))
@@ -163,13 +173,15 @@ func TestEmbeddedSourcesGiveTheSameObjects(t *testing.T) {
 
 	// A container gets the items, and a package path that means nothing in there.
 	hidden := in{Dir: t.TempDir()}
-	out := testkit.KptRender(t, dir, hidden, "sh", "-c", "sed 's|package-path: .*|package-path: /nowhere|' | fission-krm")
+	out := testkit.KptRender(t, dir, hidden, "sh", "-c",
+		"sed 's|package-path: .*|package-path: /nowhere|' | fission-krm")
 	require.Zero(t, out.Code, out.Stderr)
 	assert.Equal(t, want.Canonical(), testkit.KptObjects(t, dir).Canonical())
 	in{Dir: dir}.Run(t, "fission-krm", "embed", "--check")
 
 	testkit.Write(t, dir, files{"src/a/new.py": ""})
-	for _, out := range []testkit.Outcome{in{Dir: dir}.Try(t, "fission-krm", "embed", "--check"), in{Dir: dir}.Try(t, "fission-krm", "render"), testkit.KptRender(t, dir, hidden, "fission-krm")} {
+	for _, out := range []testkit.Outcome{in{Dir: dir}.Try(t, "fission-krm", "embed", "--check"),
+		in{Dir: dir}.Try(t, "fission-krm", "render"), testkit.KptRender(t, dir, hidden, "fission-krm")} {
 		assert.Equal(t, 1, out.Code)
 		assert.Contains(t, out.Stderr, "shop.embedded.yaml is stale (src/a/new.py); run `fission-krm embed`")
 	}
@@ -178,27 +190,35 @@ func TestEmbeddedSourcesGiveTheSameObjects(t *testing.T) {
 func TestKptRefusesWhatWouldNeverSettle(t *testing.T) {
 	t.Parallel()
 	route := strings.Replace(handWrittenRoute, "web", "hello", 1)
-	dir := testkit.Repo(t, files{"fission.yaml": testkit.Config(strings.Replace(simple, "dir: src", "dir: .", 1)), "route.yaml": route, "src/main.py": "x"})
-	assert.Contains(t, testkit.KptRender(t, dir, in{}, "fission-krm").Stderr, "route.yaml: this manifest is in the archive of Package hello")
+	dir := testkit.Repo(t, files{"fission.yaml": testkit.Config(strings.Replace(simple, "dir: src", "dir: .", 1)),
+		"route.yaml": route, "src/main.py": "x"})
+	assert.Contains(t, testkit.KptRender(t, dir, in{}, "fission-krm").Stderr,
+		"route.yaml: this manifest is in the archive of Package hello")
 
 	testkit.Write(t, dir, files{"fission.yaml": testkit.Config(simple)})
 	kptRender(t, dir)
 	moved := testkit.Parse(t, testkit.Read(t, dir)["route.yaml"])[0]
 	node.SetText(moved.Node, "prod", "metadata", "namespace") // as a later set-namespace would
 	testkit.Write(t, dir, files{"route.yaml": fission.RNodes(testkit.Objects{moved})[0].MustString()})
-	assert.Contains(t, testkit.KptRender(t, dir, in{}, "fission-krm").Stderr, "give both one namespace, here and in the config")
+	assert.Contains(t, testkit.KptRender(t, dir, in{}, "fission-krm").Stderr,
+		"give both one namespace, here and in the config")
 }
 
 func TestKptKeepsDerivedObjectsInTheirNamespaces(t *testing.T) {
 	t.Parallel()
 	dir := testkit.Repo(t, files{
-		"fission.yaml": testkit.Config("\n  namespace: shop\n  environments: [{name: e, image: i, env: {A: b}}]\n  functions: [{name: f, environment: e, deployment: {dir: src}, executor: newdeploy, naming: stable}]"),
-		"src/main.py":  "x",
-		"by-hand.yaml": "{apiVersion: fission.io/v1, kind: Function, metadata: {name: g}, spec: {environment: {name: e, namespace: shop}, package: {packageref: {name: f, namespace: shop}}, InvokeStrategy: {ExecutionStrategy: {ExecutorType: newdeploy, MaxScale: 1}}}}",
+		"fission.yaml": testkit.Config("\n  namespace: shop\n  environments: [{name: e, image: i, " +
+			"env: {A: b}}]\n  functions: [{name: f, environment: e, deployment: {dir: src}, executor: newdeploy, " +
+			"naming: stable}]"),
+		"src/main.py": "x",
+		"by-hand.yaml": "{apiVersion: fission.io/v1, kind: Function, metadata: {name: g}, " +
+			"spec: {environment: {name: e, namespace: shop}, package: {packageref: {name: f, namespace: shop}}, " +
+			"InvokeStrategy: {ExecutionStrategy: {ExecutorType: newdeploy, MaxScale: 1}}}}",
 	})
 	kptRender(t, dir)
 	first := testkit.Read(t, dir)
-	assert.True(t, slices.ContainsFunc(testkit.KptObjects(t, dir).OfKind(fission.ConfigMap), func(o fission.Object) bool { return o.Namespace() == "shop" }))
+	assert.True(t, slices.ContainsFunc(testkit.KptObjects(t, dir).OfKind(fission.ConfigMap),
+		func(o fission.Object) bool { return o.Namespace() == "shop" }))
 	kptRender(t, dir)
 	assert.Equal(t, first, testkit.Read(t, dir))
 }

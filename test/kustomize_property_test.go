@@ -47,7 +47,8 @@ var drawnFields = map[string][]string{
 	"replacements": {"", "", "", "", "", "",
 		"[{source: {kind: Package, name: orders, fieldPath: spec.source.literal, options: {delimiter: A, index: 2}}, " +
 			"targets: [{select: {kind: ConfigMap, name: settings}, fieldPaths: [data.k]}]}]",
-		"[{source: {kind: Function, name: orders}, targets: [{select: {kind: ConfigMap, name: settings}, fieldPaths: [data.k]}]}]",
+		"[{source: {kind: Function, name: orders}, targets: [{select: {kind: ConfigMap, name: settings}, " +
+			"fieldPaths: [data.k]}]}]",
 	},
 	"commonAnnotations": {"", "", "{note: 'a: b'}"},
 	"sortOptions":       {"", "", "", "", "", "", "", "{order: fifo}"},
@@ -83,13 +84,16 @@ func drawLevel(t *rapid.T, tree files, dir string, resources ...string) {
 func drawTree(t *rapid.T) files {
 	one := func(choices ...string) string { return rapid.SampledFrom(choices).Draw(t, "config") }
 	settings := func() string {
-		return one("", "secrets: [db], configMaps: [settings],", "env: {A: b},", "naming: stable,", "labels: {team: own},",
+		return one("", "secrets: [db], configMaps: [settings],", "env: {A: b},", "naming: stable,",
+			"labels: {team: own},",
 			"env: {A: {secretKeyRef: {name: db, key: k}}},")
 	}
 	tree := files{
 		"base/src/main.py": testkit.Noise(1, 3000),
-		"base/fission.yaml": testkit.Config(fmt.Sprintf(drawnFunctions, one("", "env: {TZ: UTC}"), settings(), one("", "{http: {path: /orders}},"),
-			one(settings(), "executor: newdeploy, naming: stable,"), settings(), one("", "", "namespace: shop", "deployer: argocd"))),
+		"base/fission.yaml": testkit.Config(fmt.Sprintf(drawnFunctions, one("", "env: {TZ: UTC}"), settings(),
+			one("", "{http: {path: /orders}},"),
+			one(settings(), "executor: newdeploy, naming: stable,"), settings(),
+			one("", "", "namespace: shop", "deployer: argocd"))),
 		"base/kustomization.yaml": generator + component + "secretGenerator: [{name: db, literals: [k=v]}]\n" +
 			"configMapGenerator: [{name: settings, literals: [k=v]}]\n",
 		"extra/kustomization.yaml": "{apiVersion: kustomize.config.k8s.io/v1alpha1, kind: Component, namePrefix: c-}",
@@ -100,7 +104,8 @@ func drawTree(t *rapid.T) files {
 		tree["top/kustomization.yaml"] = "components: [../extra]\n"
 	case 1: // one base twice
 		drawLevel(t, tree, "one", "../base")
-		tree["two/kustomization.yaml"] = "{resources: [../base], namespace: " + one("two", "shop") + ", namePrefix: two-}"
+		tree["two/kustomization.yaml"] = "{resources: [../base], namespace: " + one("two",
+			"shop") + ", namePrefix: two-}"
 		tree["top/kustomization.yaml"] = "resources: [../one, ../two]"
 		return tree
 	case 2:

@@ -48,6 +48,8 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:                 testkit.Checkout("testdata", "script"),
 		RequireExplicitExec: true,
-		Setup:               func(env *testscript.Env) error { return os.MkdirAll(filepath.Join(env.WorkDir, ".git"), 0o755) },
+		Setup: func(env *testscript.Env) error {
+			return os.MkdirAll(filepath.Join(env.WorkDir, ".git"), 0o755)
+		},
 	})
 }

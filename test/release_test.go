@@ -46,10 +46,13 @@ func TestNoImportPointsUp(t *testing.T) {
 	const module = "github.com/fission-krm/fission-krm/"
 	layerOf := func(pkg string) int {
 		return slices.IndexFunc(layers, func(folders []string) bool {
-			return slices.ContainsFunc(folders, func(folder string) bool { return strings.HasPrefix(pkg+"/", module+folder+"/") })
+			return slices.ContainsFunc(folders, func(folder string) bool {
+				return strings.HasPrefix(pkg+"/", module+folder+"/")
+			})
 		})
 	}
-	list := in{Dir: testkit.Checkout()}.Run(t, "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./pkg/...", "./internal/...")
+	list := in{Dir: testkit.Checkout()}.Run(t, "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./pkg/...",
+		"./internal/...")
 	for line := range strings.Lines(list) {
 		packages := strings.Fields(line)
 		require.NotEqual(t, -1, layerOf(packages[0]), "%s has no layer", packages[0])

@@ -35,11 +35,13 @@ type table struct {
 }
 
 func main() {
-	out, err := exec.CommandContext(context.Background(), "go", "list", "-m", "-f", "{{.Dir}}", "github.com/fission/fission").Output()
+	out, err := exec.CommandContext(context.Background(), "go", "list", "-m", "-f", "{{.Dir}}",
+		"github.com/fission/fission").Output()
 	check(err)
 	t := table{names: map[string]string{}}
 	for _, kind := range fission.Kinds() {
-		data, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(out)), "crds", "v1", "fission.io_"+strings.ToLower(string(kind))+"s.yaml"))
+		data, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(out)), "crds", "v1",
+			"fission.io_"+strings.ToLower(string(kind))+"s.yaml"))
 		check(err)
 		var crd apiextensions.CustomResourceDefinition
 		check(yaml.Unmarshal(data, &crd))
@@ -53,7 +55,8 @@ func (t *table) add(name string, schema apiextensions.JSONSchemaProps) string {
 	switch {
 	case schema.XIntOrString:
 		return "quantity"
-	case schema.XPreserveUnknownFields != nil, schema.Type == "object" && schema.Properties == nil && schema.AdditionalProperties == nil:
+	case schema.XPreserveUnknownFields != nil, schema.Type == "object" && schema.Properties == nil &&
+		schema.AdditionalProperties == nil:
 		return "any"
 	case schema.Type == "array":
 		s = shape{Type: "list", Of: t.add(name+"Item", *schema.Items.Schema)}

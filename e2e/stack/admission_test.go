@@ -14,7 +14,9 @@ import (
 func TestEveryExampleIsAdmitted(t *testing.T) {
 	needCluster(t)
 	examples := testkit.Examples(t)
-	projects := map[string][]string{"everything": {testkit.Checkout("pkg/generate/testdata/everything"), "--overlay", "prod"}}
+	projects := map[string][]string{
+		"everything": {testkit.Checkout("pkg/generate/testdata/everything"), "--overlay", "prod"},
+	}
 	for _, name := range testkit.ExampleProjects(t, examples) {
 		projects[name] = []string{filepath.Join(examples, name)}
 	}
@@ -30,10 +32,12 @@ func TestEveryExampleIsAdmitted(t *testing.T) {
 // TestTheServerIsStrict shows that the test above can fail.
 func TestTheServerIsStrict(t *testing.T) {
 	needCluster(t)
-	manifests := in{}.Run(t, "fission-krm", "render", "-n", unwatchedNamespace(t), testkit.Checkout("examples/triggers/fission.yaml"))
+	manifests := in{}.Run(t, "fission-krm", "render", "-n", unwatchedNamespace(t),
+		testkit.Checkout("examples/triggers/fission.yaml"))
 	for want, broken := range map[string]string{
 		"field not declared in schema": strings.Replace(manifests, "poolsize:", "poolSize:", 1),
-		"admission webhook":            strings.Replace(manifests, "messageQueueType: kafka", "messageQueueType: pigeon", 1),
+		"admission webhook": strings.Replace(manifests, "messageQueueType: kafka",
+			"messageQueueType: pigeon", 1),
 	} {
 		_, err := tryApply(t, broken)
 		assert.ErrorContains(t, err, want)
@@ -42,7 +46,8 @@ func TestTheServerIsStrict(t *testing.T) {
 
 func TestLargestLiteralIsAdmitted(t *testing.T) {
 	needCluster(t)
-	dir := testkit.Repo(t, files{"blob": testkit.Noise(1, fission.MaxLiteral), "fission.yaml": testkit.Config("\n  functions: [{name: f, environment: e, deployment: {file: blob}}]")})
+	dir := testkit.Repo(t, files{"blob": testkit.Noise(1, fission.MaxLiteral),
+		"fission.yaml": testkit.Config("\n  functions: [{name: f, environment: e, deployment: {file: blob}}]")})
 	apply(t, in{Dir: dir}.Run(t, "fission-krm", "render", "-n", unwatchedNamespace(t)))
 }
 
@@ -50,7 +55,9 @@ func TestAnEditGivesOneNewPackage(t *testing.T) {
 	needCluster(t)
 	dir := filepath.Join(testkit.Examples(t), "python")
 	namespace := unwatchedNamespace(t)
-	testkit.Write(t, dir, files{"kustomization.yaml": testkit.Read(t, dir)["kustomization.yaml"] + "namespace: " + namespace + "\n"})
+	testkit.Write(t, dir, files{
+		"kustomization.yaml": testkit.Read(t, dir)["kustomization.yaml"] + "namespace: " + namespace + "\n",
+	})
 	apply(t, in{}.Run(t, "fission-krm", "render", dir))
 	old := list(t, namespace, fission.Kinds()...).Get(t, fission.Package, "invoice")
 
@@ -58,9 +65,12 @@ func TestAnEditGivesOneNewPackage(t *testing.T) {
 	apply(t, in{}.Run(t, "fission-krm", "render", dir))
 	objects := list(t, namespace, fission.Kinds()...)
 	assert.Len(t, objects.OfKind(fission.Package), 2)
-	assert.Equal(t, field(old, "metadata.resourceVersion"), field(objects.Get(t, fission.Package, old.Name()), "metadata.resourceVersion"))
-	fn := objects.Get(t, fission.Function, field(objects.Get(t, fission.HTTPTrigger, "invoice"), "spec.functionref.name"))
-	code, _ := testkit.Unzip(t, testkit.Literal(t, objects.Get(t, fission.Package, field(fn, "spec.package.packageref.name"))))
+	assert.Equal(t, field(old, "metadata.resourceVersion"),
+		field(objects.Get(t, fission.Package, old.Name()), "metadata.resourceVersion"))
+	fn := objects.Get(t, fission.Function,
+		field(objects.Get(t, fission.HTTPTrigger, "invoice"), "spec.functionref.name"))
+	code, _ := testkit.Unzip(t,
+		testkit.Literal(t, objects.Get(t, fission.Package, field(fn, "spec.package.packageref.name"))))
 	assert.Equal(t, "# edited", code["billing/totals.py"])
 }
 

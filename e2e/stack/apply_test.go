@@ -30,12 +30,14 @@ func TestApplyCreatesNamespacesAndOtherObjects(t *testing.T) {
 	p := newProject(t, func(s *shop) { s.MoreFunction = "secrets: [db]" })
 	fresh := p.Namespace + "-fresh"
 	testkit.Write(t, p.Dir, files{
-		"kustomization.yaml": "resources: [more.yaml]\ngenerators: [fission.yaml]\nsecretGenerator: [{name: db, literals: [a=b]}]",
+		"kustomization.yaml": "resources: [more.yaml]\ngenerators: [fission.yaml]\nsecretGenerator: [{name: db, " +
+			"literals: [a=b]}]",
 		"more.yaml": fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: c, namespace: %s}}\n---\n"+
 			"{apiVersion: v1, kind: Namespace, metadata: {name: %[1]s}}", fresh),
 	})
 	out := p.apply(t)
-	assert.Regexp(t, `(?s)^Namespace \S+ created.*Package .*waiting for builds.*Secret \S+/db-.*Function .*HTTPTrigger `, out)
+	assert.Regexp(t,
+		`(?s)^Namespace \S+ created.*Package .*waiting for builds.*Secret \S+/db-.*Function .*HTTPTrigger `, out)
 	assert.Contains(t, out, "ConfigMap "+fresh+"/c created")
 	p.serves(t)
 }
@@ -129,9 +131,12 @@ func TestGeneratorsDoNotOverwriteEachOther(t *testing.T) {
 	p := newProject(t)
 	p.apply(t)
 	other := func(more string) {
-		environment := fmt.Sprintf("\n  environments: [{name: python, builder: %s, spec: {poolsize: 1, terminationGracePeriod: 5}, image: %s%s}]",
+		environment := fmt.Sprintf("\n  environments: [{name: python, builder: %s, spec: {poolsize: 1, "+
+			"terminationGracePeriod: 5}, image: %s%s}]",
 			p.Builder, p.Image, more)
-		testkit.Write(t, p.Dir, files{"other.yaml": strings.Replace(testkit.Config(environment), "name: shop", "name: other", 1)})
+		testkit.Write(t, p.Dir, files{
+			"other.yaml": strings.Replace(testkit.Config(environment), "name: shop", "name: other", 1),
+		})
 	}
 	other(":2")
 	p.refuses(t, `belongs to the generator "shop", which declares it differently`, "apply", "other.yaml")
@@ -170,7 +175,8 @@ func (p *project) restrict(t *testing.T, namespace string) {
 	apply(t, fmt.Sprintf(releasedRights, namespace))
 	p.Env = []string{kubeconfig(t, as(namespace), namespace)}
 	eventually(t, func() string {
-		return unless(p.Try(t, "kubectl", "auth", "can-i", "list", "deployments").Code == 0, "the role is not in effect")
+		return unless(p.Try(t, "kubectl", "auth", "can-i", "list", "deployments").Code == 0,
+			"the role is not in effect")
 	})
 }
 
@@ -188,11 +194,13 @@ func TestApplyFailsInANamespaceThatFissionDoesNotWatch(t *testing.T) {
 	p := newProject(t, readyToRun)
 	elsewhere := unwatchedNamespace(t)
 	out := p.fails(t, "apply", "-n", elsewhere)
-	assert.Regexp(t, "the namespace "+elsewhere+" is not watched by Fission.*additionalFissionNamespaces.*default, test-0", out)
+	assert.Regexp(t,
+		"the namespace "+elsewhere+" is not watched by Fission.*additionalFissionNamespaces.*default, test-0", out)
 	assert.Empty(t, list(t, elsewhere, fission.Kinds()...))
 
 	p.restrict(t, elsewhere) // with no right to see Fission's own Deployments, only the wait can tell
-	assert.Contains(t, p.fails(t, "apply", "-n", elsewhere, "--timeout=2s"), "is Fission's builder manager watching this namespace?")
+	assert.Contains(t, p.fails(t, "apply", "-n", elsewhere, "--timeout=2s"),
+		"is Fission's builder manager watching this namespace?")
 }
 
 func TestApplyFailsOnARouteConflict(t *testing.T) {
@@ -213,7 +221,8 @@ func TestApplyFailsOnARouteConflict(t *testing.T) {
 
 	second.restrict(t, second.Namespace) // with no right to see the other trigger, only the router can tell
 	takePath("path: " + path)
-	assert.Regexp(t, `orders: the router refuses it \(RouteConflict\): .* `+first.Namespace+"/orders ", second.fails(t, "apply"))
+	assert.Regexp(t, `orders: the router refuses it \(RouteConflict\): .* `+first.Namespace+"/orders ",
+		second.fails(t, "apply"))
 	first.serves(t)
 }
 
@@ -250,7 +259,8 @@ func TestApplyFailsOnAnImageThatCannotBePulled(t *testing.T) {
 			good := p.shop
 			p.edit(t, row.breakImage)
 			for range 2 { // the second run changes nothing, and must fail all the same
-				assert.Regexp(t, row.user+` \S+: the image `+missing+` cannot be pulled \((ErrImagePull|ImagePullBackOff)`,
+				assert.Regexp(t,
+					row.user+` \S+: the image `+missing+` cannot be pulled \((ErrImagePull|ImagePullBackOff)`,
 					p.fails(t, "apply", "--prune"))
 			}
 			p.serves(t)
@@ -261,7 +271,9 @@ func TestApplyFailsOnAnImageThatCannotBePulled(t *testing.T) {
 	}
 	t.Run("a container function", func(t *testing.T) {
 		p := newProject(t)
-		testkit.Write(t, p.Dir, files{"fission.yaml": testkit.Config("\n  functions: [{name: web, executor: container, image: " + missing + "}]")})
+		testkit.Write(t, p.Dir, files{
+			"fission.yaml": testkit.Config("\n  functions: [{name: web, executor: container, image: " + missing + "}]"),
+		})
 		assert.Regexp(t, `Function \S+: the image `+missing+` cannot be pulled`, p.fails(t, "apply"))
 	})
 }
@@ -281,7 +293,8 @@ func TestApplyBesideTheExecutor(t *testing.T) {
 			})
 			p.applyWith(t, row.first)
 			if row.first == released {
-				require.Contains(t, p.Try(t, released, "apply").Stderr, `with "fission-bundle"`, "the fault that is to be shown")
+				require.Contains(t, p.Try(t, released, "apply").Stderr, `with "fission-bundle"`,
+					"the fault that is to be shown")
 			}
 			before := p.specs(t, fission.Kinds()...)
 			assert.NotContains(t, p.apply(t), "configured")
@@ -309,8 +322,9 @@ func TestApplyReportsAConflictWithAnotherTool(t *testing.T) {
 	p.edit(t, func(s *shop) {
 		s.MoreFunction = "spec: {InvokeStrategy: {ExecutionStrategy: {SpecializationTimeout: 200}}}"
 	})
-	p.refuses(t, `orders: conflict with "another-tool" using fission.io/v1: .spec.InvokeStrategy.ExecutionStrategy.MaxScale`+
-		"\nAnother tool has set", "apply")
+	p.refuses(t,
+		`orders: conflict with "another-tool" using fission.io/v1: .spec.InvokeStrategy.ExecutionStrategy.MaxScale`+
+			"\nAnother tool has set", "apply")
 	p.apply(t, "--force-conflicts")
 	scalesToMaxScale(t, p)
 }

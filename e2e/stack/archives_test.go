@@ -90,9 +90,12 @@ func TestReleaseAssets(t *testing.T) {
 	require.NoError(t, err)
 	github.Start()
 	defer github.Close()
-	config := strings.NewReplacer("https://github.com", github.URL, `"/{name}"`, `"`+p.path("{name}")+`"`).Replace(testkit.Read(t, p.Dir)["fission.yaml"])
+	config := strings.NewReplacer("https://github.com", github.URL, `"/{name}"`,
+		`"`+p.path("{name}")+`"`).Replace(testkit.Read(t, p.Dir)["fission.yaml"])
 	testkit.Write(t, p.Dir, files{"fission.yaml": config})
-	args := []string{"apply", "-n", p.Namespace, "--image", "python=" + p.Image + ":pinned", "--require-published", "--prune"}
+	args := []string{
+		"apply", "-n", p.Namespace, "--image", "python=" + p.Image + ":pinned", "--require-published", "--prune",
+	}
 
 	p.refuses(t, "says where to upload it, and it cannot be fetched yet", args...)
 	p.Run(t, "fission-krm", "publish", "--to", "dist")

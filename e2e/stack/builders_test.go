@@ -39,7 +39,9 @@ func TestBuildsGoOnAfterAChangeToAnEnvironmentsMetadata(t *testing.T) {
 			require.NoError(t, release(t))
 			p.serves(t)
 
-			testkit.Write(t, p.Dir, files{"kustomization.yaml": "generators: [fission.yaml]\ncommonAnnotations: {by: kustomize}"})
+			testkit.Write(t, p.Dir, files{
+				"kustomization.yaml": "generators: [fission.yaml]\ncommonAnnotations: {by: kustomize}",
+			})
 			p.edit(t, code("v3"))
 			require.NoError(t, release(t))
 			p.serves(t)
@@ -93,7 +95,8 @@ func TestTheDocumentedCommandRepairsABuilder(t *testing.T) {
 	guest := &project{shop: p.shop, in: in{Dir: t.TempDir(), Env: p.Env}}
 	guest.edit(t, code("a guest's"))
 	guest.declareNoEnvironment(t)
-	assert.Contains(t, guest.fails(t, "apply", "--timeout=8s"), "It is not in this project, so it is left as it is; to repair it, run: "+command)
+	assert.Contains(t, guest.fails(t, "apply", "--timeout=8s"),
+		"It is not in this project, so it is left as it is; to repair it, run: "+command)
 	require.False(t, p.hasBuilder(t))
 
 	require.Contains(t, testkit.CodeBlocks(t, "docs/rollout.md", "sh"), command+"\n")

@@ -110,7 +110,9 @@ func WriteKubeconfig(path string, config *rest.Config, namespace string) error {
 	context := &clientcmdapi.Context{Cluster: "stack", AuthInfo: "user", Namespace: namespace}
 	user := &clientcmdapi.AuthInfo{Token: config.BearerToken, Impersonate: config.Impersonate.UserName}
 	data, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"stack": {Server: config.Host, CertificateAuthorityData: config.CAData}},
+		Clusters: map[string]*clientcmdapi.Cluster{
+			"stack": {Server: config.Host, CertificateAuthorityData: config.CAData},
+		},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"user": user},
 		Contexts:       map[string]*clientcmdapi.Context{"test": context, "prod": context},
 		CurrentContext: "test",

@@ -102,7 +102,9 @@ func (p *project) notifyFlux(t *testing.T, kind fission.Kind, name string) {
 }
 
 // waitForFlux waits until the Kustomizations have applied a revision, one after the other, or one has failed to.
-func (p *project) waitForFlux(t *testing.T, source fission.Kind, revision string, kustomizations ...string) (err error) {
+func (p *project) waitForFlux(
+	t *testing.T, source fission.Kind, revision string, kustomizations ...string,
+) (err error) {
 	t.Helper()
 	p.notifyFlux(t, source, "shop")
 	for _, name := range kustomizations {
@@ -115,7 +117,8 @@ func (p *project) waitForFlux(t *testing.T, source fission.Kind, revision string
 				return ""
 			}
 			isApplied := strings.HasSuffix(field(k, "status.lastAppliedRevision"), revision)
-			return unless(isApplied && ready.Status == metav1.ConditionTrue, "%s is not at %s: %s", name, revision, ready.Message)
+			return unless(isApplied && ready.Status == metav1.ConditionTrue, "%s is not at %s: %s", name, revision,
+				ready.Message)
 		})
 		if err != nil {
 			break
@@ -159,17 +162,20 @@ func setUpArgoCD(t *testing.T, p *project) release {
 		eventually(t, func() string {
 			app := get(t, application, "argocd", p.Namespace)
 			if field(app, "status.sync.revision") != commit && app.Annotation("argocd.argoproj.io/refresh") == "" {
-				patch(t, application, "argocd", p.Namespace, "metadata: {annotations: {argocd.argoproj.io/refresh: normal}}")
+				patch(t, application, "argocd", p.Namespace,
+					"metadata: {annotations: {argocd.argoproj.io/refresh: normal}}")
 			}
 			for _, r := range node.Items(app.Node, "status", "operationState", "syncResult", "resources") {
-				if node.Text(r, "hookPhase") == "Failed" && field(app, "status.operationState.syncResult.revision") == commit {
+				if node.Text(r, "hookPhase") == "Failed" &&
+					field(app, "status.operationState.syncResult.revision") == commit {
 					err = errors.New(node.Text(r, "message"))
 					return ""
 				}
 			}
 			state := field(app, "status.sync.revision") + " " + field(app, "status.sync.status") + " " +
 				field(app, "status.operationState.phase")
-			return unless(state == commit+" Synced Succeeded", "the app is at %s, and not synced at %s: %s %s", state, commit,
+			return unless(state == commit+" Synced Succeeded", "the app is at %s, and not synced at %s: %s %s", state,
+				commit,
 				field(app, "status.operationState.message"), field(app, "status.conditions.message"))
 		})
 		return err

@@ -66,17 +66,21 @@ func TestGCKeepsTheUsedAndTheNewest(t *testing.T) {
 	apply(t, fmt.Sprintf("{apiVersion: fission.io/v1, kind: Package, metadata: {name: by-hand, namespace: %s}, "+
 		"spec: {environment: {name: python, namespace: %[1]s}, deployment: {literal: eA==}}}", p.Namespace))
 
-	assert.Contains(t, p.Run(t, "fission-krm", "gc", "--keep=1", "--min-age=0s"), middle[len("Package/"):]+" would be deleted")
+	assert.Contains(t, p.Run(t, "fission-krm", "gc", "--keep=1", "--min-age=0s"),
+		middle[len("Package/"):]+" would be deleted")
 	assert.Contains(t, p.Run(t, "fission-krm", "gc", "--keep=1", "--yes"), "younger than 1h")
 	assert.Len(t, p.packages(t), 5)
 	p.Run(t, "fission-krm", "gc", "--keep=1", "--min-age=0s", "--yes")
-	assert.ElementsMatch(t, []string{oldest, newest, "Package/by-hand"}, p.packages(t), "a failed build does not count as one to keep")
+	assert.ElementsMatch(t, []string{oldest, newest, "Package/by-hand"}, p.packages(t),
+		"a failed build does not count as one to keep")
 	assert.Len(t, list(t, p.Namespace, fission.Environment), 2)
 }
 
 func TestGCKeepsWhatADeployerDeclares(t *testing.T) {
 	needCluster(t)
-	for holder, d := range map[string]deployer{"Kustomization": byFluxGit, "Application": byArgoCD, "`fission-krm apply`": byApply} {
+	for holder, d := range map[string]deployer{
+		"Kustomization": byFluxGit, "Application": byArgoCD, "`fission-krm apply`": byApply,
+	} {
 		t.Run(d.name, func(t *testing.T) {
 			p, release := scenario{d, fission.Newdeploy, config.Hashed}.install(t)
 			p.edit(t, code("v2"))
@@ -85,7 +89,8 @@ func TestGCKeepsWhatADeployerDeclares(t *testing.T) {
 			p.edit(t, code(doesNotBuild)) // a Package that is declared, and that nothing refers to
 			require.Error(t, release(t))
 			p.waitForExecutor(t)
-			assert.Contains(t, p.Run(t, collectAll...), p.renderedPackage(t)[len("Package/"):]+" kept: declared by "+holder)
+			assert.Contains(t, p.Run(t, collectAll...),
+				p.renderedPackage(t)[len("Package/"):]+" kept: declared by "+holder)
 			assert.ElementsMatch(t, []string{serving, p.renderedPackage(t)}, p.packages(t))
 		})
 	}
@@ -105,7 +110,8 @@ func TestGCKeepsWhatAKustomizationMayHaveJustApplied(t *testing.T) {
 func TestGCKeepsWhatADeployerInAnotherClusterMayDeclare(t *testing.T) {
 	p := newProject(t, readyToRun)
 	held := []string{
-		p.addPackage(t, "flux", "labels", "kustomize.toolkit.fluxcd.io/name", "remote", "labels", "kustomize.toolkit.fluxcd.io/namespace", "remote"),
+		p.addPackage(t, "flux", "labels", "kustomize.toolkit.fluxcd.io/name", "remote", "labels",
+			"kustomize.toolkit.fluxcd.io/namespace", "remote"),
 		p.addPackage(t, "argo", "annotations", "argocd.argoproj.io/tracking-id", "remote:fission.io/Package:x/y"),
 	}
 	p.addPackage(t, "nobody's")
@@ -133,7 +139,8 @@ func TestTheShippedCronJobRuns(t *testing.T) {
 	p.Run(t, "kubectl", "apply", "-k", testkit.Checkout("deploy/gc"))
 	p.Run(t, "kubectl", "create", "job", p.Namespace, "-n", "fission", "--from=cronjob/fission-krm-gc")
 	eventually(t, func() string {
-		return unless(field(get(t, job, "fission", p.Namespace), "status.succeeded") == "1", "the Job has not succeeded")
+		return unless(field(get(t, job, "fission", p.Namespace), "status.succeeded") == "1",
+			"the Job has not succeeded")
 	})
 	log := p.Run(t, "kubectl", "logs", "-n", "fission", "job/"+p.Namespace)
 	assert.Contains(t, log, p.Namespace+"/"+unused+" kept: among the 3 newest")

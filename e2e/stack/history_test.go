@@ -73,7 +73,9 @@ func (h *history) replay() (versions map[string]string, broken []string) {
 		}
 		return s
 	}
-	for _, e := range slices.SortedFunc(slices.Values(h.events), func(a, b watch.Event) int { return cmp.Compare(revision(a), revision(b)) }) {
+	for _, e := range slices.SortedFunc(slices.Values(h.events), func(a, b watch.Event) int {
+		return cmp.Compare(revision(a), revision(b))
+	}) {
 		u := e.Object.(*unstructured.Unstructured)
 		if versions[u.GetKind()+"/"+u.GetName()] = u.GetResourceVersion(); e.Type == watch.Deleted {
 			delete(versions, u.GetKind()+"/"+u.GetName())
@@ -82,11 +84,14 @@ func (h *history) replay() (versions map[string]string, broken []string) {
 			delete(state, u.GetKind()+"/"+u.GetName())
 		}
 		for key, u := range state {
-			for kind, path := range map[string][]string{"Package": {"spec", "package", "packageref", "name"}, "Function": {"spec", "functionref", "name"}, "Environment": {"spec", "environment", "name"}} {
+			for kind, path := range map[string][]string{"Package": {"spec", "package", "packageref", "name"},
+				"Function": {"spec", "functionref", "name"}, "Environment": {"spec", "environment", "name"}} {
 				name := text(u, path...)
 				status := text(state[kind+"/"+name], "status", "buildstatus")
-				if name != "" && (state[kind+"/"+name] == nil || kind == "Package" && status != "succeeded" && status != "none") {
-					broken = append(broken, fmt.Sprintf("at %d: %s refers to %s/%s (%q)", revision(e), key, kind, name, status))
+				if name != "" && (state[kind+"/"+name] == nil || kind == "Package" && status != "succeeded" &&
+					status != "none") {
+					broken = append(broken, fmt.Sprintf("at %d: %s refers to %s/%s (%q)", revision(e), key, kind, name,
+						status))
 				}
 			}
 		}

@@ -60,7 +60,9 @@ func (c *Cluster) images() (map[string]kubelet.Image, error) {
 		},
 		"fission-krm": { // the files of our real image, which has no shell
 			FromScratch: true, Entrypoint: []string{"fission-krm"}, User: nobody,
-			Files: map[string]string{"/usr": checkout("bin/image/usr"), "/etc/passwd": checkout("bin/image/etc/passwd")},
+			Files: map[string]string{
+				"/usr": checkout("bin/image/usr"), "/etc/passwd": checkout("bin/image/etc/passwd"),
+			},
 		},
 	}, nil
 }

@@ -20,7 +20,8 @@ func (c *Cluster) kubectl(ctx context.Context, stdin []byte, args ...string) err
 }
 
 func (c *Cluster) apply(ctx context.Context, stdin []byte, args ...string) error {
-	return c.kubectl(ctx, stdin, append([]string{"apply", "--server-side", "--force-conflicts", "--validate=false"}, args...)...)
+	return c.kubectl(ctx, stdin, append([]string{"apply", "--server-side", "--force-conflicts", "--validate=false"},
+		args...)...)
 }
 
 // moduleDir returns the source of a module that one of the modules under e2e/tools requires.
@@ -71,7 +72,8 @@ func (c *Cluster) installFission(ctx context.Context) error {
 		return err
 	}
 	c.Router = net.JoinHostPort(router.Spec.ClusterIP, "80")
-	environment := "apiVersion: fission.io/v1\nkind: Environment\nmetadata: {name: e}\nspec: {version: 3, runtime: {image: i}}"
+	environment := "apiVersion: fission.io/v1\nkind: Environment\nmetadata: {name: e}\nspec: {version: 3, " +
+		"runtime: {image: i}}"
 	return until(ctx, "Fission's webhook, which has no probe", func() error {
 		return c.apply(ctx, []byte(environment), "--dry-run=server", "-f", "-")
 	})
@@ -114,7 +116,8 @@ patches:
     apiVersion: apps/v1
     kind: Deployment
     metadata: {name: argocd-repo-server}
-    spec: {template: {spec: {containers: [{name: argocd-repo-server, env: [{name: ARGOCD_GPG_ENABLED, value: "false"}]}]}}}
+    spec: {template: {spec: {containers: [{name: argocd-repo-server,
+      env: [{name: ARGOCD_GPG_ENABLED, value: "false"}]}]}}}
 `
 
 // argoCDProject is the project that Argo CD's API server would create.

@@ -50,10 +50,11 @@ func output(ctx context.Context, stdin []byte, program string, args ...string) (
 
 // until repeats try until it succeeds. If it never does, its last error is returned.
 func until(ctx context.Context, what string, try func() error) (last error) {
-	_ = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, startTimeout, true, func(context.Context) (bool, error) {
-		last = try()
-		return last == nil, nil
-	})
+	_ = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, startTimeout, true,
+		func(context.Context) (bool, error) {
+			last = try()
+			return last == nil, nil
+		})
 	if last != nil {
 		return fmt.Errorf("waiting for %s: %w", what, last)
 	}

@@ -78,9 +78,10 @@ func (s shop) files(t *testing.T) files {
 	var spec strings.Builder
 	require.NoError(t, template.Must(template.New("").Parse(shopConfig)).Execute(&spec, s))
 	all := files{
-		"fission.yaml":   testkit.Config(spec.String()),
-		"extra/main.py":  "def main():\n    return 'extra'\n",
-		"orders/main.py": "import os\nfrom version import CODE\n\ndef main():\n    return CODE + ' ' + os.environ['GREETING']\n",
+		"fission.yaml":  testkit.Config(spec.String()),
+		"extra/main.py": "def main():\n    return 'extra'\n",
+		"orders/main.py": "import os\nfrom version import CODE\n\ndef main():\n    return CODE + ' ' + " +
+			"os.environ['GREETING']\n",
 	}
 	version := fmt.Sprintf("CODE = %q\n", s.Code)
 	switch s.Code {
@@ -185,7 +186,8 @@ func (p *project) specs(t *testing.T, kinds ...fission.Kind) map[string]string {
 	specs := map[string]string{}
 	for _, o := range list(t, p.Namespace, kinds...) {
 		if field(o, "metadata.deletionTimestamp") == "" {
-			specs[string(o.Kind())+"/"+o.Name()] = field(o, "metadata.uid") + " at generation " + field(o, "metadata.generation")
+			specs[string(o.Kind())+"/"+o.Name()] = field(o, "metadata.uid") + " at generation " + field(o,
+				"metadata.generation")
 		}
 	}
 	return specs

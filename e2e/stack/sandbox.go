@@ -65,7 +65,8 @@ func furnishSandbox() (scratch string, err error) {
 		return "", errors.New("a cluster may be started only in the sandbox; see RunInSandbox")
 	}
 	scratch = os.Getenv(sandboxVariable)
-	if err := errors.Join(unix.Mount("proc", "/proc", "proc", 0, ""), unix.Mount("scratch", scratch, "tmpfs", 0, "")); err != nil {
+	if err := errors.Join(unix.Mount("proc", "/proc", "proc", 0, ""),
+		unix.Mount("scratch", scratch, "tmpfs", 0, "")); err != nil {
 		return "", fmt.Errorf("mounting in the sandbox: %w", err)
 	}
 	syscall.Umask(0o022) // containers do not run as root

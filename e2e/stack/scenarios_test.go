@@ -58,7 +58,8 @@ func chosenScenarios() (chosen []scenario) {
 		return scenarios
 	}
 	for _, s := range scenarios {
-		chosen = append(chosen, scenario{s.deployer, s.executor, config.Hashed}, scenario{s.deployer, s.executor, config.Stable})
+		chosen = append(chosen, scenario{s.deployer, s.executor, config.Hashed},
+			scenario{s.deployer, s.executor, config.Stable})
 	}
 	return chosen
 }
@@ -102,7 +103,8 @@ func TestLife(t *testing.T) {
 				})
 				t.Logf("%-20s %s", c.name+":", count)
 				assert.Empty(t, count.wrong, c.name)
-				if s.executor != fission.Poolmgr || c.failsWith != "" { // poolmgr may refuse requests while it starts cold
+				if s.executor != fission.Poolmgr || c.failsWith != "" {
+					// Poolmgr may refuse requests while it starts cold.
 					assert.Empty(t, count.failed, c.name)
 				}
 				if c.then != nil {

@@ -23,7 +23,8 @@ func (c *Cluster) Files() (dir, url string) {
 
 // NewRepository creates an empty Git repository that anyone may read and push to, and returns its URL.
 func (c *Cluster) NewRepository(ctx context.Context, name string) (string, error) {
-	_, err := output(ctx, nil, "git", "init", "--bare", "--initial-branch=main", filepath.Join(c.scratch, "git", name+".git"))
+	_, err := output(ctx, nil, "git", "init", "--bare", "--initial-branch=main",
+		filepath.Join(c.scratch, "git", name+".git"))
 	return "http://" + c.webServer() + "/git/" + name + ".git", err
 }
 

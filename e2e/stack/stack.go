@@ -95,7 +95,9 @@ func Start(ctx context.Context, options Options) (_ *Cluster, err error) {
 		return nil, err
 	}
 	var group errgroup.Group
-	for _, start := range []func(context.Context) error{c.installFission, c.installFlux, c.installArgoCD, c.startServers} {
+	for _, start := range []func(context.Context) error{
+		c.installFission, c.installFlux, c.installArgoCD, c.startServers,
+	} {
 		group.Go(func() error { return start(ctx) })
 	}
 	if err := group.Wait(); err != nil {

@@ -24,7 +24,8 @@ func newSpecProject(t *testing.T) *project {
 		"spec init",
 		fmt.Sprintf("env create --spec --name python --image %s --builder %s --poolsize 1 --graceperiod 15 -n %s",
 			p.Image, p.Builder, p.Namespace),
-		"function create --spec --name orders --env python --src src/* --buildcmd build --entrypoint main.main -n " + p.Namespace,
+		"function create --spec --name orders --env python --src src/* --buildcmd build --entrypoint main.main -n " +
+			p.Namespace,
 		"route create --spec --name orders --function orders --url " + p.path("orders") + " -n " + p.Namespace,
 		"spec apply --wait",
 	} {
@@ -36,7 +37,9 @@ func newSpecProject(t *testing.T) *project {
 
 func (p *project) writeSpecCode(t *testing.T, version string) {
 	t.Helper()
-	testkit.Write(t, p.Dir, files{"src/main.py": fmt.Sprintf("def main():\n    return %q\n", version), "src/notes.txt": "a second file"})
+	testkit.Write(t, p.Dir, files{
+		"src/main.py": fmt.Sprintf("def main():\n    return %q\n", version), "src/notes.txt": "a second file",
+	})
 }
 
 // uids returns those of the objects that a takeover must change in place.
@@ -88,12 +91,16 @@ func TestTakeoverOfFieldsThatTheProjectLacks(t *testing.T) {
 		return fmt.Sprintf("---\n{apiVersion: fission.io/v1, kind: TimeTrigger, metadata: {name: %s, namespace: %s, %s}, "+
 			"spec: {functionref: {type: name, name: f}, %s}}\n", name, p.Namespace, metadata, spec)
 	}
-	clientSide := in{Env: p.Env, Stdin: trigger("plain", "", "cron: '@daily', subpath: /old") + trigger("labelled", "labels: {by: hand}", "cron: '@daily'")}
+	clientSide := in{Env: p.Env, Stdin: trigger("plain", "", "cron: '@daily', subpath: /old") + trigger("labelled",
+		"labels: {by: hand}", "cron: '@daily'")}
 	clientSide.Run(t, "kubectl", "apply", "-f", "-")
 	write := func(cron string) {
-		function := "---\n{kind: Function, metadata: {name: f}, spec: {InvokeStrategy: {ExecutionStrategy: {ExecutorType: container}}, " +
+		function := "---\n{kind: Function, metadata: {name: f}, spec: {InvokeStrategy: {ExecutionStrategy: " +
+			"{ExecutorType: container}}, " +
 			"podspec: {containers: [{name: f, image: " + p.Image + ", ports: [{containerPort: 8888}]}]}}}"
-		testkit.Write(t, p.Dir, files{"old/specs/t.yaml": trigger("plain", "", cron) + trigger("labelled", "", "cron: '@daily'") + function})
+		testkit.Write(t, p.Dir, files{
+			"old/specs/t.yaml": trigger("plain", "", cron) + trigger("labelled", "", "cron: '@daily'") + function,
+		})
 	}
 	write("cron: '@daily'")
 	p.refuses(t, "--prune cannot tell their objects from another project's", "apply", "old", "--prune")
@@ -110,7 +117,8 @@ func TestTakeoverOfFieldsThatTheProjectLacks(t *testing.T) {
 func TestTakeoverOfAKustomization(t *testing.T) {
 	p := newProject(t)
 	p.addGitRepository(t)
-	apply(t, fmt.Sprintf("{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: existing, namespace: %s}, "+
+	apply(t, fmt.Sprintf("{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, "+
+		"metadata: {name: existing, namespace: %s}, "+
 		"spec: {interval: 1h, path: ./old, prune: true, sourceRef: {kind: GitRepository, name: shop}}}", p.Namespace))
 	for _, stage := range []string{"build", "serve"} { // one Kustomization does not wait for builds by itself
 		testkit.Write(t, p.Dir, files{"old/" + stage + ".yaml": p.Run(t, released, "render", "--stage", stage)})
@@ -143,7 +151,9 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 		},
 		"flux": func(t *testing.T, p *project) func(string) {
 			byFluxGit.setUp(t, p)
-			return func(binary string) { require.NoError(t, p.releaseThroughGit(t, binary, "shop-build", "shop-serve")) }
+			return func(binary string) {
+				require.NoError(t, p.releaseThroughGit(t, binary, "shop-build", "shop-serve"))
+			}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -157,7 +167,8 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 			before := p.specs(t, fission.Package, fission.Function, fission.HTTPTrigger)
 
 			deployWith("fission-krm")
-			assert.Equal(t, before, p.specs(t, fission.Package, fission.Function, fission.HTTPTrigger), "nothing is rebuilt or restarted")
+			assert.Equal(t, before, p.specs(t, fission.Package, fission.Function, fission.HTTPTrigger),
+				"nothing is rebuilt or restarted")
 			p.edit(t, code("v2"), func(s *shop) { s.MaxScale = 8 })
 			deployWith("fission-krm")
 			p.serves(t)

@@ -57,7 +57,8 @@ func (in Input) Apply(_ context.Context, s *model.Set) error {
 func findAffixes(o *model.Object) {
 	outward := kustomization.List(o.Object, kustomization.Prefixes)
 	slices.Reverse(outward)
-	o.Prefix, o.Suffix = strings.Join(outward, ""), strings.Join(kustomization.List(o.Object, kustomization.Suffixes), "")
+	o.Prefix = strings.Join(outward, "")
+	o.Suffix = strings.Join(kustomization.List(o.Object, kustomization.Suffixes), "")
 	if o.Prefix+o.Base+o.Suffix == o.Name() {
 		return
 	}
@@ -87,7 +88,9 @@ type Reuse struct {
 func (r Reuse) Apply(_ context.Context, s *model.Set) error {
 	const fix = "declare this in a config of its own, under `generators:`, or change the base with an overlay"
 	spec := r.Config.Spec
-	if !slices.ContainsFunc(s.All, func(o *model.Object) bool { return o.IsFission() && o.Generator() == s.Generator }) {
+	if !slices.ContainsFunc(s.All, func(o *model.Object) bool {
+		return o.IsFission() && o.Generator() == s.Generator
+	}) {
 		for _, field := range []string{"environments", "packages", "functions", "specs", "defaults", "delivery"} {
 			if at := spec.Field(field).Position(); spec.Has(field) && at.File == r.Config.Position().File {
 				s.Problems.Errorf(at, "a transformer cannot add to what its base has generated; %s", fix)
@@ -96,13 +99,16 @@ func (r Reuse) Apply(_ context.Context, s *model.Set) error {
 	} else { // This may be the very config that generated the input, of which a patch has deleted a part.
 		for _, fn := range spec.Functions {
 			if fn.Each == "" && len(s.Named(fission.Function, fn.Name)) == 0 {
-				s.Problems.Warnf(fn.Position(), "%s is not among what was generated under this config's name, and a transformer does not add it; unless a patch deletes it, %s", fn.Name, fix)
+				s.Problems.Warnf(fn.Position(), "%s is not among what was generated under this config's name, "+
+					"and a transformer does not add it; unless a patch deletes it, %s", fn.Name, fix)
 			}
 		}
 	}
 	for _, field := range []string{"lock", "delivery", "specs"} {
 		if r.Overlay.Has(field) {
-			s.Problems.Errorf(r.Overlay.Field(field).Position(), "cannot change Packages that a base has already generated; list this config under `generators:` in place of the base")
+			s.Problems.Errorf(r.Overlay.Field(field).Position(),
+				"cannot change Packages that a base has already generated; "+
+					"list this config under `generators:` in place of the base")
 		}
 	}
 	return nil
@@ -114,7 +120,8 @@ type RequireObjects struct{ At diag.Position }
 // Apply implements model.Step.
 func (r RequireObjects) Apply(_ context.Context, s *model.Set) error {
 	if len(s.All) == 0 && s.Problems.Err() == nil {
-		s.Problems.Errorf(r.At, "there is nothing to generate, and a deployer would prune all that was; declare functions, environments or specs")
+		s.Problems.Errorf(r.At, "there is nothing to generate, and a deployer would prune all that was; "+
+			"declare functions, environments or specs")
 	}
 	if s.Incomplete {
 		return s.Problems.Err()

@@ -37,9 +37,12 @@ func (l Lock) read() (*config.Lock, error) {
 	lock, err := config.LoadLock(l.Root, path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("%s does not exist; write it with `fission-krm promote --from OVERLAY --to %s`", l.Root.Display(path), l.OverlayName)
+		return nil, fmt.Errorf("%s does not exist; write it with `fission-krm promote --from OVERLAY --to %s`",
+			l.Root.Display(path), l.OverlayName)
 	case err == nil && !slices.Contains(l.Generators, lock.Spec.Generator):
-		return nil, fmt.Errorf("%s is the lock of the generator %q; name this one's own, or if it was renamed, change spec.generator in the lock", l.Overlay.Lock.Text, lock.Spec.Generator)
+		return nil, fmt.Errorf("%s is the lock of the generator %q; "+
+			"name this one's own, or if it was renamed, change spec.generator in the lock", l.Overlay.Lock.Text,
+			lock.Spec.Generator)
 	}
 	return lock, err
 }
@@ -54,20 +57,24 @@ func (l Lock) Apply(ctx context.Context, s *model.Set) error {
 	}
 	for _, field := range []string{"delivery", "specs"} {
 		if l.Overlay.Has(field) {
-			s.Problems.Warnf(l.Overlay.Field(field).Position(), "has no effect beside lock, which holds the archives of the overlay that it was promoted from; set it there")
+			s.Problems.Warnf(l.Overlay.Field(field).Position(), "has no effect beside lock, "+
+				"which holds the archives of the overlay that it was promoted from; set it there")
 		}
 	}
 	for _, item := range lock.Spec.Items {
 		written := fission.Object{Node: item.Object.Node}
 		if !written.IsFission() || !node.IsMap(written.Spec()) {
-			s.Problems.Errorf(item.Object.Position(), "is not a Fission object; restore the lock from Git, or promote again")
+			s.Problems.Errorf(item.Object.Position(),
+				"is not a Fission object; restore the lock from Git, or promote again")
 			continue
 		}
 		if item.Checksum != literalChecksum(written) {
-			s.Problems.Errorf(item.Object.Position(), "the archive of %s is not the one that was promoted; restore the lock from Git, or promote again", written)
+			s.Problems.Errorf(item.Object.Position(), "the archive of %s is not the one that was promoted; "+
+				"restore the lock from Git, or promote again", written)
 		}
 		o := declareWritten(s, written, model.FromLock, item.Object.Position())
-		o.Naming, o.Variables, o.VariablesAt, o.Overlaid = cmp.Or(item.Naming, config.Stable), model.NewVariables(item.Env), o.At, item.Overlaid
+		o.Naming, o.Variables, o.VariablesAt, o.Overlaid = cmp.Or(item.Naming,
+			config.Stable), model.NewVariables(item.Env), o.At, item.Overlaid
 	}
 	return model.Weigh(ctx, s.All...)
 }
@@ -95,7 +102,8 @@ func LockItems(s *model.Set, target config.Overlay) *node.Node {
 		}
 		for _, variable := range slices.Sorted(maps.Keys(o.Variables)) {
 			v := o.Variables[variable]
-			node.Set(item, cmp.Or(node.Get(v, "value"), node.Get(v, "valueFrom"), &node.Node{Kind: yaml.ScalarNode, Tag: yaml.NodeTagNull, Value: "null"}), "env", variable)
+			node.Set(item, cmp.Or(node.Get(v, "value"), node.Get(v, "valueFrom"),
+				&node.Node{Kind: yaml.ScalarNode, Tag: yaml.NodeTagNull, Value: "null"}), "env", variable)
 		}
 		items.Content = append(items.Content, item)
 	}

@@ -25,7 +25,9 @@ func (x *expansion) expandPackage(name, namespace string, code config.Code, at c
 	case archive.OCI != "":
 		pack.SetExternal(o, role, pack.OCI(archive.OCI, x.Deliveries.For(code.Delivery).OCI.ImagePullSecrets))
 	default:
-		o.Code = &model.Code{Role: role, Files: x.sourceSpec(archive, role), Delivery: code.Delivery, At: archive.Position()}
+		o.Code = &model.Code{
+			Role: role, Files: x.sourceSpec(archive, role), Delivery: code.Delivery, At: archive.Position(),
+		}
 	}
 	return o
 }
@@ -47,7 +49,8 @@ func (x *expansion) sourceSpec(a *config.Archive, role fission.Role) source.Spec
 }
 
 func (x *expansion) part(s config.Selection) source.Part {
-	p := source.Part{To: string(s.To), Include: patterns(s.Include), Exclude: patterns(s.Exclude), Executable: patterns(s.Executable), Allow: patterns(s.Allow)}
+	p := source.Part{To: string(s.To), Include: patterns(s.Include), Exclude: patterns(s.Exclude),
+		Executable: patterns(s.Executable), Allow: patterns(s.Allow)}
 	if s.Dir.Text != "" {
 		p.Dir, p.IgnoreDir = s.Dir.Abs(x.Root), s.Dir.BaseDir()
 	}

@@ -46,7 +46,9 @@ type expansion struct {
 
 // Apply implements model.Step.
 func (h Shorthand) Apply(ctx context.Context, s *model.Set) error {
-	x := &expansion{Editor: settings.Editor{Set: s, Root: h.Root}, Spec: h.Spec, Namespace: h.Namespace, Deliveries: h.Deliveries}
+	x := &expansion{
+		Editor: settings.Editor{Set: s, Root: h.Root}, Spec: h.Spec, Namespace: h.Namespace, Deliveries: h.Deliveries,
+	}
 	var functions []config.Function
 	if err := expandAll(ctx, x, h.Spec.Environments, x.expandEnvironment); err != nil {
 		return err
@@ -92,7 +94,8 @@ func (x *expansion) each(ctx context.Context, entry config.Function) (functions 
 	matches, err := x.Root.Sources(at.BaseDir(), string(entry.Each))
 	x.Set.Problems.AddError(at.Position(), err)
 	if err == nil && len(matches) == 0 {
-		x.Set.Problems.Errorf(at.Position(), "%q matches nothing; it is relative to the config, and * does not cross a slash as ** does", entry.Each)
+		x.Set.Problems.Errorf(at.Position(),
+			"%q matches nothing; it is relative to the config, and * does not cross a slash as ** does", entry.Each)
 	}
 	values := entry.Size() + entry.Inherited.Spec.Size() + 2*len(entry.Inherited.Env)
 	if err := cmp.Or(ctx.Err(), budget.From(ctx).SpendValues(len(matches)*values)); err != nil {
@@ -107,7 +110,8 @@ func (x *expansion) each(ctx context.Context, entry config.Function) (functions 
 		case err != nil:
 			x.Set.Problems.AddError(at.Position(), err)
 		case clash:
-			x.Set.Problems.Errorf(at.Position(), "%s and %s would both be the function %q; rename one, or put {name} in the entry's name", first, rel, fn.Name)
+			x.Set.Problems.Errorf(at.Position(), "%s and %s would both be the function %q; "+
+				"rename one, or put {name} in the entry's name", first, rel, fn.Name)
 		default:
 			taken[fn.Name] = rel
 			functions = append(functions, fn)
@@ -128,7 +132,9 @@ func (x *expansion) expandEnvironment(env config.Environment) {
 		node.F("terminationGracePeriod", node.Int(settings.GracePeriod)),
 	)
 	o := x.Set.Declare(fission.Environment, env.Name, env.Namespace, spec, env.Position())
-	x.ChangeEnvironment(o, config.EnvironmentPatch{Location: env.Location, Image: env.Image, Builder: env.Builder, Variables: env.Variables, Extras: env.Extras})
+	x.ChangeEnvironment(o, config.EnvironmentPatch{
+		Location: env.Location, Image: env.Image, Builder: env.Builder, Variables: env.Variables, Extras: env.Extras,
+	})
 }
 
 // reference returns a nested reference. transform.Namespaces fills in its namespace.
@@ -142,13 +148,15 @@ func (x *expansion) expandFunction(fn config.Function) {
 		if pkg == nil {
 			return
 		}
-		fn.Environment, namespace = cmp.Or(fn.Environment, node.Text(pkg.Spec(), "environment", "name")), cmp.Or(namespace, pkg.Namespace())
+		fn.Environment = cmp.Or(fn.Environment, node.Text(pkg.Spec(), "environment", "name"))
+		namespace = cmp.Or(namespace, pkg.Namespace())
 	} else if executor != fission.Container {
 		packageName = fn.Name
 	}
 	spec := node.Map(
 		node.F("environment", reference(fn.Environment)),
-		node.F("package", node.Map(node.F("packageref", reference(packageName)), node.Optional("functionName", fn.Entrypoint))),
+		node.F("package",
+			node.Map(node.F("packageref", reference(packageName)), node.Optional("functionName", fn.Entrypoint))),
 		node.F("InvokeStrategy", node.Map(
 			node.S("StrategyType", "execution"),
 			node.F("ExecutionStrategy", node.Map(node.S("ExecutorType", string(executor)))),
@@ -187,7 +195,8 @@ func (x *expansion) sharedPackage(fn config.Function) *model.Object {
 	if len(candidates) > 0 {
 		return candidates[0]
 	}
-	x.Set.Problems.Errorf(fn.Field("package").Position(), "unknown package %q; %s", fn.Package, x.packageNames.Suggest(fn.Package))
+	x.Set.Problems.Errorf(fn.Field("package").Position(), "unknown package %q; %s", fn.Package,
+		x.packageNames.Suggest(fn.Package))
 	return nil
 }
 

@@ -70,7 +70,8 @@ func declareWritten(s *model.Set, written fission.Object, origin model.Origin, a
 	return o
 }
 
-// SkipUnusedSpecs drops the Packages of a spec directory that no Function uses. Old ones pile up there, and each would be built.
+// SkipUnusedSpecs drops the Packages of a spec directory that no Function uses. Old ones pile up
+// there, and each would be built.
 type SkipUnusedSpecs struct{}
 
 // Apply implements model.Step.

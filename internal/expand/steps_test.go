@@ -23,7 +23,9 @@ func TestSteps(t *testing.T) {
 			return model.Steps{expand.Specs{From: s.Config.Spec.Specs, Root: s.Root}, expand.SkipUnusedSpecs{}}
 		},
 		"lock": func(s steptest.Setup) model.Steps {
-			return model.Steps{expand.Lock{Overlay: s.Overlay(), OverlayName: "prod", Root: s.Root, Generators: []string{"shop"}}}
+			return model.Steps{
+				expand.Lock{Overlay: s.Overlay(), OverlayName: "prod", Root: s.Root, Generators: []string{"shop"}},
+			}
 		},
 	} {
 		t.Run(name, func(t *testing.T) { steptest.Run(t, name, steps) })

@@ -22,10 +22,13 @@ func (x *expansion) expandTrigger(t config.Trigger, function, namespace string) 
 			methods = node.Strings("GET")
 		}
 		// The CRD's rules read relativeurl, so it must be there even when empty.
-		kind, spec = fission.HTTPTrigger, node.Map(node.S("relativeurl", t.HTTP.Path), node.Optional("prefix", t.HTTP.Prefix), node.Optional("host", t.HTTP.Host), node.F("methods", methods))
+		kind = fission.HTTPTrigger
+		spec = node.Map(node.S("relativeurl", t.HTTP.Path), node.Optional("prefix", t.HTTP.Prefix),
+			node.Optional("host", t.HTTP.Host), node.F("methods", methods))
 	case t.Queue != nil:
-		kind, spec = fission.QueueTrigger, node.Map(node.S("messageQueueType", t.Queue.Type), node.S("topic", t.Queue.Topic),
-			node.S("mqtkind", "keda"), node.S("contentType", "application/json"))
+		kind, spec = fission.QueueTrigger,
+			node.Map(node.S("messageQueueType", t.Queue.Type), node.S("topic", t.Queue.Topic),
+				node.S("mqtkind", "keda"), node.S("contentType", "application/json"))
 	case t.Watch != nil:
 		kind, spec = fission.WatchTrigger, node.Map(node.S("type", string(t.Watch.Type)))
 	default:

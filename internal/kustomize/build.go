@@ -50,7 +50,8 @@ type build struct {
 
 // Build returns the objects that kustomize would print.
 func Build(ctx context.Context, opts Options) ([]fission.Object, error) {
-	b := &build{Options: opts, ctx: ctx, view: newView(ctx, opts.Root), levels: map[string]*level{}, literals: map[string]string{}}
+	b := &build{Options: opts, ctx: ctx, view: newView(ctx, opts.Root), levels: map[string]*level{},
+		literals: map[string]string{}}
 	top, err := b.load(b.Root.Base())
 	if err != nil {
 		return nil, err
@@ -112,7 +113,8 @@ func (b *build) rewrite(l *level) error {
 	if isTop && b.HostNamespace != "" {
 		// kustomize links objects only within a namespace, so those that name none get the host's before it does.
 		k.Transformers = append(k.Transformers, fmt.Sprintf("apiVersion: builtin\nkind: NamespaceTransformer\n"+
-			"metadata: {name: fission-krm-host, namespace: %q}\nunsetOnly: true\nsetRoleBindingSubjects: none\n", b.HostNamespace))
+			"metadata: {name: fission-krm-host, namespace: %q}\nunsetOnly: true\nsetRoleBindingSubjects: none\n",
+			b.HostNamespace))
 	}
 	b.view.kustomizations[dir] = k
 	return nil
@@ -139,7 +141,8 @@ func (b *build) rewriteGenerators(dir string, k *types.Kustomization) error {
 		if b.levels[b.Root.Base()].kustomization.SortOptions == nil {
 			name := b.view.add(dir, nil)
 			path, k.Resources = filepath.Join(dir, name), append(k.Resources, name)
-		} else { // The order may show, and a generator's objects come after ConfigMaps and Secrets, as a Component's do.
+		} else {
+			// The order may show, and a generator's objects come after ConfigMaps and Secrets, as a Component's do.
 			var name string
 			name, path = b.view.addComponent(dir)
 			k.Components = slices.Insert(k.Components, len(k.Components)-ownComponents, name)

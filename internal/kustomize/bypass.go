@@ -69,7 +69,9 @@ func (b *build) bypass(path string, objects []fission.Object) (passed []fission.
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
 		b.markNeeded(byNamespace[namespace], needed)
 		g := &group{placeholder: fmt.Sprintf("fission-krm-placeholder-%d-%d-x", len(b.outputs), len(out.groups))}
-		if g.objects = slices.DeleteFunc(byNamespace[namespace], func(o fission.Object) bool { return needed[o] }); len(g.objects) == 0 {
+		if g.objects = slices.DeleteFunc(byNamespace[namespace], func(o fission.Object) bool {
+			return needed[o]
+		}); len(g.objects) == 0 {
 			continue
 		}
 		out.groups, placeholders = append(out.groups, g), append(placeholders, g.newPlaceholder(namespace))
@@ -128,7 +130,8 @@ func linksConfiguration(kinds []fission.Kind) (configuration []byte) {
 		if slices.Contains(fission.Kinds(), kind) {
 			apiGroup = fission.Group
 		}
-		configuration = fmt.Appendf(configuration, "- {group: %q, version: v1, kind: %s, fieldSpecs: [{kind: %s, path: links/%[2]s}]}\n", apiGroup, kind, placeholderKind)
+		configuration = fmt.Appendf(configuration, "- {group: %q, version: v1, kind: %s, fieldSpecs: [{kind: %s, "+
+			"path: links/%[2]s}]}\n", apiGroup, kind, placeholderKind)
 	}
 	if configuration == nil {
 		return nil

@@ -40,7 +40,8 @@ func (b *build) load(dir string) (*level, error) {
 		return nil, err
 	}
 	if slices.Contains(k.BuildMetadata, types.ManagedByLabelOption) {
-		return nil, fmt.Errorf("%s: managedByLabel changes with each version of kustomize, and a changed label freezes a running Function; set the label under `labels:`", b.Root.Display(dir))
+		return nil, fmt.Errorf("%s: managedByLabel changes with each version of kustomize, "+
+			"and a changed label freezes a running Function; set the label under `labels:`", b.Root.Display(dir))
 	}
 	l := &level{dir: dir, kustomization: k}
 	b.levels[dir], b.hasSchema = l, b.hasSchema || len(k.OpenAPI) > 0
@@ -62,7 +63,8 @@ func (b *build) load(dir string) (*level, error) {
 }
 
 func (b *build) cycleError(dir string) error {
-	return fmt.Errorf("%s includes itself; remove the entry that leads back to it", b.Root.Display(kustomization.Find(b.Root, dir)))
+	return fmt.Errorf("%s includes itself; remove the entry that leads back to it",
+		b.Root.Display(kustomization.Find(b.Root, dir)))
 }
 
 func (b *build) readKustomization(path string) (*types.Kustomization, error) {

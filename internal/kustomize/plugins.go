@@ -24,7 +24,9 @@ type plugin struct {
 func (b *build) plugins(dir string, entries []string) (plugins []plugin, err error) {
 	// kustomize runs inline entries before those in files, wherever they are listed.
 	inFiles := slices.DeleteFunc(slices.Clone(entries), isInline)
-	for _, entry := range append(slices.DeleteFunc(slices.Clone(entries), func(e string) bool { return !isInline(e) }), inFiles...) {
+	for _, entry := range append(slices.DeleteFunc(slices.Clone(entries), func(e string) bool {
+		return !isInline(e)
+	}), inFiles...) {
 		docs, err := b.pluginConfigs(dir, entry)
 		if err != nil {
 			return nil, err
@@ -42,7 +44,8 @@ func (b *build) plugins(dir string, entries []string) (plugins []plugin, err err
 				}
 				plugins = append(plugins, plugin{builtin: string(inline)})
 			default:
-				return nil, fmt.Errorf("%s lists the plugin %s (%s), and `render` runs no plugin but %s; build with kustomize itself, or list that plugin's output under resources",
+				return nil, fmt.Errorf("%s lists the plugin %s (%s), and `render` runs no plugin but %s; "+
+					"build with kustomize itself, or list that plugin's output under resources",
 					b.Root.Display(kustomization.Find(b.Root, dir)), o, o.APIVersion(), config.Kind)
 			}
 		}
@@ -88,7 +91,8 @@ func (b *build) pluginConfigs(dir, entry string) (docs []*yaml.Node, err error) 
 		return nil, err
 	}
 	if docs, err = node.Parse(data); err == nil && len(docs) == 0 {
-		err = errors.New("the file is empty, and a deployer would prune all that it generated; restore it, or take it off the list")
+		err = errors.New("the file is empty, and a deployer would prune all that it generated; " +
+			"restore it, or take it off the list")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", b.Root.Display(p), err)

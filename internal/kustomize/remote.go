@@ -16,7 +16,8 @@ import (
 // keepLocal keeps kustomize from cloning or downloading, which it would do by itself.
 func (b *build) keepLocal(dir string, k *types.Kustomization) error {
 	files := slices.Concat(k.Crds, k.Configurations, []string{k.OpenAPI["path"]})
-	for _, p := range slices.Concat(k.Patches, k.PatchesJson6902) { //nolint:staticcheck // Deprecated, but still in use.
+	//nolint:staticcheck // Deprecated, but still in use.
+	for _, p := range slices.Concat(k.Patches, k.PatchesJson6902) {
 		files = append(files, p.Path)
 	}
 	for _, p := range k.PatchesStrategicMerge { //nolint:staticcheck // Likewise.
@@ -40,7 +41,8 @@ func (b *build) keepLocal(dir string, k *types.Kustomization) error {
 			if !isRepository(entry) && !isDownload(entry) {
 				continue
 			}
-			if _, info, err := b.Root.Resolve(filepath.Join(dir, entry)); err != nil || info.IsDir() || isDownload(entry) {
+			if _, info, err := b.Root.Resolve(filepath.Join(dir, entry)); err != nil || info.IsDir() ||
+				isDownload(entry) {
 				return b.remoteError(dir)
 			}
 			entries[i] = "./" + entry // or kustomize would try Git if it cannot parse the file
@@ -50,7 +52,8 @@ func (b *build) keepLocal(dir string, k *types.Kustomization) error {
 }
 
 func (b *build) remoteError(dir string) error {
-	return fmt.Errorf("%s refers to a remote file or base, and `render` works offline; copy it into the repository, as `kustomize localize` does", b.Root.Display(kustomization.Find(b.Root, dir)))
+	return fmt.Errorf("%s refers to a remote file or base, and `render` works offline; "+
+		"copy it into the repository, as `kustomize localize` does", b.Root.Display(kustomization.Find(b.Root, dir)))
 }
 
 // isDownload reports whether an entry is a URL, perhaps after "key=".
@@ -70,7 +73,9 @@ func isRepository(entry string) bool {
 
 // downloads reports whether a builtin plugin's config names a URL where it takes files.
 func downloads(doc *node.Node) bool {
-	entries := slices.Concat(node.Items(doc, "paths"), node.Items(doc, "files"), node.Items(doc, "envs"), []*node.Node{node.Get(doc, "path"), node.Get(doc, "env"), node.Get(doc, "targetFilePath")})
+	entries := slices.Concat(node.Items(doc, "paths"), node.Items(doc, "files"), node.Items(doc, "envs"), []*node.Node{
+		node.Get(doc, "path"), node.Get(doc, "env"), node.Get(doc, "targetFilePath"),
+	})
 	for _, replacement := range node.Items(doc, "replacements") {
 		entries = append(entries, node.Get(replacement, "path"))
 	}

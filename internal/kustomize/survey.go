@@ -34,14 +34,17 @@ func (b *build) survey() {
 	r := &b.reach
 	for _, l := range b.levels {
 		k := l.kustomization
-		vars, merges, jsonPatches := k.Vars, k.PatchesStrategicMerge, k.PatchesJson6902 //nolint:staticcheck // Still in use.
+		//nolint:staticcheck // Still in use.
+		vars, merges, jsonPatches := k.Vars, k.PatchesStrategicMerge, k.PatchesJson6902
 		r.images = r.images || len(k.Images) > 0
 		r.copiesValues = r.copiesValues || len(k.Replacements)+len(vars) > 0 ||
 			slices.ContainsFunc(k.Transformers, func(entry string) bool { return !b.isOurConfig(l.dir, entry) })
 		r.everything = r.everything || r.copiesValues || k.SortOptions != nil ||
 			len(k.Transformers)+len(k.Validators)+len(k.Crds)+len(k.OpenAPI)+len(k.BuildMetadata) > 0 ||
 			slices.ContainsFunc(k.Labels, func(l types.Label) bool { return len(l.FieldSpecs) > 0 }) ||
-			slices.ContainsFunc(k.Configurations, func(name string) bool { return !isOurConfiguration(b.textOf(l.dir, name)) })
+			slices.ContainsFunc(k.Configurations, func(name string) bool {
+				return !isOurConfiguration(b.textOf(l.dir, name))
+			})
 		for _, p := range slices.Concat(k.Patches, jsonPatches) {
 			r.addPatch(p.Target, p.Patch, b.textOf(l.dir, p.Path))
 		}

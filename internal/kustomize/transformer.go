@@ -27,14 +27,16 @@ func (b *build) rewriteTransformers(dir string, k *types.Kustomization) (*types.
 			continue
 		}
 		if k.Kind == types.ComponentKind {
-			return nil, fmt.Errorf("%s: `render` cannot run a %s as a Component's transformer; list it in the kustomization that uses the Component", b.Root.Display(dir), config.Kind)
+			return nil, fmt.Errorf("%s: `render` cannot run a %s as a Component's transformer; "+
+				"list it in the kustomization that uses the Component", b.Root.Display(dir), config.Kind)
 		}
 		input, err := b.buildForTransformer(dir, *k)
 		if err != nil {
 			return nil, err
 		}
 		if b.hasVars {
-			return nil, fmt.Errorf("%s: `render` cannot run a %s as a transformer over `vars`; `kustomize edit fix --vars` turns them into replacements", b.Root.Display(dir), config.Kind)
+			return nil, fmt.Errorf("%s: `render` cannot run a %s as a transformer over `vars`; "+
+				"`kustomize edit fix --vars` turns them into replacements", b.Root.Display(dir), config.Kind)
 		}
 		place := make(map[id]int, len(input))
 		for i, o := range input {
@@ -50,7 +52,8 @@ func (b *build) rewriteTransformers(dir string, k *types.Kustomization) (*types.
 		if err := b.show(filepath.Join(dir, file), objects); err != nil {
 			return nil, err
 		}
-		k = &types.Kustomization{TypeMeta: k.TypeMeta, Resources: []string{file}, SortOptions: k.SortOptions, BuildMetadata: k.BuildMetadata, OpenAPI: k.OpenAPI, Crds: k.Crds}
+		k = &types.Kustomization{TypeMeta: k.TypeMeta, Resources: []string{file}, SortOptions: k.SortOptions,
+			BuildMetadata: k.BuildMetadata, OpenAPI: k.OpenAPI, Crds: k.Crds}
 		for _, data := range append(slices.Clone(b.configurations), fission.KustomizeConfig()) {
 			k.Configurations = append(k.Configurations, b.view.add(dir, data))
 		}
@@ -70,9 +73,12 @@ func (b *build) buildForTransformer(dir string, k types.Kustomization) ([]fissio
 	const builtin = "apiVersion: builtin\nmetadata: {name: fission-krm-%s}\nkind: %s\n"
 	k.SortOptions = nil
 	k.Transformers = append(slices.Clone(k.Transformers),
-		fmt.Sprintf(builtin+"target: {name: '.*'}\npatch: '[{\"op\": \"copy\", \"from\": \"/metadata\", \"path\": \"/%s\"}]'\n", "save", "PatchTransformer", savedMetadata),
-		fmt.Sprintf(builtin+"fieldSpecs: [{path: metadata/annotations, create: true}]\nannotations: {%s: '-', %s: '-', %s: '-', %s: '-', %s: 'false'}\n", "mask", "AnnotationsTransformer",
-			kustomization.PreviousNames, kustomization.PreviousNamespaces, kustomization.PreviousKinds, kustomization.NeedsHash, kustomization.LocalConfig))
+		fmt.Sprintf(builtin+"target: {name: '.*'}\npatch: '[{\"op\": \"copy\", \"from\": \"/metadata\", "+
+			"\"path\": \"/%s\"}]'\n", "save", "PatchTransformer", savedMetadata),
+		fmt.Sprintf(builtin+"fieldSpecs: [{path: metadata/annotations, create: true}]\nannotations: {%s: '-', "+
+			"%s: '-', %s: '-', %s: '-', %s: 'false'}\n", "mask", "AnnotationsTransformer",
+			kustomization.PreviousNames, kustomization.PreviousNamespaces, kustomization.PreviousKinds,
+			kustomization.NeedsHash, kustomization.LocalConfig))
 	defer func(shown *types.Kustomization) { b.view.kustomizations[dir] = shown }(b.view.kustomizations[dir])
 	b.view.kustomizations[dir] = &k
 	objects, err := b.run(dir, krusty.ReorderOptionNone)

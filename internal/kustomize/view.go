@@ -55,11 +55,13 @@ func (v *view) add(dir string, data []byte) string {
 // addComponent makes a Component appear in dir that adds one file, and returns its name and the file's path.
 func (v *view) addComponent(dir string) (name, file string) {
 	name = fmt.Sprintf(".fission-krm-%d", len(v.added))
-	v.added[filepath.Join(dir, name, kustomization.FileNames()[0])] = []byte("{kind: Component, resources: [objects.yaml]}")
+	v.added[filepath.Join(dir, name,
+		kustomization.FileNames()[0])] = []byte("{kind: Component, resources: [objects.yaml]}")
 	return name, filepath.Join(dir, name, "objects.yaml")
 }
 
-// protectData renames the files of a ConfigMap or Secret that are called like a kustomization, which ReadFile would rewrite.
+// protectData renames the files of a ConfigMap or Secret that are called like a kustomization, which
+// ReadFile would rewrite.
 func (v *view) protectData(dir string, k *types.Kustomization) {
 	var lists [][]string
 	for _, g := range k.ConfigMapGenerator {
@@ -124,7 +126,8 @@ func (v *view) ReadFile(path string) ([]byte, error) {
 	}
 	k := v.kustomizations[filepath.Dir(path)]
 	if k == nil { // it must never see one that has not been checked
-		v.err = cmp.Or(v.err, fmt.Errorf("%s is not listed as a directory; list its directory, and not a link to the file", v.root.Display(path)))
+		v.err = cmp.Or(v.err, fmt.Errorf("%s is not listed as a directory; "+
+			"list its directory, and not a link to the file", v.root.Display(path)))
 		return nil, v.err
 	}
 	return json.Marshal(k)

@@ -118,7 +118,9 @@ func (s *Set) Find(from *Object, kind fission.Kind, namespace, name string) *Obj
 			continue
 		}
 		score := 0
-		for _, closer := range []bool{o.Prefix == from.Prefix && o.Suffix == from.Suffix, o.Generator() == from.Generator(), o.Name() == name} {
+		for _, closer := range []bool{
+			o.Prefix == from.Prefix && o.Suffix == from.Suffix, o.Generator() == from.Generator(), o.Name() == name,
+		} {
 			if score *= 2; closer {
 				score++
 			}
@@ -144,7 +146,8 @@ func (s *Set) New(apiVersion string, kind fission.Kind, name, namespace string, 
 	annotations := node.Map(node.S(fission.AnnotationGenerator, s.Generator), node.S(fission.AnnotationName, name))
 	metadata := node.Map(node.S("name", name), node.S("namespace", namespace), node.F("annotations", annotations))
 	return &Object{Logical: name, Base: name, kind: kind, Object: fission.Object{Node: node.Map(
-		node.S("apiVersion", apiVersion), node.S("kind", string(kind)), node.F("metadata", metadata), node.F("spec", spec),
+		node.S("apiVersion", apiVersion), node.S("kind", string(kind)), node.F("metadata", metadata),
+		node.F("spec", spec),
 	)}}
 }
 

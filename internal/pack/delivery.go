@@ -36,8 +36,10 @@ type plan struct {
 func planDelivery(j *job, tree *source.Tree, delivery config.Delivery, version fission.Version) (plan, error) {
 	p := plan{Delivery: delivery, noOCI: whyNotOCI(j, tree, version)}
 	hasURL, hasOCI := p.URL.Base != "", p.OCI.Repository != ""
-	if j.env != nil && node.Number(j.env.Spec(), "version") == 1 && j.pkg.Code.Role == fission.Deployment && !tree.Raw() {
-		return p, fmt.Errorf("%s has version 1, which loads one plain file and not a zip; name that one file, or use version 3", j.env)
+	if j.env != nil && node.Number(j.env.Spec(), "version") == 1 && j.pkg.Code.Role == fission.Deployment &&
+		!tree.Raw() {
+		return p, fmt.Errorf("%s has version 1, which loads one plain file and not a zip; "+
+			"name that one file, or use version 3", j.env)
 	}
 	switch {
 	case p.Mode == config.URL && !hasURL:
@@ -45,7 +47,8 @@ func planDelivery(j *job, tree *source.Tree, delivery config.Delivery, version f
 	case p.Mode == config.OCI && !hasOCI:
 		return p, errors.New("its delivery is oci; set delivery.oci.repository")
 	case p.Mode == config.OCI && p.noOCI != "":
-		return p, fmt.Errorf("cannot be delivered as an OCI image, because %s; give this package `delivery: {mode: auto}` or `url`", p.noOCI)
+		return p, fmt.Errorf("cannot be delivered as an OCI image, because %s; "+
+			"give this package `delivery: {mode: auto}` or `url`", p.noOCI)
 	case p.Mode == config.URL:
 		p.request = archive.Request{Format: archive.Stored}
 	case p.Mode == config.OCI:
@@ -84,7 +87,8 @@ func (step Archives) deliver(j *job) (model.Package, error) {
 	var field *node.Node
 	switch {
 	case a.Raw && a.Files[0].Size == 0:
-		return p, fmt.Errorf("%s is empty, and Fission takes an empty archive for none; give it content", a.Files[0].Path)
+		return p, fmt.Errorf("%s is empty, and Fission takes an empty archive for none; give it content",
+			a.Files[0].Path)
 	case a.Literal != nil:
 		p.Delivery = config.Literal
 		field = node.Map(node.S("type", "literal"), node.S("literal", encodeBase64(a.Literal)))
@@ -125,10 +129,13 @@ func tooLarge(p plan, a *archive.Archive, origin model.Origin) error {
 	case p.OCI.Repository != "":
 		fix += " (delivery.oci does not help, because " + p.noOCI + ")"
 	}
-	files := slices.SortedStableFunc(slices.Values(a.Files), func(a, b source.File) int { return cmp.Compare(b.Size, a.Size) })
+	files := slices.SortedStableFunc(slices.Values(a.Files), func(a, b source.File) int {
+		return cmp.Compare(b.Size, a.Size)
+	})
 	var largest strings.Builder
 	for _, f := range files[:min(len(files), 5)] {
 		fmt.Fprintf(&largest, "\n  %10s  %s", text.Size(f.Size), f.Path)
 	}
-	return fmt.Errorf("the archive is over the %s that Fission admits inline; %s. The largest files are:%s", text.Size(fission.MaxLiteral), fix, &largest)
+	return fmt.Errorf("the archive is over the %s that Fission admits inline; %s. The largest files are:%s",
+		text.Size(fission.MaxLiteral), fix, &largest)
 }

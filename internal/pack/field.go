@@ -11,7 +11,8 @@ import (
 
 // URL returns the field of a Package that refers to an archive.
 func URL(url, sha256 string) *node.Node {
-	return node.Map(node.S("type", "url"), node.S("url", url), node.F("checksum", node.Map(node.S("type", "sha256"), node.S("sum", sha256))))
+	return node.Map(node.S("type", "url"), node.S("url", url),
+		node.F("checksum", node.Map(node.S("type", "sha256"), node.S("sum", sha256))))
 }
 
 // OCI returns the field of a Package that refers to an image.
@@ -26,7 +27,8 @@ func OCI(image string, pullSecrets []string) *node.Node {
 func setArchive(pkg *model.Object, role fission.Role, archive *node.Node, contentHash string) {
 	node.Set(pkg.Spec(), archive, string(role))
 	pkg.SetAnnotation(fission.AnnotationContentHash, contentHash)
-	if role == fission.Deployment { // up to Fission 1.24, a status that defaults to pending starts a build that cannot succeed
+	if role == fission.Deployment {
+		// Up to Fission 1.24, a status that defaults to pending starts a build that cannot succeed.
 		node.Set(pkg.Node, node.String("none"), "status", "buildstatus")
 	}
 }
@@ -41,7 +43,8 @@ func SetExternal(pkg *model.Object, role fission.Role, archive *node.Node) {
 	case pinned:
 		identity = "oci " + digest + " " + node.Text(archive, "oci", "subPath")
 	case image != "":
-		identity = "oci " + image + " " + node.Text(archive, "oci", "digest") + " " + node.Text(archive, "oci", "subPath")
+		identity = "oci " + image + " " + node.Text(archive, "oci", "digest") + " " + node.Text(archive, "oci",
+			"subPath")
 	case node.Text(archive, "checksum", "sum") != "":
 		identity = "sha256 " + node.Text(archive, "checksum", "sum")
 	}

@@ -85,7 +85,9 @@ func (a Archives) shareBuilds(ctx context.Context, version fission.Version, jobs
 		}
 		key := buildKey{tree, j.plan.request}
 		if builds[key] == nil {
-			builds[key] = sync.OnceValues(func() (*archive.Archive, error) { return builder.Build(ctx, tree, key.request) })
+			builds[key] = sync.OnceValues(func() (*archive.Archive, error) {
+				return builder.Build(ctx, tree, key.request)
+			})
 		}
 		j.build = builds[key]
 	}

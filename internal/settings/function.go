@@ -17,7 +17,8 @@ const GracePeriod = 360
 // setting that cannot apply is an error if it was meant for this very function.
 func (e Editor) ChangeFunction(o *model.Object, s config.Settings, at config.Location, exact bool) {
 	spec, executor := o.Spec(), o.Executor()
-	if next := fission.Executor(node.Text(s.Spec.Node, fission.StrategyPath("ExecutorType")...)); next != "" && next != executor {
+	if next := fission.Executor(node.Text(s.Spec.Node, fission.StrategyPath("ExecutorType")...)); next != "" &&
+		next != executor {
 		executor = next // the other settings are meant for it
 		defer e.CompleteFunction(o)
 		if _, maxScale := o.Scale(); executor == fission.Poolmgr && maxScale > 0 {
@@ -29,7 +30,8 @@ func (e Editor) ChangeFunction(o *model.Object, s config.Settings, at config.Loc
 	case executor != fission.Poolmgr:
 		node.Set(spec, node.Int(*s.MinScale), fission.StrategyPath("MinScale")...)
 	case exact:
-		e.Set.Problems.Errorf(at.Field("minScale").Position(), "%s runs under poolmgr, where minScale has no effect; use `executor: newdeploy` to keep pods warm", o)
+		e.Set.Problems.Errorf(at.Field("minScale").Position(),
+			"%s runs under poolmgr, where minScale has no effect; use `executor: newdeploy` to keep pods warm", o)
 	}
 	if s.MaxScale != nil {
 		if *s.MaxScale < 1 {
@@ -45,7 +47,8 @@ func (e Editor) ChangeFunction(o *model.Object, s config.Settings, at config.Loc
 	case len(containers) > 0:
 		node.SetText(containers[0], s.Image, "image")
 	case exact:
-		e.Set.Problems.Errorf(at.Field("image").Position(), "%s is not a container function; set the image of its Environment, under environments", o)
+		e.Set.Problems.Errorf(at.Field("image").Position(),
+			"%s is not a container function; set the image of its Environment, under environments", o)
 	}
 	if s.Naming != "" {
 		o.Naming = s.Naming
@@ -54,8 +57,10 @@ func (e Editor) ChangeFunction(o *model.Object, s config.Settings, at config.Loc
 	setReferences(o, "configmaps", s.ConfigMaps)
 	e.SetVariables(o, s.Variables, at)
 	e.ApplyExtras(o, s.Extras)
-	if minScale := fission.StrategyPath("MinScale"); executor == fission.Poolmgr && node.Number(s.Spec.Node, minScale...) > 0 {
-		e.Set.Problems.Warnf(s.Spec.Field(minScale...).Position(), "%s runs under poolmgr, which ignores MinScale; use `executor: newdeploy` to keep pods warm", o)
+	if minScale := fission.StrategyPath("MinScale"); executor == fission.Poolmgr &&
+		node.Number(s.Spec.Node, minScale...) > 0 {
+		e.Set.Problems.Warnf(s.Spec.Field(minScale...).Position(),
+			"%s runs under poolmgr, which ignores MinScale; use `executor: newdeploy` to keep pods warm", o)
 	}
 	CapPool(o, s.Spec)
 }
@@ -107,7 +112,8 @@ func (e Editor) CompleteFunction(o *model.Object) {
 	node.SetText(spec, string(executor), fission.StrategyPath("ExecutorType")...)
 	if executor != fission.Poolmgr {
 		node.Default(spec, node.Int(1), fission.StrategyPath("MinScale")...)
-		node.Default(spec, node.Int(max(1, node.Number(spec, fission.StrategyPath("MinScale")...))), fission.StrategyPath("MaxScale")...)
+		node.Default(spec, node.Int(max(1, node.Number(spec, fission.StrategyPath("MinScale")...))),
+			fission.StrategyPath("MaxScale")...)
 	}
 	if executor != fission.Container {
 		return

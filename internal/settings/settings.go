@@ -79,7 +79,8 @@ func MergeSpec(dst, patch *node.Node) {
 				node.Set(dst, old, key.Value)
 			}
 			MergeSpec(old, value)
-		case (key.Value == "containers" || key.Value == "env") && len(node.Items(old)) > 0 && len(node.Items(value)) > 0:
+		case (key.Value == "containers" || key.Value == "env") && len(node.Items(old)) > 0 &&
+			len(node.Items(value)) > 0:
 			mergeByName(old, value, key.Value == "containers")
 		default:
 			node.Set(dst, node.Clone(value), key.Value)
@@ -91,7 +92,9 @@ func MergeSpec(dst, patch *node.Node) {
 func mergeByName(list, patch *node.Node, deep bool) {
 	for _, item := range patch.Content {
 		name := node.Text(item, "name")
-		i := slices.IndexFunc(list.Content, func(old *node.Node) bool { return name == "" || node.Text(old, "name") == name })
+		i := slices.IndexFunc(list.Content, func(old *node.Node) bool {
+			return name == "" || node.Text(old, "name") == name
+		})
 		switch {
 		case i < 0:
 			list.Content = append(list.Content, node.Clone(item))

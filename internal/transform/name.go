@@ -122,7 +122,8 @@ func functionHash(s *model.Set, fn *model.Object) string {
 	}
 	return model.Hash("function",
 		node.Strings(fn.Logical, string(fn.Executor()), node.Text(fn.Spec(), "package", "functionName")),
-		packageName, labelsOf(fn), names("secrets"), names("configmaps"), nonEmpty(node.Get(fn.Spec(), "resources")), pod,
+		packageName, labelsOf(fn), names("secrets"), names("configmaps"), nonEmpty(node.Get(fn.Spec(), "resources")),
+		pod,
 		envName, envVariables, envLabels,
 	)
 }
@@ -160,6 +161,8 @@ func hintAtUntriggered(s *model.Set) {
 		}
 	}
 	if len(names) > 0 {
-		s.Problems.Hintf(diag.NoTrigger, at, "no trigger here names %s; under kustomize, a hand-written trigger follows a hashed name only with the fission-krm component, and a caller that uses the name needs `naming: stable`", text.List(names))
+		s.Problems.Hintf(diag.NoTrigger, at, "no trigger here names %s; "+
+			"under kustomize, a hand-written trigger follows a hashed name only with the fission-krm component, "+
+			"and a caller that uses the name needs `naming: stable`", text.List(names))
 	}
 }

@@ -57,9 +57,11 @@ func dropDuplicates(s *model.Set) {
 		}
 		fix := "rename one"
 		if first.IsInput() && first.Generator() != "" {
-			fix += fmt.Sprintf(", or if this config used to be called %q, delete what it generated under that name", first.Generator())
+			fix += fmt.Sprintf(", or if this config used to be called %q, delete what it generated under that name",
+				first.Generator())
 		}
-		s.Problems.Errorf(o.At, "%s is already declared by %s; %s", o, cmp.Or(first.At.String(), "an input object"), fix)
+		s.Problems.Errorf(o.At, "%s is already declared by %s; %s", o, cmp.Or(first.At.String(), "an input object"),
+			fix)
 		o.Dropped = true
 	}
 }

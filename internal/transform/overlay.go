@@ -58,15 +58,16 @@ func (v overlaying) overlayFunctions(ctx context.Context) error {
 	var patches []patch
 	matched, raisedBy := map[string][]*model.Object{}, map[*model.Object]config.Location{}
 	for key, p := range v.Settings.Functions {
-		patches = append(patches, patch{key: key, at: v.Settings.Field("functions", key), variables: p.Variables, apply: func(o *model.Object, exact bool) {
-			v.ChangeFunction(o, p.Settings, p.Location, exact)
-			if !exact {
-				matched[key] = append(matched[key], o)
-			}
-			if p.MinScale != nil {
-				raisedBy[o] = p.Field("minScale")
-			}
-		}})
+		patches = append(patches, patch{key: key, at: v.Settings.Field("functions", key), variables: p.Variables,
+			apply: func(o *model.Object, exact bool) {
+				v.ChangeFunction(o, p.Settings, p.Location, exact)
+				if !exact {
+					matched[key] = append(matched[key], o)
+				}
+				if p.MinScale != nil {
+					raisedBy[o] = p.Field("minScale")
+				}
+			}})
 	}
 	functions := v.Set.OfKind(fission.Function)
 	if err := v.applyPatches(ctx, fission.Function, patches, functions); err != nil {
@@ -88,11 +89,17 @@ func (v overlaying) overlayFunctions(ctx context.Context) error {
 
 // warnIfSkippedByAll reports the settings of a glob that apply to none of its matches.
 func (v overlaying) warnIfSkippedByAll(p config.FunctionPatch, matches []*model.Object) {
-	if p.MinScale != nil && !slices.ContainsFunc(matches, func(o *model.Object) bool { return o.Executor() != fission.Poolmgr }) {
-		v.Set.Problems.Warnf(p.Field("minScale").Position(), "has no effect, as every match runs under poolmgr; use `executor: newdeploy` to keep pods warm")
+	if p.MinScale != nil && !slices.ContainsFunc(matches, func(o *model.Object) bool {
+		return o.Executor() != fission.Poolmgr
+	}) {
+		v.Set.Problems.Warnf(p.Field("minScale").Position(),
+			"has no effect, as every match runs under poolmgr; use `executor: newdeploy` to keep pods warm")
 	}
-	if p.Image != "" && !slices.ContainsFunc(matches, func(o *model.Object) bool { return o.Executor() == fission.Container }) {
-		v.Set.Problems.Warnf(p.Field("image").Position(), "has no effect, as no match is a container function; set the image of their Environment, under environments")
+	if p.Image != "" && !slices.ContainsFunc(matches, func(o *model.Object) bool {
+		return o.Executor() == fission.Container
+	}) {
+		v.Set.Problems.Warnf(p.Field("image").Position(), "has no effect, as no match is a container function; "+
+			"set the image of their Environment, under environments")
 	}
 }
 
@@ -100,7 +107,8 @@ func (v overlaying) warnIfSkippedByAll(p config.FunctionPatch, matches []*model.
 func (v overlaying) checkScale(fn *model.Object, at config.Location) {
 	minScale, maxScale := fn.Scale()
 	if fn.Executor() != fission.Poolmgr && maxScale < minScale {
-		v.Set.Problems.Errorf(at.Position(), "%s: maxScale %d is below minScale %d; raise maxScale too", fn, maxScale, minScale)
+		v.Set.Problems.Errorf(at.Position(), "%s: maxScale %d is below minScale %d; raise maxScale too", fn, maxScale,
+			minScale)
 		node.Set(fn.Spec(), node.Int(minScale), fission.StrategyPath("MaxScale")...)
 	}
 }

@@ -44,7 +44,9 @@ func specificity(key string) int {
 }
 
 // applyPatches applies to each target the patches that match it, from the least specific on.
-func (v overlaying) applyPatches(ctx context.Context, kind fission.Kind, patches []patch, targets []*model.Object) error {
+func (v overlaying) applyPatches(
+	ctx context.Context, kind fission.Kind, patches []patch, targets []*model.Object,
+) error {
 	for i := range patches {
 		patches[i].specificity = specificity(patches[i].key)
 	}
@@ -87,7 +89,8 @@ func (v overlaying) applyPatches(ctx context.Context, kind fission.Kind, patches
 		fix = "remove the key if this release drops it, or else: "
 	}
 	for _, p := range unused {
-		v.Set.Problems.Errorf(p.at.Position(), "%q matches no %s that is declared here or is in the input; %s", p.key, strings.ToLower(string(kind)), fix+choices.Suggest(p.key))
+		v.Set.Problems.Errorf(p.at.Position(), "%q matches no %s that is declared here or is in the input; %s", p.key,
+			strings.ToLower(string(kind)), fix+choices.Suggest(p.key))
 	}
 	return nil
 }
@@ -96,7 +99,9 @@ func (v overlaying) checkTie(o *model.Object, a, b patch) {
 	if a.specificity != b.specificity {
 		return
 	}
-	fields := slices.DeleteFunc(a.at.Conflicts(b.at), func(f string) bool { return f == "envFile" || strings.HasPrefix(f, "env.") })
+	fields := slices.DeleteFunc(a.at.Conflicts(b.at), func(f string) bool {
+		return f == "envFile" || strings.HasPrefix(f, "env.")
+	})
 	first, second := v.ReadVariables(a.variables, a.at), v.ReadVariables(b.variables, b.at)
 	for _, name := range slices.Sorted(maps.Keys(first)) {
 		if other, ok := second[name]; ok && node.Canonical(other) != node.Canonical(first[name]) {
@@ -104,7 +109,8 @@ func (v overlaying) checkTie(o *model.Object, a, b patch) {
 		}
 	}
 	if len(fields) > 0 {
-		v.Set.Problems.Errorf(b.at.Position(), "%q and %q match %s equally closely, and disagree on %s; make one of them more specific", a.key, b.key, o, text.List(fields))
+		v.Set.Problems.Errorf(b.at.Position(), "%q and %q match %s equally closely, and disagree on %s; "+
+			"make one of them more specific", a.key, b.key, o, text.List(fields))
 	}
 }
 
@@ -115,13 +121,17 @@ func (v overlaying) reconcileWithLock(ctx context.Context, kind fission.Kind, un
 	unused = slices.DeleteFunc(unused, func(p patch) bool {
 		isWaiting := slices.ContainsFunc(declared(), p.matches)
 		if isWaiting {
-			v.Set.Problems.Warnf(p.at.Position(), "%q is not in the lock yet, so this takes effect with the next promote; if it has been renamed, keep these settings under the old name too until then", p.key)
+			v.Set.Problems.Warnf(p.at.Position(), "%q is not in the lock yet, "+
+				"so this takes effect with the next promote; "+
+				"if it has been renamed, keep these settings under the old name too until then", p.key)
 		}
 		return isWaiting
 	})
 	for _, o := range v.Set.OfKind(kind) {
 		if o.Overlaid && !o.IsNamedIn(v.Settings) && !slices.Contains(declared(), o.Logical) {
-			v.Set.Problems.Errorf(v.Settings.Position(), "%s is no longer declared, but is deployed until the next promote, and would lose this overlay's settings; keep them under %q until then", o, o.Logical)
+			v.Set.Problems.Errorf(v.Settings.Position(), "%s is no longer declared, "+
+				"but is deployed until the next promote, and would lose this overlay's settings; "+
+				"keep them under %q until then", o, o.Logical)
 		}
 	}
 	return unused

@@ -45,6 +45,8 @@ func (Relink) Apply(_ context.Context, s *model.Set) error {
 func checkLostLink(s *model.Set, o *model.Object, link fission.Link) {
 	wasLinked := strings.Contains(o.Annotation(model.AnnotationOriginalNames)+",", "="+link.Name()+",")
 	if elsewhere := s.Named(link.To, link.Name()); wasLinked && len(elsewhere) > 0 {
-		s.Problems.Errorf(o.At, "%s is in namespace %q, and %s, which it was linked to, is in %q; give both one namespace, here and in the config, and let no later function change it", o, o.Namespace(), elsewhere[0], elsewhere[0].Namespace())
+		s.Problems.Errorf(o.At, "%s is in namespace %q, and %s, which it was linked to, is in %q; "+
+			"give both one namespace, here and in the config, and let no later function change it", o, o.Namespace(),
+			elsewhere[0], elsewhere[0].Namespace())
 	}
 }

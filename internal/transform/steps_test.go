@@ -20,7 +20,9 @@ func shorthand(s steptest.Setup) model.Step {
 func TestSteps(t *testing.T) {
 	for name, steps := range map[string]func(steptest.Setup) model.Steps{
 		"namespaces": func(s steptest.Setup) model.Steps {
-			return model.Steps{input(s), shorthand(s), transform.Namespaces{Forced: s.Overlay().Namespace, Default: "home"}}
+			return model.Steps{
+				input(s), shorthand(s), transform.Namespaces{Forced: s.Overlay().Namespace, Default: "home"},
+			}
 		},
 		"restore": func(s steptest.Setup) model.Steps {
 			return model.Steps{input(s), transform.Restore{}}

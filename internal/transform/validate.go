@@ -17,7 +17,9 @@ func (Validate) Apply(_ context.Context, s *model.Set) error {
 	for _, o := range s.All {
 		positions[o.Object] = o.At
 	}
-	validator := fission.Validator{Version: s.Version, Position: func(o fission.Object) diag.Position { return positions[o] }}
+	validator := fission.Validator{Version: s.Version, Position: func(o fission.Object) diag.Position {
+		return positions[o]
+	}}
 	s.Problems.Add(validator.Validate(s.Output())...)
 	return nil
 }

@@ -37,9 +37,13 @@ func (Variables) Apply(ctx context.Context, s *model.Set) error {
 				roll = rollWith(s, fn, env)
 			}
 		case env == nil:
-			s.Problems.Errorf(fn.VariablesAt, "%s has variables, which Fission reads only from an Environment, and Environment %q is not among these objects, so it cannot be copied; declare it under environments", fn, name)
+			s.Problems.Errorf(fn.VariablesAt, "%s has variables, which Fission reads only from an Environment, "+
+				"and Environment %q is not among these objects, so it cannot be copied; declare it under environments",
+				fn, name)
 		case stableDeployment:
-			s.Problems.Errorf(fn.VariablesAt, "%s has variables, which need an Environment of its own, and a stable newdeploy Function cannot change Environment; set `naming: hashed`, or put `env` on Environment %q", fn, env.Logical)
+			s.Problems.Errorf(fn.VariablesAt, "%s has variables, which need an Environment of its own, "+
+				"and a stable newdeploy Function cannot change Environment; "+
+				"set `naming: hashed`, or put `env` on Environment %q", fn, env.Logical)
 		default:
 			original = name
 			own := copyEnvironment(s, fn, env)
@@ -57,7 +61,8 @@ func (Variables) Apply(ctx context.Context, s *model.Set) error {
 
 func copyEnvironment(s *model.Set, fn, env *model.Object) *model.Object {
 	if strings.Contains(node.Text(env.Spec(), "runtime", "image"), "/binary-env") {
-		s.Problems.Warnf(fn.VariablesAt, "%s: Fission's binary runtime starts code without the pod's variables; read a mounted Secret or ConfigMap instead", fn)
+		s.Problems.Warnf(fn.VariablesAt, "%s: Fission's binary runtime starts code without the pod's variables; "+
+			"read a mounted Secret or ConfigMap instead", fn)
 	}
 	c := s.New(fission.APIVersion, fission.Environment, env.Logical, fn.Namespace(), node.Bare(env.Spec()))
 	var selfLinks []fission.Link
@@ -106,7 +111,9 @@ func addDerived(s *model.Set, o, fn, env *model.Object, hash string) *model.Obje
 	o.At, o.Prefix, o.Suffix, o.InHostNamespace = fn.At, env.Prefix, env.Suffix, fn.InHostNamespace
 	o.SetHash(hash)
 	others := s.Named(o.Kind(), o.Name())
-	switch i := slices.IndexFunc(others, func(other *model.Object) bool { return other.Name() == o.Name() && other.Namespace() == o.Namespace() }); {
+	switch i := slices.IndexFunc(others, func(other *model.Object) bool {
+		return other.Name() == o.Name() && other.Namespace() == o.Namespace()
+	}); {
 	case i < 0:
 		o.SetAnnotation(fission.AnnotationGenerator, cmp.Or(fn.Owner, s.Generator))
 		s.Add(o, o.Base)
@@ -128,7 +135,8 @@ func addDerived(s *model.Set, o, fn, env *model.Object, hash string) *model.Obje
 func isInherited(key string) bool {
 	domain, _, _ := strings.Cut(key, "/")
 	ofHost := kustomization.IsHostAnnotation(key)
-	return key == kustomization.Prefixes || key == kustomization.Suffixes || !ofHost && domain != config.Group && key != deployer.FluxPrune && key != deployer.ArgoWave
+	return key == kustomization.Prefixes || key == kustomization.Suffixes || !ofHost && domain != config.Group &&
+		key != deployer.FluxPrune && key != deployer.ArgoWave
 }
 
 // wouldChange is false if vars only removes what env, which may be nil, does not have.

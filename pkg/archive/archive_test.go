@@ -29,7 +29,9 @@ func TestMain(m *testing.M) {
 }
 
 func selectInline(t require.TestingT, files testkit.Files, executable ...string) *source.Tree {
-	tree, err := source.NewMemoryRoot(source.Snapshot{}).Select(source.Spec{Parts: []source.Part{{Files: files, Executable: executable}}})
+	tree, err := source.NewMemoryRoot(source.Snapshot{}).Select(source.Spec{
+		Parts: []source.Part{{Files: files, Executable: executable}},
+	})
 	require.NoError(t, err)
 	return tree
 }
@@ -88,13 +90,16 @@ func goldenInputs() map[string]testkit.Files {
 		many[fmt.Sprintf("lib/p%d/m%d.py", i%9, i)] = prose(byte(i), i*3)
 	}
 	return map[string]testkit.Files{
-		"empty-file":     {"__init__.py": ""},
-		"script":         {"main.py": prose(1, 3000), "build.sh": "#!/bin/sh\ntrue\n"},
-		"names":          {"a b.txt": "1", "café/🙂.py": "2", "a/b": "3", "a.b": "4", "A": "5", strings.Repeat("long/", 60) + "name": "6"},
+		"empty-file": {"__init__.py": ""},
+		"script":     {"main.py": prose(1, 3000), "build.sh": "#!/bin/sh\ntrue\n"},
+		"names": {"a b.txt": "1", "café/🙂.py": "2", "a/b": "3", "a.b": "4", "A": "5",
+			strings.Repeat("long/", 60) + "name": "6"},
 		"incompressible": {"noise": testkit.Noise(2, 100_000)},
-		"blocks":         {"text": prose(3, 400_000), "mixed": prose(4, 70_000) + testkit.Noise(5, 70_000) + prose(6, 70_000)},
-		"streamed":       {"zeros": strings.Repeat("\x00", 5<<20), "z": "after"},
-		"many":           many,
+		"blocks": {
+			"text": prose(3, 400_000), "mixed": prose(4, 70_000) + testkit.Noise(5, 70_000) + prose(6, 70_000),
+		},
+		"streamed": {"zeros": strings.Repeat("\x00", 5<<20), "z": "after"},
+		"many":     many,
 	}
 }
 
@@ -109,7 +114,8 @@ func TestGolden(t *testing.T) {
 			literal := build(t, tree, archive.Request{LiteralLimit: 1 << 20})
 			stored := build(t, tree, archive.Request{Format: archive.Stored}).Blob
 			layer := build(t, tree, archive.Request{Format: archive.Layer}).Blob
-			fmt.Fprintf(&got, "%s\n  hash    %s\n  literal %x\n  stored  %s\n  image   %s\n", name, literal.Hash, sha256.Sum256(literal.Literal), stored.SHA256, archive.NewImage(layer).Digest())
+			fmt.Fprintf(&got, "%s\n  hash    %s\n  literal %x\n  stored  %s\n  image   %s\n", name, literal.Hash,
+				sha256.Sum256(literal.Literal), stored.SHA256, archive.NewImage(layer).Digest())
 
 			for _, zipped := range [][]byte{literal.Literal, read(t, stored)} {
 				files, _ := testkit.Unzip(t, zipped)
@@ -123,7 +129,9 @@ func TestGolden(t *testing.T) {
 }
 
 func TestLiteralLimitIsExact(t *testing.T) {
-	for _, files := range []testkit.Files{{"a": testkit.Noise(1, 5000), "b/c": "x"}, {"a": prose(1, 50_000), "b": prose(2, 600_000)}} {
+	for _, files := range []testkit.Files{
+		{"a": testkit.Noise(1, 5000), "b/c": "x"}, {"a": prose(1, 50_000), "b": prose(2, 600_000)},
+	} {
 		tree := selectInline(t, files)
 		size := len(build(t, tree, archive.Request{LiteralLimit: 1 << 20}).Literal)
 		assert.Len(t, build(t, tree, archive.Request{LiteralLimit: size, Format: archive.Stored}).Literal, size)
@@ -154,7 +162,8 @@ func TestBlobNeverCompletesWithOtherBytes(t *testing.T) {
 }
 
 func TestWhiteoutNameIsRefusedInAnImage(t *testing.T) {
-	_, err := new(archive.Builder).Build(t.Context(), selectInline(t, testkit.Files{"a/.wh.b": ""}), archive.Request{Format: archive.Layer})
+	_, err := new(archive.Builder).Build(t.Context(), selectInline(t, testkit.Files{"a/.wh.b": ""}),
+		archive.Request{Format: archive.Layer})
 	require.ErrorContains(t, err, "a/.wh.b: in an OCI image")
 }
 

@@ -25,7 +25,8 @@ type Image struct {
 // that Fission's builder makes, it names no platform, so that any node mounts it.
 func NewImage(layer *Blob) *Image {
 	// The JSON is spelt out because its bytes are the digest.
-	config := fmt.Appendf(nil, `{"architecture":"","os":"","config":{},"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}`, layer.SHA256)
+	config := fmt.Appendf(nil,
+		`{"architecture":"","os":"","config":{},"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}`, layer.SHA256)
 	manifest := fmt.Appendf(nil, `{"schemaVersion":2,"mediaType":%q,`+
 		`"config":{"mediaType":"application/vnd.oci.image.config.v1+json","digest":%q,"size":%d},`+
 		`"layers":[{"mediaType":"application/vnd.oci.image.layer.v1.tar","digest":"sha256:%s","size":%d}]}`,
@@ -51,7 +52,8 @@ func newTarEncoder(w io.Writer) *tarEncoder {
 
 func (e *tarEncoder) add(c *source.Content) error {
 	if strings.Contains("/"+c.Path, "/.wh.") {
-		return fmt.Errorf("%s: in an OCI image a name that starts with .wh. deletes a file; rename it, or deliver by URL", c.Path)
+		return fmt.Errorf("%s: in an OCI image a name that starts with .wh. deletes a file; "+
+			"rename it, or deliver by URL", c.Path)
 	}
 	// Paths are sorted, so a directory is new exactly if the previous file was not in it.
 	for i, char := range c.Path {
@@ -71,7 +73,8 @@ func (e *tarEncoder) add(c *source.Content) error {
 
 func (e *tarEncoder) header(kind byte, f source.File) error {
 	return e.w.WriteHeader(&tar.Header{
-		Typeflag: kind, Name: f.Path, Mode: int64(f.Mode), Size: f.Size, ModTime: time.Unix(0, 0), Format: tar.FormatPAX,
+		Typeflag: kind, Name: f.Path, Mode: int64(f.Mode), Size: f.Size, ModTime: time.Unix(0, 0),
+		Format: tar.FormatPAX,
 	})
 }
 

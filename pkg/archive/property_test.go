@@ -31,13 +31,17 @@ func TestArchivesRoundTrip(t *testing.T) {
 		program := rapid.SampledFrom(slices.Sorted(maps.Keys(files))).Draw(rt, "program")
 		tree := selectInline(rt, files, source.Escape(program))
 		literal := build(t, tree, archive.Request{LiteralLimit: 1 << 20}).Literal
-		require.Equal(rt, literal, build(t, tree, archive.Request{LiteralLimit: 1 << 21}).Literal, "neither a used compressor nor the limit shows in the bytes")
-		for _, zipped := range [][]byte{literal, read(t, build(t, tree, archive.Request{Format: archive.Stored}).Blob)} {
+		require.Equal(rt, literal, build(t, tree, archive.Request{LiteralLimit: 1 << 21}).Literal,
+			"neither a used compressor nor the limit shows in the bytes")
+		for _, zipped := range [][]byte{
+			literal, read(t, build(t, tree, archive.Request{Format: archive.Stored}).Blob),
+		} {
 			got, modes := testkit.Unzip(t, zipped)
 			require.True(rt, maps.Equal(files, got))
 			require.Equal(rt, fs.FileMode(0o755), modes[program])
 		}
-		require.True(rt, maps.Equal(files, untar(t, read(t, build(t, tree, archive.Request{Format: archive.Layer}).Blob))))
+		require.True(rt,
+			maps.Equal(files, untar(t, read(t, build(t, tree, archive.Request{Format: archive.Layer}).Blob))))
 	})
 }
 
@@ -45,7 +49,9 @@ func TestHashChangesWithPathModeAndContentOnly(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		files := drawFiles(rt)
 		hash := build(t, selectInline(rt, files), archive.Request{}).Hash
-		for _, request := range []archive.Request{{LiteralLimit: 1 << 20}, {LiteralLimit: 1, Format: archive.Stored}, {Format: archive.Layer}} {
+		for _, request := range []archive.Request{
+			{LiteralLimit: 1 << 20}, {LiteralLimit: 1, Format: archive.Stored}, {Format: archive.Layer},
+		} {
 			require.Equal(rt, hash, build(t, selectInline(rt, files), request).Hash)
 		}
 		littered := maps.Clone(files)

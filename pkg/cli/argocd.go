@@ -76,7 +76,8 @@ func (f *projectFlags) readArgoParameters(encoded string) error {
 				}
 			}
 		default:
-			return fmt.Errorf("unknown plugin parameter %q; %s", p.Name, text.Suggest(p.Name, []string{"overlay", "image"}))
+			return fmt.Errorf("unknown plugin parameter %q; %s", p.Name,
+				text.Suggest(p.Name, []string{"overlay", "image"}))
 		}
 	}
 	return nil

@@ -170,11 +170,14 @@ func (a *app) rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	var asPlugin bool
-	root.Flags().BoolVar(&asPlugin, "plugin", false, "print metadata for the Fission CLI, which runs this program as `fission krm`")
+	root.Flags().BoolVar(&asPlugin, "plugin", false,
+		"print metadata for the Fission CLI, which runs this program as `fission krm`")
 	_ = root.Flags().MarkHidden("plugin") // it has just been defined
 	root.RunE = a.run(func(ctx context.Context, _ []string) error {
 		if asPlugin {
-			return printJSON(a, pluginMetadata{Name: "krm", Version: version(), Usage: "Render, publish and roll out functions for GitOps"})
+			return printJSON(a, pluginMetadata{
+				Name: "krm", Version: version(), Usage: "Render, publish and roll out functions for GitOps",
+			})
 		}
 		if isTerminal(a.stdin) {
 			return root.Help()

@@ -22,7 +22,9 @@ func addTarget(cmd *cobra.Command, t *cluster.Target) {
 }
 
 // renderFor renders a project for a cluster, and fails if its overlay is for another.
-func (a *app) renderFor(ctx context.Context, client *cluster.Client, args []string, f projectFlags) (*render.Result, error) {
+func (a *app) renderFor(
+	ctx context.Context, client *cluster.Client, args []string, f projectFlags,
+) (*render.Result, error) {
 	f.HostNamespace = client.Namespace
 	result, err := a.render(ctx, args, f)
 	if err != nil {
@@ -70,14 +72,19 @@ It is safe to run again after any failure or kill.`,
 	addTarget(cmd, &target)
 	addRequirePublished(cmd, &f.requirePublished)
 	cmd.Flags().BoolVar(&opts.Prune, "prune", false, "delete what this generator made earlier, and no longer makes")
-	cmd.Flags().BoolVar(&opts.DryRun, "dry-run", false, "have the server check everything, and upload and change nothing")
+	cmd.Flags().BoolVar(&opts.DryRun, "dry-run", false,
+		"have the server check everything, and upload and change nothing")
 	cmd.Flags().BoolVar(&opts.ForceConflicts, "force-conflicts", false, "take over fields that another tool has set")
-	cmd.Flags().BoolVar(&opts.SkipPods, "no-wait-for-pods", false, "move triggers without waiting for the pods of new Functions, or checking that images can be pulled")
-	cmd.Flags().DurationVar(&opts.Timeout, "timeout", cluster.DefaultTimeout, "how long to wait for builds, and again for pods")
+	cmd.Flags().BoolVar(&opts.SkipPods, "no-wait-for-pods", false,
+		"move triggers without waiting for the pods of new Functions, or checking that images can be pulled")
+	cmd.Flags().DurationVar(&opts.Timeout, "timeout", cluster.DefaultTimeout,
+		"how long to wait for builds, and again for pods")
 	return cmd
 }
 
-func (a *app) apply(ctx context.Context, client *cluster.Client, result *render.Result, opts cluster.ApplyOptions) error {
+func (a *app) apply(
+	ctx context.Context, client *cluster.Client, result *render.Result, opts cluster.ApplyOptions,
+) error {
 	status := a.newStatusLine()
 	defer status.clear()
 	opts.Report = func(e cluster.Event) {
@@ -149,7 +156,8 @@ namespaces, keeps what the project declares, and checks the overlay's context.`,
 	cmd.Flags().StringVar(&f.Overlay, "overlay", "", "the overlay whose namespace and context to use")
 	cmd.Flags().VarP(nameFlag{&f.Namespace}, "namespace", "n", "the namespace, in place of the context's")
 	cmd.Flags().BoolVarP(&everywhere, "all-namespaces", "A", false, "collect in every namespace")
-	cmd.Flags().IntVar(&opts.Keep, "keep", 3, "how many of the newest usable Packages of each name to keep, for rollbacks")
+	cmd.Flags().IntVar(&opts.Keep, "keep", 3,
+		"how many of the newest usable Packages of each name to keep, for rollbacks")
 	cmd.Flags().DurationVar(&opts.MinAge, "min-age", time.Hour, "keep what is younger than this")
 	cmd.Flags().BoolVar(&opts.Delete, "yes", false, "delete, and not only list")
 	exclusive(cmd, "namespace", "all-namespaces")

@@ -33,7 +33,8 @@ rendered with the same flags. The exit code is 1 if there is a difference.`,
 			}
 			before, err := diff.Load(ctx, against, f.Options)
 			if err != nil {
-				return fmt.Errorf("--against: %s", err.Error()) // as one error, so that each line is known to be about the old release
+				// As one error, so that each line is known to be about the old release.
+				return fmt.Errorf("--against: %s", err.Error())
 			}
 			var fetch diff.Download
 			if download {
@@ -61,7 +62,8 @@ func (a *app) printReport(report diff.Report, output string) (err error) {
 	case "markdown":
 		err = a.print([]byte(report.Markdown()))
 	default:
-		err = a.print([]byte(report.Text(isTerminal(a.stdout) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb")))
+		err = a.print([]byte(report.Text(isTerminal(a.stdout) && os.Getenv("NO_COLOR") == "" &&
+			os.Getenv("TERM") != "dumb")))
 	}
 	if err == nil && len(report.Changes) > 0 {
 		return errDiffers

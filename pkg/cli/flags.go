@@ -27,7 +27,8 @@ func (f *projectFlags) register(cmd *cobra.Command) {
 }
 
 func completeOverlay(cmd *cobra.Command, flag string) {
-	_ = cmd.RegisterFlagCompletionFunc(flag, func(_ *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+	_ = cmd.RegisterFlagCompletionFunc(flag, func(_ *cobra.Command, args []string, _ string) (names []string,
+		_ cobra.ShellCompDirective) {
 		generators, _ := render.Generators(pathArg(args))
 		for _, g := range generators {
 			names = append(names, slices.Sorted(maps.Keys(g.Config.Spec.Overlays))...)

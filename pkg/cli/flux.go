@@ -34,7 +34,8 @@ func (a *app) fluxCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.Var(nameFlag{&layout.Name}, "name", "the start of the objects' names")
 	flags.VarP(nameFlag{&layout.Namespace}, "namespace", "n", "the namespace of the Flux objects")
-	flags.Var(nameFlag{&layout.TargetNamespace}, "target-namespace", "move everything that is applied to this namespace")
+	flags.Var(nameFlag{&layout.TargetNamespace}, "target-namespace",
+		"move everything that is applied to this namespace")
 	flags.Var(nameFlag{&layout.ServeName}, "serve-name", "take over this existing Kustomization as the serve stage")
 	flags.StringVar(&url, "url", "", "add an OCIRepository for the artifact at oci://REPO:TAG")
 	flags.Var(nameFlag{&layout.SecretName}, "secret-ref", "the Secret that the OCIRepository pulls with")

@@ -35,7 +35,8 @@ A new project has one function, and dev and prod overlays. No file is ever overw
 			return err
 		}),
 	}
-	addChoice(cmd, &project.Language, "language", "the language of the first function; the default is python", scaffold.Languages()...)
+	addChoice(cmd, &project.Language, "language", "the language of the first function; the default is python",
+		scaffold.Languages()...)
 	cmd.Flags().Var(nameFlag{&project.Name}, "name", "the generator's name; the default is the directory's")
 	return cmd
 }

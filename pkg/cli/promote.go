@@ -37,7 +37,8 @@ working tree. A locked overlay reads no source, so it stays put while the others
 				return err
 			}
 			if len(generators) > 1 {
-				return fmt.Errorf("the file holds %d configs, and promote takes one; give each a file of its own", len(generators))
+				return fmt.Errorf("the file holds %d configs, and promote takes one; give each a file of its own",
+					len(generators))
 			}
 			p, err := generators[0].Promote(ctx, from, to)
 			if err == nil && requirePublished {
@@ -50,8 +51,11 @@ working tree. A locked overlay reads no source, so it stays put while the others
 			if err := a.writeLock(generators[0], p); err != nil {
 				return err
 			}
-			if !requirePublished && slices.ContainsFunc(p.Packages, func(p generate.Package) bool { return p.Delivery != config.Literal }) {
-				a.logf("info: the lock refers to remote archives; run `fission-krm publish --overlay %s` before the source changes, unless that is done", from)
+			if !requirePublished && slices.ContainsFunc(p.Packages, func(p generate.Package) bool {
+				return p.Delivery != config.Literal
+			}) {
+				a.logf("info: the lock refers to remote archives; "+
+					"run `fission-krm publish --overlay %s` before the source changes, unless that is done", from)
 			}
 			return nil
 		}),

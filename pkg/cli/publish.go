@@ -15,11 +15,13 @@ import (
 )
 
 func addRequirePublished(cmd *cobra.Command, value *bool) {
-	cmd.Flags().BoolVar(value, "require-published", false, "fail if an archive that the manifests refer to cannot be fetched")
+	cmd.Flags().BoolVar(value, "require-published", false,
+		"fail if an archive that the manifests refer to cannot be fetched")
 }
 
 func addStallTimeout(cmd *cobra.Command, opts *publish.Options) {
-	cmd.Flags().DurationVar(&opts.Timeout, "timeout", publish.DefaultTimeout, "give up on a connection that makes no progress for this long")
+	cmd.Flags().DurationVar(&opts.Timeout, "timeout", publish.DefaultTimeout,
+		"give up on a connection that makes no progress for this long")
 }
 
 func (a *app) publishCommand() *cobra.Command {
@@ -47,7 +49,8 @@ authentication. A registry takes Docker's credentials and their helpers.`,
 		}),
 	}
 	f.register(cmd)
-	cmd.Flags().StringVar(&opts.To, "to", "", "put URL archives in this directory, or at this s3:// or https:// URL, in place of delivery.url.upload")
+	cmd.Flags().StringVar(&opts.To, "to", "",
+		"put URL archives in this directory, or at this s3:// or https:// URL, in place of delivery.url.upload")
 	addStallTimeout(cmd, &opts)
 	return cmd
 }
@@ -56,7 +59,9 @@ authentication. A registry takes Docker's credentials and their helpers.`,
 func (a *app) publish(ctx context.Context, result *render.Result, opts publish.Options) (int, error) {
 	status := a.newStatusLine()
 	if status.terminal {
-		opts.Progress = func(done, total int64) { status.show("publishing: %s of %s", text.Size(done), text.Size(total)) }
+		opts.Progress = func(done, total int64) {
+			status.show("publishing: %s of %s", text.Size(done), text.Size(total))
+		}
 	}
 	outcomes, err := publish.Archives(ctx, result.Packages, opts)
 	status.clear()

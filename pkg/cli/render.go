@@ -39,7 +39,8 @@ Docker, and no plugin but this one runs.`,
 	addChoice(cmd, &f.stage, "stage", "print only this stage", string(fission.Build), string(fission.Serve))
 	addChoice(cmd, &f.Deployer, "deployer", "add the annotations that this deployer needs", f.Deployer.Values()...)
 	addRequirePublished(cmd, &f.requirePublished)
-	cmd.Flags().StringVarP(&f.outputDir, "output-dir", "o", "", "write build/ and serve/ into this directory, in place of printing")
+	cmd.Flags().StringVarP(&f.outputDir, "output-dir", "o", "",
+		"write build/ and serve/ into this directory, in place of printing")
 	cmd.Flags().BoolVar(&f.check, "check", false, "with -o, write nothing, and fail if the directory is stale")
 	exclusive(cmd, "stage", "output-dir")
 	return cmd

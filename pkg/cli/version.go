@@ -32,6 +32,8 @@ func (a *app) versionCommand() *cobra.Command {
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
-		RunE:  a.run(func(context.Context, []string) error { return a.print([]byte("fission-krm " + version() + "\n")) }),
+		RunE: a.run(func(context.Context, []string) error {
+			return a.print([]byte("fission-krm " + version() + "\n"))
+		}),
 	}
 }

@@ -107,7 +107,8 @@ type rollout struct {
 // prepare finds every fault that can be found without changing anything.
 func (r *rollout) prepare(ctx context.Context, objects []fission.Object) (err error) {
 	if r.Prune && slices.ContainsFunc(objects, func(o fission.Object) bool { return o.Generator() == specs.Unnamed }) {
-		return errors.New("these specs have no DeploymentConfig with a uid, so --prune cannot tell their objects from another project's; `fission-krm init` gives them a name")
+		return errors.New("these specs have no DeploymentConfig with a uid, " +
+			"so --prune cannot tell their objects from another project's; `fission-krm init` gives them a name")
 	}
 	build, serve := fission.Split(objects)
 	for i, o := range slices.Concat(build, serve) {
@@ -120,7 +121,8 @@ func (r *rollout) prepare(ctx context.Context, objects []fission.Object) (err er
 		}
 		builderstamp.Update(it.Object)
 		// The CRD of another project's kind may be among the objects.
-		if err := r.locate(ctx, it); err != nil && (!errors.Is(err, errNotServed) || it.IsFission() || !slices.ContainsFunc(objects, isCRD)) {
+		if err := r.locate(ctx, it); err != nil && (!errors.Is(err, errNotServed) || it.IsFission() ||
+			!slices.ContainsFunc(objects, isCRD)) {
 			return err
 		}
 		r.items, r.desired[idOf(it.Object)] = append(r.items, it), it
@@ -135,7 +137,9 @@ func (r *rollout) prepare(ctx context.Context, objects []fission.Object) (err er
 		return err
 	}
 	r.sawConditions.Store(slices.ContainsFunc(r.initial, (*live).hasConditions))
-	if err := parallel.Limit(requests, len(r.items), func(i int) error { return r.rehearse(ctx, r.items[i]) }); err != nil {
+	if err := parallel.Limit(requests, len(r.items), func(i int) error {
+		return r.rehearse(ctx, r.items[i])
+	}); err != nil {
 		return err
 	}
 	return errors.Join(r.checkFrozen(), r.checkRoutes(ctx))

@@ -72,7 +72,9 @@ func (r *rollout) checkBuilder(ctx context.Context, id ID) error {
 		return err
 	}
 	watch.handled = restarted.GetResourceVersion()
-	r.report(Event{id, Configured, "its builder is restarted, since a change of labels or annotations had stopped builds"})
+	r.report(Event{
+		id, Configured, "its builder is restarted, since a change of labels or annotations had stopped builds",
+	})
 	return nil
 }
 

@@ -50,7 +50,8 @@ type Client struct {
 func Connect(t Target) (*Client, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = t.Kubeconfig, nil
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: t.Context})
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules,
+		&clientcmd.ConfigOverrides{CurrentContext: t.Context})
 	raw, err := loader.RawConfig()
 	if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
@@ -79,13 +80,15 @@ func NewClient(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{Namespace: "default", rest: client, dynamic: dynamic.New(client), served: map[string][]metav1.APIResource{}}, nil
+	return &Client{Namespace: "default", rest: client, dynamic: dynamic.New(client),
+		served: map[string][]metav1.APIResource{}}, nil
 }
 
 // Require fails unless the client uses the named context. The empty name allows any.
 func (c *Client) Require(name string) error {
 	if name != "" && name != c.Context {
-		return fmt.Errorf("the overlay is for the kube context %q, and this is %q; pass --context %[1]s", name, c.Context)
+		return fmt.Errorf("the overlay is for the kube context %q, and this is %q; pass --context %[1]s", name,
+			c.Context)
 	}
 	return nil
 }
@@ -93,7 +96,9 @@ func (c *Client) Require(name string) error {
 var errNotServed = errors.New("the cluster does not serve it")
 
 // resource returns the client for a kind, in a namespace if the kind has one.
-func (c *Client) resource(ctx context.Context, apiVersion, kind, namespace string) (_ dynamic.ResourceInterface, namespaced bool, _ error) {
+func (c *Client) resource(
+	ctx context.Context, apiVersion, kind, namespace string,
+) (_ dynamic.ResourceInterface, namespaced bool, _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	isKind := func(r metav1.APIResource) bool { return r.Kind == kind && !strings.Contains(r.Name, "/") }
@@ -102,7 +107,8 @@ func (c *Client) resource(ctx context.Context, apiVersion, kind, namespace strin
 		if apiVersion == "v1" {
 			prefix = "/api"
 		}
-		data, err := c.rest.Get().AbsPath(path.Join(prefix, apiVersion)).SetHeader("Accept", "application/json").DoRaw(ctx)
+		data, err := c.rest.Get().AbsPath(path.Join(prefix, apiVersion)).SetHeader("Accept",
+			"application/json").DoRaw(ctx)
 		var list metav1.APIResourceList
 		if err == nil {
 			err = json.Unmarshal(data, &list)
@@ -114,10 +120,12 @@ func (c *Client) resource(ctx context.Context, apiVersion, kind, namespace strin
 	}
 	i := slices.IndexFunc(c.served[apiVersion], isKind)
 	if i < 0 {
-		return nil, false, fmt.Errorf("%s in %s: %w; install its CRD, or choose another cluster with --context", kind, apiVersion, errNotServed)
+		return nil, false, fmt.Errorf("%s in %s: %w; install its CRD, or choose another cluster with --context", kind,
+			apiVersion, errNotServed)
 	}
 	found := c.served[apiVersion][i]
-	resource := c.dynamic.Resource(schema.FromAPIVersionAndKind(apiVersion, kind).GroupVersion().WithResource(found.Name))
+	resource := c.dynamic.Resource(schema.FromAPIVersionAndKind(apiVersion,
+		kind).GroupVersion().WithResource(found.Name))
 	if !found.Namespaced {
 		return resource, false, nil
 	}
@@ -125,7 +133,9 @@ func (c *Client) resource(ctx context.Context, apiVersion, kind, namespace strin
 }
 
 // list calls found for each object of a kind, a page at a time. The empty namespace means all.
-func (c *Client) list(ctx context.Context, apiVersion, kind, namespace, selector string, found func(*unstructured.Unstructured) error) error {
+func (c *Client) list(
+	ctx context.Context, apiVersion, kind, namespace, selector string, found func(*unstructured.Unstructured) error,
+) error {
 	resource, _, err := c.resource(ctx, apiVersion, kind, namespace)
 	if err != nil {
 		return err

@@ -60,7 +60,8 @@ func (c *Client) readDeployers(ctx context.Context) (*deployers, error) {
 			return err
 		})
 		if err != nil && !errors.Is(err, errNotServed) {
-			return nil, fmt.Errorf("%w; gc must see what every %s declares before it can delete anything", err, kind.name)
+			return nil, fmt.Errorf("%w; gc must see what every %s declares before it can delete anything", err,
+				kind.name)
 		}
 	}
 	return d, nil
@@ -76,7 +77,8 @@ func (d *deployers) addKustomization(u *unstructured.Unstructured, s deployerSta
 	}
 	d.busy[name] = ready == "Unknown"
 	for _, entry := range s.Status.Inventory.Entries {
-		if parts := strings.Split(entry.ID, "_"); len(parts) == 4 && parts[2] == fission.Group { // namespace_name_group_kind
+		if parts := strings.Split(entry.ID, "_"); len(parts) == 4 && parts[2] == fission.Group {
+			// Namespace_name_group_kind.
 			d.holders[ID{fission.Kind(parts[3]), parts[0], parts[1]}] = "Kustomization " + name
 		}
 	}

@@ -23,9 +23,11 @@ func (r *rollout) checkFrozen() error {
 		if cause := r.freezes(fn, next); cause != "" {
 			fix := "give the Function a new name, as `naming: hashed` does"
 			if next != nil && next.IsHashed() {
-				fix = "make the change in the config, or list a transformer after it, so that the hash in the name covers it"
+				fix = "make the change in the config, or list a transformer after it, " +
+					"so that the hash in the name covers it"
 			}
-			errs = append(errs, fmt.Errorf("%s: %s, and Fission would then keep its old pods for good; undo that, or %s", fn.id(), cause, fix))
+			errs = append(errs, fmt.Errorf("%s: %s, and Fission would then keep its old pods for good; "+
+				"undo that, or %s", fn.id(), cause, fix))
 		}
 	}
 	return errors.Join(errs...)

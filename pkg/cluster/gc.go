@@ -124,7 +124,8 @@ func (c *collection) plan(opts CollectOptions, changed map[ID]bool, now time.Tim
 		deployers.holders[idOf(o)] = "the project"
 	}
 	slices.SortFunc(all, func(a, b *live) int { // newest first; within a second, by the order of writing
-		return cmp.Or(b.created.Compare(a.created), cmp.Compare(len(b.resourceVersion), len(a.resourceVersion)), cmp.Compare(b.resourceVersion, a.resourceVersion))
+		return cmp.Or(b.created.Compare(a.created), cmp.Compare(len(b.resourceVersion), len(a.resourceVersion)),
+			cmp.Compare(b.resourceVersion, a.resourceVersion))
 	})
 	type series struct {
 		lineage

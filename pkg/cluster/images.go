@@ -180,7 +180,8 @@ func (r *rollout) checkImages(ctx context.Context, kind fission.Kind) error {
 func (r *rollout) podsByOwner(ctx context.Context) (map[string][]pod, error) {
 	byOwner := map[string][]pod{}
 	for _, namespace := range r.namespaces() {
-		pods, err := listAs[pod](ctx, r.Client, "v1", "Pod", r.installations.functionNamespace(namespace), "executorType")
+		pods, err := listAs[pod](ctx, r.Client, "v1", "Pod", r.installations.functionNamespace(namespace),
+			"executorType")
 		if err != nil {
 			return nil, err
 		}

@@ -53,7 +53,9 @@ func (d executorDeployment) installation() (_ installation, isFission bool) {
 	}
 	listed := settings["FISSION_RESOURCE_NAMESPACES"]
 	if mode := strings.ToLower(settings["FISSION_TENANCY_MODE"]); listed != "" && cmp.Or(mode, "static") == "static" {
-		names := strings.FieldsFunc(listed+","+settings["FISSION_DEFAULT_NAMESPACE"], func(r rune) bool { return r == ',' })
+		names := strings.FieldsFunc(listed+","+settings["FISSION_DEFAULT_NAMESPACE"], func(r rune) bool {
+			return r == ','
+		})
 		found.watched = slices.Compact(slices.Sorted(slices.Values(names)))
 	}
 	_, isFission = settings["FETCHER_IMAGE"]
@@ -88,9 +90,10 @@ func (all installations) checkWatched(namespaces []string) error {
 	var errs []error
 	for _, namespace := range namespaces {
 		if len(all) > 0 && all.serving(namespace).namespace == "" {
-			errs = append(errs, fmt.Errorf("the namespace %s is not watched by Fission, so nothing in it would be built "+
-				"or served; add it to additionalFissionNamespaces in the values of Fission's Helm chart, "+
-				"or deploy with --namespace to one of: %s", namespace, text.List(all[0].watched)))
+			errs = append(errs,
+				fmt.Errorf("the namespace %s is not watched by Fission, so nothing in it would be built "+
+					"or served; add it to additionalFissionNamespaces in the values of Fission's Helm chart, "+
+					"or deploy with --namespace to one of: %s", namespace, text.List(all[0].watched)))
 		}
 	}
 	return errors.Join(errs...)

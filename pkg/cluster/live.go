@@ -128,7 +128,8 @@ func (c *Client) read(ctx context.Context, namespaces []string, kinds ...fission
 	return all, nil
 }
 
-// rescueReferenced takes out of toDelete whatever an object that stays refers to, directly or not. It returns who refers to each.
+// rescueReferenced takes out of toDelete whatever an object that stays refers to, directly or not. It
+// returns who refers to each.
 func rescueReferenced(all []*live, toDelete map[ID]*live) map[ID]ID {
 	neededBy := map[ID]ID{}
 	staying := slices.DeleteFunc(slices.Clone(all), func(l *live) bool { return toDelete[l.id()] != nil })
@@ -149,7 +150,8 @@ func inDeletionOrder(toDelete map[ID]*live) (sorted []*live) {
 		sorted = append(sorted, l)
 	}
 	slices.SortFunc(sorted, func(a, b *live) int {
-		return cmp.Or(cmp.Compare(slices.Index(fission.Kinds(), b.Kind()), slices.Index(fission.Kinds(), a.Kind())), strings.Compare(a.id().String(), b.id().String()))
+		return cmp.Or(cmp.Compare(slices.Index(fission.Kinds(), b.Kind()), slices.Index(fission.Kinds(), a.Kind())),
+			strings.Compare(a.id().String(), b.id().String()))
 	})
 	return sorted
 }
@@ -160,7 +162,9 @@ func (c *Client) remove(ctx context.Context, l *live) (unchanged bool, err error
 	if err != nil {
 		return false, err
 	}
-	err = resource.Delete(ctx, l.Name(), metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &l.uid, ResourceVersion: &l.resourceVersion}})
+	err = resource.Delete(ctx, l.Name(), metav1.DeleteOptions{
+		Preconditions: &metav1.Preconditions{UID: &l.uid, ResourceVersion: &l.resourceVersion},
+	})
 	switch {
 	case err == nil, apierrors.IsNotFound(err):
 		return true, nil

@@ -33,7 +33,8 @@ func lives(t *testing.T, manifests ...string) (all []*live) {
 var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func generatedPackage(hash, status string) string {
-	return "kind: Package, spec: {environment: {name: e}}, status: {buildstatus: " + status + "}, metadata: {name: p-" + hash +
+	return "kind: Package, spec: {environment: {name: e}}, status: {buildstatus: " + status + "}, metadata: {name: p-" +
+		hash +
 		", annotations: {fission-krm.dev/generator: shop, fission-krm.dev/name: p, fission-krm.dev/hash: " + hash + "}}"
 }
 
@@ -47,14 +48,17 @@ func TestPlanOfACollection(t *testing.T) {
 	}{
 		"a Package goes before its Environment": {want: []string{"p-a", "p-b", "p-c", "e"}},
 		"a failed build is no rollback":         {opts: CollectOptions{Keep: 1}, want: []string{"p-a", "p-c"}},
-		"what is young stays":                   {opts: CollectOptions{MinAge: 150 * time.Minute}, want: []string{"p-a"}},
-		"what a Function needs stays":           {function: "p-a", want: []string{"p-b", "p-c"}},
-		"what a deployer holds stays":           {held: "p-b", want: []string{"p-a", "p-c"}},
+		"what is young stays": {
+			opts: CollectOptions{MinAge: 150 * time.Minute}, want: []string{"p-a"},
+		},
+		"what a Function needs stays": {function: "p-a", want: []string{"p-b", "p-c"}},
+		"what a deployer holds stays": {held: "p-b", want: []string{"p-a", "p-c"}},
 	} {
 		state := &collection{
 			candidates: lives(t, environment, generatedPackage("a", "succeeded"), generatedPackage("b", "succeeded"),
 				generatedPackage("c", "failed"), "kind: Package, metadata: {name: by-hand}"),
-			others:    lives(t, "kind: Function, metadata: {name: f}, spec: {package: {packageref: {name: '"+c.function+"'}}}"),
+			others: lives(t,
+				"kind: Function, metadata: {name: f}, spec: {package: {packageref: {name: '"+c.function+"'}}}"),
 			deployers: &deployers{holders: map[ID]string{{fission.Package, "shop", c.held}: "Kustomization k"}},
 		}
 		toDelete, kept := state.plan(c.opts, nil, epoch.Add(4*time.Hour))
@@ -97,7 +101,8 @@ func TestARolloutEndsWithTheStepThatFailed(t *testing.T) {
 		{"third", nil},
 	})
 	assert.ErrorIs(t, err, failure)
-	assert.Equal(t, []Outcome{{Step: "first", Events: []Event{event}}, {Step: "second", Warnings: []string{"slow"}}}, outcomes)
+	assert.Equal(t, []Outcome{{Step: "first", Events: []Event{event}}, {Step: "second", Warnings: []string{"slow"}}},
+		outcomes)
 }
 
 func TestPollTellsItsTimeoutFromACancellation(t *testing.T) {

@@ -87,8 +87,8 @@ func (r *rollout) checkRoutesOf(it *item, holders map[route][]*live) error {
 	for _, wanted := range routesOf(it.Object) {
 		for _, holder := range holders[wanted] {
 			fix := "change the path, host or methods of one of them"
-			switch {
-			case r.installations.serving(holder.Namespace()).namespace != r.installations.serving(it.Namespace()).namespace:
+			switch theirs := r.installations.serving(holder.Namespace()); {
+			case theirs.namespace != r.installations.serving(it.Namespace()).namespace:
 				continue // it has a router of its own
 			case r.owns(holder) && r.Prune:
 				it.awaitsPrune = true
@@ -96,7 +96,8 @@ func (r *rollout) checkRoutesOf(it *item, holders map[route][]*live) error {
 			case r.owns(holder):
 				fix = "that one is no longer declared, so pass --prune to delete it"
 			}
-			return fmt.Errorf("%s: the router already serves %s for %s, and would refuse one of the two as a conflict; %s",
+			return fmt.Errorf("%s: the router already serves %s for %s, "+
+				"and would refuse one of the two as a conflict; %s",
 				idOf(it.Object), wanted, holder.id(), fix)
 		}
 	}
@@ -134,8 +135,9 @@ func (r *rollout) waitForRoutes(ctx context.Context, match func(*item) bool) err
 		case verdict.Reason == "FunctionNotFound": // another project may be about to deploy it
 			r.warnf("%s is not served yet: %s", id, verdict.Message)
 		default:
-			refusals = append(refusals, fmt.Errorf("%s: the router refuses it (%s): %s; correct the trigger, and run again",
-				id, verdict.Reason, verdict.Message))
+			refusals = append(refusals,
+				fmt.Errorf("%s: the router refuses it (%s): %s; correct the trigger, and run again",
+					id, verdict.Reason, verdict.Message))
 		}
 	}
 	if len(unanswered) > 0 {

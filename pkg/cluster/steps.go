@@ -54,7 +54,9 @@ func (r *rollout) steps(objects []fission.Object) []step {
 		// A Package that was moved to the serve stage is still built before any Function is applied.
 		{"apply other Packages", serve(is(fission.Package))},
 		{"wait for builds", r.waitForBuilds},
-		{"apply what Functions need", serve(func(it *item) bool { return !it.IsFission() || it.Kind() == fission.Environment })},
+		{"apply what Functions need", serve(func(it *item) bool {
+			return !it.IsFission() || it.Kind() == fission.Environment
+		})},
 		{"pull the images of Environments", with(r.checkImages, fission.Environment)},
 		{"apply Functions", serve(is(fission.Function))},
 		{"pull the images of Functions", with(r.checkImages, fission.Function)},

@@ -42,7 +42,9 @@ func poll(ctx context.Context, timeout time.Duration, done func() (bool, error))
 }
 
 // waitFor waits until check has passed for each item. check returns what is still wrong, or fails for good.
-func (r *rollout) waitFor(ctx context.Context, what string, items []*item, check func(*item) (state string, err error)) error {
+func (r *rollout) waitFor(
+	ctx context.Context, what string, items []*item, check func(*item) (state string, err error),
+) error {
 	if r.DryRun {
 		return nil
 	}
@@ -58,7 +60,9 @@ func (r *rollout) waitFor(ctx context.Context, what string, items []*item, check
 		states = nil
 		for i, it := range items {
 			if found[i] != "" {
-				pending, rest, states = append(pending, idOf(it.Object)), append(rest, it), append(states, fmt.Sprintf("%s (%s)", idOf(it.Object), found[i]))
+				pending = append(pending, idOf(it.Object))
+				rest = append(rest, it)
+				states = append(states, fmt.Sprintf("%s (%s)", idOf(it.Object), found[i]))
 			}
 		}
 		if items = rest; err == nil {
@@ -67,7 +71,8 @@ func (r *rollout) waitFor(ctx context.Context, what string, items []*item, check
 		return len(items) == 0, err
 	})
 	if errors.Is(err, errTimeout) {
-		return fmt.Errorf("%w after %s, waiting for %s: %s; run again to go on, with a longer --timeout if need be", err, r.Timeout, what, text.List(states))
+		return fmt.Errorf("%w after %s, waiting for %s: %s; run again to go on, with a longer --timeout if need be",
+			err, r.Timeout, what, text.List(states))
 	}
 	return err
 }
@@ -115,7 +120,8 @@ func (r *rollout) waitForBuilds(ctx context.Context) error {
 		case pkg.buildStatus() == "failed":
 			// Fission stores line breaks as \n.
 			log := strings.ReplaceAll(node.Text(pkg.Node, "status", "buildlog"), `\n`, "\n")
-			return "", fmt.Errorf("%s failed to build, and no Function or trigger was changed. Fix the source, or change `rebuild` to try again. The build log:\n%s", pkg.id(), strings.TrimRight(log, "\n"))
+			return "", fmt.Errorf("%s failed to build, and no Function or trigger was changed. Fix the source, "+
+				"or change `rebuild` to try again. The build log:\n%s", pkg.id(), strings.TrimRight(log, "\n"))
 		case pkg.buildStatus() == "":
 			return "no status yet; is Fission's builder manager watching this namespace?", nil
 		}
@@ -137,7 +143,8 @@ func (r *rollout) waitForPods(ctx context.Context) error {
 			if fn == nil || fn.Kind() != fission.Function || fn.Executor() == fission.Poolmgr {
 				continue
 			}
-			if minScale, _ := fn.Scale(); minScale > 0 && !slices.Contains(targets(trigger.Object), id) && !slices.Contains(functions, fn) {
+			if minScale, _ := fn.Scale(); minScale > 0 && !slices.Contains(targets(trigger.Object), id) &&
+				!slices.Contains(functions, fn) {
 				functions = append(functions, fn)
 			}
 		}

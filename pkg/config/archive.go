@@ -124,20 +124,24 @@ func (a *Archive) check(d *decoder) {
 	}
 	switch form {
 	case "file":
-		d.refuse(a.Location, "does not go with file, which is the whole archive; list the file under add, beside dir or files", "to", "add")
+		d.refuse(a.Location, "does not go with file, which is the whole archive; "+
+			"list the file under add, beside dir or files", "to", "add")
 	case "url", "oci":
-		d.refuse(a.Location, "has no effect on an archive that is made elsewhere; remove it", "to", "add", "include", "exclude", "executable", "allow")
+		d.refuse(a.Location, "has no effect on an archive that is made elsewhere; remove it", "to", "add", "include",
+			"exclude", "executable", "allow")
 	}
 	a.checkTo(d, a.Location)
 	switch form {
 	case "url":
 		d.checkURL(a.Field("url"), a.URL, "http", "https")
 		if a.SHA256 = strings.ToLower(strings.TrimPrefix(a.SHA256, "sha256:")); !sha256Pattern().MatchString(a.SHA256) {
-			d.errorf(a.Field("sha256"), "url needs the archive's SHA-256, 64 hex digits, so that new content gets a new name; `sha256sum` prints it")
+			d.errorf(a.Field("sha256"), "url needs the archive's SHA-256, 64 hex digits, "+
+				"so that new content gets a new name; `sha256sum` prints it")
 		}
 	case "oci":
 		if _, err := name.NewDigest(a.OCI); err != nil {
-			d.errorf(a.Field("oci"), "must be repository@sha256:digest, so that new content gets a new name; `crane digest` prints the digest")
+			d.errorf(a.Field("oci"), "must be repository@sha256:digest, so that new content gets a new name; "+
+				"`crane digest` prints the digest")
 		}
 	}
 }
@@ -163,19 +167,23 @@ func (v *Delivery) check(d *decoder) {
 			d.errorf(at, "must not have a query or a fragment, since file names are appended to it")
 		}
 		if strings.HasPrefix(u.Path, "/v1/archive") {
-			d.errorf(at, "Fission sends its own storage credentials to any path that starts with /v1/archive; use another")
+			d.errorf(at,
+				"Fission sends its own storage credentials to any path that starts with /v1/archive; use another")
 		}
 		v.URL.Base = strings.TrimRight(u.String(), "/")
 	}
 	if upload := v.URL.Upload; upload.IsURL() {
-		if d.checkURL(upload.Location, upload.Text, "s3", "https", "http") != nil && strings.ContainsAny(upload.Text, "?#") {
+		if d.checkURL(upload.Location, upload.Text, "s3", "https", "http") != nil &&
+			strings.ContainsAny(upload.Text, "?#") {
 			d.errorf(upload.Location, "must not have a query or a fragment, since file names are appended to it")
 		}
 	}
 	if v.OCI.Repository != "" {
 		v.OCI.Repository = strings.TrimRight(strings.TrimPrefix(v.OCI.Repository, "oci://"), "/")
 		if _, err := name.NewRepository(v.OCI.Repository); err != nil || strings.Contains(v.OCI.Repository, "@") {
-			d.errorf(v.Field("oci", "repository"), "must be a lower-case repository such as registry.example.com/shop/fn, without credentials, a tag or a digest")
+			d.errorf(v.Field("oci", "repository"),
+				"must be a lower-case repository such as registry.example.com/shop/fn, without credentials, "+
+					"a tag or a digest")
 		}
 	}
 }

@@ -35,7 +35,8 @@ func (d *decoder) checkName(v *value) {
 func (c *Config) check(d *decoder) {
 	d.checkNames(c.Field("metadata"), "namespace")
 	if name := c.Metadata.Name; name != "" && !fission.IsSubdomain(name) {
-		d.errorf(c.Field("metadata", "name"), "%q is not a valid name; use lower-case letters, digits, dashes and dots", name)
+		d.errorf(c.Field("metadata", "name"), "%q is not a valid name; use lower-case letters, digits, dashes and dots",
+			name)
 	}
 }
 
@@ -45,7 +46,8 @@ func (s *Spec) check(d *decoder) {
 		d.errorf(s.Field("fissionVersion"), "%v", err)
 	}
 	if _, ok := s.Overlays[s.Overlay]; s.Overlay != "" && !ok {
-		d.errorf(s.Field("overlay"), "unknown overlay %q; %s", s.Overlay, text.Suggest(s.Overlay, slices.Collect(maps.Keys(s.Overlays))))
+		d.errorf(s.Field("overlay"), "unknown overlay %q; %s", s.Overlay,
+			text.Suggest(s.Overlay, slices.Collect(maps.Keys(s.Overlays))))
 	}
 	if s.Defaults != nil {
 		d.refuse(s.Defaults.Location, "cannot be a default; set it on each function", "name", "each")
@@ -89,7 +91,8 @@ func (c *Code) checkCode(d *decoder, at Location) {
 		d.refuse(at, "has no effect on a deployment, which is not built; use source, or remove it", "buildcmd")
 	}
 	if c.Source != nil {
-		d.refuse(c.Source.Location, "cannot be a source, since Fission builds only from a zip; use url, or make it a deployment", "oci")
+		d.refuse(c.Source.Location,
+			"cannot be a source, since Fission builds only from a zip; use url, or make it a deployment", "oci")
 	}
 }
 
@@ -129,7 +132,8 @@ func (f *Function) check(d *decoder) {
 }
 
 func (f *Function) checkContainer(d *decoder) {
-	d.refuse(f.Location, "has no effect on a container function, whose image holds the code; remove it", append(packageFields(), "package", "environment", "entrypoint")...)
+	d.refuse(f.Location, "has no effect on a container function, whose image holds the code; remove it",
+		append(packageFields(), "package", "environment", "entrypoint")...)
 	if f.Image == "" && f.v.text("spec", "podspec", "containers", "0", "image") == "" {
 		d.errorf(f.Location, "a container function needs image")
 	}
@@ -196,7 +200,8 @@ func (d *decoder) refuseNulls(patch Location, lists map[string]*[]string) {
 		case lists[field.key] != nil:
 			*lists[field.key] = []string{}
 		default:
-			d.errorf(Location{field}, "is empty, which changes nothing; give it a value, or set single keys to null, as in env: {DEBUG: null}")
+			d.errorf(Location{field}, "is empty, which changes nothing; "+
+				"give it a value, or set single keys to null, as in env: {DEBUG: null}")
 		}
 	}
 }

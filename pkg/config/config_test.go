@@ -36,52 +36,56 @@ func archive(fields string) string {
 
 func TestErrors(t *testing.T) {
 	for spec, want := range map[string]string{
-		function("maxscale: 2"):                                      `fission.yaml:9: spec.functions[0].maxscale: unknown field "maxscale"; did you mean "maxScale"?`,
-		function("functionTimeout: 2"):                               "Fission's own fields go under spec",
-		function("env: {VERSION: 1.10}"):                             "spec.functions[0].env.VERSION: YAML reads this as a number, which kustomize may respell (1.10 becomes 1.1); quote it",
-		function("env: {A: true}"):                                   "as a boolean",
-		function("env: {A: 2024-01-02}"):                             "as a date",
-		function("env: [{name: A, value: b}]"):                       "must be a map from name to value",
-		function("env: {A B: c}"):                                    `"A B" is not a valid variable name`,
-		function("env: {A: {secretKeyRef: {}}}"):                     "secretKeyRef: needs key and name",
-		function("executor: newdeply"):                               `unknown value "newdeply"; did you mean "newdeploy"?`,
-		function("maxScale: two"):                                    "must be a whole number",
-		function("maxScale: -1"):                                     "must be a whole number",
-		function("minScale: 1"):                                      "minScale has no effect under poolmgr",
-		function("secrets: db"):                                      "must be a list",
-		function("secrets: [My.Secret]"):                             `secrets[0]: "My.Secret" is not a valid name`,
-		function("entrypoint: {stem}"):                               "quote a value that starts with {",
-		function("package: p"):                                       "has deployment and package; keep only one",
-		function("buildcmd: make"):                                   "buildcmd has no effect on a deployment",
-		function("image: i"):                                         "image is only for `executor: container`",
-		function("executor: container"):                              "deployment has no effect on a container function",
-		function("triggers: [{}]"):                                   "needs one of http, cron, queue, watch",
-		function("triggers: [null]"):                                 "is empty",
-		function("triggers: [{http: /a}]"):                           "must be a map with the fields host, methods, path, prefix",
+		function("maxscale: 2"):        `fission.yaml:9: spec.functions[0].maxscale: unknown field "maxscale"; did you mean "maxScale"?`,
+		function("functionTimeout: 2"): "Fission's own fields go under spec",
+		function("env: {VERSION: 1.10}"): "spec.functions[0].env.VERSION: YAML reads " +
+			"this as a number, which kustomize may respell (1.10 becomes 1.1); quote it",
+		function("env: {A: true}"):               "as a boolean",
+		function("env: {A: 2024-01-02}"):         "as a date",
+		function("env: [{name: A, value: b}]"):   "must be a map from name to value",
+		function("env: {A B: c}"):                `"A B" is not a valid variable name`,
+		function("env: {A: {secretKeyRef: {}}}"): "secretKeyRef: needs key and name",
+		function("executor: newdeply"):           `unknown value "newdeply"; did you mean "newdeploy"?`,
+		function("maxScale: two"):                "must be a whole number",
+		function("maxScale: -1"):                 "must be a whole number",
+		function("minScale: 1"):                  "minScale has no effect under poolmgr",
+		function("secrets: db"):                  "must be a list",
+		function("secrets: [My.Secret]"):         `secrets[0]: "My.Secret" is not a valid name`,
+		function("entrypoint: {stem}"):           "quote a value that starts with {",
+		function("package: p"):                   "has deployment and package; keep only one",
+		function("buildcmd: make"):               "buildcmd has no effect on a deployment",
+		function("image: i"):                     "image is only for `executor: container`",
+		function("executor: container"): "deployment has no effect on a container " +
+			"function",
+		function("triggers: [{}]"):   "needs one of http, cron, queue, watch",
+		function("triggers: [null]"): "is empty",
+		function("triggers: [{http: /a}]"): "must be a map with the fields host, methods, " +
+			"path, prefix",
 		function("triggers: [{cron: a}, {cron: b}]"):                 "triggers[1]: a second cron trigger needs a name",
 		function("triggers: [{http: {path: /a, methods: [FETCH]}}]"): `unknown value "FETCH"`,
-		function("name: g"):                                          `line 9: key "name" is already set on line 9`,
-		archive(""):                                                  "needs one of dir, files, file, url, oci",
-		archive("dir: a, to: ../b"):                                  "leads out of the archive",
-		archive("url: 'https://h/a.zip'"):                            "url needs the archive's SHA-256",
-		archive("oci: 'r.example/a:latest'"):                         "must be repository@sha256:digest",
-		archive("file: a.zip, to: b"):                                "to does not go with file",
-		"\n  functions: [{name: f, deployment: {dir: d}}]":           "needs environment",
-		"\n  functions: [{name: " + strings.Repeat("a", 64) + "}]":   "has 64 characters, and Fission allows 63",
-		"\n  environments: [{name: e}]":                              "needs image",
-		"\n  overlay: prd\n  overlays: {prod: {}}":                   `unknown overlay "prd"; did you mean "prod"?`,
-		"\n  overlays: {prod: {functions: {'[a': {}}}}":              "is not a valid glob",
-		"\n  fissionVersion: '2'":                                    "is not a Fission release",
-		"\n  delivery: {url: {base: cdn.example.com}}":               "must be a URL that starts with http:// or https://",
-		"\n  delivery: {url: {base: 'https://h/v1/archive'}}":        "Fission sends its own storage credentials",
-		"\n  delivery: {oci: {repository: 'r.example/fn:latest'}}":   "without credentials, a tag or a digest",
-		"\n  from: fission.yaml":                                     "leads in a circle",
-		"\n  from: ../../outside.yaml":                               "leads outside the root",
-		"\n\tnamespace: a":                                           "indent with spaces, not tabs",
-		"\n  overlays: {prod: {functions: {*: {}}}}":                 "quote a value that starts with *",
-		"\n  namespace: caf\xe9":                                     "line 8 is neither UTF-8 nor UTF-16",
-		"\n  namespace: a\n---\nkind: ConfigMap":                     "expected `kind: FissionPackageGenerator`",
-		" &a\n  defaults: *a":                                        "an anchor contains itself",
+		function("name: g"):                                        `line 9: key "name" is already set on line 9`,
+		archive(""):                                                "needs one of dir, files, file, url, oci",
+		archive("dir: a, to: ../b"):                                "leads out of the archive",
+		archive("url: 'https://h/a.zip'"):                          "url needs the archive's SHA-256",
+		archive("oci: 'r.example/a:latest'"):                       "must be repository@sha256:digest",
+		archive("file: a.zip, to: b"):                              "to does not go with file",
+		"\n  functions: [{name: f, deployment: {dir: d}}]":         "needs environment",
+		"\n  functions: [{name: " + strings.Repeat("a", 64) + "}]": "has 64 characters, and Fission allows 63",
+		"\n  environments: [{name: e}]":                            "needs image",
+		"\n  overlay: prd\n  overlays: {prod: {}}":                 `unknown overlay "prd"; did you mean "prod"?`,
+		"\n  overlays: {prod: {functions: {'[a': {}}}}":            "is not a valid glob",
+		"\n  fissionVersion: '2'":                                  "is not a Fission release",
+		"\n  delivery: {url: {base: cdn.example.com}}": "must be a URL that starts with http:// or " +
+			"https://",
+		"\n  delivery: {url: {base: 'https://h/v1/archive'}}":      "Fission sends its own storage credentials",
+		"\n  delivery: {oci: {repository: 'r.example/fn:latest'}}": "without credentials, a tag or a digest",
+		"\n  from: fission.yaml":                                   "leads in a circle",
+		"\n  from: ../../outside.yaml":                             "leads outside the root",
+		"\n\tnamespace: a":                                         "indent with spaces, not tabs",
+		"\n  overlays: {prod: {functions: {*: {}}}}":               "quote a value that starts with *",
+		"\n  namespace: caf\xe9":                                   "line 8 is neither UTF-8 nor UTF-16",
+		"\n  namespace: a\n---\nkind: ConfigMap":                   "expected `kind: FissionPackageGenerator`",
+		" &a\n  defaults: *a":                                      "an anchor contains itself",
 	} {
 		_, _, err := load(t, testkit.Files{"fission.yaml": testkit.Config(spec)})
 		assert.ErrorContains(t, err, want, spec)
@@ -115,7 +119,8 @@ func TestAllErrorsAtOnceAndEachOnce(t *testing.T) {
 	for _, d := range list {
 		fields = append(fields, fmt.Sprint(d.Position.Line, " ", d.Position.Field))
 	}
-	assert.ElementsMatch(t, []string{"8 spec.defaults.entrypont", "10 spec.functions[0].deploymnet", "11 spec.functions[1].maxScale", "11 spec.functions[1].name"}, fields)
+	assert.ElementsMatch(t, []string{"8 spec.defaults.entrypont", "10 spec.functions[0].deploymnet",
+		"11 spec.functions[1].maxScale", "11 spec.functions[1].name"}, fields)
 }
 
 func TestDefaultsApplyWhereTheyFit(t *testing.T) {
@@ -144,7 +149,8 @@ func TestDefaultsApplyWhereTheyFit(t *testing.T) {
 
 func TestFromKeepsEachPathRelativeToItsFile(t *testing.T) {
 	c, root, err := load(t, testkit.Files{
-		"base/f.yaml": testkit.Config("\n  namespace: base\n  overlays: {prod: {context: c}}" + function("envFile: a.env")),
+		"base/f.yaml": testkit.Config("\n  namespace: base\n  overlays: {prod: {context: c}}" +
+			function("envFile: a.env")),
 		"fission.yaml": testkit.Config(`
   from: base/f.yaml
   overlay: prod
@@ -162,7 +168,9 @@ func TestFromKeepsEachPathRelativeToItsFile(t *testing.T) {
 
 func resolveEnvFile(t *testing.T, content string) (map[string]string, error) {
 	t.Helper()
-	c, root, err := load(t, testkit.Files{"a.env": content, "fission.yaml": testkit.Config(function("envFile: a.env, env: {OWN: wins}"))})
+	c, root, err := load(t, testkit.Files{
+		"a.env": content, "fission.yaml": testkit.Config(function("envFile: a.env, env: {OWN: wins}")),
+	})
 	require.NoError(t, err)
 	vars, err := c.Spec.Functions[0].Resolve(root)
 	values := map[string]string{}
@@ -173,9 +181,11 @@ func resolveEnvFile(t *testing.T, content string) (map[string]string, error) {
 }
 
 func TestEnvFile(t *testing.T) {
-	got, err := resolveEnvFile(t, "\ufeff# comment\r\n\r\nexport A=1.10\r\n B = two words # note\nC=\"a\\nb \\\"c\\\" C:\\dir\" # note\nD='${HOME} \\n #'\nE=\nF=a=b#c\nG=\"one\ntwo\"\nOWN=loses")
+	got, err := resolveEnvFile(t, "\ufeff# comment\r\n\r\nexport A=1.10\r\n B = two words # note\nC=\"a\\nb "+
+		"\\\"c\\\" C:\\dir\" # note\nD='${HOME} \\n #'\nE=\nF=a=b#c\nG=\"one\ntwo\"\nOWN=loses")
 	require.NoError(t, err)
-	assert.Equal(t, map[string]string{"A": "1.10", "B": "two words", "C": "a\nb \"c\" C:\\dir", "D": `${HOME} \n #`, "E": "", "F": "a=b#c", "G": "one\ntwo", "OWN": "wins"}, got)
+	assert.Equal(t, map[string]string{"A": "1.10", "B": "two words", "C": "a\nb \"c\" C:\\dir", "D": `${HOME} \n #`,
+		"E": "", "F": "a=b#c", "G": "one\ntwo", "OWN": "wins"}, got)
 
 	for content, want := range map[string]string{
 		"A=1\nhunter2":    "a.env:2: expected NAME=value",

@@ -16,9 +16,11 @@ func applyDefaults(v *value) *value {
 		executor.key = "executor"
 		defaults = defaults.replacing(&executor)
 	}
-	// Some fields are layered, not merged: a function's envFile outranks a default env, and its maxScale a default spec.
+	// Some fields are layered, not merged: a function's envFile outranks a default env, and its maxScale a
+	// default spec.
 	defaults = defaults.without("name", "each", "env", "envFile", "spec")
-	for list, apply := range map[string]func(defaults, entry *value) *value{"functions": functionDefaults, "packages": packageDefaults} {
+	for list, apply := range map[string]func(defaults, entry *value) *value{"functions": functionDefaults,
+		"packages": packageDefaults} {
 		entries := spec.get(list)
 		if !entries.isList() {
 			continue

@@ -28,7 +28,8 @@ func (f Function) For(rel string, isDir bool) (Function, error) {
 		entry = entry.replacing(&name)
 	}
 	if label == "" && strings.Contains(entry.text("name"), "{name}") {
-		return Function{}, fmt.Errorf("%s has no letter or digit from a to z or 0 to 9 to make a name of; rename it", rel)
+		return Function{}, fmt.Errorf("%s has no letter or digit from a to z or 0 to 9 to make a name of; rename it",
+			rel)
 	}
 	placeholders := []string{"{path}", rel, "{file}", file, "{stem}", stem, "{name}", label}
 	escaped := slices.Clone(placeholders)

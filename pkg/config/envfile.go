@@ -53,7 +53,8 @@ func parseEnvFile(name string, data []byte) (map[string]*EnvValue, error) {
 			words = words[1:]
 		}
 		if !ok || len(words) != 1 || fission.CheckVariable(words[0]) != nil {
-			problems.Errorf(at, "expected NAME=value, with a name of letters, digits, underscores, dashes and dots that Fission does not reserve")
+			problems.Errorf(at, "expected NAME=value, with a name of letters, digits, underscores, "+
+				"dashes and dots that Fission does not reserve")
 			continue
 		}
 		value, more, err := envValue(rest, lines[i+1:])
@@ -80,7 +81,8 @@ func envValue(rest string, following []string) (value string, more int, err erro
 			switch c := line[i]; {
 			case c == quote:
 				if tail := strings.TrimSpace(line[i+1:]); tail != "" && tail[0] != '#' {
-					return "", more, errors.New("text follows the closing quote; put the whole value in one pair of quotes")
+					return "", more,
+						errors.New("text follows the closing quote; put the whole value in one pair of quotes")
 				}
 				return b.String(), more, nil
 			case c == '\\' && quote == '"' && i+1 < len(line) && strings.IndexByte(escapes, line[i+1]) >= 0:

@@ -58,7 +58,8 @@ func readDocuments(root *source.Root, p string, limit int) ([]*yaml.Node, Origin
 		return nil, origin, err
 	}
 	if len(data) > limit {
-		return nil, origin, fmt.Errorf("%s is over the limit of %s; keep code in files, not inline", origin.File, text.Size(int64(limit)))
+		return nil, origin, fmt.Errorf("%s is over the limit of %s; keep code in files, not inline", origin.File,
+			text.Size(int64(limit)))
 	}
 	docs, err := node.ParseWithin(data, maxValues)
 	if err != nil {
@@ -120,9 +121,11 @@ func (d *decoder) isKind(v *value, kind string) bool {
 	at := Location{v}
 	switch {
 	case v.text("kind") != kind:
-		d.errorf(at.Field("kind"), "expected `kind: %s`, found %q; keep other objects in a file of their own", kind, v.text("kind"))
+		d.errorf(at.Field("kind"), "expected `kind: %s`, found %q; keep other objects in a file of their own", kind,
+			v.text("kind"))
 	case v.text("apiVersion") != APIVersion:
-		d.errorf(at.Field("apiVersion"), "expected `apiVersion: %s`, found %q; correct it, or upgrade fission-krm", APIVersion, v.text("apiVersion"))
+		d.errorf(at.Field("apiVersion"), "expected `apiVersion: %s`, found %q; correct it, or upgrade fission-krm",
+			APIVersion, v.text("apiVersion"))
 	default:
 		return true
 	}

@@ -165,7 +165,8 @@ type Package struct {
 type Settings struct {
 	// The fewest pods. The default is 1. It does not apply under poolmgr.
 	MinScale *int `json:"minScale"`
-	// The most pods. The default is the minScale that the function has before any overlay. Under poolmgr it also sets concurrency, the pod cap.
+	// The most pods. The default is the minScale that the function has before any overlay. Under poolmgr
+	// it also sets concurrency, the pod cap.
 	MaxScale *int `json:"maxScale"`
 	// The image of a container function.
 	Image string `json:"image"`

@@ -146,7 +146,9 @@ func (v *value) yaml() *yaml.Node {
 	switch {
 	case v.isMap():
 		m := node.Map()
-		for _, c := range slices.SortedFunc(slices.Values(v.children), func(a, b *value) int { return strings.Compare(a.key, b.key) }) {
+		for _, c := range slices.SortedFunc(slices.Values(v.children), func(a, b *value) int {
+			return strings.Compare(a.key, b.key)
+		}) {
 			m.Content = append(m.Content, node.String(c.key), c.yaml())
 		}
 		return m

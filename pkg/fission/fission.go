@@ -126,7 +126,8 @@ func IsSubdomain(s string) bool { return len(content.IsDNS1123Subdomain(s)) == 0
 // CheckName says why Fission would refuse a name.
 func CheckName(name string) error {
 	if len(name) > MaxName {
-		return fmt.Errorf("the name %q has %d characters, and Fission allows %d; shorten it, or its prefix or suffix", name, len(name), MaxName)
+		return fmt.Errorf("the name %q has %d characters, and Fission allows %d; shorten it, or its prefix or suffix",
+			name, len(name), MaxName)
 	}
 	if len(content.IsDNS1123Label(name)) > 0 {
 		return fmt.Errorf("%q is not a valid name; use lower-case letters, digits and inner dashes", name)
@@ -140,7 +141,8 @@ func CheckVariable(name string) error {
 		return errors.New("RESOURCE_VERSION_COUNT is set by Fission, which fails on a duplicate; use another name")
 	}
 	if len(kubernetes.IsEnvVarName(name)) > 0 {
-		return fmt.Errorf("%q is not a valid variable name; use letters, digits, underscores, dashes and dots, and no digit first", name)
+		return fmt.Errorf("%q is not a valid variable name; use letters, digits, underscores, dashes and dots, "+
+			"and no digit first", name)
 	}
 	return nil
 }

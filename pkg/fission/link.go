@@ -62,7 +62,9 @@ func Referred(objects, from []Object) []Object {
 			named[objectKey{link.To, "", link.Name()}] = true // the deployer will choose its namespace
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(objects), func(o Object) bool { return !named[objectKey{o.Kind(), o.Namespace(), o.Name()}] })
+	return slices.DeleteFunc(slices.Clone(objects), func(o Object) bool {
+		return !named[objectKey{o.Kind(), o.Namespace(), o.Name()}]
+	})
 }
 
 // step is the table as a tree of keys, so that one look at an absent podspec rules out all that is below it.
@@ -87,7 +89,9 @@ var referencesFrom = sync.OnceValue(func() map[Kind]*step {
 			}
 			s = s.below[i]
 		}
-		s.keys, s.link = ref.keys, &Link{To: ref.to, Field: strings.ReplaceAll(ref.path, "/", "."), Self: ref.self, HasNamespace: ref.hasNamespace}
+		s.keys, s.link = ref.keys, &Link{
+			To: ref.to, Field: strings.ReplaceAll(ref.path, "/", "."), Self: ref.self, HasNamespace: ref.hasNamespace,
+		}
 	}
 	return roots
 })
@@ -141,7 +145,8 @@ func (o Object) SetNamespace(namespace string, follows func(old string) bool) {
 	for _, path := range namespacePaths(o.Kind()) {
 		n := node.Get(o.Node, strings.Split(path, "/")...)
 		for _, holder := range append([]*yaml.Node{n}, node.Items(n)...) {
-			if old := node.Text(holder, "namespace"); node.IsMap(holder) && (old == "" || follows != nil && follows(old)) {
+			if old := node.Text(holder, "namespace"); node.IsMap(holder) &&
+				(old == "" || follows != nil && follows(old)) {
 				node.SetText(holder, namespace, "namespace")
 			}
 		}

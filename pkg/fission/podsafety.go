@@ -13,9 +13,12 @@ func (v *validation) podRules(o Object) {
 		return
 	}
 	refuse := func(path, field string) {
-		v.errorf(o, "Fission 1.24 and later refuse spec.%s.%s; remove it, or set fissionVersion to the older release that you run", path, field)
+		v.errorf(o, "Fission 1.24 and later refuse spec.%s.%s; "+
+			"remove it, or set fissionVersion to the older release that you run", path, field)
 	}
-	for _, path := range []string{"podspec", "runtime.podspec", "builder.podspec", "runtime.container", "builder.container"} {
+	for _, path := range []string{
+		"podspec", "runtime.podspec", "builder.podspec", "runtime.container", "builder.container",
+	} {
 		pod := node.Get(o.Spec(), strings.Split(path, ".")...)
 		if pod == nil {
 			continue
@@ -25,7 +28,9 @@ func (v *validation) podRules(o Object) {
 				refuse(path, field)
 			}
 		}
-		if slices.ContainsFunc(node.Items(pod, "volumes"), func(volume *node.Node) bool { return node.Get(volume, "hostPath") != nil }) {
+		if slices.ContainsFunc(node.Items(pod, "volumes"), func(volume *node.Node) bool {
+			return node.Get(volume, "hostPath") != nil
+		}) {
 			refuse(path, "volumes.hostPath")
 		}
 		containers := slices.Concat(node.Items(pod, "containers"), node.Items(pod, "initContainers"))
@@ -66,12 +71,15 @@ func (v *validation) unsafeFields(securityContext *node.Node) (fields []string) 
 // beyondConnector returns what a queue's connector pod may not set. It may set only where it runs, and its resources.
 func beyondConnector(pod *node.Node) (fields []string) {
 	for key, value := range node.Entries(pod) {
-		if isSet(value) && !slices.Contains([]string{"containers", "nodeSelector", "tolerations", "affinity", "runtimeClassName"}, key.Value) {
+		if isSet(value) && !slices.Contains([]string{"containers", "nodeSelector", "tolerations", "affinity",
+			"runtimeClassName"}, key.Value) {
 			fields = append(fields, key.Value)
 		}
 	}
 	for _, c := range node.Items(pod, "containers") {
-		for _, field := range []string{"image", "command", "args", "env", "envFrom", "volumeMounts", "volumeDevices", "ports", "workingDir"} {
+		for _, field := range []string{
+			"image", "command", "args", "env", "envFrom", "volumeMounts", "volumeDevices", "ports", "workingDir",
+		} {
 			if isSet(node.Get(c, field)) {
 				fields = append(fields, "containers."+field)
 			}

@@ -28,8 +28,10 @@ func (v *validation) kindRules(o Object) {
 	case QueueTrigger:
 		v.queueRules(o)
 	case WatchTrigger:
-		if watched := node.Text(o.Spec(), "namespace"); o.Namespace() != "" && watched != o.Namespace() && v.Version.Has(sameNamespaceVersion) {
-			v.errorf(o, "spec.namespace is %q, and Fission lets a trigger watch only its own; set it to %q", watched, o.Namespace())
+		if watched := node.Text(o.Spec(), "namespace"); o.Namespace() != "" && watched != o.Namespace() &&
+			v.Version.Has(sameNamespaceVersion) {
+			v.errorf(o, "spec.namespace is %q, and Fission lets a trigger watch only its own; set it to %q", watched,
+				o.Namespace())
 		}
 	}
 }
@@ -45,8 +47,10 @@ func (v *validation) environmentRules(o Object) {
 	v.variablesOnce(o, o.RuntimeContainers())
 	image := node.Text(o.Spec(), "runtime", "image")
 	for _, c := range node.Items(o.Spec(), "runtime", "podspec", "containers") {
-		if name := node.Text(c, "name"); node.Text(c, "image") == image && node.Get(c, "command") == nil && name != o.Name() {
-			v.errorf(o, "container %q has the runtime image, so Fission wants it named after the Environment; rename it to %q", name, o.LogicalName())
+		if name := node.Text(c, "name"); node.Text(c, "image") == image && node.Get(c, "command") == nil &&
+			name != o.Name() {
+			v.errorf(o, "container %q has the runtime image, so Fission wants it named after the Environment; "+
+				"rename it to %q", name, o.LogicalName())
 		}
 	}
 }
@@ -58,7 +62,8 @@ func (v *validation) variablesOnce(o Object, containers []*node.Node) {
 		for _, variable := range node.Items(c, "env") {
 			name := node.Text(variable, "name")
 			if seen[name] {
-				v.errorf(o, "the variable %s is set twice, and Fission fails on a duplicate; remove one, or override it with `env`", name)
+				v.errorf(o, "the variable %s is set twice, and Fission fails on a duplicate; "+
+					"remove one, or override it with `env`", name)
 			}
 			seen[name] = true
 		}
@@ -73,16 +78,18 @@ func (v *validation) packageRules(o Object) {
 	for _, role := range []Role{Source, Deployment} {
 		literal := strings.TrimRight(node.Text(o.Archive(role), "literal"), "=")
 		if size := base64.RawStdEncoding.DecodedLen(len(literal) - strings.Count(literal, "\n")); size > MaxLiteral {
-			v.errorf(o, "its literal is %s, and Fission admits %s; deliver it by URL", text.Size(int64(size)), text.Size(MaxLiteral))
+			v.errorf(o, "its literal is %s, and Fission admits %s; deliver it by URL", text.Size(int64(size)),
+				text.Size(MaxLiteral))
 		}
 	}
-	env, inSight := v.environment(o)
-	if !inSight || o.Role() != Source {
+	env, isDeclared := v.environment(o)
+	if !isDeclared || o.Role() != Source {
 		return
 	}
 	switch {
 	case node.Text(env.Spec(), "builder", "image") == "":
-		v.errorf(o, "is source, but %s has no builder, so it would never be built; give the environment a `builder`, or use `deployment` for code that is ready to run", env)
+		v.errorf(o, "is source, but %s has no builder, so it would never be built; "+
+			"give the environment a `builder`, or use `deployment` for code that is ready to run", env)
 	case node.Number(env.Spec(), "version") == 1:
 		v.errorf(o, "is source, but %s has version 1, for which Fission starts no builder; use version 3", env)
 	}
@@ -113,14 +120,19 @@ func (v *validation) functionRules(o Object) {
 		}
 	}
 	if podspec := node.Get(o.Spec(), "podspec"); podspec != nil && len(podspec.Content) > 0 {
-		v.report(diag.Warning, o, "Fission ignores spec.podspec under %s; move it to the Environment's spec.runtime.podspec", executor)
+		v.report(diag.Warning, o,
+			"Fission ignores spec.podspec under %s; move it to the Environment's spec.runtime.podspec", executor)
 	}
-	if executor == Poolmgr && (isSet(node.Get(o.Spec(), "resources", "limits")) || isSet(node.Get(o.Spec(), "resources", "requests"))) {
-		v.report(diag.Warning, o, "Fission ignores spec.resources under poolmgr; move it to the Environment, or use newdeploy")
+	if executor == Poolmgr && (isSet(node.Get(o.Spec(), "resources", "limits")) ||
+		isSet(node.Get(o.Spec(), "resources", "requests"))) {
+		v.report(diag.Warning, o,
+			"Fission ignores spec.resources under poolmgr; move it to the Environment, or use newdeploy")
 	}
-	env, inSight := v.environment(o)
-	if inSight && executor == Poolmgr && node.Number(env.Spec(), "version") == 3 && node.Number(env.Spec(), "poolsize") == 0 {
-		v.report(diag.Warning, o, "%s has a pool of 0, so poolmgr has no pod to run it in; raise poolsize, or use newdeploy", env)
+	env, isDeclared := v.environment(o)
+	if isDeclared && executor == Poolmgr && node.Number(env.Spec(), "version") == 3 &&
+		node.Number(env.Spec(), "poolsize") == 0 {
+		v.report(diag.Warning, o,
+			"%s has a pool of 0, so poolmgr has no pod to run it in; raise poolsize, or use newdeploy", env)
 	}
 }
 
@@ -131,9 +143,11 @@ func (v *validation) containerRules(o Object) {
 	case len(containers) != 1 || len(node.Items(containers[0], "ports")) != 1:
 		v.errorf(o, "a container function needs exactly one container, with one port, under spec.podspec")
 	case node.Text(containers[0], "name") != o.Name():
-		v.errorf(o, "its container is called %q, which Fission would add as a second one; name it %q", node.Text(containers[0], "name"), o.LogicalName())
+		v.errorf(o, "its container is called %q, which Fission would add as a second one; name it %q",
+			node.Text(containers[0], "name"), o.LogicalName())
 	case node.Get(o.Spec(), "podspec", "terminationGracePeriodSeconds") == nil:
-		v.errorf(o, "Fission's executor crashes on a container function without spec.podspec.terminationGracePeriodSeconds; set it")
+		v.errorf(o, "Fission's executor crashes on a container function without "+
+			"spec.podspec.terminationGracePeriodSeconds; set it")
 	}
 }
 
@@ -149,8 +163,10 @@ func (v *validation) routeRules(o Object) {
 	case !strings.HasPrefix(shown, "/") || slices.Contains(strings.Split(shown, "/"), ".."):
 		v.errorf(o, "the route %q must start with a slash and have no \"..\"", shown)
 	case strings.Count(r.path, "{") != strings.Count(r.path, "}"):
-		v.errorf(o, "the route %q has a brace without its partner, so the router would not serve it; write a parameter like {id}", shown)
-	case v.Version.Has(25) && (slices.Contains([]string{"/", "/router-healthz", "/readyz", "/_version", "/auth/login"}, shown) || strings.HasPrefix(shown, "/fission-function/")):
+		v.errorf(o, "the route %q has a brace without its partner, so the router would not serve it; "+
+			"write a parameter like {id}", shown)
+	case v.Version.Has(25) && (slices.Contains([]string{"/", "/router-healthz", "/readyz", "/_version", "/auth/login"},
+		shown) || strings.HasPrefix(shown, "/fission-function/")):
 		v.errorf(o, "Fission's router keeps the route %q for itself; use another", shown)
 	}
 	if r.host != "" && !IsSubdomain(r.host) {
@@ -164,7 +180,8 @@ func (v *validation) routeRules(o Object) {
 	for _, r.method = range slices.DeleteFunc(methods, func(m string) bool { return m == "" }) {
 		// Namespaces in one render may be bound for different clusters, and so for different routers.
 		if first, taken := v.routes[r]; taken && first != o {
-			v.report(errorIf(first.Namespace() == o.Namespace()), o, "%s %s is also the route of %s in namespace %s, and the router would pick either; change a path, method or host",
+			v.report(errorIf(first.Namespace() == o.Namespace()), o, "%s %s is also the route of %s in namespace %s, "+
+				"and the router would pick either; change a path, method or host",
 				r.method, shown, first, cmp.Or(first.Namespace(), "default"))
 		}
 		v.routes[r] = o
@@ -175,7 +192,8 @@ func (v *validation) routeRules(o Object) {
 func withoutParameterNames(path string) string {
 	segments := strings.Split(path, "/")
 	for i, s := range segments {
-		if strings.HasPrefix(s, "{") && strings.HasSuffix(s, "}") && strings.Count(s, "{") == 1 && !strings.Contains(s, ":") {
+		if strings.HasPrefix(s, "{") && strings.HasSuffix(s, "}") && strings.Count(s, "{") == 1 &&
+			!strings.Contains(s, ":") {
 			segments[i] = "{}"
 		}
 	}
@@ -188,18 +206,23 @@ func (v *validation) cronRules(o Object) {
 	if strings.HasPrefix(rest, "TZ=") || strings.HasPrefix(rest, "CRON_TZ=") { // the zones that count are the cluster's
 		_, rest, _ = strings.Cut(rest, " ")
 	}
-	parser := cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor)
-	if _, err := parser.Parse(strings.TrimSpace(strings.ReplaceAll(rest, "=", "?="))); err != nil { // the parser panics on a second "TZ="
-		v.errorf(o, "%q is not a schedule (%v); write it like \"*/5 * * * *\", \"@hourly\" or \"@every 30s\"", schedule, err)
+	const fields = cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow
+	parser := cron.NewParser(cron.SecondOptional | fields | cron.Descriptor)
+	if _, err := parser.Parse(strings.TrimSpace(strings.ReplaceAll(rest, "=", "?="))); err != nil {
+		// The parser panics on a second "TZ=".
+		v.errorf(o, "%q is not a schedule (%v); write it like \"*/5 * * * *\", \"@hourly\" or \"@every 30s\"", schedule,
+			err)
 	}
 }
 
 func (v *validation) queueRules(o Object) {
 	types := []string{"kafka"}
 	if node.Text(o.Spec(), "mqtkind") == "keda" {
-		types = append(types, "aws-sqs-queue", "aws-kinesis-stream", "gcp-pubsub", "stan", "rabbitmq", "redis", "nats-jetstream")
+		types = append(types, "aws-sqs-queue", "aws-kinesis-stream", "gcp-pubsub", "stan", "rabbitmq", "redis",
+			"nats-jetstream")
 	}
 	if queue := node.Text(o.Spec(), "messageQueueType"); !slices.Contains(types, queue) {
-		v.report(errorIf(v.Version <= KnownVersion), o, "Fission has no queue type %q for this mqtkind; %s", queue, text.Suggest(queue, types))
+		v.report(errorIf(v.Version <= KnownVersion), o, "Fission has no queue type %q for this mqtkind; %s", queue,
+			text.Suggest(queue, types))
 	}
 }

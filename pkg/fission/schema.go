@@ -125,7 +125,8 @@ func (c *conformer) check(name string, n *yaml.Node) {
 			c.below(strconv.Itoa(i), func() { c.check(s.Of, item) })
 		}
 	case "quantity":
-		if _, err := resource.ParseQuantity(n.Value); err != nil && c.path[len(c.path)-1] != "port" { // a port may be a name
+		if _, err := resource.ParseQuantity(n.Value); err != nil && c.path[len(c.path)-1] != "port" {
+			// A port may be a name.
 			c.report(n, false, "%q is not a quantity; write it like 128Mi or 100m", n.Value)
 		}
 	case "enum":
@@ -181,7 +182,8 @@ func zeroOf(name string) *yaml.Node {
 }
 
 func properCase(s string, names []string) string {
-	if i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, s) }); i >= 0 && !slices.Contains(names, s) {
+	if i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, s) }); i >= 0 &&
+		!slices.Contains(names, s) {
 		return names[i]
 	}
 	return s
@@ -203,7 +205,8 @@ func (c *conformer) checkObject(s shape, n *yaml.Node) {
 			if known {
 				c.check(typ, value)
 			} else {
-				c.report(key, true, "Fission %s has no field %q here; %s", KnownVersion, key.Value, text.Suggest(key.Value, slices.Collect(maps.Keys(s.Fields))))
+				c.report(key, true, "Fission %s has no field %q here; %s", KnownVersion, key.Value,
+					text.Suggest(key.Value, slices.Collect(maps.Keys(s.Fields))))
 			}
 		})
 	}

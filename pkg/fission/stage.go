@@ -17,7 +17,9 @@ const (
 // Split returns the objects of each stage, in the order to apply them.
 // Build holds Namespaces, declared Environments with what they refer to, and Packages.
 func Split(objects []Object) (build, serve []Object) {
-	declared := slices.DeleteFunc(slices.Clone(objects), func(o Object) bool { return o.Kind() != Environment || o.IsEnvironmentCopy() })
+	declared := slices.DeleteFunc(slices.Clone(objects), func(o Object) bool {
+		return o.Kind() != Environment || o.IsEnvironmentCopy()
+	})
 	needed := map[Object]bool{}
 	for _, o := range slices.Concat(declared, Referred(objects, declared)) {
 		needed[o] = true

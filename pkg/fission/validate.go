@@ -92,7 +92,9 @@ func (v *validation) position(o Object) diag.Position {
 }
 
 func (v *validation) report(severity diag.Severity, o Object, format string, args ...any) {
-	v.problems.Add(diag.Diagnostic{Severity: severity, Position: v.position(o), Message: o.String() + ": " + fmt.Sprintf(format, args...)})
+	v.problems.Add(diag.Diagnostic{
+		Severity: severity, Position: v.position(o), Message: o.String() + ": " + fmt.Sprintf(format, args...),
+	})
 }
 
 func (v *validation) errorf(o Object, format string, args ...any) {
@@ -198,7 +200,8 @@ func (v *validation) link(o Object, link Link) {
 			link.Field, link.To, link.Name(), v.names[link.To].Suggest(link.Name()))
 	case Environment:
 		if near, ok := v.names[Environment].Nearest(link.Name()); ok {
-			v.report(diag.Warning, o, "Environment %q is not declared here, so it must exist in the cluster; did you mean %q?", link.Name(), near)
+			v.report(diag.Warning, o, "Environment %q is not declared here, so it must exist in the cluster; "+
+				"did you mean %q?", link.Name(), near)
 		}
 	}
 }
@@ -212,11 +215,13 @@ func mustExist(o Object, link Link) bool {
 func nearMiss(other Object, namespace string) string {
 	switch {
 	case namespace != "" && cmp.Or(other.Namespace(), "default") != namespace:
-		return fmt.Sprintf("which is in namespace %q, not %q; give both one namespace", cmp.Or(other.Namespace(), "default"), namespace)
+		return fmt.Sprintf("which is in namespace %q, not %q; give both one namespace",
+			cmp.Or(other.Namespace(), "default"), namespace)
 	case namespace == "" && cmp.Or(other.Namespace(), "default") != "default":
 		return fmt.Sprintf("which is in namespace %q; give this object the same", other.Namespace())
 	}
-	return fmt.Sprintf("which is now called %q; list a FissionPackageGenerator under `transformers:` to relink it", other.Name())
+	return fmt.Sprintf("which is now called %q; list a FissionPackageGenerator under `transformers:` to relink it",
+		other.Name())
 }
 
 func (v *validation) linkNamespace(o Object, link Link) (ok bool) {
@@ -232,7 +237,8 @@ func (v *validation) linkNamespace(o Object, link Link) (ok bool) {
 		v.errorf(o, "%s is empty, and Fission does not fill it in; set it to %q", field, o.Namespace())
 		return false
 	case link.To == Secret || link.To == ConfigMap || v.Version.Has(sameNamespaceVersion):
-		v.errorf(o, "%s is %q, and Fission refuses a reference to another namespace; set it to %q, or move everything with --namespace", field, namespace, o.Namespace())
+		v.errorf(o, "%s is %q, and Fission refuses a reference to another namespace; "+
+			"set it to %q, or move everything with --namespace", field, namespace, o.Namespace())
 		return false
 	}
 	return true
@@ -251,7 +257,8 @@ func (v *validation) versions(o Object) {
 		{Package, "deployment.oci", OCIVersion},
 	} {
 		if !v.Version.Has(f.since) && o.Kind() == f.kind && node.Get(o.Spec(), strings.Split(f.field, ".")...) != nil {
-			v.errorf(o, "spec.%s needs Fission %s, and fissionVersion is %s; remove it, or upgrade", f.field, f.since, v.Version)
+			v.errorf(o, "spec.%s needs Fission %s, and fissionVersion is %s; remove it, or upgrade", f.field, f.since,
+				v.Version)
 		}
 	}
 }

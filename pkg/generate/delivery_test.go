@@ -25,9 +25,11 @@ func TestLiteralSizesWithNoRemote(t *testing.T) {
 	assert.Len(t, testkit.Literal(t, out.Get(t, fission.Package, "a")), 190<<10)
 	assert.Empty(t, out.result.Diagnostics)
 	for _, kib := range []int{200, 256} {
-		assert.Contains(t, render(t, project(t, spec, sized(kib))).result.Diagnostics.Error(), "client-side apply carries only 190.0 KiB")
+		assert.Contains(t, render(t, project(t, spec, sized(kib))).result.Diagnostics.Error(),
+			"client-side apply carries only 190.0 KiB")
 	}
-	assert.ErrorContains(t, failure(t, project(t, spec, sized(257))), "The largest files are:\n   256.8 KiB  model.bin\n         1 B  main.py")
+	assert.ErrorContains(t, failure(t, project(t, spec, sized(257))),
+		"The largest files are:\n   256.8 KiB  model.bin\n         1 B  main.py")
 }
 
 func TestDeliveryChoice(t *testing.T) {
@@ -38,25 +40,34 @@ func TestDeliveryChoice(t *testing.T) {
 		want                     config.Mode
 		fails                    string
 	}{
-		"small stays inline":        {delivery: url, kib: 190, want: config.Literal},
-		"large goes by URL":         {delivery: url + ", " + oci, kib: 191, want: config.URL},
-		"or as an image":            {delivery: oci, kib: 191, want: config.OCI},
-		"source is never an image":  {delivery: oci, function: "source: {dir: src/a}", kib: 191, want: config.Literal},
-		"and says so when too big":  {delivery: oci, function: "source: {dir: src/a}", kib: 300, fails: "delivery.oci does not help, because Fission builds source only from a zip"},
-		"the overlay's mode":        {delivery: url, more: prod + " {delivery: {mode: url}}", kib: 1, want: config.URL},
-		"the package's mode":        {delivery: url, function: "deployment: {dir: src/a}, delivery: {mode: literal}", more: prod + " {delivery: {mode: url}}", kib: 1, want: config.Literal},
-		"url without a base":        {delivery: "mode: url", kib: 1, fails: "set delivery.url.base"},
-		"oci for source":            {delivery: "mode: oci, " + oci, function: "source: {dir: src/a}", kib: 1, fails: "Fission builds source only from a zip"},
-		"oci for one file":          {delivery: "mode: oci, " + oci, function: "deployment: {file: src/a/main.py}", kib: 1, fails: "this archive is a single file"},
-		"oci for keeparchive":       {delivery: "mode: oci, " + oci, more: prod + " {environments: {python: {spec: {keeparchive: true}}}}", kib: 1, fails: "Environment python has keeparchive"},
-		"oci for an older Fission":  {delivery: "mode: oci, " + oci, more: "\n  fissionVersion: '1.25'", kib: 1, fails: "that needs Fission 1.26"},
+		"small stays inline":       {delivery: url, kib: 190, want: config.Literal},
+		"large goes by URL":        {delivery: url + ", " + oci, kib: 191, want: config.URL},
+		"or as an image":           {delivery: oci, kib: 191, want: config.OCI},
+		"source is never an image": {delivery: oci, function: "source: {dir: src/a}", kib: 191, want: config.Literal},
+		"and says so when too big": {delivery: oci, function: "source: {dir: src/a}", kib: 300,
+			fails: "delivery.oci does not help, because Fission builds source only from a zip"},
+		"the overlay's mode": {delivery: url, more: prod + " {delivery: {mode: url}}", kib: 1, want: config.URL},
+		"the package's mode": {delivery: url, function: "deployment: {dir: src/a}, delivery: {mode: literal}",
+			more: prod + " {delivery: {mode: url}}", kib: 1, want: config.Literal},
+		"url without a base": {delivery: "mode: url", kib: 1, fails: "set delivery.url.base"},
+		"oci for source": {delivery: "mode: oci, " + oci, function: "source: {dir: src/a}", kib: 1,
+			fails: "Fission builds source only from a zip"},
+		"oci for one file": {delivery: "mode: oci, " + oci, function: "deployment: {file: src/a/main.py}",
+			kib: 1, fails: "this archive is a single file"},
+		"oci for keeparchive": {delivery: "mode: oci, " + oci,
+			more: prod + " {environments: {python: {spec: {keeparchive: true}}}}", kib: 1,
+			fails: "Environment python has keeparchive"},
+		"oci for an older Fission": {
+			delivery: "mode: oci, " + oci, more: "\n  fissionVersion: '1.25'", kib: 1, fails: "that needs Fission 1.26",
+		},
 		"literal that cannot be so": {delivery: "mode: literal, " + url, kib: 300, fails: "let it be delivered by URL"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if tc.function == "" {
 				tc.function = "deployment: {dir: src/a}"
 			}
-			dir := project(t, "\n  delivery: {"+tc.delivery+"}"+python+"\n  - {name: a, "+tc.function+"}"+tc.more, sized(tc.kib))
+			dir := project(t, "\n  delivery: {"+tc.delivery+"}"+python+"\n  - {name: a, "+tc.function+"}"+tc.more,
+				sized(tc.kib))
 			if tc.fails != "" {
 				require.ErrorContains(t, failure(t, dir), tc.fails)
 				return
@@ -67,7 +78,8 @@ func TestDeliveryChoice(t *testing.T) {
 			assert.Equal(t, string(tc.want), field(pkg, "spec."+string(built.Role)+".type"))
 			if tc.want == config.URL {
 				assert.Equal(t, built.Blob.SHA256, field(pkg, "spec.deployment.checksum.sum"))
-				assert.Equal(t, "https://cdn.example.com/fn/a-"+built.Blob.SHA256[:16]+".zip", field(pkg, "spec.deployment.url"))
+				assert.Equal(t, "https://cdn.example.com/fn/a-"+built.Blob.SHA256[:16]+".zip",
+					field(pkg, "spec.deployment.url"))
 			}
 		})
 	}
@@ -109,7 +121,8 @@ func TestEach(t *testing.T) {
 		got, _ := testkit.Unzip(t, testkit.Literal(t, out.Get(t, fission.Package, name)))
 		assert.Len(t, got, 1)
 		assert.Contains(t, got, file)
-		assert.Equal(t, file[:len(file)-2]+"main", field(out.Get(t, fission.Function, name), "spec.package.functionName"))
+		assert.Equal(t, file[:len(file)-2]+"main",
+			field(out.Get(t, fission.Function, name), "spec.package.functionName"))
 		assert.Equal(t, "/"+name+"/{id}", field(out.Get(t, fission.HTTPTrigger, name), "spec.relativeurl"))
 		assert.Equal(t, map[string]string{"FROM": "fn/" + file}, out.Variables(t, name))
 	}
@@ -117,6 +130,7 @@ func TestEach(t *testing.T) {
 	assert.Equal(t, files{"main.py": "b"}, got)
 
 	require.ErrorContains(t, failure(t, project(t, spec)), `spec.functions[0].each: "fn/*.py" matches nothing`)
-	require.ErrorContains(t, failure(t, project(t, spec, files{"fn/a_b.py": "", "fn/a-b.py": ""})), `fn/a-b.py and fn/a_b.py would both be the function "a-b"`)
+	require.ErrorContains(t, failure(t, project(t, spec, files{"fn/a_b.py": "", "fn/a-b.py": ""})),
+		`fn/a-b.py and fn/a_b.py would both be the function "a-b"`)
 	require.ErrorContains(t, failure(t, project(t, spec, files{"fn/注文.py": ""})), "fn/注文.py has no letter or digit")
 }

@@ -19,7 +19,8 @@ import (
 // runInMemory must never panic or hang, whatever the files hold.
 func runInMemory(t *testing.T, name string, content []byte, spec string) {
 	t.Helper()
-	all := map[string][]byte{"fission.yaml": []byte(testkit.Config(spec)), "src/a/main.py": []byte("a"), "src/b/main.py": []byte("b"), name: content}
+	all := map[string][]byte{"fission.yaml": []byte(testkit.Config(spec)), "src/a/main.py": []byte("a"),
+		"src/b/main.py": []byte("b"), name: content}
 	root := source.NewMemoryRoot(source.Snapshot{Files: all})
 	configs, err := config.Load(root, filepath.Join(root.Base(), "fission.yaml"))
 	if err != nil {
@@ -32,7 +33,8 @@ func runInMemory(t *testing.T, name string, content []byte, spec string) {
 
 func FuzzConfig(f *testing.F) {
 	f.Add([]byte(testkit.Read(f, "testdata/everything")["fission.yaml"]))
-	f.Add([]byte(testkit.Config(twoFunctions + prod + " {functions: {'*': {env: {A: b}, spec: {podspec: {containers: [{}]}}}}}")))
+	f.Add([]byte(testkit.Config(twoFunctions + prod + " {functions: {'*': {env: {A: b}, " +
+		"spec: {podspec: {containers: [{}]}}}}}")))
 	f.Fuzz(func(t *testing.T, data []byte) { runInMemory(t, "fission.yaml", data, "") })
 }
 
@@ -61,7 +63,8 @@ func FuzzLock(f *testing.F) {
 }
 
 func FuzzZip(f *testing.F) {
-	f.Add([]byte(testkit.Zip(f, zip.FileHeader{Name: "a/b", Method: zip.Deflate, Comment: "content"}, zip.FileHeader{Name: "c"})))
+	f.Add([]byte(testkit.Zip(f, zip.FileHeader{Name: "a/b", Method: zip.Deflate, Comment: "content"},
+		zip.FileHeader{Name: "c"})))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		runInMemory(t, "a.zip", data, python+"\n  - {name: a, deployment: {file: a.zip}}")
 	})
@@ -75,7 +78,9 @@ func transformInMemory(t *testing.T, input []byte) {
 		items = append(items, yaml.NewRNode(doc))
 	}
 	root := source.NewMemoryRoot(source.Snapshot{Files: map[string][]byte{
-		"fission.yaml": []byte(testkit.Config("\n  naming: hashed\n  deployer: argocd" + prod + " {namespace: n, environments: {'*': {image: i, builder: b, env: {A: b}}}, functions: {'*': {maxScale: 3, secrets: [s], env: {B: c}}}}")),
+		"fission.yaml": []byte(testkit.Config("\n  naming: hashed\n  deployer: argocd" + prod + " {namespace: n, " +
+			"environments: {'*': {image: i, builder: b, env: {A: b}}}, functions: {'*': {maxScale: 3, secrets: [s], " +
+			"env: {B: c}}}}")),
 	}})
 	configs, err := config.Load(root, filepath.Join(root.Base(), "fission.yaml"))
 	require.NoError(t, err)
@@ -90,15 +95,20 @@ func FuzzInput(f *testing.F) {
 	f.Fuzz(transformInMemory)
 }
 
-// TestValuesOfTheWrongShape does what a fuzzer of bytes is slow to find: it gives each value of a valid file each other shape.
+// TestValuesOfTheWrongShape does what a fuzzer of bytes is slow to find: it gives each value of a
+// valid file each other shape.
 func TestValuesOfTheWrongShape(t *testing.T) {
 	golden := testkit.Read(t, "testdata")
 	for name, tc := range map[string]struct {
 		valid string
 		run   func(*testing.T, []byte)
 	}{
-		"config": {golden["everything/fission.yaml"], func(t *testing.T, data []byte) { runInMemory(t, "fission.yaml", data, "") }},
-		"specs":  {specOf("f", "include: [src/*]"), func(t *testing.T, data []byte) { runInMemory(t, "specs/f.yaml", data, fromSpecs) }},
+		"config": {golden["everything/fission.yaml"], func(t *testing.T, data []byte) {
+			runInMemory(t, "fission.yaml", data, "")
+		}},
+		"specs": {specOf("f", "include: [src/*]"), func(t *testing.T, data []byte) {
+			runInMemory(t, "specs/f.yaml", data, fromSpecs)
+		}},
 		"lock": {golden["everything.lock.golden"], func(t *testing.T, data []byte) {
 			runInMemory(t, "l.yaml", data, prod+" {lock: l.yaml, functions: {'*': {maxScale: 3, env: {A: b}}}}")
 		}},
@@ -123,7 +133,8 @@ func TestValuesOfTheWrongShape(t *testing.T) {
 				}
 				tried[path] = true
 				original := *n
-				for _, shape := range []*node.Node{{Kind: yaml.ScalarNode, Tag: yaml.NodeTagNull, Value: "null"}, node.String("x"), node.Map(), node.Strings("x")} {
+				for _, shape := range []*node.Node{{Kind: yaml.ScalarNode, Tag: yaml.NodeTagNull, Value: "null"},
+					node.String("x"), node.Map(), node.Strings("x")} {
 					*n = *shape
 					data, err := node.Encode(docs...)
 					require.NoError(t, err)

@@ -62,7 +62,8 @@ spec: {foreign: true}
 `
 
 func TestHandWrittenObjects(t *testing.T) {
-	spec := python + "\n  - {name: a, deployment: {dir: src/a}}" + prod + " {functions: {legacy: {maxScale: 3, env: {A: b}}}}"
+	spec := python + "\n  - {name: a, deployment: {dir: src/a}}" + prod +
+		" {functions: {legacy: {maxScale: 3, env: {A: b}}}}"
 	for naming, wantName := range map[string]string{"": "^legacy$", "\n  naming: hashed": "^legacy-[0-9a-f]{10}$"} {
 		out := transform(t, project(t, spec+naming), handWritten)
 		legacy, a := out.Get(t, fission.Function, "legacy"), out.Get(t, fission.Function, "a")
@@ -75,16 +76,21 @@ func TestHandWrittenObjects(t *testing.T) {
 		assert.Equal(t, 90, node.Number(weights, legacy.Name()))
 		assert.Equal(t, 10, node.Number(weights, a.Name()))
 		canary := out.Get(t, fission.CanaryConfig, "split")
-		assert.Equal(t, []string{legacy.Name(), a.Name()}, []string{field(canary, "spec.oldfunction"), field(canary, "spec.newfunction")})
-		assert.Contains(t, out.yaml, "metadata: {name: legacy}\nspec: {foreign: true}", "another project's Function is left alone")
-		assert.Equal(t, out.Canonical(), transform(t, project(t, spec+naming), out.yaml).Canonical(), "a second run changes nothing")
+		assert.Equal(t, []string{legacy.Name(), a.Name()}, []string{
+			field(canary, "spec.oldfunction"), field(canary, "spec.newfunction"),
+		})
+		assert.Contains(t, out.yaml, "metadata: {name: legacy}\nspec: {foreign: true}",
+			"another project's Function is left alone")
+		assert.Equal(t, out.Canonical(), transform(t, project(t, spec+naming), out.yaml).Canonical(),
+			"a second run changes nothing")
 	}
 }
 
 func TestOverlayThatNeedsSourceFailsOnGeneratedInput(t *testing.T) {
 	base := render(t, project(t, twoFunctions))
 	_, err := try(t, project(t, twoFunctions+prod+" {delivery: {mode: literal}}"), generate.Options{}, base.yaml)
-	require.ErrorContains(t, err, "spec.overlays.prod.delivery: cannot change Packages that a base has already generated")
+	require.ErrorContains(t, err,
+		"spec.overlays.prod.delivery: cannot change Packages that a base has already generated")
 }
 
 func TestDeployerAnnotations(t *testing.T) {
@@ -101,7 +107,8 @@ func TestDeployerAnnotations(t *testing.T) {
 		"Environment python: 1 PruneLast=true", "Environment python: 1 PruneLast=true",
 		"Package a: 2 PruneLast=true,ServerSideApply=true", "Package b: 2 PruneLast=true,ServerSideApply=true",
 		"Function a: 3 Prune=confirm,PruneLast=true", "Function b: 3 PruneLast=true",
-		"HTTPTrigger a: 4 PruneLast=true", "KubernetesWatchTrigger a: 4 PruneLast=true", "TimeTrigger b: 4 PruneLast=true",
+		"HTTPTrigger a: 4 PruneLast=true", "KubernetesWatchTrigger a: 4 PruneLast=true",
+		"TimeTrigger b: 4 PruneLast=true",
 	}, annotations(config.ArgoCD, "argocd.argoproj.io/sync-wave", "argocd.argoproj.io/sync-options"))
 	assert.Equal(t, []string{
 		"Environment python: disabled disabled", "Environment python: disabled",

@@ -22,9 +22,13 @@ func TestDefaultsComeFirst(t *testing.T) {
   - {name: own, deployment: {dir: src/a}, executor: poolmgr, maxScale: 2, spec: {functionTimeout: null}}
   - {each: src/b, deployment: {dir: "{path}"}}`+prod+` {delivery: {url: {base: "https://prod.example.com"}}}`))
 	own, plain := out.Get(t, fission.Function, "own"), out.Get(t, fission.Function, "b")
-	assert.Equal(t, []string{"poolmgr", "2", "2", ""}, []string{string(own.Executor()), field(own, maxScale), field(own, "spec.concurrency"), field(own, "spec.functionTimeout")})
-	assert.Equal(t, []string{"newdeploy", "5", "1", "7"}, []string{string(plain.Executor()), field(plain, maxScale), field(plain, minScale), field(plain, "spec.functionTimeout")})
-	assert.Contains(t, field(out.Get(t, fission.Package, "own"), "spec.deployment.url"), "https://prod.example.com/own-")
+	assert.Equal(t, []string{"poolmgr", "2", "2", ""}, []string{string(own.Executor()), field(own, maxScale),
+		field(own, "spec.concurrency"), field(own, "spec.functionTimeout")})
+	assert.Equal(t, []string{"newdeploy", "5", "1", "7"}, []string{
+		string(plain.Executor()), field(plain, maxScale), field(plain, minScale), field(plain, "spec.functionTimeout"),
+	})
+	assert.Contains(t, field(out.Get(t, fission.Package, "own"), "spec.deployment.url"),
+		"https://prod.example.com/own-")
 
 	out = render(t, project(t, `
   defaults: {environment: python, delivery: {mode: oci, oci: {repository: "registry.example.com/{name}"}}}
@@ -38,7 +42,9 @@ func TestContainerPatchesOfDefaultsAndFunctionMerge(t *testing.T) {
   defaults: {executor: container, spec: {podspec: {containers: [{image: default, workingDir: "/{name}", ports: [{containerPort: 9000}], env: [{name: A, value: a}]}]}}}
   functions: [{each: src/a, image: own, spec: {podspec: {containers: [{args: [x]}]}}}]`))
 	fn := out.Get(t, fission.Function, "a")
-	for path, want := range map[string]string{"image": "own", "workingDir": "/a", "args": "x", "env.value": "a", "ports.containerPort": "9000"} {
+	for path, want := range map[string]string{
+		"image": "own", "workingDir": "/a", "args": "x", "env.value": "a", "ports.containerPort": "9000",
+	} {
 		assert.Equal(t, want, field(fn, "spec.podspec.containers."+path))
 	}
 }
@@ -46,10 +52,14 @@ func TestContainerPatchesOfDefaultsAndFunctionMerge(t *testing.T) {
 func TestNullInAnOverlay(t *testing.T) {
 	const function = python + "\n  - {name: f, deployment: {dir: src/a}, secrets: [dev-db], maxScale: 2}" + prod
 	assert.NotContains(t, render(t, project(t, function+" {functions: {f: {secrets: null}}}")).yaml, "dev-db")
-	for _, patch := range []string{"functions: {f: {env: null}}", "functions: {f: {maxScale: null}}", "environments: {python: {builder: null}}"} {
+	for _, patch := range []string{
+		"functions: {f: {env: null}}", "functions: {f: {maxScale: null}}", "environments: {python: {builder: null}}",
+	} {
 		assert.ErrorContains(t, failure(t, project(t, function+" {"+patch+"}")), "is empty, which changes nothing")
 	}
-	cancelled := project(t, "\n  from: base.yaml"+prod+" {functions: {f: {maxScale: null}}}", files{"base.yaml": testkit.Config(function + " {functions: {f: {maxScale: 9}}}")})
+	cancelled := project(t, "\n  from: base.yaml"+prod+" {functions: {f: {maxScale: null}}}", files{
+		"base.yaml": testkit.Config(function + " {functions: {f: {maxScale: 9}}}"),
+	})
 	assert.Equal(t, "2", field(render(t, cancelled).Get(t, fission.Function, "f"), maxScale))
 }
 
@@ -57,7 +67,8 @@ func TestOverlayMayChangeTheExecutor(t *testing.T) {
 	to := func(executor string) string {
 		return "spec: {InvokeStrategy: {ExecutionStrategy: {ExecutorType: " + executor + "}}}"
 	}
-	out := render(t, project(t, executors+prod+" {functions: {deploy: {maxScale: 2, "+to("poolmgr")+"}, pool: {minScale: 3, "+to("newdeploy")+"}}}"))
+	out := render(t, project(t, executors+prod+" {functions: {deploy: {maxScale: 2, "+to("poolmgr")+
+		"}, pool: {minScale: 3, "+to("newdeploy")+"}}}"))
 	assert.Equal(t, "2", field(out.Get(t, fission.Function, "deploy"), "spec.concurrency"))
 	assert.Equal(t, "3", field(out.Get(t, fission.Function, "pool"), maxScale))
 }
@@ -70,7 +81,9 @@ func TestImagesThatOverrideTheEnvironments(t *testing.T) {
 	}
 	before := render(t, project(t, spec("b1")), generate.Options{Images: map[string]string{"e": "prod"}})
 	containers := node.Items(before.Get(t, fission.Environment, "e").Spec(), "runtime", "podspec", "containers")
-	assert.Equal(t, []string{"prod", "s"}, []string{node.Text(containers[0], "image"), node.Text(containers[1], "image")})
+	assert.Equal(t, []string{"prod", "s"}, []string{
+		node.Text(containers[0], "image"), node.Text(containers[1], "image"),
+	})
 	assert.Contains(t, changes(before, render(t, project(t, spec("b2")))), "+Package f")
 }
 

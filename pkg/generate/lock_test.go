@@ -37,7 +37,8 @@ func TestGoldenLockEqualsUnlockedAndStaysPut(t *testing.T) {
 `, 1)
 	testkit.Write(t, dir, files{"fission.yaml": config})
 	_, err := try(t, dir, inProd, "")
-	require.ErrorContains(t, err, "prod.lock.yaml does not exist; write it with `fission-krm promote --from OVERLAY --to prod`")
+	require.ErrorContains(t, err,
+		"prod.lock.yaml does not exist; write it with `fission-krm promote --from OVERLAY --to prod`")
 
 	require.NoError(t, promote(t, dir, "dev", "staging"))
 	testkit.Golden(t, "testdata/everything.lock.golden", testkit.Read(t, dir)["staging.lock.yaml"])
@@ -47,11 +48,14 @@ func TestGoldenLockEqualsUnlockedAndStaysPut(t *testing.T) {
 	assert.Equal(t, want.Canonical(), locked.Canonical(), "nothing of dev's overlay or of the later edit comes along")
 
 	require.NoError(t, os.RemoveAll(filepath.Join(dir, "src")))
-	require.NoError(t, os.Rename(filepath.Join(dir, "functions/Ping_Pong.py"), filepath.Join(dir, "functions/other.py")))
-	testkit.Write(t, dir, files{"fission.yaml": strings.NewReplacer("main.main", "main.other", "python-builder", "new-builder", "port: 8080", "port: 1").Replace(config)})
+	require.NoError(t,
+		os.Rename(filepath.Join(dir, "functions/Ping_Pong.py"), filepath.Join(dir, "functions/other.py")))
+	testkit.Write(t, dir, files{"fission.yaml": strings.NewReplacer("main.main", "main.other", "python-builder",
+		"new-builder", "port: 8080", "port: 1").Replace(config)})
 	assert.Equal(t, locked.yaml, render(t, dir, inProd).yaml)
 
-	testkit.Write(t, dir, files{"fission.yaml": strings.NewReplacer("maxScale: 20", "maxScale: 30", "postgres://prod", "postgres://new").Replace(config)})
+	testkit.Write(t, dir, files{"fission.yaml": strings.NewReplacer("maxScale: 20", "maxScale: 30", "postgres://prod",
+		"postgres://new").Replace(config)})
 	tuned := render(t, dir, inProd)
 	assert.Equal(t, "30", field(tuned.Get(t, fission.Function, "orders"), maxScale))
 	assert.Equal(t, "postgres://new", tuned.Variables(t, "orders")["DB_CONNECTION"])
@@ -59,9 +63,11 @@ func TestGoldenLockEqualsUnlockedAndStaysPut(t *testing.T) {
 }
 
 func TestPromoteRefuses(t *testing.T) {
-	spec := twoFunctions + "\n  overlays: {dev: {}, open: {}, locked: {lock: l.yaml}, wrong: {lock: w.yaml, functions: {b: {minScale: 1}}}}"
+	spec := twoFunctions + "\n  overlays: {dev: {}, open: {}, locked: {lock: l.yaml}, wrong: {lock: w.yaml, " +
+		"functions: {b: {minScale: 1}}}}"
 	for _, tc := range [][3]string{
-		{"dev", "open", "has no lock to write"}, {"dev", "lockd", `did you mean "locked"?`}, {"locked", "locked", "to itself"},
+		{"dev", "open", "has no lock to write"}, {"dev", "lockd", `did you mean "locked"?`},
+		{"locked", "locked", "to itself"},
 		{"locked", "wrong", "l.yaml does not exist"}, {"dev", "wrong", "minScale has no effect"},
 	} {
 		assert.ErrorContains(t, promote(t, project(t, spec), tc[0], tc[1]), tc[2])
@@ -72,18 +78,24 @@ func TestOverlayMayBeAheadOfItsLock(t *testing.T) {
 	overlays := "\n  overlay: prod\n  overlays: {dev: {}, prod: {lock: l.yaml, functions: {%s: {maxScale: 2}}}}"
 	dir := project(t, twoFunctions+strings.Replace(overlays, "%s", "a", 1))
 	require.NoError(t, promote(t, dir, "dev", "prod"))
-	testkit.Write(t, dir, files{"fission.yaml": testkit.Config(twoFunctions + "\n  - {name: new, package: b}" + strings.Replace(overlays, "%s", "new", 1))})
+	testkit.Write(t, dir, files{"fission.yaml": testkit.Config(twoFunctions + "\n  - {name: new, package: b}" +
+		strings.Replace(overlays, "%s", "new", 1))})
 	assert.Contains(t, render(t, dir).result.Diagnostics.Error(), `"new" is not in the lock yet`)
-	testkit.Write(t, dir, files{"fission.yaml": testkit.Config(twoFunctions + strings.Replace(overlays, "%s", "typo", 1))})
+	testkit.Write(t, dir, files{
+		"fission.yaml": testkit.Config(twoFunctions + strings.Replace(overlays, "%s", "typo", 1)),
+	})
 	assert.ErrorContains(t, failure(t, dir), `"typo" matches no function`)
 }
 
 func TestLockedFunctionKeepsItsSettingsThroughARename(t *testing.T) {
-	for kind, declare := range map[string]string{"by name": "{name: NAME, deployment: {dir: src/a}}", "by each": "{each: NAME.py, deployment: {dir: src/a}}"} {
+	for kind, declare := range map[string]string{
+		"by name": "{name: NAME, deployment: {dir: src/a}}", "by each": "{each: NAME.py, deployment: {dir: src/a}}",
+	} {
 		dir := project(t, " {}", files{"old.py": "", "new.py": ""})
 		configure := func(name, settings string) {
 			entry := strings.Replace(declare, "NAME", name, 1)
-			testkit.Write(t, dir, files{"fission.yaml": testkit.Config(python + "\n  - " + entry + "\n  overlay: prod\n  overlays: {dev: {}, prod: {lock: l.yaml, functions: {" + settings + "}}}")})
+			testkit.Write(t, dir, files{"fission.yaml": testkit.Config(python + "\n  - " + entry + "\n  overlay: " +
+				"prod\n  overlays: {dev: {}, prod: {lock: l.yaml, functions: {" + settings + "}}}")})
 		}
 		configure("old", "old: {maxScale: 9}")
 		require.NoError(t, promote(t, dir, "dev", "prod"))
@@ -93,7 +105,8 @@ func TestLockedFunctionKeepsItsSettingsThroughARename(t *testing.T) {
 		render(t, dir) // a function that is still declared may lose its settings
 		for _, settings := range []string{"new: {maxScale: 9}", ""} {
 			configure("new", settings)
-			require.ErrorContains(t, failure(t, dir), `Function old is no longer declared, but is deployed until the next promote, and would lose this overlay's settings; keep them under "old"`, kind)
+			require.ErrorContains(t, failure(t, dir),
+				`Function old is no longer declared, but is deployed until the next promote, and would lose this overlay's settings; keep them under "old"`, kind)
 		}
 		configure("new", "old: {maxScale: 9}, new: {maxScale: 9}")
 		assert.Equal(t, want, render(t, dir).yaml, kind)
@@ -116,7 +129,8 @@ func TestLockBelongsToItsGenerator(t *testing.T) {
 }
 
 func TestPromoteWarnsOfEnvFiles(t *testing.T) {
-	dir := project(t, python+"\n  - {name: f, deployment: {dir: src/a}, envFile: own.env}\n  overlays: {dev: {}, prod: {lock: l.yaml, functions: {f: {envFile: prod.env}}}}",
+	dir := project(t, python+"\n  - {name: f, deployment: {dir: src/a}, envFile: own.env}\n  overlays: {dev: {}, "+
+		"prod: {lock: l.yaml, functions: {f: {envFile: prod.env}}}}",
 		files{"own.env": "A=shared", "prod.env": "B=only-in-prod"})
 	generators, err := generate.Open(filepath.Join(dir, "fission.yaml"))
 	require.NoError(t, err)
@@ -128,10 +142,13 @@ func TestPromoteWarnsOfEnvFiles(t *testing.T) {
 }
 
 func TestLockIgnoresWhatBecomesOfOtherFunctions(t *testing.T) {
-	dir := project(t, "\n  overlay: prod\n  overlays: {dev: {specs: {dir: specs}}, prod: {lock: l.yaml, functions: {new: {maxScale: 3}}}}",
+	dir := project(t, "\n  overlay: prod\n  overlays: {dev: {specs: {dir: specs}}, prod: {lock: l.yaml, "+
+		"functions: {new: {maxScale: 3}}}}",
 		files{"specs/old.yaml": specOf("old", "include: [src/a]"), "specs/new.yaml": specOf("new", "include: [src/b]")})
 	config := testkit.Read(t, dir)["fission.yaml"]
-	testkit.Write(t, dir, files{"fission.yaml": strings.Replace(config, "new: {maxScale: 3}", "", 1), "specs/.specignore": "new.yaml"})
+	testkit.Write(t, dir, files{
+		"fission.yaml": strings.Replace(config, "new: {maxScale: 3}", "", 1), "specs/.specignore": "new.yaml",
+	})
 	require.NoError(t, promote(t, dir, "dev", "prod"))
 	want := render(t, dir)
 	assert.Empty(t, want.result.Diagnostics)

@@ -37,22 +37,27 @@ func TestOneEditChangesExactlyWhatItMust(t *testing.T) {
 		files files
 		want  []string
 	}{
-		"one byte":      {twoFunctions, files{"src/a/main.py": "A"}, newBuild},
-		"a new file":    {twoFunctions, files{"src/a/empty": ""}, newBuild},
-		"bytecode":      {twoFunctions, files{"src/a/x/y/__pycache__/x.pyc": "x"}, nil},
-		"rebuild":       {with(`rebuild: "2"`), nil, newBuild},
-		"buildcmd":      {with("buildcmd: make"), nil, newBuild},
-		"builder":       {strings.Replace(twoFunctions, "python-builder", "python-builder:2", 1), nil, append([]string{"~Environment python"}, newBuild...)},
-		"runtime image": {strings.Replace(twoFunctions, "python-env", "python-env:2", 1), nil, []string{"~Environment python"}},
-		"entrypoint":    {strings.Replace(twoFunctions, "main.main", "main.other", 1), nil, newPods},
-		"label":         {with("labels: {team: x}"), nil, newPods},
-		"secret":        {with("secrets: [db]"), nil, newPods},
-		"resources":     {with("spec: {resources: {limits: {cpu: 1}}}"), nil, newPods},
-		"variable":      {with("env: {A: b}"), nil, append([]string{"+Environment python"}, newPods...)},
-		"scale":         {with("maxScale: 9"), nil, []string{"~Function a"}},
-		"timeout":       {with("spec: {functionTimeout: 9}"), nil, []string{"~Function a"}},
-		"annotation":    {with("annotations: {note: x}"), nil, []string{"~Function a"}},
-		"delivery":      {with("delivery: {mode: url, url: {base: 'https://cdn.example.com'}}"), nil, []string{"~Package a"}},
+		"one byte":   {twoFunctions, files{"src/a/main.py": "A"}, newBuild},
+		"a new file": {twoFunctions, files{"src/a/empty": ""}, newBuild},
+		"bytecode":   {twoFunctions, files{"src/a/x/y/__pycache__/x.pyc": "x"}, nil},
+		"rebuild":    {with(`rebuild: "2"`), nil, newBuild},
+		"buildcmd":   {with("buildcmd: make"), nil, newBuild},
+		"builder": {strings.Replace(twoFunctions, "python-builder", "python-builder:2", 1), nil,
+			append([]string{"~Environment python"}, newBuild...)},
+		"runtime image": {
+			strings.Replace(twoFunctions, "python-env", "python-env:2", 1), nil, []string{"~Environment python"},
+		},
+		"entrypoint": {strings.Replace(twoFunctions, "main.main", "main.other", 1), nil, newPods},
+		"label":      {with("labels: {team: x}"), nil, newPods},
+		"secret":     {with("secrets: [db]"), nil, newPods},
+		"resources":  {with("spec: {resources: {limits: {cpu: 1}}}"), nil, newPods},
+		"variable":   {with("env: {A: b}"), nil, append([]string{"+Environment python"}, newPods...)},
+		"scale":      {with("maxScale: 9"), nil, []string{"~Function a"}},
+		"timeout":    {with("spec: {functionTimeout: 9}"), nil, []string{"~Function a"}},
+		"annotation": {with("annotations: {note: x}"), nil, []string{"~Function a"}},
+		"delivery": {
+			with("delivery: {mode: url, url: {base: 'https://cdn.example.com'}}"), nil, []string{"~Package a"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			after := render(t, project(t, tc.spec, tc.files))
@@ -62,7 +67,8 @@ func TestOneEditChangesExactlyWhatItMust(t *testing.T) {
 			assert.Equal(t, fn.Name(), field(after.Get(t, fission.HTTPTrigger, "a"), "spec.functionref.name"))
 			assert.Equal(t, fn.Name(), after.Get(t, fission.WatchTrigger, "a").Name())
 			assert.Equal(t, pkg.Annotation(fission.AnnotationContentHash), fn.Annotation(fission.AnnotationContentHash))
-			sameContent := before.Get(t, fission.Package, "a").Annotation(fission.AnnotationContentHash) == pkg.Annotation(fission.AnnotationContentHash)
+			sameContent := before.Get(t, fission.Package,
+				"a").Annotation(fission.AnnotationContentHash) == pkg.Annotation(fission.AnnotationContentHash)
 			assert.Equal(t, tc.files == nil || tc.want == nil, sameContent)
 		})
 	}
@@ -88,7 +94,8 @@ func TestZippingAgainChangesNothing(t *testing.T) {
 }
 
 func TestNamespaceDoesNotChangeNames(t *testing.T) {
-	dir := project(t, strings.Replace(twoFunctions, "    executor:", "    env: {A: b}\n    secrets: [db]\n    executor:", 1))
+	dir := project(t,
+		strings.Replace(twoFunctions, "    executor:", "    env: {A: b}\n    secrets: [db]\n    executor:", 1))
 	moved := render(t, dir, generate.Options{Namespace: "prod"})
 	assert.Equal(t, render(t, dir).Names(), moved.Names())
 	assert.NotContains(t, moved.yaml, "default")
@@ -115,7 +122,8 @@ func TestOnlyWhatNeverChangesCarriesTheNameLabel(t *testing.T) {
 	for _, o := range out.Objects {
 		assert.Equal(t, "shop", o.Generator())
 		if node.Get(o.Node, "metadata", "labels") != nil {
-			labelled = append(labelled, string(o.Kind())+" "+node.Text(o.Node, "metadata", "labels", fission.AnnotationName))
+			labelled = append(labelled, string(o.Kind())+" "+node.Text(o.Node, "metadata", "labels",
+				fission.AnnotationName))
 		}
 	}
 	assert.ElementsMatch(t, []string{"Package a", "Package b", "Function a", "Function b"}, labelled)

@@ -58,7 +58,8 @@ func (g *Generator) Promote(ctx context.Context, from, to string) (*Promotion, e
 	}
 	p.Packages = packagesOf(release)
 	for _, at := range release.EnvFiles {
-		release.Problems.Warnf(at, "the lock holds this file's values, and is made to be committed; if any is secret, move it to a Secret")
+		release.Problems.Warnf(at,
+			"the lock holds this file's values, and is made to be committed; if any is secret, move it to a Secret")
 	}
 	p.Diagnostics.Add(release.Problems.List()...)
 	return p, nil
@@ -73,7 +74,8 @@ func (g *Generator) encodeLock(release *model.Set, name string) ([]byte, error) 
 	items := expand.LockItems(release, g.Config.Spec.Overlays[name])
 	content, err := node.Encode(node.Map(
 		node.S("apiVersion", config.APIVersion), node.S("kind", config.LockKind),
-		node.F("metadata", node.Map(node.S("name", g.Config.Metadata.Name+"-"+text.Label(name)), node.F("annotations", node.Map(node.S(kustomization.LocalConfig, "true"))))),
+		node.F("metadata", node.Map(node.S("name", g.Config.Metadata.Name+"-"+text.Label(name)),
+			node.F("annotations", node.Map(node.S(kustomization.LocalConfig, "true"))))),
 		node.F("spec", node.Map(node.S("generator", cmp.Or(g.family()...)), node.F("items", items))),
 	))
 	if len(content) > source.MaxTextSize-len(lockHeader) {

@@ -17,19 +17,23 @@ import (
 func drawSpec(t *rapid.T) string {
 	one := func(label string, choices ...string) string { return rapid.SampledFrom(choices).Draw(t, label) }
 	env := func() string {
-		return one("env", "", "env: {A: a},", "env: {A: b, TZ: null},", "env: {B: {secretKeyRef: {name: s, key: k}}, A: null},")
+		return one("env", "", "env: {A: a},", "env: {A: b, TZ: null},",
+			"env: {B: {secretKeyRef: {name: s, key: k}}, A: null},")
 	}
 	var functions, patches []string
-	for _, name := range rapid.SliceOfNDistinct(rapid.StringMatching(`f[a-b]{0,2}|f[a-z]{58,61}`), 1, 5, rapid.ID).Draw(t, "names") {
+	for _, name := range rapid.SliceOfNDistinct(rapid.StringMatching(`f[a-b]{0,2}|f[a-z]{58,61}`), 1, 5,
+		rapid.ID).Draw(t, "names") {
 		code := one("code", "source: {dir: src/a},", "deployment: {dir: src/b},", "package: shared,")
-		kind := one("kind", code, code+"naming: stable,", code+"executor: newdeploy,", code+"executor: newdeploy, naming: stable,", "executor: container, image: i,")
+		kind := one("kind", code, code+"naming: stable,", code+"executor: newdeploy,",
+			code+"executor: newdeploy, naming: stable,", "executor: container, image: i,")
 		own, patched := env(), env()
 		if strings.Contains(kind, "newdeploy, naming") {
 			own, patched = "", ""
 		}
 		triggers := one("triggers", "", "{watch: {type: pod}}", "{cron: '@daily'}, {http: {path: /"+name+"}}")
 		functions = append(functions, fmt.Sprintf("{name: %s, %s %s triggers: [%s]}", name, kind, own, triggers))
-		patches = append(patches, fmt.Sprintf("%s: {%s %s}", name, patched, one("patch", "", "maxScale: 3", "labels: {a: b}", "configMaps: [c]")))
+		patches = append(patches, fmt.Sprintf("%s: {%s %s}", name, patched,
+			one("patch", "", "maxScale: 3", "labels: {a: b}", "configMaps: [c]")))
 	}
 	return fmt.Sprintf(`
   defaults: {environment: e}
@@ -37,8 +41,10 @@ func drawSpec(t *rapid.T) string {
   packages: [{name: shared, source: {dir: src/b}}]
   functions: [%s]
   overlays: {o: {%s environments: {e: {%s}}, functions: {%s}}}`,
-		one("environment", "", "env: {TZ: UTC}", "spec: {runtime: {podspec: {containers: [{name: e, env: [{name: A, value: e}]}]}}}"), strings.Join(functions, ", "),
-		one("namespace", "", "namespace: n,"), one("environment patch", "", "builder: b2", "image: i2", "env: {TZ: CET}"), strings.Join(patches, ", "))
+		one("environment", "", "env: {TZ: UTC}", "spec: {runtime: {podspec: {containers: [{name: e, env: [{name: A, "+
+			"value: e}]}]}}}"), strings.Join(functions, ", "),
+		one("namespace", "", "namespace: n,"), one("environment patch", "", "builder: b2", "image: i2",
+			"env: {TZ: CET}"), strings.Join(patches, ", "))
 }
 
 // referencesOf is written from Fission's API, and not from the table that relinking goes by.
@@ -53,7 +59,9 @@ func referencesOf(o fission.Object) map[fission.Kind]string {
 		if o.Executor() == fission.Container {
 			return map[fission.Kind]string{fission.Function: field(o, "spec.podspec.containers.name")}
 		}
-		return map[fission.Kind]string{fission.Environment: environment, fission.Package: field(o, "spec.package.packageref.name")}
+		return map[fission.Kind]string{
+			fission.Environment: environment, fission.Package: field(o, "spec.package.packageref.name"),
+		}
 	}
 	return map[fission.Kind]string{fission.Function: field(o, "spec.functionref.name")}
 }
@@ -76,6 +84,7 @@ func TestEveryReferenceResolvesAndTransformersAgree(t *testing.T) {
 		}
 		transformed := run("o", run("", "").yaml)
 		require.Equal(rt, generated.Canonical(), transformed.Canonical(), "a transformer gives what a generator does")
-		require.Equal(rt, transformed.Canonical(), run("o", transformed.yaml).Canonical(), "a second run changes nothing")
+		require.Equal(rt, transformed.Canonical(), run("o", transformed.yaml).Canonical(),
+			"a second run changes nothing")
 	})
 }

@@ -28,7 +28,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
         two
         lines é🙂
     triggers: [{http: {path: /a, methods: [GET]}}]`),
-		"a.env": "# note\nA=é\nB=\"x\ny\"\n", "src/a/.fissionignore": "é.log\nskip/\n", "specs/.specignore": "old.yaml\n", "specs/f.yaml": specOf("f", "include: [src/b]"),
+		"a.env": "# note\nA=é\nB=\"x\ny\"\n", "src/a/.fissionignore": "é.log\nskip/\n",
+		"specs/.specignore": "old.yaml\n", "specs/f.yaml": specOf("f", "include: [src/b]"),
 	}
 	rest := files{"src/a/é.log": "", "src/a/skip/x": "", "specs/old.yaml": "]"}
 	want := render(t, project(t, "", clean, rest))
@@ -41,10 +42,14 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		}
 	}
 	for name, save := range map[string]func(string) string{
-		"BOM": func(s string) string { return "\ufeff" + s }, "CRLF": crlf, "CR": func(s string) string { return strings.ReplaceAll(s, "\n", "\r") },
-		"no final newline": func(s string) string { return strings.TrimSuffix(s, "\n") }, "blank lines and a comment first": func(s string) string { return "\n\n# é\n" + s },
-		"joined, each with a BOM": func(s string) string { return "\ufeff# first\n\ufeff" + s },
-		"PowerShell":              utf16(unicode.LittleEndian, unicode.UseBOM), "UTF-16BE": utf16(unicode.BigEndian, unicode.UseBOM),
+		"BOM": func(s string) string { return "\ufeff" + s }, "CRLF": crlf, "CR": func(s string) string {
+			return strings.ReplaceAll(s, "\n", "\r")
+		},
+		"no final newline":                func(s string) string { return strings.TrimSuffix(s, "\n") },
+		"blank lines and a comment first": func(s string) string { return "\n\n# é\n" + s },
+		"joined, each with a BOM":         func(s string) string { return "\ufeff# first\n\ufeff" + s },
+		"PowerShell":                      utf16(unicode.LittleEndian, unicode.UseBOM),
+		"UTF-16BE":                        utf16(unicode.BigEndian, unicode.UseBOM),
 	} {
 		saved := files{}
 		for path, content := range clean {
@@ -61,9 +66,12 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"JSON":                 strings.NewReplacer("🙂", `\ud83d\ude42`, "src/a", `src\/a`).Replace(string(indented)),
 		"JSON with its schema": strings.Replace(string(indented), "{", `{"$schema": "fission.schema.json",`, 1),
 		"document marks":       "---\n" + clean["fission.yaml"] + "...\n---\n",
-		"letter case":          strings.NewReplacer("newdeploy", "NewDeploy", "GET", "get").Replace(clean["fission.yaml"]),
-		"Windows paths":        strings.NewReplacer("src/a", `.\src\a\`, "dir: specs", "dir: specs/").Replace(clean["fission.yaml"]),
-		"anchors, merged":      strings.NewReplacer("{environment: python}", "&d {environment: &p python}", "name: python", "name: *p", "- name: a", "- <<: *d\n    name: a").Replace(clean["fission.yaml"]),
+		"letter case": strings.NewReplacer("newdeploy", "NewDeploy", "GET",
+			"get").Replace(clean["fission.yaml"]),
+		"Windows paths": strings.NewReplacer("src/a", `.\src\a\`, "dir: specs",
+			"dir: specs/").Replace(clean["fission.yaml"]),
+		"anchors, merged": strings.NewReplacer("{environment: python}", "&d {environment: &p python}",
+			"name: python", "name: *p", "- name: a", "- <<: *d\n    name: a").Replace(clean["fission.yaml"]),
 	} {
 		saved := maps.Clone(clean)
 		saved["fission.yaml"] = written
@@ -82,13 +90,15 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for _, path := range []string{"src/a/.fissionignore", "specs/.specignore"} {
 		for _, pattern := range []string{`old\a.txt`, `old\`, `old\*`} {
 			out := render(t, project(t, "", clean, rest, files{path: clean[path] + "# a\\b\n" + pattern}))
-			assert.Contains(t, out.result.Diagnostics.Error(), fmt.Sprintf("%s:%d: a backslash is an escape here", path, strings.Count(clean[path], "\n")+2), pattern)
+			assert.Contains(t, out.result.Diagnostics.Error(), fmt.Sprintf("%s:%d: a backslash is an escape here", path,
+				strings.Count(clean[path], "\n")+2), pattern)
 		}
 	}
 }
 
 func TestConfigLimits(t *testing.T) {
-	require.ErrorContains(t, failure(t, project(t, " {}\n#"+strings.Repeat("x", config.MaxSize))), "over the limit of 4.0 MiB")
+	require.ErrorContains(t, failure(t, project(t, " {}\n#"+strings.Repeat("x", config.MaxSize))),
+		"over the limit of 4.0 MiB")
 	chain := files{}
 	for i := range config.MaxFromDepth + 1 {
 		chain[strings.Repeat("a", i+1)] = testkit.Config(" {from: " + strings.Repeat("a", i+2) + "}")

@@ -46,8 +46,10 @@ spec:
 
 func TestSpecLayouts(t *testing.T) {
 	tree := files{
-		"fn/main.py": "m", "fn/.hidden": "", "fn/lib/u.py": "", "fn/lib/u_test.py": "", "fn/__pycache__/m.pyc": "", "fn/{a}.txt": "",
-		"lone/main.py": "lone", "lone/__pycache__/m.pyc": "", "lone/old/__pycache__/m.pyc": "", "lone/debug.log": "", ".fissionignore": "*.log", "ready.zip": testkit.Zip(t, zip.FileHeader{Name: "z/main.py"}),
+		"fn/main.py": "m", "fn/.hidden": "", "fn/lib/u.py": "", "fn/lib/u_test.py": "", "fn/__pycache__/m.pyc": "",
+		"fn/{a}.txt":   "",
+		"lone/main.py": "lone", "lone/__pycache__/m.pyc": "", "lone/old/__pycache__/m.pyc": "", "lone/debug.log": "",
+		".fissionignore": "*.log", "ready.zip": testkit.Zip(t, zip.FileHeader{Name: "z/main.py"}),
 	}
 	for upload, want := range map[string]string{
 		"include: [fn/*]":                                         ".hidden lib/u.py lib/u_test.py main.py {a}.txt",
@@ -78,8 +80,11 @@ func TestSpecLayouts(t *testing.T) {
 }
 
 func TestSpecsAreCleanedAndMoved(t *testing.T) {
-	out := render(t, project(t, fromSpecs, files{"specs/f.yaml": specOf("f", "include: [src/a]")}), generate.Options{Namespace: "prod"})
-	assert.NotRegexp(t, `default|namespace: ""|status|deployment|checksum|creationTimestamp|resourceversion|ArchiveUploadSpec`, out.yaml)
+	out := render(t, project(t, fromSpecs, files{"specs/f.yaml": specOf("f", "include: [src/a]")}),
+		generate.Options{Namespace: "prod"})
+	assert.NotRegexp(t,
+		`default|namespace: ""|status|deployment|checksum|creationTimestamp|resourceversion|ArchiveUploadSpec`,
+		out.yaml)
 	assert.Equal(t, 6, strings.Count(out.yaml, "namespace: prod"))
 	fn := out.Get(t, fission.Function, "f")
 	assert.Equal(t, "f", fn.Name(), "a Function that was written out stays stable")
@@ -88,12 +93,17 @@ func TestSpecsAreCleanedAndMoved(t *testing.T) {
 }
 
 func TestSpecOddities(t *testing.T) {
-	out := render(t, project(t, fromSpecs+"\n  naming: hashed"+prod+" {functions: {f: {maxScale: 4, env: {PORT: '1'}}}}", files{
-		"specs/.specignore": "old/\nspecs/draft-*.yaml\n", "specs/old/f.yaml": "]", "specs/draft-1.yaml": "]", "specs/README": "]",
-		"specs/deep/f.yml":  strings.Replace(specOf("f", "include: [src/a]"), "  secrets:", "  Concurrency: 9\n  colour: red\n  secrets:", 1),
-		"specs/unused.yaml": strings.Split(specOf("unused", "include: [gone.zip]"), "status:")[0] + "---\nkind: ArchiveUploadSpec\nname: spare\n---\nkind: CanaryConfig\n",
-		"specs/remote.yaml": strings.NewReplacer("archive://remote-Up_1", "https://example.com/r.zip", "ArchiveUploadSpec", "DeploymentConfig").Replace(specOf("remote", "")),
-		"specs/env.yaml": `Kind: Environment
+	out := render(t,
+		project(t, fromSpecs+"\n  naming: hashed"+prod+" {functions: {f: {maxScale: 4, env: {PORT: '1'}}}}", files{
+			"specs/.specignore": "old/\nspecs/draft-*.yaml\n", "specs/old/f.yaml": "]", "specs/draft-1.yaml": "]",
+			"specs/README": "]",
+			"specs/deep/f.yml": strings.Replace(specOf("f", "include: [src/a]"), "  secrets:",
+				"  Concurrency: 9\n  colour: red\n  secrets:", 1),
+			"specs/unused.yaml": strings.Split(specOf("unused", "include: [gone.zip]"),
+				"status:")[0] + "---\nkind: ArchiveUploadSpec\nname: spare\n---\nkind: CanaryConfig\n",
+			"specs/remote.yaml": strings.NewReplacer("archive://remote-Up_1", "https://example.com/r.zip",
+				"ArchiveUploadSpec", "DeploymentConfig").Replace(specOf("remote", "")),
+			"specs/env.yaml": `Kind: Environment
 Metadata: {Name: e, namespace: default, labels: {tier: 1}}
 Spec: {version: 3, poolsize: 1, keeparchive: no, builder: {image: b}, runtime: {image: i, podspec: {containers: [{name: e, env: [{name: PORT, value: 8080}, {name: V, value: 1.10}]}]}}}
 ---
@@ -108,7 +118,7 @@ spec:
 kind: HTTPTrigger
 metadata: {name: f, namespace: default}
 spec: {prefix: /f, methods: [get], functionref: {type: name, name: f, functionweights: null}}`,
-	}))
+		}))
 	assert.Equal(t, map[string]string{"PORT": "1", "V": "1.10"}, out.Variables(t, "f"))
 	assert.Equal(t, "4", field(out.Get(t, fission.Function, "f"), "spec.concurrency"))
 	assert.Equal(t, "GET", field(out.Get(t, fission.HTTPTrigger, "f"), "spec.methods"))
@@ -120,7 +130,8 @@ spec: {prefix: /f, methods: [get], functionref: {type: name, name: f, functionwe
 	assert.Equal(t, "360", field(web, "spec.podspec.terminationGracePeriodSeconds"))
 	assert.Len(t, out.OfKind(fission.Package), 2)
 	for _, want := range []string{
-		`specs/deep/f.yml:21: spec.colour: ignored: Fission 1.27 has no field "colour"`, "Package unused is skipped, as no Function uses it",
+		`specs/deep/f.yml:21: spec.colour: ignored: Fission 1.27 has no field "colour"`,
+		"Package unused is skipped, as no Function uses it",
 		`ArchiveUploadSpec "spare" is skipped`, `the kind "CanaryConfig" is skipped`,
 	} {
 		assert.Contains(t, out.result.Diagnostics.Error(), want)
@@ -129,26 +140,32 @@ spec: {prefix: /f, methods: [get], functionref: {type: name, name: f, functionwe
 
 func TestSpecFaults(t *testing.T) {
 	for spec, want := range map[string]string{
-		specOf("f", "include: [dist/app.zip]"):                "specs/f.yaml:1: dist/app.zip does not exist; build it first",
-		specOf("f", "include: [src/a, dist/app.zip]"):         "dist/app.zip does not exist",
-		specOf("f", "include: [gone/*]"):                      "is empty, as nothing matches gone/*",
-		specOf("f", "include: []"):                            "has no include",
-		specOf("f", "include: [src/a/*, src/b/*]"):            "src/a/main.py and src/b/main.py both go to main.py",
-		specOf("f", "rootdir: /home/me\ninclude: [a]"):        "is a path on one machine",
-		specOf("f", "include: [secret/*]"):                    "secret/.env looks like an env file",
-		strings.Replace(specOf("f", ""), "f-Up_1", "g", 1):    "uses archive://f-Up_1, and no ArchiveUploadSpec has that name",
-		specOf("f", "include: [src/a/*]\nexclude: [main.py]"): "src/a/main.py is the archive's only file, and exclude leaves it out",
-		"kind: Function\n":                                    "this Function needs metadata.name and spec",
-		"kind: DeploymentConfig\n":                            "specs holds no Fission objects",
-		"a: [":                                                "specs/f.yaml: not valid YAML",
+		specOf("f", "include: [dist/app.zip]"): "specs/f.yaml:1: dist/app.zip does not exist; " +
+			"build it first",
+		specOf("f", "include: [src/a, dist/app.zip]"):  "dist/app.zip does not exist",
+		specOf("f", "include: [gone/*]"):               "is empty, as nothing matches gone/*",
+		specOf("f", "include: []"):                     "has no include",
+		specOf("f", "include: [src/a/*, src/b/*]"):     "src/a/main.py and src/b/main.py both go to main.py",
+		specOf("f", "rootdir: /home/me\ninclude: [a]"): "is a path on one machine",
+		specOf("f", "include: [secret/*]"):             "secret/.env looks like an env file",
+		strings.Replace(specOf("f", ""), "f-Up_1", "g",
+			1): "uses archive://f-Up_1, and no ArchiveUploadSpec has that name",
+		specOf("f", "include: [src/a/*]\nexclude: [main.py]"): "src/a/main.py is the archive's only file, " +
+			"and exclude leaves it out",
+		"kind: Function\n":         "this Function needs metadata.name and spec",
+		"kind: DeploymentConfig\n": "specs holds no Fission objects",
+		"a: [":                     "specs/f.yaml: not valid YAML",
 	} {
-		assert.ErrorContains(t, failure(t, project(t, fromSpecs, files{"specs/f.yaml": spec, "secret/.env": "A=b", "secret/m": ""})), want)
+		assert.ErrorContains(t,
+			failure(t, project(t, fromSpecs, files{"specs/f.yaml": spec, "secret/.env": "A=b", "secret/m": ""})), want)
 	}
 }
 
 func TestSpecsTakeExcludeAllowAndOverlays(t *testing.T) {
-	dir := project(t, "\n  specs: {dir: specs, exclude: [src/a/main.py], allow: [src/a/.env]}\n  overlays: {other: {specs: {dir: other}}}", files{
-		"specs/f.yaml": specOf("f", "include: [src/a/*]"), "other/g.yaml": specOf("g", "include: [src/b]"), "src/a/.env": "A=b",
+	dir := project(t, "\n  specs: {dir: specs, exclude: [src/a/main.py], allow: [src/a/.env]}\n  overlays: {other: "+
+		"{specs: {dir: other}}}", files{
+		"specs/f.yaml": specOf("f", "include: [src/a/*]"), "other/g.yaml": specOf("g", "include: [src/b]"),
+		"src/a/.env": "A=b",
 	})
 	got, _ := testkit.Unzip(t, testkit.Literal(t, render(t, dir).Get(t, fission.Package, "f")))
 	assert.Equal(t, files{".env": "A=b"}, got)

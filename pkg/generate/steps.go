@@ -70,7 +70,9 @@ func (g *Generator) expansion(input []fission.Object) model.Step {
 	case g.ReuseInput && slices.ContainsFunc(input, isOurs):
 		return expand.Reuse{Config: g.Config, Overlay: overlay}
 	case overlay.Lock.Text != "":
-		return expand.Lock{Overlay: overlay, OverlayName: g.overlayName(), Root: g.Root, Generators: family, Content: g.lock}
+		return expand.Lock{
+			Overlay: overlay, OverlayName: g.overlayName(), Root: g.Root, Generators: family, Content: g.lock,
+		}
 	}
 	return g.workingTree(overlay)
 }
@@ -101,7 +103,8 @@ func (g *Generator) family() (names []string) {
 	return append(names, g.Config.Metadata.Name)
 }
 
-// declaredNames returns the names that the working tree gives objects of a kind, in any overlay. It may list source directories.
+// declaredNames returns the names that the working tree gives objects of a kind, in any overlay. It
+// may list source directories.
 func (g *Generator) declaredNames(ctx context.Context, kind fission.Kind) (names []string) {
 	for name, overlay := range g.Config.Spec.Overlays {
 		if overlay.Specs != nil || name == g.overlayName() {
@@ -121,7 +124,8 @@ func (g *Generator) withBudget(ctx context.Context) context.Context {
 func (g *Generator) newSet() (*model.Set, error) {
 	s, spec := &model.Set{Generator: g.Config.Metadata.Name}, g.Config.Spec
 	if _, ok := spec.Overlays[g.Options.Overlay]; g.Options.Overlay != "" && !ok {
-		s.Problems.Errorf(spec.Field("overlays").Position(), "unknown overlay %q; %s", g.Options.Overlay, text.Suggest(g.Options.Overlay, slices.Collect(maps.Keys(spec.Overlays))))
+		s.Problems.Errorf(spec.Field("overlays").Position(), "unknown overlay %q; %s", g.Options.Overlay,
+			text.Suggest(g.Options.Overlay, slices.Collect(maps.Keys(spec.Overlays))))
 	}
 	var err error
 	s.Version, err = fission.ParseVersion(spec.FissionVersion)

@@ -46,13 +46,16 @@ func Embed(ctx context.Context, g *generate.Generator) ([]byte, error) {
 	out, err := node.Encode(node.Map(
 		node.S("apiVersion", config.APIVersion),
 		node.S("kind", embeddedKind),
-		node.F("metadata", node.Map(node.S("name", g.Config.Metadata.Name), node.F("annotations", node.Map(node.S(kustomization.LocalConfig, "true"))))),
+		node.F("metadata", node.Map(node.S("name", g.Config.Metadata.Name),
+			node.F("annotations", node.Map(node.S(kustomization.LocalConfig, "true"))))),
 		node.F("spec", spec),
 	))
 	if len(out) > source.MaxTextSize {
-		return nil, fmt.Errorf("the sources come to more than the %s that can be embedded; run the function with exec", text.Size(source.MaxTextSize))
+		return nil, fmt.Errorf("the sources come to more than the %s that can be embedded; run the function with exec",
+			text.Size(source.MaxTextSize))
 	}
-	return append([]byte(source.GeneratedHeader+" Run `fission-krm embed` after each edit of the source.\n"), out...), err
+	return append([]byte(source.GeneratedHeader+" Run `fission-krm embed` after each edit of the source.\n"), out...),
+		err
 }
 
 // readable returns data as a block of text for reviewers to read, or nil if YAML would not give the same bytes back.
@@ -65,7 +68,8 @@ func readable(data []byte) *yaml.Node {
 		block.Style = yaml.LiteralStyle
 	}
 	encoded, err := node.Encode(node.Map(node.F("files", node.Map(node.F("file", block)))))
-	if docs, _ := node.Parse(encoded); err != nil || len(docs) != 1 || node.Text(docs[0], "files", "file") != string(data) {
+	if docs, _ := node.Parse(encoded); err != nil || len(docs) != 1 ||
+		node.Text(docs[0], "files", "file") != string(data) {
 		return nil
 	}
 	return block
@@ -111,14 +115,16 @@ func CheckEmbedded(ctx context.Context, g *generate.Generator) error {
 		return fmt.Errorf("%s: %w", g.Root.Display(p), err)
 	}
 	var stale []string
-	for _, name := range slices.Concat(slices.Collect(maps.Keys(current.Files)), slices.Collect(maps.Keys(embedded.Files))) {
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(current.Files)),
+		slices.Collect(maps.Keys(embedded.Files))) {
 		now, exists := current.Files[name]
 		if then, existed := embedded.Files[name]; exists != existed || !bytes.Equal(now, then) {
 			stale = append(stale, name)
 		}
 	}
 	if slices.Sort(stale); len(stale) > 0 {
-		return fmt.Errorf("%s is stale (%s); run `fission-krm embed`", g.Root.Display(p), text.List(slices.Compact(stale)))
+		return fmt.Errorf("%s is stale (%s); run `fission-krm embed`", g.Root.Display(p),
+			text.List(slices.Compact(stale)))
 	}
 	return nil
 }

@@ -81,10 +81,13 @@ func (p *kptPackage) render(ctx context.Context, functionConfig fission.Object) 
 	}
 	result, err := p.run(ctx, root, origin, embedded)
 	if err != nil && root.Missed() && !origin.HasLines {
-		err = withAdvice(err, "the package's files are out of reach: kpt cannot mount them into a container, so run `fission-krm embed` first and after each edit; and run `kpt fn eval` from the package's directory")
+		err = withAdvice(err, "the package's files are out of reach: kpt cannot mount them into a container, "+
+			"so run `fission-krm embed` first and after each edit; and run `kpt fn eval` from the package's directory")
 	}
-	if err == nil && origin.File != "" && !origin.HasLines && !embedded && !source.InContainer() && len(result.Packages) > 0 {
-		result.Diagnostics.Warnf(diag.Position{File: origin.File}, "this file is not below the working directory, where sources are read; run `kpt fn eval` from the package's directory")
+	if err == nil && origin.File != "" && !origin.HasLines && !embedded && !source.InContainer() &&
+		len(result.Packages) > 0 {
+		result.Diagnostics.Warnf(diag.Position{File: origin.File}, "this file is not below the working directory, "+
+			"where sources are read; run `kpt fn eval` from the package's directory")
 	}
 	return result, err
 }
@@ -103,7 +106,8 @@ func (p *kptPackage) configure(functionConfig fission.Object) error {
 		case "namespace":
 			p.options.Namespace = value.Value
 		default:
-			return fmt.Errorf("unknown option %q; %s", key.Value, text.Suggest(key.Value, []string{"name", "namespace", "overlay"}))
+			return fmt.Errorf("unknown option %q; %s", key.Value,
+				text.Suggest(key.Value, []string{"name", "namespace", "overlay"}))
 		}
 	}
 	found := slices.DeleteFunc(slices.Clone(p.items), func(o fission.Object) bool {
@@ -114,7 +118,8 @@ func (p *kptPackage) configure(functionConfig fission.Object) error {
 	})
 	switch {
 	case isOptions && len(found) != 1:
-		return fmt.Errorf("the package has %s to choose from; pass one as the function's config, or choose with name=NAME", text.Count(len(found), config.Kind))
+		return fmt.Errorf("the package has %s to choose from; "+
+			"pass one as the function's config, or choose with name=NAME", text.Count(len(found), config.Kind))
 	case isOptions:
 		p.config = found[0]
 	default:
@@ -163,7 +168,9 @@ func (p *kptPackage) inSamePackage(o fission.Object) bool {
 	return own == "" || other == "" || own == other
 }
 
-func (p *kptPackage) run(ctx context.Context, root *source.Root, origin config.Origin, embedded bool) (*generate.Result, error) {
+func (p *kptPackage) run(
+	ctx context.Context, root *source.Root, origin config.Origin, embedded bool,
+) (*generate.Result, error) {
 	doc := p.config.Node
 	if written := findConfig(root.Fork(), filepath.Join(origin.Dir, path.Base(origin.File)), doc); written != nil {
 		doc = written
@@ -192,7 +199,8 @@ func (p *kptPackage) run(ctx context.Context, root *source.Root, origin config.O
 	return result, nil
 }
 
-// checkNotArchived refuses an archive that holds a manifest which this run may rewrite, since each run would then change it.
+// checkNotArchived refuses an archive that holds a manifest which this run may rewrite, since each run
+// would then change it.
 func (p *kptPackage) checkNotArchived(root *source.Root, input []fission.Object, packages []generate.Package) error {
 	manifests := map[[sha256.Size]byte]string{}
 	for _, o := range input {
@@ -207,7 +215,8 @@ func (p *kptPackage) checkNotArchived(root *source.Root, input []fission.Object,
 	for _, pkg := range packages {
 		for _, f := range pkg.Files {
 			if file, ok := manifests[f.SHA256]; ok {
-				problems.Errorf(diag.Position{File: file}, "this manifest is in the archive of Package %s, and each render rewrites it, so each would rebuild; exclude it", pkg.Name)
+				problems.Errorf(diag.Position{File: file}, "this manifest is in the archive of Package %s, "+
+					"and each render rewrites it, so each would rebuild; exclude it", pkg.Name)
 			}
 		}
 	}

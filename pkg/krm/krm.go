@@ -33,7 +33,9 @@ import (
 // maxInput bounds the ResourceList.
 const maxInput = 512 << 20
 
-var errNotResourceList = errors.New("stdin is not a ResourceList; without a command, fission-krm is a function for kustomize or kpt to call. To render by hand, run `fission-krm render`")
+var errNotResourceList = errors.New("stdin is not a ResourceList; " +
+	"without a command, fission-krm is a function for kustomize or kpt to call. To render by hand, " +
+	"run `fission-krm render`")
 
 // Run answers the ResourceList on in. Paths are relative to the working
 // directory, unless the host says where the config is. It returns the warnings

@@ -21,9 +21,11 @@ func TestGoldenKptPackages(t *testing.T) {
 }
 
 func FuzzResourceList(f *testing.F) {
-	config := "  " + strings.ReplaceAll(testkit.Config("\n  functions: [{name: f, environment: e, deployment: {files: {a: b}}}]"), "\n", "\n  ")
+	config := "  " + strings.ReplaceAll(testkit.Config("\n  functions: [{name: f, environment: e, "+
+		"deployment: {files: {a: b}}}]"), "\n", "\n  ")
 	for _, annotation := range []string{"config.kubernetes.io/path", kustomizeID} {
-		f.Add("apiVersion: config.kubernetes.io/v1\nkind: ResourceList\nitems:\n- metadata: {annotations: {" + annotation + ": a.yaml}}\nfunctionConfig:\n" + config)
+		f.Add("apiVersion: config.kubernetes.io/v1\nkind: ResourceList\nitems:\n- metadata: {annotations: {" +
+			annotation + ": a.yaml}}\nfunctionConfig:\n" + config)
 	}
 	f.Fuzz(func(t *testing.T, input string) {
 		t.Setenv("FISSION_KRM_ROOT", "testdata")

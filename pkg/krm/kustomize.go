@@ -26,7 +26,8 @@ const (
 	kustomizeID = "kustomize.config.k8s.io/id"
 )
 
-const mountAdvice = `nothing is mounted at /src, so the container cannot see the source. Add the mount to the config's annotation:
+const mountAdvice = "nothing is mounted at /src, so the container cannot see the source. " +
+	`Add the mount to the config's annotation:
     config.kubernetes.io/function: |
       container:
         image: fission-krm:dev
@@ -35,7 +36,8 @@ const mountAdvice = `nothing is mounted at /src, so the container cannot see the
 
 func processKustomize(ctx context.Context, list *framework.ResourceList, notes *diag.List) ([]*yaml.RNode, error) {
 	if list.FunctionConfig.IsNilOrEmpty() {
-		return nil, errors.New("the ResourceList has no functionConfig; pass the " + config.Kind + " as the function's config")
+		return nil, errors.New("the ResourceList has no functionConfig; pass the " + config.Kind +
+			" as the function's config")
 	}
 	root, err := source.NewRoot(".")
 	if err != nil {
@@ -180,7 +182,8 @@ func marker(g *generate.Generator, items []fission.Object) fission.Object {
 	o.SetAnnotation(kustomization.LocalConfig, "true")
 	o.SetAnnotation(fission.AnnotationName, o.Name())
 	addPreviousID(o, o.Name(), "") // so that the patch needs no namespace
-	if len(items) > 0 {            // A transformer comes after its level's namespace and prefix, which would tell two overlays' markers apart.
+	if len(items) > 0 {
+		// A transformer comes after its level's namespace and prefix, which would tell two overlays' markers apart.
 		sum := sha256.New()
 		for _, item := range items {
 			fmt.Fprintln(sum, item.Namespace(), item.Name())

@@ -44,7 +44,8 @@ func ParseArtifact(url string) (name.Reference, error) {
 	rest, ok := strings.CutPrefix(url, "oci://")
 	ref, err := name.ParseReference(rest, name.StrictValidation)
 	if !ok || err != nil {
-		return nil, errors.New("expected a reference like oci://registry.example.com/shop/manifests:main, in lower case and without credentials")
+		return nil, errors.New("expected a reference like oci://registry.example.com/shop/manifests:main, " +
+			"in lower case and without credentials")
 	}
 	return ref, nil
 }
@@ -79,7 +80,9 @@ func (a Artifact) Push(ctx context.Context, tag name.Tag, timeout time.Duration)
 }
 
 func describe(mediaType types.MediaType, data []byte) v1.Descriptor {
-	return v1.Descriptor{MediaType: mediaType, Size: int64(len(data)), Digest: v1.Hash{Algorithm: "sha256", Hex: fmt.Sprintf("%x", sha256.Sum256(data))}}
+	return v1.Descriptor{MediaType: mediaType, Size: int64(len(data)), Digest: v1.Hash{
+		Algorithm: "sha256", Hex: fmt.Sprintf("%x", sha256.Sum256(data)),
+	}}
 }
 
 func (a Artifact) layer() ([]byte, error) {
@@ -87,7 +90,8 @@ func (a Artifact) layer() ([]byte, error) {
 	compressor := gzip.NewWriter(&out) // a pinned encoder, unlike the toolchain's
 	w := tar.NewWriter(compressor)
 	for _, name := range slices.Sorted(maps.Keys(a.Files)) {
-		header := &tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: 0o644, Size: int64(len(a.Files[name])), ModTime: time.Unix(0, 0), Format: tar.FormatPAX}
+		header := &tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: 0o644, Size: int64(len(a.Files[name])),
+			ModTime: time.Unix(0, 0), Format: tar.FormatPAX}
 		if err := w.WriteHeader(header); err != nil {
 			return nil, err
 		}

@@ -34,7 +34,8 @@ func (s *session) newResource(base, name string, blob *archive.Blob) (*resource,
 	case err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" || u.RawQuery != "":
 		return nil, errors.New("the destination must be a directory, or an s3:// or https:// URL without a query")
 	case u.User != nil:
-		return nil, errors.New("the destination must not hold a user name or password; set " + userVariable + " and " + tokenVariable)
+		return nil, errors.New("the destination must not hold a user name or password; set " + userVariable + " and " +
+			tokenVariable)
 	}
 	r := &resource{url: u.JoinPath(name).String(), blob: blob}
 	if token := os.Getenv(tokenVariable); token != "" {
@@ -96,7 +97,8 @@ func (r *resource) put(ctx context.Context, open func() io.ReadCloser) error {
 		r.removePartial(ctx)
 		return err
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return fmt.Errorf("%w; check %s, and %s if the server wants a user name", statusError(status), tokenVariable, userVariable)
+		return fmt.Errorf("%w; check %s, and %s if the server wants a user name", statusError(status), tokenVariable,
+			userVariable)
 	case status/100 != 2:
 		return fmt.Errorf("%w; check that the upload URL is the final one, and takes PUT", statusError(status))
 	}
@@ -107,7 +109,8 @@ func (r *resource) put(ctx context.Context, open func() io.ReadCloser) error {
 func (r *resource) removePartial(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	if status, length, _ := r.do(ctx, http.MethodHead, nil); status == http.StatusOK && length >= 0 && length < r.blob.Size {
+	if status, length, _ := r.do(ctx, http.MethodHead, nil); status == http.StatusOK && length >= 0 &&
+		length < r.blob.Size {
 		_, _, _ = r.do(ctx, http.MethodDelete, nil) // if this fails too, the next run replaces it, as its size is wrong
 	}
 }

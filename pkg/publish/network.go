@@ -61,7 +61,8 @@ func (f faults) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, classify(err)
 	}
 	code := resp.StatusCode
-	if code != http.StatusTooManyRequests && code != http.StatusRequestTimeout && (code < 500 || code == http.StatusNotImplemented) {
+	if code != http.StatusTooManyRequests && code != http.StatusRequestTimeout &&
+		(code < 500 || code == http.StatusNotImplemented) {
 		return resp, nil
 	}
 	_ = resp.Body.Close()
@@ -74,7 +75,8 @@ func classify(err error) error {
 	var certificate *tls.CertificateVerificationError
 	var notTLS tls.RecordHeaderError
 	switch {
-	case errors.As(err, &dns) && dns.IsNotFound, errors.As(err, &certificate), errors.As(err, &notTLS), errors.Is(err, context.Canceled):
+	case errors.As(err, &dns) && dns.IsNotFound, errors.As(err, &certificate), errors.As(err, &notTLS),
+		errors.Is(err, context.Canceled):
 		return err
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return passing{error: errors.New("timed out: the connection made no progress")}

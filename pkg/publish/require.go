@@ -49,7 +49,8 @@ func Require(ctx context.Context, objects []fission.Object, built []generate.Pac
 			return s.probe(ctx, remote.URL, sizes[remote.URL])
 		})
 		if err != nil {
-			return s.secrets.scrub(fmt.Errorf("%s: %s cannot be fetched: %w; run `fission-krm publish` first", packages[i], remote, err))
+			return s.secrets.scrub(fmt.Errorf("%s: %s cannot be fetched: %w; run `fission-krm publish` first",
+				packages[i], remote, err))
 		}
 		return nil
 	})
@@ -142,7 +143,8 @@ func (n nowhere) String() string { return n.url }
 
 func (n nowhere) has(ctx context.Context) (bool, error) {
 	if err := n.probe(ctx, n.url, n.blob.Size); err != nil {
-		return false, fmt.Errorf("%w, and it cannot be fetched yet: %v", errNowhere, withoutURL(err)) //nolint:errorlint // Not wrapped, so that it is not retried.
+		//nolint:errorlint // Not wrapped, so that it is not retried.
+		return false, fmt.Errorf("%w, and it cannot be fetched yet: %v", errNowhere, withoutURL(err))
 	}
 	return true, nil
 }

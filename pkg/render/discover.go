@@ -44,7 +44,8 @@ func kustomizationUses(root *source.Root, dir string, buildsPlugins bool, seen m
 		case isPlugin && strings.Contains(entry, config.Kind):
 			return true
 		case err != nil:
-		case info.IsDir() && kustomizationUses(root, target, isPlugin, seen), !info.IsDir() && isPlugin && namesKind(root, target):
+		case info.IsDir() && kustomizationUses(root, target, isPlugin, seen), !info.IsDir() && isPlugin &&
+			namesKind(root, target):
 			return true
 		}
 	}
@@ -72,7 +73,9 @@ func (r *Result) CheckBystanders(dir string) error {
 		}
 	}
 	if len(names) > 0 {
-		return fmt.Errorf("only the config would be deployed, and not %s; add a kustomization that lists the config under `generators:`, and what else to deploy under `resources:`", text.List(names))
+		return fmt.Errorf("only the config would be deployed, and not %s; "+
+			"add a kustomization that lists the config under `generators:`, and what else to deploy under `resources:`",
+			text.List(names))
 	}
 	return err
 }
@@ -81,7 +84,8 @@ func (r *Result) CheckBystanders(dir string) error {
 func (r *Result) lacks(doc *node.Node) bool {
 	o := fission.Object{Node: doc}
 	group, _, _ := strings.Cut(o.APIVersion(), "/")
-	isManifest := o.Name() != "" && !slices.Contains([]string{"", config.Group, "argoproj.io"}, group) && o.Annotation(kustomization.LocalConfig) == ""
+	isManifest := o.Name() != "" && !slices.Contains([]string{"", config.Group, "argoproj.io"}, group) &&
+		o.Annotation(kustomization.LocalConfig) == ""
 	return isManifest && !slices.ContainsFunc(r.Objects, func(made fission.Object) bool {
 		return made.Kind() == o.Kind() && made.LogicalName() == o.LogicalName()
 	})

@@ -38,7 +38,8 @@ func (r *Result) kustomize(ctx context.Context, root *source.Root, opts generate
 	return err
 }
 
-// clearNamespaces takes the host's namespace off objects until the build ends, so that a patch that names none finds them.
+// clearNamespaces takes the host's namespace off objects until the build ends, so that a patch that
+// names none finds them.
 func clearNamespaces(objects []fission.Object) {
 	for _, o := range objects {
 		o.Move("")

@@ -61,7 +61,8 @@ func (r *Result) Files() (map[string][]byte, error) {
 		// With the references, a targetNamespace that Flux adds reaches nested namespaces too.
 		data, err := kustomizationOf(names, node.Strings(referencesFile))
 		_, references, _ := bytes.Cut(fission.KustomizeConfig(), []byte("\n\n"))
-		errs = append(errs, add(path.Join(string(stage), kustomizationFile), data, err), add(path.Join(string(stage), referencesFile), references, nil))
+		errs = append(errs, add(path.Join(string(stage), kustomizationFile), data, err),
+			add(path.Join(string(stage), referencesFile), references, nil))
 	}
 	data, err := kustomizationOf([]string{string(fission.Build), string(fission.Serve)}, nil)
 	return files, errors.Join(append(errs, add(kustomizationFile, data, err))...)
@@ -89,7 +90,8 @@ func Compare(dir string, files map[string][]byte) ([]Change, error) {
 		return nil, err
 	}
 	if inTheWay := slices.DeleteFunc(foreign, func(name string) bool { return files[name] == nil }); len(inTheWay) > 0 {
-		return nil, fmt.Errorf("%s holds files that `render -o` did not write: %s; move them away, or choose another directory", dir, text.List(inTheWay))
+		return nil, fmt.Errorf("%s holds files that `render -o` did not write: %s; "+
+			"move them away, or choose another directory", dir, text.List(inTheWay))
 	}
 	var changes []Change
 	for _, name := range slices.Sorted(maps.Keys(files)) {

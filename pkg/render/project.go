@@ -30,7 +30,9 @@ func ConfigNames() []string { return []string{"fission.yaml", "fission.yml", "fi
 func open(path, boundary string, useKustomization bool) (project, error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		return project{}, fmt.Errorf("%s: %w; give a config file, or a directory with a kustomization, a fission.yaml or specs/", path, errors.Unwrap(err))
+		return project{},
+			fmt.Errorf("%s: %w; give a config file, or a directory with a kustomization, a fission.yaml or specs/",
+				path, errors.Unwrap(err))
 	}
 	dir, names := path, ConfigNames()
 	if useKustomization {
@@ -45,13 +47,15 @@ func open(path, boundary string, useKustomization bool) (project, error) {
 	}
 	for _, name := range names {
 		if file := filepath.Join(root.Base(), name); exists(file) {
-			return project{root: root, file: file, isKustomization: slices.Contains(kustomization.FileNames(), name)}, nil
+			return project{root: root, file: file, isKustomization: slices.Contains(kustomization.FileNames(), name)},
+				nil
 		}
 	}
 	if specsDir := specs.Find(root.Base()); specsDir != "" {
 		return project{root: root, specsDir: specsDir}, nil
 	}
-	return project{}, fmt.Errorf("%s has no kustomization, fission.yaml or specs/; `fission-krm init` starts a project", path)
+	return project{}, fmt.Errorf("%s has no kustomization, fission.yaml or specs/; `fission-krm init` starts a project",
+		path)
 }
 
 func openRoot(boundary, dir string) (*source.Root, error) {

@@ -134,11 +134,13 @@ func (r *Result) finish(opts generate.Options) {
 		version = cmp.Or(stated, version)
 	}
 	if opts.Overlay != "" && !slices.Contains(overlays, opts.Overlay) {
-		r.Diagnostics.Errorf(diag.Position{}, "unknown overlay %q; %s", opts.Overlay, text.Suggest(opts.Overlay, overlays))
+		r.Diagnostics.Errorf(diag.Position{}, "unknown overlay %q; %s", opts.Overlay,
+			text.Suggest(opts.Overlay, overlays))
 	}
 	for _, o := range r.Objects {
 		if config.Is(o.Node) {
-			r.Diagnostics.Errorf(diag.Position{}, "%s is listed under `resources:`, where nothing runs it; list it under `generators:`", o)
+			r.Diagnostics.Errorf(diag.Position{},
+				"%s is listed under `resources:`, where nothing runs it; list it under `generators:`", o)
 		}
 		if o.Kind() == fission.Environment {
 			environments = append(environments, o.LogicalName())
@@ -146,13 +148,15 @@ func (r *Result) finish(opts generate.Options) {
 				generate.SetImage(o, image)
 			}
 		}
-		if namespace := cmp.Or(o.Namespace(), opts.HostNamespace); opts.HostNamespace != "" && (o.IsFission() || o.Generator() != "") {
+		if namespace := cmp.Or(o.Namespace(), opts.HostNamespace); opts.HostNamespace != "" &&
+			(o.IsFission() || o.Generator() != "") {
 			o.SetNamespace(namespace, nil)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(opts.Images)) {
 		if !slices.Contains(environments, name) {
-			r.Diagnostics.Errorf(diag.Position{}, "an image is given for Environment %q, which is not declared; %s", name, text.Suggest(name, environments))
+			r.Diagnostics.Errorf(diag.Position{}, "an image is given for Environment %q, which is not declared; %s",
+				name, text.Suggest(name, environments))
 		}
 	}
 	if opts.Deployer != "" {
@@ -162,7 +166,8 @@ func (r *Result) finish(opts generate.Options) {
 		}
 	}
 	if len(r.Objects) == 0 {
-		r.Diagnostics.Errorf(diag.Position{}, "the result is empty, and a deployer would prune all that was; list a config under `generators:`")
+		r.Diagnostics.Errorf(diag.Position{},
+			"the result is empty, and a deployer would prune all that was; list a config under `generators:`")
 	}
 	if !r.kustomized && len(r.Generators) == 1 {
 		return // the generator has validated these very objects
@@ -188,7 +193,8 @@ func (r *Result) Context() (string, error) {
 	for _, g := range r.Generators {
 		own := g.Overlay().Context
 		if own != "" && context != "" && own != context {
-			return "", fmt.Errorf("the overlays in effect name two contexts, %q and %q; render them apart", context, own)
+			return "", fmt.Errorf("the overlays in effect name two contexts, %q and %q; render them apart", context,
+				own)
 		}
 		context = cmp.Or(own, context)
 	}

@@ -50,7 +50,8 @@ func widgets(withSchema bool) files {
 	all := files{
 		"widget.yaml": "{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}, parts: [{name: old}]}",
 		"kustomization.yaml": "generators: [fission.yaml]\nresources: [widget.yaml]\n" +
-			"patches: [{patch: '{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}, parts: [{name: new}]}'}]\n",
+			"patches: [{patch: '{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}, " +
+			"parts: [{name: new}]}'}]\n",
 		"schema.json": `{"definitions": {"Widget": {"type": "object",
 			"x-kubernetes-group-version-kind": [{"group": "example.com", "kind": "Widget", "version": "v1"}],
 			"properties": {"parts": {"type": "array", "items": {"type": "object"},
@@ -73,7 +74,8 @@ func TestASchemaDoesNotOutliveItsBuild(t *testing.T) {
 func TestFiftyRendersAtOnceGiveWhatEachGivesAlone(t *testing.T) {
 	outside := testkit.Repo(t, files{"secret": "s", "base/kustomization.yaml": "namePrefix: x"})
 	shapes := []files{
-		{}, {"kustomization.yaml": "{generators: [fission.yaml], namePrefix: p-}"}, {"src/leak": "-> " + outside + "/secret"},
+		{}, {"kustomization.yaml": "{generators: [fission.yaml], namePrefix: p-}"},
+		{"src/leak": "-> " + outside + "/secret"},
 		{"kustomization.yaml": "generators: [fission.yaml]"}, {"fission.yaml": "]"},
 	}
 	var dirs, alone []string
@@ -99,7 +101,9 @@ func TestFiftyRendersAtOnceGiveWhatEachGivesAlone(t *testing.T) {
 
 func TestNothingIsReadOutsideTheRoot(t *testing.T) {
 	with := func(spec string) files { return files{"fission.yaml": testkit.Config(hello + "\n  " + spec)} }
-	kustomization := func(fields string) files { return files{"kustomization.yaml": "generators: [fission.yaml]\n" + fields} }
+	kustomization := func(fields string) files {
+		return files{"kustomization.yaml": "generators: [fission.yaml]\n" + fields}
+	}
 	for name, tree := range map[string]files{
 		"a link":          {"src/leak": "-> ../../other/a.env"},
 		"a linked config": {"fission.yaml": "-> ../other/fission.yaml"},
@@ -108,12 +112,15 @@ func TestNothingIsReadOutsideTheRoot(t *testing.T) {
 		"from":            with("from: ../other/fission.yaml"),
 		"specs":           with("specs: {dir: ../other}"),
 		"a lock":          with("overlay: o\n  overlays: {o: {lock: ../other/fission.yaml}}"),
-		"each":            {"fission.yaml": testkit.Config(" {functions: [{each: '../other/*', executor: container, image: i}]}")},
+		"each": {
+			"fission.yaml": testkit.Config(" {functions: [{each: '../other/*', executor: container, image: i}]}"),
+		},
 		"a base":          kustomization("resources: [../other]"),
 		"a Secret's file": kustomization("secretGenerator: [{name: s, envs: [../other/a.env]}]"),
 	} {
 		repo := testkit.Repo(t, files{
-			"other/a.env": "A=b", "other/fission.yaml": testkit.Config(" {}"), "other/kustomization.yaml": "namePrefix: x",
+			"other/a.env": "A=b", "other/fission.yaml": testkit.Config(" {}"),
+			"other/kustomization.yaml": "namePrefix: x",
 		})
 		t.Setenv("FISSION_KRM_ROOT", repo) // neither this nor the work tree widens a root that is given
 		all := files{"fission.yaml": testkit.Config(hello), "src/main.py": "x"}
@@ -125,7 +132,9 @@ func TestNothingIsReadOutsideTheRoot(t *testing.T) {
 }
 
 func TestAFileThatBecomesALinkLeadsNowhere(t *testing.T) {
-	dir := project(t, files{"fission.yaml": testkit.Config(hello + "\n  delivery: {mode: url, url: {base: 'https://example.com'}}")})
+	dir := project(t, files{
+		"fission.yaml": testkit.Config(hello + "\n  delivery: {mode: url, url: {base: 'https://example.com'}}"),
+	})
 	result, err := render.Path(t.Context(), dir, render.Options{Root: dir})
 	require.NoError(t, err)
 	moved := filepath.Join(t.TempDir(), "main.py")
@@ -140,8 +149,12 @@ func TestNoEntryStartsGit(t *testing.T) {
 	require.NoError(t, os.Chmod(filepath.Join(bin, "git"), 0o755))
 	t.Setenv("PATH", bin)
 	for _, field := range []string{"resources", "components", "generators"} {
-		for _, entry := range []string{"file:///repo//{a}", "git@127.0.0.1:a/b?ref={", "ssh://127.0.0.1/a\n/b", "git@127.0.0.1:broken"} {
-			dir := project(t, files{"kustomization.yaml": fmt.Sprintf("%s: [%q]", field, entry), "git@127.0.0.1:broken": "]"})
+		for _, entry := range []string{
+			"file:///repo//{a}", "git@127.0.0.1:a/b?ref={", "ssh://127.0.0.1/a\n/b", "git@127.0.0.1:broken",
+		} {
+			dir := project(t, files{
+				"kustomization.yaml": fmt.Sprintf("%s: [%q]", field, entry), "git@127.0.0.1:broken": "]",
+			})
 			_, err := rendered(t.Context(), dir, generate.Limits{})
 			assert.Error(t, err)
 			assert.NoFileExists(t, filepath.Join(bin, "git.ran"), "%s: %s", field, entry)
@@ -159,12 +172,17 @@ func TestLimits(t *testing.T) {
 		tree   files
 		limits generate.Limits
 	}{
-		"more than 3 objects":           {nil, generate.Limits{Objects: 3}},
-		"more than 2 B of source":       {files{"src/main.py": "abc"}, generate.Limits{Bytes: 2}},
-		"more than 512.0 KiB of memory": {files{"src/main.py": testkit.Noise(1, 150_000)}, generate.Limits{Memory: 512 << 10}},
-		"r.yaml: the render needs":      {files{"kustomization.yaml": "resources: [r.yaml]", "r.yaml": dense(2000)}, generate.Limits{Memory: 1 << 20}},
+		"more than 3 objects":     {nil, generate.Limits{Objects: 3}},
+		"more than 2 B of source": {files{"src/main.py": "abc"}, generate.Limits{Bytes: 2}},
+		"more than 512.0 KiB of memory": {
+			files{"src/main.py": testkit.Noise(1, 150_000)}, generate.Limits{Memory: 512 << 10},
+		},
+		"r.yaml: the render needs": {
+			files{"kustomization.yaml": "resources: [r.yaml]", "r.yaml": dense(2000)}, generate.Limits{Memory: 1 << 20},
+		},
 		"more than 5 objects": {
-			files{"fission.yaml": testkit.Config(hello) + "---\n" + strings.ReplaceAll(testkit.Config(hello), "name: ", "name: x")},
+			files{"fission.yaml": testkit.Config(hello) + "---\n" + strings.ReplaceAll(testkit.Config(hello), "name: ",
+				"name: x")},
 			generate.Limits{Objects: 5},
 		},
 	} {
@@ -177,8 +195,11 @@ func TestLimits(t *testing.T) {
 	for want, tree := range map[string]files{
 		"fission.yaml: its punctuation": {"fission.yaml": dense(300_000)},
 		"r.yaml: its punctuation":       {"kustomization.yaml": "resources: [r.yaml]", "r.yaml": dense(600_000)},
-		"s.yaml: its punctuation":       {"fission.yaml": testkit.Config(" {specs: {dir: specs}}"), "specs/s.yaml": dense(600_000)},
-		"with `from` and `defaults`":    {"fission.yaml": testkit.Config(" {defaults: {secrets: " + dense(10_000) + "}, functions: [" + functions + "]}")},
+		"s.yaml: its punctuation": {
+			"fission.yaml": testkit.Config(" {specs: {dir: specs}}"), "specs/s.yaml": dense(600_000),
+		},
+		"with `from` and `defaults`": {"fission.yaml": testkit.Config(" {defaults: {secrets: " + dense(10_000) +
+			"}, functions: [" + functions + "]}")},
 	} {
 		_, err := rendered(t.Context(), project(t, tree), generate.Limits{})
 		assert.ErrorContains(t, err, want)
@@ -196,11 +217,13 @@ func TestACancelledRenderEnds(t *testing.T) {
 
 func TestTheHostsNamespaceComesLast(t *testing.T) {
 	dir := project(t, files{"kustomization.yaml": "generators: [fission.yaml]\n" +
-		"patches: [{patch: '{apiVersion: fission.io/v1, kind: HTTPTrigger, metadata: {name: hello}, spec: {host: a.example.com}}'}]"})
+		"patches: [{patch: '{apiVersion: fission.io/v1, kind: HTTPTrigger, metadata: {name: hello}, " +
+		"spec: {host: a.example.com}}'}]"})
 	result, err := render.Path(t.Context(), dir, render.Options{Options: generate.Options{HostNamespace: "host"}})
 	require.NoError(t, err)
 	objects := testkit.Objects(result.Objects)
 	assert.Equal(t, "a.example.com", testkit.Field(objects.Get(t, fission.HTTPTrigger, "hello"), "spec.host"))
-	assert.Equal(t, "host", testkit.Field(objects.Get(t, fission.Function, "hello"), "spec.package.packageref.namespace"))
+	assert.Equal(t, "host", testkit.Field(objects.Get(t, fission.Function, "hello"),
+		"spec.package.packageref.namespace"))
 	assert.Equal(t, "host", result.Packages[0].Namespace)
 }

@@ -82,7 +82,8 @@ func (r *rules) add(patterns, dir, origin string) error {
 	r.matcher.AddPatternsWithSource([]byte(patterns), dir, origin)
 	var errs []error
 	for _, bad := range r.matcher.Errors()[known:] {
-		errs = append(errs, fmt.Errorf("%s: pattern %q is not valid gitignore syntax: %s", origin, bad.Pattern, bad.Message))
+		errs = append(errs, fmt.Errorf("%s: pattern %q is not valid gitignore syntax: %s", origin, bad.Pattern,
+			bad.Message))
 	}
 	return errors.Join(errs...)
 }
@@ -116,7 +117,8 @@ func (r *Root) ReadPatterns(p string) (patterns string, warnings []string, err e
 	escapes := strings.NewReplacer(`\\`, "", `\ `, "", `\#`, "", `\!`, "", `\[`, "", `\]`, "", `\?`, "")
 	for i, line := range strings.Split(string(data), "\n") {
 		if !strings.HasPrefix(line, "#") && strings.Contains(escapes.Replace(line), `\`) && len(warnings) < maxErrors {
-			warnings = append(warnings, fmt.Sprintf("%s:%d: a backslash is an escape here, as in Git; separate directories with /, and write [*] for a star", r.Display(p), i+1))
+			warnings = append(warnings, fmt.Sprintf("%s:%d: a backslash is an escape here, as in Git; "+
+				"separate directories with /, and write [*] for a star", r.Display(p), i+1))
 		}
 	}
 	return string(data), warnings, nil

@@ -20,7 +20,8 @@ type Match struct {
 }
 
 // Glob returns what pattern matches below dir, in order, less what archives
-// leave out by default, and directories that hold nothing else. A pattern that ends in a slash matches only directories.
+// leave out by default, and directories that hold nothing else. A pattern that ends in a slash matches
+// only directories.
 func (r *Root) Glob(dir, pattern string) ([]Match, error) {
 	g := globbing{root: r, dirsOnly: strings.HasSuffix(pattern, "/")}
 	base, rest := doublestar.SplitPattern(path.Clean(pattern))
@@ -55,7 +56,8 @@ func (r *Root) Sources(dir, pattern string) ([]Match, error) {
 	return r.Unignored(dir, slices.DeleteFunc(matches, func(m Match) bool {
 		rel, _ := filepath.Rel(dir, m.Path) // both are absolute
 		name := filepath.Base(rel)
-		return isHidden(filepath.ToSlash(rel)) && !isHidden(pattern) || name == "__init__.py" && path.Base(pattern) != name
+		return isHidden(filepath.ToSlash(rel)) && !isHidden(pattern) || name == "__init__.py" &&
+			path.Base(pattern) != name
 	}))
 }
 
@@ -79,7 +81,9 @@ func (r *Root) Unignored(top string, matches []Match) ([]Match, error) {
 }
 
 func isHidden(p string) bool {
-	return slices.ContainsFunc(strings.Split(p, "/"), func(name string) bool { return strings.HasPrefix(name, ".") && name != "." && name != ".." })
+	return slices.ContainsFunc(strings.Split(p, "/"), func(name string) bool {
+		return strings.HasPrefix(name, ".") && name != "." && name != ".."
+	})
 }
 
 type globbing struct {
@@ -106,7 +110,8 @@ func (g *globbing) walk(dir *place) error {
 		if err != nil {
 			return err
 		}
-		if doublestar.MatchUnvalidated(g.pattern, p.rel) && (mode.IsDir() && g.root.holdsFiles(p.target) || !mode.IsDir() && !g.dirsOnly) {
+		if doublestar.MatchUnvalidated(g.pattern, p.rel) && (mode.IsDir() && g.root.holdsFiles(p.target) ||
+			!mode.IsDir() && !g.dirsOnly) {
 			g.matches = append(g.matches, Match{p.shown, mode.IsDir()})
 			if mode.IsRegular() {
 				g.root.record(p.shown, false)

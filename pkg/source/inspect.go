@@ -30,10 +30,12 @@ var (
 	// A key's body must follow the marker: libraries that parse keys hold the marker too.
 	// `\n` is how a key looks inside JSON, as in a cloud service account.
 	privateKeyPattern = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^PRIVATE KEY( BLOCK)?-----(\s|\\[rn])+([A-Za-z0-9+/\\]{40}|Proc-Type: 4|Version: |Comment: )`)
+		return regexp.MustCompile(`^PRIVATE KEY( BLOCK)?-----(\s|\\[rn])+` +
+			`([A-Za-z0-9+/\\]{40}|Proc-Type: 4|Version: |Comment: )`)
 	})
 	oursPattern = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?m)(^|[{,])[ \t"']*(apiVersion["']?\s*:\s*["']?fission-krm\.dev/|fission-krm\.dev/generator["']?\s*:)`)
+		return regexp.MustCompile(`(?m)(^|[{,])[ \t"']*` +
+			`(apiVersion["']?\s*:\s*["']?fission-krm\.dev/|fission-krm\.dev/generator["']?\s*:)`)
 	})
 )
 
@@ -66,7 +68,8 @@ func holdsPrivateKey(data []byte) bool {
 			return false
 		}
 		offset += i
-		if bytes.Contains(data[max(0, offset-32):offset], []byte("-----BEGIN ")) && privateKeyPattern().Match(data[offset:]) {
+		if bytes.Contains(data[max(0, offset-32):offset], []byte("-----BEGIN ")) &&
+			privateKeyPattern().Match(data[offset:]) {
 			return true
 		}
 	}
@@ -89,7 +92,8 @@ func isOurs(name string, data []byte) bool {
 }
 
 func isOurObject(doc *node.Node) bool {
-	return strings.HasPrefix(node.Text(doc, "apiVersion"), "fission-krm.dev/") || node.Get(doc, "metadata", "annotations", "fission-krm.dev/generator") != nil ||
+	return strings.HasPrefix(node.Text(doc, "apiVersion"), "fission-krm.dev/") ||
+		node.Get(doc, "metadata", "annotations", "fission-krm.dev/generator") != nil ||
 		slices.ContainsFunc(node.Items(doc, "items"), isOurObject)
 }
 
@@ -98,7 +102,8 @@ func isOurObject(doc *node.Node) bool {
 func PublishedName(name, checksum string) string { return name + "-" + checksum[:16] + ".zip" }
 
 func isPublished(f File) bool {
-	return strings.HasSuffix(f.Path, ".zip") && strings.HasSuffix(f.Path, PublishedName("", hex.EncodeToString(f.SHA256[:])))
+	return strings.HasSuffix(f.Path, ".zip") &&
+		strings.HasSuffix(f.Path, PublishedName("", hex.EncodeToString(f.SHA256[:])))
 }
 
 // LooksSecret reports whether a file ships only if it is allowed by name.

@@ -28,7 +28,8 @@ func TestIgnoreFilesAgreeWithGit(t *testing.T) {
 	}
 	paths := slices.Sorted(maps.Keys(tree))
 	repo := testkit.Repo(t, nil)
-	src := testkit.Command{Dir: filepath.Join(repo, "src"), Env: []string{"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "XDG_CONFIG_HOME=" + repo}, Stdin: strings.Join(paths, "\n")}
+	src := testkit.Command{Dir: filepath.Join(repo, "src"), Env: []string{"GIT_CONFIG_GLOBAL=" + os.DevNull,
+		"GIT_CONFIG_NOSYSTEM=1", "XDG_CONFIG_HOME=" + repo}, Stdin: strings.Join(paths, "\n")}
 	testkit.Write(t, src.Dir, tree)
 	src.Run(t, git, "init", "-q")
 	const segment = `(a|b|ab|\*|\*\*|\*\.x|a\*|\?|\[ab\]|\[!a\]\.y|c\\ d|c d)`
@@ -63,7 +64,8 @@ func TestLimits(t *testing.T) {
 	w := zip.NewWriter(&bomb)
 	_, err = w.CreateRaw(&zip.FileHeader{Name: "zeros", Method: zip.Deflate, UncompressedSize64: 1 << 63})
 	require.NoError(t, errors.Join(err, w.Close()))
-	_, err = scan(t, testkit.Repo(t, files{"a.zip": bomb.String()}), Spec{Parts: []Part{{File: "a.zip"}}, Lone: RepackOrPass})
+	_, err = scan(t, testkit.Repo(t, files{"a.zip": bomb.String()}),
+		Spec{Parts: []Part{{File: "a.zip"}}, Lone: RepackOrPass})
 	require.ErrorContains(t, err, "over the limit of 2.0 GiB")
 
 	// Ten links to a directory of ten links, and so on: a billion paths, from a few entries on disk.

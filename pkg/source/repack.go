@@ -101,7 +101,8 @@ func (s *selection) unpack(part Part, archive entry, file io.ReaderAt) {
 		switch {
 		case len(s.entries) == before:
 		case mode&fs.ModeType != 0:
-			s.fail(fmt.Errorf("%s is a link or special file, which Fission refuses; zip what it points to, or exclude it", s.describe(e)))
+			s.fail(fmt.Errorf("%s is a link or special file, which Fission refuses; "+
+				"zip what it points to, or exclude it", s.describe(e)))
 		case member.Flags&1 != 0:
 			s.fail(fmt.Errorf("%s is encrypted; zip it without a password", s.describe(e)))
 		}

@@ -63,7 +63,8 @@ func openRoot(dir string, boundaryOf func(dir string) (boundary, why string, err
 }
 
 func newRoot(s store, base string) *Root {
-	return &Root{store: s, base: base, listings: map[string]func() ([]fs.DirEntry, error){}, blobs: map[string]*blob{}, links: map[string]link{}}
+	return &Root{store: s, base: base, listings: map[string]func() ([]fs.DirEntry, error){}, blobs: map[string]*blob{},
+		links: map[string]link{}}
 }
 
 func realDir(dir string) (string, error) {
@@ -153,7 +154,8 @@ func (r *Root) unresolved(p string, err error) error {
 	target, isLink := r.store.readLink(p)
 	switch {
 	case isLink && errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("%s is a dangling link to %s; repair, remove or exclude it", r.Display(p), filepath.ToSlash(target))
+		return fmt.Errorf("%s is a dangling link to %s; repair, remove or exclude it", r.Display(p),
+			filepath.ToSlash(target))
 	case isLink && !errors.Is(err, fs.ErrPermission):
 		return r.loopError(p)
 	case errors.Is(err, fs.ErrNotExist):
@@ -209,7 +211,8 @@ func (r *Root) ReadFile(p string) ([]byte, error) {
 		return nil, err
 	}
 	if b.size > MaxTextSize {
-		return nil, fmt.Errorf("%s is %s, over the limit of %s; split it", r.Display(p), text.Size(b.size), text.Size(MaxTextSize))
+		return nil, fmt.Errorf("%s is %s, over the limit of %s; split it", r.Display(p), text.Size(b.size),
+			text.Size(MaxTextSize))
 	}
 	data := make([]byte, b.size)
 	if err := b.readInto(data); err != nil {

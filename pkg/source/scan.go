@@ -126,7 +126,8 @@ func (t *Tree) Scan(ctx context.Context, v Visitor) (*Manifest, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
-	m := &Manifest{Raw: t.raw, Files: make([]File, 0, len(t.entries)), Omitted: slices.Clone(t.omitted), Warnings: slices.Clone(t.warnings)}
+	m := &Manifest{Raw: t.raw, Files: make([]File, 0, len(t.entries)), Omitted: slices.Clone(t.omitted),
+		Warnings: slices.Clone(t.warnings)}
 	var refused []error
 	started := 0
 	for i, b := range batches {
@@ -249,20 +250,25 @@ func (t *Tree) judge(c *Content, m *Manifest) error {
 		t.root.record(e.origin, true)
 	}
 	if c.traits.crlfShebang {
-		m.Warnings = append(m.Warnings, t.describe(e)+" has a #! line that ends in CRLF, which Linux cannot run; save it with LF line ends")
+		m.Warnings = append(m.Warnings,
+			t.describe(e)+" has a #! line that ends in CRLF, which Linux cannot run; save it with LF line ends")
 	}
 	if c.traits.bomShebang {
-		m.Warnings = append(m.Warnings, t.describe(e)+" has a byte order mark before its #! line, which Linux cannot run; save it as UTF-8 without one")
+		m.Warnings = append(m.Warnings, t.describe(e)+
+			" has a byte order mark before its #! line, which Linux cannot run; save it as UTF-8 without one")
 	}
 	if c.traits.lfsPointer {
-		return fmt.Errorf("%s is a Git LFS pointer, not the file itself; run `git lfs pull`, or turn on LFS where the repository is checked out", t.describe(e))
+		return fmt.Errorf("%s is a Git LFS pointer, not the file itself; "+
+			"run `git lfs pull`, or turn on LFS where the repository is checked out", t.describe(e))
 	}
 	secret := secretByName(path.Base(e.path))
 	if c.traits.privateKey {
 		secret = "a private key"
 	}
 	if secret != "" && !e.allowed {
-		return fmt.Errorf("%s looks like %s, and an archive would hide it from review; leave it out with `exclude: [%[3]q]`, or ship it with `allow: [%[3]q]`", t.describe(e), secret, path.Base(e.path))
+		return fmt.Errorf("%s looks like %s, and an archive would hide it from review; "+
+			"leave it out with `exclude: [%[3]q]`, or ship it with `allow: [%[3]q]`", t.describe(e), secret,
+			path.Base(e.path))
 	}
 	return nil
 }

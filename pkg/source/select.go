@@ -142,7 +142,8 @@ func (r *Root) SelectContext(ctx context.Context, spec Spec) (*Tree, error) {
 		s.size += e.blob.size
 	}
 	if s.size > MaxSize {
-		s.fail(fmt.Errorf("the files come to %s, over the limit of %s for one archive; exclude some, or use a container function", text.Size(s.size), text.Size(MaxSize)))
+		s.fail(fmt.Errorf("the files come to %s, over the limit of %s for one archive; "+
+			"exclude some, or use a container function", text.Size(s.size), text.Size(MaxSize)))
 	}
 	if len(s.errs) == 0 && len(s.entries) == 0 {
 		where := r.base
@@ -211,7 +212,8 @@ func (s *selection) addPart(part Part, single SingleFile) {
 func (s *selection) checkUsed(part Part, f *filter) {
 	if !part.Optional {
 		for _, pattern := range f.include.unused() {
-			s.fail(fmt.Errorf("include %q matches no file that ships; it is relative to dir, and * does not cross a slash as ** does", pattern))
+			s.fail(fmt.Errorf("include %q matches no file that ships; "+
+				"it is relative to dir, and * does not cross a slash as ** does", pattern))
 		}
 	}
 	for _, pattern := range f.executable.unused() {
@@ -289,10 +291,12 @@ func (s *selection) checkPaths() {
 			s.fail(fmt.Errorf("the name of %q is not UTF-8 text; rename it", s.describe(e)))
 		}
 		if strings.Count(e.path, "/") > MaxDepth || len(e.path) > 4096 {
-			s.fail(fmt.Errorf("%s is more than %d directories or 4096 bytes deep; shorten the path", s.describe(e), MaxDepth))
+			s.fail(fmt.Errorf("%s is more than %d directories or 4096 bytes deep; shorten the path", s.describe(e),
+				MaxDepth))
 		}
 		if i > 0 && s.entries[i-1].path == e.path {
-			s.fail(fmt.Errorf("%s and %s both go to %s in the archive; exclude one, or move it with `to`", s.describe(s.entries[i-1]), s.describe(e), e.path))
+			s.fail(fmt.Errorf("%s and %s both go to %s in the archive; exclude one, or move it with `to`",
+				s.describe(s.entries[i-1]), s.describe(e), e.path))
 		}
 		// What lies below a path sorts after it, though not always next to it.
 		for _, next := range s.entries[i+1:] {
@@ -300,7 +304,8 @@ func (s *selection) checkPaths() {
 				break
 			}
 			if strings.HasPrefix(next.path[len(e.path):], "/") {
-				s.fail(fmt.Errorf("%s goes to %s, which %s needs as a directory; exclude one, or move it with `to`", s.describe(e), e.path, s.describe(next)))
+				s.fail(fmt.Errorf("%s goes to %s, which %s needs as a directory; exclude one, or move it with `to`",
+					s.describe(e), e.path, s.describe(next)))
 				break
 			}
 		}

@@ -71,50 +71,71 @@ func TestSelection(t *testing.T) {
 		want  string
 	}{
 		"litter is left out": {
-			files: files{"src/m": "", "src/a/b/__pycache__/x.pyc": "", "src/.git/HEAD": "", "src/.venv/bin/p": "-> /usr/bin/python", "src/.DS_Store": "", "src/Thumbs.db": "", "src/.m.swp": "", "src/m~": "", "src/.#m": "-> user@host", "src/#m#": ""},
-			want:  "m",
+			files: files{"src/m": "", "src/a/b/__pycache__/x.pyc": "", "src/.git/HEAD": "",
+				"src/.venv/bin/p": "-> /usr/bin/python", "src/.DS_Store": "", "src/Thumbs.db": "", "src/.m.swp": "",
+				"src/m~": "", "src/.#m": "-> user@host", "src/#m#": ""},
+			want: "m",
 		},
-		"what Git ignores ships": {files: files{"src/.gitignore": "dist\n", "src/dist/index.js": ""}, want: ".gitignore dist/index.js"},
+		"what Git ignores ships": {
+			files: files{"src/.gitignore": "dist\n", "src/dist/index.js": ""}, want: ".gitignore dist/index.js",
+		},
 		"our own files are known by content": {
-			files: files{"src/m": "", "src/a.yaml": testkit.Config(" {}"), "src/b.json": `{"apiVersion": "fission-krm.dev/v1alpha1"}`, "src/out/k.yaml": GeneratedHeader + "\n",
-				"src/all.yml": "metadata:\n  annotations:\n    fission-krm.dev/generator: x\n", "src/notes.yaml": "see: https://fission-krm.dev/docs\n",
+			files: files{"src/m": "", "src/a.yaml": testkit.Config(" {}"),
+				"src/b.json": `{"apiVersion": "fission-krm.dev/v1alpha1"}`, "src/out/k.yaml": GeneratedHeader + "\n",
+				"src/all.yml":    "metadata:\n  annotations:\n    fission-krm.dev/generator: x\n",
+				"src/notes.yaml": "see: https://fission-krm.dev/docs\n",
 				"src/quote.yaml": "example: |\n  apiVersion: fission-krm.dev/v1alpha1\n", "src/Kptfile": ""},
 			want: "m notes.yaml quote.yaml",
 		},
 		"ignore files, from the config's directory down": {
-			files: files{".fissionignore": "*.md\n/src/top\n", "src/.fissionignore": "\ufeff*.log\r\n!keep.log\r\n", "src/a/.fissionignore": "/x\n",
-				"src/r.md": "", "src/top": "", "src/a.log": "", "src/keep.log": "", "src/x": "", "src/a/x": "", "src/a/top": ""},
+			files: files{".fissionignore": "*.md\n/src/top\n", "src/.fissionignore": "\ufeff*.log\r\n!keep.log\r\n",
+				"src/a/.fissionignore": "/x\n",
+				"src/r.md":             "", "src/top": "", "src/a.log": "", "src/keep.log": "", "src/x": "",
+				"src/a/x":   "",
+				"src/a/top": ""},
 			want: "a/top keep.log x",
 		},
 		"a broad negation does not bring litter back": {
 			files: files{"src/.fissionignore": "*\n!*/\n!*.py\n!*.pyc\n", "src/m.py": "", "src/__pycache__/m.pyc": ""},
 			want:  "m.py",
 		},
-		"litter comes back by name": {files: files{"src/.venv/l": ""}, spec: one(Part{Exclude: []string{"!.venv"}}), want: ".venv/l"},
+		"litter comes back by name": {
+			files: files{"src/.venv/l": ""}, spec: one(Part{Exclude: []string{"!.venv"}}), want: ".venv/l",
+		},
 		"include and exclude": {
-			files: files{"src/m.py": "", "src/n.txt": "", "src/lib/a/x.txt": "", "src/lib/tests/t.py": "", "src/other/o.py": "", "src/broken": "-> nowhere"},
-			spec:  one(Part{Include: []string{"*.py", "lib/"}, Exclude: []string{"tests/"}}),
-			want:  "lib/a/x.txt m.py",
+			files: files{"src/m.py": "", "src/n.txt": "", "src/lib/a/x.txt": "", "src/lib/tests/t.py": "",
+				"src/other/o.py": "", "src/broken": "-> nowhere"},
+			spec: one(Part{Include: []string{"*.py", "lib/"}, Exclude: []string{"tests/"}}),
+			want: "lib/a/x.txt m.py",
 		},
 		"to and add": {
 			files: files{"src/m": "", "shared/s": "", "LICENSE": "", "u.py": ""},
-			spec:  Spec{Parts: []Part{{To: "app"}, {Dir: "../shared", To: "app/lib/"}, {File: "LICENSE"}, {File: "u.py", To: "lib"}, {File: "u.py", To: "x/v.py"}}},
-			want:  "LICENSE app/lib/s app/m lib/u.py x/v.py",
+			spec: Spec{Parts: []Part{{To: "app"}, {Dir: "../shared", To: "app/lib/"}, {File: "LICENSE"},
+				{File: "u.py", To: "lib"}, {File: "u.py", To: "x/v.py"}}},
+			want: "LICENSE app/lib/s app/m lib/u.py x/v.py",
 		},
 		"modes come from content": {
-			files: files{"src/build": "", "src/elf": "\x7fELF", "src/run": "#!/bin/sh\n", "src/a.sh": "", "src/bin/tool": "", "src/plain": "# !"},
-			spec:  Spec{Parts: []Part{{Executable: []string{"bin/*"}}}, Command: "build"},
-			want:  "a.sh* bin/tool* build* elf* plain run*",
+			files: files{"src/build": "", "src/elf": "\x7fELF", "src/run": "#!/bin/sh\n", "src/a.sh": "",
+				"src/bin/tool": "", "src/plain": "# !"},
+			spec: Spec{Parts: []Part{{Executable: []string{"bin/*"}}}, Command: "build"},
+			want: "a.sh* bin/tool* build* elf* plain run*",
 		},
-		"links are followed":          {files: files{"src/a/1": "", "src/lib": "-> ../shared", "src/z/1": "", "shared/s": "", "src/f": "-> a/1"}, want: "a/1 f lib/s z/1"},
-		"an excluded link may dangle": {files: files{"src/m": "", "src/node_modules": "-> /nowhere"}, spec: one(Part{Exclude: []string{"node_modules/"}}), want: "m"},
+		"links are followed": {files: files{"src/a/1": "", "src/lib": "-> ../shared", "src/z/1": "",
+			"shared/s": "", "src/f": "-> a/1"}, want: "a/1 f lib/s z/1"},
+		"an excluded link may dangle": {files: files{"src/m": "", "src/node_modules": "-> /nowhere"},
+			spec: one(Part{Exclude: []string{"node_modules/"}}), want: "m"},
 		"public material passes the guard": {
-			files: files{"src/.env.example": "", "src/ca.pem": "-----BEGIN CERTIFICATE-----\nAAAA\n", "src/ssh.py": `START = b"-----BEGIN OPENSSH PRIVATE KEY-----"`, "src/.env/lib": ""},
-			want:  ".env.example .env/lib ca.pem ssh.py",
+			files: files{"src/.env.example": "", "src/ca.pem": "-----BEGIN CERTIFICATE-----\nAAAA\n",
+				"src/ssh.py": `START = b"-----BEGIN OPENSSH PRIVATE KEY-----"`, "src/.env/lib": ""},
+			want: ".env.example .env/lib ca.pem ssh.py",
 		},
-		"allow":          {files: files{"src/.env": "", "src/t/k.pem": pemKey}, spec: one(Part{Allow: []string{".env", "t/"}}), want: ".env t/k.pem"},
-		"inline files":   {spec: one(Part{Files: map[string]string{"b/./m.py": "", `w\x`: "", "r": "#!"}}), want: "b/m.py r* w/x"},
-		"any name works": {files: files{"src/a b": "", "src/café/🙂": "", "src/[x]*": "", "src/x1": ""}, spec: one(Part{Include: []string{"a b", "café", Escape("[x]*")}}), want: "[x]* a b café/🙂"},
+		"allow": {files: files{"src/.env": "", "src/t/k.pem": pemKey},
+			spec: one(Part{Allow: []string{".env", "t/"}}), want: ".env t/k.pem"},
+		"inline files": {
+			spec: one(Part{Files: map[string]string{"b/./m.py": "", `w\x`: "", "r": "#!"}}), want: "b/m.py r* w/x",
+		},
+		"any name works": {files: files{"src/a b": "", "src/café/🙂": "", "src/[x]*": "", "src/x1": ""},
+			spec: one(Part{Include: []string{"a b", "café", Escape("[x]*")}}), want: "[x]* a b café/🙂"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m, err := scan(t, testkit.Repo(t, tc.files), tc.spec)
@@ -134,34 +155,59 @@ func TestRefusals(t *testing.T) {
 		spec  Spec
 		want  string
 	}{
-		"link to itself":      {files: files{"src/l": "-> l"}, want: "src/l is a link loop"},
-		"link to its parent":  {files: files{"src/a/up": "-> .."}, want: "src/a/up is a link loop"},
-		"links to each other": {files: files{"src/a/l": "-> ../b", "src/b/l": "-> ../a"}, want: "src/a/l/l is a link loop"},
-		"dangling link":       {files: files{"src/l": "-> gone"}, want: "src/l is a dangling link to gone"},
-		"link out":            {files: files{"src/l": "-> " + os.TempDir()}, want: "src/l leads outside the root (the Git work tree)"},
-		"path out":            {spec: one(Part{Dir: "../.."}), want: ".. leads outside the root"},
-		"missing":             {files: files{"srcs/m": ""}, want: `src does not exist; did you mean "srcs"?`},
-		"a file as dir":       {files: files{"src": ""}, want: "src is not a directory"},
-		"no files":            {files: files{"src/__pycache__/x": ""}, want: "the archive has no files"},
-		"only our files":      {files: files{"src/f.yaml": testkit.Config(" {}")}, want: "the archive has no files"},
-		"unused include":      {files: files{"src/m": ""}, spec: one(Part{Include: []string{"m", "*.js"}}), want: `include "*.js" matches no file`},
-		"bad glob":            {files: files{"src/m": ""}, spec: one(Part{Include: []string{"[a"}}), want: "not a valid glob"},
-		"one path twice":      {files: files{"src/m": "", "b/m": ""}, spec: Spec{Parts: []Part{{}, {Dir: "../b"}}}, want: "src/m and b/m both go to m"},
-		"file and directory":  {files: files{"src/m": "", "src/m.py": "", "b/m/x": ""}, spec: Spec{Parts: []Part{{}, {Dir: "../b"}}}, want: "src/m goes to m, which b/m/x needs as a directory"},
-		"env file":            {files: files{"src/main.py": "", "src/.env": ""}, want: "src/.env looks like an env file, and an archive would hide it from review; leave it out with `exclude: [\".env\"]`, or ship it with `allow: [\".env\"]`"},
-		"named env file":      {files: files{"src/a/.env.production": ""}, want: "src/a/.env.production looks like an env file"},
-		"private key":         {files: files{"src/tls.txt": pemKey}, want: "src/tls.txt looks like a private key"},
-		"key in JSON":         {files: files{"src/sa.json": fmt.Sprintf(`{"private_key": %q}`, pemKey)}, want: "src/sa.json looks like a private key"},
-		"LFS pointer":         {files: files{"src/m.bin": "version https://git-lfs.github.com/spec/v1\noid sha256:0\n"}, want: "src/m.bin is a Git LFS pointer"},
-		"LFS pointer as zip":  {files: files{"a.zip": "version https://git-lfs.github.com/spec/v1\n"}, spec: zipped, want: "a.zip is a Git LFS pointer"},
-		"inline escape":       {spec: one(Part{Files: map[string]string{"../x": ""}}), want: "inline file ../x is not a path inside the archive"},
-		"too deep":            {files: files{"src/" + strings.Repeat("d/", MaxDepth+2) + "m": ""}, want: "directories deep"},
-		"not a zip":           {files: files{"a.zip": "<html>"}, spec: zipped, want: "a.zip is not a zip file"},
-		"cut zip":             {files: files{"a.zip": testkit.Zip(t, zip.FileHeader{Name: "m"})[:40]}, spec: zipped, want: "a.zip is a damaged zip"},
-		"corrupt zip":         {files: files{"a.zip": strings.Replace(testkit.Zip(t, zip.FileHeader{Name: "m", Comment: "hello"}), "hello", "jello", 1)}, spec: zipped, want: "m in a.zip: zip: checksum error"},
-		"zip slip":            {files: files{"a.zip": testkit.Zip(t, zip.FileHeader{Name: "../m"})}, spec: zipped, want: "../m in a.zip is not a path inside"},
-		"link in a zip":       {files: files{"a.zip": testkit.Zip(t, link)}, spec: zipped, want: "l in a.zip is a link"},
-		"secret in a zip":     {files: files{"a.zip": testkit.Zip(t, zip.FileHeader{Name: ".env"})}, spec: zipped, want: ".env in a.zip looks like an env file"},
+		"link to itself":     {files: files{"src/l": "-> l"}, want: "src/l is a link loop"},
+		"link to its parent": {files: files{"src/a/up": "-> .."}, want: "src/a/up is a link loop"},
+		"links to each other": {
+			files: files{"src/a/l": "-> ../b", "src/b/l": "-> ../a"}, want: "src/a/l/l is a link loop",
+		},
+		"dangling link": {files: files{"src/l": "-> gone"}, want: "src/l is a dangling link to gone"},
+		"link out": {
+			files: files{"src/l": "-> " + os.TempDir()}, want: "src/l leads outside the root (the Git work tree)",
+		},
+		"path out":       {spec: one(Part{Dir: "../.."}), want: ".. leads outside the root"},
+		"missing":        {files: files{"srcs/m": ""}, want: `src does not exist; did you mean "srcs"?`},
+		"a file as dir":  {files: files{"src": ""}, want: "src is not a directory"},
+		"no files":       {files: files{"src/__pycache__/x": ""}, want: "the archive has no files"},
+		"only our files": {files: files{"src/f.yaml": testkit.Config(" {}")}, want: "the archive has no files"},
+		"unused include": {files: files{"src/m": ""}, spec: one(Part{Include: []string{"m", "*.js"}}),
+			want: `include "*.js" matches no file`},
+		"bad glob": {
+			files: files{"src/m": ""}, spec: one(Part{Include: []string{"[a"}}), want: "not a valid glob",
+		},
+		"one path twice": {files: files{"src/m": "", "b/m": ""}, spec: Spec{Parts: []Part{{}, {Dir: "../b"}}},
+			want: "src/m and b/m both go to m"},
+		"file and directory": {files: files{"src/m": "", "src/m.py": "", "b/m/x": ""},
+			spec: Spec{Parts: []Part{{}, {Dir: "../b"}}}, want: "src/m goes to m, which b/m/x needs as a directory"},
+		"env file": {files: files{"src/main.py": "", "src/.env": ""},
+			want: "src/.env looks like an env file, and an archive would hide it from review; " +
+				"leave it out with `exclude: [\".env\"]`, or ship it with `allow: [\".env\"]`"},
+		"named env file": {
+			files: files{"src/a/.env.production": ""}, want: "src/a/.env.production looks like an env file",
+		},
+		"private key": {files: files{"src/tls.txt": pemKey}, want: "src/tls.txt looks like a private key"},
+		"key in JSON": {files: files{"src/sa.json": fmt.Sprintf(`{"private_key": %q}`, pemKey)},
+			want: "src/sa.json looks like a private key"},
+		"LFS pointer": {files: files{"src/m.bin": "version https://git-lfs.github.com/spec/v1\noid sha256:0\n"},
+			want: "src/m.bin is a Git LFS pointer"},
+		"LFS pointer as zip": {files: files{"a.zip": "version https://git-lfs.github.com/spec/v1\n"}, spec: zipped,
+			want: "a.zip is a Git LFS pointer"},
+		"inline escape": {spec: one(Part{Files: map[string]string{"../x": ""}}),
+			want: "inline file ../x is not a path inside the archive"},
+		"too deep": {
+			files: files{"src/" + strings.Repeat("d/", MaxDepth+2) + "m": ""}, want: "directories deep",
+		},
+		"not a zip": {files: files{"a.zip": "<html>"}, spec: zipped, want: "a.zip is not a zip file"},
+		"cut zip": {files: files{"a.zip": testkit.Zip(t, zip.FileHeader{Name: "m"})[:40]}, spec: zipped,
+			want: "a.zip is a damaged zip"},
+		"corrupt zip": {files: files{"a.zip": strings.Replace(testkit.Zip(t, zip.FileHeader{Name: "m",
+			Comment: "hello"}), "hello", "jello", 1)}, spec: zipped, want: "m in a.zip: zip: checksum error"},
+		"zip slip": {files: files{"a.zip": testkit.Zip(t, zip.FileHeader{Name: "../m"})}, spec: zipped,
+			want: "../m in a.zip is not a path inside"},
+		"link in a zip": {
+			files: files{"a.zip": testkit.Zip(t, link)}, spec: zipped, want: "l in a.zip is a link",
+		},
+		"secret in a zip": {files: files{"a.zip": testkit.Zip(t, zip.FileHeader{Name: ".env"})}, spec: zipped,
+			want: ".env in a.zip looks like an env file"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := testkit.Repo(t, tc.files)
@@ -176,7 +222,8 @@ func TestContentHashFollowsItsSpecification(t *testing.T) {
 	dir := testkit.Repo(t, files{"src/a/b": "x", "src/a.sh": "", "f": "x"})
 	m, err := scan(t, dir, Spec{})
 	require.NoError(t, err)
-	text := fmt.Sprintf("fission-krm content v1 zip\n755 %x 4 a.sh\n644 %x 3 a/b\n", sha256.Sum256(nil), sha256.Sum256([]byte("x")))
+	text := fmt.Sprintf("fission-krm content v1 zip\n755 %x 4 a.sh\n644 %x 3 a/b\n", sha256.Sum256(nil),
+		sha256.Sum256([]byte("x")))
 	assert.Equal(t, fmt.Sprintf("v1:%x", sha256.Sum256([]byte(text))), m.Hash)
 
 	m, err = scan(t, dir, Spec{Parts: []Part{{File: "f"}}, Lone: RepackOrPass})
@@ -188,7 +235,8 @@ func TestContentHashFollowsItsSpecification(t *testing.T) {
 func TestLoneFiles(t *testing.T) {
 	tool := zip.FileHeader{Name: `bin\tool`, Method: zip.Deflate, Comment: "t"}
 	tool.SetMode(0o700)
-	archive := testkit.Zip(t, zip.FileHeader{Name: "bin/"}, tool, zip.FileHeader{Name: "m.py"}, zip.FileHeader{Name: "__MACOSX/._m.py"})
+	archive := testkit.Zip(t, zip.FileHeader{Name: "bin/"}, tool, zip.FileHeader{Name: "m.py"},
+		zip.FileHeader{Name: "__MACOSX/._m.py"})
 	dir := testkit.Repo(t, files{"a.zip": archive, "a.jar": archive, "m.py": "x"})
 	for _, tc := range []struct {
 		file string
@@ -212,10 +260,12 @@ func TestLoneFiles(t *testing.T) {
 }
 
 func TestExplainsAndWarns(t *testing.T) {
-	dir := testkit.Repo(t, files{"src/run": "#!/bin/sh\r\n", "src/win": "\ufeff#!/bin/sh\n", "src/t/x": "", "src/a.log": "", "src/.fissionignore": "# logs\n*.log"})
+	dir := testkit.Repo(t, files{"src/run": "#!/bin/sh\r\n", "src/win": "\ufeff#!/bin/sh\n", "src/t/x": "",
+		"src/a.log": "", "src/.fissionignore": "# logs\n*.log"})
 	m, err := scan(t, dir, one(Part{Exclude: []string{"t/"}, Executable: []string{"bin/*"}}))
 	require.NoError(t, err)
-	assert.Equal(t, []Omission{{".fissionignore", "left out by default"}, {"a.log", "src/.fissionignore:2: *.log"}, {"t/", "exclude t/"}}, m.Omitted)
+	assert.Equal(t, []Omission{{".fissionignore", "left out by default"}, {"a.log", "src/.fissionignore:2: *.log"},
+		{"t/", "exclude t/"}}, m.Omitted)
 	require.Len(t, m.Warnings, 3)
 	assert.Contains(t, m.Warnings[0], `executable "bin/*" matches no file`)
 	assert.Contains(t, m.Warnings[1], "src/run has a #! line that ends in CRLF")
@@ -251,7 +301,9 @@ func TestSharedDirectoryIsReadOnce(t *testing.T) {
 	root := newRoot(counter, dir)
 	var trees []*Tree
 	for i := range 59 { // each differs, so that only the files are shared
-		tree, err := root.Select(Spec{Parts: []Part{{Dir: filepath.Join(dir, "src")}, {Files: map[string]string{"n": fmt.Sprint(i)}}}})
+		tree, err := root.Select(Spec{
+			Parts: []Part{{Dir: filepath.Join(dir, "src")}, {Files: map[string]string{"n": fmt.Sprint(i)}}},
+		})
 		require.NoError(t, err)
 		trees = append(trees, tree)
 	}
@@ -319,12 +371,15 @@ func TestGlob(t *testing.T) {
 
 func TestSourcesSkipWhatIsNoFunction(t *testing.T) {
 	dir := testkit.Repo(t, files{
-		".fissionignore": "*_test.py\n", "f/.fissionignore": "/conftest.py\ntests/\n", "f/a.py": "", "f/a_test.py": "", "f/conftest.py": "",
-		"f/__init__.py": "", "f/.b.py": "", "f/_c.py": "", "f/tests/t.txt": "", "f/d/conftest.py": "", "f/.checkpoints/a.py": "", "f/old/__pycache__/a.pyc": "",
+		".fissionignore": "*_test.py\n", "f/.fissionignore": "/conftest.py\ntests/\n", "f/a.py": "", "f/a_test.py": "",
+		"f/conftest.py": "",
+		"f/__init__.py": "", "f/.b.py": "", "f/_c.py": "", "f/tests/t.txt": "", "f/d/conftest.py": "",
+		"f/.checkpoints/a.py": "", "f/old/__pycache__/a.pyc": "",
 	})
 	root := newRoot(&disk{}, dir)
 	for pattern, want := range map[string]string{
-		"f/**/*.py": "f/_c.py f/a.py f/d/conftest.py", "f/[!_]*.py": "f/a.py", "f/*/": "f/d", "f/.*.py": "f/.b.py", "f/__init__.py": "f/__init__.py",
+		"f/**/*.py": "f/_c.py f/a.py f/d/conftest.py", "f/[!_]*.py": "f/a.py", "f/*/": "f/d", "f/.*.py": "f/.b.py",
+		"f/__init__.py": "f/__init__.py",
 	} {
 		matches, err := root.Sources(dir, pattern)
 		require.NoError(t, err)

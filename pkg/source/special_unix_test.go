@@ -18,7 +18,9 @@ func TestFIFOIsAnErrorAndNoHang(t *testing.T) {
 	for _, name := range []string{"src/pipe", "other/.fissionignore"} {
 		require.NoError(t, syscall.Mkfifo(filepath.Join(dir, name), 0o644))
 	}
-	for want, spec := range map[string]Spec{"src/pipe": {}, "src/pipe is": one(Part{File: "src/pipe"}), "other/.fissionignore": one(Part{Dir: "../other"})} {
+	for want, spec := range map[string]Spec{
+		"src/pipe": {}, "src/pipe is": one(Part{File: "src/pipe"}), "other/.fissionignore": one(Part{Dir: "../other"}),
+	} {
 		_, err := scan(t, dir, spec)
 		require.ErrorContains(t, err, want)
 		require.ErrorContains(t, err, "a named pipe (FIFO)")

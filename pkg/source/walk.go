@@ -112,7 +112,9 @@ func (s *selection) loadIgnoreFileIn(f *filter, dir, scope string) {
 }
 
 func hasIgnoreFile(sorted []fs.DirEntry) bool {
-	_, found := slices.BinarySearchFunc(sorted, ignoreFile, func(e fs.DirEntry, name string) int { return strings.Compare(e.Name(), name) })
+	_, found := slices.BinarySearchFunc(sorted, ignoreFile, func(e fs.DirEntry, name string) int {
+		return strings.Compare(e.Name(), name)
+	})
 	return found
 }
 
@@ -209,7 +211,8 @@ func (s *selection) exhausted(p string) bool {
 		return true
 	}
 	if s.visited++; len(s.entries) > MaxFiles || s.visited > maxVisited {
-		s.fail(fmt.Errorf("%s has more than %d files, the limit for one archive; exclude some, or use a container function", s.root.Display(p), MaxFiles))
+		s.fail(fmt.Errorf("%s has more than %d files, the limit for one archive; "+
+			"exclude some, or use a container function", s.root.Display(p), MaxFiles))
 		s.visited, s.entries = maxVisited+1, nil
 		return true
 	}

@@ -39,7 +39,8 @@ type Options struct {
 type Object struct {
 	fission.Object
 	Position diag.Position
-	// Files is set for a Package whose archive is to be made from local files. Its spec has an archive:// URL in that place.
+	// Files is set for a Package whose archive is to be made from local files. Its spec has an archive://
+	// URL in that place.
 	Files *source.Spec
 	// FilesErr is set in place of Files if they cannot be found.
 	FilesErr error
@@ -67,7 +68,8 @@ func Name(root *source.Root, dir string) string {
 	for _, doc := range docs {
 		if uid := node.Text(field(doc, "uid")); uid != "" {
 			hash := fmt.Sprintf("%x", sha256.Sum256([]byte(uid)))
-			return fission.HashedName(cmp.Or(text.Label(node.Text(field(doc, "name"))), "specs"), hash[:fission.HashLength])
+			return fission.HashedName(cmp.Or(text.Label(node.Text(field(doc, "name"))), "specs"),
+				hash[:fission.HashLength])
 		}
 	}
 	return Unnamed
@@ -98,14 +100,16 @@ func Read(root *source.Root, dir string, opts Options) ([]Object, diag.List) {
 		r.problems.AddError(diag.Position{File: root.Display(file)}, err)
 		for _, doc := range docs {
 			if values += node.Count(doc); values > node.MaxValues {
-				r.problems.Errorf(diag.Position{}, "%s holds more than %d values; split the project", root.Display(dir), node.MaxValues)
+				r.problems.Errorf(diag.Position{}, "%s holds more than %d values; split the project", root.Display(dir),
+					node.MaxValues)
 				return nil, r.problems.List()
 			}
 			r.document(doc, diag.Position{File: root.Display(file), Line: doc.Line})
 		}
 	}
 	if r.problems.Err() == nil && len(r.objects) == 0 {
-		r.problems.Errorf(diag.Position{}, "%s holds no Fission objects; `fission function create --spec` writes them", root.Display(dir))
+		r.problems.Errorf(diag.Position{}, "%s holds no Fission objects; `fission function create --spec` writes them",
+			root.Display(dir))
 	}
 	r.uploadNames = text.NewChoices(slices.Collect(maps.Keys(r.uploads)))
 	for i := range r.objects {
@@ -168,7 +172,8 @@ func field(n *node.Node, name string) *node.Node {
 func (r *reader) warnOfUnknown(n *node.Node, at diag.Position, known ...string) {
 	for key := range node.Entries(n) {
 		if !slices.ContainsFunc(known, func(k string) bool { return strings.EqualFold(k, key.Value) }) {
-			r.problems.Warnf(diag.Position{File: at.File, Line: key.Line}, "the unknown field %q is ignored; %s", key.Value, text.Suggest(key.Value, known))
+			r.problems.Warnf(diag.Position{File: at.File, Line: key.Line}, "the unknown field %q is ignored; %s",
+				key.Value, text.Suggest(key.Value, known))
 		}
 	}
 }
@@ -181,7 +186,8 @@ func (r *reader) document(doc *node.Node, at diag.Position) {
 	case slices.Contains(fission.Kinds(), kind) && kind != fission.CanaryConfig:
 		r.addObject(kind, doc, at)
 	default:
-		r.problems.Warnf(at, "the kind %q is skipped, as `fission spec apply` skips it; to deploy it, list it in a kustomization", kind)
+		r.problems.Warnf(at,
+			"the kind %q is skipped, as `fission spec apply` skips it; to deploy it, list it in a kustomization", kind)
 	}
 }
 
@@ -202,7 +208,8 @@ func (r *reader) addObject(kind fission.Kind, doc *node.Node, at diag.Position) 
 	for _, m := range fission.Normalize(kind, spec) {
 		r.problems.Warnf(diag.Position{File: at.File, Line: m.Line, Field: m.Field()}, "ignored: %s", m.Message)
 	}
-	o := fission.Object{Node: node.Map(node.S("apiVersion", fission.APIVersion), node.S("kind", string(kind)), node.F("metadata", metadata), node.F("spec", node.Bare(spec)))}
+	o := fission.Object{Node: node.Map(node.S("apiVersion", fission.APIVersion), node.S("kind", string(kind)),
+		node.F("metadata", metadata), node.F("spec", node.Bare(spec)))}
 	if o.Namespace() == "" { // the CLI then overwrites those of its references too
 		o.Move("")
 	}
@@ -210,7 +217,8 @@ func (r *reader) addObject(kind fission.Kind, doc *node.Node, at diag.Position) 
 	r.objects = append(r.objects, Object{Object: o, Position: at})
 }
 
-// dropPlaceholders removes what the CLI writes for fields that are not set, where a server would refuse it or act on it.
+// dropPlaceholders removes what the CLI writes for fields that are not set, where a server would
+// refuse it or act on it.
 func (r *reader) dropPlaceholders(o fission.Object, at diag.Position) {
 	spec := o.Spec()
 	node.DeleteIfEmpty(spec, "resources")
@@ -238,7 +246,8 @@ func (r *reader) dropPlaceholders(o fission.Object, at diag.Position) {
 	}
 	switch {
 	case o.Archive(fission.Source) == nil || o.Archive(fission.Deployment) == nil:
-	case strings.Contains(node.Text(o.Archive(fission.Deployment), "url"), "/v1/archive"): // the output of an earlier build
+	case strings.Contains(node.Text(o.Archive(fission.Deployment), "url"), "/v1/archive"):
+		// The output of an earlier build.
 		node.Delete(spec, string(fission.Deployment))
 	default:
 		r.problems.Warnf(at, "%s has a deployment, so Fission never builds its source, which is left out", o)

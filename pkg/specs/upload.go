@@ -36,9 +36,12 @@ func (r *reader) addUpload(doc *node.Node, at diag.Position) {
 		}
 		return values
 	}
-	u := &upload{name: node.Text(field(doc, "name")), rootDir: slashed(field(doc, "rootdir")), include: list("include"), exclude: list("exclude"), at: at}
-	if first := r.uploads[u.name]; first != nil && (first.rootDir != u.rootDir || !slices.Equal(first.include, u.include) || !slices.Equal(first.exclude, u.exclude)) {
-		r.problems.Errorf(at, "ArchiveUploadSpec %q is already declared at %s, with other files; rename one", u.name, first.at)
+	u := &upload{name: node.Text(field(doc, "name")), rootDir: slashed(field(doc, "rootdir")), include: list("include"),
+		exclude: list("exclude"), at: at}
+	if first := r.uploads[u.name]; first != nil && (first.rootDir != u.rootDir ||
+		!slices.Equal(first.include, u.include) || !slices.Equal(first.exclude, u.exclude)) {
+		r.problems.Errorf(at, "ArchiveUploadSpec %q is already declared at %s, with other files; rename one", u.name,
+			first.at)
 	}
 	r.uploads[u.name] = u
 }
@@ -56,7 +59,8 @@ func (r *reader) attachFiles(pkg *Object) {
 	switch u := r.uploads[name]; {
 	case !isLocal:
 	case u == nil:
-		pkg.FilesErr = fmt.Errorf("%s uses archive://%s, and no ArchiveUploadSpec has that name; %s", pkg, name, r.uploadNames.Suggest(name))
+		pkg.FilesErr = fmt.Errorf("%s uses archive://%s, and no ArchiveUploadSpec has that name; %s", pkg, name,
+			r.uploadNames.Suggest(name))
 	default:
 		var problems diag.List
 		u.used = true
@@ -72,13 +76,15 @@ func (r *reader) layout(u *upload) (*source.Spec, error) {
 	project := filepath.Dir(r.dir) // where the CLI is run, which a rootdir is relative to
 	base := r.root.Join(project, "./"+u.rootDir)
 	if path.IsAbs(u.rootDir) {
-		return nil, fmt.Errorf("rootdir %s is a path on one machine; make it relative to %s", u.rootDir, r.root.Display(project))
+		return nil, fmt.Errorf("rootdir %s is a path on one machine; make it relative to %s", u.rootDir,
+			r.root.Display(project))
 	}
 	matches, err := r.match(u, base)
 	if err != nil {
 		return nil, err
 	}
-	template := source.Part{Exclude: slices.Concat(anchored(u.exclude, u.rootDir), r.opts.Exclude), Allow: r.opts.Allow, PatternDir: project, IgnoreDir: project, Optional: true}
+	template := source.Part{Exclude: slices.Concat(anchored(u.exclude, u.rootDir), r.opts.Exclude), Allow: r.opts.Allow,
+		PatternDir: project, IgnoreDir: project, Optional: true}
 	if len(matches) == 1 && !matches[0].IsDir {
 		template.File = matches[0].Path
 		return &source.Spec{Parts: []source.Part{template}, Lone: source.RepackOrPass}, nil
@@ -87,7 +93,8 @@ func (r *reader) layout(u *upload) (*source.Spec, error) {
 	for _, m := range matches {
 		part := template
 		if m.Path == project { // its parent may be outside the root
-			r.problems.Warnf(u.at, "the files go under %q, the name of this checkout, so another checkout would give another archive; include \"*\" instead", filepath.Base(project))
+			r.problems.Warnf(u.at, "the files go under %q, the name of this checkout, "+
+				"so another checkout would give another archive; include \"*\" instead", filepath.Base(project))
 			part.Dir, part.To = project, filepath.Base(project)
 			spec.Parts = append(spec.Parts, part)
 			continue
@@ -106,9 +113,11 @@ func (r *reader) match(u *upload, base string) (matches []source.Match, err erro
 	var missing []string
 	for _, glob := range u.include {
 		// The CLI's globs have neither ** nor braces.
-		pattern := regexp.MustCompile(`\*+`).ReplaceAllString(strings.NewReplacer("{", `\{`, "}", `\}`).Replace(path.Clean("./"+glob)), "*")
+		pattern := regexp.MustCompile(`\*+`).ReplaceAllString(strings.NewReplacer("{", `\{`, "}",
+			`\}`).Replace(path.Clean("./"+glob)), "*")
 		found, err := r.root.Glob(base, pattern)
-		if err == nil && strings.ContainsAny(glob, "*?[") { // or an ignored file would decide whether the archive is a zip
+		if err == nil && strings.ContainsAny(glob, "*?[") {
+			// Or an ignored file would decide whether the archive is a zip.
 			found, err = r.root.Unignored(filepath.Dir(r.dir), found)
 		}
 		shown := r.root.Display(filepath.Join(base, glob))
@@ -116,7 +125,8 @@ func (r *reader) match(u *upload, base string) (matches []source.Match, err erro
 		case err != nil:
 			return nil, err
 		case len(found) == 0 && (strings.EqualFold(path.Ext(glob), ".zip") || source.IsJar(glob)):
-			return nil, fmt.Errorf("%s does not exist; build it first, or include the files that it is made from", shown)
+			return nil, fmt.Errorf("%s does not exist; build it first, or include the files that it is made from",
+				shown)
 		case len(found) == 0:
 			missing = append(missing, shown)
 		}
@@ -126,7 +136,8 @@ func (r *reader) match(u *upload, base string) (matches []source.Match, err erro
 	case len(u.include) == 0:
 		return nil, fmt.Errorf("ArchiveUploadSpec %q has no include; list its files", u.name)
 	case len(matches) == 0:
-		return nil, fmt.Errorf("ArchiveUploadSpec %q is empty, as nothing matches %s; correct its include", u.name, text.List(missing))
+		return nil, fmt.Errorf("ArchiveUploadSpec %q is empty, as nothing matches %s; correct its include", u.name,
+			text.List(missing))
 	case len(missing) > 0:
 		r.problems.Warnf(u.at, "nothing matches %s", text.List(missing))
 	}

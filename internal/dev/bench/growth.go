@@ -10,7 +10,8 @@ import (
 	"strings"
 )
 
-const bareConfig = "apiVersion: fission-krm.dev/v1alpha1\nkind: FissionPackageGenerator\nmetadata: {name: bench}\nspec:\n"
+const bareConfig = "apiVersion: fission-krm.dev/v1alpha1\nkind: FissionPackageGenerator\nmetadata: {name: " +
+	"bench}\nspec:\n"
 
 // repeat joins n lines, each with its number for every #.
 func repeat(n int, line string) string {
@@ -34,12 +35,14 @@ func (b *bench) measureGrowth(dir string) error {
 		code       int
 	}{
 		{"secrets, no Environment", fmt.Sprintf(function, "secrets: [s#]"), 0},
-		{"errors", "  - {name: f#, package: missing#}\n" + strings.ReplaceAll(fmt.Sprintf(function, ""), "f#", "g#"), 1},
+		{"errors", "  - {name: f#, package: missing#}\n" + strings.ReplaceAll(fmt.Sprintf(function, ""), "f#", "g#"),
+			1},
 	} {
 		var sizes []*timing
 		for _, n := range []int{500, 2000} {
 			project := filepath.Join(dir, fmt.Sprint(i, "-", n))
-			if err := writeFiles(project, map[string]string{"fission.yaml": bareConfig + "  functions:\n" + repeat(n, shape.line)}); err != nil {
+			if err := writeFiles(project,
+				map[string]string{"fission.yaml": bareConfig + "  functions:\n" + repeat(n, shape.line)}); err != nil {
 				return err
 			}
 			sizes = append(sizes, b.rendering(project, shape.code))
@@ -65,10 +68,12 @@ func (b *bench) measureGrowth(dir string) error {
 // measureLimits renders the densest input of each kind that is within the limits, and some that is past them.
 func (b *bench) measureLimits(dir string) error {
 	const environment = "  environments: [{name: e, image: i, spec: {runtime: {container: {args: [%s]}}}}]\n"
-	const spec = "{kind: Environment, metadata: {name: e}, spec: {version: 3, runtime: {image: i, container: {args: [%s]}}}}"
+	const spec = "{kind: Environment, metadata: {name: e}, spec: {version: 3, runtime: {image: i, " +
+		"container: {args: [%s]}}}}"
 	const deployment = "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {args: [%s]}}"
 	dense := func(format string, n int) string { return fmt.Sprintf(format, strings.Repeat("a,", n)) }
-	functions := "  functions:\n" + repeat(2000, "  - {name: f#, environment: e, deployment: {files: {a: b}}, env: {A: a#}}\n")
+	functions := "  functions:\n" + repeat(2000,
+		"  - {name: f#, environment: e, deployment: {files: {a: b}}, env: {A: a#}}\n")
 	for i, shape := range []struct {
 		name  string
 		code  int
@@ -76,9 +81,13 @@ func (b *bench) measureLimits(dir string) error {
 	}{
 		{"the densest config", 0, map[string]string{"fission.yaml": bareConfig + dense(environment, 249_000)}},
 		{"the densest spec", 0, map[string]string{"specs/e.yaml": dense(spec, 499_000)}},
-		{"the densest resource", 0, map[string]string{"kustomization.yaml": "resources: [p.yaml]", "p.yaml": dense(deployment, 499_000)}},
+		{"the densest resource", 0, map[string]string{
+			"kustomization.yaml": "resources: [p.yaml]", "p.yaml": dense(deployment, 499_000),
+		}},
 		{"a dense 4 MiB config", 1, map[string]string{"fission.yaml": bareConfig + dense(environment, 2_000_000)}},
-		{"2,000 copies of a large Environment", 1, map[string]string{"fission.yaml": bareConfig + dense(environment, 100_000) + functions}},
+		{"2,000 copies of a large Environment", 1, map[string]string{
+			"fission.yaml": bareConfig + dense(environment, 100_000) + functions,
+		}},
 		{"a dense 63 MiB spec", 1, nil},
 	} {
 		project := filepath.Join(dir, strconv.Itoa(i))
@@ -89,7 +98,8 @@ func (b *bench) measureLimits(dir string) error {
 		if err := cmp.Or(writeFiles(project, shape.files), t.once()); err != nil {
 			return fmt.Errorf("%s: %w", shape.name, err)
 		}
-		fmt.Fprintf(b.table, "%s\t%s\t%s\t%.0f MB\n", shape.name, []string{"rendered", "refused"}[shape.code], t, t.megabytes())
+		fmt.Fprintf(b.table, "%s\t%s\t%s\t%.0f MB\n", shape.name, []string{"rendered", "refused"}[shape.code], t,
+			t.megabytes())
 		b.atMost(shape.name+", peak MB", t.megabytes(), 1000)
 	}
 	return nil

@@ -19,20 +19,25 @@ func (b *bench) addScaffold(dir string) error {
 	if err != nil {
 		return err
 	}
-	return writeFiles(dir, map[string]string{"scaffold/fission.yaml": strings.ReplaceAll(string(config), "dir: src/", "dir: ../src/")})
+	return writeFiles(dir, map[string]string{
+		"scaffold/fission.yaml": strings.ReplaceAll(string(config), "dir: src/", "dir: ../src/"),
+	})
 }
 
 // measureOverlay compares us, from source, with kustomize on objects that are already rendered.
 func (b *bench) measureOverlay(dir string) error {
-	const overlay = "{namespace: prod, namePrefix: p-, components: [../scaffold/components/fission-krm], resources: [%s]}"
+	const overlay = "{namespace: prod, namePrefix: p-, components: [../scaffold/components/fission-krm], " +
+		"resources: [%s]}"
 	fleet := workloads()[1]
 	err := errors.Join(fleet.write(filepath.Join(dir, "base")), writeFiles(dir, map[string]string{
-		"ours/kustomization.yaml": fmt.Sprintf(overlay, "../base"), "theirs/kustomization.yaml": fmt.Sprintf(overlay, "objects.yaml"),
+		"ours/kustomization.yaml":   fmt.Sprintf(overlay, "../base"),
+		"theirs/kustomization.yaml": fmt.Sprintf(overlay, "objects.yaml"),
 	}))
 	if err != nil {
 		return err
 	}
-	if err := b.command(dir, "sh", "-ec", "fission-krm init scaffold; fission-krm render base > theirs/objects.yaml").once(); err != nil {
+	if err := b.command(dir, "sh", "-ec",
+		"fission-krm init scaffold; fission-krm render base > theirs/objects.yaml").once(); err != nil {
 		return err
 	}
 	ours, theirs := b.command(dir, b.binary, "render", "ours"), b.command(dir, b.kustomize, "build", "theirs")

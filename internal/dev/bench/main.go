@@ -56,8 +56,10 @@ func run(binary, kustomize string, only []string) error {
 	}
 	defer os.RemoveAll(dir)
 	b := &bench{binary: binary, kustomize: kustomize, table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)}
-	fmt.Printf("%s/%s, %d cores, warm file cache; medians of alternating runs\n\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
-	fmt.Fprintln(b.table, "workload\tsource\tfission-krm\tpeak memory\tloop\tfloor\trender DIR\tas init writes it\tkustomize build")
+	fmt.Printf("%s/%s, %d cores, warm file cache; medians of alternating runs\n\n", runtime.GOOS, runtime.GOARCH,
+		runtime.NumCPU())
+	fmt.Fprintln(b.table,
+		"workload\tsource\tfission-krm\tpeak memory\tloop\tfloor\trender DIR\tas init writes it\tkustomize build")
 	for _, w := range workloads() {
 		if len(only) > 0 && !slices.Contains(only, w.name) {
 			continue
@@ -69,7 +71,8 @@ func run(binary, kustomize string, only []string) error {
 	for _, other := range []struct {
 		name    string
 		measure func(dir string) error
-	}{{"overlay", b.measureOverlay}, {"growth", b.measureGrowth}, {"publish", b.measurePublish}, {"limits", b.measureLimits}} {
+	}{{"overlay", b.measureOverlay}, {"growth", b.measureGrowth}, {"publish", b.measurePublish},
+		{"limits", b.measureLimits}} {
 		if len(only) > 0 && !slices.Contains(only, other.name) {
 			continue
 		}
@@ -105,7 +108,8 @@ func (b *bench) measure(w workload, dir string) error {
 	hosted := b.command(dir, b.kustomize, "build", "--enable-alpha-plugins", "--enable-exec")
 	inProcess := b.command(dir, b.binary, "render", ".")
 	scaffolded := b.command(dir, b.binary, "render", "scaffold")
-	tenth, tenthInProcess := b.command(b.fleetDir, b.binary, "render", "fission.yaml"), b.command(b.fleetDir, b.binary, "render", ".")
+	tenth := b.command(b.fleetDir, b.binary, "render", "fission.yaml")
+	tenthInProcess := b.command(b.fleetDir, b.binary, "render", ".")
 	var size int64
 	floor := &timing{step: func() (peak int64, err error) {
 		size, err = readAndHash(dir)
@@ -129,7 +133,8 @@ func (b *bench) measure(w workload, dir string) error {
 		}
 	}
 	speedup := ratio(script.median(), ours.median())
-	fmt.Fprintf(b.table, "%s\t%s\t%s\t%.0f MB\t%s\t%s\t%s\t%s\t%s\n", w.name, text.Size(size), ours, ours.megabytes(), script, floor, inProcess, scaffolded, hosted)
+	fmt.Fprintf(b.table, "%s\t%s\t%s\t%.0f MB\t%s\t%s\t%s\t%s\t%s\n", w.name, text.Size(size), ours, ours.megabytes(),
+		script, floor, inProcess, scaffolded, hosted)
 	switch w.name {
 	case "one":
 		b.atMost("one / kustomize version", ratio(ours.median(), startup.median()), 2.5)

@@ -14,13 +14,15 @@ import (
 	"sync/atomic"
 )
 
-// measurePublish uploads a 1 GB package to each kind of server. Its files are of every size that is handled differently.
+// measurePublish uploads a 1 GB package to each kind of server. Its files are of every size that is
+// handled differently.
 func (b *bench) measurePublish(dir string) error {
 	noise := rand.NewChaCha8([32]byte{})
 	var total int64
 	for size, count := range map[int64]int{50_000: 4000, 4_000_000: 100, 400_000_000: 1} {
 		for i := range count {
-			if err := writeFile(filepath.Join(dir, fmt.Sprintf("src/large/%d/%d", size, i)), io.LimitReader(noise, size)); err != nil {
+			if err := writeFile(filepath.Join(dir, fmt.Sprintf("src/large/%d/%d", size, i)),
+				io.LimitReader(noise, size)); err != nil {
 				return err
 			}
 			total += size
@@ -29,7 +31,9 @@ func (b *bench) measurePublish(dir string) error {
 	var received atomic.Int64
 	server := httptest.NewServer(sink(&received))
 	defer server.Close()
-	b.env = []string{"AWS_ENDPOINT_URL=", "AWS_ENDPOINT_URL_S3=" + server.URL, "AWS_REGION=test", "AWS_ACCESS_KEY_ID=bench", "AWS_SECRET_ACCESS_KEY=bench", "AWS_EC2_METADATA_DISABLED=true", "DOCKER_CONFIG=" + dir, "FISSION_KRM_UPLOAD_TOKEN="}
+	b.env = []string{"AWS_ENDPOINT_URL=", "AWS_ENDPOINT_URL_S3=" + server.URL, "AWS_REGION=test",
+		"AWS_ACCESS_KEY_ID=bench", "AWS_SECRET_ACCESS_KEY=bench", "AWS_EC2_METADATA_DISABLED=true", "DOCKER_CONFIG=" +
+			dir, "FISSION_KRM_UPLOAD_TOKEN="}
 	for _, target := range []struct{ name, delivery string }{
 		{"PUT", "url: {base: 'https://archives.example.com', upload: '" + server.URL + "'}"},
 		{"S3", "url: {base: 'https://archives.example.com', upload: 's3://bucket'}"},

@@ -48,7 +48,9 @@ func (b *bench) command(dir string, args ...string) *timing {
 		cmd := exec.CommandContext(context.Background(), args[0], args[1:]...)
 		var stderr bytes.Buffer
 		cmd.Dir, cmd.Stderr = dir, &stderr
-		cmd.Env = slices.Concat(os.Environ(), b.env, []string{"PATH=" + filepath.Dir(b.binary) + string(os.PathListSeparator) + os.Getenv("PATH")})
+		cmd.Env = slices.Concat(os.Environ(), b.env, []string{
+			"PATH=" + filepath.Dir(b.binary) + string(os.PathListSeparator) + os.Getenv("PATH"),
+		})
 		if err := cmd.Run(); err != nil {
 			return 0, fmt.Errorf("%s: %w\n%s", filepath.Base(args[0]), err, &stderr)
 		}

@@ -84,7 +84,9 @@ func (w workload) write(dir string) error {
 			}
 		}
 	}
-	return writeFiles(dir, map[string]string{"fission.yaml": string(config), "kustomization.yaml": "generators: [fission.yaml]\n"})
+	return writeFiles(dir, map[string]string{
+		"fission.yaml": string(config), "kustomization.yaml": "generators: [fission.yaml]\n",
+	})
 }
 
 func writeFiles(dir string, files map[string]string) error {
@@ -103,7 +105,9 @@ func statements(random *rand.Rand) []string {
 			names[i] += string("aeioutnshrldcmpg"[random.IntN(16)])
 		}
 	}
-	forms := []string{"def %s(%s, %s=None):\n", "    %s = %s.get(%s)\n", "    for %s in %s.%s():\n", "        yield %s(%s) or %s\n"}
+	forms := []string{
+		"def %s(%s, %s=None):\n", "    %s = %s.get(%s)\n", "    for %s in %s.%s():\n", "        yield %s(%s) or %s\n",
+	}
 	lines := make([]string, 4096)
 	name := func() string { return names[random.IntN(len(names))] }
 	for i := range lines {

@@ -14,8 +14,11 @@ import (
 )
 
 func configSchema() (*jsonschema.Schema, error) {
-	r := &jsonschema.Reflector{RequiredFromJSONSchemaTags: true, ExpandedStruct: true, Anonymous: true, Mapper: specialType}
-	if err := r.AddGoComments("github.com/fission-krm/fission-krm", "pkg/config", jsonschema.WithFullComment()); err != nil {
+	r := &jsonschema.Reflector{
+		RequiredFromJSONSchemaTags: true, ExpandedStruct: true, Anonymous: true, Mapper: specialType,
+	}
+	if err := r.AddGoComments("github.com/fission-krm/fission-krm", "pkg/config",
+		jsonschema.WithFullComment()); err != nil {
 		return nil, err
 	}
 	schema := r.Reflect(&config.Config{})
@@ -24,12 +27,15 @@ func configSchema() (*jsonschema.Schema, error) {
 		definition.Description = strings.Join(strings.Fields(definition.Description), " ")
 		for _, name := range []string{"secrets", "configMaps"} { // null empties them
 			if list, ok := definition.Properties.Get(name); ok {
-				*list = jsonschema.Schema{Description: list.Description, AnyOf: []*jsonschema.Schema{{Type: list.Type, Items: list.Items}, {Type: "null"}}}
+				*list = jsonschema.Schema{Description: list.Description,
+					AnyOf: []*jsonschema.Schema{{Type: list.Type, Items: list.Items}, {Type: "null"}}}
 			}
 		}
 		// A variable is a string, a reference, or null to remove it.
 		if env, ok := definition.Properties.Get("env"); ok {
-			env.AdditionalProperties = &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Type: "string"}, env.AdditionalProperties, {Type: "null"}}}
+			env.AdditionalProperties = &jsonschema.Schema{
+				AnyOf: []*jsonschema.Schema{{Type: "string"}, env.AdditionalProperties, {Type: "null"}},
+			}
 		}
 	}
 	return schema, nil
@@ -45,7 +51,9 @@ func specialType(t reflect.Type) *jsonschema.Schema {
 	case int:
 		return &jsonschema.Schema{Type: "integer", Minimum: "0"}
 	case map[string]*string:
-		return &jsonschema.Schema{Type: "object", AdditionalProperties: &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Type: "string"}, {Type: "null"}}}}
+		return &jsonschema.Schema{Type: "object", AdditionalProperties: &jsonschema.Schema{
+			AnyOf: []*jsonschema.Schema{{Type: "string"}, {Type: "null"}},
+		}}
 	case config.Enum:
 		schema := &jsonschema.Schema{Type: "string"}
 		for _, value := range v.Values() {
@@ -63,7 +71,8 @@ func encodeSchema(schema *jsonschema.Schema) ([]byte, error) {
 
 const referenceHead = "# Config reference\n\n" +
 	"Every field of a `FissionPackageGenerator`. [Writing a config](config.md) has the rules that span fields.\n" +
-	"`make generate` writes this page, and the JSON Schema that `fission-krm schema` prints, from the Go types in `pkg/config`.\n"
+	"`make generate` writes this page, and the JSON Schema that `fission-krm schema` prints, " +
+	"from the Go types in `pkg/config`.\n"
 
 // reference returns the docs page, with a section for each type in the order that they are met.
 func reference(schema *jsonschema.Schema) []byte {

@@ -126,6 +126,7 @@ func assertHas(t *testing.T, want, got *node.Node, path string) {
 			assertHas(t, item, got.Content[i], fmt.Sprintf("%s[%d]", path, i))
 		}
 	default:
-		assert.Regexp(t, "^"+strings.ReplaceAll(regexp.QuoteMeta(want.Value), "#", "[0-9a-f]{10,64}")+"$", got.Value, path)
+		assert.Regexp(t, "^"+strings.ReplaceAll(regexp.QuoteMeta(want.Value), "#", "[0-9a-f]{10,64}")+"$", got.Value,
+			path)
 	}
 }

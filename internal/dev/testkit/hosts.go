@@ -98,7 +98,8 @@ func (c Command) Try(t testing.TB, args ...string) Outcome {
 func (c Command) Run(t testing.TB, args ...string) string {
 	t.Helper()
 	out := c.Try(t, args...)
-	require.Zero(t, out.Code, "%s in %s:\n%s%s", strings.Join(args, " "), c.Dir, out.Stderr, out.Stdout[:min(len(out.Stdout), 2000)])
+	require.Zero(t, out.Code, "%s in %s:\n%s%s", strings.Join(args, " "), c.Dir, out.Stderr,
+		out.Stdout[:min(len(out.Stdout), 2000)])
 	return out.Stdout
 }
 
@@ -121,7 +122,8 @@ func KptRender(t testing.TB, dir string, function Command, args ...string) Outco
 	items, err := files.Read()
 	require.NoError(t, err)
 	var input bytes.Buffer
-	writer := kio.ByteWriter{Writer: &input, KeepReaderAnnotations: true, WrappingKind: kio.ResourceListKind, WrappingAPIVersion: kio.ResourceListAPIVersion}
+	writer := kio.ByteWriter{Writer: &input, KeepReaderAnnotations: true, WrappingKind: kio.ResourceListKind,
+		WrappingAPIVersion: kio.ResourceListAPIVersion}
 	for _, item := range items {
 		if item.GetAnnotations()[kioutil.PathAnnotation] == "fission.yaml" {
 			writer.FunctionConfig = item.Copy()
@@ -175,9 +177,11 @@ func NewArgoApp(t testing.TB, repo, path, namespace, parameters string) ArgoApp 
 	}
 	plugin, err := os.ReadFile(Checkout("deploy/argocd/plugin.yaml"))
 	require.NoError(t, err)
-	return ArgoApp{plugin: Parse(t, string(plugin))[0].Spec(), Command: Command{Dir: filepath.Join(checkout, path), Env: []string{
-		"ARGOCD_APP_NAME=app", "ARGOCD_APP_SOURCE_PATH=" + path, "ARGOCD_APP_NAMESPACE=" + namespace, "ARGOCD_APP_PARAMETERS=" + parameters,
-	}}}
+	return ArgoApp{plugin: Parse(t, string(plugin))[0].Spec(),
+		Command: Command{Dir: filepath.Join(checkout, path), Env: []string{
+			"ARGOCD_APP_NAME=app", "ARGOCD_APP_SOURCE_PATH=" + path, "ARGOCD_APP_NAMESPACE=" + namespace,
+			"ARGOCD_APP_PARAMETERS=" + parameters,
+		}}}
 }
 
 // Args returns the command at a path in the spec of plugin.yaml.

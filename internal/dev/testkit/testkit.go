@@ -175,7 +175,8 @@ func (all Objects) Variables(t testing.TB, function string) map[string]string {
 	containers := node.Items(fn.Spec(), "podspec", "containers")
 	if fn.Executor() != fission.Container {
 		runtime := node.Get(all.Get(t, fission.Environment, Field(fn, "spec.environment.name")).Spec(), "runtime")
-		containers = append([]*node.Node{node.Get(runtime, "container")}, node.Items(runtime, "podspec", "containers")...)
+		containers = append([]*node.Node{node.Get(runtime, "container")},
+			node.Items(runtime, "podspec", "containers")...)
 	}
 	vars := map[string]string{}
 	for _, c := range containers {
@@ -224,7 +225,8 @@ func Skip(t testing.TB, why string) {
 	t.Helper()
 	message := fmt.Sprintf("SKIPPED %s: %s\n", t.Name(), why)
 	fmt.Fprint(os.Stderr, message)
-	if log := os.Getenv("SKIP_LOG"); log != "" { // `go test` hides the output of a package that passes; make prints this file
+	if log := os.Getenv("SKIP_LOG"); log != "" {
+		// `go test` hides the output of a package that passes; make prints this file.
 		f, err := os.OpenFile(log, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644)
 		require.NoError(t, err)
 		_, err = f.WriteString(message)
@@ -242,7 +244,8 @@ func Golden(t testing.TB, path, got string) {
 	}
 	want, err := os.ReadFile(path)
 	require.NoError(t, err)
-	require.Equal(t, string(want), got, "released names and checksums must not change; if this one is meant to, run `make golden`")
+	require.Equal(t, string(want), got,
+		"released names and checksums must not change; if this one is meant to, run `make golden`")
 }
 
 // SeedRapid makes property tests repeatable, unless -rapid.seed says otherwise. Call it from TestMain.

@@ -117,7 +117,9 @@ func Compare(ctx context.Context, from, to Side, download Download) Report {
 	report := Report{Changes: []Change{}}
 	for k, before := range c.old.byKey {
 		if _, stays := c.new.byKey[k]; !stays {
-			report.Changes = append(report.Changes, Change{Kind: before.Kind(), Namespace: k.namespace, Name: k.name, Effect: Remove})
+			report.Changes = append(report.Changes, Change{
+				Kind: before.Kind(), Namespace: k.namespace, Name: k.name, Effect: Remove,
+			})
 		}
 	}
 	for k, after := range c.new.byKey {
@@ -131,14 +133,16 @@ func Compare(ctx context.Context, from, to Side, download Download) Report {
 	}
 	rank := func(c Change) int { return -slices.Index([]fission.Kind{fission.Package, fission.Function}, c.Kind) }
 	slices.SortFunc(report.Changes, func(a, b Change) int {
-		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace),
+			cmp.Compare(a.Name, b.Name))
 	})
 	return report
 }
 
 // explain sets the effect, or clears it if nothing changes.
 func (c comparison) explain(ctx context.Context, change *Change, before, after fission.Object) {
-	change.Effect, change.Fields = "", changedFields(c.old.fields(before), c.new.fields(after), after.Kind() == fission.Secret)
+	change.Effect = ""
+	change.Fields = changedFields(c.old.fields(before), c.new.fields(after), after.Kind() == fission.Secret)
 	switch after.Kind() {
 	case fission.Function:
 		c.explainFunction(change, before, after)
@@ -160,7 +164,8 @@ func (c comparison) explain(ctx context.Context, change *Change, before, after f
 func (c comparison) explainFunction(change *Change, before, after fission.Object) {
 	oldPackage, newPackage := c.old.follow(before, fission.Package), c.new.follow(after, fission.Package)
 	if oldPackage.Name() != newPackage.Name() {
-		if change.Effect = Roll; newPackage.Role() == fission.Source && c.old.byName[key{fission.Package, newPackage.Namespace(), newPackage.Name()}].Node == nil {
+		if change.Effect = Roll; newPackage.Role() == fission.Source &&
+			c.old.byName[key{fission.Package, newPackage.Namespace(), newPackage.Name()}].Node == nil {
 			change.Effect = Rebuild
 		}
 		if oldPackage.Node != nil && newPackage.Node != nil { // else the fields say it
@@ -174,7 +179,8 @@ func (c comparison) explainFunction(change *Change, before, after fission.Object
 		if needsPods(f.Path) {
 			change.Effect = cmp.Or(change.Effect, Roll)
 		}
-		onlyScale = onlyScale && (strings.HasSuffix(f.Path, ".MinScale") || strings.HasSuffix(f.Path, ".MaxScale") || f.Path == "spec.concurrency")
+		onlyScale = onlyScale && (strings.HasSuffix(f.Path, ".MinScale") || strings.HasSuffix(f.Path, ".MaxScale") ||
+			f.Path == "spec.concurrency")
 	}
 	if before.Name() != after.Name() {
 		if change.Effect = cmp.Or(change.Effect, Roll); len(change.Reasons)+len(change.Fields) == 0 {
@@ -189,14 +195,16 @@ func (c comparison) explainFunction(change *Change, before, after fission.Object
 		freeze.Release{Function: after, Environment: c.new.follow(after, fission.Environment)})
 	if before.Name() == after.Name() && cause != "" {
 		change.Effect = cmp.Or(change.Effect, Update)
-		change.Reasons = append(change.Reasons, "WARNING: "+cause+"; Fission will then keep its old pods for good, so give it a new name")
+		change.Reasons = append(change.Reasons,
+			"WARNING: "+cause+"; Fission will then keep its old pods for good, so give it a new name")
 	}
 }
 
 // needsPods reports whether Fission replaces pods when a field changes, even if the Function keeps its name.
 func needsPods(path string) bool {
 	return strings.HasSuffix(path, ".ExecutorType") || slices.ContainsFunc(
-		[]string{"env.", "environment.", "spec.environment.", "spec.package.", "spec.secrets", "spec.configmaps", "spec.podspec."},
+		[]string{"env.", "environment.", "spec.environment.", "spec.package.", "spec.secrets", "spec.configmaps",
+			"spec.podspec."},
 		func(prefix string) bool { return strings.HasPrefix(path, prefix) })
 }
 

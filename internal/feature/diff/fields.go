@@ -49,9 +49,11 @@ func (r *release) fields(original fission.Object) map[string]string {
 			values["environment.image"] = image
 		}
 		runtime := node.Get(env.Spec(), "runtime")
-		for _, c := range slices.Concat([]*node.Node{node.Get(runtime, "container")}, node.Items(runtime, "podspec", "containers"), node.Items(o.Spec(), "podspec", "containers")) {
+		for _, c := range slices.Concat([]*node.Node{node.Get(runtime, "container")},
+			node.Items(runtime, "podspec", "containers"), node.Items(o.Spec(), "podspec", "containers")) {
 			for _, v := range node.Items(c, "env") {
-				flatten(values, "env."+node.Text(v, "name"), cmp.Or(node.Get(v, "valueFrom"), node.String(node.Text(v, "value"))))
+				flatten(values, "env."+node.Text(v, "name"),
+					cmp.Or(node.Get(v, "valueFrom"), node.String(node.Text(v, "value"))))
 			}
 		}
 		for _, c := range node.Items(o.Spec(), "podspec", "containers") {
@@ -63,7 +65,8 @@ func (r *release) fields(original fission.Object) map[string]string {
 }
 
 func isBookkeeping(annotation string) bool {
-	ours := strings.HasPrefix(annotation, "fission-krm.dev/") && annotation != model.AnnotationRebuild && annotation != fission.AnnotationStage
+	ours := strings.HasPrefix(annotation, "fission-krm.dev/") && annotation != model.AnnotationRebuild &&
+		annotation != fission.AnnotationStage
 	return ours || deployer.IsAnnotation(annotation)
 }
 
@@ -120,7 +123,8 @@ func changedFields(before, after map[string]string, secret bool) (fields []Field
 			}
 			return &value
 		}
-		if f := (Field{path, shown(before), shown(after)}); before[path] != after[path] || (f.Old == nil) != (f.New == nil) {
+		if f := (Field{path, shown(before), shown(after)}); before[path] != after[path] ||
+			(f.Old == nil) != (f.New == nil) {
 			fields = append(fields, f)
 		}
 	}

@@ -52,7 +52,8 @@ func Load(ctx context.Context, from string, opts render.Options) (Side, error) {
 		}
 		return Side{Objects: result.Objects, Packages: result.Packages}, nil
 	case documents > 0 && len(side.Objects) == 0:
-		return Side{}, fmt.Errorf("%s holds no release; give manifests, a project, or the directory above build/ and serve/", from)
+		return Side{}, fmt.Errorf("%s holds no release; "+
+			"give manifests, a project, or the directory above build/ and serve/", from)
 	}
 	return side, nil
 }
@@ -79,7 +80,8 @@ func readManifests(ctx context.Context, from string) (map[string][]byte, error) 
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, maxManifests+1))
 	if len(data) > maxManifests {
-		return nil, fmt.Errorf("%s is over the limit of %s; give the directory that `render -o` wrote", from, text.Size(maxManifests))
+		return nil, fmt.Errorf("%s is over the limit of %s; give the directory that `render -o` wrote", from,
+			text.Size(maxManifests))
 	}
 	return map[string][]byte{from: data}, err
 }

@@ -31,7 +31,8 @@ func (c Change) why() []string {
 	}
 	for _, f := range c.Fields {
 		path := strings.TrimPrefix(f.Path, "spec.InvokeStrategy.ExecutionStrategy.")
-		lines = append(lines, fmt.Sprintf("%s: %s -> %s", path, shown(excerpt(f.Old, f.New)), shown(excerpt(f.New, f.Old))))
+		lines = append(lines, fmt.Sprintf("%s: %s -> %s", path, shown(excerpt(f.Old, f.New)),
+			shown(excerpt(f.New, f.Old))))
 	}
 	return lines
 }
@@ -51,7 +52,8 @@ func excerpt(value, other *string) *string {
 	}
 	start := max(0, same-longest/4)
 	end := min(len(runes), start+longest)
-	return new(strings.Repeat("…", min(start, 1)) + string(runes[start:end]) + strings.Repeat("…", min(len(runes)-end, 1)))
+	return new(strings.Repeat("…", min(start, 1)) + string(runes[start:end]) + strings.Repeat("…",
+		min(len(runes)-end, 1)))
 }
 
 func (f File) heading() string {
@@ -105,14 +107,16 @@ func (r Report) Text(colour bool) string {
 		b.WriteString(indent + s + "\n")
 	}
 	for _, c := range r.Changes {
-		line("1;"+cmp.Or(map[Effect]string{Add: "32", Remove: "31"}[c.Effect], "33"), "", fmt.Sprintf("%-7s %s", c.Effect, c.subject()))
+		line("1;"+cmp.Or(map[Effect]string{Add: "32", Remove: "31"}[c.Effect], "33"), "",
+			fmt.Sprintf("%-7s %s", c.Effect, c.subject()))
 		for _, why := range c.why() {
 			line("", "  ", why)
 		}
 		for _, f := range c.Files {
 			line("1", "  ", f.heading())
 			for patchLine := range strings.Lines(f.Patch) {
-				line(map[byte]string{'+': "32", '-': "31", '@': "36"}[patchLine[0]], "    ", strings.TrimSuffix(patchLine, "\n"))
+				line(map[byte]string{'+': "32", '-': "31", '@': "36"}[patchLine[0]], "    ",
+					strings.TrimSuffix(patchLine, "\n"))
 			}
 		}
 	}
@@ -154,7 +158,8 @@ func (r Report) Markdown() string {
 			for strings.Contains(patch.String(), fence) {
 				fence += "`"
 			}
-			add(fmt.Sprintf("\n<details><summary>%s</summary>\n\n%sdiff\n%s%s\n\n</details>\n", html.EscapeString(visible(c.Name+": "+f.heading())), fence, &patch, fence))
+			add(fmt.Sprintf("\n<details><summary>%s</summary>\n\n%sdiff\n%s%s\n\n</details>\n",
+				html.EscapeString(visible(c.Name+": "+f.heading())), fence, &patch, fence))
 		}
 	}
 	if omitted > 0 {

@@ -28,7 +28,8 @@ type Layout struct {
 func (l Layout) Objects() (objects []*node.Node) {
 	if l.Repository != "" {
 		l.SourceKind, l.SourceName = "OCIRepository", l.Name
-		spec := node.Map(node.S("interval", "1m"), node.S("url", "oci://"+l.Repository), node.F("ref", node.Map(node.Optional("tag", l.Tag), node.Optional("digest", l.Digest))))
+		spec := node.Map(node.S("interval", "1m"), node.S("url", "oci://"+l.Repository),
+			node.F("ref", node.Map(node.Optional("tag", l.Tag), node.Optional("digest", l.Digest))))
 		if l.SecretName != "" {
 			node.Set(spec, node.String(l.SecretName), "secretRef", "name")
 		}
@@ -38,9 +39,12 @@ func (l Layout) Objects() (objects []*node.Node) {
 		objects = append(objects, l.object("source.toolkit.fluxcd.io/v1", l.SourceKind, l.Name, spec))
 	}
 	buildName := l.Name + "-" + string(fission.Build)
-	// Nothing in build is pruned: Functions still run on the old Package until serve is applied, and a rollback needs no rebuild.
-	build := l.kustomization(fission.Build, buildName, node.F("prune", node.Bool(false)), node.F("wait", node.Bool(true)), node.F("healthCheckExprs", healthChecks()))
-	serve := l.kustomization(fission.Serve, l.ServeName, node.F("prune", node.Bool(true)), node.F("dependsOn", node.List(node.Map(node.S("name", buildName)))))
+	// Nothing in build is pruned: Functions still run on the old Package until serve is applied, and a
+	// rollback needs no rebuild.
+	build := l.kustomization(fission.Build, buildName, node.F("prune", node.Bool(false)),
+		node.F("wait", node.Bool(true)), node.F("healthCheckExprs", healthChecks()))
+	serve := l.kustomization(fission.Serve, l.ServeName, node.F("prune", node.Bool(true)),
+		node.F("dependsOn", node.List(node.Map(node.S("name", buildName)))))
 	return append(objects, build, serve)
 }
 
@@ -64,7 +68,8 @@ func (l Layout) object(apiVersion, kind, name string, spec *node.Node) *node.Nod
 // the expressions fail to evaluate, and Flux waits in that case too.
 func healthChecks() *node.Node {
 	check := func(kind fission.Kind, expressions ...node.Field) *node.Node {
-		return node.Map(append([]node.Field{node.S("apiVersion", fission.APIVersion), node.S("kind", string(kind))}, expressions...)...)
+		return node.Map(append([]node.Field{node.S("apiVersion", fission.APIVersion), node.S("kind", string(kind))},
+			expressions...)...)
 	}
 	return node.List(
 		check(fission.Package,

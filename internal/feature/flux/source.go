@@ -55,7 +55,8 @@ func (l *Layout) setSource(url, source string) error {
 	case i < 0 || !fission.IsSubdomain(sourceName):
 		return fmt.Errorf("--source must be KIND/NAME, where KIND is one of %s", strings.Join(kinds, ", "))
 	case i == 0 && l.Path == "":
-		return errors.New("--source needs --path: the directory that `render -o` writes, from the top of the repository")
+		return errors.New("--source needs --path: the directory that `render -o` writes, " +
+			"from the top of the repository")
 	}
 	l.SourceKind, l.SourceName = kinds[i], sourceName
 	return nil

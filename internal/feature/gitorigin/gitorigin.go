@@ -15,7 +15,8 @@ import (
 func Describe(ctx context.Context, path string, artifact *publish.Artifact) {
 	git := func(args ...string) string {
 		for _, dir := range []string{path, filepath.Dir(path)} {
-			if out, err := exec.CommandContext(ctx, "git", append([]string{"-C", dir}, args...)...).Output(); err == nil {
+			if out, err := exec.CommandContext(ctx, "git",
+				append([]string{"-C", dir}, args...)...).Output(); err == nil {
 				return strings.TrimSpace(string(out))
 			}
 		}
@@ -24,7 +25,8 @@ func Describe(ctx context.Context, path string, artifact *publish.Artifact) {
 	if artifact.Source == "" {
 		artifact.Source = git("config", "--get", "remote.origin.url")
 	}
-	artifact.Source = regexp.MustCompile(`(?i)^(https?://)[^/]*@`).ReplaceAllString(artifact.Source, "$1") // CI puts its token there
+	// CI puts its token there.
+	artifact.Source = regexp.MustCompile(`(?i)^(https?://)[^/]*@`).ReplaceAllString(artifact.Source, "$1")
 	if commit := git("rev-parse", "--verify", "HEAD"); artifact.Revision == "" && commit != "" {
 		algorithm := "sha1"
 		if len(commit) == 64 {

@@ -59,14 +59,16 @@ func New(result *render.Result) Listing {
 		if o.Kind() != fission.Package || hash == "" {
 			continue
 		}
-		listed := listedPackage{Name: o.StableName(), Namespace: o.Namespace(), Role: o.Role(), ContentHash: hash, Delivery: config.Literal, Files: []listedFile{}, Omitted: []listedOmission{}}
+		listed := listedPackage{Name: o.StableName(), Namespace: o.Namespace(), Role: o.Role(), ContentHash: hash,
+			Delivery: config.Literal, Files: []listedFile{}, Omitted: []listedOmission{}}
 		remote, isRemote := o.Remote()
 		if isRemote {
 			if listed.Delivery, listed.Reference = config.URL, remote.String(); remote.Image != "" {
 				listed.Delivery = config.OCI
 			}
 		}
-		if p, ok := built[key{o.LogicalName(), hash, remote.URL + remote.Image}]; ok { // else it is locked, or made elsewhere
+		if p, ok := built[key{o.LogicalName(), hash, remote.URL + remote.Image}]; ok {
+			// Else it is locked, or made elsewhere.
 			listed.addFiles(p)
 		}
 		l.Packages = append(l.Packages, listed)
@@ -79,7 +81,9 @@ func (l *listedPackage) addFiles(p generate.Package) {
 		l.Size = p.Blob.Size
 	}
 	for _, f := range p.Files {
-		l.Files = append(l.Files, listedFile{f.Path, fmt.Sprintf("%04o", f.Mode), f.Size, hex.EncodeToString(f.SHA256[:])})
+		l.Files = append(l.Files, listedFile{
+			f.Path, fmt.Sprintf("%04o", f.Mode), f.Size, hex.EncodeToString(f.SHA256[:]),
+		})
 	}
 	for _, o := range p.Omitted {
 		l.Omitted = append(l.Omitted, listedOmission(o))
@@ -102,7 +106,8 @@ func (l Listing) Text() []byte {
 		default:
 			fmt.Fprintf(&out, ", %s, %s", text.Count(len(p.Files), "file"), text.Size(p.Size))
 		}
-		fmt.Fprintf(&out, "\n  hash      %s\n  delivery  %s\n", p.ContentHash, strings.TrimSpace(string(p.Delivery)+" "+p.Reference))
+		fmt.Fprintf(&out, "\n  hash      %s\n  delivery  %s\n", p.ContentHash,
+			strings.TrimSpace(string(p.Delivery)+" "+p.Reference))
 		for _, f := range p.Files {
 			fmt.Fprintf(&out, "  %s %10s  %s\n", f.Mode, text.Size(f.Size), printable(f.Path))
 		}

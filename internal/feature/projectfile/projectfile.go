@@ -33,7 +33,8 @@ func WriteLock(root *source.Root, p *generate.Promotion) (changed bool, err erro
 	case err != nil || bytes.Equal(old, p.Content):
 		return false, err
 	case len(old) > 0 && !bytes.Contains(old, []byte(config.LockKind)):
-		return false, fmt.Errorf("%s is not a lock; move it away, or give the overlay another `lock`", root.Display(p.Path))
+		return false, fmt.Errorf("%s is not a lock; move it away, or give the overlay another `lock`",
+			root.Display(p.Path))
 	}
 	return true, atomicfile.Write(p.Path, p.Content)
 }

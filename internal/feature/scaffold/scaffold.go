@@ -53,16 +53,22 @@ func (p Project) Write(ctx context.Context) (written []string, kept []Kept, err 
 		return err == nil
 	}
 	if exists(".gitattributes") {
-		kept = append(kept, Kept{".gitattributes", "add `* text=auto eol=lf`, so that every checkout gives the same hashes"})
+		kept = append(kept, Kept{
+			".gitattributes", "add `* text=auto eol=lf`, so that every checkout gives the same hashes",
+		})
 		delete(files, ".gitattributes")
 	}
 	if i := slices.IndexFunc(kustomization.FileNames(), exists); i >= 0 {
-		kept = append(kept, Kept{kustomization.FileNames()[i], "list fission.yaml under generators, and components/fission-krm under components"})
+		kept = append(kept, Kept{kustomization.FileNames()[i],
+			"list fission.yaml under generators, and components/fission-krm under components"})
 		delete(files, "kustomization.yaml")
 	}
 	names := slices.Sorted(maps.Keys(files))
-	if taken := slices.DeleteFunc(slices.Concat(names, render.ConfigNames()[1:]), func(name string) bool { return !exists(name) }); len(taken) > 0 {
-		return nil, nil, fmt.Errorf("%s already has %s, and init overwrites nothing; run it in another directory", p.Dir, text.List(taken))
+	if taken := slices.DeleteFunc(slices.Concat(names, render.ConfigNames()[1:]), func(name string) bool {
+		return !exists(name)
+	}); len(taken) > 0 {
+		return nil, nil, fmt.Errorf("%s already has %s, and init overwrites nothing; run it in another directory",
+			p.Dir, text.List(taken))
 	}
 	for i, name := range names {
 		if err := create(filepath.Join(p.Dir, name), files[name]); err != nil {

@@ -36,7 +36,8 @@ func needsQuotes(s string) bool {
 	if s == "" {
 		return true
 	}
-	for _, space := range [...]string{"\n", "\r", "\t", "\u0085", "\u2028", "\u2029"} { // ContainsAny is far slower on a literal
+	for _, space := range [...]string{"\n", "\r", "\t", "\u0085", "\u2028", "\u2029"} {
+		// ContainsAny is far slower on a literal.
 		if strings.Contains(s, space) {
 			return true
 		}

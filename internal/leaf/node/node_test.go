@@ -24,7 +24,8 @@ func texts() *rapid.Generator[string] {
 	return rapid.OneOf(
 		rapid.StringMatching(`[a-z/][a-zA-Z0-9_./+=:@-]{0,12}`),
 		rapid.StringMatching(`[ -~]{0,6}`),
-		rapid.SampledFrom([]string{"yes", "Null", "1e3", "a: b", "a:", "a\nb", "é", "0x1F", strings.Repeat("word ", 40), strings.Repeat("QUJD", 300)}),
+		rapid.SampledFrom([]string{"yes", "Null", "1e3", "a: b", "a:", "a\nb", "é", "0x1F", strings.Repeat("word ", 40),
+			strings.Repeat("QUJD", 300)}),
 	)
 }
 
@@ -120,7 +121,9 @@ func FuzzParse(f *testing.F) {
 }
 
 func TestTheEstimateOfValuesIsAnUpperBound(t *testing.T) {
-	pieces := rapid.SampledFrom([]string{"a", "- ", "-\n", "? ", ": ", ":", ",", "[", "]", "{", "}", "\n", "  ", "'b'", "-\u2028"})
+	pieces := rapid.SampledFrom([]string{
+		"a", "- ", "-\n", "? ", ": ", ":", ",", "[", "]", "{", "}", "\n", "  ", "'b'", "-\u2028",
+	})
 	var count func(*Node) int
 	count = func(n *Node) int {
 		total := 1

@@ -105,7 +105,8 @@ type flattener struct {
 
 func (f *flattener) flatten(n *Node, depth int) error {
 	if depth > maxDepth {
-		return fmt.Errorf("line %d: YAML is nested more than %d levels deep, or an anchor contains itself", n.Line, maxDepth)
+		return fmt.Errorf("line %d: YAML is nested more than %d levels deep, or an anchor contains itself", n.Line,
+			maxDepth)
 	}
 	if n.Kind == yaml.AliasNode {
 		if f.aliased += Count(n.Alias); f.aliased > maxAliasedNodes {

@@ -40,7 +40,8 @@ func isSimple(scalar *Node) bool {
 	s := scalar.Value
 	switch {
 	case scalar.Tag == yaml.NodeTagInt:
-		return scalar.Style == 0 && s != "" && len(s) < 19 && strings.Trim(s, "0123456789") == "" && (s == "0" || s[0] != '0')
+		return scalar.Style == 0 && s != "" && len(s) < 19 && strings.Trim(s, "0123456789") == "" &&
+			(s == "0" || s[0] != '0')
 	case scalar.Tag == yaml.NodeTagBool:
 		return scalar.Style == 0 && (s == "true" || s == "false")
 	case scalar.Tag != yaml.NodeTagString:
@@ -63,7 +64,8 @@ func isSimpleTree(n *Node) bool {
 	for i, child := range n.Content {
 		const longestKey = 100 // the library spells a longer one in another way
 		isKey := n.Kind == yaml.MappingNode && i%2 == 0
-		if !isSimpleTree(child) || isKey && (child.Kind != yaml.ScalarNode || len(child.Value) > longestKey) || n.Kind == yaml.SequenceNode && child.Kind == yaml.SequenceNode {
+		if !isSimpleTree(child) || isKey && (child.Kind != yaml.ScalarNode || len(child.Value) > longestKey) ||
+			n.Kind == yaml.SequenceNode && child.Kind == yaml.SequenceNode {
 			return false
 		}
 	}

@@ -15,5 +15,7 @@ func Label(s string) string {
 		}
 		return unicode.ToLower(r)
 	}, norm.NFD.String(s))
-	return strings.Join(strings.FieldsFunc(s, func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') }), "-")
+	return strings.Join(strings.FieldsFunc(s, func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < '0' || r > '9')
+	}), "-")
 }

@@ -35,7 +35,8 @@ func Decode(data []byte) ([]byte, error) {
 			}
 			line++
 		}
-		return nil, fmt.Errorf("line %d is neither UTF-8 nor UTF-16 with a byte order mark; save the file as UTF-8", line)
+		return nil, fmt.Errorf("line %d is neither UTF-8 nor UTF-16 with a byte order mark; save the file as UTF-8",
+			line)
 	}
 	return data, nil
 }

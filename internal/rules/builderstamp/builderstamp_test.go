@@ -13,7 +13,8 @@ import (
 
 func environment(t *testing.T, metadata, spec string) fission.Object {
 	t.Helper()
-	return testkit.Parse(t, "{apiVersion: fission.io/v1, kind: Environment, metadata: {"+metadata+"}, spec: {"+spec+"}}")[0]
+	return testkit.Parse(t,
+		"{apiVersion: fission.io/v1, kind: Environment, metadata: {"+metadata+"}, spec: {"+spec+"}}")[0]
 }
 
 func stamped(t *testing.T, metadata, spec string) fission.Object {

@@ -36,10 +36,13 @@ func IsAnnotation(key string) bool {
 // Annotate adds what a deployer needs to roll Fission's objects out in order.
 // What the user has set stays.
 func Annotate(objects []fission.Object, deployer config.Deployer) {
-	ours := slices.DeleteFunc(slices.Clone(objects), func(o fission.Object) bool { return !o.IsFission() && o.Generator() == "" })
+	ours := slices.DeleteFunc(slices.Clone(objects), func(o fission.Object) bool {
+		return !o.IsFission() && o.Generator() == ""
+	})
 	switch deployer {
 	case config.ArgoCD:
-		for _, o := range slices.Concat(ours, fission.Referred(objects, ours)) { // the old Function needs its Secret throughout the build
+		for _, o := range slices.Concat(ours, fission.Referred(objects, ours)) {
+			// The old Function needs its Secret throughout the build.
 			annotateForArgoCD(o)
 		}
 	case config.Flux:
@@ -65,7 +68,9 @@ func annotateForArgoCD(o fission.Object) {
 	}
 	options := text.SplitList(o.Annotation(ArgoOptions))
 	for _, option := range wanted {
-		if !slices.ContainsFunc(options, func(set string) bool { return strings.HasPrefix(strings.TrimSpace(set), option+"=") }) {
+		if !slices.ContainsFunc(options, func(set string) bool {
+			return strings.HasPrefix(strings.TrimSpace(set), option+"=")
+		}) {
 			options = append(options, option+"=true")
 		}
 	}

@@ -26,7 +26,8 @@ func Cause(before, after Release) string {
 	case executor != fission.Newdeploy:
 	case oldName != newName:
 		return fmt.Sprintf("it would move from Environment %s to %s", oldName, newName)
-	case before.Environment.Node != nil && after.Environment.Node != nil && labels(before.Environment) != labels(after.Environment):
+	case before.Environment.Node != nil && after.Environment.Node != nil &&
+		labels(before.Environment) != labels(after.Environment):
 		return fmt.Sprintf("the labels of its Environment %s would change", oldName)
 	}
 	return ""

@@ -28,8 +28,10 @@ func TestRespell(t *testing.T) {
 		{limits("cpu: 1000m"), limits("cpu: 1"), limits("cpu: 1")},
 		{limits(`cpu: "${CPU}"`), "", limits(`cpu: "${CPU}"`)},
 		{
-			`podspec: {containers: [{env: [{value: "0.5"}], ` + limits(`cpu: "0.5"`) + `}], volumes: [{emptyDir: {sizeLimit: 2048Ki}}]}`, "",
-			`podspec: {containers: [{env: [{value: "0.5"}], ` + limits("cpu: 500m") + `}], volumes: [{emptyDir: {sizeLimit: 2Mi}}]}`,
+			`podspec: {containers: [{env: [{value: "0.5"}], ` + limits(`cpu: "0.5"`) +
+				`}], volumes: [{emptyDir: {sizeLimit: 2048Ki}}]}`, "",
+			`podspec: {containers: [{env: [{value: "0.5"}], ` + limits("cpu: 500m") +
+				`}], volumes: [{emptyDir: {sizeLimit: 2Mi}}]}`,
 		},
 	} {
 		fn := function(row.own)
