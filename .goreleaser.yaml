@@ -5,7 +5,9 @@ builds:
   goos: [linux, darwin, windows]
   goarch: [amd64, arm64]
   flags: [-trimpath]
-  ldflags: ["-s -w -X github.com/fission-krm/fission-krm/pkg/cli.releaseVersion=v{{ .Version }}"]
+  ldflags:
+  - -s -w -X github.com/fission-krm/fission-krm/pkg/cli.releaseVersion=v{{ .Version }}
+  - -X github.com/fission-krm/fission-krm/pkg/cli.releaseImage={{ envOrDefault "RELEASE_IMAGE" "" }}
   mod_timestamp: "{{ .CommitTimestamp }}"
 archives:
 - formats: [tar.gz]

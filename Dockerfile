@@ -3,8 +3,8 @@ WORKDIR /code
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-ARG TARGETOS TARGETARCH VERSION
-RUN GOOS=$TARGETOS GOARCH=$TARGETARCH make image-files IMAGE_FILES=/out VERSION=$VERSION
+ARG TARGETOS TARGETARCH VERSION RELEASE_IMAGE
+RUN GOOS=$TARGETOS GOARCH=$TARGETARCH make image-files IMAGE_FILES=/out VERSION=$VERSION RELEASE_IMAGE=$RELEASE_IMAGE
 
 # This stage takes nothing but /out, so `make image` can build it offline from
 # files that were made outside.

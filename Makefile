@@ -10,11 +10,13 @@ export SKIP_LOG := $(CURDIR)/bin/skipped
 RELEASED := 833641c
 MODULE := github.com/fission-krm/fission-krm
 VERSION ?=
+# Where this build is published as an image. It is the default for rollout.image.
+RELEASE_IMAGE ?=
 FUZZTIME ?= 30s
 IMAGE ?= fission-krm:dev
 IMAGE_FILES ?= bin/image
 CA_BUNDLE ?= $(firstword $(wildcard /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/cert.pem))
-BUILDFLAGS := -trimpath -ldflags '-s -w -X github.com/fission-krm/fission-krm/pkg/cli.releaseVersion=$(VERSION)'
+BUILDFLAGS := -trimpath -ldflags '-s -w -X $(MODULE)/pkg/cli.releaseVersion=$(VERSION) -X $(MODULE)/pkg/cli.releaseImage=$(RELEASE_IMAGE)'
 BUILD := CGO_ENABLED=0 go build $(BUILDFLAGS)
 # Other projects' programs compile much faster without inlining or debug information.
 TOOLFLAGS := -gcflags='all=-l -dwarf=false' -ldflags='-s -w'

@@ -23,12 +23,14 @@ jobs:
     - uses: fluxcd/flux2/action@v2.8.8
     - name: Publish the image
       run: |
+        image="ghcr.io/${GITHUB_REPOSITORY,,}:$GITHUB_REF_NAME"
+        echo "RELEASE_IMAGE=$image" >> "$GITHUB_ENV"
         docker buildx build --push --platform linux/amd64,linux/arm64 \
-          --build-arg "VERSION=$GITHUB_REF_NAME" --tag "ghcr.io/${GITHUB_REPOSITORY,,}:$GITHUB_REF_NAME" .
+          --build-arg "VERSION=$GITHUB_REF_NAME" --build-arg "RELEASE_IMAGE=$image" --tag "$image" .
     - name: Publish deploy/ as a Flux artifact
       run: |
         cp -r deploy "$RUNNER_TEMP/deploy"
-        sed -i "s|fission-krm:dev|ghcr.io/${GITHUB_REPOSITORY,,}:$GITHUB_REF_NAME|" "$RUNNER_TEMP"/deploy/*/*.yaml
+        sed -i "s|fission-krm:dev|$RELEASE_IMAGE|" "$RUNNER_TEMP"/deploy/*/*.yaml
         flux push artifact "oci://ghcr.io/${GITHUB_REPOSITORY,,}/deploy:$GITHUB_REF_NAME" --path "$RUNNER_TEMP/deploy" \
           --source "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" --revision "$GITHUB_REF_NAME@sha1:$GITHUB_SHA" --reproducible
     - name: Publish the binaries

@@ -9,11 +9,15 @@ metadata:
   name: fission-krm-gc
 rules:
 - apiGroups: [fission.io]
-  resources: [packages, environments]
+  resources: [packages, environments, functions, httptriggers] # of triggers, only those that a killed check has left
   verbs: [list, delete]
 - apiGroups: [fission.io]
-  resources: [functions]
+  resources: [timetriggers, messagequeuetriggers, kuberneteswatchtriggers, canaryconfigs]
   verbs: [list]
+# poolmgr can leave the pods of a deleted Function behind.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, delete]
 # To see what the deployers still declare.
 - apiGroups: [kustomize.toolkit.fluxcd.io]
   resources: [kustomizations]

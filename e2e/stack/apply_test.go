@@ -61,7 +61,7 @@ func TestApplyWaitsForPodsBeforeMovingTriggers(t *testing.T) {
 	serving := p.function(t).Name()
 	p.edit(t, code(doesNotLoad))
 	for range 2 { // the second run finds the Function there already, and must wait all the same
-		assert.Contains(t, p.fails(t, "apply", "--prune", "--timeout=3s"), "timed out after 3s, waiting for pods")
+		assert.Contains(t, p.fails(t, "apply", "--no-check", "--prune", "--timeout=3s"), "timed out after 3s, waiting for pods")
 		p.answers(t, "orders", "v1 hello")
 	}
 	p.apply(t, "--no-wait-for-pods")
@@ -113,7 +113,7 @@ func TestPruneTakesOnlyItsOwn(t *testing.T) {
 			"patches: [{target: {kind: HTTPTrigger}, patch: '- {op: add, path: /spec/host, value: twin.example.com}'}]",
 	})
 	for _, path := range []string{"fission.yaml", "other.yaml", "twin"} {
-		p.apply(t, "--prune", path)
+		p.apply(t, "--prune", "--no-check", path)
 	}
 	extra := field(get(t, fission.HTTPTrigger, p.Namespace, "extra"), "spec.functionref.name")
 	apply(t, fmt.Sprintf("{apiVersion: fission.io/v1, kind: TimeTrigger, metadata: {name: by-hand, namespace: %s}, "+
@@ -183,7 +183,7 @@ func (p *project) restrict(t *testing.T, namespace string) {
 func TestApplyWorksWithTheReleasedRights(t *testing.T) {
 	p := newProject(t)
 	p.restrict(t, p.Namespace)
-	assert.Contains(t, p.apply(t), "warning: images are not checked; that needs the right to list pods")
+	assert.Regexp(t, "(?s)warning: new code is not checked, as .*warning: images are not checked", p.apply(t))
 	p.cutOffBuilder(t)
 	p.edit(t, code("v2"))
 	assert.Contains(t, p.apply(t, "--prune"), "its builder is restarted")

@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	requestInterval = 100 * time.Millisecond
+	requestInterval = 50 * time.Millisecond
 	requestTimeout  = 30 * time.Second
 	// A client has no more requests under way than maxInFlight, and sends no more than maxRequests in all.
-	maxInFlight, maxRequests = 20, 4000
+	maxInFlight, maxRequests = 40, 8000
 )
 
 // reply is what the router did with one request.
@@ -29,7 +29,10 @@ type reply struct {
 func (r reply) String() string { return fmt.Sprintf("%d %.200q", r.status, strings.TrimSpace(r.body)) }
 
 // call sends one request to the router. With no answer, the status is 0 and the body is the error.
-func call(ctx context.Context, path string) (r reply) {
+func call(ctx context.Context, path string) reply { return callTaking(ctx, path, 0) }
+
+// callTaking is call, with a request that keeps the function busy.
+func callTaking(ctx context.Context, path string, busy time.Duration) (r reply) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	defer func(start time.Time) { r.took = time.Since(start) }(time.Now())
@@ -37,6 +40,7 @@ func call(ctx context.Context, path string) (r reply) {
 	if err != nil {
 		return reply{body: err.Error()}
 	}
+	request.Header.Set("X-Take-Seconds", fmt.Sprint(busy.Seconds()))
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return reply{body: err.Error()}

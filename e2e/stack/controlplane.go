@@ -27,7 +27,8 @@ func (c *Cluster) startControlPlane(ctx context.Context) (err error) {
 		return err
 	}
 	err = errors.Join(
-		c.daemon(ctx, "etcd", "--data-dir=etcd", "--log-level=warn", "--listen-client-urls=http://127.0.0.1:2379",
+		c.daemon(ctx, "etcd", "--data-dir=etcd", "--log-level=warn", "--unsafe-no-fsync",
+			"--listen-client-urls=http://127.0.0.1:2379",
 			"--advertise-client-urls=http://127.0.0.1:2379"),
 		c.daemon(ctx, "kube-apiserver", "--etcd-servers=http://127.0.0.1:2379",
 			"--advertise-address="+c.node.String(), "--service-cluster-ip-range="+serviceAddresses.String(),

@@ -70,13 +70,21 @@ func (p *project) addGitRepository(t *testing.T) {
 // fluxObjects returns what `fission-krm flux` prints for the project.
 func (p *project) fluxObjects(t *testing.T, args ...string) string {
 	t.Helper()
+	args = append(args, fmt.Sprint("--check=", p.IsChecked))
 	return p.Run(t, append([]string{"fission-krm", "flux", "--name=shop", "--namespace=" + p.Namespace}, args...)...)
 }
 
 func setUpFluxGit(t *testing.T, p *project) release {
 	p.addGitRepository(t)
 	apply(t, p.fluxObjects(t, "--source=GitRepository/shop", "--path=deploy"))
-	return func(t *testing.T) error { return p.releaseThroughGit(t, "fission-krm", "shop-build", "shop-serve") }
+	return func(t *testing.T) error { return p.releaseThroughGit(t, "fission-krm", p.kustomizations()...) }
+}
+
+func (p *project) kustomizations() []string {
+	if p.IsChecked {
+		return []string{"shop-build", "shop-check", "shop-serve"}
+	}
+	return []string{"shop-build", "shop-serve"}
 }
 
 func (p *project) releaseThroughGit(t *testing.T, binary string, kustomizations ...string) error {
@@ -90,7 +98,7 @@ func setUpFluxOCI(t *testing.T, p *project) release {
 	apply(t, p.fluxObjects(t, "--url="+url, "--insecure"))
 	return func(t *testing.T) error {
 		_, digest, _ := strings.Cut(strings.TrimSpace(p.Run(t, "fission-krm", "push", url)), "@")
-		return p.waitForFlux(t, ociRepository, digest, "shop-build", "shop-serve")
+		return p.waitForFlux(t, ociRepository, digest, p.kustomizations()...)
 	}
 }
 

@@ -156,7 +156,7 @@ func (p *project) collectEagerly(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
 	var collector sync.WaitGroup
 	collector.Go(func() {
-		for ticks := time.Tick(200 * time.Millisecond); ctx.Err() == nil; <-ticks {
+		for ticks := time.Tick(time.Second); ctx.Err() == nil; <-ticks {
 			gc := exec.CommandContext(ctx, collectAll[0], collectAll[1:]...)
 			gc.Env = append(os.Environ(), p.Env...)
 			out, err := gc.CombinedOutput()

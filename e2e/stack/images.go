@@ -12,6 +12,10 @@ import (
 // The images that a test can run code on.
 const (
 	RuntimeImage = "ghcr.io/fission/python-env"
+	// UnknownImage is the same runtime, under a name that does not say what it answers by itself.
+	UnknownImage = "registry.example.com/runtime"
+	// BrokenImage starts, and loads no code.
+	BrokenImage  = "registry.example.com/broken/python-env"
 	BuilderImage = "ghcr.io/fission/python-builder"
 )
 
@@ -39,6 +43,12 @@ func (c *Cluster) images() (map[string]kubelet.Image, error) {
 	for _, name := range []string{"argocd", "argocd-repo-server", "argocd-application-controller"} {
 		argoCD.Files["/usr/local/bin/"+name] = programs + "/argocd"
 	}
+	python := func(args ...string) kubelet.Image {
+		return kubelet.Image{
+			HostPrograms: true, Entrypoint: append([]string{"python3", "-u", "/runtime.py"}, args...),
+			Files: map[string]string{"/runtime.py": ours + "/runtime.py"},
+		}
+	}
 	const nobody, nonRoot = 65534, 65532
 	return map[string]kubelet.Image{
 		"ghcr.io/fission/fission-bundle":      alone("fission-bundle", nonRoot),
@@ -50,10 +60,7 @@ func (c *Cluster) images() (map[string]kubelet.Image, error) {
 			HostPrograms: true, Entrypoint: []string{"/opt/redis/bin/redis-server"},
 			Files: map[string]string{"/opt/redis": filepath.Dir(filepath.Dir(redis))}, // with its libraries
 		},
-		RuntimeImage: {
-			HostPrograms: true, Entrypoint: []string{"python3", "-u", "/runtime.py"},
-			Files: map[string]string{"/runtime.py": ours + "/runtime.py"},
-		},
+		RuntimeImage: python(), UnknownImage: python(), BrokenImage: python("broken"),
 		BuilderImage: {
 			HostPrograms: true,
 			Files:        map[string]string{"/builder": programs + "/builder", "/usr/local/bin/build": ours + "/build"},

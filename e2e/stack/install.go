@@ -118,6 +118,14 @@ patches:
     metadata: {name: argocd-repo-server}
     spec: {template: {spec: {containers: [{name: argocd-repo-server,
       env: [{name: ARGOCD_GPG_ENABLED, value: "false"}]}]}}}
+- patch: |
+    apiVersion: v1
+    kind: ConfigMap
+    metadata: {name: argocd-cm}
+    data: # or it would spend a quarter of a core on following every test's pods
+      resource.inclusions: |
+        - {apiGroups: [fission.io, batch, rbac.authorization.k8s.io], kinds: ["*"], clusters: ["*"]}
+        - {apiGroups: [""], kinds: [Secret, ConfigMap, ServiceAccount, Namespace], clusters: ["*"]}
 `
 
 // argoCDProject is the project that Argo CD's API server would create.

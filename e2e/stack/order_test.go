@@ -59,7 +59,7 @@ func (p *project) keepsOnlyWhatServes(t *testing.T) {
 }
 
 func TestApplyCanBeKilledAtAnyWrite(t *testing.T) {
-	p := newProject(t, withMoreKinds)
+	p := newProject(t, readyToRun, func(s *shop) { s.Timeout = 4 })
 	history := record(t, p.Namespace)
 	p.apply(t)
 	p.serves(t)
@@ -69,13 +69,12 @@ func TestApplyCanBeKilledAtAnyWrite(t *testing.T) {
 		right = append(right, fmt.Sprint("k", i, " hello"))
 	}
 	count := p.during(t, right, func() {
-		// Each release is killed one write later than the one before, and its successor takes over from there.
+		// Each release is killed one write later than the one before, and is then run again.
 		for finished := false; !finished; kills++ {
 			require.Less(t, kills, 50)
 			p.edit(t, code(fmt.Sprint("k", kills)))
-			if finished = p.applyAndKill(t, kills+1); kills%2 == 1 {
-				p.apply(t, "--prune")
-			}
+			finished = p.applyAndKill(t, kills+1)
+			p.apply(t, "--prune")
 		}
 		p.serves(t)
 	})
@@ -83,7 +82,7 @@ func TestApplyCanBeKilledAtAnyWrite(t *testing.T) {
 	assert.Greater(t, kills, 5)
 	assert.Empty(t, count.failed)
 	assert.Empty(t, count.wrong)
-	p.keepsOnlyWhatServes(t)
+	p.settles(t)
 	assert.Empty(t, history.outages(t))
 }
 

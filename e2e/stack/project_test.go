@@ -32,7 +32,15 @@ type shop struct {
 	// Image and Builder are the images of the Environment. With no Builder, the code is ready to run.
 	Image, Builder string
 	// HasExtra adds a second function, which answers "extra".
-	HasExtra bool
+	HasExtra   bool
+	Entrypoint string
+	// Timeout is that of a request, in seconds, and so is how long an old Function stays.
+	Timeout                  int
+	RequestsPerPod, PoolSize int
+	// Trigger replaces the route of orders.
+	Trigger string
+	// IsChecked sets rollout.check.
+	IsChecked bool
 	// These are more YAML: fields of the Environment and of orders, and lines of the spec.
 	MoreEnvironment, MoreFunction, MoreSpec string
 }
@@ -46,24 +54,25 @@ const (
 
 const shopConfig = `
   namespace: {{.Namespace}}
-  defaults: {environment: python}
+  defaults: {environment: python, spec: {functionTimeout: {{.Timeout}}, requestsPerPod: {{.RequestsPerPod}} }}
+  {{if .IsChecked}}rollout: {check: true, image: fission-krm}{{end}}
   environments:
   - name: python
     image: {{.Image}}
     {{with .Builder}}builder: {{.}}{{end}}
-    spec: {poolsize: 1, terminationGracePeriod: 5}
+    spec: {poolsize: {{.PoolSize}}, terminationGracePeriod: 5}
     {{if .GreetsFromEnvironment}}env: {GREETING: {{.Greeting}} }{{end}}
     {{.MoreEnvironment}}
   functions:
   - name: orders
     {{if .Builder}}source: {dir: orders}
     buildcmd: ./build.sh{{else}}deployment: {dir: orders}{{end}}
-    entrypoint: main.main
+    entrypoint: {{.Entrypoint}}
     executor: {{.Executor}}
     naming: {{.Naming}}
     maxScale: {{.MaxScale}}
     {{if not .GreetsFromEnvironment}}env: {GREETING: {{.Greeting}} }{{end}}
-    triggers: [{http: {path: /{{.Namespace}}/orders}}]
+    triggers: [{{with .Trigger}}{{.}}{{else}}{http: {path: /{{.Namespace}}/orders}}{{end}}]
     {{.MoreFunction}}
   {{if .HasExtra}}- {name: extra, deployment: {dir: extra}, triggers: [{http: {path: /{{.Namespace}}/extra}}]}{{end}}
   {{.MoreSpec}}`
@@ -125,6 +134,7 @@ func anotherProject(t *testing.T, adjust ...func(*shop)) *project {
 	p := &project{
 		shop: shop{
 			Namespace: namespace, Executor: fission.Newdeploy, Naming: config.Hashed, MaxScale: 5,
+			Entrypoint: "main.main", Timeout: 15, RequestsPerPod: 1, PoolSize: 1,
 			Code: "v1", Greeting: "hello", Image: stack.RuntimeImage, Builder: stack.BuilderImage,
 		},
 		in: in{Dir: t.TempDir(), Env: []string{kubeconfig(t, cluster.Config, namespace)}},
@@ -139,6 +149,7 @@ func anotherProject(t *testing.T, adjust ...func(*shop)) *project {
 func readyToRun(s *shop) { s.Builder = "" }
 func stable(s *shop)     { s.Naming = config.Stable }
 func poolmgr(s *shop)    { s.Executor = fission.Poolmgr }
+func checked(s *shop)    { s.IsChecked = true }
 func withExtra(s *shop)  { s.HasExtra = true }
 
 func code(version string) func(*shop) { return func(s *shop) { s.Code = version } }
@@ -156,12 +167,12 @@ func (p *project) free(t *testing.T) {
 	t.Helper()
 	if t.Failed() {
 		kubectl := exec.CommandContext(lasting(t), "kubectl", "get", "-o", "yaml",
-			"kustomizations,environments,packages,functions,httptriggers,deployments,pods")
+			"kustomizations,environments,packages,functions,httptriggers,deployments,jobs,pods")
 		kubectl.Env = append(os.Environ(), kubeconfig(t, cluster.Config, p.Namespace))
 		objects, _ := kubectl.CombinedOutput() // whatever it says is worth keeping
 		testkit.Write(t, cluster.LogDir, files{p.Namespace + ".yaml": string(objects)})
 	}
-	for _, kind := range append([]fission.Kind{kustomization, gitRepository, ociRepository}, fission.Kinds()...) {
+	for _, kind := range append([]fission.Kind{kustomization, gitRepository, ociRepository, job, pod}, fission.Kinds()...) {
 		err := resource(t, kind, p.Namespace).DeleteCollection(lasting(t), metav1.DeleteOptions{}, metav1.ListOptions{})
 		assert.NoError(t, err)
 	}

@@ -41,25 +41,22 @@ type scenario struct {
 	naming   config.Naming
 }
 
-// scenarios has each deployer with both executors and both namings. -every-scenario runs all sixteen.
+// scenarios has each deployer, and each executor with each naming. -every-scenario runs all sixteen.
 var scenarios = []scenario{
-	{byApply, fission.Poolmgr, config.Hashed},
-	{byApply, fission.Newdeploy, config.Stable},
-	{byFluxGit, fission.Poolmgr, config.Stable},
+	{byApply, fission.Poolmgr, config.Stable},
 	{byFluxGit, fission.Newdeploy, config.Hashed},
 	{byFluxOCI, fission.Poolmgr, config.Hashed},
-	{byFluxOCI, fission.Newdeploy, config.Stable},
-	{byArgoCD, fission.Poolmgr, config.Stable},
-	{byArgoCD, fission.Newdeploy, config.Hashed},
+	{byArgoCD, fission.Newdeploy, config.Stable},
 }
 
 func chosenScenarios() (chosen []scenario) {
 	if !*everyScenario {
 		return scenarios
 	}
-	for _, s := range scenarios {
-		chosen = append(chosen, scenario{s.deployer, s.executor, config.Hashed},
-			scenario{s.deployer, s.executor, config.Stable})
+	for _, d := range deployers {
+		for _, s := range scenarios {
+			chosen = append(chosen, scenario{d, s.executor, s.naming})
+		}
 	}
 	return chosen
 }
@@ -78,13 +75,13 @@ func (s scenario) install(t *testing.T, adjust ...func(*shop)) (*project, releas
 	return p, release
 }
 
+func withRoomInPods(s *shop) { s.RequestsPerPod = *requestsPerPod }
+
 func TestLife(t *testing.T) {
 	needCluster(t)
 	for _, s := range chosenScenarios() {
 		t.Run(s.String(), func(t *testing.T) {
-			p, release := s.install(t, withExtra, func(s *shop) {
-				s.MoreFunction = fmt.Sprintf("spec: {requestsPerPod: %d}", *requestsPerPod)
-			})
+			p, release := s.install(t, withExtra, withRoomInPods)
 			p.answers(t, "extra", "extra")
 			serving := p.answer()
 			for _, c := range life {
@@ -97,6 +94,9 @@ func TestLife(t *testing.T) {
 						require.NoError(t, err, c.name)
 					} else {
 						require.ErrorContains(t, err, c.failsWith, c.name)
+					}
+					if c.name == "env" && s.executor == fission.Poolmgr && s.naming == config.Stable && s.deployer.name != "apply" {
+						p.Run(t, "kubectl", "delete", "pod", "--wait=false", "-l", "functionName=orders") // as docs/rollout.md says
 					}
 					p.answers(t, "orders", serving)
 					p.oldPodsAreGone(t)

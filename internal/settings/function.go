@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/fission-krm/fission-krm/internal/rules/checks"
+
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/pkg/config"
@@ -52,6 +54,9 @@ func (e Editor) ChangeFunction(o *model.Object, s config.Settings, at config.Loc
 	}
 	if s.Naming != "" {
 		o.Naming = s.Naming
+	}
+	if s.Check != nil {
+		checks.Set(o.Object, *s.Check)
 	}
 	setReferences(o, "secrets", s.Secrets)
 	setReferences(o, "configmaps", s.ConfigMaps)

@@ -3,6 +3,8 @@ package transform
 import (
 	"context"
 
+	"github.com/fission-krm/fission-krm/internal/rules/checks"
+
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
 	"github.com/fission-krm/fission-krm/internal/model"
@@ -120,12 +122,16 @@ func functionHash(s *model.Set, fn *model.Object) string {
 	for _, container := range node.Items(pod, "containers") {
 		node.Delete(container, "name") // it follows the Function's
 	}
-	return model.Hash("function",
+	hash := model.Hash("function",
 		node.Strings(fn.Logical, string(fn.Executor()), node.Text(fn.Spec(), "package", "functionName")),
 		packageName, labelsOf(fn), names("secrets"), names("configmaps"), nonEmpty(node.Get(fn.Spec(), "resources")),
 		pod,
 		envName, envVariables, envLabels,
 	)
+	if own := fn.Annotation(checks.AnnotationCheck); own != "" || isChecked(fn) { // a new check is tried on a new Function
+		return model.Hash("checked function", node.Strings(hash, own), node.Bool(isChecked(fn)))
+	}
+	return hash
 }
 
 func labelsOf(o *model.Object) *node.Node {

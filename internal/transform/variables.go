@@ -23,7 +23,7 @@ type Variables struct{}
 func (Variables) Apply(ctx context.Context, s *model.Set) error {
 	for _, fn := range s.OfKind(fission.Function) {
 		env, name := s.Follow(fn, fission.Environment)
-		needsCopy := wouldChange(fn.Variables, env)
+		needsCopy := wouldChange(fn.Variables, env) || isChecked(fn) && env != nil && !env.IsEnvironmentCopy()
 		if !needsCopy && fn.Generator() == "" {
 			fn.Variables = nil // nothing of ours stays on a hand-written Function that we leave as it is
 		}
@@ -60,7 +60,7 @@ func (Variables) Apply(ctx context.Context, s *model.Set) error {
 }
 
 func copyEnvironment(s *model.Set, fn, env *model.Object) *model.Object {
-	if strings.Contains(node.Text(env.Spec(), "runtime", "image"), "/binary-env") {
+	if len(fn.Variables) > 0 && strings.Contains(node.Text(env.Spec(), "runtime", "image"), "/binary-env") {
 		s.Problems.Warnf(fn.VariablesAt, "%s: Fission's binary runtime starts code without the pod's variables; "+
 			"read a mounted Secret or ConfigMap instead", fn)
 	}
@@ -73,9 +73,12 @@ func copyEnvironment(s *model.Set, fn, env *model.Object) *model.Object {
 		}
 	}
 	node.Delete(c.Spec(), "builder")
-	poolSize := 0
-	if fn.Executor() == fission.Poolmgr {
-		poolSize = 1
+	purpose, poolSize := "environment", 1
+	if isChecked(fn) {
+		purpose, poolSize = "checked environment", max(1, node.Number(env.Spec(), "poolsize"))
+	}
+	if fn.Executor() != fission.Poolmgr {
+		poolSize = 0
 	}
 	node.Set(c.Spec(), node.Int(poolSize), "poolsize")
 	c.SetVariables(fn.Variables)
@@ -83,7 +86,7 @@ func copyEnvironment(s *model.Set, fn, env *model.Object) *model.Object {
 	if labels != nil {
 		node.Set(c.Node, node.Bare(labels), "metadata", "labels")
 	}
-	c = addDerived(s, c, fn, env, model.Hash("environment", node.String(env.Logical), c.Spec(), labelsOf(env)))
+	c = addDerived(s, c, fn, env, model.Hash(purpose, node.String(env.Logical), c.Spec(), labelsOf(env)))
 	for _, link := range selfLinks {
 		link.Rename(c.Name())
 	}

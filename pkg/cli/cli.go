@@ -193,7 +193,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.AddCommand(
 		a.renderCommand(), a.lsCommand(), a.embedCommand(), a.argoCommand(), a.versionCommand(),
 		a.publishCommand(), a.pushCommand(), a.fluxCommand(), a.applyCommand(), a.gcCommand(),
-		a.diffCommand(), a.promoteCommand(), a.initCommand(), a.schemaCommand(),
+		a.diffCommand(), a.promoteCommand(), a.initCommand(), a.schemaCommand(), a.checkCommand(), a.jobCommand(),
 	)
 	return root
 }

@@ -41,13 +41,15 @@ func (a *app) applyCommand() *cobra.Command {
 	var f renderFlags
 	var target cluster.Target
 	var opts cluster.ApplyOptions
+	var noCheck bool
 	cmd := &cobra.Command{
 		Use:   "apply [PATH]",
-		Short: "Publish, then apply in stages, waiting for builds",
-		Long: `Publish, then apply in stages, waiting for builds.
+		Short: "Publish, then apply in stages, waiting for builds and checks",
+		Long: `Publish, then apply in stages, waiting for builds and checks.
 
 Environments and Packages go first. Functions follow once every Package is built,
-then triggers. A failed build prints its log and leaves the old code serving.
+and triggers once the new code has loaded and passed its check. A failure prints
+its log and leaves the old code serving.
 It is safe to run again after any failure or kill.`,
 		Example: "  fission-krm apply --overlay prod --context prod-cluster --prune",
 		RunE: a.run(func(ctx context.Context, args []string) error {
@@ -65,18 +67,20 @@ It is safe to run again after any failure or kill.`,
 			if err != nil {
 				return err
 			}
+			opts.CheckMode, opts.Router = checkMode(result.Rollout(), noCheck), routerOf(result.Rollout())
 			return a.apply(ctx, client, result, opts)
 		}),
 	}
 	f.register(cmd)
 	addTarget(cmd, &target)
 	addRequirePublished(cmd, &f.requirePublished)
+	cmd.Flags().BoolVar(&noCheck, "no-check", false, "move traffic without loading and checking new code first")
 	cmd.Flags().BoolVar(&opts.Prune, "prune", false, "delete what this generator made earlier, and no longer makes")
 	cmd.Flags().BoolVar(&opts.DryRun, "dry-run", false,
 		"have the server check everything, and upload and change nothing")
 	cmd.Flags().BoolVar(&opts.ForceConflicts, "force-conflicts", false, "take over fields that another tool has set")
 	cmd.Flags().BoolVar(&opts.SkipPods, "no-wait-for-pods", false,
-		"move triggers without waiting for the pods of new Functions, or checking that images can be pulled")
+		"do not wait for new pods, for their images, or for requests to old ones")
 	cmd.Flags().DurationVar(&opts.Timeout, "timeout", cluster.DefaultTimeout,
 		"how long to wait for builds, and again for pods")
 	return cmd
@@ -119,10 +123,10 @@ func (a *app) gcCommand() *cobra.Command {
 	var everywhere bool
 	cmd := &cobra.Command{
 		Use:   "gc [PATH]",
-		Short: "Delete generated Packages and Environments that nothing needs",
-		Long: `Delete generated Packages and Environments that nothing needs.
+		Short: "Delete generated Packages, Environments and hashed Functions that nothing needs",
+		Long: `Delete generated Packages, Environments and hashed Functions that nothing needs.
 
-It keeps what a Function refers to, what a Flux Kustomization, an Argo CD app or
+It keeps what a trigger or a Function refers to, what a Flux Kustomization, an Argo CD app or
 the last apply declares, and all that fission-krm did not generate. It only lists,
 unless --yes is given. With PATH or --overlay, it works in that project's
 namespaces, keeps what the project declares, and checks the overlay's context.`,

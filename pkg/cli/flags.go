@@ -16,7 +16,11 @@ import (
 )
 
 // projectFlags are what every command that renders takes.
-type projectFlags struct{ render.Options }
+type projectFlags struct {
+	render.Options
+	// forDeployer means that the command prints or pushes manifests.
+	forDeployer bool
+}
 
 func (f *projectFlags) register(cmd *cobra.Command) {
 	cmd.Args = cobra.MaximumNArgs(1)
@@ -61,6 +65,7 @@ func (a *app) render(ctx context.Context, args []string, f projectFlags) (*rende
 			f.Output = info
 		}
 	}
+	f.CheckImage, f.WithoutJobs = releaseImage, !f.forDeployer
 	result, err := render.Path(ctx, pathArg(args), f.Options)
 	if err == nil {
 		a.report(result.Diagnostics)

@@ -16,7 +16,7 @@ func (a *app) fluxCommand() *cobra.Command {
 	var url, source string
 	cmd := &cobra.Command{
 		Use:   "flux",
-		Short: "Print the two Flux Kustomizations that roll the stages out in order",
+		Short: "Print the Flux Kustomizations that roll the stages out in order",
 		Example: `  fission-krm flux --name shop --url oci://registry.example.com/shop/manifests:main
   fission-krm flux --name shop --source GitRepository/flux-system --path deploy/prod`,
 		Args: cobra.NoArgs,
@@ -37,11 +37,12 @@ func (a *app) fluxCommand() *cobra.Command {
 	flags.Var(nameFlag{&layout.TargetNamespace}, "target-namespace",
 		"move everything that is applied to this namespace")
 	flags.Var(nameFlag{&layout.ServeName}, "serve-name", "take over this existing Kustomization as the serve stage")
+	flags.BoolVar(&layout.Check, "check", false, "print three stages, for a project with rollout.check")
 	flags.StringVar(&url, "url", "", "add an OCIRepository for the artifact at oci://REPO:TAG")
 	flags.Var(nameFlag{&layout.SecretName}, "secret-ref", "the Secret that the OCIRepository pulls with")
 	flags.BoolVar(&layout.Insecure, "insecure", false, "let the OCIRepository use plain HTTP")
 	flags.StringVar(&source, "source", "", "use an existing source, as KIND/NAME")
-	flags.StringVar(&layout.Path, "path", "", "the directory in the source that holds build/ and serve/")
+	flags.StringVar(&layout.Path, "path", "", "the directory in the source that holds the stages")
 	flags.DurationVar(&layout.Interval, "interval", 10*time.Minute, "how often Flux corrects drift")
 	flags.DurationVar(&layout.Timeout, "timeout", cluster.DefaultTimeout, "how long Flux waits for builds")
 	exclusive(cmd, "source", "url", "secret-ref", "insecure")

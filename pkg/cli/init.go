@@ -21,7 +21,7 @@ A new project has one function, and dev and prod overlays. No file is ever overw
 		Example: "  fission-krm init\n  fission-krm init shop --language node",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: a.run(func(ctx context.Context, args []string) error {
-			project.Dir = pathArg(args)
+			project.Dir, project.HasImage = pathArg(args), releaseImage != ""
 			written, kept, err := project.Write(ctx)
 			for _, name := range written {
 				a.logf("wrote %s", filepath.Join(project.Dir, name))

@@ -106,7 +106,7 @@ It prints the artifact's reference by digest. The same input gives the same dige
 			} else if !isTag {
 				return usagef("push to a tag, not to a digest")
 			}
-			f.Deployer = config.Flux
+			f.Deployer, f.forDeployer = config.Flux, true
 			result, err := a.render(ctx, args[1:], f.projectFlags)
 			if err != nil {
 				return err

@@ -2,7 +2,9 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -36,11 +38,11 @@ Docker, and no plugin but this one runs.`,
 		RunE: a.run(func(ctx context.Context, args []string) error { return a.runRender(ctx, args, f) }),
 	}
 	f.register(cmd)
-	addChoice(cmd, &f.stage, "stage", "print only this stage", string(fission.Build), string(fission.Serve))
+	addChoice(cmd, &f.stage, "stage", "print only this stage", string(fission.Build), string(fission.Serve), string(fission.Check), string(fission.Live))
 	addChoice(cmd, &f.Deployer, "deployer", "add the annotations that this deployer needs", f.Deployer.Values()...)
 	addRequirePublished(cmd, &f.requirePublished)
 	cmd.Flags().StringVarP(&f.outputDir, "output-dir", "o", "",
-		"write build/ and serve/ into this directory, in place of printing")
+		"write the stages into this directory, in place of printing")
 	cmd.Flags().BoolVar(&f.check, "check", false, "with -o, write nothing, and fail if the directory is stale")
 	exclusive(cmd, "stage", "output-dir")
 	return cmd
@@ -53,6 +55,7 @@ func (a *app) runRender(ctx context.Context, args []string, f renderFlags) error
 	if f.outputDir == "-" {
 		return usagef("-o takes a directory; leave it out to print")
 	}
+	f.forDeployer = true
 	result, err := a.render(ctx, args, f.projectFlags)
 	if err == nil && f.wholeDirectory {
 		err = result.CheckBystanders(pathArg(args))
@@ -68,6 +71,9 @@ func (a *app) runRender(ctx context.Context, args []string, f renderFlags) error
 	}
 	objects := result.Objects
 	if f.stage != "" {
+		if stages := result.Stages(); !slices.Contains(stages, f.stage) {
+			return fmt.Errorf("this project has no stage %s; its stages are %v, as rollout.check decides", f.stage, stages)
+		}
 		objects = result.Stage(f.stage)
 	}
 	return result.WriteYAML(output{a.stdout}, objects)

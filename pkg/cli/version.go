@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// releaseVersion is set by the linker in a release.
-var releaseVersion string
+// The linker sets these in a release.
+var releaseVersion, releaseImage string
 
 func version() string {
 	if releaseVersion != "" {

@@ -26,8 +26,8 @@ import (
 )
 
 const (
-	// annotationDeclared is on the Packages and Environments that the last Apply
-	// holds, and is to Collect what an inventory is under Flux. Setting it again
+	// annotationDeclared is on the Packages, Environments and hashed Functions that the
+	// last Apply holds, and is to Collect what an inventory is under Flux. Setting it again
 	// is also a write, which stops a deletion that Collect has already planned.
 	annotationDeclared = "fission-krm.dev/declared"
 	// requests is how many run at once.
@@ -46,6 +46,7 @@ const (
 	Unchanged  Action = "unchanged"
 	Deleted    Action = "deleted"
 	Kept       Action = "kept"
+	Checked    Action = "checked"
 )
 
 // Event is something that was done, or in a dry run would be.
@@ -64,8 +65,12 @@ type ApplyOptions struct {
 	DryRun bool
 	// ForceConflicts takes over fields that another manager has set.
 	ForceConflicts bool
-	// SkipPods moves triggers without waiting for the pods of their new Functions.
-	SkipPods bool
+	// SkipPods moves triggers without waiting for the pods of their new Functions, and prunes without
+	// waiting for requests to the old ones. It also skips the check, unless that is required.
+	SkipPods  bool
+	CheckMode CheckMode
+	// Router is for the check.
+	Router Router
 	// Timeout replaces DefaultTimeout.
 	Timeout time.Duration
 	// Report and Waiting, if set, are told of events, and of what is being waited for.
@@ -94,8 +99,14 @@ type rollout struct {
 	lineages map[lineage]bool
 	// initial is the Fission objects in the cluster before anything was changed.
 	initial       []*live
+	initiallyUsed map[ID]bool
 	installations installations
 	builders      map[ID]*builderWatch
+	// checker is nil if there is to be no check.
+	checker *checker
+	// isBorrowed means that the objects are another deployer's, and only those that are missing will be written.
+	isBorrowed bool
+	hasDrained bool
 	// sawConditions means that Fission has written a condition on some object, as it does from 1.24.
 	sawConditions  atomic.Bool
 	cannotListPods bool
@@ -116,7 +127,7 @@ func (r *rollout) prepare(ctx context.Context, objects []fission.Object) (err er
 		if i < len(build) {
 			it.stage = fission.Build
 		}
-		if it.Generator() != "" && (it.Kind() == fission.Package || it.Kind() == fission.Environment) {
+		if it.Generator() != "" && !r.isBorrowed && (it.Kind() == fission.Package || it.Kind() == fission.Environment) {
 			it.SetAnnotation(annotationDeclared, "apply")
 		}
 		builderstamp.Update(it.Object)
@@ -136,6 +147,7 @@ func (r *rollout) prepare(ctx context.Context, objects []fission.Object) (err er
 	if r.initial, err = r.read(ctx, r.namespaces(), fission.Kinds()...); err != nil {
 		return err
 	}
+	r.initiallyUsed = inUse(r.initial)
 	r.sawConditions.Store(slices.ContainsFunc(r.initial, (*live).hasConditions))
 	if err := parallel.Limit(requests, len(r.items), func(i int) error {
 		return r.rehearse(ctx, r.items[i])
@@ -186,6 +198,14 @@ func (r *rollout) rehearse(ctx context.Context, it *item) (err error) {
 		it.before = nil
 	} else if err != nil {
 		return fmt.Errorf("%s: %w", idOf(it.Object), err)
+	}
+	if r.isBorrowed && it.before != nil {
+		return nil
+	}
+	// Not on one that serves without it: a write that changes no spec makes poolmgr leak pods.
+	if isHashedFunction(it) && it.Generator() != "" && !r.isBorrowed &&
+		(it.before == nil || it.before.GetAnnotations()[annotationDeclared] != "" || !r.initiallyUsed[idOf(it.Object)]) {
+		it.SetAnnotation(annotationDeclared, "apply")
 	}
 	if it.Kind() == fission.Environment || it.Kind() == fission.Function {
 		inCluster := view(it.before)

@@ -42,6 +42,7 @@ type Client struct {
 
 	dynamic dynamic.Interface
 	rest    rest.Interface
+	config  *rest.Config
 	mu      sync.Mutex
 	served  map[string][]metav1.APIResource // by apiVersion
 }
@@ -80,7 +81,7 @@ func NewClient(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{Namespace: "default", rest: client, dynamic: dynamic.New(client),
+	return &Client{Namespace: "default", config: config, rest: client, dynamic: dynamic.New(client),
 		served: map[string][]metav1.APIResource{}}, nil
 }
 

@@ -115,3 +115,7 @@ func (d *deployers) holder(l *live) string {
 	}
 	return ""
 }
+
+func isFromDeployer(l *live) bool {
+	return l.labels[deployer.FluxNameLabel] != "" || l.Annotation(deployer.ArgoTrackingAnnotation) != ""
+}

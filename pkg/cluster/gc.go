@@ -3,9 +3,12 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/fission-krm/fission-krm/internal/rules/checks"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
 
@@ -32,14 +35,14 @@ type CollectOptions struct {
 // The readings then take no longer than the deletions do, however many objects there are.
 const minPlanAge = 250 * time.Millisecond
 
-// Collect deletes the generated Packages and Environments that nothing refers
-// to and no deployer declares. It returns an event for each generated one.
+// Collect deletes the generated Packages, Environments and hashed Functions that nothing refers to
+// and no deployer declares, and what a killed check has left. It returns an event for each generated one.
 func (c *Client) Collect(ctx context.Context, opts CollectOptions) ([]Event, error) {
 	if len(opts.Namespaces) == 0 {
 		opts.Namespaces = fissionNamespaces(opts.Declared)
 	}
 	var deleted []Event
-	changed := map[ID]bool{}
+	changed, functions := map[ID]bool{}, map[string][]*live{}
 	for {
 		start := time.Now()
 		state, err := c.readForCollection(ctx, opts)
@@ -61,6 +64,9 @@ func (c *Client) Collect(ctx context.Context, opts CollectOptions) ([]Event, err
 			for i, l := range batch {
 				if changed[l.id()] = !gone[i]; gone[i] {
 					deleted = append(deleted, Event{l.id(), Deleted, "unused"})
+					if l.Kind() == fission.Function && opts.Delete {
+						functions[l.Namespace()] = append(functions[l.Namespace()], l)
+					}
 				}
 			}
 			if slices.Contains(gone, false) {
@@ -69,6 +75,9 @@ func (c *Client) Collect(ctx context.Context, opts CollectOptions) ([]Event, err
 			toDelete, isCurrent = toDelete[len(batch):], !opts.Delete || time.Now().Before(expiry)
 		}
 		if len(toDelete) == 0 || err != nil {
+			for namespace, gone := range functions {
+				err = errors.Join(err, c.removeStalePods(ctx, namespace, nil, gone))
+			}
 			return append(deleted, kept...), err
 		}
 	}
@@ -114,7 +123,55 @@ func (c *Client) readForCollection(ctx context.Context, opts CollectOptions) (*c
 	if apierrors.IsForbidden(err) {
 		functions, err = c.read(ctx, opts.Namespaces, fission.Function)
 	}
-	return &collection{all, functions, deployers}, err
+	if err != nil {
+		return nil, err
+	}
+	state := &collection{candidates: all, others: functions, deployers: deployers}
+	referrers, err := c.read(ctx, opts.Namespaces, referrerKinds()...)
+	if err != nil { // Without the right to see triggers, every Function stays.
+		return state, ignoreForbidden(err)
+	}
+	state.others = nil
+	for _, l := range append(functions, referrers...) {
+		isInScope := slices.Contains(opts.Namespaces, "") || slices.Contains(opts.Namespaces, l.Namespace())
+		if isInScope && (l.Kind() == fission.Function && l.IsHashed() || checks.IsTemporary(l.Object)) {
+			state.candidates = append(state.candidates, l)
+		} else {
+			state.others = append(state.others, l)
+		}
+	}
+	return state, nil
+}
+
+// functionUse is what says whether a Function that no trigger names is still needed.
+type functionUse struct {
+	// isReplaced holds the names whose present Function is known, and moved when a namespace's triggers last changed.
+	isReplaced map[series]bool
+	moved      map[string]time.Time
+}
+
+type series struct {
+	lineage
+	kind fission.Kind
+	name string
+}
+
+func seriesOf(l *live) series { return series{lineageOf(l.Object), l.Kind(), l.LogicalName()} }
+
+func (c *collection) functionUse() functionUse {
+	use, used := functionUse{map[series]bool{}, map[string]time.Time{}}, inUse(c.others)
+	for _, l := range c.candidates {
+		// Of one that Flux or Argo CD has applied, the inventory says whether it is still declared.
+		if used[l.id()] || c.deployers.holder(l) != "" || isFromDeployer(l) {
+			use.isReplaced[seriesOf(l)] = true
+		}
+	}
+	for _, l := range c.others {
+		if l.Kind().IsTrigger() && l.written.After(use.moved[l.Namespace()]) {
+			use.moved[l.Namespace()] = l.written
+		}
+	}
+	return use
 }
 
 // plan returns what to delete, in order, and why the rest stays. changed holds what could not be deleted just now.
@@ -127,16 +184,13 @@ func (c *collection) plan(opts CollectOptions, changed map[ID]bool, now time.Tim
 		return cmp.Or(b.created.Compare(a.created), cmp.Compare(len(b.resourceVersion), len(a.resourceVersion)),
 			cmp.Compare(b.resourceVersion, a.resourceVersion))
 	})
-	type series struct {
-		lineage
-		name string
-	}
+	use := c.functionUse()
 	usable, toDelete, reasons := map[series]int{}, map[ID]*live{}, map[ID]string{}
 	for _, l := range all {
-		if l.Generator() == "" || l.isTerminating() {
+		if l.Generator() == "" && !checks.IsTemporary(l.Object) || l.isTerminating() {
 			continue
 		}
-		key := series{lineageOf(l.Object), l.LogicalName()}
+		key, isFunction := seriesOf(l), l.Kind() == fission.Function && !checks.IsTemporary(l.Object)
 		if l.isBuilt() {
 			usable[key]++
 		}
@@ -147,6 +201,10 @@ func (c *collection) plan(opts CollectOptions, changed map[ID]bool, now time.Tim
 			reasons[l.id()] = fmt.Sprintf("among the %d newest", opts.Keep)
 		case now.Sub(l.created) < opts.MinAge && opts.MinAge > 0:
 			reasons[l.id()] = "younger than " + opts.MinAge.String()
+		case isFunction && !use.isReplaced[key]:
+			reasons[l.id()] = "no other Function of its name is known to have replaced it"
+		case isFunction && now.Sub(use.moved[l.Namespace()]) < checks.DrainTime(l.Object):
+			reasons[l.id()] = "it may still be answering requests"
 		case changed[l.id()]:
 			reasons[l.id()] = "changed just now"
 		default:

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
@@ -18,33 +17,6 @@ import (
 
 // imageTimeout is how long a rollout waits to learn whether an image can be pulled. Then it goes on.
 const imageTimeout = 2 * time.Minute
-
-// pod is the part of a Pod that says how far it has got with its images.
-type pod struct {
-	Metadata metav1.ObjectMeta `json:"metadata"`
-	Spec     struct {
-		Containers []podContainer `json:"containers"`
-	} `json:"spec"`
-	Status struct {
-		ContainerStatuses []containerStatus `json:"containerStatuses"`
-	} `json:"status"`
-}
-
-type podContainer struct {
-	Name  string `json:"name"`
-	Image string `json:"image"`
-}
-
-type containerStatus struct {
-	Name    string `json:"name"`
-	ImageID string `json:"imageID"`
-	State   struct {
-		Waiting struct {
-			Reason  string `json:"reason"`
-			Message string `json:"message"`
-		} `json:"waiting"`
-	} `json:"state"`
-}
 
 // pullState is what some pods have made of one image.
 type pullState struct {
@@ -103,19 +75,22 @@ type workload struct {
 	isNew bool
 }
 
-// workloads returns those of one kind: Environments with a pool, or Functions with a minScale.
-func (r *rollout) workloads(kind fission.Kind) (all []workload) {
+// workloads returns those among the items that match: Environments with a pool, or Functions with a minScale.
+func (r *rollout) workloads(match func(*item) bool) (all []workload) {
 	before := map[ID]string{}
 	for _, l := range r.initial {
 		before[l.id()] = imageOf(l.Object)
 	}
-	for _, it := range r.ofKind(kind) {
+	for _, it := range r.items {
+		if !match(it) {
+			continue
+		}
 		withImage, hasPods := it, node.Number(it.Spec(), "poolsize") > 0 || node.Number(it.Spec(), "version") < 3
-		if kind == fission.Function {
+		if it.Kind() == fission.Function {
 			minScale, _ := it.Scale()
 			hasPods = it.Executor() != fission.Poolmgr && minScale > 0
 		}
-		if kind == fission.Function && it.Executor() == fission.Newdeploy {
+		if it.Kind() == fission.Function && it.Executor() == fission.Newdeploy {
 			withImage = r.desired[environmentOf(it.Object)]
 		}
 		if hasPods && withImage != nil && it.after != nil {
@@ -139,9 +114,9 @@ func imageOf(o fission.Object) string {
 	return image
 }
 
-// checkImages fails if the pods of any object of a kind cannot pull their image.
-func (r *rollout) checkImages(ctx context.Context, kind fission.Kind) error {
-	pending := r.workloads(kind)
+// checkImages fails if the pods of any item that matches cannot pull their image.
+func (r *rollout) checkImages(ctx context.Context, match func(*item) bool) error {
+	pending := r.workloads(match)
 	if r.DryRun || r.SkipPods || r.cannotListPods || len(pending) == 0 {
 		return nil
 	}
@@ -186,7 +161,7 @@ func (r *rollout) podsByOwner(ctx context.Context) (map[string][]pod, error) {
 			return nil, err
 		}
 		for _, p := range pods {
-			for _, label := range []string{"environmentUid", "functionUid"} {
+			for _, label := range []string{"environmentUid", labelFunctionUID} {
 				byOwner[p.Metadata.Labels[label]] = append(byOwner[p.Metadata.Labels[label]], p)
 			}
 		}

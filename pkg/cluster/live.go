@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fission-krm/fission-krm/internal/rules/checks"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -52,16 +54,25 @@ type live struct {
 	fission.Object
 	uid             types.UID
 	resourceVersion string
-	created         time.Time
-	labels          map[string]string
+	// written is the time of the last write, other than to the status.
+	created, written time.Time
+	labels           map[string]string
 }
 
 func newLive(u *unstructured.Unstructured) *live {
 	// It is not needed, and a thousand literals would fill the memory of a small pod.
 	unstructured.RemoveNestedField(u.Object, "spec", string(fission.Source), "literal")
 	unstructured.RemoveNestedField(u.Object, "spec", string(fission.Deployment), "literal")
+	unstructured.RemoveNestedField(u.Object, "data")
+	l := &live{uid: u.GetUID(), resourceVersion: u.GetResourceVersion(), labels: u.GetLabels()}
+	for _, entry := range u.GetManagedFields() {
+		if entry.Subresource == "" && entry.Time != nil && entry.Time.After(l.written) {
+			l.written = entry.Time.Time
+		}
+	}
 	u.SetManagedFields(nil)
-	return &live{view(u), u.GetUID(), u.GetResourceVersion(), u.GetCreationTimestamp().Time, u.GetLabels()}
+	l.Object, l.created = view(u), u.GetCreationTimestamp().Time
+	return l
 }
 
 // view returns a copy of an object from the server as YAML. For nil, it returns the zero Object.
@@ -82,6 +93,9 @@ func (l *live) buildStatus() string { return node.Text(l.Node, "status", "builds
 func (l *live) isBuilt() bool { return l.buildStatus() == "succeeded" || l.buildStatus() == "none" }
 
 func (l *live) hasConditions() bool { return len(node.Items(l.Node, "status", "conditions")) > 0 }
+
+// hasLoaded reports whether Fission, from 1.24, says that a Function's code has loaded in a pod.
+func (l *live) hasLoaded() bool { return l.condition("Ready").Reason == "Available" }
 
 // condition returns a condition of the object's present generation, or else the zero Condition.
 func (l *live) condition(name string) metav1.Condition {
@@ -158,20 +172,41 @@ func inDeletionOrder(toDelete map[ID]*live) (sorted []*live) {
 
 // remove deletes an object, unless it has been written to since it was read.
 func (c *Client) remove(ctx context.Context, l *live) (unchanged bool, err error) {
-	resource, _, err := c.resource(ctx, l.APIVersion(), string(l.Kind()), l.Namespace())
-	if err != nil {
-		return false, err
-	}
-	err = resource.Delete(ctx, l.Name(), metav1.DeleteOptions{
-		Preconditions: &metav1.Preconditions{UID: &l.uid, ResourceVersion: &l.resourceVersion},
-	})
-	switch {
-	case err == nil, apierrors.IsNotFound(err):
-		return true, nil
-	case apierrors.IsConflict(err):
+	err = c.delete(ctx, l.APIVersion(), l.id(), &metav1.Preconditions{UID: &l.uid, ResourceVersion: &l.resourceVersion})
+	if apierrors.IsConflict(err) {
 		return false, nil
 	}
-	return false, fmt.Errorf("deleting %s: %w", l.id(), err)
+	return err == nil, err
+}
+
+// delete succeeds if the object is gone already.
+func (c *Client) delete(ctx context.Context, apiVersion string, id ID, only *metav1.Preconditions) error {
+	resource, _, err := c.resource(ctx, apiVersion, string(id.Kind), id.Namespace)
+	if err == nil {
+		err = resource.Delete(ctx, id.Name, metav1.DeleteOptions{Preconditions: only})
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("deleting %s: %w", id, err)
+	}
+	return nil
+}
+
+// referrerKinds returns the kinds that keep a Function in use.
+func referrerKinds() []fission.Kind {
+	return fission.Kinds()[slices.Index(fission.Kinds(), fission.Function)+1:]
+}
+
+// inUse returns what triggers refer to, other than those of a check.
+func inUse(all []*live) map[ID]bool {
+	used := map[ID]bool{}
+	for _, l := range all {
+		if l.Kind().IsTrigger() && !checks.IsTemporary(l.Object) {
+			for _, id := range targets(l.Object) {
+				used[id] = true
+			}
+		}
+	}
+	return used
 }
 
 // lineage is what the versions of one generated object have in common, apart from the logical name.

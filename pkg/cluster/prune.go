@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/fission-krm/fission-krm/internal/rules/checks"
+
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/fission-krm/fission-krm/internal/rules/builderstamp"
@@ -25,7 +27,7 @@ func (r *rollout) owns(l *live) bool {
 // prune deals with what the generators made earlier, and no longer make. A
 // controller may write to an object just as it is being deleted, so it looks again.
 func (r *rollout) prune(ctx context.Context) error {
-	for range 5 {
+	for range 6 {
 		if done, err := r.pruneOnce(ctx); done || err != nil {
 			return err
 		}
@@ -42,7 +44,7 @@ func (r *rollout) pruneOnce(ctx context.Context) (done bool, err error) {
 	if err != nil && !apierrors.IsForbidden(err) { // then we have made none
 		return false, err
 	}
-	all = append(all, configMaps...)
+	all = slices.DeleteFunc(append(all, configMaps...), func(l *live) bool { return checks.IsTemporary(l.Object) })
 	toDelete := map[ID]*live{}
 	for i, l := range all {
 		if next := r.desired[l.id()]; next != nil && r.DryRun {
@@ -64,6 +66,9 @@ func (r *rollout) pruneOnce(ctx context.Context) (done bool, err error) {
 			kept, err = append(kept, Event{l.id(), Kept, "no longer declared; --prune deletes it"}), r.undeclare(ctx, l)
 		case isNeeded:
 			kept, err = append(kept, Event{l.id(), Kept, user.String() + " needs it"}), r.undeclare(ctx, l)
+		case l.Kind() == fission.Function && !r.hasDrained && !r.DryRun && !r.SkipPods:
+			r.hasDrained = true // their triggers have just gone. Afterwards, look again
+			return false, r.drain(ctx, slices.DeleteFunc(inDeletionOrder(toDelete), func(l *live) bool { return l.Kind() != fission.Function }))
 		default:
 			if !r.DryRun {
 				if unchanged, err := r.remove(ctx, l); !unchanged {
@@ -79,7 +84,10 @@ func (r *rollout) pruneOnce(ctx context.Context) (done bool, err error) {
 	for _, e := range kept {
 		r.report(e)
 	}
-	return true, nil
+	if !r.Prune {
+		return true, nil
+	}
+	return true, r.removePodsOf(ctx, inDeletionOrder(toDelete))
 }
 
 // undeclare leaves an object to Collect. If another writer comes first, that is left to the next run.

@@ -3,6 +3,9 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"slices"
+
+	"github.com/fission-krm/fission-krm/internal/rules/checks"
 
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
@@ -22,11 +25,15 @@ func (c *Client) Apply(ctx context.Context, objects []fission.Object, opts Apply
 }
 
 // RollOut applies the objects in stages. The server checks every object before any is changed, and if a build
-// fails, nothing that serves is touched. It returns the steps that it began: after an error, the last one failed.
+// or a check fails, nothing that serves is touched. It returns the steps that it began: after an error, the last one failed.
 func (c *Client) RollOut(ctx context.Context, objects []fission.Object, opts ApplyOptions) ([]Outcome, error) {
-	r := &rollout{Client: c, ApplyOptions: opts, desired: map[ID]*item{}}
-	r.Timeout = cmp.Or(r.Timeout, DefaultTimeout)
-	return r.run(ctx, r.steps(objects))
+	r := c.newRollout(opts)
+	return r.run(ctx, r.steps(slices.DeleteFunc(slices.Clone(objects), checks.IsJobPart)))
+}
+
+func (c *Client) newRollout(opts ApplyOptions) *rollout {
+	opts.Timeout = cmp.Or(opts.Timeout, DefaultTimeout)
+	return &rollout{Client: c, ApplyOptions: opts, desired: map[ID]*item{}}
 }
 
 type step struct {
@@ -50,6 +57,7 @@ func (r *rollout) steps(objects []fission.Object) []step {
 	}
 	return []step{
 		{"rehearse", with(r.prepare, objects)},
+		{"reach the router", r.prepareCheck},
 		{"apply the build stage", with(r.applyAll, func(it *item) bool { return it.stage == fission.Build })},
 		// A Package that was moved to the serve stage is still built before any Function is applied.
 		{"apply other Packages", serve(is(fission.Package))},
@@ -57,9 +65,13 @@ func (r *rollout) steps(objects []fission.Object) []step {
 		{"apply what Functions need", serve(func(it *item) bool {
 			return !it.IsFission() || it.Kind() == fission.Environment
 		})},
-		{"pull the images of Environments", with(r.checkImages, fission.Environment)},
-		{"apply Functions", serve(is(fission.Function))},
-		{"pull the images of Functions", with(r.checkImages, fission.Function)},
+		{"pull the images of Environments", with(r.checkImages, is(fission.Environment))},
+		{"apply hashed Functions", serve(isHashedFunction)},
+		{"pull the images of hashed Functions", with(r.checkImages, isHashedFunction)},
+		{"check Functions", r.checkFunctions},
+		{"apply stable Functions", serve(isStableFunction)},
+		{"pull the images of stable Functions", with(r.checkImages, isStableFunction)},
+		{"remove stale pods", with(r.removePodsOf, nil)},
 		{"wait for pods", r.waitForPods},
 		{"apply triggers", serve(func(it *item) bool { return it.Wave() == fission.TriggerWave })},
 		{"wait for routes", with(r.waitForRoutes, func(it *item) bool { return !it.awaitsPrune })},

@@ -66,6 +66,12 @@ func (d *decoder) decode(v *value, out reflect.Value) {
 			return
 		}
 		d.decodeStruct(v, out)
+	case *Check:
+		if v.node.Tag == yaml.NodeTagBool {
+			target.Skip = !strings.EqualFold(v.node.Value, "true")
+			return
+		}
+		d.decodeStruct(v, out)
 	case *Function:
 		outer := d.unchecked
 		d.unchecked = outer || v.key == "defaults" || !v.get("each").isNull()

@@ -60,6 +60,8 @@ type Spec struct {
 	Naming Naming `json:"naming"`
 	// Adds the annotations that this deployer needs for a rollout without an outage.
 	Deployer Deployer `json:"deployer"`
+	// Whether new code is loaded and checked before traffic moves to it.
+	Rollout Rollout `json:"rollout"`
 	// Fields for every function that does not set them, where they apply.
 	Defaults *Function `json:"defaults"`
 	// How archives reach the cluster.
@@ -172,6 +174,8 @@ type Settings struct {
 	Image string `json:"image"`
 	// Overrides spec.naming.
 	Naming Naming `json:"naming"`
+	// A request that new code must answer before it gets traffic. false skips the function, and true only loads its code.
+	Check *Check `json:"check"`
 	// Secrets that the function can read.
 	Secrets []string `json:"secrets"`
 	// ConfigMaps that the function can read.
@@ -270,6 +274,8 @@ type Overlay struct {
 	Lock Path `json:"lock"`
 	// Merged with spec.delivery.
 	Delivery Delivery `json:"delivery"`
+	// Merged with spec.rollout.
+	Rollout Rollout `json:"rollout"`
 	// Replaces spec.specs.
 	Specs *Specs `json:"specs"`
 	// Changes to Environments, by name or glob.

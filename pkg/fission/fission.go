@@ -74,7 +74,7 @@ const (
 	AnnotationContentHash = "fission-krm.dev/content-hash"
 	// AnnotationHash is the hash in an object's name.
 	AnnotationHash = "fission-krm.dev/hash"
-	// AnnotationStage, set by a user to build or serve, moves an object to that stage.
+	// AnnotationStage, set by a user to a Stage, moves an object to that stage.
 	AnnotationStage = "fission-krm.dev/stage"
 )
 

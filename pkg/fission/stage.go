@@ -12,6 +12,9 @@ type Stage string
 const (
 	Build Stage = "build"
 	Serve Stage = "serve"
+	// With `rollout.check`, Serve is made of Check, and then Live.
+	Check Stage = "check"
+	Live  Stage = "live"
 )
 
 // Split returns the objects of each stage, in the order to apply them.
@@ -27,13 +30,33 @@ func Split(objects []Object) (build, serve []Object) {
 	for _, o := range Sorted(objects) {
 		chosen := Stage(o.Annotation(AnnotationStage))
 		early := o.Kind() == Namespace || o.Kind() == Package || needed[o]
-		if chosen == Build || early && chosen != Serve {
+		if chosen == Build || early && chosen == "" {
 			build = append(build, o)
 		} else {
 			serve = append(serve, o)
 		}
 	}
 	return build, serve
+}
+
+// SplitChecked divides the serve stage. Check holds what can be applied before traffic moves:
+// hashed Functions, and what any Function refers to.
+func SplitChecked(serve []Object) (check, live []Object) {
+	functions := slices.DeleteFunc(slices.Clone(serve), func(o Object) bool { return o.Kind() != Function })
+	needed := map[Object]bool{}
+	for _, o := range Referred(serve, slices.Concat(functions, Referred(serve, functions))) {
+		needed[o] = o.Kind() != Function // a container function names itself
+	}
+	for _, o := range serve {
+		chosen := Stage(o.Annotation(AnnotationStage))
+		early := needed[o] || o.Kind() == Function && o.IsHashed()
+		if chosen == Check || early && chosen != Live {
+			check = append(check, o)
+		} else {
+			live = append(live, o)
+		}
+	}
+	return check, live
 }
 
 // TriggerWave is the last wave.

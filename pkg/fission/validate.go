@@ -155,8 +155,8 @@ func (v *validation) metadata(o Object) {
 			v.errorf(o, "annotation %s: %s", key.Value, problem)
 		}
 	}
-	if stage := Stage(o.Annotation(AnnotationStage)); stage != "" && stage != Build && stage != Serve {
-		v.errorf(o, "the annotation %s must be build or serve", AnnotationStage)
+	if stage := Stage(o.Annotation(AnnotationStage)); !slices.Contains([]Stage{"", Build, Serve, Check, Live}, stage) {
+		v.errorf(o, "the annotation %s must be build or serve, or else check or live", AnnotationStage)
 	}
 }
 

@@ -155,6 +155,11 @@ func (g *Generator) Deployer() config.Deployer {
 	return cmp.Or(g.Options.Deployer, g.Config.Spec.Deployer)
 }
 
+// Rollout returns the config's settings for a checked rollout, with those of the overlay.
+func (g *Generator) Rollout() config.Rollout {
+	return g.Config.Spec.Rollout.Override(g.Overlay().Rollout)
+}
+
 // Namespace returns the namespace of objects that do not name their own.
 func (g *Generator) Namespace() string {
 	return cmp.Or(g.forcedNamespace(), g.Config.Spec.Namespace, g.Config.Metadata.Namespace, g.HostNamespace, "default")

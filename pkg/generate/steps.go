@@ -47,6 +47,7 @@ func (g *Generator) steps(p purpose, input []fission.Object) (steps model.Steps)
 			Settings: overlay, Root: g.Root, Images: g.Images, Declared: g.declaredNames, Promoting: g.lock != nil,
 		}},
 		{forSnapshot, transform.ReadEnvFiles{Settings: overlay, Root: g.Root}},
+		{forRender, transform.Checked{Rollout: g.Rollout()}},
 		{forRender, transform.Variables{}},
 		{forRender | forLock, pack.Archives{Root: g.Root, Deliveries: g.deliveries(overlay)}},
 		{forSnapshot, pack.Scan{Root: g.Root}},

@@ -195,6 +195,7 @@ func (p *kptPackage) run(
 	if err != nil {
 		return nil, err
 	}
+	result.Diagnostics.Add(warnOfMissingCheck(g)...)
 	p.assignFiles(fission.View(result.Objects), input)
 	return result, nil
 }

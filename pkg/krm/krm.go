@@ -18,6 +18,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/fission-krm/fission-krm/pkg/generate"
+
 	"sigs.k8s.io/kustomize/kyaml/fn/framework"
 	"sigs.k8s.io/kustomize/kyaml/kio"
 	"sigs.k8s.io/kustomize/kyaml/kio/kioutil"
@@ -141,4 +143,13 @@ func withAdvice(err error, advice string) error {
 	list := asList(err)
 	list.Errorf(diag.Position{}, "%s", advice)
 	return list
+}
+
+// warnOfMissingCheck is for hosts that may rename objects after us, so that a Job could not name them.
+func warnOfMissingCheck(g *generate.Generator) (warnings diag.List) {
+	if rollout := g.Rollout(); rollout.IsChecked() {
+		warnings.Warnf(rollout.Field("check").Position(), "this output has no check; "+
+			"deploy with `fission-krm apply`, `push`, `render --deployer` or the Argo CD plugin to get one")
+	}
+	return warnings
 }

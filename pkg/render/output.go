@@ -28,19 +28,27 @@ const (
 	referencesFile    = "fission-references.yaml"
 )
 
-func stages() []fission.Stage { return []fission.Stage{fission.Build, fission.Serve} }
+func everyStage() []fission.Stage {
+	return []fission.Stage{fission.Build, fission.Serve, fission.Check, fission.Live}
+}
 
-// Files returns the result as a directory, by slash-separated path: build/ and
-// serve/, each a kustomization, and one on top of both. Files go by logical
+// Files returns the result as a directory, by slash-separated path: a
+// kustomization for each stage, and one on top of them. Files go by logical
 // name, so that an edit shows as a change and not as a rename.
 func (r *Result) Files() (map[string][]byte, error) {
+	r, err := r.forDirectory()
+	if err != nil {
+		return nil, err
+	}
 	files := map[string][]byte{}
 	add := func(name string, data []byte, err error) error {
 		files[name] = append([]byte(outputHeader), data...)
 		return err
 	}
 	var errs []error
-	for _, stage := range stages() {
+	var dirs []string
+	for _, stage := range r.Stages() {
+		dirs = append(dirs, string(stage))
 		var names []string
 		byName := map[string][]fission.Object{}
 		for _, o := range r.Stage(stage) {
@@ -64,7 +72,7 @@ func (r *Result) Files() (map[string][]byte, error) {
 		errs = append(errs, add(path.Join(string(stage), kustomizationFile), data, err),
 			add(path.Join(string(stage), referencesFile), references, nil))
 	}
-	data, err := kustomizationOf([]string{string(fission.Build), string(fission.Serve)}, nil)
+	data, err := kustomizationOf(dirs, nil)
 	return files, errors.Join(append(errs, add(kustomizationFile, data, err))...)
 }
 
@@ -113,9 +121,13 @@ func Compare(dir string, files map[string][]byte) ([]Change, error) {
 func readOutput(dir string) (ours map[string][]byte, foreign []string, err error) {
 	ours = map[string][]byte{}
 	names := []string{kustomizationFile}
-	for _, stage := range stages() {
+	for _, stage := range everyStage() {
 		stageDir := filepath.Join(dir, string(stage))
 		if info, err := os.Lstat(stageDir); err == nil && !info.IsDir() {
+			if stage == fission.Check || stage == fission.Live { // in the way only if the project has that stage
+				foreign = append(foreign, path.Join(string(stage), kustomizationFile))
+				continue
+			}
 			return nil, nil, fmt.Errorf("%s is not a directory; move it away, or choose another directory", stageDir)
 		}
 		entries, err := os.ReadDir(stageDir)
@@ -185,6 +197,8 @@ func WriteDir(dir string, files map[string][]byte) ([]Change, error) {
 		if err := os.Remove(filepath.Join(dir, c.Path)); err != nil {
 			return nil, err
 		}
+		// Flux takes an empty directory for an empty stage, and prunes it all. This fails while any file is left.
+		_ = os.Remove(filepath.Join(dir, path.Dir(c.Path)))
 	}
 	return changes, nil
 }

@@ -33,6 +33,10 @@ type Options struct {
 	// Root is the directory outside which nothing is read. With it, and an absolute path, a render
 	// depends on nothing but its arguments. Without it, the root is found as by source.NewRoot.
 	Root string
+	// CheckImage is the image that runs a checked rollout, unless the config names one.
+	CheckImage string
+	// WithoutJobs leaves out the Jobs of a checked rollout, for a caller that does not hand the result to a deployer.
+	WithoutJobs bool
 	// Explain and Output are as in source.Root.
 	Explain bool
 	Output  fs.FileInfo
@@ -47,7 +51,8 @@ type Result struct {
 	// Diagnostics holds warnings and hints.
 	Diagnostics diag.List
 
-	kustomized bool
+	opts                Options
+	kustomized, hasJobs bool
 }
 
 // Path renders a config file, or a directory with a kustomization, a fission.yaml or specs/.
@@ -67,7 +72,7 @@ func renderPath(ctx context.Context, path string, opts Options) (*Result, error)
 		return nil, err
 	}
 	p.root.Explain, p.root.Output = opts.Explain, opts.Output
-	r := &Result{kustomized: p.isKustomization}
+	r := &Result{opts: opts, kustomized: p.isKustomization}
 	if p.isKustomization {
 		err = r.kustomize(ctx, p.root, opts.Options)
 	} else {
@@ -77,6 +82,7 @@ func renderPath(ctx context.Context, path string, opts Options) (*Result, error)
 		return nil, err
 	}
 	r.finish(opts.Options)
+	r.finishChecked()
 	if err := r.Diagnostics.Err(); err != nil {
 		return nil, err
 	}
@@ -204,8 +210,14 @@ func (r *Result) Context() (string, error) {
 // Stage returns the objects of one stage, in the order to apply them.
 func (r *Result) Stage(stage fission.Stage) []fission.Object {
 	build, serve := fission.Split(r.Objects)
-	if stage == fission.Build {
+	check, live := fission.SplitChecked(serve)
+	switch stage {
+	case fission.Build:
 		return build
+	case fission.Check:
+		return check
+	case fission.Live:
+		return live
 	}
 	return serve
 }

@@ -2,6 +2,7 @@
 
 It loads a function when Fission's fetcher asks it to, and then calls it for every request.
 Like Fission's own Python runtime, it answers /healthz itself.
+A request takes as long as its header X-Take-Seconds says. With the argument "broken", no code loads.
 """
 
 import importlib
@@ -9,6 +10,7 @@ import importlib.machinery
 import json
 import os
 import sys
+import time
 import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -16,6 +18,8 @@ function = None
 
 
 def load(path, entrypoint):
+    if "broken" in sys.argv:
+        raise ImportError("this image lacks a library")
     module_name, _, name = (entrypoint or "main").rpartition(".")
     if os.path.isdir(path):
         sys.path.insert(0, path)
@@ -54,6 +58,8 @@ class Handler(BaseHTTPRequestHandler):
             return 200, ""
         if function is None:
             return 500, "no function is loaded"
+        print("the handler runs")
+        time.sleep(float(self.headers.get("X-Take-Seconds", 0)))
         return 200, function()
 
     def log_message(self, *_):

@@ -31,6 +31,10 @@ func configSchema() (*jsonschema.Schema, error) {
 					AnyOf: []*jsonschema.Schema{{Type: list.Type, Items: list.Items}, {Type: "null"}}}
 			}
 		}
+		if check, ok := definition.Properties.Get("check"); ok && check.Ref != "" {
+			alternatives := []*jsonschema.Schema{{Ref: check.Ref}, {Type: "boolean"}}
+			*check = jsonschema.Schema{Description: check.Description, AnyOf: alternatives}
+		}
 		// A variable is a string, a reference, or null to remove it.
 		if env, ok := definition.Properties.Get("env"); ok {
 			env.AdditionalProperties = &jsonschema.Schema{

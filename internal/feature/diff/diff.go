@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fission-krm/fission-krm/internal/rules/checks"
+
 	"github.com/fission-krm/fission-krm/internal/rules/freeze"
 
 	"github.com/fission-krm/fission-krm/pkg/fission"
@@ -78,7 +80,7 @@ func newRelease(s Side) *release {
 	r := &release{Side: s, byKey: map[key]fission.Object{}, byName: map[key]fission.Object{}}
 	for _, o := range s.Objects {
 		r.byName[key{o.Kind(), o.Namespace(), o.Name()}] = o
-		if !isDerived(o) {
+		if !isDerived(o) && !checks.IsJobPart(o) {
 			r.byKey[keyOf(o)] = o
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fission-krm/fission-krm/internal/rules/checks"
+
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/internal/rules/deployer"
 
@@ -66,6 +68,7 @@ func (r *release) fields(original fission.Object) map[string]string {
 
 func isBookkeeping(annotation string) bool {
 	ours := strings.HasPrefix(annotation, "fission-krm.dev/") && annotation != model.AnnotationRebuild &&
+		annotation != checks.AnnotationCheck && annotation != checks.AnnotationChecked &&
 		annotation != fission.AnnotationStage
 	return ours || deployer.IsAnnotation(annotation)
 }

@@ -46,6 +46,7 @@ func Load(ctx context.Context, from string, opts render.Options) (Side, error) {
 	}
 	switch {
 	case files == nil, slices.ContainsFunc(side.Objects, func(o fission.Object) bool { return config.Is(o.Node) }):
+		opts.WithoutJobs = true
 		result, err := render.Path(ctx, from, opts)
 		if err != nil {
 			return Side{}, err

@@ -1,4 +1,4 @@
-// Package flux writes the Flux objects that roll the two stages out in order.
+// Package flux writes the Flux objects that roll the stages out in order.
 package flux
 
 import (
@@ -12,19 +12,21 @@ import (
 // Layout says where the stages are, and what to call the objects.
 type Layout struct {
 	Name, Namespace, ServeName string
+	// Check asks for the three stages of a checked rollout.
+	Check bool
 	// Repository, with Tag or Digest, asks for an OCIRepository. Without it the source exists already.
 	Repository, Tag, Digest string
 	Insecure                bool
 	SecretName              string
 	SourceKind, SourceName  string
-	// Path is the directory in the source that holds build/ and serve/.
+	// Path is the directory in the source that holds the stages.
 	Path            string
 	TargetNamespace string
 	// Timeout must cover the longest build.
 	Interval, Timeout time.Duration
 }
 
-// Objects returns the OCIRepository, if one is asked for, and the two Kustomizations.
+// Objects returns the OCIRepository, if one is asked for, and a Kustomization for each stage.
 func (l Layout) Objects() (objects []*node.Node) {
 	if l.Repository != "" {
 		l.SourceKind, l.SourceName = "OCIRepository", l.Name
@@ -43,9 +45,17 @@ func (l Layout) Objects() (objects []*node.Node) {
 	// rollback needs no rebuild.
 	build := l.kustomization(fission.Build, buildName, node.F("prune", node.Bool(false)),
 		node.F("wait", node.Bool(true)), node.F("healthCheckExprs", healthChecks()))
-	serve := l.kustomization(fission.Serve, l.ServeName, node.F("prune", node.Bool(true)),
-		node.F("dependsOn", node.List(node.Map(node.S("name", buildName)))))
-	return append(objects, build, serve)
+	objects, last, previous := append(objects, build), fission.Serve, buildName
+	after := func(name string) node.Field { return node.F("dependsOn", node.List(node.Map(node.S("name", name)))) }
+	if l.Check {
+		// It prunes only old Jobs. All else in it says so itself, and is removed by the sweep.
+		last, previous = fission.Live, l.Name+"-"+string(fission.Check)
+		objects = append(objects, l.kustomization(fission.Check, previous, node.F("prune", node.Bool(true)),
+			node.S("deletionPolicy", "Orphan"), node.F("wait", node.Bool(true)), after(buildName),
+			node.F("healthCheckExprs", healthChecks(fission.Function))))
+	}
+	// The last one keeps its name in either layout, since deleting it would prune every route.
+	return append(objects, l.kustomization(last, l.ServeName, node.F("prune", node.Bool(true)), after(previous)))
 }
 
 func (l Layout) kustomization(stage fission.Stage, name string, more ...node.Field) *node.Node {
@@ -66,16 +76,20 @@ func (l Layout) object(apiVersion, kind, name string, spec *node.Node) *node.Nod
 // healthChecks makes Flux wait for builds. What matches neither expression is
 // in progress. CEL cannot ask whether `status` itself exists: until it does,
 // the expressions fail to evaluate, and Flux waits in that case too.
-func healthChecks() *node.Node {
+func healthChecks(alwaysHealthy ...fission.Kind) *node.Node {
 	check := func(kind fission.Kind, expressions ...node.Field) *node.Node {
 		return node.Map(append([]node.Field{node.S("apiVersion", fission.APIVersion), node.S("kind", string(kind))},
 			expressions...)...)
 	}
-	return node.List(
+	list := node.List(
 		check(fission.Package,
 			node.S("failed", "has(status.buildstatus) && status.buildstatus == 'failed'"),
 			node.S("current", "has(status.buildstatus) && status.buildstatus in ['succeeded', 'none']")),
 		// An Environment's conditions are no reason to hold a release.
 		check(fission.Environment, node.S("current", "true")),
 	)
+	for _, kind := range alwaysHealthy {
+		list.Content = append(list.Content, check(kind, node.S("current", "true")))
+	}
+	return list
 }

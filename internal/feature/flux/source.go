@@ -18,8 +18,9 @@ func (l *Layout) Complete(url, source string) error {
 	if err := l.setSource(url, source); err != nil {
 		return err
 	}
-	if l.ServeName = cmp.Or(l.ServeName, l.Name+"-serve"); l.ServeName == l.Name+"-build" {
-		return errors.New("--serve-name is the name of the build Kustomization; choose another --name")
+	if l.ServeName = cmp.Or(l.ServeName, l.Name+"-serve"); l.ServeName == l.Name+"-build" ||
+		l.Check && l.ServeName == l.Name+"-check" {
+		return errors.New("--serve-name is the name of the build or check Kustomization; choose another --name")
 	}
 	if l.Interval <= 0 || l.Timeout <= 0 {
 		return errors.New("--interval and --timeout must be above zero")

@@ -37,6 +37,8 @@ func Languages() []string { return []string{"python", "node", "go"} }
 // Project says what to write. Only Dir is needed.
 type Project struct {
 	Dir, Name, Language string
+	// HasImage means that this build is published as an image, which a checked rollout can run.
+	HasImage bool
 }
 
 // Kept is a file that was there already, with what to add to it by hand.
@@ -118,6 +120,11 @@ func (p Project) files(ctx context.Context) (map[string][]byte, error) {
 			name = own
 		}
 		parts = []string{"common", "specs"}
+	}
+	if p.HasImage {
+		parts = slices.Insert(parts, 1, "checked")
+	} else {
+		parts = slices.Insert(parts, 1, "unchecked")
 	}
 	if name = cmp.Or(p.Name, name, "functions"); !hasSpecs {
 		name = strings.TrimRight(name[:min(len(name), longest)], "-")

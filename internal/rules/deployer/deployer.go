@@ -13,10 +13,12 @@ import (
 
 // The annotations that we write for deployers.
 const (
-	ArgoWave       = "argocd.argoproj.io/sync-wave"
-	ArgoOptions    = "argocd.argoproj.io/sync-options"
-	FluxPrune      = "kustomize.toolkit.fluxcd.io/prune"
-	FluxSubstitute = "kustomize.toolkit.fluxcd.io/substitute"
+	ArgoWave         = "argocd.argoproj.io/sync-wave"
+	ArgoOptions      = "argocd.argoproj.io/sync-options"
+	ArgoHook         = "argocd.argoproj.io/hook"
+	ArgoHookDeletion = "argocd.argoproj.io/hook-delete-policy"
+	FluxPrune        = "kustomize.toolkit.fluxcd.io/prune"
+	FluxSubstitute   = "kustomize.toolkit.fluxcd.io/substitute"
 )
 
 // What deployers write on the objects that they apply.

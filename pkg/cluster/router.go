@@ -1,0 +1,104 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/fission-krm/fission-krm/internal/rules/checks"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+)
+
+// Router says how to reach Fission's router.
+type Router struct {
+	// URL, if set, is called directly. Otherwise requests go to Service, through the API server.
+	URL string
+	// Service is namespace/name. The default is "router", in the namespace of Fission's executor.
+	Service string
+	// Token is for a router that wants one. It needs URL, since the API server does not pass it on.
+	Token string
+}
+
+// router is a connection to it.
+type router struct {
+	client      *http.Client
+	base, token string
+}
+
+// answer is what came back. With none, the status is 0 and the body is the error.
+type answer struct {
+	status int
+	body   string
+}
+
+func (a answer) String() string {
+	if a.status == 0 {
+		return a.body
+	}
+	return fmt.Sprintf("%d %.500q", a.status, strings.TrimSpace(a.body))
+}
+
+// isUnrouted recognises the router's own answer for a path that it does not know.
+func (a answer) isUnrouted() bool {
+	return a.status == http.StatusNotFound && a.body == "404 page not found\n"
+}
+
+// connectRouter fails if the router cannot be called.
+func (c *Client) connectRouter(ctx context.Context, where Router, fissionNamespace string) (*router, error) {
+	r := &router{client: &http.Client{}, base: strings.TrimSuffix(where.URL, "/"), token: where.Token}
+	described, fix := fission.Remote{URL: where.URL}.String(), "check that address"
+	if where.URL == "" {
+		described = cmp.Or(where.Service, cmp.Or(fissionNamespace, "fission")+"/router")
+		fix = "allow `get` and `create` on its services/proxy, name another Service in rollout.router, or set FISSION_ROUTER_URL"
+		namespace, service, _ := strings.Cut(described, "/")
+		transport, err := rest.TransportFor(c.config)
+		if err != nil {
+			return nil, err
+		}
+		r.client.Transport, r.token = transport, ""
+		r.base = c.rest.Get().AbsPath("/api/v1/namespaces", namespace, "services", service+":80", "proxy").URL().String()
+		r.base, _, _ = strings.Cut(r.base, "?")
+	}
+	r.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	ctx, cancel := context.WithTimeout(ctx, routerTimeout)
+	defer cancel()
+	var got answer
+	_ = poll(ctx, routerTimeout/2, func() (bool, error) { // a new pod may have no network yet
+		got = r.call(ctx, "", checks.Request{Path: "/_version"})
+		return got.status != 0, nil
+	})
+	switch got.status {
+	case http.StatusOK:
+		return r, nil
+	case http.StatusUnauthorized:
+		fix = "set FISSION_ROUTER_URL and FISSION_AUTH_TOKEN, or inside the cluster rollout.tokenSecretRef"
+	}
+	return nil, fmt.Errorf("Fission's router at %s cannot be called (%s); %s", described, got, fix) //nolint:staticcheck // A name.
+}
+
+func (r *router) call(ctx context.Context, prefix string, what checks.Request) answer {
+	url := r.base + prefix + cmp.Or(what.Path, "/")
+	request, err := http.NewRequestWithContext(ctx, what.Method, url, strings.NewReader(what.Body))
+	if err != nil {
+		return answer{body: err.Error()}
+	}
+	for name, value := range what.Headers {
+		request.Header.Set(name, value)
+	}
+	if r.token != "" {
+		request.Header.Set("Authorization", "Bearer "+r.token)
+	}
+	response, err := r.client.Do(request)
+	if err != nil {
+		return answer{body: "no answer: " + cmp.Or(errors.Unwrap(err), err).Error()} // without the URL
+	}
+	defer response.Body.Close()
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20)) // what has come is all that there is to judge
+	return answer{response.StatusCode, string(body)}
+}
