@@ -168,3 +168,14 @@ func (p *project) collectEagerly(t *testing.T) {
 		collector.Wait()
 	})
 }
+
+func TestGCTakesOldFunctionsWithTheirPods(t *testing.T) {
+	p := newProject(t, readyToRun, poolmgr, func(s *shop) { s.Timeout = 5 })
+	p.apply(t)
+	p.edit(t, code("v2"))
+	p.apply(t)
+	require.Len(t, list(t, p.Namespace, fission.Function), 2)
+	p.collectEagerly(t)
+	p.settles(t)
+	p.serves(t)
+}

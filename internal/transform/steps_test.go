@@ -33,6 +33,9 @@ func TestSteps(t *testing.T) {
 		"envfiles": func(s steptest.Setup) model.Steps {
 			return model.Steps{transform.ReadEnvFiles{Settings: s.Overlay(), Root: s.Root}}
 		},
+		"checked": func(s steptest.Setup) model.Steps {
+			return model.Steps{input(s), shorthand(s), transform.Checked{Rollout: s.Config.Spec.Rollout}, transform.Variables{}}
+		},
 		"variables": func(s steptest.Setup) model.Steps {
 			return model.Steps{shorthand(s), transform.Variables{}}
 		},

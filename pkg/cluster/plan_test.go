@@ -3,8 +3,13 @@ package cluster
 import (
 	"context"
 	"errors"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -62,11 +67,7 @@ func TestPlanOfACollection(t *testing.T) {
 			deployers: &deployers{holders: map[ID]string{{fission.Package, "shop", c.held}: "Kustomization k"}},
 		}
 		toDelete, kept := state.plan(c.opts, nil, epoch.Add(4*time.Hour))
-		var names []string
-		for _, l := range toDelete {
-			names = append(names, l.Name())
-		}
-		assert.Equal(t, c.want, names, name)
+		assert.Equal(t, c.want, names(toDelete), name)
 		assert.Len(t, kept, 4-len(c.want), name)
 	}
 }
@@ -111,4 +112,63 @@ func TestPollTellsItsTimeoutFromACancellation(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	assert.ErrorIs(t, poll(ctx, time.Hour, never), context.Canceled)
+}
+
+func function(name, annotations string) string {
+	return "kind: Function, spec: {functionTimeout: 10, environment: {name: e-" + name + "}}, " +
+		"metadata: {name: f-" + name + ", uid: " + name + ", annotations: {" + annotations + "}}"
+}
+
+func names(objects []*live) (all []string) {
+	for _, l := range objects {
+		all = append(all, l.Name())
+	}
+	return all
+}
+
+func TestASweepWaitsForTheMoveAndThenForRequests(t *testing.T) {
+	const ours = "fission-krm.dev/swept-by: shop"
+	cluster := func(served string) []*live {
+		return lives(t, function("old", ours), function("new", ours), function("next", ours), function("theirs", ""),
+			"kind: Environment, metadata: {name: e-old, uid: e, annotations: {"+ours+"}}",
+			"kind: HTTPTrigger, metadata: {name: t}, spec: {functionref: {name: "+served+"}}")
+	}
+	s := &sweep{JobOptions: JobOptions{Owner: "shop"}, started: epoch, unusedSince: map[types.UID]time.Time{}}
+	for _, moment := range []struct {
+		seconds time.Duration
+		served  string
+		want    []string
+	}{{0, "f-old", nil}, {30, "f-new", nil}, {35, "f-old", nil}, {40, "f-new", nil}, {51, "f-new", nil}, {52, "f-new", []string{"f-old", "e-old"}}} {
+		due, done := s.plan(cluster(moment.served), sets.New("Function/f-new", "Function/f-next"), epoch.Add(moment.seconds*time.Second))
+		assert.Equal(t, moment.want, names(due), moment)
+		assert.Equal(t, moment.want != nil, done, moment)
+	}
+}
+
+func TestACollectionTakesOnlyAFunctionThatWasReplaced(t *testing.T) {
+	version := func(hash string) string {
+		return function(hash, "fission-krm.dev/generator: shop, fission-krm.dev/name: f, fission-krm.dev/hash: "+hash)
+	}
+	for served, want := range map[string][]string{"f-a": {"f-b"}, "f-b": {"f-a"}, "another": nil} {
+		trigger := lives(t, "kind: TimeTrigger, metadata: {name: t}, spec: {functionref: {name: "+served+"}}")
+		trigger[0].written = epoch
+		state := &collection{candidates: lives(t, version("a"), version("b")), others: trigger, deployers: &deployers{}}
+		toDelete, _ := state.plan(CollectOptions{}, nil, epoch.Add(time.Second))
+		assert.Empty(t, toDelete, "requests may be under way")
+		toDelete, _ = state.plan(CollectOptions{}, nil, epoch.Add(time.Minute))
+		assert.Equal(t, want, names(toDelete), served)
+	}
+}
+
+func TestTheTokenGoesToARouterThatIsCalledDirectly(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "Bearer secret" {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	}))
+	defer server.Close()
+	_, err := new(Client).connectRouter(t.Context(), Router{URL: server.URL}, "")
+	assert.ErrorContains(t, err, "FISSION_AUTH_TOKEN")
+	_, err = new(Client).connectRouter(t.Context(), Router{URL: server.URL, Token: "secret"}, "")
+	assert.NoError(t, err)
 }
