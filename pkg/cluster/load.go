@@ -58,6 +58,8 @@ func (t *trial) showsLoaded(got answer) bool {
 // watchLoading follows the subject's pods. last is the answer to the latest probe, if any are being sent.
 func (t *trial) watchLoading(ctx context.Context, last *atomic.Pointer[answer]) error {
 	var pods []pod
+	var firstPods []string // the names of those that were there when the watch began
+	isFirstLook := true
 	var troubledSince time.Time
 	state := "Fission has started no pod for it"
 	err := poll(ctx, t.Timeout, func() (_ bool, err error) {
@@ -67,11 +69,25 @@ func (t *trial) watchLoading(ctx context.Context, last *atomic.Pointer[answer]) 
 			state = err.Error() // the API server may be restarting
 			return false, nil
 		}
+		if isFirstLook {
+			for _, p := range pods {
+				firstPods = append(firstPods, p.Metadata.Name)
+			}
+			isFirstLook = false
+		}
 		if isAnswered && t.hasEnough(pods) {
 			return true, nil
 		}
 		for i, p := range pods {
 			why, isFinal := p.trouble()
+			if why == "" && t.hasFailedToLoad(ctx, p) {
+				// A pod may have failed for a reason that has since gone, such as a missing Secret, and it does not try again.
+				id := ID{"Pod", p.Metadata.Namespace, p.Metadata.Name}
+				if slices.Contains(firstPods, id.Name) && t.delete(ctx, "v1", id, nil) == nil {
+					continue
+				}
+				why, isFinal = "Fission gave up loading it into pod "+id.Name, true
+			}
 			if why == "" {
 				continue
 			}

@@ -79,6 +79,22 @@ func (p pod) trouble() (why string, isFinal bool) {
 	return why, false
 }
 
+// hasFailedToLoad reports whether the fetcher of a newdeploy pod has given up. Only its log says so: it does not exit,
+// and stays unready until its liveness probe restarts it minutes later.
+func (c *Client) hasFailedToLoad(ctx context.Context, p pod) bool {
+	if p.isReady() || p.isEnding() || p.Metadata.Labels["executorType"] != string(fission.Newdeploy) {
+		return false
+	}
+	log, err := c.log(ctx, p, "fetcher", "3")
+	return err == nil && bytes.Contains(log, []byte("error specializing function pod"))
+}
+
+func (c *Client) log(ctx context.Context, p pod, container, lines string) ([]byte, error) {
+	return c.rest.Get().AbsPath("/api/v1/namespaces", p.Metadata.Namespace, "pods", p.Metadata.Name, "log").
+		Param("container", container).Param("tailLines", lines).Param("limitBytes", "8192").
+		SetHeader("Accept", "*/*").DoRaw(ctx)
+}
+
 // logTail returns the end of each container's log, or says why it cannot.
 func (c *Client) logTail(ctx context.Context, p pod) string {
 	var logs strings.Builder
@@ -87,9 +103,7 @@ func (c *Client) logTail(ctx context.Context, p pod) string {
 		if container.Name == "fetcher" { // it logs each of its retries
 			lines = "3"
 		}
-		log, err := c.rest.Get().AbsPath("/api/v1/namespaces", p.Metadata.Namespace, "pods", p.Metadata.Name, "log").
-			Param("container", container.Name).Param("tailLines", lines).Param("limitBytes", "8192").
-			SetHeader("Accept", "*/*").DoRaw(ctx)
+		log, err := c.log(ctx, p, container.Name, lines)
 		if err != nil {
 			log = []byte("cannot be read: " + err.Error())
 		}
