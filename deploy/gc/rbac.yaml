@@ -14,6 +14,9 @@ rules:
 - apiGroups: [fission.io]
   resources: [timetriggers, messagequeuetriggers, kuberneteswatchtriggers, canaryconfigs]
   verbs: [list]
+- apiGroups: [fission.io] # after Fission 1.27
+  resources: [functionaliases, functionversions, workflows]
+  verbs: [list]
 # poolmgr can leave the pods of a deleted Function behind.
 - apiGroups: [""]
   resources: [pods]

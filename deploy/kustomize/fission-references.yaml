@@ -10,6 +10,7 @@ nameReference:
   - {group: fission.io, kind: Function, path: spec/environment/name}
   - {group: fission.io, kind: Environment, path: spec/runtime/podspec/containers/name}
   - {group: fission.io, kind: Environment, path: spec/runtime/container/name}
+  - {group: fission.io, kind: FunctionVersion, path: spec/snapshot/environment/name}
 - kind: Secret
   version: v1
   fieldSpecs:
@@ -51,11 +52,14 @@ nameReference:
   - {group: fission.io, kind: MessageQueueTrigger, path: spec/podspec/containers/envFrom/secretRef/name}
   - {group: fission.io, kind: MessageQueueTrigger, path: spec/podspec/initContainers/env/valueFrom/secretKeyRef/name}
   - {group: fission.io, kind: MessageQueueTrigger, path: spec/podspec/initContainers/envFrom/secretRef/name}
+  - {group: fission.io, kind: Function, path: spec/env/valueFrom/secretKeyRef/name}
+  - {group: fission.io, kind: Function, path: spec/envFrom/secretRef/name}
 - kind: Package
   version: v1
   group: fission.io
   fieldSpecs:
   - {group: fission.io, kind: Function, path: spec/package/packageref/name}
+  - {group: fission.io, kind: FunctionVersion, path: spec/snapshot/package/packageref/name}
 - kind: ConfigMap
   version: v1
   fieldSpecs:
@@ -88,6 +92,8 @@ nameReference:
   - {group: fission.io, kind: MessageQueueTrigger, path: spec/podspec/containers/envFrom/configMapRef/name}
   - {group: fission.io, kind: MessageQueueTrigger, path: spec/podspec/initContainers/env/valueFrom/configMapKeyRef/name}
   - {group: fission.io, kind: MessageQueueTrigger, path: spec/podspec/initContainers/envFrom/configMapRef/name}
+  - {group: fission.io, kind: Function, path: spec/env/valueFrom/configMapKeyRef/name}
+  - {group: fission.io, kind: Function, path: spec/envFrom/configMapRef/name}
 - kind: Function
   version: v1
   group: fission.io
@@ -99,6 +105,9 @@ nameReference:
   - {group: fission.io, kind: TimeTrigger, path: spec/functionref/name}
   - {group: fission.io, kind: MessageQueueTrigger, path: spec/functionref/name}
   - {group: fission.io, kind: KubernetesWatchTrigger, path: spec/functionref/name}
+  - {group: fission.io, kind: FunctionAlias, path: spec/functionName}
+  - {group: fission.io, kind: Function, path: spec/invocation/onSuccess/function/name}
+  - {group: fission.io, kind: Function, path: spec/invocation/onFailure/function/name}
 - kind: HTTPTrigger
   version: v1
   group: fission.io
@@ -111,6 +120,17 @@ nameReference:
   - {group: fission.io, kind: Environment, path: spec/builder/podspec/volumes/persistentVolumeClaim/claimName}
   - {group: fission.io, kind: Function, path: spec/podspec/volumes/persistentVolumeClaim/claimName}
   - {group: fission.io, kind: MessageQueueTrigger, path: spec/podspec/volumes/persistentVolumeClaim/claimName}
+- kind: FunctionAlias
+  version: v1
+  group: fission.io
+  fieldSpecs:
+  - {group: fission.io, kind: Function, path: spec/tool/alias}
+  - {group: fission.io, kind: Function, path: spec/invocation/onSuccess/function/alias}
+  - {group: fission.io, kind: Function, path: spec/invocation/onFailure/function/alias}
+  - {group: fission.io, kind: HTTPTrigger, path: spec/functionref/alias}
+  - {group: fission.io, kind: TimeTrigger, path: spec/functionref/alias}
+  - {group: fission.io, kind: MessageQueueTrigger, path: spec/functionref/alias}
+  - {group: fission.io, kind: KubernetesWatchTrigger, path: spec/functionref/alias}
 namespace:
 - {group: fission.io, kind: Package, path: spec/environment/namespace}
 - {group: fission.io, kind: Function, path: spec/environment/namespace}

@@ -61,7 +61,8 @@ func TestApplyWaitsForPodsBeforeMovingTriggers(t *testing.T) {
 	serving := p.function(t).Name()
 	p.edit(t, code(doesNotLoad))
 	for range 2 { // the second run finds the Function there already, and must wait all the same
-		assert.Contains(t, p.fails(t, "apply", "--no-check", "--prune", "--timeout=3s"), "timed out after 3s, waiting for pods")
+		assert.Contains(t, p.fails(t, "apply", "--no-check", "--prune", "--timeout=3s"),
+			"timed out after 3s, waiting for pods")
 		p.answers(t, "orders", "v1 hello")
 	}
 	p.apply(t, "--no-wait-for-pods")

@@ -99,7 +99,9 @@ func (p *project) holdsBack(t *testing.T, s scenario, release release, f fault) 
 func (p *project) checkLog(t *testing.T) (log string) {
 	t.Helper()
 	blocks := testkit.CodeBlocks(t, "docs/rollout.md", "sh")
-	command := blocks[slices.IndexFunc(blocks, func(block string) bool { return strings.HasPrefix(block, "kubectl logs") })]
+	command := blocks[slices.IndexFunc(blocks, func(block string) bool {
+		return strings.HasPrefix(block, "kubectl logs")
+	})]
 	eventually(t, func() string { // Argo CD may be trying again
 		log = p.Try(t, "sh", "-c", strings.ReplaceAll(command, "-n shop", "")).Stdout
 		return unless(strings.Contains(log, "failed"), "the log is %q", log)
@@ -114,8 +116,10 @@ func (p *project) settles(t *testing.T) {
 	eventually(t, func() string {
 		var left []string
 		for _, o := range list(t, p.Namespace, fission.Function, fission.Environment, fission.HTTPTrigger, pod, job) {
-			function, environment := field(o, "metadata.labels.functionName"), field(o, "metadata.labels.environmentName")
-			isCurrent := slices.Contains([]string{"orders", "python", fn.Name(), field(fn, "spec.environment.name")}, cmp.Or(function, environment, o.Name()))
+			function := field(o, "metadata.labels.functionName")
+			environment := field(o, "metadata.labels.environmentName")
+			isCurrent := slices.Contains([]string{"orders", "python", fn.Name(), field(fn, "spec.environment.name")},
+				cmp.Or(function, environment, o.Name()))
 			isFinishedJob := field(o, "status.succeeded") == "1" || field(o, "status.phase") == "Succeeded"
 			if !isCurrent && !isFinishedJob {
 				left = append(left, o.String())
@@ -153,7 +157,9 @@ func TestGoodReleasesAreWarm(t *testing.T) {
 	}
 	for _, s := range chosen {
 		t.Run(s.String(), func(t *testing.T) {
-			p := anotherProject(t, checked, readyToRun, func(shop *shop) { shop.Executor, shop.Timeout, shop.PoolSize = s.executor, 3, 3 })
+			p := anotherProject(t, checked, readyToRun, func(shop *shop) {
+				shop.Executor, shop.Timeout, shop.PoolSize = s.executor, 3, 3
+			})
 			release := s.deployer.setUp(t, p)
 			require.NoError(t, release(t))
 			p.releases(t, "good code", release, code("v2"))
@@ -267,7 +273,8 @@ func TestAStableFunctionIsCheckedAsATwin(t *testing.T) {
 	s := scenario{byFluxGit, fission.Poolmgr, config.Stable}
 	p, release := s.install(t, checked, readyToRun, withRoomInPods)
 	p.holdsBack(t, s, release, faults[3])
-	p.edit(t, func(s *shop) { s.Greeting = "welcome" }) // another Environment, whose old pods Fission would leave serving
+	// Another Environment, whose old pods Fission would leave serving.
+	p.edit(t, func(s *shop) { s.Greeting = "welcome" })
 	require.NoError(t, release(t))
 	p.serves(t)
 	p.settles(t)
@@ -277,15 +284,19 @@ func TestAHandlerWithoutAGETRouteIsNotRun(t *testing.T) {
 	needCluster(t)
 	for _, image := range []string{stack.RuntimeImage, stack.UnknownImage} {
 		t.Run(path.Base(image), func(t *testing.T) {
-			p := newProject(t, poolmgr, readyToRun, func(s *shop) { s.Image, s.Trigger = image, `{cron: "0 0 30 2 *"}` })
+			p := newProject(t, poolmgr, readyToRun, func(s *shop) {
+				s.Image, s.Trigger = image, `{cron: "0 0 30 2 *"}`
+			})
 			// A handler that ran would end its process, and with it the check.
 			testkit.Write(t, p.Dir, files{"orders/main.py": "import os, version\n\ndef main():\n    os._exit(1)\n"})
 			assert.Regexp(t, `Function \S+ checked`, p.apply(t))
-			assert.NotContains(t, p.Run(t, "kubectl", "logs", "-l", "executorType", "--all-containers", "--tail=-1", "--ignore-errors"), "the handler runs")
+			assert.NotContains(t, p.Run(t, "kubectl", "logs", "-l", "executorType", "--all-containers", "--tail=-1",
+				"--ignore-errors"), "the handler runs")
 			p.edit(t, code(doesNotLoad))
 			assert.Contains(t, p.fails(t, "apply"), "no database")
 			eventually(t, func() string {
-				return unless(len(list(t, p.Namespace, fission.Function, fission.HTTPTrigger)) == 1, "a twin or a trigger is left")
+				return unless(len(list(t, p.Namespace, fission.Function, fission.HTTPTrigger)) == 1,
+					"a twin or a trigger is left")
 			})
 		})
 	}

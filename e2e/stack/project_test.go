@@ -172,7 +172,8 @@ func (p *project) free(t *testing.T) {
 		objects, _ := kubectl.CombinedOutput() // whatever it says is worth keeping
 		testkit.Write(t, cluster.LogDir, files{p.Namespace + ".yaml": string(objects)})
 	}
-	for _, kind := range append([]fission.Kind{kustomization, gitRepository, ociRepository, job, pod}, fission.Kinds()...) {
+	for _, kind := range append([]fission.Kind{kustomization, gitRepository, ociRepository, job, pod},
+		fission.Kinds()...) {
 		err := resource(t, kind, p.Namespace).DeleteCollection(lasting(t), metav1.DeleteOptions{}, metav1.ListOptions{})
 		assert.NoError(t, err)
 	}

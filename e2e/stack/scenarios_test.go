@@ -95,8 +95,10 @@ func TestLife(t *testing.T) {
 					} else {
 						require.ErrorContains(t, err, c.failsWith, c.name)
 					}
-					if c.name == "env" && s.executor == fission.Poolmgr && s.naming == config.Stable && s.deployer.name != "apply" {
-						p.Run(t, "kubectl", "delete", "pod", "--wait=false", "-l", "functionName=orders") // as docs/rollout.md says
+					if c.name == "env" && s.executor == fission.Poolmgr && s.naming == config.Stable &&
+						s.deployer.name != "apply" {
+						// As docs/rollout.md says.
+						p.Run(t, "kubectl", "delete", "pod", "--wait=false", "-l", "functionName=orders")
 					}
 					p.answers(t, "orders", serving)
 					p.oldPodsAreGone(t)

@@ -30,7 +30,8 @@ func TestTurningTheCheckOnAndOff(t *testing.T) {
 						ready := condition(get(t, kustomization, p.Namespace, "shop-serve"), "Ready")
 						return unless(ready.Reason == "ArtifactFailed", "shop-serve says: %s", ready.Message)
 					})
-					assert.Equal(t, serving, p.specs(t, fission.Function, fission.HTTPTrigger), "two Kustomizations change nothing")
+					assert.Equal(t, serving, p.specs(t, fission.Function, fission.HTTPTrigger),
+						"two Kustomizations change nothing")
 					printKustomizations()
 				}
 				require.NoError(t, release(t))

@@ -88,7 +88,8 @@ func TestTakeoverFromFissionSpec(t *testing.T) {
 func TestTakeoverOfFieldsThatTheProjectLacks(t *testing.T) {
 	p := newProject(t, readyToRun)
 	trigger := func(name, metadata, spec string) string {
-		return fmt.Sprintf("---\n{apiVersion: fission.io/v1, kind: TimeTrigger, metadata: {name: %s, namespace: %s, %s}, "+
+		return fmt.Sprintf("---\n{apiVersion: fission.io/v1, kind: TimeTrigger, "+
+			"metadata: {name: %s, namespace: %s, %s}, "+
 			"spec: {functionref: {type: name, name: f}, %s}}\n", name, p.Namespace, metadata, spec)
 	}
 	clientSide := in{Env: p.Env, Stdin: trigger("plain", "", "cron: '@daily', subpath: /old") + trigger("labelled",

@@ -33,6 +33,9 @@ spec:
   - apiVersion: fission.io/v1
     kind: Environment
     current: "true"
+  - apiVersion: v1
+    kind: PersistentVolumeClaim
+    current: "true"
 ---
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization

@@ -87,7 +87,9 @@ func (b *build) rewrite(l *level) error {
 	if isTop && b.Namespace != "" {
 		k.Namespace = b.Namespace
 	}
-	b.view.protectData(dir, k)
+	if err := b.view.protectData(dir, dataGenerators(k)); err != nil {
+		return err
+	}
 	b.hasVars = b.hasVars || len(k.Vars) > 0 //nolint:staticcheck // Deprecated, but still in use.
 	for _, name := range k.Configurations {
 		if data, err := b.Root.ReadFile(filepath.Join(dir, name)); err == nil { // else kustomize reports it

@@ -127,7 +127,7 @@ func (g *group) newPlaceholder(namespace string) fission.Object {
 func linksConfiguration(kinds []fission.Kind) (configuration []byte) {
 	for _, kind := range kinds {
 		apiGroup := ""
-		if slices.Contains(fission.Kinds(), kind) {
+		if slices.Contains(append(fission.Kinds(), fission.LaterKinds()...), kind) {
 			apiGroup = fission.Group
 		}
 		configuration = fmt.Appendf(configuration, "- {group: %q, version: v1, kind: %s, fieldSpecs: [{kind: %s, "+

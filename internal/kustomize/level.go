@@ -82,3 +82,13 @@ func (b *build) readKustomization(path string) (*types.Kustomization, error) {
 	k.FixKustomization()
 	return k, nil
 }
+
+func dataGenerators(k *types.Kustomization) (all []types.GeneratorArgs) {
+	for _, g := range k.ConfigMapGenerator {
+		all = append(all, g.GeneratorArgs)
+	}
+	for _, g := range k.SecretGenerator {
+		all = append(all, g.GeneratorArgs)
+	}
+	return all
+}

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"sigs.k8s.io/kustomize/api/types"
+
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
@@ -38,6 +40,16 @@ func (b *build) plugins(dir string, entries []string) (plugins []plugin, err err
 			case downloads(doc):
 				return nil, b.remoteError(dir)
 			case o.APIVersion() == konfig.BuiltinPluginApiVersion:
+				var args types.GeneratorArgs // of a ConfigMapGenerator or SecretGenerator. Any other has neither field
+				for _, file := range node.Items(doc, "files") {
+					args.FileSources = append(args.FileSources, file.Value)
+				}
+				for _, file := range node.Items(doc, "envs") {
+					args.EnvSources = append(args.EnvSources, file.Value)
+				}
+				if err := b.view.protectData(dir, []types.GeneratorArgs{args}); err != nil {
+					return nil, err
+				}
 				inline, err := node.Encode(doc)
 				if err != nil {
 					return nil, err

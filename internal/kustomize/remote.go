@@ -26,10 +26,7 @@ func (b *build) keepLocal(dir string, k *types.Kustomization) error {
 	for _, r := range k.Replacements {
 		files = append(files, r.Path)
 	}
-	for _, g := range k.ConfigMapGenerator {
-		files = slices.Concat(files, g.FileSources, g.EnvSources)
-	}
-	for _, g := range k.SecretGenerator {
+	for _, g := range dataGenerators(k) {
 		files = slices.Concat(files, g.FileSources, g.EnvSources)
 	}
 	if slices.ContainsFunc(files, isDownload) {

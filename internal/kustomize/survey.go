@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/kustomize/api/types"
@@ -123,7 +124,10 @@ func (r *reach) singlesOut(o fission.Object) bool {
 	case isMentioned(o.Name()), !o.IsEnvironmentCopy() && isMentioned(o.LogicalName()):
 	case slices.ContainsFunc(r.kinds, func(kind *regexp.Regexp) bool { return kind.MatchString(string(o.Kind())) }):
 	case r.images && (o.Kind() == fission.Environment || node.Get(o.Spec(), "podspec") != nil):
-	case node.Get(o.Spec(), "functionref", "functionweights") != nil: // kustomize cannot rename these
+	case slices.ContainsFunc(o.Links(), func(l fission.Link) bool {
+		return strings.HasSuffix(l.Field, "functionweights")
+	}):
+		// kustomize cannot rename these.
 	default:
 		return hasHostAnnotation(o) || refersToAnotherNamespace(o)
 	}

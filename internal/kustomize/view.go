@@ -32,8 +32,8 @@ type view struct {
 
 	kustomizations map[string]*types.Kustomization // by directory
 	added          map[string][]byte
-	// counted holds the files that have been counted against the budget, and those that are not YAML.
-	counted map[string]bool
+	// counted holds the files that have been counted against the budget, and isData those that are not YAML.
+	counted, isData map[string]bool
 	// err is the first failure of ours. kustomize takes any for a missing file.
 	err error
 }
@@ -42,6 +42,7 @@ func newView(ctx context.Context, root *source.Root) *view {
 	return &view{
 		FileSystem: filesys.MakeFsInMemory(), ctx: ctx, root: root,
 		kustomizations: map[string]*types.Kustomization{}, added: map[string][]byte{}, counted: map[string]bool{},
+		isData: map[string]bool{},
 	}
 }
 
@@ -62,13 +63,18 @@ func (v *view) addComponent(dir string) (name, file string) {
 
 // protectData renames the files of a ConfigMap or Secret that are called like a kustomization, which
 // ReadFile would rewrite.
-func (v *view) protectData(dir string, k *types.Kustomization) {
+func (v *view) protectData(dir string, generators []types.GeneratorArgs) error {
 	var lists [][]string
-	for _, g := range k.ConfigMapGenerator {
+	for _, g := range generators {
 		lists = append(lists, g.FileSources)
-	}
-	for _, g := range k.SecretGenerator {
-		lists = append(lists, g.FileSources)
+		for _, name := range g.EnvSources {
+			path := filepath.Join(dir, name)
+			data, _ := v.root.ReadFile(path) // kustomize reports a failure
+			if err := kustomization.CheckEnvFile(data); err != nil {
+				return fmt.Errorf("%s: %w", v.root.Display(path), err)
+			}
+			v.markData(path)
+		}
 	}
 	for _, sources := range lists {
 		for i, entry := range sources {
@@ -76,7 +82,7 @@ func (v *view) protectData(dir string, k *types.Kustomization) {
 			if !hasKey {
 				key, file = filepath.Base(entry), entry
 			}
-			v.counted[filepath.Join(dir, file)] = true
+			v.markData(filepath.Join(dir, file))
 			if !slices.Contains(kustomization.FileNames(), filepath.Base(file)) || !filepath.IsLocal(file) {
 				continue
 			}
@@ -85,6 +91,13 @@ func (v *view) protectData(dir string, k *types.Kustomization) {
 			}
 		}
 	}
+	return nil
+}
+
+// markData keeps a file's bytes as they are. kustomize asks for it by its real path.
+func (v *view) markData(path string) {
+	target, _, _ := v.root.Resolve(path)
+	v.isData[target] = true
 }
 
 // CleanedAbs implements filesys.FileSystem.
@@ -136,10 +149,21 @@ func (v *view) ReadFile(path string) ([]byte, error) {
 // readYAML returns a file that kustomize will parse, with no limit of its own on values or aliases.
 func (v *view) readYAML(path string) ([]byte, error) {
 	data, err := v.root.ReadFile(path)
-	if err := cmp.Or(v.ctx.Err(), err); err != nil || v.counted[path] {
+	if err := cmp.Or(v.ctx.Err(), err); err != nil || v.isData[path] {
 		return data, err
 	}
-	values := node.EstimateValues(text.ToUTF8(data))
+	decoded, err := text.Decode(data)
+	if err == nil && v.counted[path] {
+		return decoded, nil
+	}
+	if err == nil {
+		data, err = decoded, kustomization.CheckDocuments(decoded)
+	}
+	if err != nil {
+		v.err = cmp.Or(v.err, fmt.Errorf("%s: %w", v.root.Display(path), err))
+		return nil, v.err
+	}
+	values := node.EstimateValues(data)
 	if values > node.MaxValues || bytes.Contains(data, []byte("&")) && bytes.Contains(data, []byte("*")) {
 		docs, err := node.Parse(data)
 		if errors.Is(err, node.ErrAliases) || errors.Is(err, node.ErrTooManyValues) {

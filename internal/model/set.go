@@ -48,6 +48,8 @@ type Set struct {
 	Incomplete bool
 	// EnvFiles says where those are named that have been read.
 	EnvFiles []diag.Position
+	// FromEnvFiles has the names of the variables that they set.
+	FromEnvFiles map[string]bool
 
 	named map[alias][]*Object
 }

@@ -28,6 +28,14 @@ func (e Editor) ReadVariables(v config.Variables, at config.Location) model.Vari
 	}
 	resolved, err := v.Resolve(e.Root)
 	e.Set.Problems.AddError(cmp.Or(v.EnvFile.Position(), at.Position()), err)
+	for name := range resolved {
+		if _, isInline := v.Env[name]; !isInline {
+			if e.Set.FromEnvFiles == nil {
+				e.Set.FromEnvFiles = map[string]bool{}
+			}
+			e.Set.FromEnvFiles[name] = true
+		}
+	}
 	return model.NewVariables(resolved)
 }
 

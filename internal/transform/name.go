@@ -128,7 +128,8 @@ func functionHash(s *model.Set, fn *model.Object) string {
 		pod,
 		envName, envVariables, envLabels,
 	)
-	if own := fn.Annotation(checks.AnnotationCheck); own != "" || isChecked(fn) { // a new check is tried on a new Function
+	if own := fn.Annotation(checks.AnnotationCheck); own != "" || isChecked(fn) {
+		// A new check is tried on a new Function.
 		return model.Hash("checked function", node.Strings(hash, own), node.Bool(isChecked(fn)))
 	}
 	return hash
@@ -150,11 +151,10 @@ func nonEmpty(n *node.Node) *node.Node {
 func hintAtUntriggered(s *model.Set) {
 	triggered := map[*model.Object]bool{}
 	for _, o := range s.All {
-		if !o.Kind().IsTrigger() {
-			continue
-		}
 		for _, link := range o.Links() {
-			triggered[s.Find(o, link.To, "", link.Name())] = true
+			if link.To == fission.Function && !link.Self && o.Kind() != fission.CanaryConfig {
+				triggered[s.Find(o, link.To, "", link.Name())] = true
+			}
 		}
 	}
 	var names []string

@@ -34,7 +34,12 @@ func TestSteps(t *testing.T) {
 			return model.Steps{transform.ReadEnvFiles{Settings: s.Overlay(), Root: s.Root}}
 		},
 		"checked": func(s steptest.Setup) model.Steps {
-			return model.Steps{input(s), shorthand(s), transform.Checked{Rollout: s.Config.Spec.Rollout}, transform.Variables{}}
+			return model.Steps{
+				input(s), shorthand(s), transform.Checked{Rollout: s.Config.Spec.Rollout}, transform.Variables{},
+			}
+		},
+		"substitution": func(s steptest.Setup) model.Steps {
+			return model.Steps{shorthand(s), transform.Substitution{}}
 		},
 		"variables": func(s steptest.Setup) model.Steps {
 			return model.Steps{shorthand(s), transform.Variables{}}

@@ -15,7 +15,9 @@ import (
 
 // routerOf takes the two variables that Fission's CLI does.
 func routerOf(rollout config.Rollout) cluster.Router {
-	return cluster.Router{URL: os.Getenv("FISSION_ROUTER_URL"), Service: rollout.Router, Token: os.Getenv("FISSION_AUTH_TOKEN")}
+	return cluster.Router{
+		URL: os.Getenv("FISSION_ROUTER_URL"), Service: rollout.Router, Token: os.Getenv("FISSION_AUTH_TOKEN"),
+	}
 }
 
 func checkMode(rollout config.Rollout, noCheck bool) cluster.CheckMode {
@@ -64,8 +66,10 @@ FISSION_ROUTER_URL, with FISSION_AUTH_TOKEN if that is set.`,
 	}
 	f.register(cmd)
 	addTarget(cmd, &target)
-	cmd.Flags().BoolVar(&create, "create", false, "create and warm the hashed poolmgr Functions that a deployer is about to move to")
-	cmd.Flags().DurationVar(&opts.Timeout, "timeout", cluster.DefaultLoadTimeout, "how long one function may take to load")
+	cmd.Flags().BoolVar(&create, "create", false,
+		"create and warm the hashed poolmgr Functions that a deployer is about to move to")
+	cmd.Flags().DurationVar(&opts.Timeout, "timeout", cluster.DefaultLoadTimeout,
+		"how long one function may take to load")
 	return cmd
 }
 
@@ -74,7 +78,8 @@ func (a *app) jobCommand() *cobra.Command {
 	opts := cluster.JobOptions{CheckOptions: cluster.CheckOptions{Report: a.logEvent}}
 	var router string
 	cmd := &cobra.Command{
-		Use: "job check|sweep", Short: "The commands of the Jobs that rollout.check adds", Hidden: true, Args: cobra.MinimumNArgs(1),
+		Use: "job check|sweep", Short: "The commands of the Jobs that rollout.check adds", Hidden: true,
+		Args: cobra.MinimumNArgs(1),
 		RunE: a.run(func(ctx context.Context, args []string) error {
 			client, err := cluster.Connect(cluster.Target{})
 			switch {

@@ -20,6 +20,8 @@ import (
 	"runtime/debug"
 	"syscall"
 
+	"github.com/fission-krm/fission-krm/internal/leaf/text"
+
 	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
 
 	"github.com/spf13/cobra"
@@ -102,7 +104,9 @@ func (a *app) run(work func(ctx context.Context, args []string) error) func(*cob
 	}
 }
 
-func (a *app) logf(format string, args ...any) { fmt.Fprintf(a.stderr, format+"\n", args...) }
+func (a *app) logf(format string, args ...any) {
+	fmt.Fprintln(a.stderr, text.Visible(fmt.Sprintf(format, args...)))
+}
 
 func (a *app) report(list diag.List) {
 	if len(list) > 0 {
@@ -171,7 +175,7 @@ func (a *app) rootCommand() *cobra.Command {
 	}
 	var asPlugin bool
 	root.Flags().BoolVar(&asPlugin, "plugin", false,
-		"print metadata for the Fission CLI, which runs this program as `fission krm`")
+		"print the metadata that Fission's CLI reads from a plugin")
 	_ = root.Flags().MarkHidden("plugin") // it has just been defined
 	root.RunE = a.run(func(ctx context.Context, _ []string) error {
 		if asPlugin {

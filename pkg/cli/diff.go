@@ -40,7 +40,8 @@ rendered with the same flags. The exit code is 1 if there is a difference.`,
 			if download {
 				fetch = publish.Download
 			}
-			report := diff.Compare(ctx, before, diff.Side{Objects: result.Objects, Packages: result.Packages}, fetch)
+			report := diff.Compare(ctx, before, diff.Side{Objects: result.Objects, Packages: result.Packages,
+				FromEnvFiles: result.FromEnvFiles}, fetch)
 			if err := ctx.Err(); err != nil {
 				return err
 			}

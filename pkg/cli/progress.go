@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/fission-krm/fission-krm/internal/leaf/text"
 )
 
 // statusLine shows passing state. On a terminal it rewrites one line. In a log it prints only what is new.
@@ -24,7 +26,7 @@ func (s *statusLine) show(format string, args ...any) {
 	if s.terminal && time.Since(s.drawn) < 100*time.Millisecond {
 		return
 	}
-	switch line := fmt.Sprintf(format, args...); {
+	switch line := text.Visible(fmt.Sprintf(format, args...)); {
 	case line == s.shown:
 	case s.terminal:
 		s.shown, s.drawn = line, time.Now()

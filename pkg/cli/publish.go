@@ -81,10 +81,15 @@ func (a *app) publish(ctx context.Context, result *render.Result, opts publish.O
 
 // publishFirst is the first step of a release.
 func (a *app) publishFirst(ctx context.Context, result *render.Result, opts publish.Options, require bool) error {
-	if _, err := a.publish(ctx, result, opts); err != nil || !require {
+	if _, err := a.publish(ctx, result, opts); err != nil {
 		return err
 	}
-	return publish.Require(ctx, result.Objects, result.Packages)
+	if require {
+		return publish.Require(ctx, result.Objects, result.Packages)
+	}
+	warnings, err := publish.RequireLocked(ctx, result.Objects, result.Generators)
+	a.report(warnings)
+	return err
 }
 
 func (a *app) pushCommand() *cobra.Command {
@@ -114,6 +119,7 @@ It prints the artifact's reference by digest. The same input gives the same dige
 			if artifact.Files, err = result.Files(); err != nil {
 				return err
 			}
+			a.report(result.PlainSecrets())
 			if err := a.publishFirst(ctx, result, opts, f.requirePublished); err != nil {
 				return err
 			}

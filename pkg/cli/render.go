@@ -38,7 +38,8 @@ Docker, and no plugin but this one runs.`,
 		RunE: a.run(func(ctx context.Context, args []string) error { return a.runRender(ctx, args, f) }),
 	}
 	f.register(cmd)
-	addChoice(cmd, &f.stage, "stage", "print only this stage", string(fission.Build), string(fission.Serve), string(fission.Check), string(fission.Live))
+	addChoice(cmd, &f.stage, "stage", "print only this stage", string(fission.Build), string(fission.Serve),
+		string(fission.Check), string(fission.Live))
 	addChoice(cmd, &f.Deployer, "deployer", "add the annotations that this deployer needs", f.Deployer.Values()...)
 	addRequirePublished(cmd, &f.requirePublished)
 	cmd.Flags().StringVarP(&f.outputDir, "output-dir", "o", "",
@@ -72,7 +73,8 @@ func (a *app) runRender(ctx context.Context, args []string, f renderFlags) error
 	objects := result.Objects
 	if f.stage != "" {
 		if stages := result.Stages(); !slices.Contains(stages, f.stage) {
-			return fmt.Errorf("this project has no stage %s; its stages are %v, as rollout.check decides", f.stage, stages)
+			return fmt.Errorf("this project has no stage %s; its stages are %v, as rollout.check decides", f.stage,
+				stages)
 		}
 		objects = result.Stage(f.stage)
 	}
@@ -84,6 +86,7 @@ func (a *app) writeOutput(result *render.Result, f renderFlags) error {
 	if err != nil {
 		return err
 	}
+	a.report(result.PlainSecrets())
 	act := render.WriteDir
 	if f.check {
 		act = render.Compare

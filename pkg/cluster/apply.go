@@ -89,6 +89,8 @@ type item struct {
 	before, after *unstructured.Unstructured
 	// awaitsPrune means that an HTTPTrigger gets its route only when the present holder is pruned.
 	awaitsPrune bool
+	// isSent means that after is no longer only a rehearsal.
+	isSent bool
 }
 
 type rollout struct {
@@ -204,7 +206,8 @@ func (r *rollout) rehearse(ctx context.Context, it *item) (err error) {
 	}
 	// Not on one that serves without it: a write that changes no spec makes poolmgr leak pods.
 	if isHashedFunction(it) && it.Generator() != "" && !r.isBorrowed &&
-		(it.before == nil || it.before.GetAnnotations()[annotationDeclared] != "" || !r.initiallyUsed[idOf(it.Object)]) {
+		(it.before == nil || it.before.GetAnnotations()[annotationDeclared] != "" ||
+			!r.initiallyUsed[idOf(it.Object)]) {
 		it.SetAnnotation(annotationDeclared, "apply")
 	}
 	if it.Kind() == fission.Environment || it.Kind() == fission.Function {
@@ -248,7 +251,41 @@ func (r *rollout) applyAll(ctx context.Context, match func(*item) bool) error {
 	return nil
 }
 
+// lookAgain rehearses an object anew if it has been written or deleted since the rollout last saw it.
+func (r *rollout) lookAgain(ctx context.Context, it *item) error {
+	if r.DryRun || it.resource == nil || it.before == nil {
+		return nil
+	}
+	now, err := it.resource.Get(ctx, it.Name(), metav1.GetOptions{})
+	if err == nil && now.GetResourceVersion() == it.before.GetResourceVersion() {
+		return nil
+	}
+	return r.rehearse(ctx, it)
+}
+
+// confirm puts back those of the items, all applied already, that another tool has since changed or deleted.
+func (r *rollout) confirm(ctx context.Context, match func(*item) bool) error {
+	items := slices.DeleteFunc(slices.Clone(r.items), func(it *item) bool { return r.DryRun || !match(it) })
+	err := parallel.Limit(requests, len(items), func(i int) error {
+		if it := items[i]; it.isSent {
+			it.before = it.after
+		}
+		return r.lookAgain(ctx, items[i])
+	})
+	items = slices.DeleteFunc(items, func(it *item) bool { return err != nil || it.before != nil && !it.changes() })
+	if len(items) == 0 {
+		return err
+	}
+	if err := r.applyAll(ctx, func(it *item) bool { return slices.Contains(items, it) }); err != nil {
+		return err
+	}
+	return r.waitForBuilds(ctx)
+}
+
 func (r *rollout) apply(ctx context.Context, it *item) (Action, error) {
+	if err := r.lookAgain(ctx, it); err != nil {
+		return "", err
+	}
 	adopted, err := r.adopt(ctx, it)
 	if err != nil {
 		return "", err
@@ -270,6 +307,7 @@ func (r *rollout) apply(ctx context.Context, it *item) (Action, error) {
 	if err := r.send(ctx, it); err != nil {
 		return "", err
 	}
+	it.isSent = true
 	return action, nil
 }
 

@@ -75,7 +75,9 @@ func (c *Client) newChecker(ctx context.Context, opts CheckOptions, namespaces [
 	return k, err
 }
 
-func (k *checker) checkProject(ctx context.Context, objects []fission.Object, isChangedLater func(fission.Object) bool) error {
+func (k *checker) checkProject(
+	ctx context.Context, objects []fission.Object, isChangedLater func(fission.Object) bool,
+) error {
 	var trials []*trial
 	for _, namespace := range fissionNamespaces(objects) {
 		functions := slices.DeleteFunc(slices.Clone(objects), func(o fission.Object) bool {
@@ -97,7 +99,9 @@ func (k *checker) checkProject(ctx context.Context, objects []fission.Object, is
 }
 
 // plan removes what a killed check has left, and returns a trial for each target that has changed.
-func (k *checker) plan(ctx context.Context, namespace, owner string, targets []checks.Target) (trials []*trial, _ error) {
+func (k *checker) plan(
+	ctx context.Context, namespace, owner string, targets []checks.Target,
+) (trials []*trial, _ error) {
 	all, err := k.read(ctx, []string{namespace}, append(referrerKinds(), fission.Function)...)
 	if err != nil {
 		return nil, err
@@ -119,7 +123,9 @@ func (k *checker) plan(ctx context.Context, namespace, owner string, targets []c
 		}
 	}
 	for _, target := range targets {
-		t := &trial{checker: k, id: ID{fission.Function, namespace, target.Name}, owner: owner, hasGETRoute: target.HasGETRoute}
+		t := &trial{
+			checker: k, id: ID{fission.Function, namespace, target.Name}, owner: owner, hasGETRoute: target.HasGETRoute,
+		}
 		deployed := functions[target.Name]
 		switch {
 		case target.Next != nil:
@@ -150,7 +156,8 @@ func isUntriggered(fn *live, predecessors map[string]types.UID, target checks.Ta
 
 // whatLoads returns the fields of a Function that decide whether it passes.
 func whatLoads(fn fission.Object) string {
-	parts := node.Strings(string(fn.Executor()), node.Text(fn.Spec(), "package", "functionName"), fn.Annotation(checks.AnnotationCheck))
+	parts := node.Strings(string(fn.Executor()), node.Text(fn.Spec(), "package", "functionName"),
+		fn.Annotation(checks.AnnotationCheck))
 	for _, link := range fn.Links() {
 		parts.Content = append(parts.Content, node.Strings(link.Field, link.Name()))
 	}

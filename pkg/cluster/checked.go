@@ -30,7 +30,8 @@ func (r *rollout) prepareCheck(ctx context.Context) (err error) {
 	if isWaived || r.DryRun || len(r.ofKind(fission.Function)) == 0 {
 		return nil
 	}
-	r.checker, err = r.newChecker(ctx, CheckOptions{Router: r.Router, Timeout: r.Timeout, Report: r.report}, r.namespaces())
+	r.checker, err = r.newChecker(ctx, CheckOptions{Router: r.Router, Timeout: r.Timeout, Report: r.report},
+		r.namespaces())
 	if err == nil {
 		return nil
 	}
@@ -78,7 +79,9 @@ func (r *rollout) takeBack(ctx context.Context) error {
 			made[l.id()] = l
 		}
 	}
-	rescueReferenced(slices.DeleteFunc(all, func(l *live) bool { return l.isTerminating() || checks.IsTemporary(l.Object) }), made)
+	rescueReferenced(slices.DeleteFunc(all, func(l *live) bool {
+		return l.isTerminating() || checks.IsTemporary(l.Object)
+	}), made)
 	removed := inDeletionOrder(made)
 	for _, l := range removed {
 		if err := r.delete(ctx, fission.APIVersion, l.id(), &metav1.Preconditions{UID: &l.uid}); err != nil {
@@ -120,7 +123,9 @@ func (r *rollout) drain(ctx context.Context, functions []*live) error {
 func (c *Client) Warm(ctx context.Context, objects []fission.Object, opts CheckOptions) error {
 	_, serve := fission.Split(objects)
 	early, _ := fission.SplitChecked(serve)
-	r := c.newRollout(ApplyOptions{CheckMode: CheckRequired, Router: opts.Router, Timeout: opts.Timeout, Report: opts.Report})
+	r := c.newRollout(ApplyOptions{
+		CheckMode: CheckRequired, Router: opts.Router, Timeout: opts.Timeout, Report: opts.Report,
+	})
 	r.isBorrowed = true
 	// Flux would freeze any other Function when it takes it over.
 	isMissing := func(it *item) bool {

@@ -14,6 +14,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"path"
 	"slices"
 	"strings"
@@ -77,7 +78,16 @@ func NewClient(config *rest.Config) (*Client, error) {
 	config = dynamic.ConfigFor(config)
 	config.QPS, config.Timeout, config.UserAgent = -1, time.Minute, fieldManager // the server has its own fairness
 	config.WarningHandler = rest.NoWarnings{}
-	client, err := rest.UnversionedRESTClientFor(config)
+	patient := rest.CopyConfig(config)
+	patient.Timeout += outageLimit
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, err
+	}
+	patient.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return &patientTransport{next: next, discovery: server.JoinPath("api").String()}
+	})
+	client, err := rest.UnversionedRESTClientFor(patient)
 	if err != nil {
 		return nil, err
 	}

@@ -129,7 +129,9 @@ func (c *Client) readForCollection(ctx context.Context, opts CollectOptions) (*c
 	state := &collection{candidates: all, others: functions, deployers: deployers}
 	referrers, err := c.read(ctx, opts.Namespaces, referrerKinds()...)
 	if err != nil { // Without the right to see triggers, every Function stays.
-		return state, ignoreForbidden(err)
+		later, laterErr := c.read(ctx, opts.Namespaces, fission.LaterKinds()...)
+		state.others = append(state.others, later...)
+		return state, cmp.Or(ignoreForbidden(err), laterErr)
 	}
 	state.others = nil
 	for _, l := range append(functions, referrers...) {

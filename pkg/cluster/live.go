@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -126,7 +127,7 @@ func (c *Client) get(ctx context.Context, id ID) (*live, error) {
 func (c *Client) read(ctx context.Context, namespaces []string, kinds ...fission.Kind) (all []*live, err error) {
 	for _, kind := range kinds {
 		apiVersion := "v1"
-		if slices.Contains(fission.Kinds(), kind) {
+		if slices.Contains(fission.Kinds(), kind) || slices.Contains(fission.LaterKinds(), kind) {
 			apiVersion = fission.APIVersion
 		}
 		for _, namespace := range namespaces {
@@ -134,7 +135,9 @@ func (c *Client) read(ctx context.Context, namespaces []string, kinds ...fission
 				all = append(all, newLive(u))
 				return nil
 			})
-			if err != nil {
+			if errors.Is(err, errNotServed) && slices.Contains(fission.LaterKinds(), kind) {
+				break
+			} else if err != nil {
 				return nil, err
 			}
 		}
@@ -193,14 +196,14 @@ func (c *Client) delete(ctx context.Context, apiVersion string, id ID, only *met
 
 // referrerKinds returns the kinds that keep a Function in use.
 func referrerKinds() []fission.Kind {
-	return fission.Kinds()[slices.Index(fission.Kinds(), fission.Function)+1:]
+	return append(fission.Kinds()[slices.Index(fission.Kinds(), fission.Function)+1:], fission.LaterKinds()...)
 }
 
 // inUse returns what triggers refer to, other than those of a check.
 func inUse(all []*live) map[ID]bool {
 	used := map[ID]bool{}
 	for _, l := range all {
-		if l.Kind().IsTrigger() && !checks.IsTemporary(l.Object) {
+		if (l.Kind().IsTrigger() || slices.Contains(fission.LaterKinds(), l.Kind())) && !checks.IsTemporary(l.Object) {
 			for _, id := range targets(l.Object) {
 				used[id] = true
 			}

@@ -26,7 +26,8 @@ func (t *trial) load(ctx context.Context) error {
 		return t.watchLoading(ctx, nil) // a pod is ready only once it has
 	}
 	return t.withRoute(ctx, func(call caller) error {
-		// The request can hang for minutes while Fission tries one pod after another, so the pods are watched meanwhile.
+		// The request can hang for minutes while Fission tries one pod after another, so the pods are watched
+		// meanwhile.
 		calling, stop := context.WithCancel(ctx)
 		var last atomic.Pointer[answer]
 		var calls sync.WaitGroup
@@ -52,7 +53,8 @@ func (t *trial) showsLoaded(got answer) bool {
 	if t.isRuntimeProbe {
 		return t.probe.Accepts(got.status, got.body)
 	}
-	return got.status != 0 && got.status < http.StatusInternalServerError && got.status != http.StatusTooManyRequests && !got.isUnrouted()
+	return got.status != 0 && got.status < http.StatusInternalServerError && got.status != http.StatusTooManyRequests &&
+		!got.isUnrouted()
 }
 
 // watchLoading follows the subject's pods. last is the answer to the latest probe, if any are being sent.
@@ -81,7 +83,8 @@ func (t *trial) watchLoading(ctx context.Context, last *atomic.Pointer[answer]) 
 		for i, p := range pods {
 			why, isFinal := p.trouble()
 			if why == "" && t.hasFailedToLoad(ctx, p) {
-				// A pod may have failed for a reason that has since gone, such as a missing Secret, and it does not try again.
+				// A pod may have failed for a reason that has since gone, such as a missing Secret, and it does not
+				// try again.
 				id := ID{"Pod", p.Metadata.Namespace, p.Metadata.Name}
 				if slices.Contains(firstPods, id.Name) && t.delete(ctx, "v1", id, nil) == nil {
 					continue
@@ -127,7 +130,9 @@ func (t *trial) hasEnough(pods []pod) bool {
 	if isPooled {
 		minScale = 1
 	}
-	loaded := slices.DeleteFunc(slices.Clone(pods), func(p pod) bool { return !p.isReady() || isPooled && !p.isLoaded() })
+	loaded := slices.DeleteFunc(slices.Clone(pods), func(p pod) bool {
+		return !p.isReady() || isPooled && !p.isLoaded()
+	})
 	return len(loaded) >= max(1, minScale)
 }
 

@@ -138,8 +138,10 @@ func TestASweepWaitsForTheMoveAndThenForRequests(t *testing.T) {
 		seconds time.Duration
 		served  string
 		want    []string
-	}{{0, "f-old", nil}, {30, "f-new", nil}, {35, "f-old", nil}, {40, "f-new", nil}, {51, "f-new", nil}, {52, "f-new", []string{"f-old", "e-old"}}} {
-		due, done := s.plan(cluster(moment.served), sets.New("Function/f-new", "Function/f-next"), epoch.Add(moment.seconds*time.Second))
+	}{{0, "f-old", nil}, {30, "f-new", nil}, {35, "f-old", nil}, {40, "f-new", nil}, {51, "f-new", nil},
+		{52, "f-new", []string{"f-old", "e-old"}}} {
+		due, done := s.plan(cluster(moment.served), sets.New("Function/f-new", "Function/f-next"),
+			epoch.Add(moment.seconds*time.Second))
 		assert.Equal(t, moment.want, names(due), moment)
 		assert.Equal(t, moment.want != nil, done, moment)
 	}

@@ -54,7 +54,9 @@ func (p pod) isEnding() bool { return p.Metadata.DeletionTimestamp != nil }
 
 func (p pod) isReady() bool {
 	statuses := p.Status.ContainerStatuses
-	return !p.isEnding() && len(statuses) > 0 && !slices.ContainsFunc(statuses, func(s containerStatus) bool { return !s.Ready })
+	return !p.isEnding() && len(statuses) > 0 && !slices.ContainsFunc(statuses, func(s containerStatus) bool {
+		return !s.Ready
+	})
 }
 
 // isLoaded reports whether poolmgr has finished loading a Function into the pod.
@@ -63,7 +65,8 @@ func (p pod) isLoaded() bool { return p.Metadata.Annotations["svcHost"] != "" }
 // trouble says why a pod does not start. It is final if the pod has been given up, or keeps crashing.
 func (p pod) trouble() (why string, isFinal bool) {
 	if p.isEnding() {
-		if p.Metadata.Labels["managed"] == "false" && p.Metadata.Labels["executorType"] == string(fission.Poolmgr) && !p.isLoaded() {
+		if p.Metadata.Labels["managed"] == "false" && p.Metadata.Labels["executorType"] == string(fission.Poolmgr) &&
+			!p.isLoaded() {
 			return "Fission gave up loading it into pod " + p.Metadata.Name, true
 		}
 		return "", false
@@ -108,7 +111,8 @@ func (c *Client) logTail(ctx context.Context, p pod) string {
 			log = []byte("cannot be read: " + err.Error())
 		}
 		if len(log) > 0 {
-			fmt.Fprintf(&logs, "\nThe log of %s in pod %s:\n%s", container.Name, p.Metadata.Name, bytes.TrimRight(log, "\n"))
+			fmt.Fprintf(&logs, "\nThe log of %s in pod %s:\n%s", container.Name, p.Metadata.Name,
+				bytes.TrimRight(log, "\n"))
 		}
 	}
 	return logs.String()
@@ -119,7 +123,8 @@ func (c *Client) logTail(ctx context.Context, p pod) string {
 // The latter would otherwise go on serving. Without the right to, it does nothing.
 func (c *Client) removeStalePods(ctx context.Context, namespace string, all installations, unused []*live) error {
 	// In this order, a pod whose Function is missing cannot be that of a new one.
-	pods, err := listAs[pod](ctx, c, "v1", "Pod", all.functionNamespace(namespace), specializedPods+",functionNamespace="+namespace)
+	pods, err := listAs[pod](ctx, c, "v1", "Pod", all.functionNamespace(namespace),
+		specializedPods+",functionNamespace="+namespace)
 	if err != nil || len(pods) == 0 {
 		return ignoreForbidden(err)
 	}
@@ -139,7 +144,8 @@ func (c *Client) removeStalePods(ctx context.Context, namespace string, all inst
 		uid := meta.Labels[labelFunctionUID]
 		environment, exists := environments[uid]
 		isOurs := meta.Annotations[fission.AnnotationGenerator] != ""
-		if pods[i].isEnding() || !isUnused[uid] && (!isOurs || exists && environment == meta.Labels[labelEnvironmentName]) {
+		if pods[i].isEnding() ||
+			!isUnused[uid] && (!isOurs || exists && environment == meta.Labels[labelEnvironmentName]) {
 			return nil
 		}
 		return ignoreForbidden(c.delete(ctx, "v1", ID{"Pod", meta.Namespace, meta.Name}, nil))

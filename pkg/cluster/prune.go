@@ -36,7 +36,7 @@ func (r *rollout) prune(ctx context.Context) error {
 }
 
 func (r *rollout) pruneOnce(ctx context.Context) (done bool, err error) {
-	all, err := r.read(ctx, r.namespaces(), fission.Kinds()...)
+	all, err := r.read(ctx, r.namespaces(), append(fission.Kinds(), fission.LaterKinds()...)...)
 	if err != nil {
 		return false, err
 	}
@@ -68,7 +68,9 @@ func (r *rollout) pruneOnce(ctx context.Context) (done bool, err error) {
 			kept, err = append(kept, Event{l.id(), Kept, user.String() + " needs it"}), r.undeclare(ctx, l)
 		case l.Kind() == fission.Function && !r.hasDrained && !r.DryRun && !r.SkipPods:
 			r.hasDrained = true // their triggers have just gone. Afterwards, look again
-			return false, r.drain(ctx, slices.DeleteFunc(inDeletionOrder(toDelete), func(l *live) bool { return l.Kind() != fission.Function }))
+			return false, r.drain(ctx, slices.DeleteFunc(inDeletionOrder(toDelete), func(l *live) bool {
+				return l.Kind() != fission.Function
+			}))
 		default:
 			if !r.DryRun {
 				if unchanged, err := r.remove(ctx, l); !unchanged {

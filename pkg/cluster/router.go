@@ -55,14 +55,16 @@ func (c *Client) connectRouter(ctx context.Context, where Router, fissionNamespa
 	described, fix := fission.Remote{URL: where.URL}.String(), "check that address"
 	if where.URL == "" {
 		described = cmp.Or(where.Service, cmp.Or(fissionNamespace, "fission")+"/router")
-		fix = "allow `get` and `create` on its services/proxy, name another Service in rollout.router, or set FISSION_ROUTER_URL"
+		fix = "allow `get` and `create` on its services/proxy, name another Service in rollout.router, " +
+			"or set FISSION_ROUTER_URL"
 		namespace, service, _ := strings.Cut(described, "/")
 		transport, err := rest.TransportFor(c.config)
 		if err != nil {
 			return nil, err
 		}
 		r.client.Transport, r.token = transport, ""
-		r.base = c.rest.Get().AbsPath("/api/v1/namespaces", namespace, "services", service+":80", "proxy").URL().String()
+		r.base = c.rest.Get().AbsPath("/api/v1/namespaces", namespace, "services", service+":80",
+			"proxy").URL().String()
 		r.base, _, _ = strings.Cut(r.base, "?")
 	}
 	r.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
@@ -79,7 +81,8 @@ func (c *Client) connectRouter(ctx context.Context, where Router, fissionNamespa
 	case http.StatusUnauthorized:
 		fix = "set FISSION_ROUTER_URL and FISSION_AUTH_TOKEN, or inside the cluster rollout.tokenSecretRef"
 	}
-	return nil, fmt.Errorf("Fission's router at %s cannot be called (%s); %s", described, got, fix) //nolint:staticcheck // A name.
+	//nolint:staticcheck // A name.
+	return nil, fmt.Errorf("Fission's router at %s cannot be called (%s); %s", described, got, fix)
 }
 
 func (r *router) call(ctx context.Context, prefix string, what checks.Request) answer {

@@ -25,7 +25,8 @@ func (c *Client) Apply(ctx context.Context, objects []fission.Object, opts Apply
 }
 
 // RollOut applies the objects in stages. The server checks every object before any is changed, and if a build
-// or a check fails, nothing that serves is touched. It returns the steps that it began: after an error, the last one failed.
+// or a check fails, nothing that serves is touched. It returns the steps that it began: after an
+// error, the last one failed.
 func (c *Client) RollOut(ctx context.Context, objects []fission.Object, opts ApplyOptions) ([]Outcome, error) {
 	r := c.newRollout(opts)
 	return r.run(ctx, r.steps(slices.DeleteFunc(slices.Clone(objects), checks.IsJobPart)))
@@ -55,6 +56,7 @@ func (r *rollout) steps(objects []fission.Object) []step {
 	serve := func(match func(*item) bool) func(context.Context) error {
 		return with(r.applyAll, func(it *item) bool { return it.stage != fission.Build && match(it) })
 	}
+	isBuilt := func(it *item) bool { return it.stage == fission.Build || it.Kind() == fission.Package }
 	return []step{
 		{"rehearse", with(r.prepare, objects)},
 		{"reach the router", r.prepareCheck},
@@ -62,6 +64,7 @@ func (r *rollout) steps(objects []fission.Object) []step {
 		// A Package that was moved to the serve stage is still built before any Function is applied.
 		{"apply other Packages", serve(is(fission.Package))},
 		{"wait for builds", r.waitForBuilds},
+		{"look at the build stage again", with(r.confirm, isBuilt)},
 		{"apply what Functions need", serve(func(it *item) bool {
 			return !it.IsFission() || it.Kind() == fission.Environment
 		})},
@@ -73,6 +76,9 @@ func (r *rollout) steps(objects []fission.Object) []step {
 		{"pull the images of stable Functions", with(r.checkImages, isStableFunction)},
 		{"remove stale pods", with(r.removePodsOf, nil)},
 		{"wait for pods", r.waitForPods},
+		{"look at all but triggers again", with(r.confirm, func(it *item) bool {
+			return it.Wave() != fission.TriggerWave
+		})},
 		{"apply triggers", serve(func(it *item) bool { return it.Wave() == fission.TriggerWave })},
 		{"wait for routes", with(r.waitForRoutes, func(it *item) bool { return !it.awaitsPrune })},
 		{"prune", r.prune},

@@ -36,7 +36,8 @@ func (c *Client) RunCheckJob(ctx context.Context, opts JobOptions, encodedTarget
 	targets := make([]checks.Target, len(encodedTargets))
 	for i, encoded := range encodedTargets {
 		if err := json.Unmarshal([]byte(encoded), &targets[i]); err != nil {
-			return fmt.Errorf("argument %q: %w; use the same release of fission-krm to render and in rollout.image", encoded, err)
+			return fmt.Errorf("argument %q: %w; use the same release of fission-krm to render and in rollout.image",
+				encoded, err)
 		}
 	}
 	k, err := c.newChecker(ctx, opts.CheckOptions, []string{c.Namespace})

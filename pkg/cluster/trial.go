@@ -57,13 +57,16 @@ func (t *trial) run(ctx context.Context) (err error) {
 	}
 	t.chooseProbe(ctx)
 	id := t.id
-	if minScale, _ := t.manifest.Scale(); t.needsTwin || t.probe == nil && (minScale == 0 || t.manifest.Executor() == fission.Poolmgr) {
+	if minScale, _ := t.manifest.Scale(); t.needsTwin ||
+		t.probe == nil && (minScale == 0 || t.manifest.Executor() == fission.Poolmgr) {
 		if id, err = t.createTwin(ctx); err != nil {
 			return err
 		}
 		defer t.discard(ctx, id)
 	}
-	hasFinalizer := func(fn *live) bool { return len(node.Items(fn.Node, "metadata", "finalizers")) > 0 || fn.hasLoaded() }
+	hasFinalizer := func(fn *live) bool {
+		return len(node.Items(fn.Node, "metadata", "finalizers")) > 0 || fn.hasLoaded()
+	}
 	if t.subject, err = t.awaitMark(ctx, id, hasFinalizer); err != nil {
 		return err
 	}
@@ -149,7 +152,8 @@ type caller func(context.Context, checks.Request) answer
 func (t *trial) withRoute(ctx context.Context, work func(caller) error) error {
 	prefix := "/fission-krm/check/-/" + rand.Text() // deep, so that no route with parameters is likely to match
 	trigger := t.temporary(fission.HTTPTrigger, node.Map(
-		node.S("relativeurl", ""), node.S("prefix", prefix+"/"), node.F("methods", node.Strings(config.Method("").Values()...)),
+		node.S("relativeurl", ""), node.S("prefix", prefix+"/"),
+		node.F("methods", node.Strings(config.Method("").Values()...)),
 		node.F("functionref", node.Map(node.S("type", "name"), node.S("name", t.subject.Name()))),
 	))
 	defer t.discard(ctx, idOf(trigger))
@@ -171,7 +175,8 @@ func (t *trial) withRoute(ctx context.Context, work func(caller) error) error {
 
 // pods returns the subject's pods.
 func (t *trial) pods(ctx context.Context, function types.UID) ([]pod, error) {
-	return listAs[pod](ctx, t.Client, "v1", "Pod", t.installations.functionNamespace(t.id.Namespace), labelFunctionUID+"="+string(function))
+	return listAs[pod](ctx, t.Client, "v1", "Pod", t.installations.functionNamespace(t.id.Namespace),
+		labelFunctionUID+"="+string(function))
 }
 
 // warm runs the Function's own check, and gives a poolmgr Function as many pods as its predecessor has.

@@ -105,7 +105,9 @@ func (r *rollout) waitForBuilds(ctx context.Context) error {
 	}
 	return r.waitFor(ctx, "builds", r.ofKind(fission.Package), func(it *item) (string, error) {
 		u, err := it.resource.Get(ctx, it.Name(), metav1.GetOptions{})
-		if err != nil {
+		if apierrors.IsNotFound(err) {
+			return "deleted by another tool, and applied again", r.send(ctx, it)
+		} else if err != nil {
 			return duringWait(it, err)
 		}
 		pkg := newLive(u)

@@ -59,6 +59,7 @@ func (d *decoder) decode(v *value, out reflect.Value) {
 	case *Raw:
 		if d.expect(v, yaml.MappingNode) {
 			*target = Raw{Location{v}, v.yaml()}
+			d.refuseOctal(v)
 		}
 	case *EnvValue:
 		if !v.isMap() {
@@ -155,10 +156,24 @@ func (d *decoder) slashed(v *value) string {
 
 func (d *decoder) number(v *value) int64 {
 	n, err := strconv.ParseInt(v.yaml().Value, 10, 32)
-	if err != nil || n < 0 {
+	if placeholder := text.Placeholder(v.node.Value); placeholder != "" {
+		d.reject(v, "must be a whole number; %s", text.PlaceholderAdvice(placeholder))
+	} else if d.refuseOctal(v); err != nil || n < 0 {
 		d.reject(v, "must be a whole number from 0 to 2147483647")
 	}
 	return n
+}
+
+// refuseOctal reports numbers at or below v whose leading zero changes their value. A file's mode is meant that way.
+func (d *decoder) refuseOctal(v *value) {
+	for _, child := range v.children {
+		d.refuseOctal(child)
+	}
+	if octal, decimal, isAmbiguous := node.Octal(v.node); isAmbiguous &&
+		!strings.HasSuffix(strings.ToLower(v.key), "mode") {
+		d.reject(v, "%s is ambiguous, as YAML reads a leading zero as octal; write %d or %d", v.node.Value, decimal,
+			octal)
+	}
 }
 
 func (d *decoder) enum(v *value, values []string) string {

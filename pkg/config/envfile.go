@@ -38,6 +38,11 @@ func parseEnvFile(name string, data []byte) (map[string]*EnvValue, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
+	if text.IsSOPSEncrypted(data) {
+		return nil, fmt.Errorf("%s is encrypted with SOPS, which nothing here decrypts; "+
+			"put the values in an encrypted "+
+			"Secret manifest for your deployer to decrypt, and refer to them with secretKeyRef", name)
+	}
 	var problems diag.List
 	vars := map[string]*EnvValue{}
 	lines := strings.Split(string(data), "\n")

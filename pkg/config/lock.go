@@ -57,6 +57,10 @@ func ParseLock(data []byte, file string) (*Lock, error) {
 		return nil, fmt.Errorf("%s must hold one %s; restore it from Git, or promote again", file, LockKind)
 	}
 	d, lock, v := newDecoder(), &Lock{}, newValue(docs[0], &Origin{File: file, HasLines: true}, nil)
+	if v.text("metadata", "name") == "" && v.get("spec") != nil { // promote writes it last
+		return nil, fmt.Errorf("%s is cut short, as it has no metadata at its end; "+
+			"restore it from Git, or promote again", file)
+	}
 	if d.isKind(v, LockKind) {
 		d.decode(v, reflect.ValueOf(lock).Elem())
 	}

@@ -30,7 +30,8 @@ type Rollout struct {
 // Override returns r with the fields that over sets.
 func (r Rollout) Override(over Rollout) Rollout {
 	return Rollout{
-		Location: cmp.Or(over.Location, r.Location), Check: cmp.Or(over.Check, r.Check), Image: cmp.Or(over.Image, r.Image),
+		Location: cmp.Or(over.Location, r.Location), Check: cmp.Or(over.Check, r.Check),
+		Image:  cmp.Or(over.Image, r.Image),
 		Router: cmp.Or(over.Router, r.Router), TokenSecretRef: cmp.Or(over.TokenSecretRef, r.TokenSecretRef),
 	}
 }
@@ -79,7 +80,8 @@ func (c *Check) check(d *decoder) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Headers)) {
 		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(c.Headers[name]) {
-			d.errorf(c.Field("headers", name), "is not a valid header; use one line, and a name without spaces or colons")
+			d.errorf(c.Field("headers", name),
+				"is not a valid header; use one line, and a name without spaces or colons")
 		}
 	}
 }

@@ -174,7 +174,8 @@ type Settings struct {
 	Image string `json:"image"`
 	// Overrides spec.naming.
 	Naming Naming `json:"naming"`
-	// A request that new code must answer before it gets traffic. false skips the function, and true only loads its code.
+	// A request that new code must answer before it gets traffic. false skips the function, and true only
+	// loads its code.
 	Check *Check `json:"check"`
 	// Secrets that the function can read.
 	Secrets []string `json:"secrets"`

@@ -49,6 +49,15 @@ func Kinds() []Kind {
 	return []Kind{Environment, Package, Function, HTTPTrigger, TimeTrigger, QueueTrigger, WatchTrigger, CanaryConfig}
 }
 
+const (
+	functionAlias   Kind = "FunctionAlias"
+	functionVersion Kind = "FunctionVersion"
+	workflow        Kind = "Workflow"
+)
+
+// LaterKinds returns the kinds that came after KnownVersion, and refer to those of Kinds.
+func LaterKinds() []Kind { return []Kind{functionAlias, functionVersion, workflow} }
+
 // IsTrigger reports whether objects of the kind invoke a Function.
 func (k Kind) IsTrigger() bool {
 	return k == HTTPTrigger || k == TimeTrigger || k == QueueTrigger || k == WatchTrigger

@@ -104,6 +104,12 @@ func (s *step) collect(holder *yaml.Node, links []Link) []Link {
 		links = s.collect(item, links)
 	}
 	for _, next := range s.below {
+		if next.key == "*" {
+			for _, value := range node.Entries(holder) {
+				links = next.collect(value, links)
+			}
+			continue
+		}
 		switch n := node.Get(holder, next.key); {
 		case n == nil:
 		case next.link == nil:

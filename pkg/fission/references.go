@@ -14,6 +14,8 @@ type reference struct {
 	keys bool
 	// self means that the field must equal the object's own name, if it is to have an effect.
 	self bool
+	// isLater means that the field came after KnownVersion.
+	isLater bool
 }
 
 var references = sync.OnceValue(func() []reference {
@@ -47,8 +49,37 @@ var references = sync.OnceValue(func() []reference {
 		table = append(table, podReferences(Environment, part+"/podspec")...)
 	}
 	table = append(table, podReferences(Function, "spec/podspec")...)
-	return append(table, podReferences(QueueTrigger, "spec/podspec")...)
+	table = append(table, podReferences(QueueTrigger, "spec/podspec")...)
+	return append(table, laterReferences()...)
 })
+
+// laterReferences are those of Fission's main branch. In a path, * is any key.
+func laterReferences() []reference {
+	table := append(containerReferences(Function, "spec"),
+		reference{from: Function, to: functionAlias, path: "spec/tool/alias"},
+		reference{from: functionAlias, to: Function, path: "spec/functionName"},
+		reference{from: functionVersion, to: Package, path: "spec/snapshot/package/packageref/name"},
+		reference{from: functionVersion, to: Environment, path: "spec/snapshot/environment/name"},
+	)
+	functionReference := func(from Kind, path string) {
+		table = append(table, reference{from: from, to: Function, path: path + "/name"},
+			reference{from: from, to: Function, path: path + "/functionweights", keys: true},
+			reference{from: from, to: functionAlias, path: path + "/alias"})
+	}
+	functionReference(Function, "spec/invocation/onSuccess/function")
+	functionReference(Function, "spec/invocation/onFailure/function")
+	functionReference(workflow, "spec/states/*/function")
+	functionReference(workflow, "spec/states/*/branches/states/*/function")
+	for _, kind := range Kinds() {
+		if kind.IsTrigger() {
+			table = append(table, reference{from: kind, to: functionAlias, path: "spec/functionref/alias"})
+		}
+	}
+	for i := range table {
+		table[i].isLater = true
+	}
+	return table
+}
 
 func containerReferences(from Kind, path string) []reference {
 	return []reference{

@@ -3,6 +3,7 @@ package fission
 import (
 	"cmp"
 	"encoding/base64"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -44,6 +45,9 @@ func (v *validation) environmentRules(o Object) {
 	if node.Number(o.Spec(), "version") < 3 && pool != 0 && pool != 3 && !o.IsEnvironmentCopy() {
 		v.report(diag.Warning, o, "below version 3, Fission ignores poolsize and keeps 3 pods; use version 3")
 	}
+	if problem := builderNameProblem(o); problem != "" {
+		v.report(diag.Warning, o, "%s; rename it, or remove its builder", problem)
+	}
 	v.variablesOnce(o, o.RuntimeContainers())
 	image := node.Text(o.Spec(), "runtime", "image")
 	for _, c := range node.Items(o.Spec(), "runtime", "podspec", "containers") {
@@ -53,6 +57,22 @@ func (v *validation) environmentRules(o Object) {
 				"rename it to %q", name, o.LogicalName())
 		}
 	}
+}
+
+func startsWithLetter(name string) bool { return name >= "a" }
+
+// builderNameProblem says why an Environment's builder may get no Service, which is named NAME-RESOURCEVERSION.
+func builderNameProblem(env Object) string {
+	const longest = MaxName - len("-1234567890")
+	switch {
+	case node.Text(env.Spec(), "builder", "image") == "":
+	case !startsWithLetter(env.Name()):
+		return "its builder's Service is named after it, and must start with a letter"
+	case len(env.Name()) > longest:
+		return fmt.Sprintf("with a name over %d characters, that of its builder's Service can get too long, "+
+			"and builds then stay pending", longest)
+	}
+	return ""
 }
 
 // variablesOnce checks containers that Fission merges into one.
@@ -90,6 +110,8 @@ func (v *validation) packageRules(o Object) {
 	case node.Text(env.Spec(), "builder", "image") == "":
 		v.errorf(o, "is source, but %s has no builder, so it would never be built; "+
 			"give the environment a `builder`, or use `deployment` for code that is ready to run", env)
+	case !startsWithLetter(env.Name()):
+		v.errorf(o, "is source, but %s would never build it: %s; rename the Environment", env, builderNameProblem(env))
 	case node.Number(env.Spec(), "version") == 1:
 		v.errorf(o, "is source, but %s has version 1, for which Fission starts no builder; use version 3", env)
 	}
@@ -160,6 +182,7 @@ func (v *validation) routeRules(o Object) {
 	}
 	shown := r.path + r.prefix
 	switch {
+	case !strings.HasPrefix(shown, "/") && v.isUnknown(o, shown):
 	case !strings.HasPrefix(shown, "/") || slices.Contains(strings.Split(shown, "/"), ".."):
 		v.errorf(o, "the route %q must start with a slash and have no \"..\"", shown)
 	case strings.Count(r.path, "{") != strings.Count(r.path, "}"):
@@ -169,7 +192,7 @@ func (v *validation) routeRules(o Object) {
 		shown) || strings.HasPrefix(shown, "/fission-function/")):
 		v.errorf(o, "Fission's router keeps the route %q for itself; use another", shown)
 	}
-	if r.host != "" && !IsSubdomain(r.host) {
+	if r.host != "" && !IsSubdomain(r.host) && !v.isUnknown(o, r.host) {
 		v.errorf(o, "the host %q must be a lower-case host name, without a scheme or port", r.host)
 	}
 	r.path = withoutParameterNames(r.path)
@@ -202,6 +225,9 @@ func withoutParameterNames(path string) string {
 
 func (v *validation) cronRules(o Object) {
 	schedule := node.Text(o.Spec(), "cron")
+	if v.isUnknown(o, schedule) {
+		return
+	}
 	rest := schedule
 	if strings.HasPrefix(rest, "TZ=") || strings.HasPrefix(rest, "CRON_TZ=") { // the zones that count are the cluster's
 		_, rest, _ = strings.Cut(rest, " ")
@@ -221,7 +247,7 @@ func (v *validation) queueRules(o Object) {
 		types = append(types, "aws-sqs-queue", "aws-kinesis-stream", "gcp-pubsub", "stan", "rabbitmq", "redis",
 			"nats-jetstream")
 	}
-	if queue := node.Text(o.Spec(), "messageQueueType"); !slices.Contains(types, queue) {
+	if queue := node.Text(o.Spec(), "messageQueueType"); !slices.Contains(types, queue) && !v.isUnknown(o, queue) {
 		v.report(errorIf(v.Version <= KnownVersion), o, "Fission has no queue type %q for this mqtkind; %s", queue,
 			text.Suggest(queue, types))
 	}

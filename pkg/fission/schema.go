@@ -64,7 +64,7 @@ func (m Mismatch) Field() string {
 
 // CheckPatch checks a part of a spec, which need not have the required fields.
 func CheckPatch(kind Kind, spec *yaml.Node) []Mismatch {
-	return (&conformer{}).run(kind, spec)
+	return (&conformer{allowsPlaceholders: true}).run(kind, spec)
 }
 
 // Normalize reads a spec as Fission's CLI does, in place: keys and enumerated
@@ -76,9 +76,9 @@ func Normalize(kind Kind, spec *yaml.Node) []Mismatch {
 }
 
 type conformer struct {
-	whole, repair bool
-	path          []string
-	mismatches    []Mismatch
+	whole, repair, allowsPlaceholders bool
+	path                              []string
+	mismatches                        []Mismatch
 }
 
 func (c *conformer) run(kind Kind, spec *yaml.Node) []Mismatch {
@@ -110,7 +110,13 @@ func (c *conformer) check(name string, n *yaml.Node) {
 		retype(s.Type, n)
 	}
 	if want := misfit(s.Type, n); want != "" {
+		if placeholder := text.Placeholder(n.Value); placeholder != "" {
+			want = strings.TrimSuffix(want, ", without quotes") + "; " + text.PlaceholderAdvice(placeholder)
+		}
 		c.report(n, false, "must be %s", want)
+		return
+	}
+	if c.allowsPlaceholders && hasFluxPlaceholder(n.Value) {
 		return
 	}
 	switch s.Type {

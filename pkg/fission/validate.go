@@ -115,7 +115,7 @@ func (v *validation) object(o Object) {
 		v.errorf(o, "needs a spec")
 		return
 	}
-	for _, m := range (&conformer{whole: true}).run(o.Kind(), o.Spec()) {
+	for _, m := range (&conformer{whole: true, allowsPlaceholders: isSubstituted(o)}).run(o.Kind(), o.Spec()) {
 		if !m.Unknown || v.Version <= KnownVersion {
 			v.report(errorIf(!m.Unknown || o.Generator() != ""), o, "%s: %s", m.Field(), m.Message)
 		}
@@ -140,7 +140,7 @@ func (v *validation) metadata(o Object) {
 		v.errorf(o, "namespace: %v", err)
 	}
 	for key, value := range node.Entries(o.Node, "metadata", "labels") {
-		if key.Value == AnnotationName {
+		if key.Value == AnnotationName || v.isUnknown(o, value.Value) {
 			continue // checked as a name
 		}
 		for _, problem := range slices.Concat(content.IsLabelKey(key.Value), content.IsLabelValue(value.Value)) {

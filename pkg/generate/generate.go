@@ -11,7 +11,9 @@ package generate
 import (
 	"cmp"
 	"context"
+	"maps"
 	"path/filepath"
+	"slices"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
@@ -77,6 +79,8 @@ type Result struct {
 	Diagnostics diag.List
 	// InHostNamespace holds the new objects that got no namespace from the config or the options.
 	InHostNamespace []fission.Object
+	// FromEnvFiles names the variables whose values are from env files, and may be secret.
+	FromEnvFiles []string
 }
 
 // Package is an archive that a run built, and how it reaches the cluster.
@@ -128,6 +132,7 @@ func (g *Generator) Run(ctx context.Context, input []*yaml.RNode) (*Result, erro
 		return nil, err
 	}
 	result := &Result{Objects: fission.RNodes(s.Output()), Packages: packagesOf(s), Diagnostics: s.Problems.List()}
+	result.FromEnvFiles = slices.Sorted(maps.Keys(s.FromEnvFiles))
 	for _, o := range s.All {
 		if o.InHostNamespace {
 			result.InHostNamespace = append(result.InHostNamespace, o.Object)

@@ -74,9 +74,10 @@ func (g *Generator) encodeLock(release *model.Set, name string) ([]byte, error) 
 	items := expand.LockItems(release, g.Config.Spec.Overlays[name])
 	content, err := node.Encode(node.Map(
 		node.S("apiVersion", config.APIVersion), node.S("kind", config.LockKind),
+		node.F("spec", node.Map(node.S("generator", cmp.Or(g.family()...)), node.F("items", items))),
+		// Last, so that a lock which is cut short is known by its lack.
 		node.F("metadata", node.Map(node.S("name", g.Config.Metadata.Name+"-"+text.Label(name)),
 			node.F("annotations", node.Map(node.S(kustomization.LocalConfig, "true"))))),
-		node.F("spec", node.Map(node.S("generator", cmp.Or(g.family()...)), node.F("items", items))),
 	))
 	if len(content) > source.MaxTextSize-len(lockHeader) {
 		return nil, fmt.Errorf("the lock would be over %s; deliver archives by URL", text.Size(source.MaxTextSize))

@@ -53,6 +53,7 @@ func (g *Generator) steps(p purpose, input []fission.Object) (steps model.Steps)
 		{forSnapshot, pack.Scan{Root: g.Root}},
 		{forRender, transform.Name{}},
 		{forRender, transform.Relink{}},
+		{forRender, transform.Substitution{}},
 		{forRender, transform.Stage{Deployer: g.Deployer()}},
 		{forRender, transform.Validate{}},
 	} {

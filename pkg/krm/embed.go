@@ -35,6 +35,12 @@ func Embed(ctx context.Context, g *generate.Generator) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(snapshot.Private) > 0 {
+		//nolint:staticcheck // A name.
+		return nil, fmt.Errorf("Git ignores %s, and a copy would go into a file that is made to be committed; "+
+			"move the secret values to a Secret and use secretKeyRef, or take the file out of .gitignore",
+			text.List(snapshot.Private))
+	}
 	spec := node.Map(node.Optional("base", snapshot.Base))
 	for _, name := range slices.Sorted(maps.Keys(snapshot.Files)) {
 		field, value := "files", readable(snapshot.Files[name])

@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/fission-krm/fission-krm/internal/rules/checks"
+
 	"github.com/kptdev/krm-functions-sdk/go/fn"
 	"sigs.k8s.io/kustomize/kyaml/kio/kioutil"
 
@@ -185,8 +187,7 @@ func (p *kptPackage) run(
 		return diag.Position{File: filepath.ToSlash(pathOf(o))}
 	}}
 	input := slices.DeleteFunc(slices.Clone(p.items), func(o fission.Object) bool {
-		inOurFiles := path.Dir(filepath.ToSlash(pathOf(o))) == p.outputDir(c.Metadata.Name)
-		return o.Generator() == c.Metadata.Name && p.inSamePackage(o) && (inOurFiles || o.Namespace() == g.Namespace())
+		return o.Generator() == c.Metadata.Name && p.inSamePackage(o) && p.isEarlierOutput(o, g.Namespace())
 	})
 	result, err := g.Run(ctx, fission.RNodes(input))
 	if !embedded && err == nil {
@@ -222,6 +223,27 @@ func (p *kptPackage) checkNotArchived(root *source.Root, input []fission.Object,
 		}
 	}
 	return problems.Err()
+}
+
+// isEarlierOutput reports whether an object with our annotations is to be replaced. A copy that the user has
+// renamed is theirs, so it loses the annotations.
+func (p *kptPackage) isEarlierOutput(o fission.Object, namespace string) bool {
+	dir, file := path.Split(filepath.ToSlash(pathOf(o)))
+	inOurDir := path.Clean(dir) == p.outputDir(o.Generator())
+	switch {
+	case inOurDir && file == FileName(o):
+		return true
+	case o.Name() == fission.HashedName(o.LogicalName(), o.Annotation(fission.AnnotationHash)):
+		return inOurDir || o.Namespace() == namespace
+	}
+	for _, key := range []string{
+		fission.AnnotationGenerator, fission.AnnotationName, fission.AnnotationHash, fission.AnnotationContentHash,
+		checks.AnnotationChecked,
+	} {
+		o.SetAnnotation(key, "")
+	}
+	o.SetLabel(fission.AnnotationName, "")
+	return false
 }
 
 func (p *kptPackage) outputDir(generator string) string {

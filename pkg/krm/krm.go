@@ -114,7 +114,7 @@ func asList(err error) (list diag.List) {
 
 func frameworkResults(list diag.List) (results framework.Results) {
 	for _, d := range list {
-		result := &framework.Result{Message: d.Message, Severity: framework.Severity(d.Severity)}
+		result := &framework.Result{Message: text.Visible(d.Message), Severity: framework.Severity(d.Severity)}
 		if d.Position.Field != "" {
 			result.Field = &framework.Field{Path: d.Position.Field}
 		}

@@ -43,6 +43,11 @@ func processKustomize(ctx context.Context, list *framework.ResourceList, notes *
 	if err != nil {
 		return nil, err
 	}
+	if len(list.Items) > 0 { // as from kustomize
+		if err := kustomization.CheckInputs(root.Fork(), root.Base()); err != nil {
+			return nil, err
+		}
+	}
 	doc := list.FunctionConfig.YNode()
 	// A generator gets its own config as its one item. Echoed, that would collide with another base's.
 	items := slices.DeleteFunc(slices.Clone(list.Items), func(item *yaml.RNode) bool {

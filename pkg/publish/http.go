@@ -50,7 +50,7 @@ func (s *session) newResource(base, name string, blob *archive.Blob) (*resource,
 	}
 	r.client = &http.Client{Transport: s.transport, CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		// A redirected PUT becomes a GET, whose success would say nothing.
-		if via[0].Method != http.MethodHead || len(via) == 10 {
+		if via[0].Method == http.MethodPut || via[0].Method == http.MethodDelete || len(via) == 10 {
 			return http.ErrUseLastResponse
 		}
 		if next.URL.Host != u.Host || next.URL.Scheme != u.Scheme {
@@ -65,9 +65,17 @@ func (r *resource) String() string { return r.url }
 
 // do returns the status and the length of the answer.
 func (r *resource) do(ctx context.Context, method string, body io.ReadCloser) (status int, length int64, err error) {
-	req, err := http.NewRequestWithContext(ctx, method, r.url, body)
+	resp, err := r.send(ctx, method, body)
 	if err != nil {
 		return 0, 0, err
+	}
+	return resp.StatusCode, resp.ContentLength, resp.Body.Close()
+}
+
+func (r *resource) send(ctx context.Context, method string, body io.ReadCloser) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, method, r.url, body)
+	if err != nil {
+		return nil, err
 	}
 	if r.authorization != "" {
 		req.Header.Set("Authorization", r.authorization)
@@ -77,11 +85,7 @@ func (r *resource) do(ctx context.Context, method string, body io.ReadCloser) (s
 		req.Header.Set("Content-Type", "application/octet-stream")
 		req.Header.Set("X-Checksum-Sha256", r.blob.SHA256) // Artifactory verifies it
 	}
-	resp, err := r.client.Do(req)
-	if err != nil {
-		return 0, 0, err
-	}
-	return resp.StatusCode, resp.ContentLength, resp.Body.Close()
+	return r.client.Do(req)
 }
 
 // has takes a refusal for a no. The PUT that follows will say what is wrong.
@@ -99,8 +103,40 @@ func (r *resource) put(ctx context.Context, open func() io.ReadCloser) error {
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return fmt.Errorf("%w; check %s, and %s if the server wants a user name", statusError(status), tokenVariable,
 			userVariable)
-	case status/100 != 2:
-		return fmt.Errorf("%w; check that the upload URL is the final one, and takes PUT", statusError(status))
+	case status/100 == 2:
+		return r.verify(ctx, false)
+	case status == http.StatusConflict || status == http.StatusBadRequest || status == http.StatusPreconditionFailed:
+		// A write-once server says so if the name is taken, which is fine if it is by this archive.
+		if err := r.verify(ctx, true); err == nil || status == http.StatusConflict && errors.Is(err, errUnreadable) {
+			return nil
+		}
+	}
+	return fmt.Errorf("%w; check that the upload URL is the final one, and takes PUT", statusError(status))
+}
+
+var errUnreadable = errors.New("the server does not show what it has")
+
+// verify checks what the server has after a PUT. Unless mustSee, it trusts a server that takes writes only.
+func (r *resource) verify(ctx context.Context, mustSee bool) error {
+	if there, err := r.has(ctx); there || err != nil {
+		return err
+	}
+	resp, err := r.send(ctx, http.MethodGet, nil)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	switch {
+	case resp.StatusCode == http.StatusOK:
+		err = checkSum(resp.Body, r.blob.SHA256)
+	case resp.StatusCode == http.StatusNotFound:
+		err = statusError(resp.StatusCode)
+	case mustSee:
+		return errUnreadable
+	}
+	if err != nil {
+		return fmt.Errorf("the upload was accepted, and the archive is not there: %w; check the upload URL and %s", err,
+			tokenVariable)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -19,11 +21,13 @@ import (
 )
 
 // newTransport returns a transport that gives up on a connection that stalls for timeout.
-func newTransport(timeout time.Duration) http.RoundTripper {
+// With no authorities, it trusts those of the system.
+func newTransport(timeout time.Duration, authorities *x509.CertPool) http.RoundTripper {
 	timeout = cmp.Or(timeout, DefaultTimeout)
 	dialer := &net.Dialer{Timeout: timeout}
 	return faults{&http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
+		TLSClientConfig:     &tls.Config{RootCAs: authorities},
 		DisableCompression:  true,
 		MaxIdleConnsPerHost: 2 * uploads,
 		WriteBufferSize:     64 << 10,
@@ -85,8 +89,10 @@ func classify(err error) error {
 }
 
 // statusError leaves out the body of the answer, in which a server may repeat our credentials.
-func statusError(code int) error {
-	return fmt.Errorf("the server answered %d %s", code, http.StatusText(code))
+type statusError int
+
+func (code statusError) Error() string {
+	return fmt.Sprintf("the server answered %d %s", int(code), http.StatusText(int(code)))
 }
 
 // passing is a fault that is worth another attempt, after wait if the server has named one.
@@ -144,7 +150,11 @@ type secrets struct {
 func (s *secrets) add(values ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.values = append(s.values, values...)
+	for _, value := range values {
+		if !slices.Contains(s.values, value) {
+			s.values = append(s.values, value)
+		}
+	}
 }
 
 func (s *secrets) scrub(err error) error {

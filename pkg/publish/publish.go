@@ -58,20 +58,22 @@ type destination interface {
 	// has reports whether the whole archive is there.
 	has(ctx context.Context) (bool, error)
 	// put stores it under its name, whole or not at all.
+	// If it can, it then makes sure that the archive is there.
 	put(ctx context.Context, open func() io.ReadCloser) error
 }
 
 // session is what the transfers of one call share.
 type session struct {
 	transport http.RoundTripper
+	timeout   time.Duration
 	attempts  int
 	secrets   secrets
-	s3        func() (*s3Client, error)
+	s3        func() (*s3Account, error)
 }
 
 func newSession(timeout time.Duration, attempts int) *session {
-	s := &session{transport: newTransport(timeout), attempts: attempts}
-	s.s3 = sync.OnceValues(s.newS3Client)
+	s := &session{transport: newTransport(timeout, nil), timeout: timeout, attempts: attempts}
+	s.s3 = sync.OnceValues(s.newS3Account)
 	return s
 }
 

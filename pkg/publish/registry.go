@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,14 +37,36 @@ func (s *session) newImage(p generate.Package) (*image, error) {
 
 func (i *image) String() string { return i.tag.String() }
 
-func (i *image) has(ctx context.Context) (bool, error) { return i.holds(ctx, i.tag, i.Digest()) }
+// has takes a refusal for a no, which is what some registries answer for a repository or tag that is missing.
+func (i *image) has(ctx context.Context) (bool, error) {
+	found, err := i.holds(ctx, i.tag, i.Digest())
+	if isRefusal(err) {
+		return false, nil
+	}
+	return found, err
+}
+
+func isRefusal(err error) bool {
+	status, _ := errors.AsType[statusError](err)
+	return status == http.StatusUnauthorized || status == http.StatusForbidden
+}
 
 func (i *image) put(ctx context.Context, open func() io.ReadCloser) error {
 	layer, err := partial.CompressedToLayer(streamedLayer{i.Layer, open})
 	if err != nil {
 		return err
 	}
-	return i.push(ctx, i.tag, i.Manifest, layer, static.NewLayer(i.Config, types.OCIConfigJSON))
+	pushErr := i.push(ctx, i.tag, i.Manifest, layer, static.NewLayer(i.Config, types.OCIConfigJSON))
+	// Packages name the digest. A registry with immutable tags refuses a push that another has just made.
+	found, err := i.holds(ctx, i.tag.Context().Digest(i.Digest()), "")
+	switch {
+	case found:
+		return nil
+	case pushErr != nil || isRefusal(err):
+		return pushErr
+	}
+	return cmp.Or(err, fmt.Errorf("the push was accepted, and the registry does not have %s; "+
+		"use one that stores manifests as they are", i.Digest()))
 }
 
 // streamedLayer gives the registry client our bytes. Its own layers would compress them with the toolchain's gzip.
@@ -91,7 +114,7 @@ func registryStatus(err error) int {
 // holds reports whether ref exists and, unless digest is empty, has that digest.
 func (s *session) holds(ctx context.Context, ref name.Reference, digest string) (found bool, err error) {
 	err = s.registry(ctx, ref.Context(), func(options ...remote.Option) error {
-		descriptor, err := remote.Head(ref, options...)
+		descriptor, err := remote.Get(ref, options...) // which hashes the manifest, where HEAD would trust a header
 		if registryStatus(err) == http.StatusNotFound {
 			return nil
 		}

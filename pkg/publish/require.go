@@ -1,15 +1,22 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
+
+	"github.com/fission-krm/fission-krm/pkg/diag"
+	"github.com/fission-krm/fission-krm/pkg/source"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -26,6 +33,14 @@ import (
 // Fission marks a build whose download fails as failed for good. built gives
 // the sizes to expect, where they are known.
 func Require(ctx context.Context, objects []fission.Object, built []generate.Package) error {
+	return require(ctx, objects, built, func(_, described error) error {
+		return fmt.Errorf("%w; run `fission-krm publish` first", described)
+	})
+}
+
+func require(
+	ctx context.Context, objects []fission.Object, built []generate.Package, judge func(cause, described error) error,
+) error {
 	s := newSession(10*time.Second, 3) // Argo CD gives a plugin a minute
 	sizes := map[string]int64{}
 	for _, p := range built {
@@ -46,14 +61,40 @@ func Require(ctx context.Context, objects []fission.Object, built []generate.Pac
 			if remote.Image != "" {
 				return s.pull(ctx, remote.Image)
 			}
-			return s.probe(ctx, remote.URL, sizes[remote.URL])
+			return s.probe(ctx, remote, sizes[remote.URL])
 		})
-		if err != nil {
-			return s.secrets.scrub(fmt.Errorf("%s: %s cannot be fetched: %w; run `fission-krm publish` first",
-				packages[i], remote, err))
+		if err == nil {
+			return nil
 		}
+		return judge(err, s.secrets.scrub(fmt.Errorf("%s: %s cannot be fetched: %w", packages[i], remote, err)))
+	})
+}
+
+// RequireLocked is Require for the archives of locked overlays, which a release cannot publish again. Only an
+// archive that is surely missing or wrong is an error: the cluster may reach a server that this machine cannot.
+func RequireLocked(
+	ctx context.Context, objects []fission.Object, generators []*generate.Generator,
+) (warnings diag.List, _ error) {
+	locked := slices.DeleteFunc(slices.Clone(objects), func(o fission.Object) bool {
+		return !slices.ContainsFunc(generators, func(g *generate.Generator) bool {
+			return g.Overlay().Lock.Text != "" && g.Config.Metadata.Name == o.Generator()
+		})
+	})
+	var mu sync.Mutex
+	err := require(ctx, locked, nil, func(cause, described error) error {
+		if status, _ := errors.AsType[statusError](cause); status == http.StatusNotFound || status == http.StatusGone ||
+			errors.Is(cause, errOtherContent) {
+			return fmt.Errorf("%w; check out the commit that was promoted, "+
+				"and run `fission-krm publish` for the overlay that it was promoted from", described)
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		warnings.Warnf(diag.Position{},
+			"%v; make sure that the cluster can fetch it. This goes away where this machine can too", described)
 		return nil
 	})
+	slices.SortFunc(warnings, func(a, b diag.Diagnostic) int { return strings.Compare(a.Message, b.Message) })
+	return warnings, cmp.Or(ctx.Err(), err)
 }
 
 func (s *session) pull(ctx context.Context, image string) error {
@@ -88,20 +129,46 @@ func (s *session) get(ctx context.Context, url, byteRange string) (*http.Respons
 	return nil, statusError(resp.StatusCode)
 }
 
-// probe fetches the first byte of a URL. A signed URL would not allow HEAD. A size of 0 is unknown.
-func (s *session) probe(ctx context.Context, url string, size int64) error {
-	resp, err := s.get(ctx, url, "bytes=0-0")
+var errOtherContent = errors.New("the server has something else there, such as a login page")
+
+// probe fetches the first byte of a URL, since a signed one would not allow HEAD. If the size does not
+// settle that the archive is there, it fetches all of it. A size of 0 is unknown.
+func (s *session) probe(ctx context.Context, remote fission.Remote, size int64) error {
+	resp, err := s.get(ctx, remote.URL, "bytes=0-0")
 	if err != nil {
 		return err
 	}
-	defer resp.Body.Close()
+	_ = resp.Body.Close()
 	got := resp.ContentLength
 	if resp.StatusCode == http.StatusPartialContent {
 		_, total, _ := strings.Cut(resp.Header.Get("Content-Range"), "/")
 		got, _ = strconv.ParseInt(total, 10, 64)
 	}
-	if size > 0 && got > 0 && got != size {
+	const largerThanAPage = 1 << 20
+	switch {
+	case size > 0 && got > 0 && got != size:
 		return fmt.Errorf("the server has %d bytes there, and the archive has %d", got, size)
+	case size > 0 && got == size, got > largerThanAPage:
+		return nil
+	case remote.SHA256 == "" && strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html"):
+		return errOtherContent
+	case remote.SHA256 == "":
+		return nil
+	}
+	if resp, err = s.get(ctx, remote.URL, ""); err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	return checkSum(resp.Body, remote.SHA256)
+}
+
+func checkSum(content io.Reader, want string) error {
+	sum := sha256.New()
+	if _, err := io.Copy(sum, io.LimitReader(content, 2*source.MaxSize)); err != nil {
+		return err
+	}
+	if !strings.EqualFold(hex.EncodeToString(sum.Sum(nil)), want) {
+		return errOtherContent
 	}
 	return nil
 }
@@ -142,7 +209,7 @@ type nowhere struct {
 func (n nowhere) String() string { return n.url }
 
 func (n nowhere) has(ctx context.Context) (bool, error) {
-	if err := n.probe(ctx, n.url, n.blob.Size); err != nil {
+	if err := n.probe(ctx, fission.Remote{URL: n.url, SHA256: n.blob.SHA256}, n.blob.Size); err != nil {
 		//nolint:errorlint // Not wrapped, so that it is not retried.
 		return false, fmt.Errorf("%w, and it cannot be fetched yet: %v", errNowhere, withoutURL(err))
 	}

@@ -31,7 +31,8 @@ func (r *Result) Stages() []fission.Stage {
 func (r *Result) finishChecked() {
 	rollout := r.Rollout()
 	for _, o := range r.Objects {
-		if o.Kind() == fission.Function && o.IsHashed() && (o.Annotation(checks.AnnotationChecked) != "") != rollout.IsChecked() {
+		if o.Kind() == fission.Function && o.IsHashed() &&
+			(o.Annotation(checks.AnnotationChecked) != "") != rollout.IsChecked() {
 			r.Diagnostics.Errorf(rollout.Position(), "the configs of one project must agree on rollout.check, "+
 				"and that of %s does not; set it in each", o)
 			return

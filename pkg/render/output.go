@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/atomicfile"
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
 	"github.com/fission-krm/fission-krm/internal/rules/builderstamp"
@@ -68,7 +67,7 @@ func (r *Result) Files() (map[string][]byte, error) {
 		}
 		// With the references, a targetNamespace that Flux adds reaches nested namespaces too.
 		data, err := kustomizationOf(names, node.Strings(referencesFile))
-		_, references, _ := bytes.Cut(fission.KustomizeConfig(), []byte("\n\n"))
+		_, references, _ := bytes.Cut(fission.KustomizeConfigFor(r.version), []byte("\n\n"))
 		errs = append(errs, add(path.Join(string(stage), kustomizationFile), data, err),
 			add(path.Join(string(stage), referencesFile), references, nil))
 	}
@@ -160,45 +159,14 @@ func readOutput(dir string) (ours map[string][]byte, foreign []string, err error
 
 // ReadDir returns the files of a directory that WriteDir wrote, or nothing if it is another kind of directory.
 func ReadDir(dir string) map[string][]byte {
-	if ours, _, err := readOutput(dir); err == nil && ours[kustomizationFile] != nil {
+	if ours, _, err := readOutput(dir); err == nil && ours[kustomizationFile] != nil && !isUnfinished(ours) {
 		return ours
 	}
 	return nil
 }
 
-// WriteDir makes dir hold files, and returns what it changed. It touches only
-// files that it wrote. Every new file is written in full before any takes its
-// name, so a failure, such as a full disk, leaves the directory as it was.
-func WriteDir(dir string, files map[string][]byte) ([]Change, error) {
-	changes, err := Compare(dir, files)
-	if err != nil {
-		return nil, err
-	}
-	var pending []atomicfile.Pending
-	defer func() {
-		for _, p := range pending {
-			p.Discard()
-		}
-	}()
-	for _, c := range changes {
-		if files[c.Path] != nil {
-			p, err := atomicfile.Prepare(filepath.Join(dir, c.Path), bytes.NewReader(files[c.Path]))
-			if pending = append(pending, p); err != nil {
-				return nil, err
-			}
-		}
-	}
-	for _, p := range pending {
-		if err := p.Commit(); err != nil {
-			return nil, err
-		}
-	}
-	for _, c := range changes[len(pending):] { // removals come last
-		if err := os.Remove(filepath.Join(dir, c.Path)); err != nil {
-			return nil, err
-		}
-		// Flux takes an empty directory for an empty stage, and prunes it all. This fails while any file is left.
-		_ = os.Remove(filepath.Join(dir, path.Dir(c.Path)))
-	}
-	return changes, nil
+func isUnfinished(files map[string][]byte) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(files)), func(data []byte) bool {
+		return string(data) == unfinishedStage
+	})
 }

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/fission-krm/fission-krm/internal/leaf/text"
+
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
 	"github.com/fission-krm/fission-krm/pkg/config"
@@ -54,8 +56,30 @@ func open(path, boundary string, useKustomization bool) (project, error) {
 	if specsDir := specs.Find(root.Base()); specsDir != "" {
 		return project{root: root, specsDir: specsDir}, nil
 	}
-	return project{}, fmt.Errorf("%s has no kustomization, fission.yaml or specs/; `fission-krm init` starts a project",
-		path)
+	return project{}, notFound(path, root, useKustomization)
+}
+
+// notFound says which of the projects below a directory could be meant.
+func notFound(path string, root *source.Root, useKustomization bool) error {
+	lacks := "fission.yaml or specs/"
+	if useKustomization {
+		lacks = "kustomization, " + lacks
+	}
+	below := specs.Candidates(root.Base())
+	for _, pattern := range []string{"*/", "*/*/", "*/*/*/"} {
+		matches, _ := root.Glob(root.Base(), pattern+"fission.{yaml,yml,json}") // the advice can do without
+		for _, m := range matches {
+			below = append(below, root.Display(filepath.Dir(m.Path)))
+		}
+	}
+	for i, dir := range below {
+		below[i] = filepath.Join(path, dir)
+	}
+	if len(below) > 0 {
+		return fmt.Errorf("%s has no %s; pass the path of one of the projects below it: %s", path, lacks,
+			text.List(below))
+	}
+	return fmt.Errorf("%s has no %s; `fission-krm init` starts a project", path, lacks)
 }
 
 func openRoot(boundary, dir string) (*source.Root, error) {

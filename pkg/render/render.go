@@ -50,7 +50,10 @@ type Result struct {
 	Generators []*generate.Generator
 	// Diagnostics holds warnings and hints.
 	Diagnostics diag.List
+	// FromEnvFiles is as in generate.Result.
+	FromEnvFiles []string
 
+	version             fission.Version
 	opts                Options
 	kustomized, hasJobs bool
 }
@@ -127,17 +130,17 @@ func (r *Result) configure(g *generate.Generator, opts generate.Options) {
 
 func (r *Result) collect(result *generate.Result) {
 	r.Packages = append(r.Packages, result.Packages...)
+	r.FromEnvFiles = append(r.FromEnvFiles, result.FromEnvFiles...)
 	r.Diagnostics.Add(result.Diagnostics...)
 }
 
 // finish applies the options to what no generator has seen, and checks the final objects.
 func (r *Result) finish(opts generate.Options) {
 	var overlays, environments []string
-	var version fission.Version
 	for _, g := range r.Generators {
 		overlays = slices.AppendSeq(overlays, maps.Keys(g.Config.Spec.Overlays))
 		stated, _ := fission.ParseVersion(g.Config.Spec.FissionVersion) // decoding has checked it
-		version = cmp.Or(stated, version)
+		r.version = cmp.Or(stated, r.version)
 	}
 	if opts.Overlay != "" && !slices.Contains(overlays, opts.Overlay) {
 		r.Diagnostics.Errorf(diag.Position{}, "unknown overlay %q; %s", opts.Overlay,
@@ -183,7 +186,7 @@ func (r *Result) finish(opts generate.Options) {
 	for _, d := range r.Diagnostics {
 		known[d.Message] = true
 	}
-	found := fission.Validator{Version: version}.Validate(r.Objects)
+	found := fission.Validator{Version: r.version}.Validate(r.Objects)
 	r.Diagnostics.Add(slices.DeleteFunc(found, func(d diag.Diagnostic) bool { return known[d.Message] })...)
 }
 

@@ -114,18 +114,19 @@ func (b *blob) stream(use func(piece []byte) error) error {
 }
 
 // load reads the blob into buf, or streams it if it is too large to hold.
-func (b *blob) load(buf []byte, name string, cancelled func() error) (digest, error) {
+func (b *blob) load(buf []byte, cancelled func() error) (digest, error) {
 	if b.size <= maxHeldFile {
 		if err := b.readInto(buf); err != nil {
 			return digest{}, err
 		}
-		return digest{sha256.Sum256(buf), crc32.ChecksumIEEE(buf), inspect(name, buf)}, nil
+		return digest{sha256.Sum256(buf), crc32.ChecksumIEEE(buf), inspect(buf)}, nil
 	}
 	var d digest
 	sum, first := sha256.New(), true
 	err := b.stream(func(piece []byte) error {
 		if first {
-			d.traits, first = inspect(name, piece), false
+			d.traits, first = inspect(piece), false
+			d.traits.ours = isOurs(piece) // of a file that is held, Tree.load looks only if it has to
 		}
 		sum.Write(piece)
 		d.crc32 = crc32.Update(d.crc32, crc32.IEEETable, piece)
@@ -137,7 +138,7 @@ func (b *blob) load(buf []byte, name string, cancelled func() error) (digest, er
 
 // loadShared reads the blob once for all trees that use it. It reports false
 // if there is only one, or no room is left to keep the content.
-func (b *blob) loadShared(name string, cached *atomic.Int64, cancelled func() error) bool {
+func (b *blob) loadShared(cached *atomic.Int64, cancelled func() error) bool {
 	if b.uses.Load() < 2 {
 		return false
 	}
@@ -149,7 +150,7 @@ func (b *blob) loadShared(name string, cached *atomic.Int64, cancelled func() er
 			b.data = make([]byte, b.size)
 		}
 		b.kept = true
-		b.digest, b.err = b.load(b.data, name, cancelled)
+		b.digest, b.err = b.load(b.data, cancelled)
 	})
 	return b.kept
 }

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
 )
 
 // This file is the only one of a render that looks at the environment and the working directory.
@@ -16,7 +15,17 @@ const ContainerDir = "/src"
 // NewRoot returns the root for a project in dir: FISSION_KRM_ROOT, else the
 // Argo CD checkout, else the container's mount, else the Git work tree. If
 // there is none of these, Enclose sets it.
-func NewRoot(dir string) (*Root, error) { return openRoot(dir, findBoundary) }
+func NewRoot(dir string) (*Root, error) {
+	r, err := openRoot(dir, findBoundary)
+	if err != nil || r.dir != "" {
+		return r, err
+	}
+	// An unpacked archive has no .git, but still says where its submodules belong.
+	for up := r.base; r.outerModules.content == nil && up != filepath.Dir(up); up = filepath.Dir(up) {
+		r.outerModules = gitmodules{up, r.gitFile(filepath.Join(up, ".gitmodules"))}
+	}
+	return r, nil
+}
 
 func findBoundary(dir string) (root, why string, err error) {
 	if set := os.Getenv("FISSION_KRM_ROOT"); set != "" {
@@ -26,12 +35,15 @@ func findBoundary(dir string) (root, why string, err error) {
 		return root, "FISSION_KRM_ROOT", nil
 	}
 	if app, ok := os.LookupEnv("ARGOCD_APP_SOURCE_PATH"); ok {
-		// Argo CD starts a plugin in the app's directory. If that is a link,
-		// the path says nothing of how deep we are, and we stay where we are.
+		// Argo CD starts a plugin in the app's directory. With manifest-generate-paths it leaves out the
+		// top of the repository, so we go up only as far as the names agree. After a link, that is nowhere.
 		if root, err = realDir("."); err != nil {
 			return "", "", err
 		}
-		return strings.TrimSuffix(root, filepath.FromSlash(path.Clean("/"+app))), "the Argo CD checkout", nil
+		for app = path.Clean("/" + app); app != "/" && path.Base(app) == filepath.Base(root); app = path.Dir(app) {
+			root = filepath.Dir(root)
+		}
+		return root, "the Argo CD checkout", nil
 	}
 	if InContainer() {
 		return ContainerDir, "the container's " + ContainerDir, nil

@@ -22,10 +22,12 @@ type filter struct {
 	include, executable globs
 	exclude, allow      rules
 	ignored             rules // from ignore files
+	// isOfSpecs means that the patterns are set for a whole spec directory.
+	isOfSpecs bool
 }
 
 func newFilter(p Part) (*filter, error) {
-	f := &filter{}
+	f := &filter{isOfSpecs: p.PatternDir != ""}
 	var errs [4]error
 	f.include, errs[0] = newGlobs("include", p.Include)
 	f.executable, errs[1] = newGlobs("executable", p.Executable)
@@ -63,6 +65,23 @@ func (f *filter) omits(rel string, isDir bool) string {
 		return "left out by default"
 	}
 	return ""
+}
+
+// omitsWithParents is omits for a path whose directories have not been walked.
+func (f *filter) omitsWithParents(rel string, isDir bool) string {
+	for i, c := range rel {
+		if c != '/' {
+			continue
+		}
+		if reason := f.omits(rel[:i], true); reason != "" {
+			return reason
+		}
+	}
+	return f.omits(rel, isDir)
+}
+
+func (f *filter) allows(rel string, isDir bool) bool {
+	return f.allow.match(strings.TrimSuffix(rel, "/"), isDir).Ignored
 }
 
 // rules are patterns in gitignore syntax. prefix leads from where they are anchored to the part.
@@ -116,6 +135,10 @@ func (r *Root) ReadPatterns(p string) (patterns string, warnings []string, err e
 	}
 	escapes := strings.NewReplacer(`\\`, "", `\ `, "", `\#`, "", `\!`, "", `\[`, "", `\]`, "", `\?`, "")
 	for i, line := range strings.Split(string(data), "\n") {
+		if meant := expandBraces(line); len(meant) > 1 && line[0] != '#' && len(warnings) < maxErrors {
+			warnings = append(warnings, fmt.Sprintf("%s:%d: braces have no meaning here, as in Git; "+
+				"give each a line: %s", r.Display(p), i+1, text.List(meant)))
+		}
 		if !strings.HasPrefix(line, "#") && strings.Contains(escapes.Replace(line), `\`) && len(warnings) < maxErrors {
 			warnings = append(warnings, fmt.Sprintf("%s:%d: a backslash is an escape here, as in Git; "+
 				"separate directories with /, and write [*] for a star", r.Display(p), i+1))

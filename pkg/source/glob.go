@@ -43,7 +43,25 @@ func (r *Root) Glob(dir, pattern string) ([]Match, error) {
 	if err = g.walk(top); len(g.matches) == 0 {
 		r.missed.Store(true)
 	}
+	if err == nil {
+		err = r.refuseAbsent(dir, pattern, top, g.absent)
+	}
 	return g.matches, err
+}
+
+// refuseAbsent fails for a submodule that no ignore file leaves out. What it holds would be taken for deleted.
+func (r *Root) refuseAbsent(dir, pattern string, top *place, absent []string) error {
+	var matches []Match
+	for _, rel := range absent {
+		if !isHidden(rel) || isHidden(pattern) {
+			matches = append(matches, Match{filepath.Join(top.shown, rel), true})
+		}
+	}
+	matches, err := r.Unignored(dir, matches)
+	if len(matches) > 0 {
+		return r.submoduleError(matches[0].Path)
+	}
+	return err
 }
 
 // Sources is Glob, less what is not meant to be a function of its own: what
@@ -92,12 +110,20 @@ type globbing struct {
 	dirsOnly bool
 	visited  int
 	matches  []Match
+	// absent holds the submodules that the pattern could have matched, or matched something in.
+	absent []string
 }
 
 func (g *globbing) walk(dir *place) error {
 	entries, err := g.root.list(dir.target)
 	if err != nil {
 		return g.root.pathError(dir.shown, err)
+	}
+	for _, rel := range g.root.absentBelow(dir, entries) {
+		if reaches(g.pattern, rel) && (strings.Contains(g.pattern, "**") ||
+			strings.Count(rel, "/") <= strings.Count(g.pattern, "/")) {
+			g.absent = append(g.absent, rel)
+		}
 	}
 	for _, e := range entries {
 		if g.visited++; g.visited > maxVisited {
@@ -114,8 +140,11 @@ func (g *globbing) walk(dir *place) error {
 			!mode.IsDir() && !g.dirsOnly) {
 			g.matches = append(g.matches, Match{p.shown, mode.IsDir()})
 			if mode.IsRegular() {
-				g.root.record(p.shown, false)
+				g.root.record(p.shown, asPresent)
 			}
+		}
+		if mode.IsDir() && slices.Contains(g.root.absentSubmodules(), p.target) {
+			g.absent = append(g.absent, p.rel)
 		}
 		p.rel += "/"
 		if !mode.IsDir() || !strings.Contains(g.pattern, "**") && p.depth() > strings.Count(g.pattern, "/") {

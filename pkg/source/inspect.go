@@ -22,31 +22,27 @@ type traits struct {
 	crlfShebang bool
 	bomShebang  bool
 	privateKey  bool
-	lfsPointer  bool
-	ours        bool // a config, a lock or rendered output
+	// disguisedKey is a private key that only a second look finds.
+	disguisedKey bool
+	lfsPointer   bool
+	ours         bool // a config, a lock or rendered output, if it has the name of one
 }
 
 var (
-	// A key's body must follow the marker: libraries that parse keys hold the marker too.
-	// `\n` is how a key looks inside JSON, as in a cloud service account.
-	privateKeyPattern = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^PRIVATE KEY( BLOCK)?-----(\s|\\[rn])+` +
-			`([A-Za-z0-9+/\\]{40}|Proc-Type: 4|Version: |Comment: )`)
-	})
 	oursPattern = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(?m)(^|[{,])[ \t"']*` +
 			`(apiVersion["']?\s*:\s*["']?fission-krm\.dev/|fission-krm\.dev/generator["']?\s*:)`)
 	})
 )
 
-func inspect(name string, data []byte) traits {
+func inspect(data []byte) traits {
 	t := traits{
 		program:    bytes.HasPrefix(data, []byte("\x7fELF")),
 		bomShebang: bytes.HasPrefix(data, []byte("\ufeff#!")),
 		privateKey: holdsPrivateKey(data),
 		lfsPointer: len(data) < 1024 && bytes.HasPrefix(data, []byte("version https://git-lfs.github.com/spec/")),
-		ours:       isOurs(name, data),
 	}
+	t.disguisedKey = !t.privateKey && holdsDisguisedKey(data)
 	if bytes.HasPrefix(data, []byte("#!")) {
 		line, _, _ := bytes.Cut(data, []byte("\n"))
 		t.program, t.crlfShebang = true, bytes.HasSuffix(line, []byte("\r"))
@@ -54,31 +50,11 @@ func inspect(name string, data []byte) traits {
 	return t
 }
 
-func holdsPrivateKey(data []byte) bool {
-	if bytes.HasPrefix(data, []byte("PuTTY-User-Key-File-")) {
-		return true
-	}
-	if bytes.HasPrefix(data, []byte("\xff\xfe-\x00")) { // PEM as PowerShell saves it
-		data, _ = text.Decode(data)
-	}
-	marker := []byte("PRIVATE KEY")
-	for offset := 0; ; offset += len(marker) {
-		i := bytes.Index(data[offset:], marker)
-		if i < 0 {
-			return false
-		}
-		offset += i
-		if bytes.Contains(data[max(0, offset-32):offset], []byte("-----BEGIN ")) &&
-			privateKeyPattern().Match(data[offset:]) {
-			return true
-		}
-	}
+func isManifestName(name string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name)))
 }
 
-func isOurs(name string, data []byte) bool {
-	if !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name))) {
-		return false
-	}
+func isOurs(data []byte) bool {
 	data = text.ToUTF8(data)
 	if bytes.HasPrefix(data, []byte(GeneratedHeader)) {
 		return true
@@ -104,29 +80,6 @@ func PublishedName(name, checksum string) string { return name + "-" + checksum[
 func isPublished(f File) bool {
 	return strings.HasSuffix(f.Path, ".zip") &&
 		strings.HasSuffix(f.Path, PublishedName("", hex.EncodeToString(f.SHA256[:])))
-}
-
-// LooksSecret reports whether a file ships only if it is allowed by name.
-func LooksSecret(name string, content []byte) bool {
-	return secretByName(path.Base(name)) != "" || holdsPrivateKey(content)
-}
-
-// secretByName says what kind of secret a file of this name usually holds.
-func secretByName(name string) (kind string) {
-	name = strings.ToLower(name)
-	ext := path.Ext(name)
-	if ext == ".p12" || ext == ".pfx" {
-		return "a private key store"
-	}
-	if ext != ".env" && !strings.HasPrefix(name, ".env.") {
-		return ""
-	}
-	for part := range strings.SplitSeq(name, ".") {
-		if slices.Contains([]string{"example", "sample", "template", "dist"}, part) {
-			return ""
-		}
-	}
-	return "an env file"
 }
 
 // isLitter reports whether a file or directory of this name is left out by default.

@@ -9,44 +9,6 @@ import (
 	"time"
 )
 
-// Record makes the root remember every file that a render depends on, for Recorded.
-func (r *Root) Record() { r.recorded = map[string]bool{} }
-
-// record notes that a render depends on a file's content, or only on its being there.
-func (r *Root) record(p string, content bool) {
-	if r.recorded == nil {
-		return
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.recorded[p] = r.recorded[p] || content
-}
-
-// Snapshot is a copy of the files that a render needs. Paths are slash-separated.
-type Snapshot struct {
-	// Base is the project's directory, relative to the root.
-	Base string
-	// Files maps paths, relative to the project's directory, to their content.
-	Files map[string][]byte
-}
-
-// Recorded returns the files read since Record, relative to the absolute directory dir.
-func (r *Root) Recorded(dir string) (Snapshot, error) {
-	s := Snapshot{Base: prefixFrom(r.dir, dir), Files: map[string][]byte{}}
-	for _, p := range slices.Sorted(maps.Keys(r.recorded)) {
-		rel, err := filepath.Rel(dir, p)
-		if err != nil {
-			return s, err
-		}
-		if !r.recorded[p] { // a glob matched it, and then it was left out: it may be a secret
-			s.Files[filepath.ToSlash(rel)] = []byte(GeneratedHeader + "\n")
-		} else if s.Files[filepath.ToSlash(rel)], err = r.ReadFile(p); err != nil {
-			return s, err
-		}
-	}
-	return s, nil
-}
-
 // NewMemoryRoot returns a root that holds only the files of s, and never reads the disk.
 func NewMemoryRoot(s Snapshot) *Root {
 	top := filepath.FromSlash("/snapshot")

@@ -48,7 +48,6 @@ func (s *selection) settleSingleFile(spec Spec) {
 		return
 	}
 	s.entries = nil
-	s.root.record(e.origin, true)
 	s.unpack(spec.Parts[0], e, file)
 }
 
@@ -69,7 +68,7 @@ func (s *selection) checkNotBrokenZip(e entry) {
 	if !strings.EqualFold(path.Ext(e.path), ".zip") {
 		return
 	}
-	if head := make([]byte, min(e.blob.size, 1024)); e.blob.readInto(head) != nil || !inspect(e.path, head).lfsPointer {
+	if head := make([]byte, min(e.blob.size, 1024)); e.blob.readInto(head) != nil || !inspect(head).lfsPointer {
 		s.fail(fmt.Errorf("%s is not a zip file; build it again", s.describe(e)))
 	}
 }
@@ -100,12 +99,15 @@ func (s *selection) unpack(part Part, archive entry, file io.ReaderAt) {
 		}
 		switch {
 		case len(s.entries) == before:
+			continue
 		case mode&fs.ModeType != 0:
 			s.fail(fmt.Errorf("%s is a link or special file, which Fission refuses; "+
 				"zip what it points to, or exclude it", s.describe(e)))
 		case member.Flags&1 != 0:
 			s.fail(fmt.Errorf("%s is encrypted; zip it without a password", s.describe(e)))
 		}
+		s.root.recordMember(archive.origin, member.Name)
 	}
 	s.checkUsed(part, f)
+	s.adviseOnExcludes(part, f, s.entries)
 }

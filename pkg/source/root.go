@@ -26,13 +26,17 @@ type Root struct {
 	dir   string // the boundary; empty until Enclose if nothing else sets one
 	why   string // how dir was chosen
 
-	mu       sync.Mutex
-	listings map[string]func() ([]fs.DirEntry, error)
-	blobs    map[string]*blob
-	links    map[string]link
-	cached   atomic.Int64 // bytes held for files that several trees share
-	missed   atomic.Bool
-	recorded map[string]bool
+	mu        sync.Mutex
+	listings  map[string]func() ([]fs.DirEntry, error)
+	blobs     map[string]*blob
+	links     map[string]link
+	cached    atomic.Int64 // bytes held for files that several trees share
+	missed    atomic.Bool
+	recording *recording
+
+	outerModules   gitmodules
+	submodulesOnce sync.Once
+	submodules     []string
 }
 
 // OpenRoot returns the root for a project in dir that can read nothing outside the directory boundary.
@@ -83,6 +87,7 @@ func (r *Root) Base() string { return r.base }
 func (r *Root) Fork() *Root {
 	fork := newRoot(r.store, r.base)
 	fork.Explain, fork.Output, fork.dir, fork.why = r.Explain, r.Output, r.dir, r.why
+	fork.outerModules = r.outerModules
 	return fork
 }
 
@@ -218,7 +223,7 @@ func (r *Root) ReadFile(p string) ([]byte, error) {
 	if err := b.readInto(data); err != nil {
 		return nil, r.pathError(p, err)
 	}
-	r.record(p, true)
+	r.record(p, asText)
 	return data, nil
 }
 

@@ -9,7 +9,6 @@ import (
 	"hash/crc32"
 	"io"
 	"io/fs"
-	"path"
 	"runtime"
 	"slices"
 	"strconv"
@@ -129,6 +128,7 @@ func (t *Tree) Scan(ctx context.Context, v Visitor) (*Manifest, error) {
 	m := &Manifest{Raw: t.raw, Files: make([]File, 0, len(t.entries)), Omitted: slices.Clone(t.omitted),
 		Warnings: slices.Clone(t.warnings)}
 	var refused []error
+	secrets := &guard{Tree: t}
 	started := 0
 	for i, b := range batches {
 		for ; started < min(i+ahead, len(batches)); started++ {
@@ -143,10 +143,10 @@ func (t *Tree) Scan(ctx context.Context, v Visitor) (*Manifest, error) {
 		}
 		for j := range b.contents {
 			c := &b.contents[j]
-			if err := t.judge(c, m); err != nil && len(refused) < maxErrors {
+			if err := t.judge(c, m, secrets); err != nil && len(refused) < maxErrors {
 				refused = append(refused, err)
 			}
-			if v.Ordered != nil && !c.traits.ours && len(refused) == 0 {
+			if v.Ordered != nil && !c.traits.ours && len(refused)+len(secrets.keys) == 0 {
 				if err := v.Ordered(c); err != nil {
 					return nil, err
 				}
@@ -155,6 +155,7 @@ func (t *Tree) Scan(ctx context.Context, v Visitor) (*Manifest, error) {
 		buffers.Put(b.buffer)
 		b.buffer, b.contents = nil, nil
 	}
+	refused = append(refused, secrets.keyErrors()...)
 	if len(m.Files) == 0 {
 		refused = append(refused, errNoFiles)
 	}
@@ -222,22 +223,24 @@ func (b *blob) heldSize() int64 {
 func (t *Tree) load(e entry, c *Content) error {
 	var d digest
 	var err error
-	if c.Shared = e.blob.loadShared(e.path, &t.root.cached, c.ctx.Err); c.Shared {
+	if c.Shared = e.blob.loadShared(&t.root.cached, c.ctx.Err); c.Shared {
 		c.data, d, err = e.blob.data, e.blob.digest, e.blob.err
 	} else {
-		d, err = e.blob.load(c.data, e.path, c.ctx.Err)
+		d, err = e.blob.load(c.data, c.ctx.Err)
 	}
 	c.File = File{Path: e.path, Mode: 0o644, Size: e.blob.size, SHA256: d.sha256, CRC32: d.crc32}
 	if e.executable || d.traits.program {
 		c.Mode = 0o755
 	}
 	c.traits = d.traits
-	c.traits.ours = (c.traits.ours || isPublished(c.File)) && !t.raw
+	// The name is this entry's, since links can give one file several.
+	isOurManifest := isManifestName(e.path) && (d.traits.ours || isOurs(c.data))
+	c.traits.ours = (isOurManifest || isPublished(c.File)) && !t.raw
 	return t.readError(e, err)
 }
 
 // judge notes a file in the manifest, and says if it must not ship.
-func (t *Tree) judge(c *Content, m *Manifest) error {
+func (t *Tree) judge(c *Content, m *Manifest, g *guard) error {
 	e := t.entries[c.Index]
 	if c.traits.ours {
 		if t.root.Explain {
@@ -247,7 +250,7 @@ func (t *Tree) judge(c *Content, m *Manifest) error {
 	}
 	m.Files = append(m.Files, c.File)
 	if e.origin != "" && e.member == "" {
-		t.root.record(e.origin, true)
+		t.root.record(e.origin, asArchived)
 	}
 	if c.traits.crlfShebang {
 		m.Warnings = append(m.Warnings,
@@ -261,16 +264,11 @@ func (t *Tree) judge(c *Content, m *Manifest) error {
 		return fmt.Errorf("%s is a Git LFS pointer, not the file itself; "+
 			"run `git lfs pull`, or turn on LFS where the repository is checked out", t.describe(e))
 	}
-	secret := secretByName(path.Base(e.path))
-	if c.traits.privateKey {
-		secret = "a private key"
+	warning, err := g.judge(e, c)
+	if warning != "" && len(m.Warnings) < maxErrors {
+		m.Warnings = append(m.Warnings, warning)
 	}
-	if secret != "" && !e.allowed {
-		return fmt.Errorf("%s looks like %s, and an archive would hide it from review; "+
-			"leave it out with `exclude: [%[3]q]`, or ship it with `allow: [%[3]q]`", t.describe(e), secret,
-			path.Base(e.path))
-	}
-	return nil
+	return err
 }
 
 func contentHash(files []File, raw bool) string {

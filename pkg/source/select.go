@@ -79,9 +79,12 @@ type Omission struct {
 }
 
 type entry struct {
-	path       string // in the archive
-	origin     string // on disk, as the user knows it; empty for inline files
-	member     string // inside origin, if that is a zip
+	path   string // in the archive
+	origin string // on disk, as the user knows it; empty for inline files
+	member string // inside origin, if that is a zip
+	// rel is the path in the part that filter judges.
+	rel        string
+	filter     *filter
 	blob       *blob
 	executable bool
 	allowed    bool
@@ -192,7 +195,7 @@ func (s *selection) addPart(part Part, single SingleFile) {
 		s.fail(err)
 		return
 	}
-	before := len(s.errs)
+	before, files := len(s.errs), len(s.entries)
 	switch {
 	case part.Dir != "":
 		s.addDir(part, f)
@@ -206,6 +209,7 @@ func (s *selection) addPart(part Part, single SingleFile) {
 	}
 	if len(s.errs) == before {
 		s.checkUsed(part, f)
+		s.adviseOnExcludes(part, f, s.entries[min(files, len(s.entries)):])
 	}
 }
 
@@ -238,7 +242,7 @@ func (s *selection) addFile(part Part, f *filter, single SingleFile) {
 		target = path.Clean(part.To)
 	}
 	s.entries = append(s.entries, entry{
-		path: target, origin: part.File, blob: b,
+		path: target, rel: name, filter: f, origin: part.File, blob: b,
 		executable: f.executable.match(name), allowed: f.allow.match(name, false).Ignored,
 	})
 }
@@ -251,21 +255,16 @@ func (s *selection) addMember(part Part, f *filter, name string, e entry) {
 		s.fail(fmt.Errorf("%s is not a path inside the archive; make it relative, without \"..\"", s.describe(e)))
 		return
 	}
-	for i, c := range rel {
-		if c != '/' {
-			continue
-		}
-		if reason := f.omits(rel[:i], true); reason != "" {
-			s.omit(path.Join(part.To, rel), false, reason)
-			return
-		}
+	if reason := f.omitsWithParents(rel, false); reason != "" {
+		s.omit(path.Join(part.To, rel), false, reason)
+		return
 	}
 	s.add(part, f, rel, e)
 }
 
 // add takes the file at rel in the part, unless a filter leaves it out.
 func (s *selection) add(part Part, f *filter, rel string, e entry) {
-	e.path = rel
+	e.path, e.rel, e.filter = rel, rel, f
 	if part.To != "" {
 		e.path = path.Join(part.To, rel)
 	}

@@ -180,7 +180,7 @@ func TestRefusals(t *testing.T) {
 			spec: Spec{Parts: []Part{{}, {Dir: "../b"}}}, want: "src/m goes to m, which b/m/x needs as a directory"},
 		"env file": {files: files{"src/main.py": "", "src/.env": ""},
 			want: "src/.env looks like an env file, and an archive would hide it from review; " +
-				"leave it out with `exclude: [\".env\"]`, or ship it with `allow: [\".env\"]`"},
+				"leave it out with `exclude: [\"/.env\"]`, or ship it with `allow: [\"/.env\"]`"},
 		"named env file": {
 			files: files{"src/a/.env.production": ""}, want: "src/a/.env.production looks like an env file",
 		},
@@ -299,6 +299,8 @@ func TestSharedDirectoryIsReadOnce(t *testing.T) {
 	dir := testkit.Repo(t, files{"src/a": "a", "src/lib/b": "b"})
 	counter := &counting{store: &disk{}, reads: map[string]int{}}
 	root := newRoot(counter, dir)
+	root.absentSubmodules() // which looks at the way down to dir
+	clear(counter.reads)
 	var trees []*Tree
 	for i := range 59 { // each differs, so that only the files are shared
 		tree, err := root.Select(Spec{

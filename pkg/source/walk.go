@@ -77,6 +77,11 @@ func (r *Root) follow(p place) (link, error) {
 func (r *Root) start(dir string) (*place, error) {
 	target, info, err := r.Resolve(dir)
 	if err != nil {
+		for _, submodule := range r.absentSubmodules() {
+			if within(submodule, dir) {
+				return nil, r.submoduleError(submodule)
+			}
+		}
 		return nil, err
 	}
 	if !info.IsDir() {
@@ -130,6 +135,12 @@ func (s *selection) walk(part Part, f *filter, dir *place) {
 	if hasIgnoreFile(entries) {
 		s.loadIgnoreFile(f, filepath.Join(dir.shown, ignoreFile), f.ignored.prefix+dir.rel)
 	}
+	for _, rel := range s.root.absentBelow(dir, entries) {
+		if f.include.reaches(rel) && (rel == "" || f.omitsWithParents(rel, true) == "") {
+			s.fail(s.root.submoduleError(filepath.Join(part.Dir, rel)))
+		}
+	}
+	defer s.adviseOnDirectory(f, dir, entries, len(s.errs), len(s.entries))
 	s.listAhead(f, dir, entries)
 	unmatched := 0
 	for _, e := range entries {
@@ -143,6 +154,9 @@ func (s *selection) walk(part Part, f *filter, dir *place) {
 			continue
 		}
 		p, mode, err := s.root.child(dir, e)
+		if err == nil && e.Type() == fs.ModeSymlink {
+			s.adviseOnLink(f, p)
+		}
 		if err == nil && mode.IsRegular() {
 			if s.root.Output == nil || !os.SameFile(p.info, s.root.Output) {
 				s.add(part, f, p.rel, entry{origin: p.shown, blob: s.root.blob(p.target, p.info)})

@@ -7,6 +7,7 @@
 package specs
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"errors"
@@ -15,6 +16,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -46,15 +48,48 @@ type Object struct {
 	FilesErr error
 }
 
-// Find returns the spec directory of a project in dir, relative to dir: "specs", or "." if dir is one itself, or "".
+// Find returns the spec directory of a project in dir, relative to dir, or "" if it has none or several.
 func Find(dir string) string {
-	if info, err := os.Stat(filepath.Join(dir, "specs")); err == nil && info.IsDir() {
-		return "specs"
-	}
-	if _, err := os.Stat(filepath.Join(dir, deploymentConfigFile)); err == nil {
-		return "."
+	if found := Candidates(dir); len(found) == 1 {
+		return found[0]
 	}
 	return ""
+}
+
+// Candidates returns "specs" if dir has that directory, or else "." if it is a spec directory
+// itself, or else those of its directories that are.
+func Candidates(dir string) (found []string) {
+	if info, err := os.Stat(filepath.Join(dir, "specs")); err == nil && info.IsDir() {
+		return []string{"specs"}
+	}
+	if holdsSpecs(dir) {
+		return []string{"."}
+	}
+	entries, _ := os.ReadDir(dir)
+	for _, e := range entries {
+		if e.IsDir() && e.Name()[0] != '.' && holdsSpecs(filepath.Join(dir, e.Name())) {
+			found = append(found, e.Name())
+		}
+	}
+	return found
+}
+
+// holdsSpecs knows them by a kind that only Fission's CLI has, since other manifests may be Fission's too.
+func holdsSpecs(dir string) bool {
+	if _, err := os.Stat(filepath.Join(dir, deploymentConfigFile)); err == nil {
+		return true
+	}
+	ownKind := regexp.MustCompile(`(?m)\bkind"?: *["']?(ArchiveUploadSpec\b|DeploymentConfig\s+name:)`)
+	entries, _ := os.ReadDir(dir)
+	return slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
+		info, err := e.Info()
+		if ext := filepath.Ext(e.Name()); err != nil || !info.Mode().IsRegular() || info.Size() > 1<<20 ||
+			ext != ".yaml" && ext != ".yml" {
+			return false
+		}
+		data, _ := os.ReadFile(filepath.Join(dir, e.Name()))
+		return ownKind.Match(text.ToUTF8(data))
+	})
 }
 
 // Unnamed is the Name of specs that have no uid. It does not tell them from those of another project.
@@ -132,11 +167,23 @@ func (r *reader) files() (files []string, err error) {
 	matches, err := r.root.Glob(r.dir, "**/*.{yaml,yml}")
 	for _, m := range matches {
 		rel, _ := filepath.Rel(filepath.Dir(r.dir), m.Path) // both are absolute
-		if !m.IsDir && !ignored.Match(filepath.ToSlash(rel)) {
+		if !m.IsDir && !ignored.Match(filepath.ToSlash(rel)) && !r.isSomethingElse(m.Path) {
 			files = append(files, m.Path)
 		}
 	}
 	return files, err
+}
+
+// isSomethingElse is for specs at the top of a repository, among its source, its workflows and our own files.
+func (r *reader) isSomethingElse(file string) bool {
+	if r.project() != r.dir {
+		return false
+	}
+	data, err := r.root.Fork().ReadFile(file)
+	data = text.ToUTF8(data)
+	isSpec := regexp.MustCompile(`(?i)\bapiVersion"?: *["']?fission\.io/|` +
+		`\bkind"?: *["']?(ArchiveUploadSpec|Function|Package)\b`)
+	return err == nil && (!isSpec.Match(data) || bytes.HasPrefix(data, []byte(source.GeneratedHeader)))
 }
 
 // specIgnore returns a matcher for paths from the parent of the spec directory.
@@ -178,6 +225,28 @@ func (r *reader) warnOfUnknown(n *node.Node, at diag.Position, known ...string) 
 	}
 }
 
+// warnOfOctal leaves the value as Fission's CLI reads it.
+func (r *reader) warnOfOctal(n *node.Node, key string, at diag.Position) {
+	for key, value := range node.Entries(n) {
+		r.warnOfOctal(value, key.Value, at)
+	}
+	for _, item := range node.Items(n) {
+		r.warnOfOctal(item, key, at)
+	}
+	if octal, decimal, isAmbiguous := node.Octal(n); isAmbiguous && !strings.HasSuffix(strings.ToLower(key), "mode") {
+		r.problems.Warnf(diag.Position{File: at.File, Line: n.Line}, "%s is read as octal; write %d or %d", n.Value,
+			decimal, octal)
+	}
+}
+
+// project returns the directory that Fission's CLI is run in: the one above the specs, unless they are at the top.
+func (r *reader) project() string {
+	if _, _, err := r.root.Resolve(filepath.Dir(r.dir)); err != nil {
+		return r.dir
+	}
+	return filepath.Dir(r.dir)
+}
+
 func (r *reader) document(doc *node.Node, at diag.Position) {
 	switch kind := fission.Kind(node.Text(field(doc, "kind"))); {
 	case kind == "DeploymentConfig", strings.HasPrefix(node.Text(doc, "apiVersion"), "fission-krm.dev/"):
@@ -205,6 +274,7 @@ func (r *reader) addObject(kind fission.Kind, doc *node.Node, at diag.Position) 
 			node.SetText(metadata, node.Text(value), section, key.Value)
 		}
 	}
+	r.warnOfOctal(spec, "", at)
 	for _, m := range fission.Normalize(kind, spec) {
 		r.problems.Warnf(diag.Position{File: at.File, Line: m.Line, Field: m.Field()}, "ignored: %s", m.Message)
 	}
@@ -213,13 +283,13 @@ func (r *reader) addObject(kind fission.Kind, doc *node.Node, at diag.Position) 
 	if o.Namespace() == "" { // the CLI then overwrites those of its references too
 		o.Move("")
 	}
-	r.dropPlaceholders(o, at)
+	r.dropPlaceholders(o, node.Text(field(field(doc, "status"), "buildstatus")), at)
 	r.objects = append(r.objects, Object{Object: o, Position: at})
 }
 
 // dropPlaceholders removes what the CLI writes for fields that are not set, where a server would
 // refuse it or act on it.
-func (r *reader) dropPlaceholders(o fission.Object, at diag.Position) {
+func (r *reader) dropPlaceholders(o fission.Object, buildStatus string, at diag.Position) {
 	spec := o.Spec()
 	node.DeleteIfEmpty(spec, "resources")
 	node.DeleteIfEmpty(spec, "builder")
@@ -248,6 +318,10 @@ func (r *reader) dropPlaceholders(o fission.Object, at diag.Position) {
 	case o.Archive(fission.Source) == nil || o.Archive(fission.Deployment) == nil:
 	case strings.Contains(node.Text(o.Archive(fission.Deployment), "url"), "/v1/archive"):
 		// The output of an earlier build.
+		node.Delete(spec, string(fission.Deployment))
+	case buildStatus == "pending":
+		r.problems.Warnf(at,
+			"%s is pending, so Fission builds its source, and its deployment is left out; remove one of the two", o)
 		node.Delete(spec, string(fission.Deployment))
 	default:
 		r.problems.Warnf(at, "%s has a deployment, so Fission never builds its source, which is left out", o)

@@ -73,7 +73,7 @@ func (r *reader) attachFiles(pkg *Object) {
 // layout follows the CLI: each match goes to the top of the archive under its
 // base name, and a single file that is the only match is not zipped at all.
 func (r *reader) layout(u *upload) (*source.Spec, error) {
-	project := filepath.Dir(r.dir) // where the CLI is run, which a rootdir is relative to
+	project := r.project() // which a rootdir is relative to
 	base := r.root.Join(project, "./"+u.rootDir)
 	if path.IsAbs(u.rootDir) {
 		return nil, fmt.Errorf("rootdir %s is a path on one machine; make it relative to %s", u.rootDir,
@@ -118,7 +118,7 @@ func (r *reader) match(u *upload, base string) (matches []source.Match, err erro
 		found, err := r.root.Glob(base, pattern)
 		if err == nil && strings.ContainsAny(glob, "*?[") {
 			// Or an ignored file would decide whether the archive is a zip.
-			found, err = r.root.Unignored(filepath.Dir(r.dir), found)
+			found, err = r.root.Unignored(r.project(), found)
 		}
 		shown := r.root.Display(filepath.Join(base, glob))
 		switch {

@@ -63,8 +63,11 @@ func sink(received *atomic.Int64) http.HandlerFunc {
 		n, _ := io.Copy(io.Discard, r.Body)
 		received.Add(n)
 		switch {
-		case r.Method == http.MethodHead:
+		case r.URL.Path == "/v2/":
+		case r.Method == http.MethodHead && strings.Contains(r.URL.Path, "/blobs/"):
 			w.WriteHeader(http.StatusNotFound)
+		case r.Method == http.MethodHead || r.Method == http.MethodGet: // it takes writes only
+			w.WriteHeader(http.StatusForbidden)
 		case r.Method == http.MethodPost || r.Method == http.MethodPatch:
 			w.Header().Set("Location", "/v2/upload")
 			w.WriteHeader(http.StatusAccepted)

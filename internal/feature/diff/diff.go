@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/internal/rules/checks"
 
 	"github.com/fission-krm/fission-krm/internal/rules/freeze"
@@ -21,6 +22,8 @@ type Side struct {
 	Objects []fission.Object
 	// Packages has the archives that were built from local files, if any.
 	Packages []generate.Package
+	// FromEnvFiles names the variables whose values are not to be shown.
+	FromEnvFiles []string
 }
 
 // Effect is what happens to an object.
@@ -74,6 +77,8 @@ func keyOf(o fission.Object) key { return key{o.Kind(), o.Namespace(), o.StableN
 type release struct {
 	Side
 	byKey, byName map[key]fission.Object
+	// isHidden reports whether a variable may have come from an env file, on either side.
+	isHidden func(name string) bool
 }
 
 func newRelease(s Side) *release {
@@ -116,6 +121,8 @@ type comparison struct {
 // Compare returns the changes from one release to another. download may be nil.
 func Compare(ctx context.Context, from, to Side, download Download) Report {
 	c := comparison{newRelease(from), newRelease(to), download}
+	c.old.isHidden = hiddenVariables(from, to)
+	c.new.isHidden = c.old.isHidden
 	report := Report{Changes: []Change{}}
 	for k, before := range c.old.byKey {
 		if _, stays := c.new.byKey[k]; !stays {
@@ -176,9 +183,11 @@ func (c comparison) explainFunction(change *Change, before, after fission.Object
 			}
 		}
 	}
-	onlyScale := true
+	onlyScale, staleVariables := true, false
 	for _, f := range change.Fields {
-		if needsPods(f.Path) {
+		if isVariable := strings.HasPrefix(f.Path, "env."); isVariable && !c.rollsForVariables(before, after) {
+			staleVariables = true
+		} else if needsPods(f.Path) {
 			change.Effect = cmp.Or(change.Effect, Roll)
 		}
 		onlyScale = onlyScale && (strings.HasSuffix(f.Path, ".MinScale") || strings.HasSuffix(f.Path, ".MaxScale") ||
@@ -192,6 +201,10 @@ func (c comparison) explainFunction(change *Change, before, after fission.Object
 	if change.Effect == "" && len(change.Fields) > 0 && onlyScale {
 		change.Effect = Rescale
 	}
+	if staleVariables && change.Effect == "" {
+		change.Reasons = append(change.Reasons, "WARNING: its variables change, but Fission will keep its pods; "+
+			"list the Secret or ConfigMap that they come from under secrets or configMaps too")
+	}
 	cause := freeze.Cause(
 		freeze.Release{Function: before, Environment: c.old.follow(before, fission.Environment)},
 		freeze.Release{Function: after, Environment: c.new.follow(after, fission.Environment)})
@@ -200,6 +213,15 @@ func (c comparison) explainFunction(change *Change, before, after fission.Object
 		change.Reasons = append(change.Reasons,
 			"WARNING: "+cause+"; Fission will then keep its old pods for good, so give it a new name")
 	}
+}
+
+// rollsForVariables reports whether new variables reach a Function's pods. newdeploy
+// does not look at its Environment's, so there the Function itself has to change.
+func (comparison) rollsForVariables(before, after fission.Object) bool {
+	watched := func(fn fission.Object) string {
+		return fn.Name() + node.Canonical(node.List(node.Get(fn.Spec(), "configmaps"), node.Get(fn.Spec(), "secrets")))
+	}
+	return after.Executor() != fission.Newdeploy || watched(before) != watched(after)
 }
 
 // needsPods reports whether Fission replaces pods when a field changes, even if the Function keeps its name.

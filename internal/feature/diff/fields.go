@@ -2,10 +2,15 @@ package diff
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/fission-krm/fission-krm/pkg/source"
 
 	"github.com/fission-krm/fission-krm/internal/rules/checks"
 
@@ -40,6 +45,8 @@ func (r *release) fields(original fission.Object) map[string]string {
 			o.SetAnnotation(k.Value, "")
 		}
 	}
+	withoutDeployerDefaults(o, original)
+	eachVariable(o.Node, r.hide)
 	values := map[string]string{}
 	switch o.Kind() {
 	case fission.Package:
@@ -50,7 +57,8 @@ func (r *release) fields(original fission.Object) map[string]string {
 		if image := node.Text(env.Spec(), "runtime", "image"); image != "" {
 			values["environment.image"] = image
 		}
-		runtime := node.Get(env.Spec(), "runtime")
+		runtime := node.Clone(node.Get(env.Spec(), "runtime"))
+		eachVariable(runtime, r.hide)
 		for _, c := range slices.Concat([]*node.Node{node.Get(runtime, "container")},
 			node.Items(runtime, "podspec", "containers"), node.Items(o.Spec(), "podspec", "containers")) {
 			for _, v := range node.Items(c, "env") {
@@ -66,11 +74,55 @@ func (r *release) fields(original fission.Object) map[string]string {
 	return values
 }
 
+// hiddenMark starts a value that is compared, and never shown.
+const hiddenMark = "\x00hidden:"
+
+func (r *release) hide(variable *node.Node) {
+	if value := node.Get(variable, "value"); value != nil && r.isHidden(node.Text(variable, "name")) {
+		node.Retext(value, hiddenMark+value.Value)
+	}
+}
+
+// eachVariable visits the entries of every env below n.
+func eachVariable(n *node.Node, visit func(*node.Node)) {
+	for _, variable := range node.Items(n, "env") {
+		visit(variable)
+	}
+	for i := 0; n != nil && i < len(n.Content); i++ {
+		eachVariable(n.Content[i], visit)
+	}
+}
+
+// hiddenVariables also hides those that the new release lacks, if it has env files: rendered manifests
+// do not say where one came from.
+func hiddenVariables(from, to Side) func(name string) bool {
+	fromFiles, present := sets.New(from.FromEnvFiles...).Insert(to.FromEnvFiles...), sets.New[string]()
+	for _, o := range to.Objects {
+		eachVariable(o.Node, func(variable *node.Node) { present.Insert(node.Text(variable, "name")) })
+	}
+	return func(name string) bool { return fromFiles.Has(name) || len(fromFiles) > 0 && !present.Has(name) }
+}
+
+// withoutDeployerDefaults removes what --deployer would add, which only one side may have been rendered with.
+func withoutDeployerDefaults(o, original fission.Object) {
+	for key := range node.Entries(original.Node, "metadata", "annotations") {
+		if deployer.IsAnnotation(key.Value) {
+			o.SetAnnotation(key.Value, deployer.WithoutDefault(original, key.Value))
+		}
+	}
+	if original.Annotation(checks.AnnotationSweptBy) != "" {
+		o.SetAnnotation(deployer.FluxPrune, "")
+	}
+	if wave := checks.LiveWave(original); wave != "" && o.Annotation(deployer.ArgoWave) == wave {
+		o.SetAnnotation(deployer.ArgoWave, "")
+	}
+}
+
 func isBookkeeping(annotation string) bool {
 	ours := strings.HasPrefix(annotation, "fission-krm.dev/") && annotation != model.AnnotationRebuild &&
 		annotation != checks.AnnotationCheck && annotation != checks.AnnotationChecked &&
 		annotation != fission.AnnotationStage
-	return ours || deployer.IsAnnotation(annotation)
+	return ours
 }
 
 // deliveryOf says where an archive comes from, without the part that follows from its content.
@@ -84,7 +136,13 @@ func deliveryOf(pkg fission.Object) string {
 	for _, secret := range node.Items(pkg.Archive(pkg.Role()), "oci", "imagePullSecrets") {
 		repository += " with " + node.Text(secret, "name")
 	}
-	return string(pkg.Role()) + ", from " + repository + url[:strings.LastIndex(url, "/")+1]
+	if len(remote.SHA256) == 2*sha256.Size {
+		url = strings.TrimSuffix(url, source.PublishedName(pkg.LogicalName(), remote.SHA256))
+	}
+	if shown := (fission.Remote{URL: remote.URL}).String(); shown != remote.URL { // it has a password or a signature
+		url += fmt.Sprintf(" with hidden part %.3x", sha256.Sum256([]byte(remote.URL)))
+	}
+	return string(pkg.Role()) + ", from " + repository + url
 }
 
 func builderOf(r *release, pkg fission.Object) string {
@@ -121,7 +179,7 @@ func changedFields(before, after map[string]string, secret bool) (fields []Field
 			switch {
 			case !ok:
 				return nil
-			case secret && !strings.HasPrefix(path, "metadata.labels."):
+			case strings.HasPrefix(value, hiddenMark), secret && !strings.HasPrefix(path, "metadata.labels."):
 				return new("(hidden)")
 			}
 			return &value

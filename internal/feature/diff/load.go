@@ -51,7 +51,7 @@ func Load(ctx context.Context, from string, opts render.Options) (Side, error) {
 		if err != nil {
 			return Side{}, err
 		}
-		return Side{Objects: result.Objects, Packages: result.Packages}, nil
+		return Side{Objects: result.Objects, Packages: result.Packages, FromEnvFiles: result.FromEnvFiles}, nil
 	case documents > 0 && len(side.Objects) == 0:
 		return Side{}, fmt.Errorf("%s holds no release; "+
 			"give manifests, a project, or the directory above build/ and serve/", from)

@@ -84,18 +84,8 @@ func (r Report) Summary() string {
 	return cmp.Or(strings.Join(parts, ", "), "no changes")
 }
 
-// visible spells out control characters, which in a file could steer a terminal or hide a change.
-func visible(line string) string {
-	var b strings.Builder
-	for _, c := range line {
-		if c != '\t' && (unicode.IsControl(c) || unicode.Is(unicode.Bidi_Control, c)) {
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(c), "'"))
-		} else {
-			b.WriteRune(c)
-		}
-	}
-	return b.String()
-}
+// visible also keeps a name with a line feed on one line.
+func visible(line string) string { return text.Visible(strings.ReplaceAll(line, "\n", `\n`)) }
 
 // Text returns the report for a terminal or a log.
 func (r Report) Text(colour bool) string {

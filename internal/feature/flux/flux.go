@@ -87,6 +87,8 @@ func healthChecks(alwaysHealthy ...fission.Kind) *node.Node {
 			node.S("current", "has(status.buildstatus) && status.buildstatus in ['succeeded', 'none']")),
 		// An Environment's conditions are no reason to hold a release.
 		check(fission.Environment, node.S("current", "true")),
+		// A claim may bind only with its first pod, which a later stage makes.
+		node.Map(node.S("apiVersion", "v1"), node.S("kind", string(fission.VolumeClaim)), node.S("current", "true")),
 	)
 	for _, kind := range alwaysHealthy {
 		list.Content = append(list.Content, check(kind, node.S("current", "true")))

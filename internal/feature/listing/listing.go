@@ -115,7 +115,7 @@ func (l Listing) Text() []byte {
 			fmt.Fprintf(&out, "  %-15s  %s (%s)\n", "left out", printable(o.Path), o.Reason)
 		}
 	}
-	return out.Bytes()
+	return []byte(text.Visible(out.String()))
 }
 
 // printable quotes a name that would otherwise break a line or steer a terminal.

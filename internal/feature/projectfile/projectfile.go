@@ -50,7 +50,7 @@ func CheckEmbedded(ctx context.Context, g *generate.Generator) error {
 // WriteEmbedded writes a generator's embedded sources.
 func WriteEmbedded(ctx context.Context, g *generate.Generator) error {
 	path := krm.EmbeddedPath(g)
-	old, err := os.ReadFile(path)
+	old, err := g.Root.Fork().ReadFile(path) // which follows no link out of the root
 	if !errors.Is(err, fs.ErrNotExist) && !bytes.Contains(text.ToUTF8(old), []byte(source.GeneratedHeader)) {
 		return fmt.Errorf("%s was not written by fission-krm; move it away", g.Root.Display(path))
 	}

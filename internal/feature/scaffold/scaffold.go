@@ -103,20 +103,28 @@ func (p Project) files(ctx context.Context) (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if specs.Find(abs) == "." {
+	specsDir, candidates := specs.Find(abs), specs.Candidates(abs)
+	_, notATop := os.Lstat(filepath.Join(abs, ".git"))
+	switch {
+	case specsDir == "." && notATop != nil:
 		return nil, fmt.Errorf("%s is a spec directory; run init in the directory above it", p.Dir)
+	case len(candidates) > 1 && p.Language == "":
+		return nil, fmt.Errorf("%s has several spec directories (%s); "+
+			"rename the one to start from to specs, run init, "+
+			"and make the others overlays. For a new project beside them, pass --language", p.Dir,
+			text.List(candidates))
 	}
 	const longest = fission.MaxName - len("-prod") // it starts the overlays' namespaces
 	name := text.Label(filepath.Base(abs))
 	parts := []string{"common", cmp.Or(p.Language, "python"), "overlays"}
-	hasSpecs := specs.Find(abs) == "specs" && p.Language == ""
+	hasSpecs := specsDir != "" && p.Language == ""
 	if hasSpecs {
 		root, err := source.NewRoot(abs)
 		if err != nil {
 			return nil, err
 		}
 		// The same name that `render` gives the specs alone, so that what it has deployed stays this generator's.
-		if own := specs.Name(root, filepath.Join(root.Base(), "specs")); own != specs.Unnamed {
+		if own := specs.Name(root, filepath.Join(root.Base(), specsDir)); own != specs.Unnamed {
 			name = own
 		}
 		parts = []string{"common", "specs"}
@@ -134,6 +142,9 @@ func (p Project) files(ctx context.Context) (map[string][]byte, error) {
 		data, err := templates.ReadFile("templates/" + part + ".txtar")
 		if err != nil {
 			return nil, err
+		}
+		if specsDir != "specs" {
+			data = bytes.Replace(data, []byte("dir: specs\n"), fmt.Appendf(nil, "dir: %q\n", specsDir), 1)
 		}
 		for _, f := range txtar.Parse(bytes.ReplaceAll(data, []byte("NAME"), []byte(name))).Files {
 			files[f.Name] = append(files[f.Name], f.Data...)

@@ -10,15 +10,28 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
+
+const tempPrefix = ".fission-krm-"
+
+// RemoveLeftovers removes what a killed writer has left in dir. No other writer may be at work there.
+func RemoveLeftovers(dir string) {
+	entries, _ := os.ReadDir(dir) // one that is not there has none
+	for _, e := range entries {
+		if strings.HasPrefix(e.Name(), tempPrefix) && strings.HasSuffix(e.Name(), "~") {
+			_ = os.Remove(filepath.Join(dir, e.Name()))
+		}
+	}
+}
 
 // Pending is a file that is written, but not yet under its name.
 type Pending struct{ temp, path string }
 
-// Prepare writes content beside path, making directories as needed.
+// Prepare writes content beside path, making directories as needed. A file that is there keeps its mode.
 func Prepare(path string, content io.Reader) (Pending, error) {
 	// The name is one that archives leave out, should a kill leave it behind.
-	p := Pending{filepath.Join(filepath.Dir(path), ".fission-krm-"+rand.Text()+"~"), path}
+	p := Pending{filepath.Join(filepath.Dir(path), tempPrefix+rand.Text()+"~"), path}
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return p, writeError(path, err)
 	}
@@ -26,7 +39,12 @@ func Prepare(path string, content io.Reader) (Pending, error) {
 	if err != nil {
 		return p, writeError(path, err)
 	}
-	_, err = io.Copy(f, content)
+	if old, statErr := os.Stat(path); statErr == nil && old.Mode().IsRegular() {
+		err = f.Chmod(old.Mode().Perm())
+	}
+	if err == nil {
+		_, err = io.Copy(f, content)
+	}
 	if closeErr := f.Close(); err == nil {
 		err = closeErr
 	}
@@ -48,8 +66,11 @@ func (p Pending) Commit() error {
 // Discard removes the file, unless it is committed.
 func (p Pending) Discard() { _ = os.Remove(p.temp) }
 
-// Write replaces the file at path.
+// Write replaces the file at path, or the one that it is a link to.
 func Write(path string, data []byte) error {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
 	p, err := Prepare(path, bytes.NewReader(data))
 	if err != nil {
 		return err

@@ -268,3 +268,13 @@ func Clone(n *Node) *Node {
 	}
 	return &c
 }
+
+// Octal returns both readings of a number with a leading zero, and whether they differ.
+func Octal(n *Node) (octal, decimal int64, isAmbiguous bool) {
+	if n.Tag != yaml.NodeTagInt || !strings.HasPrefix(strings.TrimLeft(n.Value, "+-"), "0") {
+		return 0, 0, false
+	}
+	octal, octalErr := strconv.ParseInt(n.Value, 8, 64)
+	decimal, decimalErr := strconv.ParseInt(n.Value, 10, 64)
+	return octal, decimal, octalErr == nil && decimalErr == nil && octal != decimal
+}

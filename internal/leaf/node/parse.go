@@ -62,16 +62,28 @@ func ParseWithin(data []byte, maxValues int) ([]*Node, error) {
 		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
 			return docs, nil
 		} else if err != nil {
-			return nil, syntaxError(err, data)
+			return nil, withPlaceholder(syntaxError(err, data), data)
 		}
 		if len(doc.Content) == 0 || IsNull(doc.Content[0]) {
 			continue
 		}
-		if err := f.flatten(doc.Content[0], 0); err != nil {
+		if err := f.flatten(doc.Content[0], 0); errors.Is(err, errComplexKey) {
+			return nil, withPlaceholder(err, data)
+		} else if err != nil {
 			return nil, err
 		}
 		docs = append(docs, doc.Content[0])
 	}
+}
+
+var errComplexKey = errors.New("a key must be plain text; quote a value that starts with {")
+
+// withPlaceholder names a template's placeholder, which is the likely cause of a file's not being YAML.
+func withPlaceholder(err error, data []byte) error {
+	if placeholder := text.Placeholder(string(data)); placeholder != "" {
+		return fmt.Errorf("%w; %s", err, text.PlaceholderAdvice(placeholder))
+	}
+	return err
 }
 
 func syntaxError(err error, data []byte) error {
@@ -147,7 +159,7 @@ func applyMergeKeys(n *Node) error {
 		first, repeated := lines[key.Value]
 		switch {
 		case key.Kind != yaml.ScalarNode:
-			return fmt.Errorf("line %d: a key must be plain text; quote a value that starts with {", key.Line)
+			return fmt.Errorf("line %d: %w", key.Line, errComplexKey)
 		case key.Tag == yaml.MergeTag && value.Kind == yaml.SequenceNode:
 			merged = append(merged, value.Content...)
 		case key.Tag == yaml.MergeTag:

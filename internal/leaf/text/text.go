@@ -4,16 +4,19 @@ package text
 import (
 	"bytes"
 	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
+	encodings "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
 // ToUTF8 converts data from the encoding that its byte order mark names. Without a mark, it stays as it is.
 func ToUTF8(data []byte) []byte {
-	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data) // none of these decoders fails
+	data, _, _ = transform.Bytes(encodings.BOMOverride(transform.Nop), data) // none of these decoders fails
 	return data
 }
 
@@ -77,3 +80,33 @@ func HasScheme(s string) bool {
 func SplitList(s string) []string {
 	return strings.FieldsFunc(s, func(r rune) bool { return r == ',' })
 }
+
+// Visible spells out the characters that could steer a terminal or hide text, other than tabs and line feeds.
+func Visible(s string) string {
+	var b strings.Builder
+	for _, c := range s {
+		if c != '\t' && c != '\n' && (unicode.IsControl(c) || unicode.Is(unicode.Bidi_Control, c)) {
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(c), "'"))
+		} else {
+			b.WriteRune(c)
+		}
+	}
+	return b.String()
+}
+
+// Placeholder returns the first that s holds of Flux, envsubst or Helm, such as ${NAME} or {{ .Values.x }}, or "".
+func Placeholder(s string) string {
+	if !strings.Contains(s, "${") && !strings.Contains(s, "{{") {
+		return ""
+	}
+	return regexp.MustCompile(`\$\{[^}\n]+\}|\{\{[^\n]*?\}\}`).FindString(s)
+}
+
+// PlaceholderAdvice says what to do about one that nothing fills in.
+func PlaceholderAdvice(placeholder string) string {
+	return placeholder +
+		" is a placeholder, which fission-krm does not fill in; write a value, and vary it under `overlays`"
+}
+
+// IsSOPSEncrypted reports whether a file of NAME=value lines has a value that SOPS has encrypted.
+func IsSOPSEncrypted(data []byte) bool { return bytes.Contains(data, []byte("=ENC[AES256_GCM,")) }

@@ -85,7 +85,9 @@ func Set(fn fission.Object, c config.Check) {
 	case c.Location == config.Location{}: // true
 		fn.SetAnnotation(AnnotationCheck, "")
 	default:
-		encoded, _ := json.Marshal(Request{string(c.Method), c.Path, c.Headers, c.Body, c.Status, c.Contains, c.Timeout})
+		encoded, _ := json.Marshal(Request{
+			string(c.Method), c.Path, c.Headers, c.Body, c.Status, c.Contains, c.Timeout,
+		})
 		fn.SetAnnotation(AnnotationCheck, string(encoded))
 	}
 }
@@ -108,7 +110,8 @@ func RuntimeProbe(image string) *Request {
 		return &Request{Path: "/healthz", Status: http.StatusOK}
 	case "node", "nodejs": // it has no such route, but refuses to load twice
 		headers := map[string]string{"Content-Type": "application/json"}
-		return &Request{Method: http.MethodPost, Path: "/v2/specialize", Headers: headers, Body: "{}", Status: http.StatusBadRequest}
+		return &Request{Method: http.MethodPost, Path: "/v2/specialize", Headers: headers, Body: "{}",
+			Status: http.StatusBadRequest}
 	}
 	return nil
 }
@@ -136,9 +139,11 @@ func Targets(project, some []fission.Object, isChangedLater func(fission.Object)
 	withGET := map[id]bool{}
 	for _, o := range project {
 		isGET := func(method *node.Node) bool { return node.Text(method) == http.MethodGet }
-		if o.Kind() == fission.HTTPTrigger && (isGET(node.Get(o.Spec(), "method")) || slices.ContainsFunc(node.Items(o.Spec(), "methods"), isGET)) {
+		if o.Kind() == fission.HTTPTrigger && (isGET(node.Get(o.Spec(), "method")) ||
+			slices.ContainsFunc(node.Items(o.Spec(), "methods"), isGET)) {
 			for _, link := range o.Links() {
-				withGET[id{o.Namespace(), link.Name()}] = withGET[id{o.Namespace(), link.Name()}] || link.To == fission.Function
+				withGET[id{o.Namespace(), link.Name()}] = withGET[id{o.Namespace(), link.Name()}] ||
+					link.To == fission.Function
 			}
 		}
 	}

@@ -72,17 +72,30 @@ func (j Jobs) Add(objects []fission.Object) ([]fission.Object, error) {
 		}
 	}
 	for _, o := range live {
-		later := map[int]int{fission.TriggerWave - 1: waveStableFunctions, fission.TriggerWave: waveTriggers}[o.Wave()]
-		if j.Deployer == config.ArgoCD && later != 0 && o.Annotation(deployer.ArgoWave) == strconv.Itoa(o.Wave()) {
-			o.SetAnnotation(deployer.ArgoWave, strconv.Itoa(later))
+		if j.Deployer == config.ArgoCD && LiveWave(o) != "" &&
+			o.Annotation(deployer.ArgoWave) == strconv.Itoa(o.Wave()) {
+			o.SetAnnotation(deployer.ArgoWave, LiveWave(o))
 		}
 	}
 	return all, nil
 }
 
+// LiveWave returns the wave of a Function or trigger that comes after the check, or "" for another object.
+func LiveWave(o fission.Object) string {
+	switch {
+	case o.Kind() == fission.Function:
+		return strconv.Itoa(waveStableFunctions)
+	case o.Wave() == fission.TriggerWave:
+		return strconv.Itoa(waveTriggers)
+	}
+	return ""
+}
+
 // OwnerOf returns the one Owner that stands for a project's Functions in a namespace.
 func OwnerOf(functions []fission.Object) string {
-	return Owner(slices.MinFunc(functions, func(a, b fission.Object) int { return strings.Compare(Owner(a), Owner(b)) }))
+	return Owner(slices.MinFunc(functions, func(a, b fission.Object) int {
+		return strings.Compare(Owner(a), Owner(b))
+	}))
 }
 
 // project is the part of one that is in one namespace.
@@ -140,18 +153,21 @@ func (p project) object(apiVersion, kind, name, part string, fields ...node.Fiel
 // name fits a label, however long the owner is.
 func (p project) name(purpose, version string) string {
 	sum := sha256.Sum256([]byte(p.owner + "\n" + version))
-	return fission.HashedName("fission-krm-"+purpose+"-"+text.Label(p.owner), hex.EncodeToString(sum[:])[:fission.HashLength])
+	return fission.HashedName("fission-krm-"+purpose+"-"+text.Label(p.owner),
+		hex.EncodeToString(sum[:])[:fission.HashLength])
 }
 
 func (p project) rights(sweptResources []string) []fission.Object {
 	rule := func(group, resources, verbs string) *node.Node {
 		return node.Map(node.F("apiGroups", node.Strings(group)),
-			node.F("resources", node.Strings(strings.Fields(resources)...)), node.F("verbs", node.Strings(strings.Fields(verbs)...)))
+			node.F("resources", node.Strings(strings.Fields(resources)...)),
+			node.F("verbs", node.Strings(strings.Fields(verbs)...)))
 	}
 	rules := node.List(
 		rule(fission.Group, "functions httptriggers", "get list create delete"),
 		rule(fission.Group, "environments", "get list delete"),
 		rule(fission.Group, "timetriggers messagequeuetriggers kuberneteswatchtriggers canaryconfigs", "list"),
+		rule(fission.Group, "functionaliases functionversions workflows", "list"),
 		rule("", "pods", "list delete"), rule("", "pods/log", "get"), rule("batch", "jobs", "list"),
 	)
 	if len(sweptResources) > 0 {
@@ -197,7 +213,8 @@ func (p project) job(purpose string, args []string, version string) fission.Obje
 	node.Set(container, node.Strings(append([]string{"job", purpose}, args...)...), "args")
 	if ref := p.Rollout.TokenSecretRef; ref != nil && purpose == JobCheck {
 		from := node.Map(node.S("name", ref.Name), node.S("key", ref.Key), node.F("optional", node.Bool(ref.Optional)))
-		variable := node.Map(node.S("name", "FISSION_AUTH_TOKEN"), node.F("valueFrom", node.Map(node.F("secretKeyRef", from))))
+		variable := node.Map(node.S("name", "FISSION_AUTH_TOKEN"),
+			node.F("valueFrom", node.Map(node.F("secretKeyRef", from))))
 		node.Append(container, variable, "env")
 	}
 	if version += node.Canonical(spec); p.Deployer == config.ArgoCD {

@@ -18,7 +18,7 @@ const (
 	ArgoHook         = "argocd.argoproj.io/hook"
 	ArgoHookDeletion = "argocd.argoproj.io/hook-delete-policy"
 	FluxPrune        = "kustomize.toolkit.fluxcd.io/prune"
-	FluxSubstitute   = "kustomize.toolkit.fluxcd.io/substitute"
+	FluxSubstitute   = fission.AnnotationSubstitute
 )
 
 // What deployers write on the objects that they apply.
@@ -43,6 +43,15 @@ func Annotate(objects []fission.Object, deployer config.Deployer) {
 	})
 	switch deployer {
 	case config.ArgoCD:
+		// A claim that binds with its first pod is not healthy before the wave of the object that makes the pod.
+		for _, kind := range []fission.Kind{fission.Environment, fission.Function, fission.QueueTrigger} {
+			users := slices.DeleteFunc(slices.Clone(ours), func(o fission.Object) bool { return o.Kind() != kind })
+			for _, o := range fission.Referred(objects, users) {
+				if o.Kind() == fission.VolumeClaim {
+					annotateIfAbsent(o, ArgoWave, strconv.Itoa(users[0].Wave()))
+				}
+			}
+		}
 		for _, o := range slices.Concat(ours, fission.Referred(objects, ours)) {
 			// The old Function needs its Secret throughout the build.
 			annotateForArgoCD(o)
@@ -52,8 +61,7 @@ func Annotate(objects []fission.Object, deployer config.Deployer) {
 			if o.Generator() != "" { // or Flux would eat the ${NAME} in a variable's value
 				annotateIfAbsent(o, FluxSubstitute, "disabled")
 			}
-			// A serving Function may still need these, whichever Kustomization holds them.
-			if o.Kind() == fission.Package || o.Kind() == fission.Environment && !o.IsEnvironmentCopy() {
+			if outlivesItsRelease(o) {
 				annotateIfAbsent(o, FluxPrune, "disabled")
 			}
 		}
@@ -83,4 +91,25 @@ func annotateIfAbsent(o fission.Object, key, value string) {
 	if o.Annotation(key) == "" {
 		o.SetAnnotation(key, value)
 	}
+}
+
+// WithoutDefault returns one of an object's annotations, less what Annotate would put there.
+func WithoutDefault(o fission.Object, key string) string {
+	value := o.Annotation(key)
+	switch {
+	case key == ArgoOptions:
+		return strings.Join(slices.DeleteFunc(text.SplitList(value), func(option string) bool {
+			return option == "PruneLast=true" || option == "ServerSideApply=true" && o.Kind() == fission.Package
+		}), ",")
+	case key == ArgoWave && (o.IsFission() && value == strconv.Itoa(o.Wave()) || o.Kind() == fission.VolumeClaim),
+		key == FluxSubstitute && value == "disabled" && o.Generator() != "",
+		key == FluxPrune && value == "disabled" && outlivesItsRelease(o):
+		return ""
+	}
+	return value
+}
+
+// outlivesItsRelease is true of what a serving Function may still need, whichever Kustomization holds it.
+func outlivesItsRelease(o fission.Object) bool {
+	return o.Kind() == fission.Package || o.Kind() == fission.Environment && !o.IsEnvironmentCopy()
 }
