@@ -158,7 +158,14 @@ func TestTransformerNeedsNoSourceAndAgreesWithTheGenerator(t *testing.T) {
 
 func TestWeightsAndCanariesFollow(t *testing.T) {
 	t.Parallel()
-	objects := build(t, testkit.Checkout(), "examples/transformer/prod")
+	dir := filepath.Join(testkit.Examples(t), "transformer", "prod")
+	testkit.Write(t, dir, files{"weights.yaml": testkit.Read(t, dir)["weights.yaml"] + `---
+apiVersion: fission.io/v1
+kind: CanaryConfig
+metadata: {name: search-next}
+spec: {trigger: search-next, oldfunction: stable, newfunction: canary, weightincrement: 10, duration: 1m}
+`})
+	objects := build(t, filepath.Dir(dir), "prod")
 	assertLinked(t, objects, append(fission.Kinds(), fission.Secret)...)
 	weights := node.Get(objects.Get(t, fission.HTTPTrigger, "prod-search-next").Spec(), "functionref",
 		"functionweights")

@@ -3,6 +3,7 @@ package test
 
 import (
 	"errors"
+	"flag"
 	"log"
 	"os"
 	"path/filepath"
@@ -19,7 +20,11 @@ type (
 	in    = testkit.Command
 )
 
-var field = testkit.Field
+var (
+	field = testkit.Field
+
+	binaryDir = flag.String("binary-dir", "", "test the fission-krm in this directory, to see a new test fail on it")
+)
 
 type suite struct{ *testing.M }
 
@@ -35,6 +40,11 @@ func (s suite) Run() int {
 	// No test may reach the cluster of whoever runs it.
 	if err := errors.Join(os.Setenv("KUBECONFIG", os.DevNull), os.Unsetenv("KUBERNETES_SERVICE_HOST")); err != nil {
 		log.Fatal(err)
+	}
+	if flag.Parse(); *binaryDir != "" {
+		if err := testkit.PrependPath(*binaryDir); err != nil {
+			log.Fatal(err)
+		}
 	}
 	return s.M.Run()
 }

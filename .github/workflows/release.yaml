@@ -9,17 +9,17 @@ jobs:
   release:
     runs-on: ubuntu-latest
     steps:
-    - uses: actions/checkout@v4
+    - uses: actions/checkout@v5
       with: {fetch-depth: 0}
-    - uses: actions/setup-go@v5
+    - uses: actions/setup-go@v6
       with: {go-version: "1.26"}
     - run: make test
-    - uses: docker/login-action@v3
+    - uses: docker/login-action@v4
       with:
         registry: ghcr.io
         username: ${{ github.actor }}
         password: ${{ github.token }}
-    - uses: docker/setup-buildx-action@v3
+    - uses: docker/setup-buildx-action@v4
     - uses: fluxcd/flux2/action@v2.8.8
     - name: Publish the image
       run: |
@@ -34,7 +34,7 @@ jobs:
         flux push artifact "oci://ghcr.io/${GITHUB_REPOSITORY,,}/deploy:$GITHUB_REF_NAME" --path "$RUNNER_TEMP/deploy" \
           --source "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" --revision "$GITHUB_REF_NAME@sha1:$GITHUB_SHA" --reproducible
     - name: Publish the binaries
-      uses: goreleaser/goreleaser-action@v6
+      uses: goreleaser/goreleaser-action@v7
       with:
         version: "~> v2"
         args: release --clean

@@ -30,7 +30,7 @@ var (
 	everyScenario = flag.Bool("every-scenario", false, "run each deployer with each executor and naming")
 	// With Fission's default of 1, a poolmgr Function that starts cold under traffic can stall for good.
 	requestsPerPod = flag.Int("requests-per-pod", 100, "the requestsPerPod of poolmgr Functions under traffic")
-	namespaces     = flag.Int("namespaces", 88, "how many namespaces Fission watches; each test takes one")
+	namespaces     = flag.Int("namespaces", 92, "how many namespaces Fission watches; each test takes one")
 
 	// cluster is shared by all tests. It is nil if missing says why it cannot be started.
 	cluster *testCluster

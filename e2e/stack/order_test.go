@@ -4,9 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"os/exec"
 	"sync/atomic"
@@ -14,7 +11,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/client-go/rest"
 
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
@@ -22,23 +18,18 @@ import (
 // applyAndKill runs `apply`, and kills it in place of one write. It reports whether there was no such write.
 func (p *project) applyAndKill(t *testing.T, atWrite int) (finished bool) {
 	t.Helper()
-	transport, err := rest.TransportFor(cluster.Config)
-	require.NoError(t, err)
-	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: cluster.APIServer()})
-	forward.Transport, forward.ErrorHandler = transport, func(http.ResponseWriter, *http.Request, error) {}
 	ctx, kill := context.WithCancel(t.Context())
 	defer kill()
 	var writes atomic.Int32
-	gate := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && int(writes.Add(1)) >= atWrite {
+	gated := p.behindGate(t, func(_ http.ResponseWriter, r *http.Request) bool {
+		if isWrite(r) && int(writes.Add(1)) >= atWrite {
 			kill()
 			panic(http.ErrAbortHandler)
 		}
-		forward.ServeHTTP(w, r)
-	}))
-	defer gate.Close()
+		return false
+	})
 	apply := exec.CommandContext(ctx, "fission-krm", "apply", "--prune", "--timeout="+patience.String())
-	apply.Dir, apply.Env = p.Dir, append(os.Environ(), kubeconfig(t, &rest.Config{Host: gate.URL}, p.Namespace))
+	apply.Dir, apply.Env = p.Dir, append(os.Environ(), gated.Env...)
 	out, err := apply.CombinedOutput()
 	require.True(t, err == nil || ctx.Err() != nil, "%s", out)
 	return ctx.Err() == nil

@@ -4,7 +4,7 @@ namespace: search
 namePrefix: prod-
 resources:
 - ../base
-- canary.yaml
+- weights.yaml
 images:
 - name: ghcr.io/fission/python-env
   newName: registry.example.com/python-env

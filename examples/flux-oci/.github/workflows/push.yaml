@@ -10,8 +10,8 @@ jobs:
   push:
     runs-on: ubuntu-latest
     steps:
-    - uses: actions/checkout@v4
-    - uses: actions/setup-go@v5
+    - uses: actions/checkout@v5
+    - uses: actions/setup-go@v6
       with: {go-version: "1.26", cache: false}
     - name: Install fission-krm
       env:
@@ -19,7 +19,7 @@ jobs:
       run: |
         git clone --depth 1 "$FROM" "$RUNNER_TEMP/fission-krm"
         go -C "$RUNNER_TEMP/fission-krm" install .
-    - uses: docker/login-action@v3
+    - uses: docker/login-action@v4
       with:
         registry: ghcr.io
         username: ${{ github.actor }}

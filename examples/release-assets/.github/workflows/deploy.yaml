@@ -11,8 +11,8 @@ jobs:
     env:
       RUNTIME_IMAGE: ${{ vars.PYTHON_ENV_IMAGE }} # as ghcr.io/fission/python-env@sha256:…
     steps:
-    - uses: actions/checkout@v4
-    - uses: actions/setup-go@v5
+    - uses: actions/checkout@v5
+    - uses: actions/setup-go@v6
       with: {go-version: "1.26", cache: false}
     - name: Install fission-krm
       env:

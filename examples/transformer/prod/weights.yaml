@@ -10,16 +10,3 @@ spec:
     type: function-weights
     name: ""
     functionweights: {stable: 90, canary: 10}
----
-apiVersion: fission.io/v1
-kind: CanaryConfig
-metadata:
-  name: search-next
-spec:
-  trigger: search-next
-  oldfunction: stable
-  newfunction: canary
-  weightincrement: 10
-  duration: 1m
-  failurethreshold: 5
-  failureType: status-code

@@ -1,0 +1,169 @@
+package test
+
+import (
+	"archive/zip"
+	"encoding/base64"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fission-krm/fission-krm/internal/dev/testkit"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+)
+
+// advised returns the setting of a field that a message gives between backquotes.
+func advised(t *testing.T, out testkit.Outcome, field string) string {
+	t.Helper()
+	match := regexp.MustCompile("`(" + field + ": [^`]+)`").FindStringSubmatch(out.Stderr)
+	require.NotNil(t, match, "no %s is advised in %q", field, out.Stderr)
+	return match[1]
+}
+
+func privateKey() string {
+	const marker = "PRIVATE KEY-----\n"
+	return "-----BEGIN " + marker + strings.Repeat("A", 64) + "\n-----END " + marker
+}
+
+func TestAdviceWorksWhenPasted(t *testing.T) {
+	t.Parallel()
+	vendored := files{}
+	for i := range 40 {
+		vendored[fmt.Sprintf("src/vendor/lib%d/test.pem", i)] = privateKey()
+	}
+	for name, c := range map[string]struct {
+		// setting is that of the source before the advice takes its place.
+		setting, says string
+		files         files
+		isError       bool
+		fields        string
+	}{
+		"an exclude from the config's directory": {setting: "exclude: [src/tests]", files: files{"src/tests/a.py": ""},
+			says: "does not leave out", fields: "exclude"},
+		"one with a dot": {setting: "exclude: [./src/tests/]",
+			files: files{"src/tests/a.py": ""}, says: "does not leave out", fields: "exclude"},
+		"braces": {setting: `exclude: ["*.{md,txt}"]`,
+			files: files{"src/a.md": "", "src/b.txt": ""}, says: "does not leave out", fields: "exclude"},
+		"pytest's cache": {
+			files: files{"src/.pytest_cache/v": ""}, says: "a tool's cache", fields: "exclude",
+		},
+		"mypy's, twice": {
+			files: files{"src/.mypy_cache/v": "", "src/a/.mypy_cache/v": ""}, says: "a tool's cache", fields: "exclude",
+		},
+		"ruff's": {
+			files: files{"src/.ruff_cache/v": ""}, says: "a tool's cache", fields: "exclude",
+		},
+		"links in .bin": {files: files{"src/node_modules/a/cli.js": "",
+			"src/node_modules/.bin/a": "-> ../a/cli.js"}, says: "node_modules/.bin", fields: "exclude"},
+		"pnpm": {says: "--node-linker=hoisted", fields: "allow", files: files{
+			"src/node_modules/a": "-> .pnpm/a@1/node_modules/a", "src/node_modules/.pnpm/a@1/node_modules/a/i.js": "",
+			"src/node_modules/.pnpm/a@1/node_modules/b/i.js": "",
+		}},
+		"a virtual environment": {isError: true, says: "Python virtual environment", fields: "exclude", files: files{
+			"src/venv/pyvenv.cfg": "", "src/venv/bin/python": "-> /nonexistent/python3",
+			"src/venv/bin/python3": "-> python",
+		}},
+		".npmrc": {files: files{"src/.npmrc": "//registry.example.com/:_authToken=npm_abcdef"},
+			says: "password or token", fields: "exclude allow"},
+		".pypirc": {files: files{"src/a/.pypirc": utf16("[pypi]\r\npassword = abcdef\r\n")},
+			says: "password or token", fields: "exclude allow"},
+		"a link to .env": {files: files{".env": "A=b", "src/settings": "-> ../.env"},
+			says: "another name for .env", fields: "exclude allow"},
+		"a key in UTF-16": {
+			files: files{"src/k.txt": utf16("key:\n" + privateKey())}, says: "a private key", fields: "exclude allow",
+		},
+		"a key in JSON inside JSON": {files: files{"src/k.json": strconv.Quote(strconv.Quote(privateKey()))},
+			says: "a private key", fields: "exclude allow"},
+		"a name with a pattern's signs": {
+			isError: true, files: files{"src/[id] *ü/.env": ""}, says: "an env file", fields: "exclude allow",
+		},
+		"many keys": {
+			isError: true, files: vendored, says: "40 files look like private keys", fields: "allow",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			project := helloProject(t, "deployment: {dir: src, "+c.setting+"}", c.files)
+			out := project.Try(t, ours("render")...)
+			assert.Equal(t, c.isError, out.Code != 0)
+			require.Contains(t, out.Stderr, c.says)
+			assert.Equal(t, 1, strings.Count(out.Stderr, "\n"), out.Stderr)
+			for field := range strings.FieldsSeq(c.fields) {
+				testkit.Write(t, project.Dir, files{
+					"fission.yaml": helloConfig("deployment: {dir: src, " + advised(t, out, field) + "}"),
+				})
+				assert.Empty(t, project.Try(t, ours("render")...).Stderr, field)
+			}
+		})
+	}
+}
+
+func TestAnAdvisedAllowCoversOneFile(t *testing.T) {
+	t.Parallel()
+	project := helloProject(t, "", files{"src/.env": ""})
+	allow := advised(t, project.Try(t, ours("render")...), "allow")
+	testkit.Write(t, project.Dir, files{
+		"fission.yaml": helloConfig("deployment: {dir: src, " + allow + "}"), "src/later/.env": "",
+	})
+	assert.Contains(t, project.Try(t, ours("render")...).Stderr, "src/later/.env looks like an env file")
+}
+
+func TestSecretsStayOutOfWhatIsCommitted(t *testing.T) {
+	const secret = "generators: [fission.yaml]\nsecretGenerator: [{name: s, literals: [a=b]%s}]"
+	const withFile = "deployment: {dir: src}, envFile: env/prod.env"
+	tryInputs(t, map[string]input{
+		"a token from the environment": {files: files{"src/.npmrc": "//registry.example.com/:_authToken=${NPM_TOKEN}"}},
+		"an ignored envFile": {function: withFile, files: files{"env/prod.env": "A=b", ".gitignore": "*.env"},
+			command: ours("embed"), fails: "Git ignores env/prod.env"},
+		"one in an ignored directory": {function: withFile, files: files{"env/prod.env": "A=b", ".gitignore": "/env/"},
+			command: ours("embed"), fails: "Git ignores env/prod.env"},
+		"a plain Secret": {files: files{"kustomization.yaml": fmt.Sprintf(secret, "")},
+			command: ours("render", "-o", "out"), warns: "is written unencrypted"},
+		"one that is meant to be": {command: ours("render", "-o", "out"), warns: "out", hides: "unencrypted",
+			files: files{"kustomization.yaml": fmt.Sprintf(secret,
+				`, options: {annotations: {fission-krm.dev/allow-plain: "true"}}`)}},
+	})
+}
+
+func TestEmbedLeavesOutWhatAZipDoesNotShip(t *testing.T) {
+	t.Parallel()
+	project := helloProject(t, "deployment: {file: a.zip, exclude: [.env]}", files{
+		"a.zip": testkit.Zip(t, zip.FileHeader{Name: "main.py", Comment: "x"},
+			zip.FileHeader{Name: ".env", Comment: "A=hunter2"}),
+	})
+	want := project.Run(t, ours("render")...)
+	project.Run(t, ours("embed")...)
+	zips := 0
+	for _, content := range testkit.Read(t, project.Dir) {
+		for _, encoded := range regexp.MustCompile(`UEsDB[\w+/=]+`).FindAllString(content, -1) {
+			data, err := base64.StdEncoding.DecodeString(encoded)
+			require.NoError(t, err)
+			members, _ := testkit.Unzip(t, data)
+			assert.Equal(t, files{"main.py": "x"}, members)
+			zips++
+		}
+	}
+	assert.Equal(t, 1, zips)
+	assert.Equal(t, want, project.Run(t, ours("render")...))
+}
+
+func TestALinkedFileShipsByEachOfItsNames(t *testing.T) {
+	t.Parallel()
+	for _, dirs := range [][2]string{{"a", "b"}, {"b", "a"}} {
+		project := helloProject(t, "", files{
+			"shared": helloConfig(""), "a/m": "a", "b/m": "b", dirs[0] + "/x.yaml": "-> ../shared",
+			dirs[1] + "/x.txt": "-> ../shared",
+			"fission.yaml": helloConfig("deployment: {dir: src}") +
+				"  - {name: a, deployment: {dir: a}}\n  - {name: b, deployment: {dir: b}}\n",
+		})
+		objects := testkit.Parse(t, project.Run(t, ours("render")...))
+		asYAML, _ := testkit.Unzip(t, testkit.Literal(t, objects.Get(t, fission.Package, dirs[0])))
+		asText, _ := testkit.Unzip(t, testkit.Literal(t, objects.Get(t, fission.Package, dirs[1])))
+		assert.NotContains(t, asYAML, "x.yaml")
+		assert.Contains(t, asText, "x.txt")
+	}
+}
