@@ -276,10 +276,10 @@ func TestReferencesOfALaterFission(t *testing.T) {
 	assert.Equal(t, hashed, field(objects.Get(t, "Workflow", "w"), "spec.states.start.function.name"))
 }
 
-func TestArgoCDMaySendOnlyTheAppsDirectory(t *testing.T) {
+func TestArgoCDMaySendOnlyAPartOfTheRepository(t *testing.T) {
 	t.Parallel()
-	project := helloProject(t, "", nil)
-	whole := testkit.NewArgoApp(t, project.Dir, ".", "n", "null")
+	apps := testkit.Repo(t, files{"shop/fission.yaml": helloConfig("deployment: {dir: ../shared}"), "shared/m.py": "x"})
+	whole := testkit.NewArgoApp(t, apps, "shop", "n", "null")
 	want := whole.Generate(t).Stdout
 	whole.Env = append(whole.Env, "ARGOCD_APP_SOURCE_PATH=apps/shop")
 	out := whole.Generate(t)
