@@ -32,7 +32,7 @@ func annotateEnvironment(s *shop) { s.MoreEnvironment = "annotations: {team: pay
 
 func TestBuildsGoOnAfterAChangeToAnEnvironmentsMetadata(t *testing.T) {
 	needCluster(t)
-	for _, d := range deployers {
+	for _, d := range []deployer{byApply, byFluxOCI, byArgoCD} { // Flux from Git applies the same files
 		t.Run(d.name, func(t *testing.T) {
 			p, release := scenario{d, fission.Newdeploy, config.Hashed}.install(t)
 			p.edit(t, annotateEnvironment, code("v2"))

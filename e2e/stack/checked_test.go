@@ -141,8 +141,12 @@ func TestCheckedRollouts(t *testing.T) {
 				p.holdsBack(t, s, release, f)
 				p.releases(t, "its fix", release, code(fmt.Sprint("fix-", j)))
 			}
-			p.releases(t, "env", release, func(s *shop) { s.Greeting = "welcome" })
-			p.releases(t, "a rollback", release, func(s *shop) { s.Code, s.Greeting = "v1", "hello" })
+			if *everyScenario || i%2 == 0 {
+				p.releases(t, "env", release, func(s *shop) { s.Greeting = "welcome" })
+			}
+			if *everyScenario || i%2 == 1 {
+				p.releases(t, "a rollback", release, func(s *shop) { s.Code, s.Greeting = "v1", "hello" })
+			}
 			p.settles(t)
 		})
 	}

@@ -36,7 +36,7 @@ func (c *Cluster) startControlPlane(ctx context.Context) (err error) {
 			"--token-auth-file=tokens.csv", "--authorization-mode=RBAC",
 			"--service-account-issuer=https://kubernetes.default.svc",
 			"--service-account-key-file=accounts.key", "--service-account-signing-key-file=accounts.key",
-			"--kubelet-preferred-address-types=InternalIP",
+			"--kubelet-preferred-address-types=InternalIP", "--enable-priority-and-fairness=false",
 			"--disable-admission-plugins=TaintNodesByCondition"), // the kubelet sends no heartbeats
 	)
 	if err != nil {

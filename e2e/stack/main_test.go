@@ -108,7 +108,7 @@ func eventually(t *testing.T, state func() string) {
 	deadline := time.Now().Add(patience)
 	for now := state(); now != ""; now = state() {
 		require.True(t, time.Now().Before(deadline), "after %s: %s", patience, now)
-		time.Sleep(200 * time.Millisecond)
+		time.Sleep(500 * time.Millisecond)
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fission-krm/fission-krm/e2e/stack/kubelet"
+
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
@@ -25,6 +27,7 @@ func (c *Cluster) daemon(ctx context.Context, program string, args ...string) er
 	defer log.Close()
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = c.scratch, log, log
+	cmd.Env = append(os.Environ(), "GOGC="+kubelet.GCPercent)
 	if err := cmd.Start(); err != nil {
 		return err
 	}

@@ -9,12 +9,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// GCPercent is the GOGC of the cluster's programs, which are short of cores sooner than of memory.
+const GCPercent = "300"
+
 // variables is a container's environment.
 type variables map[string]string
 
 func (c *container) variables(ctx context.Context) (variables, error) {
 	vars := variables{
 		"PATH":                    "/usr/local/bin:/usr/bin:/bin",
+		"GOGC":                    GCPercent,
 		"HOME":                    "/",
 		"HOSTNAME":                c.pod.object.Name,
 		"KUBERNETES_SERVICE_HOST": c.pod.APIServer.Addr().String(),
