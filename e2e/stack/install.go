@@ -2,6 +2,7 @@ package stack
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -47,6 +49,7 @@ func (c *Cluster) installFission(ctx context.Context) error {
 		"--namespace=fission", "--kube-version=1.34.0", "--no-hooks",
 		"--set=analytics=false,mqt_keda.enabled=false,persistence.enabled=false,routerServiceType=ClusterIP",
 		"--set=executor.enableOCIImageVolume=false", // so the fetcher loads OCI archives, and not the kubelet
+		"--set=router.roundTrip.timeout="+cmp.Or(c.DialTimeout, 50*time.Millisecond).String(),
 		"--set=additionalFissionNamespaces={"+strings.Join(c.Namespaces, ",")+"}")
 	if err != nil {
 		return err

@@ -30,7 +30,9 @@ var (
 	everyScenario = flag.Bool("every-scenario", false, "run each deployer with each executor and naming")
 	// With Fission's default of 1, a poolmgr Function that starts cold under traffic can stall for good.
 	requestsPerPod = flag.Int("requests-per-pod", 100, "the requestsPerPod of poolmgr Functions under traffic")
-	namespaces     = flag.Int("namespaces", 92, "how many namespaces Fission watches; each test takes one")
+	// With Fission's default of 50ms, the router drops healthy pods when many tests share few cores.
+	dialTimeout = flag.Duration("dial-timeout", 500*time.Millisecond, "how long the router tries to reach a pod")
+	namespaces  = flag.Int("namespaces", 92, "how many namespaces Fission watches; each test takes one")
 
 	// cluster is shared by all tests. It is nil if missing says why it cannot be started.
 	cluster *testCluster
@@ -61,7 +63,7 @@ func run(m *testing.M) (int, error) {
 	if !stack.InSandbox() {
 		return stack.RunInSandbox()
 	}
-	options := stack.Options{LogDir: testkit.Checkout("bin/stack-logs")}
+	options := stack.Options{DialTimeout: *dialTimeout, LogDir: testkit.Checkout("bin/stack-logs")}
 	unused := make(chan string, *namespaces)
 	for i := range *namespaces {
 		options.Namespaces = append(options.Namespaces, fmt.Sprint("test-", i))

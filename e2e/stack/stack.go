@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/kubernetes"
@@ -34,6 +35,8 @@ var (
 
 // Options adjust Start.
 type Options struct {
+	// DialTimeout is how long Fission's router tries to reach a pod before it drops it. 0 is its default.
+	DialTimeout time.Duration
 	// Namespaces are created, and Fission watches them as well as default.
 	Namespaces []string
 	// LogDir is emptied, and gets the log of every program and container. It outlasts the cluster.

@@ -124,7 +124,7 @@ func (r *rollout) checkImages(ctx context.Context, match func(*item) bool) error
 	err := poll(ctx, min(r.Timeout, imageTimeout), func() (bool, error) {
 		pods, err := r.podsByOwner(ctx)
 		if r.cannotListPods = apierrors.IsForbidden(err); err != nil {
-			return r.cannotListPods, nil
+			return r.cannotListPods, nil //nolint:nilerr // any other failure is tried again
 		}
 		ids = nil
 		pending = slices.DeleteFunc(pending, func(w workload) bool {

@@ -68,8 +68,8 @@ func (t *trial) watchLoading(ctx context.Context, last *atomic.Pointer[answer]) 
 		// The answer is read first, so that the pods are at least as new.
 		isAnswered := last == nil || last.Load().status != 0
 		if pods, err = t.podsOrPool(ctx); err != nil {
-			state = err.Error() // the API server may be restarting
-			return false, nil
+			state = err.Error()
+			return false, nil //nolint:nilerr // the API server may be restarting
 		}
 		if isFirstLook {
 			for _, p := range pods {

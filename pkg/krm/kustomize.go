@@ -64,7 +64,7 @@ func processKustomize(ctx context.Context, list *framework.ResourceList, notes *
 		}
 		return nil, err
 	}
-	*notes = append(result.Diagnostics, warnOfMissingCheck(g)...)
+	*notes = slices.Concat(result.Diagnostics, warnOfMissingCheck(g))
 	if len(list.Items) == 0 { // not kustomize, which always sends an item, and which would clear away our notes to it
 		return withoutKustomizeNotes(result.Objects), nil
 	}
