@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/fission-krm/fission-krm/internal/dev/workload"
 )
 
 const bareConfig = "apiVersion: fission-krm.dev/v1alpha1\nkind: FissionPackageGenerator\nmetadata: {name: " +
@@ -41,7 +43,7 @@ func (b *bench) measureGrowth(dir string) error {
 		var sizes []*timing
 		for _, n := range []int{500, 2000} {
 			project := filepath.Join(dir, fmt.Sprint(i, "-", n))
-			if err := writeFiles(project,
+			if err := workload.WriteFiles(project,
 				map[string]string{"fission.yaml": bareConfig + "  functions:\n" + repeat(n, shape.line)}); err != nil {
 				return err
 			}
@@ -58,7 +60,7 @@ func (b *bench) measureGrowth(dir string) error {
 		files[fmt.Sprintf("fn/f%d.py", i)] = strconv.Itoa(i)
 	}
 	listing := b.command(filepath.Join(dir, "each"), b.binary, "ls")
-	if err := cmp.Or(writeFiles(filepath.Join(dir, "each"), files), listing.once()); err != nil {
+	if err := cmp.Or(workload.WriteFiles(filepath.Join(dir, "each"), files), listing.once()); err != nil {
 		return err
 	}
 	b.atMost("ls, each over 2,000 files, peak MB", listing.megabytes(), 300)
@@ -95,7 +97,7 @@ func (b *bench) measureLimits(dir string) error {
 			shape.files = map[string]string{"specs/e.yaml": dense(spec, 33_000_000)}
 		}
 		t := b.rendering(project, shape.code)
-		if err := cmp.Or(writeFiles(project, shape.files), t.once()); err != nil {
+		if err := cmp.Or(workload.WriteFiles(project, shape.files), t.once()); err != nil {
 			return fmt.Errorf("%s: %w", shape.name, err)
 		}
 		fmt.Fprintf(b.table, "%s\t%s\t%s\t%.0f MB\n", shape.name, []string{"rendered", "refused"}[shape.code], t,

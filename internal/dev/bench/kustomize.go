@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/fission-krm/fission-krm/internal/dev/workload"
 )
 
 // addScaffold has `init` write a project in dir/scaffold, and gives it the config in dir.
@@ -19,7 +21,7 @@ func (b *bench) addScaffold(dir string) error {
 	if err != nil {
 		return err
 	}
-	return writeFiles(dir, map[string]string{
+	return workload.WriteFiles(dir, map[string]string{
 		"scaffold/fission.yaml": strings.ReplaceAll(string(config), "dir: src/", "dir: ../src/"),
 	})
 }
@@ -28,8 +30,8 @@ func (b *bench) addScaffold(dir string) error {
 func (b *bench) measureOverlay(dir string) error {
 	const overlay = "{namespace: prod, namePrefix: p-, components: [../scaffold/components/fission-krm], " +
 		"resources: [%s]}"
-	fleet := workloads()[1]
-	err := errors.Join(fleet.write(filepath.Join(dir, "base")), writeFiles(dir, map[string]string{
+	fleet := workload.All()[1]
+	err := errors.Join(fleet.Write(filepath.Join(dir, "base")), workload.WriteFiles(dir, map[string]string{
 		"ours/kustomization.yaml":   fmt.Sprintf(overlay, "../base"),
 		"theirs/kustomization.yaml": fmt.Sprintf(overlay, "objects.yaml"),
 	}))

@@ -16,6 +16,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/fission-krm/fission-krm/internal/dev/workload"
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
 )
 
@@ -60,12 +61,12 @@ func run(binary, kustomize string, only []string) error {
 		runtime.NumCPU())
 	fmt.Fprintln(b.table,
 		"workload\tsource\tfission-krm\tpeak memory\tloop\tfloor\trender DIR\tas init writes it\tkustomize build")
-	for _, w := range workloads() {
-		if len(only) > 0 && !slices.Contains(only, w.name) {
+	for _, w := range workload.All() {
+		if len(only) > 0 && !slices.Contains(only, w.Name) {
 			continue
 		}
-		if err := b.measure(w, filepath.Join(dir, w.name)); err != nil {
-			return fmt.Errorf("%s: %w", w.name, err)
+		if err := b.measure(w, filepath.Join(dir, w.Name)); err != nil {
+			return fmt.Errorf("%s: %w", w.Name, err)
 		}
 	}
 	for _, other := range []struct {
@@ -90,8 +91,8 @@ func run(binary, kustomize string, only []string) error {
 	return nil
 }
 
-func (b *bench) measure(w workload, dir string) error {
-	if err := w.write(dir); err != nil {
+func (b *bench) measure(w workload.Workload, dir string) error {
+	if err := w.Write(dir); err != nil {
 		return err
 	}
 	if err := b.addScaffold(dir); err != nil {
@@ -99,7 +100,7 @@ func (b *bench) measure(w workload, dir string) error {
 	}
 	syscall.Sync() // or the kernel's writing would take a core from the first rounds
 	level, rounds := "-6", 15
-	if w.stored {
+	if w.Stored {
 		level = "-0"
 	}
 	ours := b.command(dir, b.binary, "render", "fission.yaml")
@@ -117,13 +118,13 @@ func (b *bench) measure(w workload, dir string) error {
 	}}
 	for round := range rounds {
 		steps := []*timing{floor, ours, startup, inProcess, scaffolded}
-		if w.functions < 1000 && round%2 == 0 || round == 0 { // the slow ones
+		if w.Functions < 1000 && round%2 == 0 || round == 0 { // the slow ones
 			steps = append(steps, script)
 		}
-		if w.functions < 1000 && round%5 == 0 { // kustomize takes minutes over thousands of objects
+		if w.Functions < 1000 && round%5 == 0 { // kustomize takes minutes over thousands of objects
 			steps = append(steps, hosted)
 		}
-		if w.name == "fleet10" && b.fleetDir != "" { // again, since a machine's speed drifts
+		if w.Name == "fleet10" && b.fleetDir != "" { // again, since a machine's speed drifts
 			steps = append(steps, tenth, tenthInProcess)
 		}
 		for _, t := range steps {
@@ -133,9 +134,9 @@ func (b *bench) measure(w workload, dir string) error {
 		}
 	}
 	speedup := ratio(script.median(), ours.median())
-	fmt.Fprintf(b.table, "%s\t%s\t%s\t%.0f MB\t%s\t%s\t%s\t%s\t%s\n", w.name, text.Size(size), ours, ours.megabytes(),
+	fmt.Fprintf(b.table, "%s\t%s\t%s\t%.0f MB\t%s\t%s\t%s\t%s\t%s\n", w.Name, text.Size(size), ours, ours.megabytes(),
 		script, floor, inProcess, scaffolded, hosted)
-	switch w.name {
+	switch w.Name {
 	case "one":
 		b.atMost("one / kustomize version", ratio(ours.median(), startup.median()), 2.5)
 	case "fleet":

@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"strings"
 	"sync/atomic"
+
+	"github.com/fission-krm/fission-krm/internal/dev/workload"
 )
 
 // measurePublish uploads a 1 GB package to each kind of server. Its files are of every size that is
@@ -21,7 +23,7 @@ func (b *bench) measurePublish(dir string) error {
 	var total int64
 	for size, count := range map[int64]int{50_000: 4000, 4_000_000: 100, 400_000_000: 1} {
 		for i := range count {
-			if err := writeFile(filepath.Join(dir, fmt.Sprintf("src/large/%d/%d", size, i)),
+			if err := workload.WriteFile(filepath.Join(dir, fmt.Sprintf("src/large/%d/%d", size, i)),
 				io.LimitReader(noise, size)); err != nil {
 				return err
 			}
@@ -39,7 +41,8 @@ func (b *bench) measurePublish(dir string) error {
 		{"S3", "url: {base: 'https://archives.example.com', upload: 's3://bucket'}"},
 		{"registry", "oci: {repository: '" + server.Listener.Addr().String() + "/large'}"},
 	} {
-		config := fmt.Sprintf(configHead, target.delivery) + fmt.Sprintf(configFunction, "large", "deployment")
+		config := fmt.Sprintf(workload.ConfigHead, target.delivery) + fmt.Sprintf(workload.ConfigFunction, "large",
+			"deployment")
 		if err := os.WriteFile(filepath.Join(dir, "fission.yaml"), []byte(config), 0o644); err != nil {
 			return err
 		}

@@ -1,6 +1,5 @@
-//go:build unix
-
-package main
+// Package workload writes the projects that the benchmarks run on.
+package workload
 
 import (
 	"fmt"
@@ -11,24 +10,29 @@ import (
 	"strings"
 )
 
-// workload is a project of a given shape, with the goal for it.
-type workload struct {
-	name                       string
-	functions, files, meanSize int
-	// stored means one ready-to-run archive that is delivered by URL, and so is not compressed.
-	stored bool
+// Workload is a project of a given shape.
+type Workload struct {
+	Name                       string
+	Functions, Files, MeanSize int
+	// Stored means one ready-to-run archive that is delivered by URL, and so is not compressed.
+	Stored bool
 }
 
-func workloads() []workload {
-	return []workload{
-		{name: "one", functions: 1, files: 3, meanSize: 2000},
-		{name: "fleet", functions: 200, files: 20, meanSize: 4500},
-		{name: "vendored", functions: 1, files: 10_000, meanSize: 13_600, stored: true},
-		{name: "fleet10", functions: 2000, files: 20, meanSize: 4500},
+// Fleet is 200 functions.
+func Fleet() Workload { return Workload{Name: "fleet", Functions: 200, Files: 20, MeanSize: 4500} }
+
+// All returns those of `make bench`.
+func All() []Workload {
+	return []Workload{
+		{Name: "one", Functions: 1, Files: 3, MeanSize: 2000},
+		Fleet(),
+		{Name: "vendored", Functions: 1, Files: 10_000, MeanSize: 13_600, Stored: true},
+		{Name: "fleet10", Functions: 2000, Files: 20, MeanSize: 4500},
 	}
 }
 
-const configHead = `apiVersion: fission-krm.dev/v1alpha1
+// ConfigHead takes the delivery.
+const ConfigHead = `apiVersion: fission-krm.dev/v1alpha1
 kind: FissionPackageGenerator
 metadata:
   name: bench
@@ -42,7 +46,8 @@ spec:
   functions:
 `
 
-const configFunction = `  - name: %[1]s
+// ConfigFunction takes a name and a role.
+const ConfigFunction = `  - name: %[1]s
     environment: python
     %[2]s:
       dir: src/%[1]s
@@ -52,23 +57,23 @@ const configFunction = `  - name: %[1]s
         path: /%[1]s
 `
 
-// write makes the project in dir. The text is seeded, and deflates about 4:1, as code does.
-func (w workload) write(dir string) error {
+// Write makes the project in dir. The text is seeded, and deflates about 4:1, as code does.
+func (w Workload) Write(dir string) error {
 	random := rand.New(rand.NewPCG(1, 2))
 	lines := statements(random)
 	role := "source"
-	if w.stored {
+	if w.Stored {
 		role = "deployment"
 	}
-	config := fmt.Appendf(nil, configHead, "url: {base: 'https://archives.example.com/fn'}")
-	for f := range w.functions {
+	config := fmt.Appendf(nil, ConfigHead, "url: {base: 'https://archives.example.com/fn'}")
+	for f := range w.Functions {
 		name := fmt.Sprintf("fn-%04d", f)
-		config = fmt.Appendf(config, configFunction, name, role)
-		for i := range w.files {
+		config = fmt.Appendf(config, ConfigFunction, name, role)
+		for i := range w.Files {
 			var text strings.Builder
 			fmt.Fprintf(&text, "# module %d of %s\n", i, name)
 			topic := lines[random.IntN(len(lines)-64):][:64] // a file keeps returning to the same few statements
-			for size := int(random.ExpFloat64() * float64(w.meanSize)); text.Len() < size; {
+			for size := int(random.ExpFloat64() * float64(w.MeanSize)); text.Len() < size; {
 				if random.IntN(5) == 0 {
 					text.WriteString(lines[random.IntN(len(lines))])
 				} else {
@@ -79,19 +84,20 @@ func (w workload) write(dir string) error {
 			if i == 0 {
 				path = "src/" + name + "/main.py"
 			}
-			if err := writeFile(filepath.Join(dir, path), strings.NewReader(text.String())); err != nil {
+			if err := WriteFile(filepath.Join(dir, path), strings.NewReader(text.String())); err != nil {
 				return err
 			}
 		}
 	}
-	return writeFiles(dir, map[string]string{
+	return WriteFiles(dir, map[string]string{
 		"fission.yaml": string(config), "kustomization.yaml": "generators: [fission.yaml]\n",
 	})
 }
 
-func writeFiles(dir string, files map[string]string) error {
+// WriteFiles writes text files below dir.
+func WriteFiles(dir string, files map[string]string) error {
 	for name, content := range files {
-		if err := writeFile(filepath.Join(dir, name), strings.NewReader(content)); err != nil {
+		if err := WriteFile(filepath.Join(dir, name), strings.NewReader(content)); err != nil {
 			return err
 		}
 	}
@@ -116,7 +122,8 @@ func statements(random *rand.Rand) []string {
 	return lines
 }
 
-func writeFile(path string, content io.Reader) error {
+// WriteFile makes directories as needed.
+func WriteFile(path string, content io.Reader) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
