@@ -18,3 +18,7 @@ spec:
       title: Runtime images
       tooltip: The runtime image of each Environment, by the Environment's name.
       collectionType: map
+    - name: publish
+      title: Publish
+      tooltip: true uploads large archives to the store while rendering.
+      collectionType: string

@@ -11,6 +11,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
 	"github.com/fission-krm/fission-krm/internal/model"
+	"github.com/fission-krm/fission-krm/internal/rules/storeapi"
 	"github.com/fission-krm/fission-krm/pkg/archive"
 	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/fission"
@@ -49,11 +50,11 @@ func planDelivery(j *job, tree *source.Tree, delivery config.Delivery, version f
 	case p.Mode == config.OCI && p.noOCI != "":
 		return p, fmt.Errorf("cannot be delivered as an OCI image, because %s; "+
 			"give this package `delivery: {mode: auto}` or `url`", p.noOCI)
-	case p.Mode == config.URL:
+	case p.Mode == config.URL || p.Mode == config.Store:
 		p.request = archive.Request{Format: archive.Stored}
 	case p.Mode == config.OCI:
 		p.request = archive.Request{Format: archive.Layer}
-	case p.Mode != config.Literal && hasURL:
+	case p.Mode != config.Literal && (hasURL || p.Store != nil):
 		p.request = archive.Request{LiteralLimit: fission.MaxPortableLiteral, Format: archive.Stored}
 	case p.Mode != config.Literal && hasOCI && p.noOCI == "":
 		p.request = archive.Request{LiteralLimit: fission.MaxPortableLiteral, Format: archive.Layer}
@@ -61,6 +62,10 @@ func planDelivery(j *job, tree *source.Tree, delivery config.Delivery, version f
 		p.request = archive.Request{LiteralLimit: fission.MaxLiteral}
 	}
 	return p, nil
+}
+
+func (p plan) usesStore() bool {
+	return p.Mode == config.Store || p.request.Format == archive.Stored && p.URL.Base == ""
 }
 
 func whyNotOCI(j *job, tree *source.Tree, version fission.Version) string {
@@ -94,6 +99,10 @@ func (step Archives) deliver(j *job) (model.Package, error) {
 		field = node.Map(node.S("type", "literal"), node.S("literal", encodeBase64(a.Literal)))
 	case a.Blob == nil:
 		return p, tooLarge(j.plan, a, j.pkg.Origin)
+	case j.plan.usesStore():
+		service := storeapi.Service(cmp.Or(j.plan.Store, &config.StoreDelivery{}).Service)
+		p.Delivery, p.Reference = config.Store, cmp.Or(service, storeapi.Default).URL(a.Blob.SHA256)
+		field = URL(p.Reference, a.Blob.SHA256)
 	case j.plan.request.Format == archive.Stored:
 		p.Delivery, p.Upload = config.URL, j.plan.URL.Upload.Text
 		if upload := j.plan.URL.Upload; upload.Text != "" && !upload.IsURL() {
@@ -120,7 +129,7 @@ func encodeBase64(data []byte) string {
 }
 
 func tooLarge(p plan, a *archive.Archive, origin model.Origin) error {
-	fix := "exclude files, or set delivery.url"
+	fix := "exclude files, or set delivery.url or delivery.store"
 	switch {
 	case origin == model.FromSpecs:
 		fix = "in a fission.yaml, which `fission-krm init` writes, list files under specs.exclude, or set delivery.url"

@@ -1,4 +1,4 @@
-// Package pack makes archives of files, and gives each a delivery: inline, by URL or as an image.
+// Package pack makes archives of files, and gives each a delivery: inline, by URL, in the store or as an image.
 package pack
 
 import (

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/rules/storeapi"
 	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/render"
 )
@@ -28,7 +29,7 @@ func (a *app) argoCommand() *cobra.Command {
 			return a.print([]byte(config.Kind + "\n"))
 		}),
 	}
-	f := renderFlags{wholeDirectory: true}
+	f := renderFlags{wholeDirectory: true, ownStore: storeapi.Default}
 	generate := &cobra.Command{
 		Use:   "generate",
 		Short: "Render this app, with the parameters of its Application",
@@ -42,6 +43,7 @@ func (a *app) argoCommand() *cobra.Command {
 		}),
 	}
 	addRequirePublished(generate, &f.requirePublished)
+	generate.Flags().Var(serviceFlag{&f.ownStore}, "store", "the store that this Pod has a token for")
 	cmd.AddCommand(discover, generate)
 	return cmd
 }
@@ -54,7 +56,7 @@ type argoParameter struct {
 	Map    map[string]string `json:"map"`
 }
 
-func (f *projectFlags) readArgoParameters(encoded string) error {
+func (f *renderFlags) readArgoParameters(encoded string) error {
 	var parameters []argoParameter
 	if err := json.Unmarshal([]byte(encoded), &parameters); err != nil && encoded != "" {
 		return fmt.Errorf("ARGOCD_APP_PARAMETERS: %w", err)
@@ -64,6 +66,10 @@ func (f *projectFlags) readArgoParameters(encoded string) error {
 		case "overlay":
 			if f.Overlay = p.String; len(p.Array)+len(p.Map) > 0 {
 				return fmt.Errorf("the plugin parameter %s must be a string", p.Name)
+			}
+		case "publish":
+			if f.fillStore = p.String == "true"; !f.fillStore && p.String != "false" {
+				return fmt.Errorf(`the plugin parameter %s must be the string "true" or "false"`, p.Name)
 			}
 		case "image":
 			images := append(strings.Fields(strings.ReplaceAll(p.String, ",", " ")), p.Array...)
@@ -77,7 +83,7 @@ func (f *projectFlags) readArgoParameters(encoded string) error {
 			}
 		default:
 			return fmt.Errorf("unknown plugin parameter %q; %s", p.Name,
-				text.Suggest(p.Name, []string{"overlay", "image"}))
+				text.Suggest(p.Name, []string{"overlay", "image", "publish"}))
 		}
 	}
 	return nil

@@ -198,6 +198,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.renderCommand(), a.lsCommand(), a.embedCommand(), a.argoCommand(), a.versionCommand(),
 		a.publishCommand(), a.pushCommand(), a.fluxCommand(), a.applyCommand(), a.gcCommand(),
 		a.diffCommand(), a.promoteCommand(), a.initCommand(), a.schemaCommand(), a.checkCommand(), a.jobCommand(),
+		a.storeCommand(),
 	)
 	return root
 }

@@ -1,12 +1,8 @@
 package cli
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -62,7 +58,8 @@ It is safe to run again after any failure or kill.`,
 			}
 			result, err := a.renderFor(ctx, client, args, f.projectFlags)
 			if err == nil && !opts.DryRun {
-				err = a.publishFirst(ctx, result, publish.Options{}, f.requirePublished)
+				err = a.publishFirst(ctx, result, publish.Options{ReachStore: throughCluster(target, result.Context)},
+					f.requirePublished)
 			}
 			if err != nil {
 				return err
@@ -114,77 +111,4 @@ func (a *app) apply(
 		status.show("waiting for %s, %d to go: %s", what, len(pending), text.List(names))
 	}
 	return client.Apply(ctx, result.Objects, opts)
-}
-
-func (a *app) gcCommand() *cobra.Command {
-	var f projectFlags
-	var target cluster.Target
-	var opts cluster.CollectOptions
-	var everywhere bool
-	cmd := &cobra.Command{
-		Use:   "gc [PATH]",
-		Short: "Delete generated Packages, Environments and hashed Functions that nothing needs",
-		Long: `Delete generated Packages, Environments and hashed Functions that nothing needs.
-
-It keeps what a trigger or a Function refers to, what a Flux Kustomization, an Argo CD app or
-the last apply declares, and all that fission-krm did not generate. It only lists,
-unless --yes is given. With PATH or --overlay, it works in that project's
-namespaces, keeps what the project declares, and checks the overlay's context.`,
-		Example: "  fission-krm gc -n shop\n  fission-krm gc --all-namespaces --keep 2 --yes",
-		RunE: a.run(func(ctx context.Context, args []string) error {
-			if opts.Keep < 0 || opts.MinAge < 0 {
-				return usagef("--keep and --min-age cannot be negative")
-			}
-			client, err := cluster.Connect(target)
-			if err != nil {
-				return err
-			}
-			if len(args) > 0 || f.Overlay != "" {
-				result, err := a.renderFor(ctx, client, args, f)
-				if err != nil {
-					return err
-				}
-				opts.Declared = result.Objects
-			}
-			if everywhere {
-				opts.Namespaces = []string{""}
-			} else if opts.Declared == nil {
-				opts.Namespaces = []string{cmp.Or(f.Namespace, client.Namespace)}
-			}
-			events, err := client.Collect(ctx, opts)
-			return errors.Join(a.printCollected(events, opts.Delete), err)
-		}),
-	}
-	cmd.Args = cobra.MaximumNArgs(1)
-	addTarget(cmd, &target)
-	cmd.Flags().StringVar(&f.Overlay, "overlay", "", "the overlay whose namespace and context to use")
-	cmd.Flags().VarP(nameFlag{&f.Namespace}, "namespace", "n", "the namespace, in place of the context's")
-	cmd.Flags().BoolVarP(&everywhere, "all-namespaces", "A", false, "collect in every namespace")
-	cmd.Flags().IntVar(&opts.Keep, "keep", 3,
-		"how many of the newest usable Packages of each name to keep, for rollbacks")
-	cmd.Flags().DurationVar(&opts.MinAge, "min-age", time.Hour, "keep what is younger than this")
-	cmd.Flags().BoolVar(&opts.Delete, "yes", false, "delete, and not only list")
-	exclusive(cmd, "namespace", "all-namespaces")
-	return cmd
-}
-
-func (a *app) printCollected(events []cluster.Event, deleted bool) error {
-	var out bytes.Buffer
-	count := 0
-	for _, e := range events {
-		switch {
-		case e.Action == cluster.Kept:
-			fmt.Fprintf(&out, "%s kept: %s\n", e.ID, e.Reason)
-		case deleted:
-			fmt.Fprintf(&out, "%s deleted\n", e.ID)
-		default:
-			fmt.Fprintf(&out, "%s would be deleted\n", e.ID)
-			count++
-		}
-	}
-	err := a.print(out.Bytes())
-	if count > 0 {
-		a.logf("nothing was deleted; pass --yes to delete %s", text.Count(count, "object"))
-	}
-	return err
 }

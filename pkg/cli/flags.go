@@ -43,9 +43,13 @@ func completeOverlay(cmd *cobra.Command, flag string) {
 
 // exclusive refuses a flag together with any of the others.
 func exclusive(cmd *cobra.Command, flag string, others ...string) {
-	cmd.PreRunE = func(*cobra.Command, []string) error {
+	earlier := cmd.PreRunE
+	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
 		if i := slices.IndexFunc(others, cmd.Flags().Changed); i >= 0 && cmd.Flags().Changed(flag) {
 			return usagef("--%s does not go with --%s; leave one out", flag, others[i])
+		}
+		if earlier != nil {
+			return earlier(cmd, args)
 		}
 		return nil
 	}

@@ -1,15 +1,22 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 
 	"github.com/fission-krm/fission-krm/internal/feature/gitorigin"
+	"github.com/fission-krm/fission-krm/internal/rules/storeapi"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/spf13/cobra"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/pkg/cluster"
 	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/pkg/diag"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/pkg/generate"
 	"github.com/fission-krm/fission-krm/pkg/publish"
 	"github.com/fission-krm/fission-krm/pkg/render"
 )
@@ -27,21 +34,24 @@ func addStallTimeout(cmd *cobra.Command, opts *publish.Options) {
 func (a *app) publishCommand() *cobra.Command {
 	var f projectFlags
 	var opts publish.Options
+	var target cluster.Target
 	cmd := &cobra.Command{
 		Use:   "publish [PATH]",
-		Short: "Upload the URL and OCI archives that are not there yet",
-		Long: `Upload the URL and OCI archives that are not there yet.
+		Short: "Upload the archives that are not there yet",
+		Long: `Upload the archives that are not there yet.
 
 s3:// takes the standard AWS credentials, and AWS_ENDPOINT_URL for another server.
 https:// takes FISSION_KRM_UPLOAD_TOKEN, and FISSION_KRM_UPLOAD_USER for basic
-authentication. A registry takes Docker's credentials and their helpers.`,
+authentication. A registry takes Docker's credentials and their helpers.
+The store is reached through the kube context.`,
 		Example: "  fission-krm publish --overlay prod\n  fission-krm publish --to dist",
 		RunE: a.run(func(ctx context.Context, args []string) error {
 			result, err := a.render(ctx, args, f)
 			if err != nil {
 				return err
 			}
-			published, err := a.publish(ctx, result, opts)
+			opts.ReachStore = throughCluster(target, result.Context)
+			published, err := a.publish(ctx, result.Packages, opts)
 			if published == 0 && err == nil {
 				a.logf("nothing to publish: every archive is inline, locked or made elsewhere")
 			}
@@ -49,21 +59,22 @@ authentication. A registry takes Docker's credentials and their helpers.`,
 		}),
 	}
 	f.register(cmd)
+	addTarget(cmd, &target)
 	cmd.Flags().StringVar(&opts.To, "to", "",
 		"put URL archives in this directory, or at this s3:// or https:// URL, in place of delivery.url.upload")
 	addStallTimeout(cmd, &opts)
 	return cmd
 }
 
-// publish uploads a result's archives, prints a summary, and returns how many are in place.
-func (a *app) publish(ctx context.Context, result *render.Result, opts publish.Options) (int, error) {
+// publish uploads archives, prints a summary, and returns how many are in place.
+func (a *app) publish(ctx context.Context, packages []generate.Package, opts publish.Options) (int, error) {
 	status := a.newStatusLine()
 	if status.terminal {
 		opts.Progress = func(done, total int64) {
 			status.show("publishing: %s of %s", text.Size(done), text.Size(total))
 		}
 	}
-	outcomes, err := publish.Archives(ctx, result.Packages, opts)
+	outcomes, err := publish.Archives(ctx, packages, opts)
 	status.clear()
 	uploaded := 0
 	for _, o := range outcomes {
@@ -81,15 +92,26 @@ func (a *app) publish(ctx context.Context, result *render.Result, opts publish.O
 
 // publishFirst is the first step of a release.
 func (a *app) publishFirst(ctx context.Context, result *render.Result, opts publish.Options, require bool) error {
-	if _, err := a.publish(ctx, result, opts); err != nil {
+	if _, err := a.publish(ctx, result.Packages, opts); err != nil {
 		return err
 	}
 	if require {
-		return publish.Require(ctx, result.Objects, result.Packages)
+		return requirePublished(ctx, result.Objects, result.Packages, opts)
 	}
 	warnings, err := publish.RequireLocked(ctx, result.Objects, result.Generators)
+	if stored := publish.RequireStored(ctx, result.Objects, opts); errors.Is(stored, storeapi.ErrAbsent) {
+		err = errors.Join(err, stored)
+	} else if stored != nil { // only a lock's archives have not just been published
+		warnings.Warnf(diag.Position{}, "%v; make sure that the store has the lock's archives", stored)
+	}
 	a.report(warnings)
-	return err
+	return cmp.Or(ctx.Err(), err)
+}
+
+func requirePublished(
+	ctx context.Context, objects []fission.Object, built []generate.Package, opts publish.Options,
+) error {
+	return errors.Join(publish.Require(ctx, objects, built), publish.RequireStored(ctx, objects, opts))
 }
 
 func (a *app) pushCommand() *cobra.Command {
@@ -120,6 +142,7 @@ It prints the artifact's reference by digest. The same input gives the same dige
 				return err
 			}
 			a.report(result.PlainSecrets())
+			opts.ReachStore = throughCluster(f.target, result.Context)
 			if err := a.publishFirst(ctx, result, opts, f.requirePublished); err != nil {
 				return err
 			}
@@ -132,6 +155,7 @@ It prints the artifact's reference by digest. The same input gives the same dige
 		}),
 	}
 	f.register(cmd)
+	addTarget(cmd, &f.target)
 	cmd.Args = cobra.RangeArgs(1, 2)
 	cmd.Flags().StringVar(&artifact.Source, "source", "", "the repository's URL; the default is Git's origin")
 	cmd.Flags().StringVar(&artifact.Revision, "revision", "", "as BRANCH@sha1:COMMIT; the default is Git's HEAD")

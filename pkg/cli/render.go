@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fission-krm/fission-krm/internal/rules/storeapi"
+	"github.com/fission-krm/fission-krm/pkg/cluster"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/publish"
 	"github.com/fission-krm/fission-krm/pkg/render"
@@ -20,6 +22,10 @@ type renderFlags struct {
 	check, requirePublished bool
 	// wholeDirectory means that the output stands for every manifest in the directory.
 	wholeDirectory bool
+	// target leads to the store, unless this Pod has one of its own. Only that one is filled by fillStore.
+	target    cluster.Target
+	ownStore  storeapi.Service
+	fillStore bool
 }
 
 func (a *app) renderCommand() *cobra.Command {
@@ -61,8 +67,8 @@ func (a *app) runRender(ctx context.Context, args []string, f renderFlags) error
 	if err == nil && f.wholeDirectory {
 		err = result.CheckBystanders(pathArg(args))
 	}
-	if err == nil && f.requirePublished {
-		err = publish.Require(ctx, result.Objects, result.Packages)
+	if err == nil {
+		err = f.ensureArchives(ctx, result)
 	}
 	if err != nil {
 		return err
@@ -79,6 +85,20 @@ func (a *app) runRender(ctx context.Context, args []string, f renderFlags) error
 		objects = result.Stage(f.stage)
 	}
 	return result.WriteYAML(output{a.stdout}, objects)
+}
+
+func (f renderFlags) ensureArchives(ctx context.Context, result *render.Result) (err error) {
+	opts := publish.Options{ReachStore: throughCluster(f.target, result.Context)}
+	if f.ownStore != "" {
+		opts.ReachStore = fromPod(f.ownStore)
+	}
+	if f.fillStore {
+		_, err = publish.Archives(ctx, forStore(result.Packages), opts)
+	}
+	if err == nil && f.requirePublished {
+		err = requirePublished(ctx, result.Objects, result.Packages, opts)
+	}
+	return err
 }
 
 func (a *app) writeOutput(result *render.Result, f renderFlags) error {

@@ -63,9 +63,7 @@ func (c *Client) connectRouter(ctx context.Context, where Router, fissionNamespa
 			return nil, err
 		}
 		r.client.Transport, r.token = transport, ""
-		r.base = c.rest.Get().AbsPath("/api/v1/namespaces", namespace, "services", service+":80",
-			"proxy").URL().String()
-		r.base, _, _ = strings.Cut(r.base, "?")
+		r.base = c.proxyURL(namespace, service+":80")
 	}
 	r.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	ctx, cancel := context.WithTimeout(ctx, routerTimeout)

@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"github.com/google/go-containerregistry/pkg/name"
+
+	"github.com/fission-krm/fission-krm/pkg/fission"
 )
 
 // Archive has one of dir, files, file, url and oci.
@@ -54,12 +56,20 @@ type Selection struct {
 // Delivery says how archives reach the cluster.
 type Delivery struct {
 	Location `json:"-"`
-	// auto, the default, inlines up to 190 KiB and then uses url or oci.
+	// auto, the default, inlines up to 190 KiB and then uses the first that is set of url, store and oci.
 	Mode Mode `json:"mode"`
 	// Delivery by download.
 	URL URLDelivery `json:"url"`
 	// Delivery as an image, for deployments on Fission 1.26 or later.
 	OCI OCIDelivery `json:"oci"`
+	// Delivery through fission-krm's store, which keeps archives private. {} is enough.
+	Store *StoreDelivery `json:"store"`
+}
+
+// StoreDelivery is a store in the cluster.
+type StoreDelivery struct {
+	// The store, as namespace/Service. The default is fission-krm/store.
+	Service string `json:"service"`
 }
 
 // URLDelivery is where archives are downloaded from, and uploaded to.
@@ -89,6 +99,9 @@ func (v Delivery) Override(other Delivery) Delivery {
 	if other.OCI.ImagePullSecrets != nil {
 		v.OCI.ImagePullSecrets = other.OCI.ImagePullSecrets
 	}
+	if other.Store != nil && (other.Store.Service != "" || v.Store == nil) {
+		v.Store = other.Store
+	}
 	return v
 }
 
@@ -111,6 +124,9 @@ func (v Delivery) WithoutDefaults() Delivery {
 	}
 	if isDefault("oci", "imagePullSecrets") {
 		v.OCI.ImagePullSecrets = nil
+	}
+	if isDefault("store") || isDefault("store", "service") {
+		v.Store = nil
 	}
 	return v
 }
@@ -177,6 +193,9 @@ func (v *Delivery) check(d *decoder) {
 			strings.ContainsAny(upload.Text, "?#") {
 			d.errorf(upload.Location, "must not have a query or a fragment, since file names are appended to it")
 		}
+	}
+	if v.Store != nil && v.Store.Service != "" && !fission.IsService(v.Store.Service) {
+		d.errorf(v.Field("store", "service"), "must be namespace/Service, such as fission-krm/store")
 	}
 	if v.OCI.Repository != "" {
 		v.OCI.Repository = strings.TrimRight(strings.TrimPrefix(v.OCI.Repository, "oci://"), "/")

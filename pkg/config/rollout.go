@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"net/url"
 	"slices"
@@ -40,8 +39,7 @@ func (r Rollout) Override(over Rollout) Rollout {
 func (r Rollout) IsChecked() bool { return r.Check != nil && *r.Check }
 
 func (r *Rollout) check(d *decoder) {
-	namespace, service, _ := strings.Cut(r.Router, "/")
-	if r.Router != "" && errors.Join(fission.CheckName(namespace), fission.CheckName(service)) != nil {
+	if r.Router != "" && !fission.IsService(r.Router) {
 		d.errorf(r.Field("router"), "must be namespace/Service, such as fission/router")
 	}
 }

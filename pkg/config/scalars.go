@@ -72,11 +72,12 @@ const (
 	Literal Mode = "literal"
 	URL     Mode = "url"
 	OCI     Mode = "oci"
+	Store   Mode = "store"
 )
 
 // Values implements Enum.
 func (Mode) Values() []string {
-	return []string{string(Auto), string(Literal), string(URL), string(OCI)}
+	return []string{string(Auto), string(Literal), string(URL), string(OCI), string(Store)}
 }
 
 // Executor is one of Fission's executor types.

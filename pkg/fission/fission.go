@@ -144,6 +144,12 @@ func CheckName(name string) error {
 	return nil
 }
 
+// IsService reports whether s is namespace/name.
+func IsService(s string) bool {
+	namespace, name, _ := strings.Cut(s, "/")
+	return CheckName(namespace) == nil && CheckName(name) == nil
+}
+
 // CheckVariable says why a pod could not have an environment variable of this name.
 func CheckVariable(name string) error {
 	if name == "RESOURCE_VERSION_COUNT" {

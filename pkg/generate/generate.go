@@ -89,7 +89,7 @@ type Package struct {
 	Name, Namespace string
 	Role            fission.Role
 	*archive.Archive
-	// Delivery is literal, url or oci.
+	// Delivery is literal, url, store or oci.
 	Delivery config.Mode
 	// Reference is the URL, or the image as repository@digest.
 	Reference string

@@ -9,6 +9,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,7 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
+	"github.com/fission-krm/fission-krm/internal/leaf/s3account"
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
 	"github.com/fission-krm/fission-krm/pkg/archive"
 	"github.com/fission-krm/fission-krm/pkg/config"
@@ -41,6 +43,9 @@ type Options struct {
 	Timeout time.Duration
 	// Progress, if set, is told from several goroutines how many bytes are dealt with.
 	Progress func(done, total int64)
+	// ReachStore returns the way to the store at namespace/Service, as cluster.Client.ReachStore does.
+	// Only archives for the store need it.
+	ReachStore func(service string) (url string, transport http.RoundTripper, err error)
 }
 
 // Outcome is what became of one archive.
@@ -68,7 +73,7 @@ type session struct {
 	timeout   time.Duration
 	attempts  int
 	secrets   secrets
-	s3        func() (*s3Account, error)
+	s3        func() (*s3account.Account, error)
 }
 
 func newSession(timeout time.Duration, attempts int) *session {
@@ -77,7 +82,7 @@ func newSession(timeout time.Duration, attempts int) *session {
 	return s
 }
 
-// Archives uploads the URL and OCI archives that are not there yet. It returns
+// Archives uploads the remote archives that are not there yet. It returns
 // the outcomes of those that succeeded, in order, even if others have failed.
 func Archives(ctx context.Context, packages []generate.Package, opts Options) ([]Outcome, error) {
 	s := newSession(opts.Timeout, 5)
@@ -88,7 +93,7 @@ func Archives(ctx context.Context, packages []generate.Package, opts Options) ([
 		if p.Delivery == config.Literal {
 			continue
 		}
-		dest, err := s.destination(p, opts.To)
+		dest, err := s.destination(p, opts)
 		if err != nil {
 			return nil, s.secrets.scrub(fmt.Errorf("package %s: %w", p.Name, err))
 		}
@@ -114,14 +119,14 @@ func Archives(ctx context.Context, packages []generate.Package, opts Options) ([
 	return outcomes, err
 }
 
-func (s *session) destination(p generate.Package, to string) (destination, error) {
-	if p.Delivery == config.OCI {
+func (s *session) destination(p generate.Package, opts Options) (destination, error) {
+	switch p.Delivery {
+	case config.OCI:
 		return s.newImage(p)
+	case config.Store:
+		return s.newStored(p.Reference, p.Blob, opts)
 	}
-	if to == "" {
-		to = p.Upload
-	}
-	name := path.Base(p.Reference)
+	to, name := cmp.Or(opts.To, p.Upload), path.Base(p.Reference)
 	switch {
 	case to == "":
 		return nowhere{s, p.Reference, p.Blob}, nil

@@ -24,6 +24,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/rules/storeapi"
 	"github.com/fission-krm/fission-krm/pkg/archive"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/generate"
@@ -31,7 +32,7 @@ import (
 
 // Require fails unless the archive of every generated Package can be fetched.
 // Fission marks a build whose download fails as failed for good. built gives
-// the sizes to expect, where they are known.
+// the sizes to expect, where they are known. Archives in the store are left to RequireStored.
 func Require(ctx context.Context, objects []fission.Object, built []generate.Package) error {
 	return require(ctx, objects, built, func(_, described error) error {
 		return fmt.Errorf("%w; run `fission-krm publish` first", described)
@@ -48,13 +49,7 @@ func require(
 			sizes[p.Reference] = p.Blob.Size
 		}
 	}
-	var packages []fission.Object
-	seen := map[fission.Remote]bool{}
-	for _, o := range objects {
-		if remote, ok := o.Remote(); ok && o.Kind() == fission.Package && o.Generator() != "" && !seen[remote] {
-			packages, seen[remote] = append(packages, o), true
-		}
-	}
+	packages := remotePackages(objects, false)
 	return parallel.Limit(4*uploads, len(packages), func(i int) error {
 		remote, _ := packages[i].Remote()
 		err := s.retry(ctx, func() error {
@@ -68,6 +63,19 @@ func require(
 		}
 		return judge(err, s.secrets.scrub(fmt.Errorf("%s: %s cannot be fetched: %w", packages[i], remote, err)))
 	})
+}
+
+// remotePackages returns one generated Package for each remote archive: of those in a store, or of the others.
+func remotePackages(objects []fission.Object, stored bool) (packages []fission.Object) {
+	seen := map[fission.Remote]bool{}
+	for _, o := range objects {
+		remote, ok := o.Remote()
+		_, _, isStored := storeapi.Parse(remote.URL)
+		if ok && isStored == stored && o.Kind() == fission.Package && o.Generator() != "" && !seen[remote] {
+			packages, seen[remote] = append(packages, o), true
+		}
+	}
+	return packages
 }
 
 // RequireLocked is Require for the archives of locked overlays, which a release cannot publish again. Only an

@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/rules/storeapi"
 	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/generate"
@@ -65,6 +66,8 @@ func New(result *render.Result) Listing {
 		if isRemote {
 			if listed.Delivery, listed.Reference = config.URL, remote.String(); remote.Image != "" {
 				listed.Delivery = config.OCI
+			} else if _, _, isStored := storeapi.Parse(remote.URL); isStored {
+				listed.Delivery = config.Store
 			}
 		}
 		if p, ok := built[key{o.LogicalName(), hash, remote.URL + remote.Image}]; ok {
