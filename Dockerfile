@@ -1,7 +1,8 @@
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /code
 COPY go.mod go.sum ./
-RUN go mod download
+COPY controller/go.mod controller/go.sum controller/
+RUN go mod download && go -C controller mod download
 COPY . .
 ARG TARGETOS TARGETARCH VERSION RELEASE_IMAGE
 RUN GOOS=$TARGETOS GOARCH=$TARGETARCH make image-files IMAGE_FILES=/out VERSION=$VERSION RELEASE_IMAGE=$RELEASE_IMAGE

@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build install test fuzz e2e stack stack-tools demo api lint generate golden bench image image-files release
+.PHONY: help build install test fuzz e2e stack stack-tools demo api lint generate golden bench bench-stack image image-files release
 
 TOOLS := $(CURDIR)/.tools
 STACK := $(CURDIR)/bin/stack
@@ -16,8 +16,10 @@ FUZZTIME ?= 30s
 IMAGE ?= fission-krm:dev
 IMAGE_FILES ?= bin/image
 CA_BUNDLE ?= $(firstword $(wildcard /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/cert.pem))
-BUILDFLAGS := -trimpath -ldflags '-s -w -X $(MODULE)/pkg/cli.releaseVersion=$(VERSION) -X $(MODULE)/pkg/cli.releaseImage=$(RELEASE_IMAGE)'
+BUILDFLAGS := -trimpath -ldflags '-s -w -X $(MODULE)/pkg/cli.releaseVersion=$(VERSION) -X $(MODULE)/pkg/cli.releaseImage=$(RELEASE_IMAGE) -X main.releaseImage=$(RELEASE_IMAGE)'
 BUILD := CGO_ENABLED=0 go build $(BUILDFLAGS)
+# The controller's libraries are slow to compile, so its build, tests and lint all share one set of flags.
+IN_CONTROLLER := cd controller && CGO_ENABLED=0 GOFLAGS=-trimpath
 # Other projects' programs compile much faster without inlining or debug information.
 TOOLFLAGS := -gcflags='all=-l -dwarf=false' -ldflags='-s -w'
 
@@ -48,7 +50,7 @@ fi
 endef
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / {printf "  %-9s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: ## Build bin/fission-krm
 	$(BUILD) -o bin/fission-krm .
@@ -58,6 +60,7 @@ install: ## Install fission-krm into Go's bin directory
 
 test: ## Run the tests that need only Go, some through the real kustomize
 	$(call go-test,test $(TESTFLAGS) ./...)
+	$(IN_CONTROLLER) go test $(filter-out -race,$(TESTFLAGS)) ./...
 
 fuzz: ## Fuzz each reader for FUZZTIME
 	@set -e; for file in $$(grep -rl '^func Fuzz' --include='*_test.go' internal pkg); do \
@@ -101,17 +104,21 @@ api: ## Fail if the Go API under pkg/ has changed so that a program for the last
 	  apidiff=$$(go tool -n apidiff) && (cd "$$dir" && $$apidiff -m -w api $(MODULE) 2>/dev/null) && \
 	  breaks=$$($$apidiff -m -incompatible "$$dir/api" $(MODULE) 2>/dev/null) && echo "$$breaks" && [ -z "$$breaks" ]
 
-lint: ## Run go vet and golangci-lint on both modules
+lint: ## Run go vet and golangci-lint on every module, and check that the CRD is fresh
 	$(call need,golangci-lint,golangci-lint=2.12)
 	go vet ./...
+	$(IN_CONTROLLER) go vet ./...
+	$(IN_CONTROLLER) go tool controller-gen crd paths=./api/... output:stdout | diff - ../deploy/controller/*_fissionartifacts.yaml
 	go -C e2e vet ./...
 	golangci-lint run
+	$(IN_CONTROLLER) golangci-lint run
 	cd e2e && golangci-lint run
 
 generate: ## Rewrite the files that are derived from code
 	go -C e2e run ./genfields > pkg/fission/fields.json~
 	mv pkg/fission/fields.json~ pkg/fission/fields.json
 	go run ./internal/dev/gen
+	$(IN_CONTROLLER) go tool controller-gen object crd paths=./api/... output:crd:dir=../deploy/controller
 	go run . render examples/flux-git -o examples/flux-git/rendered
 
 golden: ## Rewrite the golden files; a changed name or checksum rebuilds users' fleets
@@ -119,6 +126,10 @@ golden: ## Rewrite the golden files; a changed name or checksum rebuilds users' 
 
 bench: build ## Compare our speed and memory with a zip, sha256sum, base64 loop
 	go run ./internal/dev/bench bin/fission-krm "$$(go tool -n kustomize)" $(WORKLOADS)
+
+bench-stack: stack-tools ## Measure the controller and the store in the test cluster; needs Linux and root
+	go -C e2e test -timeout=25m -run '^$$' -bench FromSource -benchtime 7x ./stack -namespaces=0
+	go -C e2e test -timeout=25m -run '^$$' -bench 'Projects|Gigabyte' -benchtime 1x ./stack -namespaces=0
 
 image: ## Build the image fission-krm:dev, without pulling any
 	GOOS=linux $(MAKE) image-files
@@ -133,6 +144,7 @@ release: ## Build the release archives into dist/, without publishing them
 image-files:
 	mkdir -p "$(IMAGE_FILES)/usr/local/bin" "$(IMAGE_FILES)/etc/ssl/certs"
 	$(BUILD) -o "$(IMAGE_FILES)/usr/local/bin/fission-krm" .
+	$(IN_CONTROLLER) go build $(BUILDFLAGS) -o "$(abspath $(IMAGE_FILES))/usr/local/bin/fission-krm-controller" .
 	cat "$(CA_BUNDLE)" > "$(IMAGE_FILES)/etc/ssl/certs/ca-certificates.crt"
 	printf 'nobody:x:65534:65534::/nonexistent:/sbin/nologin\nargocd:x:999:999::/home/argocd:/sbin/nologin\n' > "$(IMAGE_FILES)/etc/passwd"
 	chmod -R a+rX "$(IMAGE_FILES)"

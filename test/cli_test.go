@@ -200,7 +200,7 @@ func TestSchemaChecksConfigs(t *testing.T) {
 // TestFluxExamplesAreFresh runs the command that each cluster.yaml starts with, and the pre-commit hook.
 func TestFluxExamplesAreFresh(t *testing.T) {
 	t.Parallel()
-	for _, example := range []string{"flux-oci", "flux-git"} {
+	for _, example := range []string{"flux-oci", "flux-git", "flux-in-cluster"} {
 		command, want, _ := strings.Cut(testkit.Read(t, testkit.Checkout("examples", example))["cluster.yaml"], "\n")
 		assert.Equal(t, want, in{}.Run(t, strings.Fields(command)[1:]...))
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 
 	"github.com/fission-krm/fission-krm/pkg/fission"
@@ -31,7 +32,8 @@ func (b *build) run(dir string, order krusty.ReorderOption) (objects []fission.O
 		}
 	}()
 	options := krusty.MakeDefaultOptions()
-	options.Reorder = order
+	// As in Flux's own build, a kustomization may name a file outside its directory. The view keeps it in the root.
+	options.Reorder, options.LoadRestrictions = order, types.LoadRestrictionsNone
 	resources, err := krusty.MakeKustomizer(options).Run(b.view, dir)
 	if err := cmp.Or(b.ctx.Err(), b.view.err); err != nil {
 		return nil, err

@@ -83,7 +83,7 @@ func (v *view) protectData(dir string, generators []types.GeneratorArgs) error {
 				key, file = filepath.Base(entry), entry
 			}
 			v.markData(filepath.Join(dir, file))
-			if !slices.Contains(kustomization.FileNames(), filepath.Base(file)) || !filepath.IsLocal(file) {
+			if !slices.Contains(kustomization.FileNames(), filepath.Base(file)) {
 				continue
 			}
 			if data, err := v.root.ReadFile(filepath.Join(dir, file)); err == nil { // else kustomize reports it

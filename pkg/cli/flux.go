@@ -12,12 +12,13 @@ import (
 )
 
 func (a *app) fluxCommand() *cobra.Command {
-	layout := flux.Layout{Name: "fission", Namespace: "flux-system"}
+	layout := flux.Layout{Namespace: "flux-system"}
 	var url, source string
 	cmd := &cobra.Command{
 		Use:   "flux",
 		Short: "Print the Flux Kustomizations that roll the stages out in order",
-		Example: `  fission-krm flux --name shop --url oci://registry.example.com/shop/manifests:main
+		Example: `  fission-krm flux --in-cluster --source GitRepository/shop --path overlays/prod
+  fission-krm flux --name shop --url oci://registry.example.com/shop/manifests:main
   fission-krm flux --name shop --source GitRepository/flux-system --path deploy/prod`,
 		Args: cobra.NoArgs,
 		RunE: a.run(func(context.Context, []string) error {
@@ -28,11 +29,16 @@ func (a *app) fluxCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.print(out)
+			return a.print(append([]byte(layout.Preface()), out...))
 		}),
 	}
 	flags := cmd.Flags()
-	flags.Var(nameFlag{&layout.Name}, "name", "the start of the objects' names")
+	flags.Var(nameFlag{&layout.Name}, "name",
+		"the start of the objects' names; the default is fission, or with --in-cluster the source's name")
+	flags.BoolVar(&layout.InCluster, "in-cluster", false, "add a FissionArtifact, so that the cluster renders the "+
+		"source")
+	flags.StringVar(&layout.Overlay, "overlay", "", "with --in-cluster, the overlay to apply")
+	flags.Var(imagesFlag{&layout.Images}, "image", "with --in-cluster, the runtime image of an Environment")
 	flags.VarP(nameFlag{&layout.Namespace}, "namespace", "n", "the namespace of the Flux objects")
 	flags.Var(nameFlag{&layout.TargetNamespace}, "target-namespace",
 		"move everything that is applied to this namespace")
@@ -42,7 +48,7 @@ func (a *app) fluxCommand() *cobra.Command {
 	flags.Var(nameFlag{&layout.SecretName}, "secret-ref", "the Secret that the OCIRepository pulls with")
 	flags.BoolVar(&layout.Insecure, "insecure", false, "let the OCIRepository use plain HTTP")
 	flags.StringVar(&source, "source", "", "use an existing source, as KIND/NAME")
-	flags.StringVar(&layout.Path, "path", "", "the directory in the source that holds the stages")
+	flags.StringVar(&layout.Path, "path", "", "the directory in the source that holds the stages, or the project")
 	flags.DurationVar(&layout.Interval, "interval", 10*time.Minute, "how often Flux corrects drift")
 	flags.DurationVar(&layout.Timeout, "timeout", cluster.DefaultTimeout, "how long Flux waits for builds")
 	exclusive(cmd, "source", "url", "secret-ref", "insecure")

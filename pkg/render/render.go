@@ -37,9 +37,10 @@ type Options struct {
 	CheckImage string
 	// WithoutJobs leaves out the Jobs of a checked rollout, for a caller that does not hand the result to a deployer.
 	WithoutJobs bool
-	// Explain and Output are as in source.Root.
+	// Explain, Output and Lacking are as in source.Root.
 	Explain bool
 	Output  fs.FileInfo
+	Lacking map[string]string
 }
 
 // Result is a rendered project.
@@ -74,7 +75,7 @@ func renderPath(ctx context.Context, path string, opts Options) (*Result, error)
 	if err != nil {
 		return nil, err
 	}
-	p.root.Explain, p.root.Output = opts.Explain, opts.Output
+	p.root.Explain, p.root.Output, p.root.Lacking = opts.Explain, opts.Output, opts.Lacking
 	r := &Result{opts: opts, kustomized: p.isKustomization}
 	if p.isKustomization {
 		err = r.kustomize(ctx, p.root, opts.Options)

@@ -20,6 +20,10 @@ type Root struct {
 	Explain bool
 	// Output, if set, is the file being written, which is never an input.
 	Output fs.FileInfo
+	// Lacking is for a copy of a repository that has lost some of its files. It says why, by absolute path, in words
+	// that follow the path. In the place of each is an empty file, or a dangling link if it may have been a directory.
+	// To read or ship one is an error, and to leave it out is not.
+	Lacking map[string]string
 
 	store store
 	base  string // messages give paths relative to it
@@ -87,7 +91,7 @@ func (r *Root) Base() string { return r.base }
 func (r *Root) Fork() *Root {
 	fork := newRoot(r.store, r.base)
 	fork.Explain, fork.Output, fork.dir, fork.why = r.Explain, r.Output, r.dir, r.why
-	fork.outerModules = r.outerModules
+	fork.outerModules, fork.Lacking = r.outerModules, r.Lacking
 	return fork
 }
 
@@ -156,6 +160,11 @@ func (r *Root) Resolve(p string) (string, fs.FileInfo, error) {
 func (r *Root) Missed() bool { return r.missed.Load() }
 
 func (r *Root) unresolved(p string, err error) error {
+	for up := p; len(r.Lacking) > 0 && up != filepath.Dir(up); up = filepath.Dir(up) {
+		if err := r.refuseLacking(up); err != nil {
+			return err
+		}
+	}
 	target, isLink := r.store.readLink(p)
 	switch {
 	case isLink && errors.Is(err, fs.ErrNotExist):
@@ -167,6 +176,13 @@ func (r *Root) unresolved(p string, err error) error {
 		return missingError{r.Display(p) + " does not exist" + r.missingHint(p)}
 	}
 	return r.pathError(p, err)
+}
+
+func (r *Root) refuseLacking(p string) error {
+	if why, isLacking := r.Lacking[p]; isLacking {
+		return fmt.Errorf("%s %s", r.Display(p), why)
+	}
+	return nil
 }
 
 func (r *Root) missingHint(p string) string {
@@ -238,7 +254,7 @@ func (r *Root) file(p string) (*blob, error) {
 	case !info.Mode().IsRegular():
 		return nil, r.irregularError(p, info.Mode())
 	}
-	return r.blob(target, info), nil
+	return r.blob(target, info), r.refuseLacking(target)
 }
 
 func (r *Root) irregularError(p string, mode fs.FileMode) error {

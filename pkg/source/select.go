@@ -276,6 +276,7 @@ func (s *selection) add(part Part, f *filter, rel string, e entry) {
 		s.omit(e.path, false, reason)
 		return
 	}
+	s.fail(s.root.refuseLacking(e.origin))
 	e.executable = f.executable.match(rel) || e.executable
 	e.allowed = f.allow.match(rel, false).Ignored
 	s.entries = append(s.entries, e)

@@ -2,10 +2,16 @@
 package flux
 
 import (
+	"fmt"
+	"maps"
 	"path"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/rules/fluxsource"
+	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
 
@@ -19,14 +25,18 @@ type Layout struct {
 	Insecure                bool
 	SecretName              string
 	SourceKind, SourceName  string
-	// Path is the directory in the source that holds the stages.
-	Path            string
+	// Path is the directory in the source that holds the stages, or with InCluster the project.
+	Path string
+	// InCluster asks for a FissionArtifact, which renders the source with Overlay and Images.
+	InCluster       bool
+	Overlay         string
+	Images          map[string]string
 	TargetNamespace string
 	// Timeout must cover the longest build.
 	Interval, Timeout time.Duration
 }
 
-// Objects returns the OCIRepository, if one is asked for, and a Kustomization for each stage.
+// Objects returns the OCIRepository and the FissionArtifact, if they are asked for, and a Kustomization for each stage.
 func (l Layout) Objects() (objects []*node.Node) {
 	if l.Repository != "" {
 		l.SourceKind, l.SourceName = "OCIRepository", l.Name
@@ -35,10 +45,17 @@ func (l Layout) Objects() (objects []*node.Node) {
 		if l.SecretName != "" {
 			node.Set(spec, node.String(l.SecretName), "secretRef", "name")
 		}
+		if l.InCluster {
+			node.Set(spec, node.String(fluxsource.Ignore(l.SourceKind)), "ignore")
+		}
 		if l.Insecure {
 			node.Set(spec, node.Bool(true), "insecure")
 		}
 		objects = append(objects, l.object("source.toolkit.fluxcd.io/v1", l.SourceKind, l.Name, spec))
+	}
+	if l.InCluster {
+		objects = append(objects, l.artifact())
+		l.SourceKind, l.SourceName, l.Path, l.TargetNamespace = "ExternalArtifact", l.Name, "", ""
 	}
 	buildName := l.Name + "-" + string(fission.Build)
 	// Nothing in build is pruned: Functions still run on the old Package until serve is applied, and a
@@ -56,6 +73,28 @@ func (l Layout) Objects() (objects []*node.Node) {
 	}
 	// The last one keeps its name in either layout, since deleting it would prune every route.
 	return append(objects, l.kustomization(last, l.ServeName, node.F("prune", node.Bool(true)), after(previous)))
+}
+
+func (l Layout) artifact() *node.Node {
+	spec := node.Map(node.F("sourceRef", node.Map(node.S("kind", l.SourceKind), node.S("name", l.SourceName))),
+		node.S("path", "."+path.Join("/", l.Path)), node.Optional("overlay", l.Overlay),
+		node.Optional("targetNamespace", l.TargetNamespace))
+	for _, environment := range slices.Sorted(maps.Keys(l.Images)) {
+		node.Set(spec, node.String(l.Images[environment]), "images", environment)
+	}
+	return l.object(config.APIVersion, "FissionArtifact", l.Name, spec)
+}
+
+// Preface returns a YAML comment with what the existing source needs, if anything.
+func (l Layout) Preface() string {
+	needs := fluxsource.Ignore(l.SourceKind)
+	if !l.InCluster || needs == "" {
+		return ""
+	}
+	return fmt.Sprintf("# Flux leaves files out of its artifacts. Add this to the %s %s, after any lines of your "+
+		"own:\n"+
+		"#\n#   spec:\n#     ignore: |\n#       %s\n", l.SourceKind, l.SourceName,
+		strings.ReplaceAll(strings.TrimSpace(needs), "\n", "\n#       "))
 }
 
 func (l Layout) kustomization(stage fission.Stage, name string, more ...node.Field) *node.Node {

@@ -18,6 +18,15 @@ func (l *Layout) Complete(url, source string) error {
 	if err := l.setSource(url, source); err != nil {
 		return err
 	}
+	if l.InCluster {
+		l.Name = cmp.Or(l.Name, l.SourceName)
+	} else if l.Overlay != "" || l.Images != nil {
+		return errors.New("--overlay and --image go with --in-cluster; otherwise pass them to `render` or `push`")
+	}
+	l.Name = cmp.Or(l.Name, "fission")
+	if err := fission.CheckName(l.Name); err != nil {
+		return fmt.Errorf("%w, with --name", err)
+	}
 	if l.ServeName = cmp.Or(l.ServeName, l.Name+"-serve"); l.ServeName == l.Name+"-build" ||
 		l.Check && l.ServeName == l.Name+"-check" {
 		return errors.New("--serve-name is the name of the build or check Kustomization; choose another --name")
@@ -48,14 +57,19 @@ func (l *Layout) setSource(url, source string) error {
 		return nil
 	}
 	kinds := []string{"GitRepository", "OCIRepository", "Bucket", "ExternalArtifact"}
+	if l.InCluster {
+		kinds = kinds[:3]
+	}
 	kind, sourceName, _ := strings.Cut(source, "/")
 	i := slices.IndexFunc(kinds, func(k string) bool { return strings.EqualFold(k, kind) })
 	switch {
+	case source == "" && l.InCluster:
+		return errors.New("say where the project is, with --source KIND/NAME")
 	case source == "":
 		return errors.New("say where the stages are, with --url oci://REPO:TAG or --source KIND/NAME")
 	case i < 0 || !fission.IsSubdomain(sourceName):
 		return fmt.Errorf("--source must be KIND/NAME, where KIND is one of %s", strings.Join(kinds, ", "))
-	case i == 0 && l.Path == "":
+	case i == 0 && l.Path == "" && !l.InCluster:
 		return errors.New("--source needs --path: the directory that `render -o` writes, " +
 			"from the top of the repository")
 	}

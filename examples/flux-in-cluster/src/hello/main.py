@@ -1,0 +1,5 @@
+import os
+
+
+def main():
+    return os.environ.get("GREETING", "Hello") + ", world!\n"
