@@ -57,7 +57,8 @@ func (p *project) push(t *testing.T) string {
 	t.Helper()
 	return strings.TrimSpace(p.Run(t, "sh", "-ec", "git add -A; "+
 		"git -c user.name=test -c user.email=test@example.com commit -q --allow-empty -m release; "+
-		"git push -q origin main; git rev-parse HEAD"))
+		"git -c http.postBuffer=64m push -q origin main; "+ // Go's CGI takes no chunked body
+		"git rev-parse HEAD"))
 }
 
 func (p *project) addGitRepository(t *testing.T) {
@@ -110,11 +111,14 @@ func (p *project) notifyFlux(t *testing.T, kind fission.Kind, name string) {
 }
 
 // waitForFlux waits until the Kustomizations have applied a revision, one after the other, or one has failed to.
-func (p *project) waitForFlux(
-	t *testing.T, source fission.Kind, revision string, kustomizations ...string,
-) (err error) {
+func (p *project) waitForFlux(t *testing.T, source fission.Kind, revision string, kustomizations ...string) error {
 	t.Helper()
 	p.notifyFlux(t, source, "shop")
+	return p.waitForStages(t, revision, kustomizations...)
+}
+
+func (p *project) waitForStages(t *testing.T, revision string, kustomizations ...string) (err error) {
+	t.Helper()
 	for _, name := range kustomizations {
 		eventually(t, func() string {
 			k := get(t, kustomization, p.Namespace, name)
@@ -151,13 +155,13 @@ kind: Application
 metadata: {name: %[1]s, namespace: argocd}
 spec:
   project: default
-  source: {repoURL: %[2]q, targetRevision: main, path: ., plugin: {name: fission-krm}}
+  source: {repoURL: %[2]q, targetRevision: main, path: ., plugin: {name: fission-krm, parameters: [%[3]s]}}
   destination: {server: "https://kubernetes.default.svc", namespace: %[1]s}
   syncPolicy: {automated: {prune: true}, retry: {limit: 5, refresh: true}}
 `
 
 func setUpArgoCD(t *testing.T, p *project) release {
-	manifest := fmt.Sprintf(argoCDApplication, p.Namespace, p.addRemote(t))
+	manifest := fmt.Sprintf(argoCDApplication, p.Namespace, p.addRemote(t), p.PluginParameters)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(fission.RNodes([]fission.Object{get(t, application, "argocd", p.Namespace)})[0].MustString())

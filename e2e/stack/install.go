@@ -93,7 +93,10 @@ func (c *Cluster) installFlux(ctx context.Context) error {
 	const lastArgument = "        - --enable-leader-election\n        env:"
 	manifests = bytes.Replace(manifests, []byte(lastArgument), []byte("        - --requeue-dependency=1s\n"+
 		"        - --concurrent=20\n"+lastArgument), 1)
-	if err := c.apply(ctx, manifests, "-f", "-"); err != nil {
+	gate, err := os.ReadFile(checkout("deploy/flux/external-artifact.yaml"))
+	err = errors.Join(err, c.writeFile("flux/flux.yaml", manifests), c.writeFile("flux/external-artifact.yaml", gate),
+		c.writeFile("flux/kustomization.yaml", []byte(fluxKustomization)))
+	if err := cmp.Or(err, c.apply(ctx, nil, "-k", filepath.Join(c.scratch, "flux"))); err != nil {
 		return err
 	}
 	for _, controller := range []string{"source-controller", "kustomize-controller"} {
@@ -105,7 +108,32 @@ func (c *Cluster) installFlux(ctx context.Context) error {
 			return err
 		}
 	}
-	return c.waitForWorkloads(ctx, "flux-system")
+	return c.installController(ctx)
+}
+
+// fluxKustomization has the patch that docs/flux.md gives.
+const fluxKustomization = `
+resources: [flux.yaml]
+patches:
+- {path: external-artifact.yaml, target: {kind: Deployment, name: kustomize-controller}}
+`
+
+// storeVolume is what a provisioner would make for the store's claim.
+const storeVolume = `
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: store}
+spec: {capacity: {storage: 10Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /unused}}
+`
+
+// installController installs our controller and the store, as they are shipped.
+func (c *Cluster) installController(ctx context.Context) error {
+	err := errors.Join(c.apply(ctx, []byte(storeVolume), "-f", "-"), c.routeEvents(ctx),
+		c.kubectl(ctx, nil, "apply", "-k", checkout("deploy/controller")))
+	if err != nil {
+		return err
+	}
+	return errors.Join(c.waitForWorkloads(ctx, "flux-system"), c.waitForWorkloads(ctx, "fission-krm"))
 }
 
 // argoCDKustomization is what docs/argocd.md tells users to write, less the parts that the tests do not use.

@@ -117,6 +117,8 @@ func (s shop) answer() string { return s.Code + " " + s.Greeting }
 type project struct {
 	shop
 	in
+	// PluginParameters are those of its Argo CD Application, as YAML.
+	PluginParameters string
 }
 
 // newProject starts a test. The project has source to build, for a hashed newdeploy Function.
@@ -167,12 +169,12 @@ func (p *project) free(t *testing.T) {
 	t.Helper()
 	if t.Failed() {
 		kubectl := exec.CommandContext(lasting(t), "kubectl", "get", "-o", "yaml",
-			"kustomizations,environments,packages,functions,httptriggers,deployments,jobs,pods")
+			"fissionartifacts,externalartifacts,kustomizations,environments,packages,functions,httptriggers,deployments,jobs,pods")
 		kubectl.Env = append(os.Environ(), kubeconfig(t, cluster.Config, p.Namespace))
 		objects, _ := kubectl.CombinedOutput() // whatever it says is worth keeping
 		testkit.Write(t, cluster.LogDir, files{p.Namespace + ".yaml": string(objects)})
 	}
-	for _, kind := range append([]fission.Kind{kustomization, gitRepository, ociRepository, job, pod},
+	for _, kind := range append([]fission.Kind{kustomization, fissionArtifact, gitRepository, ociRepository, job, pod},
 		fission.Kinds()...) {
 		err := resource(t, kind, p.Namespace).DeleteCollection(lasting(t), metav1.DeleteOptions{}, metav1.ListOptions{})
 		assert.NoError(t, err)

@@ -43,6 +43,7 @@ func (c *Cluster) startServers(ctx context.Context) error {
 		return err
 	}
 	mux := http.NewServeMux()
+	mux.Handle("POST /{$}", &c.events)
 	mux.Handle("/files/", http.StripPrefix("/files", http.FileServer(http.Dir(files))))
 	mux.Handle("/git/", &cgi.Handler{Root: "/git", Path: "/usr/bin/git", Args: []string{"http-backend"}, Env: []string{
 		"GIT_PROJECT_ROOT=" + filepath.Join(c.scratch, "git"), "GIT_HTTP_EXPORT_ALL=1",

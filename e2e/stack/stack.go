@@ -52,6 +52,7 @@ type Cluster struct {
 	// Router is the address of Fission's router.
 	Router string
 
+	events  eventLog
 	scratch string
 	node    netip.Addr
 	// authority is the certificate of the API server.
@@ -68,7 +69,7 @@ func Missing() error {
 	for _, program := range []string{
 		"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "etcd", "coredns", "kubectl",
 		"helm", "flux", "redis-server", "nft", "docker-registry", "/usr/bin/git", "/usr/bin/python3",
-		programs + "/fission-bundle", programs + "/argocd", checkout("bin/image/usr/local/bin/fission-krm"),
+		programs + "/fission-bundle", programs + "/argocd", checkout("bin/image/usr/local/bin/fission-krm-controller"),
 	} {
 		if _, err := exec.LookPath(program); err != nil {
 			return fmt.Errorf("%s is not installed; `make stack` installs it", program)

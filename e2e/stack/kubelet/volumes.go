@@ -14,7 +14,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-func (p *pod) volumeDir(name string) string { return filepath.Join(p.dir, "volumes", name) }
+// volumeDir gives a claim a directory that outlasts the Pod, whichever PersistentVolume it is bound to.
+func (p *pod) volumeDir(name string) string {
+	for _, v := range p.object.Spec.Volumes {
+		if v.Name == name && v.PersistentVolumeClaim != nil {
+			return filepath.Join(p.Dir, "claims", p.object.Namespace, v.PersistentVolumeClaim.ClaimName)
+		}
+	}
+	return filepath.Join(p.dir, "volumes", name)
+}
 
 func (p *pod) writeVolumes(ctx context.Context) error {
 	for _, volume := range p.object.Spec.Volumes {
@@ -36,7 +44,7 @@ func (p *pod) writeVolumes(ctx context.Context) error {
 // projectionsOf describes any supported volume as a projected one.
 func projectionsOf(v corev1.Volume) ([]corev1.VolumeProjection, error) {
 	switch {
-	case v.EmptyDir != nil:
+	case v.EmptyDir != nil, v.PersistentVolumeClaim != nil:
 		return nil, nil
 	case v.Projected != nil:
 		return v.Projected.Sources, nil
