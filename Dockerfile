@@ -1,4 +1,4 @@
-FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+FROM --platform=$BUILDPLATFORM golang:1.27 AS build
 WORKDIR /code
 COPY go.mod go.sum ./
 COPY controller/go.mod controller/go.sum controller/

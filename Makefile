@@ -4,6 +4,8 @@
 TOOLS := $(CURDIR)/.tools
 STACK := $(CURDIR)/bin/stack
 export PATH := $(TOOLS)/bin:$(PATH)
+# The controller and the test cluster's programs need Go 1.27, which the go command fetches. The CLI needs only 1.26.
+export GOTOOLCHAIN := go1.27.3
 export SKIP_LOG := $(CURDIR)/bin/skipped
 
 # The last release, whose binary the tests upgrade from.
@@ -104,15 +106,18 @@ api: ## Fail if the Go API under pkg/ has changed so that a program for the last
 	  apidiff=$$(go tool -n apidiff) && (cd "$$dir" && $$apidiff -m -w api $(MODULE) 2>/dev/null) && \
 	  breaks=$$($$apidiff -m -incompatible "$$dir/api" $(MODULE) 2>/dev/null) && echo "$$breaks" && [ -z "$$breaks" ]
 
-lint: ## Run go vet and golangci-lint on every module, and check that the CRD is fresh
-	$(call need,golangci-lint,golangci-lint=2.12)
+bin/golangci-lint: $(wildcard e2e/tools/lint/go.*)
+	CGO_ENABLED=0 go -C e2e/tools/lint build $(TOOLFLAGS) -o $(CURDIR)/$@ tool
+	@touch $@
+
+lint: bin/golangci-lint ## Run go vet and golangci-lint on every module, and check that the CRD is fresh
 	go vet ./...
 	$(IN_CONTROLLER) go vet ./...
 	$(IN_CONTROLLER) go tool controller-gen crd paths=./api/... output:stdout | diff - ../deploy/controller/*_fissionartifacts.yaml
 	go -C e2e vet ./...
-	golangci-lint run
-	$(IN_CONTROLLER) golangci-lint run
-	cd e2e && golangci-lint run
+	bin/golangci-lint run
+	$(IN_CONTROLLER) ../bin/golangci-lint run
+	cd e2e && ../bin/golangci-lint run
 
 generate: ## Rewrite the files that are derived from code
 	go -C e2e run ./genfields > pkg/fission/fields.json~

@@ -37,9 +37,11 @@ func TestArgoCDExample(t *testing.T) {
 
 	plugin := testkit.Parse(t, testkit.Read(t, testkit.Checkout("deploy/argocd"))["plugin.yaml"])[0]
 	assert.Equal(t, field(application, "spec.source.plugin.name"), plugin.Name())
-	for i, announced := range node.Items(plugin.Spec(), "parameters", "static") {
-		assert.Equal(t, []string{"overlay", "image"}[i], node.Text(announced, "name"))
+	var announced []string
+	for _, parameter := range node.Items(plugin.Spec(), "parameters", "static") {
+		announced = append(announced, node.Text(parameter, "name"))
 	}
+	assert.ElementsMatch(t, []string{"overlay", "image", "publish"}, announced)
 }
 
 func TestArgoCDFillsHandWrittenObjects(t *testing.T) {

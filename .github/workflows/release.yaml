@@ -12,7 +12,7 @@ jobs:
     - uses: actions/checkout@v5
       with: {fetch-depth: 0}
     - uses: actions/setup-go@v6
-      with: {go-version: "1.26"}
+      with: {go-version: "1.27"}
     - run: make test
     - uses: docker/login-action@v4
       with:
