@@ -203,6 +203,8 @@ func (c *collection) plan(opts CollectOptions, changed map[ID]bool, now time.Tim
 			reasons[l.id()] = fmt.Sprintf("among the %d newest", opts.Keep)
 		case now.Sub(l.created) < opts.MinAge && opts.MinAge > 0:
 			reasons[l.id()] = "younger than " + opts.MinAge.String()
+		case checks.IsTemporary(l.Object) && now.Sub(l.created) < DefaultLoadTimeout:
+			reasons[l.id()] = "a check may still be using it"
 		case isFunction && !use.isReplaced[key]:
 			reasons[l.id()] = "no other Function of its name is known to have replaced it"
 		case isFunction && now.Sub(use.moved[l.Namespace()]) < checks.DrainTime(l.Object):
