@@ -41,7 +41,7 @@ func TestArgoCDExample(t *testing.T) {
 	for _, parameter := range node.Items(plugin.Spec(), "parameters", "static") {
 		announced = append(announced, node.Text(parameter, "name"))
 	}
-	assert.ElementsMatch(t, []string{"overlay", "image", "publish"}, announced)
+	assert.ElementsMatch(t, []string{"overlay", "preview", "image", "publish"}, announced)
 }
 
 func TestArgoCDFillsHandWrittenObjects(t *testing.T) {

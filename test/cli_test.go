@@ -31,7 +31,10 @@ func TestExitCodes(t *testing.T) {
 			{"render", "-o", "-"}, {"render", "-o", "out", "--stage", "build"}, {"gc", "-A", "-n", "a"},
 			{"flux", "--source", "Bucket/a/b"}, {"flux", "--source", "Bucket/a", "--insecure"},
 			{"flux"}, {"flux", "--source", "GitRepository/x"}, {"flux", "--url", "https://x"}, {"push", "x"}, {"diff"},
-			{"promote"}, {"gc", "--keep=-1"}, {"init", "--language", "cobol"}},
+			{"promote"}, {"promote", "--from=a", "--to=b", "--weight=101"}, {"promote", "--from=a", "--to=b",
+				"--only="},
+			{"render", "--preview="}, {"diff", "--against=git:"},
+			{"gc", "--keep=-1"}, {"init", "--language", "cobol"}},
 	} {
 		for _, args := range commands {
 			out := in{Dir: dir}.Try(t, append([]string{"fission-krm"}, args...)...)

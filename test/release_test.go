@@ -36,7 +36,7 @@ var layers = [][]string{
 	{"internal/rules"},
 	{"internal/model"},
 	{"internal/settings", "internal/pack"},
-	{"internal/expand", "internal/transform", "internal/kustomize"},
+	{"internal/expand", "internal/transform", "internal/kustomize", "internal/release"},
 	{"pkg/generate"},
 	{"pkg/krm"},
 	{"pkg/render", "pkg/publish", "pkg/cluster"},

@@ -14,9 +14,13 @@ spec:
       title: Overlay
       tooltip: The overlay to apply, in place of spec.overlay.
       collectionType: string
+    - name: preview
+      title: Preview
+      tooltip: Renders a copy of this name that runs beside the overlay, with its routes under /NAME.
+      collectionType: string
     - name: image
-      title: Runtime images
-      tooltip: The runtime image of each Environment, by the Environment's name.
+      title: Images
+      tooltip: The image of each Environment or container function, by its name.
       collectionType: map
     - name: publish
       title: Publish

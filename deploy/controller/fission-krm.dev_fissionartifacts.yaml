@@ -65,8 +65,8 @@ spec:
                   description: Image is a reference to an image.
                   pattern: ^\S+$
                   type: string
-                description: The runtime image of each Environment, by the Environment's
-                  name.
+                description: The image of each Environment or container function,
+                  by its name.
                 maxProperties: 200
                 type: object
               overlay:
@@ -81,6 +81,12 @@ spec:
                 x-kubernetes-validations:
                 - message: must be inside the source
                   rule: '!self.matches(''(^|/)[.][.](/|$)'')'
+              preview:
+                description: 'Renders a preview of this name: a copy that runs beside
+                  the overlay, with its routes under /NAME.'
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
               sourceRef:
                 description: The source that holds the project.
                 properties:

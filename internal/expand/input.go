@@ -119,7 +119,7 @@ type RequireObjects struct{ At diag.Position }
 
 // Apply implements model.Step.
 func (r RequireObjects) Apply(_ context.Context, s *model.Set) error {
-	if len(s.All) == 0 && s.Problems.Err() == nil {
+	if !slices.ContainsFunc(s.All, func(o *model.Object) bool { return !o.External }) && s.Problems.Err() == nil {
 		s.Problems.Errorf(r.At, "there is nothing to generate, and a deployer would prune all that was; "+
 			"declare functions, environments or specs")
 	}

@@ -8,12 +8,14 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/pkg/diag"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/source"
 )
@@ -37,8 +39,9 @@ func (l Lock) read() (*config.Lock, error) {
 	lock, err := config.LoadLock(l.Root, path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("%s does not exist; write it with `fission-krm promote --from OVERLAY --to %s`",
-			l.Root.Display(path), l.OverlayName)
+		return nil, diag.List{{Severity: diag.Error, Kind: diag.NoRelease, Position: l.Overlay.Lock.Position(),
+			Message: fmt.Sprintf("%s does not exist; write it with `fission-krm promote --from OVERLAY --to %s`",
+				l.Root.Display(path), l.OverlayName)}}
 	case err == nil && !slices.Contains(l.Generators, lock.Spec.Generator):
 		return nil, fmt.Errorf("%s is the lock of the generator %q; "+
 			"name this one's own, or if it was renamed, change spec.generator in the lock", l.Overlay.Lock.Text,
@@ -55,11 +58,9 @@ func (l Lock) Apply(ctx context.Context, s *model.Set) error {
 		s.Incomplete = true
 		return nil
 	}
-	for _, field := range []string{"delivery", "specs"} {
-		if l.Overlay.Has(field) {
-			s.Problems.Warnf(l.Overlay.Field(field).Position(), "has no effect beside lock, "+
-				"which holds the archives of the overlay that it was promoted from; set it there")
-		}
+	if l.Overlay.Has("specs") {
+		s.Problems.Warnf(l.Overlay.Field("specs").Position(), "has no effect beside lock, "+
+			"which holds the archives of the overlay that it was promoted from; set it there")
 	}
 	for _, item := range lock.Spec.Items {
 		written := fission.Object{Node: item.Object.Node}
@@ -75,8 +76,29 @@ func (l Lock) Apply(ctx context.Context, s *model.Set) error {
 		o := declareWritten(s, written, model.FromLock, item.Object.Position())
 		o.Naming, o.Variables, o.VariablesAt, o.Overlaid = cmp.Or(item.Naming,
 			config.Stable), model.NewVariables(item.Env), o.At, item.Overlaid
+		o.Promoted = model.Promoted{From: item.From, Commit: item.Commit, Weight: item.Weight}
+		readVariant(o)
+		if isCanary := o.Variant == model.CanaryVariant; isCanary != (o.Weight > 0) || o.Weight > 99 {
+			s.Problems.Errorf(o.At, "%s: a canary, and only that, has a weight from 1 to 99; "+
+				"restore the lock from Git, and change weights with `fission-krm promote --weight`", o)
+		}
 	}
 	return model.Weigh(ctx, s.All...)
+}
+
+// readVariant gives an object that is called NAME@VARIANT its logical name. Only the longer name finds it.
+func readVariant(o *model.Object) {
+	if o.Logical, o.Variant, _ = strings.Cut(o.Logical, "@"); o.Variant == "" {
+		return
+	}
+	o.Base = o.Logical
+	node.SetText(o.Node, o.Logical, "metadata", "name")
+	o.SetAnnotation(fission.AnnotationName, o.Logical)
+	for _, link := range o.Links() {
+		if link.Self && link.To == fission.Function && link.Name() == o.Logical {
+			link.Rename(o.LockName())
+		}
+	}
 }
 
 func literalChecksum(pkg fission.Object) string {
@@ -87,17 +109,22 @@ func literalChecksum(pkg fission.Object) string {
 	return model.Hash("literal", node.Strings(pkg.Annotation(fission.AnnotationContentHash), literal))
 }
 
-// LockItems returns the objects of a set as Lock reads them back. target is the overlay that the lock is for.
-func LockItems(s *model.Set, target config.Overlay) *node.Node {
+// LockItems returns objects as Lock reads them back.
+func LockItems(objects []*model.Object) *node.Node {
 	items := node.List()
-	for _, o := range s.All {
+	for _, o := range objects {
+		node.SetText(o.Node, o.LockName(), "metadata", "name")
 		o.SetAnnotation(fission.AnnotationGenerator, "")
 		o.SetAnnotation(fission.AnnotationName, "")
-		item := node.Map(node.F("object", node.Sorted(o.Node)), node.Optional("checksum", literalChecksum(o.Object)))
+		item := node.Map(node.F("object", node.Sorted(o.Node)), node.Optional("checksum", literalChecksum(o.Object)),
+			node.Optional("from", o.From), node.Optional("commit", o.Commit))
+		if o.Weight > 0 {
+			node.Set(item, node.Int(o.Weight), "weight")
+		}
 		if o.Kind() == fission.Function {
 			node.Set(item, node.String(string(o.Naming)), "naming")
 		}
-		if o.IsNamedIn(target) {
+		if o.Overlaid {
 			node.Set(item, node.Bool(true), "overlaid")
 		}
 		for _, variable := range slices.Sorted(maps.Keys(o.Variables)) {

@@ -121,20 +121,30 @@ func (x *expansion) each(ctx context.Context, entry config.Function) (functions 
 }
 
 func (x *expansion) expandEnvironment(env config.Environment) {
-	version := defaultEnvironmentVersion
-	if env.Version != nil {
-		version = *env.Version
+	if !env.External {
+		declareEnvironment(x.Editor, env, defaultEnvironment())
 	}
-	spec := node.Map(
-		node.F("version", node.Int(version)),
+}
+
+func defaultEnvironment() *node.Node {
+	return node.Map(
+		node.F("version", node.Int(defaultEnvironmentVersion)),
 		node.F("runtime", node.Map()),
 		node.F("poolsize", node.Int(defaultPoolSize)),
 		node.F("terminationGracePeriod", node.Int(settings.GracePeriod)),
 	)
-	o := x.Set.Declare(fission.Environment, env.Name, env.Namespace, spec, env.Position())
-	x.ChangeEnvironment(o, config.EnvironmentPatch{
+}
+
+// declareEnvironment adds an Environment that has the entry's fields on top of spec.
+func declareEnvironment(e settings.Editor, env config.Environment, spec *node.Node) *model.Object {
+	if env.Version != nil {
+		node.Set(spec, node.Int(*env.Version), "version")
+	}
+	o := e.Set.Declare(fission.Environment, env.Name, env.Namespace, spec, env.Position())
+	e.ChangeEnvironment(o, config.EnvironmentPatch{
 		Location: env.Location, Image: env.Image, Builder: env.Builder, Variables: env.Variables, Extras: env.Extras,
 	})
+	return o
 }
 
 // reference returns a nested reference. transform.Namespaces fills in its namespace.

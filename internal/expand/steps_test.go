@@ -6,6 +6,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/dev/steptest"
 	"github.com/fission-krm/fission-krm/internal/expand"
 	"github.com/fission-krm/fission-krm/internal/model"
+	"github.com/fission-krm/fission-krm/internal/transform"
 )
 
 func TestSteps(t *testing.T) {
@@ -18,6 +19,12 @@ func TestSteps(t *testing.T) {
 		},
 		"shorthand": func(s steptest.Setup) model.Steps {
 			return model.Steps{expand.Shorthand{Spec: s.Config.Spec, Root: s.Root}}
+		},
+		"external": func(s steptest.Setup) model.Steps {
+			return model.Steps{
+				expand.Shorthand{Spec: s.Config.Spec, Root: s.Root},
+				expand.External{Environments: s.Config.Spec.Environments, Root: s.Root}, transform.Variables{},
+			}
 		},
 		"specs": func(s steptest.Setup) model.Steps {
 			return model.Steps{expand.Specs{From: s.Config.Spec.Specs, Root: s.Root}, expand.SkipUnusedSpecs{}}

@@ -28,6 +28,8 @@ type Options struct {
 	Root *source.Root
 	// Namespace, if set, replaces that of the kustomization. HostNamespace is for objects that end up with none.
 	Namespace, HostNamespace string
+	// EnableHelm and EnableRemote are as in render.Options.
+	EnableHelm, EnableRemote bool
 	// RunConfig runs a config of ours that the kustomization in dir lists: with no items, as a generator.
 	RunConfig func(dir string, config *node.Node, items []fission.Object) ([]fission.Object, error)
 }
@@ -42,6 +44,8 @@ type build struct {
 	configurations [][]byte
 	hasVars        bool
 	hasSchema      bool
+	// hasRemote means that the build has parts which only kustomize will see.
+	hasRemote bool
 	// outputs are those of the generators of which some objects bypass kustomize.
 	outputs []*output
 	// literals holds archives by the digests that stand for them, since kustomize encodes each object many times.
@@ -52,6 +56,7 @@ type build struct {
 func Build(ctx context.Context, opts Options) ([]fission.Object, error) {
 	b := &build{Options: opts, ctx: ctx, view: newView(ctx, opts.Root), levels: map[string]*level{},
 		literals: map[string]string{}}
+	b.view.showsClones = opts.EnableRemote
 	top, err := b.load(b.Root.Base())
 	if err != nil {
 		return nil, err

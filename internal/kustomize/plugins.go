@@ -37,8 +37,8 @@ func (b *build) plugins(dir string, entries []string) (plugins []plugin, err err
 			switch o := (fission.Object{Node: doc}); {
 			case config.Is(doc):
 				plugins = append(plugins, plugin{ours: doc})
-			case downloads(doc):
-				return nil, b.remoteError(dir)
+			case downloads(doc) && !b.EnableRemote:
+				return nil, b.allowRemote(dir)
 			case o.APIVersion() == konfig.BuiltinPluginApiVersion:
 				var args types.GeneratorArgs // of a ConfigMapGenerator or SecretGenerator. Any other has neither field
 				for _, file := range node.Items(doc, "files") {
@@ -81,6 +81,10 @@ func (b *build) pluginConfigs(dir, entry string) (docs []*yaml.Node, err error) 
 	}
 	p := filepath.Join(dir, entry)
 	target, info, err := b.Root.Resolve(p)
+	if err != nil && (isRepository(entry) || isDownload(entry)) {
+		err = errors.New("`render` takes no generator, transformer or validator from a URL; copy it into the " +
+			"repository")
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", b.Root.Display(kustomization.Find(b.Root, dir)), err)
 	}

@@ -3,6 +3,7 @@ package kustomize
 import (
 	"fmt"
 	"net/url"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,7 +14,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
 )
 
-// keepLocal keeps kustomize from cloning or downloading, which it would do by itself.
+// keepLocal keeps kustomize from cloning or downloading, which it would do by itself, unless that is enabled.
 func (b *build) keepLocal(dir string, k *types.Kustomization) error {
 	files := slices.Concat(k.Crds, k.Configurations, []string{k.OpenAPI["path"]})
 	//nolint:staticcheck // Deprecated, but still in use.
@@ -29,8 +30,13 @@ func (b *build) keepLocal(dir string, k *types.Kustomization) error {
 	for _, g := range dataGenerators(k) {
 		files = slices.Concat(files, g.FileSources, g.EnvSources)
 	}
+	for _, chart := range k.HelmCharts {
+		files = append(files, chart.ValuesFile)
+	}
 	if slices.ContainsFunc(files, isDownload) {
-		return b.remoteError(dir)
+		if err := b.allowRemote(dir); err != nil {
+			return err
+		}
 	}
 	plugins := slices.DeleteFunc(slices.Concat(k.Generators, k.Transformers, k.Validators), isInline)
 	for _, entries := range [][]string{k.Resources, k.Components, plugins} {
@@ -40,7 +46,10 @@ func (b *build) keepLocal(dir string, k *types.Kustomization) error {
 			}
 			if _, info, err := b.Root.Resolve(filepath.Join(dir, entry)); err != nil || info.IsDir() ||
 				isDownload(entry) {
-				return b.remoteError(dir)
+				if err := b.allowRemote(dir); err != nil {
+					return err
+				}
+				continue
 			}
 			entries[i] = "./" + entry // or kustomize would try Git if it cannot parse the file
 		}
@@ -48,9 +57,13 @@ func (b *build) keepLocal(dir string, k *types.Kustomization) error {
 	return nil
 }
 
-func (b *build) remoteError(dir string) error {
+func (b *build) allowRemote(dir string) error {
+	if b.hasRemote = true; b.EnableRemote {
+		return nil
+	}
 	return fmt.Errorf("%s refers to a remote file or base, and `render` works offline; "+
-		"copy it into the repository, as `kustomize localize` does", b.Root.Display(kustomization.Find(b.Root, dir)))
+		"pass --enable-remote, or copy it into the repository, as `kustomize localize` "+
+		"does", b.Root.Display(kustomization.Find(b.Root, dir)))
 }
 
 // isDownload reports whether an entry is a URL, perhaps after "key=".
@@ -77,4 +90,22 @@ func downloads(doc *node.Node) bool {
 		entries = append(entries, node.Get(replacement, "path"))
 	}
 	return slices.ContainsFunc(entries, func(n *node.Node) bool { return isDownload(node.Text(n)) })
+}
+
+// isClone reports whether a path is in a directory that kustomize has cloned a remote base into.
+func (v *view) isClone(path string) bool {
+	if !v.showsClones {
+		return false
+	}
+	temporary, err := filepath.EvalSymlinks(os.TempDir())
+	clones := filepath.Join(temporary, "kustomize-")
+	return err == nil && strings.HasPrefix(filepath.Clean(path), clones) && !strings.HasPrefix(v.root.Base(), clones)
+}
+
+// RemoveAll implements filesys.FileSystem. A build removes only its clones.
+func (v *view) RemoveAll(path string) error {
+	if !v.isClone(path) {
+		return nil
+	}
+	return os.RemoveAll(path)
 }

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 
+	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
 
@@ -34,9 +35,14 @@ func (b *build) run(dir string, order krusty.ReorderOption) (objects []fission.O
 	options := krusty.MakeDefaultOptions()
 	// As in Flux's own build, a kustomization may name a file outside its directory. The view keeps it in the root.
 	options.Reorder, options.LoadRestrictions = order, types.LoadRestrictionsNone
+	options.PluginConfig.HelmConfig = types.HelmConfig{Enabled: b.EnableHelm, Command: "helm"}
 	resources, err := krusty.MakeKustomizer(options).Run(b.view, dir)
 	if err := cmp.Or(b.ctx.Err(), b.view.err); err != nil {
 		return nil, err
+	}
+	if err != nil && b.hasRemote {
+		err = fmt.Errorf("%w\nA remote base is built by kustomize alone; if it lists a %s, make it a Git submodule",
+			err, config.Kind)
 	}
 	if err != nil {
 		return nil, errors.New(strings.ReplaceAll(err.Error(), b.Root.Base()+string(filepath.Separator), ""))

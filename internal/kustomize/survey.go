@@ -38,9 +38,9 @@ func (b *build) survey() {
 		//nolint:staticcheck // Still in use.
 		vars, merges, jsonPatches := k.Vars, k.PatchesStrategicMerge, k.PatchesJson6902
 		r.images = r.images || len(k.Images) > 0
-		r.copiesValues = r.copiesValues || len(k.Replacements)+len(vars) > 0 ||
+		r.copiesValues = r.copiesValues || b.hasRemote || len(k.Replacements)+len(vars) > 0 ||
 			slices.ContainsFunc(k.Transformers, func(entry string) bool { return !b.isOurConfig(l.dir, entry) })
-		r.everything = r.everything || r.copiesValues || k.SortOptions != nil ||
+		r.everything = r.everything || r.copiesValues || k.SortOptions != nil || b.EnableHelm ||
 			len(k.Transformers)+len(k.Validators)+len(k.Crds)+len(k.OpenAPI)+len(k.BuildMetadata) > 0 ||
 			slices.ContainsFunc(k.Labels, func(l types.Label) bool { return len(l.FieldSpecs) > 0 }) ||
 			slices.ContainsFunc(k.Configurations, func(name string) bool {

@@ -34,6 +34,8 @@ type view struct {
 	added          map[string][]byte
 	// counted holds the files that have been counted against the budget, and isData those that are not YAML.
 	counted, isData map[string]bool
+	// showsClones lets kustomize read the remote bases that it has cloned.
+	showsClones bool
 	// err is the first failure of ours. kustomize takes any for a missing file.
 	err error
 }
@@ -102,6 +104,9 @@ func (v *view) markData(path string) {
 
 // CleanedAbs implements filesys.FileSystem.
 func (v *view) CleanedAbs(path string) (filesys.ConfirmedDir, string, error) {
+	if v.isClone(path) {
+		return filesys.MakeFsOnDisk().CleanedAbs(path)
+	}
 	if _, ok := v.added[path]; ok {
 		return filesys.ConfirmedDir(filepath.Dir(path)), filepath.Base(path), nil
 	}
@@ -127,6 +132,9 @@ func (v *view) CleanedAbs(path string) (filesys.ConfirmedDir, string, error) {
 func (v *view) ReadFile(path string) ([]byte, error) {
 	if data, ok := v.added[path]; ok {
 		return data, v.ctx.Err()
+	}
+	if v.isClone(path) {
+		return filesys.MakeFsOnDisk().ReadFile(path)
 	}
 	data, err := v.readYAML(path)
 	for _, fatal := range []error{fs.ErrPermission, node.ErrAliases, node.ErrTooManyValues, budget.ErrExceeded} {

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
+	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
@@ -25,6 +26,10 @@ const (
 	AnnotationRoll = "fission-krm.dev/roll"
 	// AnnotationNamedBy is the generator that hashed the name of a hand-written Function.
 	AnnotationNamedBy = "fission-krm.dev/named-by"
+	// AnnotationVariant marks an Environment that only some of a lock's Functions run on.
+	AnnotationVariant = "fission-krm.dev/variant"
+	// AnnotationPathPrefix is what an overlay has put before a route.
+	AnnotationPathPrefix = "fission-krm.dev/path-prefix"
 	// AnnotationOriginalNames holds the references of a hand-written object as its author wrote them.
 	AnnotationOriginalNames = "fission-krm.dev/original-names"
 )
@@ -48,6 +53,12 @@ type Object struct {
 	At     diag.Position
 	// Dropped objects are not output, and no reference finds them.
 	Dropped bool
+	// External objects are deployed by someone else. They are not output, but references find them.
+	External bool
+	// Diverges means that an External Environment has been changed here, so that only a copy can have the change.
+	Diverges bool
+	// Enabled is what the overlay says, if anything.
+	Enabled *bool
 
 	// The name is Prefix + Base + Suffix. Base is the logical name, with a hash if it has one.
 	Logical, Base  string
@@ -63,6 +74,7 @@ type Object struct {
 	Owner string
 	// Overlaid is as in config.LockItem.
 	Overlaid bool
+	Promoted
 	// Code is what a Package is yet to get.
 	Code *Code
 	// FilesErr says why a spec's Package has no Code, which matters only if the Package is used.
@@ -71,6 +83,20 @@ type Object struct {
 	kind    fission.Kind
 	weighed int
 }
+
+// Promoted is what a lock records of an object, as in config.LockItem.
+type Promoted struct {
+	// Variant tells apart the objects of a lock that share a logical name. The first has none.
+	Variant      string
+	From, Commit string
+	Weight       int
+}
+
+// CanaryVariant is the Variant of a Function that has a Weight.
+const CanaryVariant = "canary"
+
+// LockName returns the name that a lock has for the object.
+func (o *Object) LockName() string { return strings.TrimSuffix(o.Logical+"@"+o.Variant, "@") }
 
 // Code is the files of a Package, before they are read.
 type Code struct {
@@ -127,5 +153,7 @@ func (o *Object) SetHash(hash string) {
 func (o *Object) IsNamedIn(overlay config.Overlay) bool {
 	_, isFunction := overlay.Functions[o.Logical]
 	_, isEnvironment := overlay.Environments[o.Logical]
-	return isFunction && o.kind == fission.Function || isEnvironment && o.kind == fission.Environment
+	_, isTrigger := overlay.Triggers[o.Logical]
+	return isFunction && o.kind == fission.Function || isEnvironment && o.kind == fission.Environment ||
+		isTrigger && o.kind.IsTrigger()
 }

@@ -91,19 +91,19 @@ func (s *Set) Alias(o *Object, names ...string) {
 // Named returns the objects that have or had a name, in any namespace, even if they are dropped.
 func (s *Set) Named(kind fission.Kind, name string) []*Object { return s.named[alias{kind, name}] }
 
-// OfKind returns the objects of a kind.
-func (s *Set) OfKind(kind fission.Kind) (matching []*Object) {
+// OfKind returns the objects of some kinds.
+func (s *Set) OfKind(kinds ...fission.Kind) (matching []*Object) {
 	for _, o := range s.All {
-		if o.Kind() == kind && !o.Dropped {
+		if slices.Contains(kinds, o.Kind()) && !o.Dropped {
 			matching = append(matching, o)
 		}
 	}
 	return matching
 }
 
-// LogicalNames returns those of the objects of a kind.
-func (s *Set) LogicalNames(kind fission.Kind) (names []string) {
-	for _, o := range s.OfKind(kind) {
+// LogicalNames returns those of the objects of some kinds.
+func (s *Set) LogicalNames(kinds ...fission.Kind) (names []string) {
+	for _, o := range s.OfKind(kinds...) {
 		names = append(names, o.Logical)
 	}
 	return names
@@ -143,6 +143,21 @@ func (s *Set) Follow(from *Object, kind fission.Kind) (*Object, string) {
 	return s.Find(from, kind, link.Namespace(), link.Name()), link.Name()
 }
 
+// TriggerKinds returns the kinds that invoke a Function.
+func TriggerKinds() []fission.Kind {
+	return slices.DeleteFunc(fission.Kinds(), func(kind fission.Kind) bool { return !kind.IsTrigger() })
+}
+
+// Targets returns those of the set's objects that from refers to.
+func (s *Set) Targets(from *Object) (targets []*Object) {
+	for _, link := range from.Links() {
+		if target := s.Find(from, link.To, link.Namespace(), link.Name()); target != nil && !link.Self {
+			targets = append(targets, target)
+		}
+	}
+	return targets
+}
+
 // New returns an object of this generator, which is not in the set yet.
 func (s *Set) New(apiVersion string, kind fission.Kind, name, namespace string, spec *node.Node) *Object {
 	annotations := node.Map(node.S(fission.AnnotationGenerator, s.Generator), node.S(fission.AnnotationName, name))
@@ -166,7 +181,7 @@ func (s *Set) Output() []fission.Object {
 	var input, made []fission.Object
 	for _, o := range s.All {
 		switch {
-		case o.Dropped:
+		case o.Dropped, o.External:
 		case o.IsInput():
 			input = append(input, o.Object)
 		default:

@@ -11,7 +11,6 @@ import (
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
 	"github.com/fission-krm/fission-krm/internal/model"
-	"github.com/fission-krm/fission-krm/internal/rules/storeapi"
 	"github.com/fission-krm/fission-krm/pkg/archive"
 	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/fission"
@@ -100,19 +99,11 @@ func (step Archives) deliver(j *job) (model.Package, error) {
 	case a.Blob == nil:
 		return p, tooLarge(j.plan, a, j.pkg.Origin)
 	case j.plan.usesStore():
-		service := storeapi.Service(cmp.Or(j.plan.Store, &config.StoreDelivery{}).Service)
-		p.Delivery, p.Reference = config.Store, cmp.Or(service, storeapi.Default).URL(a.Blob.SHA256)
-		field = URL(p.Reference, a.Blob.SHA256)
+		field = toStore(&p, j.plan.Delivery, a.Blob.SHA256)
 	case j.plan.request.Format == archive.Stored:
-		p.Delivery, p.Upload = config.URL, j.plan.URL.Upload.Text
-		if upload := j.plan.URL.Upload; upload.Text != "" && !upload.IsURL() {
-			p.Upload = upload.Abs(step.Root)
-		}
-		p.Reference = j.plan.URL.Base + "/" + source.PublishedName(p.Name, a.Blob.SHA256)
-		field = URL(p.Reference, a.Blob.SHA256)
+		field = toURL(&p, j.plan.Delivery, a.Blob.SHA256, step.Root)
 	default:
-		p.Delivery, p.Reference = config.OCI, j.plan.OCI.Repository+"@"+archive.NewImage(a.Blob).Digest()
-		field = OCI(p.Reference, j.plan.OCI.ImagePullSecrets)
+		field = toRegistry(&p, j.plan.Delivery, archive.NewImage(a.Blob).Digest())
 	}
 	setArchive(j.pkg, p.Role, field, a.Hash)
 	return p, nil

@@ -35,6 +35,10 @@ func setArchive(pkg *model.Object, role fission.Role, archive *node.Node, conten
 
 // SetExternal gives a Package an archive that was made elsewhere. Where it is hosted is not part of its hash.
 func SetExternal(pkg *model.Object, role fission.Role, archive *node.Node) {
+	setArchive(pkg, role, archive, externalHash(archive))
+}
+
+func externalHash(archive *node.Node) string {
 	identity := "url " + node.Text(archive, "url")
 	image := node.Text(archive, "oci", "image")
 	switch _, digest, pinned := strings.Cut(image, "@"); {
@@ -48,5 +52,5 @@ func SetExternal(pkg *model.Object, role fission.Role, archive *node.Node) {
 	case node.Text(archive, "checksum", "sum") != "":
 		identity = "sha256 " + node.Text(archive, "checksum", "sum")
 	}
-	setArchive(pkg, role, archive, source.ExternalHash(identity))
+	return source.ExternalHash(identity)
 }

@@ -130,3 +130,14 @@ func (e Editor) CompleteFunction(o *model.Object) {
 		node.Default(spec, node.String(""), "environment", "name")
 	}
 }
+
+// SetContainerImage sets the image of a container function, and reports whether fn is one.
+func SetContainerImage(fn fission.Object, image string) bool {
+	containers := node.Items(fn.Spec(), "podspec", "containers")
+	if fn.Kind() != fission.Function || fn.Executor() != fission.Container || len(containers) == 0 ||
+		!node.IsMap(containers[0]) {
+		return false
+	}
+	node.SetText(containers[0], image, "image")
+	return true
+}

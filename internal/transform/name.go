@@ -128,6 +128,14 @@ func functionHash(s *model.Set, fn *model.Object) string {
 		pod,
 		envName, envVariables, envLabels,
 	)
+	if isChecked(fn) && fn.Executor() == fission.Poolmgr {
+		// poolmgr starts cold after any change in place, and may then stall. So there is no such change.
+		rest := node.Clone(fn.Spec())
+		for _, covered := range []string{"environment", "package", "secrets", "configmaps", "podspec"} {
+			node.Delete(rest, covered)
+		}
+		hash = model.Hash("pooled function", node.String(hash), rest)
+	}
 	if own := fn.Annotation(checks.AnnotationCheck); own != "" || isChecked(fn) {
 		// A new check is tried on a new Function.
 		return model.Hash("checked function", node.Strings(hash, own), node.Bool(isChecked(fn)))
@@ -150,7 +158,7 @@ func nonEmpty(n *node.Node) *node.Node {
 
 func hintAtUntriggered(s *model.Set) {
 	triggered := map[*model.Object]bool{}
-	for _, o := range s.All {
+	for _, o := range s.All { // with the triggers that an overlay has turned off
 		for _, link := range o.Links() {
 			if link.To == fission.Function && !link.Self && o.Kind() != fission.CanaryConfig {
 				triggered[s.Find(o, link.To, "", link.Name())] = true
@@ -160,7 +168,7 @@ func hintAtUntriggered(s *model.Set) {
 	var names []string
 	var at diag.Position
 	for _, fn := range s.OfKind(fission.Function) {
-		if fn.IsHashed() && !fn.IsInput() && !triggered[fn] {
+		if fn.IsHashed() && !fn.IsInput() && !triggered[fn] && fn.Weight == 0 {
 			if names = append(names, fn.Logical); len(names) == 1 {
 				at = fn.At
 			}

@@ -47,7 +47,7 @@ func dropDuplicates(s *model.Set) {
 	}
 	declared := make(map[id]*model.Object, len(s.All))
 	for _, o := range s.All {
-		key := id{o.Kind(), o.Namespace(), o.Logical}
+		key := id{o.Kind(), o.Namespace(), o.LockName()}
 		first := declared[key]
 		if first == nil && o.Prefix+o.Suffix == "" && !o.IsEnvironmentCopy() {
 			declared[key] = o

@@ -1,6 +1,7 @@
 package transform
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -19,7 +20,10 @@ type Overlay struct {
 	Root     *source.Root
 	Images   map[string]string
 	// Declared returns the names in the working tree, which a locked overlay's keys may be meant for.
-	Declared func(context.Context, fission.Kind) []string
+	Declared func(context.Context, ...fission.Kind) []string
+	// Preview is the name of the preview, if this is one. Written is Settings before that was filled in.
+	Preview string
+	Written config.Overlay
 	// Promoting means that the lock is a new one, which is being tried.
 	Promoting bool
 }
@@ -35,20 +39,30 @@ func (overlay Overlay) Apply(ctx context.Context, s *model.Set) error {
 	if err := v.overlayEnvironments(ctx); err != nil {
 		return err
 	}
-	return v.overlayFunctions(ctx)
+	if err := v.overlayFunctions(ctx); err != nil {
+		return err
+	}
+	return v.overlayTriggers(ctx)
 }
 
 func (v overlaying) overlayEnvironments(ctx context.Context) error {
-	environments := slices.DeleteFunc(v.Set.OfKind(fission.Environment), (*model.Object).IsEnvironmentCopy)
+	environments := slices.DeleteFunc(v.Set.OfKind(fission.Environment), func(env *model.Object) bool {
+		return env.IsEnvironmentCopy() && !isVariant(env)
+	})
 	var patches []patch
 	for key, p := range v.Settings.Environments {
 		patches = append(patches, patch{key: key, at: v.Settings.Field("environments", key), variables: p.Variables,
-			apply: func(o *model.Object, _ bool) { v.ChangeEnvironment(o, p) }})
+			apply: func(o *model.Object, _ bool) {
+				v.ChangeEnvironment(o, p)
+				isForPreview := v.Preview != "" && v.Written.Environments[key].HasPreviewPlaceholder()
+				o.Diverges = o.Diverges || o.External || isForPreview
+			}})
 	}
-	err := v.applyPatches(ctx, fission.Environment, patches, environments)
+	err := v.applyPatches(ctx, section{"environment", []fission.Kind{fission.Environment}}, patches, environments)
 	for _, env := range environments {
 		if image, ok := v.Images[env.Logical]; ok {
 			settings.SetImage(env.Object, image)
+			env.Diverges = env.External || v.Preview != ""
 		}
 	}
 	return err
@@ -61,7 +75,7 @@ func (v overlaying) overlayFunctions(ctx context.Context) error {
 		patches = append(patches, patch{key: key, at: v.Settings.Field("functions", key), variables: p.Variables,
 			apply: func(o *model.Object, exact bool) {
 				v.ChangeFunction(o, p.Settings, p.Location, exact)
-				if !exact {
+				if o.Enabled = cmp.Or(p.Enabled, o.Enabled); !exact {
 					matched[key] = append(matched[key], o)
 				}
 				if p.MinScale != nil {
@@ -70,13 +84,17 @@ func (v overlaying) overlayFunctions(ctx context.Context) error {
 			}})
 	}
 	functions := v.Set.OfKind(fission.Function)
-	if err := v.applyPatches(ctx, fission.Function, patches, functions); err != nil {
+	err := v.applyPatches(ctx, section{"function", []fission.Kind{fission.Function}}, patches, functions)
+	if err != nil {
 		return err
 	}
 	for _, key := range slices.Sorted(maps.Keys(matched)) {
 		v.warnIfSkippedByAll(v.Settings.Functions[key], matched[key])
 	}
 	for _, fn := range functions {
+		if image, ok := v.Images[fn.Logical]; ok && len(v.Set.Named(fission.Environment, fn.Logical)) == 0 {
+			settings.SetContainerImage(fn.Object, image)
+		}
 		if at, ok := raisedBy[fn]; ok {
 			v.checkScale(fn, at)
 		}

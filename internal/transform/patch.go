@@ -19,6 +19,12 @@ import (
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
 
+// section is what one of an overlay's maps is for.
+type section struct {
+	noun  string
+	kinds []fission.Kind
+}
+
 // patch is one entry of an overlay.
 type patch struct {
 	key         string
@@ -45,7 +51,7 @@ func specificity(key string) int {
 
 // applyPatches applies to each target the patches that match it, from the least specific on.
 func (v overlaying) applyPatches(
-	ctx context.Context, kind fission.Kind, patches []patch, targets []*model.Object,
+	ctx context.Context, of section, patches []patch, targets []*model.Object,
 ) error {
 	for i := range patches {
 		patches[i].specificity = specificity(patches[i].key)
@@ -82,7 +88,7 @@ func (v overlaying) applyPatches(
 	}
 	unused := slices.DeleteFunc(patches, func(p patch) bool { return used[p.key] })
 	if v.Settings.Lock.Text != "" {
-		unused = v.reconcileWithLock(ctx, kind, unused)
+		unused = v.reconcileWithLock(ctx, of.kinds, unused)
 	}
 	fix, choices := "", text.NewChoices(names)
 	if v.Promoting { // a key that was kept for the old lock has done its job
@@ -90,7 +96,7 @@ func (v overlaying) applyPatches(
 	}
 	for _, p := range unused {
 		v.Set.Problems.Errorf(p.at.Position(), "%q matches no %s that is declared here or is in the input; %s", p.key,
-			strings.ToLower(string(kind)), fix+choices.Suggest(p.key))
+			of.noun, fix+choices.Suggest(p.key))
 	}
 	return nil
 }
@@ -116,8 +122,8 @@ func (v overlaying) checkTie(o *model.Object, a, b patch) {
 
 // reconcileWithLock reports how the overlay's keys and the lock have drifted apart, and looks at the
 // working tree only if they have. It returns those of the unused patches that match nothing there either.
-func (v overlaying) reconcileWithLock(ctx context.Context, kind fission.Kind, unused []patch) []patch {
-	declared := sync.OnceValue(func() []string { return v.Declared(ctx, kind) })
+func (v overlaying) reconcileWithLock(ctx context.Context, kinds []fission.Kind, unused []patch) []patch {
+	declared := sync.OnceValue(func() []string { return v.Declared(ctx, kinds...) })
 	unused = slices.DeleteFunc(unused, func(p patch) bool {
 		isWaiting := slices.ContainsFunc(declared(), p.matches)
 		if isWaiting {
@@ -127,7 +133,7 @@ func (v overlaying) reconcileWithLock(ctx context.Context, kind fission.Kind, un
 		}
 		return isWaiting
 	})
-	for _, o := range v.Set.OfKind(kind) {
+	for _, o := range v.Set.OfKind(kinds...) {
 		if o.Overlaid && !o.IsNamedIn(v.Settings) && !slices.Contains(declared(), o.Logical) {
 			v.Set.Problems.Errorf(v.Settings.Position(), "%s is no longer declared, "+
 				"but is deployed until the next promote, and would lose this overlay's settings; "+

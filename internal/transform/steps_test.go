@@ -1,12 +1,15 @@
 package transform_test
 
 import (
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/fission-krm/fission-krm/internal/dev/steptest"
 	"github.com/fission-krm/fission-krm/internal/expand"
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/internal/transform"
+	"github.com/fission-krm/fission-krm/pkg/config"
 )
 
 func input(s steptest.Setup) model.Step {
@@ -15,6 +18,15 @@ func input(s steptest.Setup) model.Step {
 
 func shorthand(s steptest.Setup) model.Step {
 	return expand.Shorthand{Spec: s.Config.Spec, Root: s.Root}
+}
+
+// lock reads the file `items` as those of a lock.
+func lock(s steptest.Setup) model.Step {
+	items, _ := s.Root.ReadFile(filepath.Join(s.Root.Base(), "items"))
+	content, _ := config.ParseLock([]byte("apiVersion: fission-krm.dev/v1alpha1\nkind: FissionPackageLock\n"+
+		"metadata: {name: l}\nspec: {generator: shop, items: ["+
+		strings.ReplaceAll(string(items), "{kind:", "{apiVersion: fission.io/v1, kind:")+"]}"), "lock")
+	return expand.Lock{Root: s.Root, Content: content}
 }
 
 func TestSteps(t *testing.T) {
@@ -29,6 +41,29 @@ func TestSteps(t *testing.T) {
 		},
 		"overlay": func(s steptest.Setup) model.Steps {
 			return model.Steps{input(s), transform.Overlay{Settings: s.Overlay(), Root: s.Root}}
+		},
+		"triggers": func(s steptest.Setup) model.Steps {
+			return model.Steps{input(s), transform.Overlay{Settings: s.Overlay(), Root: s.Root}}
+		},
+		"disable": func(s steptest.Setup) model.Steps {
+			return model.Steps{
+				input(s), shorthand(s), transform.Overlay{Settings: s.Overlay(), Root: s.Root}, transform.Disable{},
+			}
+		},
+		"suffix": func(s steptest.Setup) model.Steps {
+			return model.Steps{
+				input(s), shorthand(s), transform.Suffix{Text: "-dev",
+					Generators: []string{"shop"}}, transform.Relink{},
+			}
+		},
+		"variants": func(s steptest.Setup) model.Steps {
+			return model.Steps{lock(s), transform.Variants{}}
+		},
+		"canary": func(s steptest.Setup) model.Steps {
+			return model.Steps{lock(s), transform.Split{}, transform.Name{}, transform.MergeTwins{}, transform.Relink{}}
+		},
+		"preview": func(s steptest.Setup) model.Steps {
+			return model.Steps{input(s), shorthand(s), transform.Preview{Name: "pr"}}
 		},
 		"envfiles": func(s steptest.Setup) model.Steps {
 			return model.Steps{transform.ReadEnvFiles{Settings: s.Overlay(), Root: s.Root}}

@@ -14,12 +14,15 @@ type Validate struct{}
 // Apply implements model.Step.
 func (Validate) Apply(_ context.Context, s *model.Set) error {
 	positions := make(map[fission.Object]diag.Position, len(s.All))
+	objects := s.Output()
 	for _, o := range s.All {
-		positions[o.Object] = o.At
+		if positions[o.Object] = o.At; o.External && !o.Dropped {
+			objects = append(objects, o.Object)
+		}
 	}
 	validator := fission.Validator{Version: s.Version, Position: func(o fission.Object) diag.Position {
 		return positions[o]
 	}}
-	s.Problems.Add(validator.Validate(s.Output())...)
+	s.Problems.Add(validator.Validate(objects)...)
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/internal/rules/deployer"
 	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
+	"github.com/fission-krm/fission-krm/internal/rules/preview"
 	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
@@ -23,7 +24,8 @@ type Variables struct{}
 func (Variables) Apply(ctx context.Context, s *model.Set) error {
 	for _, fn := range s.OfKind(fission.Function) {
 		env, name := s.Follow(fn, fission.Environment)
-		needsCopy := wouldChange(fn.Variables, env) || isChecked(fn) && env != nil && !env.IsEnvironmentCopy()
+		needsCopy := wouldChange(fn.Variables, env) ||
+			env != nil && !env.IsEnvironmentCopy() && (isChecked(fn) || env.Diverges)
 		if !needsCopy && fn.Generator() == "" {
 			fn.Variables = nil // nothing of ours stays on a hand-written Function that we leave as it is
 		}
@@ -38,8 +40,11 @@ func (Variables) Apply(ctx context.Context, s *model.Set) error {
 			}
 		case env == nil:
 			s.Problems.Errorf(fn.VariablesAt, "%s has variables, which Fission reads only from an Environment, "+
-				"and Environment %q is not among these objects, so it cannot be copied; declare it under environments",
-				fn, name)
+				"and Environment %q is not among these objects, so it cannot be copied; "+
+				"declare it under environments, with `external: true` if someone else deploys it", fn, name)
+		case stableDeployment && !wouldChange(fn.Variables, env):
+			s.Problems.Errorf(fn.At, "%s is changed here but deployed elsewhere, so %s needs a copy of it, "+
+				"and a stable newdeploy Function cannot change Environment; set `naming: hashed`", env, fn)
 		case stableDeployment:
 			s.Problems.Errorf(fn.VariablesAt, "%s has variables, which need an Environment of its own, "+
 				"and a stable newdeploy Function cannot change Environment; "+
@@ -111,7 +116,13 @@ func rollWith(s *model.Set, fn, env *model.Object) string {
 
 // addDerived names and adds an object that is made from env for fn. If an equal one is there, it returns that.
 func addDerived(s *model.Set, o, fn, env *model.Object, hash string) *model.Object {
-	o.At, o.Prefix, o.Suffix, o.InHostNamespace = fn.At, env.Prefix, env.Suffix, fn.InHostNamespace
+	namedLike := env
+	if env.External { // whose name nothing here changes
+		namedLike = fn
+	}
+	o.At, o.Prefix, o.Suffix, o.InHostNamespace = fn.At, namedLike.Prefix, namedLike.Suffix, fn.InHostNamespace
+	o.SetAnnotation(fission.AnnotationSuffix, namedLike.Annotation(fission.AnnotationSuffix))
+	o.SetAnnotation(preview.Annotation, namedLike.Annotation(preview.Annotation))
 	o.SetHash(hash)
 	others := s.Named(o.Kind(), o.Name())
 	switch i := slices.IndexFunc(others, func(other *model.Object) bool {
@@ -131,15 +142,17 @@ func addDerived(s *model.Set, o, fn, env *model.Object, hash string) *model.Obje
 			o.SetAnnotation(key.Value, value.Value)
 		}
 	}
+	for _, key := range []string{kustomization.Prefixes, kustomization.Suffixes} {
+		o.SetAnnotation(key, namedLike.Annotation(key))
+	}
 	return o
 }
 
 // isInherited reports whether an Environment's annotation is true of what is made from it.
 func isInherited(key string) bool {
 	domain, _, _ := strings.Cut(key, "/")
-	ofHost := kustomization.IsHostAnnotation(key)
-	return key == kustomization.Prefixes || key == kustomization.Suffixes || !ofHost && domain != config.Group &&
-		key != deployer.FluxPrune && key != deployer.ArgoWave
+	return !kustomization.IsHostAnnotation(key) && domain != config.Group && key != deployer.FluxPrune &&
+		key != deployer.ArgoWave
 }
 
 // wouldChange is false if vars only removes what env, which may be nil, does not have.

@@ -26,6 +26,7 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"os"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
 	"github.com/fission-krm/fission-krm/pkg/source"
@@ -146,6 +147,36 @@ type Blob struct {
 
 	format Format
 	tree   *source.Tree
+	// file, if set, holds the bytes.
+	file string
+}
+
+// FileBlob returns a blob that is in a file already, as after a download.
+func FileBlob(path string) (*Blob, error) {
+	sum := sha256.New()
+	size, err := copyFile(sum, path)
+	return &Blob{SHA256: hex.EncodeToString(sum.Sum(nil)), Size: size, file: path}, err
+}
+
+func copyFile(w io.Writer, path string) (int64, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	defer f.Close()
+	return io.Copy(w, f)
+}
+
+func (b *Blob) encode(ctx context.Context, w io.Writer) error {
+	if b.file != "" {
+		_, err := copyFile(w, b.file)
+		return err
+	}
+	enc := newEncoder(b.format, b.tree, w)
+	if _, err := b.tree.Scan(ctx, source.Visitor{Ordered: enc.add}); err != nil {
+		return err
+	}
+	return enc.close()
 }
 
 // ErrChanged means that the files no longer give the bytes that were hashed.
@@ -162,11 +193,7 @@ func (b *Blob) Open(ctx context.Context) io.ReadCloser {
 func (b *Blob) write(ctx context.Context, w io.Writer) error {
 	out := &withheld{w: w, free: b.Size - 1}
 	sum := &summer{Hash: sha256.New()}
-	enc := newEncoder(b.format, b.tree, io.MultiWriter(sum, out))
-	_, err := b.tree.Scan(ctx, source.Visitor{Ordered: enc.add})
-	if err == nil {
-		err = enc.close()
-	}
+	err := b.encode(ctx, io.MultiWriter(sum, out))
 	switch {
 	case errors.Is(err, source.ErrChanged):
 		return fmt.Errorf("%w: %w", ErrChanged, err)

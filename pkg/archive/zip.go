@@ -25,7 +25,7 @@ func createEntry(w *zip.Writer, f source.File, storedSize int64) (io.Writer, err
 		ReaderVersion:      zipVersion,
 		Flags:              flagUTF8,
 		Method:             zip.Store,
-		ModifiedDate:       dosEpoch, // CreateRaw does not read Modified
+		ModifiedDate:       dosEpoch, //nolint:staticcheck // CreateRaw does not read Modified.
 		CRC32:              f.CRC32,
 		CompressedSize64:   uint64(storedSize),
 		UncompressedSize64: uint64(f.Size),

@@ -42,6 +42,7 @@ func (a *app) argoCommand() *cobra.Command {
 			return a.runRender(ctx, nil, f)
 		}),
 	}
+	f.registerKustomizeFlags(generate)
 	addRequirePublished(generate, &f.requirePublished)
 	generate.Flags().Var(serviceFlag{&f.ownStore}, "store", "the store that this Pod has a token for")
 	cmd.AddCommand(discover, generate)
@@ -67,6 +68,14 @@ func (f *renderFlags) readArgoParameters(encoded string) error {
 			if f.Overlay = p.String; len(p.Array)+len(p.Map) > 0 {
 				return fmt.Errorf("the plugin parameter %s must be a string", p.Name)
 			}
+		case "preview":
+			if len(p.Array)+len(p.Map) > 0 {
+				return fmt.Errorf("the plugin parameter %s must be a string", p.Name)
+			}
+			// An empty one is refused, since a template that lacks its value would else deploy over the base.
+			if err := (nameFlag{&f.Preview}).Set(p.String); err != nil {
+				return fmt.Errorf("the plugin parameter preview: %w", err)
+			}
 		case "publish":
 			if f.fillStore = p.String == "true"; !f.fillStore && p.String != "false" {
 				return fmt.Errorf(`the plugin parameter %s must be the string "true" or "false"`, p.Name)
@@ -83,7 +92,7 @@ func (f *renderFlags) readArgoParameters(encoded string) error {
 			}
 		default:
 			return fmt.Errorf("unknown plugin parameter %q; %s", p.Name,
-				text.Suggest(p.Name, []string{"overlay", "image", "publish"}))
+				text.Suggest(p.Name, []string{"overlay", "preview", "image", "publish"}))
 		}
 	}
 	return nil

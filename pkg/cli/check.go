@@ -50,11 +50,7 @@ FISSION_ROUTER_URL, with FISSION_AUTH_TOKEN if that is set.`,
 			if opts.Timeout <= 0 {
 				return usagef("--timeout must be above zero")
 			}
-			client, err := cluster.Connect(target)
-			if err != nil {
-				return err
-			}
-			result, err := a.renderFor(ctx, client, args, f)
+			client, result, err := a.connectAndRender(ctx, target, args, f)
 			if err != nil {
 				return err
 			}

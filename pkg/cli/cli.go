@@ -163,7 +163,7 @@ Packages and Functions so that Fission rebuilds what has changed, and applies
 overlays for scale and variables. ` + "`fission-krm schema`" + ` describes every field.
 
 kpt mounts nothing into a container, so run ` + "`fission-krm embed`" + ` first. With
-` + "`kpt fn eval`" + `, the options overlay=, namespace= and name= follow "--".`
+` + "`kpt fn eval`" + `, the options overlay=, preview=, namespace= and name= follow "--".`
 
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -198,7 +198,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.renderCommand(), a.lsCommand(), a.embedCommand(), a.argoCommand(), a.versionCommand(),
 		a.publishCommand(), a.pushCommand(), a.fluxCommand(), a.applyCommand(), a.gcCommand(),
 		a.diffCommand(), a.promoteCommand(), a.initCommand(), a.schemaCommand(), a.checkCommand(), a.jobCommand(),
-		a.storeCommand(),
+		a.storeCommand(), a.statusCommand(), a.deleteCommand(),
 	)
 	return root
 }

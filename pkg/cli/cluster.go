@@ -33,6 +33,17 @@ func (a *app) renderFor(
 	return result, client.Require(required)
 }
 
+func (a *app) connectAndRender(
+	ctx context.Context, target cluster.Target, args []string, f projectFlags,
+) (*cluster.Client, *render.Result, error) {
+	client, err := cluster.Connect(target)
+	if err != nil {
+		return nil, nil, err
+	}
+	result, err := a.renderFor(ctx, client, args, f)
+	return client, result, err
+}
+
 func (a *app) applyCommand() *cobra.Command {
 	var f renderFlags
 	var target cluster.Target
@@ -52,11 +63,7 @@ It is safe to run again after any failure or kill.`,
 			if opts.Timeout <= 0 {
 				return usagef("--timeout must be above zero")
 			}
-			client, err := cluster.Connect(target)
-			if err != nil {
-				return err
-			}
-			result, err := a.renderFor(ctx, client, args, f.projectFlags)
+			client, result, err := a.connectAndRender(ctx, target, args, f.projectFlags)
 			if err == nil && !opts.DryRun {
 				err = a.publishFirst(ctx, result, publish.Options{ReachStore: throughCluster(target, result.Context)},
 					f.requirePublished)
@@ -65,7 +72,8 @@ It is safe to run again after any failure or kill.`,
 				return err
 			}
 			opts.CheckMode, opts.Router = checkMode(result.Rollout(), noCheck), routerOf(result.Rollout())
-			return a.apply(ctx, client, result, opts)
+			defer a.showProgress(&opts)()
+			return client.Apply(ctx, result.Objects, opts)
 		}),
 	}
 	f.register(cmd)
@@ -83,11 +91,9 @@ It is safe to run again after any failure or kill.`,
 	return cmd
 }
 
-func (a *app) apply(
-	ctx context.Context, client *cluster.Client, result *render.Result, opts cluster.ApplyOptions,
-) error {
+// showProgress has a rollout's events and waits printed, and returns what to call at its end.
+func (a *app) showProgress(opts *cluster.ApplyOptions) (done func()) {
 	status := a.newStatusLine()
-	defer status.clear()
 	opts.Report = func(e cluster.Event) {
 		status.clear()
 		line := fmt.Sprintf("%s %s", e.ID, e.Action)
@@ -110,5 +116,5 @@ func (a *app) apply(
 		}
 		status.show("waiting for %s, %d to go: %s", what, len(pending), text.List(names))
 	}
-	return client.Apply(ctx, result.Objects, opts)
+	return status.clear
 }

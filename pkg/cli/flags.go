@@ -26,8 +26,16 @@ func (f *projectFlags) register(cmd *cobra.Command) {
 	cmd.Args = cobra.MaximumNArgs(1)
 	cmd.Flags().StringVar(&f.Overlay, "overlay", "", "the overlay to apply, in place of spec.overlay")
 	cmd.Flags().VarP(nameFlag{&f.Namespace}, "namespace", "n", "move every object to this namespace")
-	cmd.Flags().Var(imagesFlag{&f.Images}, "image", "set the runtime image of an Environment; may be repeated")
+	cmd.Flags().Var(nameFlag{&f.Preview}, "preview", "render a copy of this name that runs beside the overlay")
+	cmd.Flags().Var(imagesFlag{&f.Images}, "image",
+		"set the image of an Environment or of a container function; may be repeated")
+	f.registerKustomizeFlags(cmd)
 	completeOverlay(cmd, "overlay")
+}
+
+func (f *projectFlags) registerKustomizeFlags(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.EnableHelm, "enable-helm", false, "let a kustomization run helm for its helmCharts")
+	cmd.Flags().BoolVar(&f.EnableRemote, "enable-remote", false, "let a kustomization fetch remote bases and files")
 }
 
 func completeOverlay(cmd *cobra.Command, flag string) {
@@ -90,12 +98,12 @@ func (f nameFlag) Set(s string) error {
 type imagesFlag struct{ images *map[string]string }
 
 func (imagesFlag) String() string { return "" }
-func (imagesFlag) Type() string   { return "ENV=REF" }
+func (imagesFlag) Type() string   { return "NAME=REF" }
 
 func (f imagesFlag) Set(s string) error {
 	env, image, _ := strings.Cut(s, "=")
 	if env == "" || image == "" || strings.ContainsAny(s, " \t\n") {
-		return errors.New("expected ENV=REF, such as python=ghcr.io/fission/python-env:1.34")
+		return errors.New("expected NAME=REF, such as python=ghcr.io/fission/python-env:1.34")
 	}
 	if *f.images == nil {
 		*f.images = map[string]string{}

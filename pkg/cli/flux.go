@@ -38,7 +38,8 @@ func (a *app) fluxCommand() *cobra.Command {
 	flags.BoolVar(&layout.InCluster, "in-cluster", false, "add a FissionArtifact, so that the cluster renders the "+
 		"source")
 	flags.StringVar(&layout.Overlay, "overlay", "", "with --in-cluster, the overlay to apply")
-	flags.Var(imagesFlag{&layout.Images}, "image", "with --in-cluster, the runtime image of an Environment")
+	flags.Var(nameFlag{&layout.Preview}, "preview", "with --in-cluster, the name of a preview to render")
+	flags.Var(imagesFlag{&layout.Images}, "image", "with --in-cluster, the image of an Environment or function")
 	flags.VarP(nameFlag{&layout.Namespace}, "namespace", "n", "the namespace of the Flux objects")
 	flags.Var(nameFlag{&layout.TargetNamespace}, "target-namespace",
 		"move everything that is applied to this namespace")

@@ -30,7 +30,7 @@ A new project has one function, and dev and prod overlays. No file is ever overw
 				a.logf("kept  %s; %s", filepath.Join(project.Dir, k.Name), k.Advice)
 			}
 			if err == nil {
-				a.logf("\nNext: fission-krm render %s", project.Dir)
+				a.logf("\n%s", scaffold.NextSteps(project.Dir, written))
 			}
 			return err
 		}),

@@ -5,8 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"text/tabwriter"
 
+	"github.com/fission-krm/fission-krm/internal/feature/git"
 	"github.com/fission-krm/fission-krm/internal/feature/projectfile"
+	"github.com/fission-krm/fission-krm/internal/leaf/text"
 
 	"github.com/spf13/cobra"
 
@@ -18,65 +22,127 @@ import (
 	"github.com/fission-krm/fission-krm/pkg/render"
 )
 
+type promoteFlags struct {
+	generate.PromoteOptions
+	target                          cluster.Target
+	requirePublished, noPin, dryRun bool
+}
+
 func (a *app) promoteCommand() *cobra.Command {
-	var from, to string
-	var requirePublished, noPin bool
-	var target cluster.Target
+	var f promoteFlags
+	var weight int
 	cmd := &cobra.Command{
 		Use:   "promote [PATH] --from OVERLAY --to OVERLAY",
-		Short: "Write an overlay's lock from another overlay's release",
-		Long: `Write an overlay's lock from another overlay's release.
+		Short: "Move a release, or some of its functions, into an overlay's lock",
+		Long: `Move a release, or some of its functions, into an overlay's lock.
 
-The release is the first overlay's own lock if it has one, and otherwise the
-working tree. A locked overlay reads no source, so it stays put while the others move.
+If the --from overlay has a lock, the release is taken from that, and otherwise from
+the working tree. An overlay with a lock reads no source, so it stays as it is until
+the next promote. Each change is printed. Commit the lock to deploy it.
+
 Archives for the store are published and pinned there, through the kube context.`,
-		Example: "  fission-krm promote --from staging --to prod",
-		Args:    cobra.MaximumNArgs(1),
-		RunE: a.run(func(ctx context.Context, args []string) error {
-			if from == "" || to == "" {
-				return usagef("--from and --to must each name an overlay")
-			}
-			generators, err := render.Generators(pathArg(args))
-			if err != nil {
-				return err
-			}
-			if len(generators) > 1 {
-				return fmt.Errorf("the file holds %d configs, and promote takes one; give each a file of its own",
-					len(generators))
-			}
-			p, err := generators[0].Promote(ctx, from, to)
-			if err == nil && requirePublished {
-				err = publish.Require(ctx, fission.View(p.Objects), p.Packages)
-			}
-			if err == nil && !noPin {
-				required := func() (string, error) { return generators[0].Config.Spec.Overlays[to].Context, nil }
-				err = a.pin(ctx, p, publish.Options{ReachStore: throughCluster(target, required)})
-			}
-			if err != nil {
-				return err
-			}
-			a.report(p.Diagnostics)
-			if err := a.writeLock(generators[0], p); err != nil {
-				return err
-			}
-			if !requirePublished && slices.ContainsFunc(p.Packages, func(p generate.Package) bool {
-				return p.Delivery != config.Literal && (noPin || p.Delivery != config.Store)
-			}) {
-				a.logf("info: the lock refers to remote archives; "+
-					"run `fission-krm publish --overlay %s` before the source changes, unless that is done", from)
-			}
-			return nil
-		}),
+		Example: `  fission-krm promote --from staging --to prod --dry-run
+  fission-krm promote --from dev --to prod --only orders
+  fission-krm promote --from staging --to prod --weight 10`,
+		Args: cobra.MaximumNArgs(1),
 	}
-	cmd.Flags().StringVar(&from, "from", "", "the overlay whose release to take")
-	cmd.Flags().StringVar(&to, "to", "", "the overlay whose lock to write")
-	addRequirePublished(cmd, &requirePublished)
-	addTarget(cmd, &target)
-	cmd.Flags().BoolVar(&noPin, "no-pin", false, "leave the store alone; gc --store may then remove what is not "+
-		"deployed")
+	cmd.RunE = a.run(func(ctx context.Context, args []string) error {
+		f.Weight = &weight
+		switch {
+		case f.To == "" || f.From == "" && weight != 0:
+			return usagef("--from and --to must each name an overlay")
+		case weight < 0 || weight > 100:
+			return usagef("--weight is a percentage, from 0 to 100")
+		case cmd.Flags().Changed("only") && len(f.Only) == 0: // as from a variable that is not set
+			return usagef("--only names no function; leave it out to promote all")
+		}
+		return a.promote(ctx, pathArg(args), f)
+	})
+	flags := cmd.Flags()
+	flags.StringVar(&f.From, "from", "", "the overlay whose release to take")
+	flags.StringVar(&f.To, "to", "", "the overlay whose lock to write")
+	flags.StringSliceVar(&f.Only, "only", nil, "move only these functions, and leave the others as they are")
+	flags.IntVar(&weight, "weight", 100, "the percentage of requests for changed functions; 0 ends a canary")
+	flags.BoolVar(&f.Force, "force", false, "also undo what was promoted from elsewhere, such as a hotfix")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "print the changes, and write and upload nothing")
+	flags.BoolVar(&f.noPin, "no-pin", false, "leave the store alone; gc --store may then remove what is not deployed")
+	addRequirePublished(cmd, &f.requirePublished)
+	addTarget(cmd, &f.target)
 	completeOverlay(cmd, "from")
 	completeOverlay(cmd, "to")
 	return cmd
+}
+
+func (a *app) promote(ctx context.Context, path string, f promoteFlags) error {
+	generators, err := render.Generators(path)
+	if err != nil {
+		return err
+	}
+	if len(generators) > 1 {
+		return fmt.Errorf("the file holds %d configs, and promote takes one; give each a file of its own",
+			len(generators))
+	}
+	g, repository := generators[0], git.Around(path)
+	f.Commit = repository.Commit(ctx, projectfile.Locks(g))
+	f.Contains = func(commit, ancestor string) (bool, bool) { return repository.Contains(ctx, commit, ancestor) }
+	p, err := g.PromoteWith(ctx, f.PromoteOptions)
+	if err != nil {
+		return err
+	}
+	if !f.dryRun {
+		required := func() (string, error) { return g.Config.Spec.Overlays[f.To].Context, nil }
+		opts := publish.Options{ReachStore: throughCluster(f.target, required)}
+		if err := a.placeArchives(ctx, p, f, opts); err != nil {
+			return err
+		}
+	}
+	a.report(p.Diagnostics)
+	if err := a.print(changeTable(p.Changes)); err != nil {
+		return err
+	}
+	if f.dryRun {
+		a.logf("%s; %s was not written (dry run)", text.Count(len(p.Changes), "change"), g.Root.Display(p.Path))
+		return nil
+	}
+	if err := a.writeLock(g, p); err != nil {
+		return err
+	}
+	if !f.requirePublished && slices.ContainsFunc(p.Packages, func(p generate.Package) bool {
+		return p.Delivery != config.Literal && (f.noPin || p.Delivery != config.Store)
+	}) {
+		a.logf("info: the lock refers to remote archives; "+
+			"run `fission-krm publish --overlay %s` before the source changes, unless that is done", f.From)
+	}
+	return nil
+}
+
+func changeTable(changes []generate.Change) []byte {
+	var out strings.Builder
+	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	for _, c := range changes {
+		fmt.Fprintln(table, strings.TrimSuffix(c.Action+"\t"+c.Subject+"\t"+c.Detail, "\t"))
+	}
+	_ = table.Flush() // a Builder never fails
+	return []byte(text.Visible(out.String()))
+}
+
+// placeArchives makes sure of a new lock's archives before the lock is written.
+func (a *app) placeArchives(ctx context.Context, p *generate.Promotion, f promoteFlags, opts publish.Options) error {
+	if f.noPin && slices.ContainsFunc(p.Copies, func(c generate.Copy) bool { return c.To.Delivery == config.Store }) {
+		return fmt.Errorf("archives must be copied into the store for %s; leave out --no-pin", f.To)
+	}
+	outcomes, err := publish.Copy(ctx, p.Copies, opts)
+	if a.logOutcomes(outcomes); err != nil {
+		return errors.Join(err, fmt.Errorf("the lock was not written, as its archives could not be copied to where "+
+			"the delivery of %s says", f.To))
+	}
+	if f.requirePublished {
+		err = publish.Require(ctx, fission.View(p.Objects), p.Packages)
+	}
+	if err != nil || f.noPin {
+		return err
+	}
+	return a.pin(ctx, p, opts)
 }
 
 // pin puts a new lock's archives in the store for good.
@@ -87,8 +153,7 @@ func (a *app) pin(ctx context.Context, p *generate.Promotion, opts publish.Optio
 	}
 	if err != nil {
 		return errors.Join(err, errors.New("the lock was not written, as its archives could not be pinned in the "+
-			"store; "+
-			"to write it anyway, pass --no-pin"))
+			"store; to write it anyway, pass --no-pin"))
 	}
 	return nil
 }

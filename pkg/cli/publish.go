@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/fission-krm/fission-krm/internal/feature/gitorigin"
+	"github.com/fission-krm/fission-krm/internal/feature/git"
 	"github.com/fission-krm/fission-krm/internal/rules/storeapi"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -76,6 +76,11 @@ func (a *app) publish(ctx context.Context, packages []generate.Package, opts pub
 	}
 	outcomes, err := publish.Archives(ctx, packages, opts)
 	status.clear()
+	a.logOutcomes(outcomes)
+	return len(outcomes), err
+}
+
+func (a *app) logOutcomes(outcomes []publish.Outcome) {
 	uploaded := 0
 	for _, o := range outcomes {
 		verb := "skipped "
@@ -87,7 +92,6 @@ func (a *app) publish(ctx context.Context, packages []generate.Package, opts pub
 	if len(outcomes) > 0 {
 		a.logf("%d uploaded, %d skipped as already there", uploaded, len(outcomes)-uploaded)
 	}
-	return len(outcomes), err
 }
 
 // publishFirst is the first step of a release.
@@ -146,7 +150,7 @@ It prints the artifact's reference by digest. The same input gives the same dige
 			if err := a.publishFirst(ctx, result, opts, f.requirePublished); err != nil {
 				return err
 			}
-			gitorigin.Describe(ctx, pathArg(args[1:]), &artifact)
+			git.Describe(ctx, pathArg(args[1:]), &artifact)
 			digest, err := artifact.Push(ctx, tag, opts.Timeout)
 			if err != nil {
 				return err

@@ -11,8 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fission-krm/fission-krm/pkg/specs"
-
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -99,6 +97,8 @@ type rollout struct {
 	items    []*item
 	desired  map[ID]*item
 	lineages map[lineage]bool
+	// handWritten holds the objects without a generator that Delete removes.
+	handWritten map[ID]bool
 	// initial is the Fission objects in the cluster before anything was changed.
 	initial       []*live
 	initiallyUsed map[ID]bool
@@ -119,9 +119,8 @@ type rollout struct {
 
 // prepare finds every fault that can be found without changing anything.
 func (r *rollout) prepare(ctx context.Context, objects []fission.Object) (err error) {
-	if r.Prune && slices.ContainsFunc(objects, func(o fission.Object) bool { return o.Generator() == specs.Unnamed }) {
-		return errors.New("these specs have no DeploymentConfig with a uid, " +
-			"so --prune cannot tell their objects from another project's; `fission-krm init` gives them a name")
+	if err := refuseUnnamed(objects, "--prune"); err != nil && r.Prune {
+		return err
 	}
 	build, serve := fission.Split(objects)
 	for i, o := range slices.Concat(build, serve) {

@@ -62,7 +62,8 @@ func (r *rollout) checkBuilder(ctx context.Context, id ID) error {
 	case r.desired[id] == nil:
 		watch.handled = env.resourceVersion
 		r.warnf("%s cannot build, since its labels or annotations have changed after Fission made its builder. "+
-			"It is not in this project, so it is left as it is; to repair it, run: %s", id, r.repairCommand(id))
+			"It is not in this project, so it is left as it is; to repair it, run: "+
+			"%s", id, r.installations.repairCommand(id))
 		return nil
 	case r.isBuilding(ctx, id):
 		return nil // a restart would fail that build for good
@@ -78,8 +79,8 @@ func (r *rollout) checkBuilder(ctx context.Context, id ID) error {
 	return nil
 }
 
-func (r *rollout) repairCommand(env ID) string {
-	namespace := cmp.Or(r.installations.serving(env.Namespace).namespace, "fission")
+func (all installations) repairCommand(env ID) string {
+	namespace := cmp.Or(all.serving(env.Namespace).namespace, "fission")
 	return "kubectl delete pod -n " + namespace + " -l svc=buildermgr"
 }
 

@@ -60,7 +60,7 @@ func (c *Client) readDeployers(ctx context.Context) (*deployers, error) {
 			return err
 		})
 		if err != nil && !errors.Is(err, errNotServed) {
-			return nil, fmt.Errorf("%w; gc must see what every %s declares before it can delete anything", err,
+			return nil, fmt.Errorf("%w; what every %s declares must be known before anything is deleted", err,
 				kind.name)
 		}
 	}

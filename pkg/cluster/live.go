@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/rules/checks"
+	"github.com/fission-krm/fission-krm/internal/rules/preview"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -186,7 +187,8 @@ func (c *Client) remove(ctx context.Context, l *live) (unchanged bool, err error
 func (c *Client) delete(ctx context.Context, apiVersion string, id ID, only *metav1.Preconditions) error {
 	resource, _, err := c.resource(ctx, apiVersion, string(id.Kind), id.Namespace)
 	if err == nil {
-		err = resource.Delete(ctx, id.Name, metav1.DeleteOptions{Preconditions: only})
+		withItsPods := metav1.DeletePropagationBackground // which is the default for all but a Job
+		err = resource.Delete(ctx, id.Name, metav1.DeleteOptions{Preconditions: only, PropagationPolicy: &withItsPods})
 	}
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("deleting %s: %w", id, err)
@@ -214,9 +216,9 @@ func inUse(all []*live) map[ID]bool {
 
 // lineage is what the versions of one generated object have in common, apart from the logical name.
 // One base may be deployed twice in a namespace under two prefixes, and each is its own.
-type lineage struct{ generator, namespace, prefix, suffix string }
+type lineage struct{ generator, namespace, prefix, suffix, preview string }
 
 func lineageOf(o fission.Object) lineage {
 	prefix, suffix := o.Affixes()
-	return lineage{o.Generator(), o.Namespace(), prefix, suffix}
+	return lineage{preview.Owner(o), o.Namespace(), prefix, suffix, o.Annotation(preview.Annotation)}
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/internal/rules/builderstamp"
+	"github.com/fission-krm/fission-krm/internal/rules/preview"
 	"github.com/fission-krm/fission-krm/internal/rules/quantity"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
@@ -33,6 +34,10 @@ const (
 func (r *rollout) checkOwner(it *item) error {
 	if it.before == nil || r.ForceConflicts {
 		return nil
+	}
+	if theirs := it.before.GetAnnotations()[preview.Annotation]; theirs != it.Annotation(preview.Annotation) {
+		return fmt.Errorf("%s exists already, and a preview shares no object with the project or with another "+
+			"preview; give the preview another name", idOf(it.Object))
 	}
 	owner := it.before.GetAnnotations()[fission.AnnotationGenerator]
 	if owner == "" || owner == it.Generator() || declaredSpec(it.before) == declaredSpec(it.after) {

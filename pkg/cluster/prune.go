@@ -10,7 +10,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/fission-krm/fission-krm/internal/rules/builderstamp"
+	"github.com/fission-krm/fission-krm/internal/rules/preview"
 	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/pkg/specs"
 )
 
 // owns reports whether an object comes from one of the generators being applied.
@@ -18,10 +20,18 @@ func (r *rollout) owns(l *live) bool {
 	if r.lineages == nil {
 		r.lineages = map[lineage]bool{}
 		for _, it := range r.items {
-			r.lineages[lineageOf(it.Object)] = it.Generator() != ""
+			r.lineages[lineageOf(it.Object)] = preview.Owner(it.Object) != ""
 		}
 	}
-	return r.lineages[lineageOf(l.Object)]
+	return r.lineages[lineageOf(l.Object)] || r.handWritten[l.id()] && l.Generator() == ""
+}
+
+func refuseUnnamed(objects []fission.Object, remover string) error {
+	if slices.ContainsFunc(objects, func(o fission.Object) bool { return o.Generator() == specs.Unnamed }) {
+		return errors.New("these specs have no DeploymentConfig with a uid, so " + remover +
+			" cannot tell their objects from another project's; `fission-krm init` gives them a name")
+	}
+	return nil
 }
 
 // prune deals with what the generators made earlier, and no longer make. A

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -16,7 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
 	"github.com/fission-krm/fission-krm/internal/rules/builderstamp"
@@ -120,10 +118,8 @@ func (r *rollout) waitForBuilds(ctx context.Context) error {
 		case pkg.buildStatus() == "pending":
 			return pkg.buildStatus(), r.checkBuilder(ctx, environmentOf(pkg.Object))
 		case pkg.buildStatus() == "failed":
-			// Fission stores line breaks as \n.
-			log := strings.ReplaceAll(node.Text(pkg.Node, "status", "buildlog"), `\n`, "\n")
 			return "", fmt.Errorf("%s failed to build, and no Function or trigger was changed. Fix the source, "+
-				"or change `rebuild` to try again. The build log:\n%s", pkg.id(), strings.TrimRight(log, "\n"))
+				"or change `rebuild` to try again. The build log:\n%s", pkg.id(), pkg.buildLog())
 		case pkg.buildStatus() == "":
 			return "no status yet; is Fission's builder manager watching this namespace?", nil
 		}

@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
@@ -27,7 +25,11 @@ func (d *decoder) checkNames(at Location, fields ...string) {
 }
 
 func (d *decoder) checkName(v *value) {
-	if err := fission.CheckName(v.node.Value); err != nil {
+	name := v.node.Value
+	if strings.HasPrefix(v.path(), "spec.overlays.") { // it is checked again once it is filled in
+		name = strings.ReplaceAll(name, PreviewPlaceholder, "preview")
+	}
+	if err := fission.CheckName(name); err != nil {
 		d.errorf(Location{v}, "%v", err)
 	}
 }
@@ -41,7 +43,7 @@ func (c *Config) check(d *decoder) {
 }
 
 func (s *Spec) check(d *decoder) {
-	d.checkNames(s.Location, "namespace")
+	d.checkNames(s.Location, "namespace", "preview")
 	if _, err := fission.ParseVersion(s.FissionVersion); err != nil {
 		d.errorf(s.Field("fissionVersion"), "%v", err)
 	}
@@ -56,7 +58,15 @@ func (s *Spec) check(d *decoder) {
 
 func (e *Environment) check(d *decoder) {
 	d.checkNames(e.Location, "name", "namespace")
-	if e.Image == "" && e.v.text("spec", "runtime", "image") == "" {
+	if !e.External {
+		d.refuse(e.Location, "goes only with `external: true`; to deploy a manifest, list it in a kustomization",
+			"file")
+	}
+	switch {
+	case e.Image != "" || e.File.Text != "" || e.v.text("spec", "runtime", "image") != "":
+	case e.External:
+		d.errorf(e.Location, "needs image or file, since a function with variables runs on a copy of it")
+	default:
 		d.errorf(e.Location, "needs image; to use an Environment that exists elsewhere, do not list it")
 	}
 	if e.Version != nil && (*e.Version < 1 || *e.Version > 3) {
@@ -161,47 +171,13 @@ func (t *Trigger) check(d *decoder) {
 		return
 	}
 	d.exactlyOne(t.Field("http"), "path", "prefix")
-	for i, m := range t.HTTP.Methods {
-		if slices.Index(t.HTTP.Methods, m) < i {
-			d.errorf(t.Field("http", "methods", strconv.Itoa(i)), "%s is listed twice; remove one", m)
-		}
-	}
+	d.checkMethods(t.Field("http"), t.HTTP.Methods)
 }
 
-func (o *Overlay) check(d *decoder) {
-	d.checkNames(o.Location, "namespace")
-	for _, field := range []string{"environments", "functions"} {
-		if patches := o.v.get(field); patches.isMap() {
-			for _, patch := range patches.children {
-				if !doublestar.ValidatePattern(patch.key) {
-					d.errorf(Location{patch}, "%q is not a valid glob; close its brackets and braces", patch.key)
-				}
-			}
-		}
-	}
-}
-
-func (p *EnvironmentPatch) check(d *decoder) {
-	p.checkVariables(d, p.Location)
-	d.refuseNulls(p.Location, nil)
-}
-
-func (p *FunctionPatch) check(d *decoder) {
-	d.checkNames(p.Location, "secrets", "configMaps")
-	p.checkVariables(d, p.Location)
-	d.refuseNulls(p.Location, map[string]*[]string{"secrets": &p.Secrets, "configMaps": &p.ConfigMaps})
-}
-
-// refuseNulls reports the null fields of a patch, which would do nothing. The given lists it empties instead.
-func (d *decoder) refuseNulls(patch Location, lists map[string]*[]string) {
-	for _, field := range patch.v.children {
-		switch {
-		case !field.isNull() || field.cancels:
-		case lists[field.key] != nil:
-			*lists[field.key] = []string{}
-		default:
-			d.errorf(Location{field}, "is empty, which changes nothing; "+
-				"give it a value, or set single keys to null, as in env: {DEBUG: null}")
+func (d *decoder) checkMethods(route Location, methods []Method) {
+	for i, m := range methods {
+		if slices.Index(methods, m) < i {
+			d.errorf(route.Field("methods", strconv.Itoa(i)), "%s is listed twice; remove one", m)
 		}
 	}
 }

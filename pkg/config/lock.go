@@ -27,6 +27,7 @@ type LockSpec struct {
 }
 
 // LockItem is one object, under its logical name. A Package has its archive and content hash.
+// Where a lock holds two objects of one name, the second is called NAME@VARIANT, and is referred to as that.
 type LockItem struct {
 	Object Raw `json:"object" jsonschema:"required"`
 	// Naming and Env are those of a Function. Env holds the variables that are yet to get an Environment.
@@ -36,6 +37,11 @@ type LockItem struct {
 	Checksum string `json:"checksum"`
 	// Overlaid means that the locked overlay had settings under the object's exact name when the lock was written.
 	Overlaid bool `json:"overlaid"`
+	// From is the overlay that a Function was promoted from, and Commit what its code was checked out at, if known.
+	From   string `json:"from"`
+	Commit string `json:"commit"`
+	// Weight is the percentage of requests that a canary Function gets.
+	Weight int `json:"weight"`
 }
 
 // LoadLock reads the lock at the absolute path p.

@@ -54,6 +54,8 @@ type Spec struct {
 	Namespace string `json:"namespace"`
 	// The overlay to use when none is asked for.
 	Overlay string `json:"overlay"`
+	// Renders a preview of this name: a copy that runs beside the overlay, with its routes under /NAME.
+	Preview string `json:"preview"`
 	// The Fission release in the cluster, such as "1.27". What that release lacks is refused.
 	FissionVersion string `json:"fissionVersion"`
 	// Whether Function names carry a hash. The default is hashed, but stable for Functions written as manifests.
@@ -123,6 +125,10 @@ type Environment struct {
 	Name string `json:"name" jsonschema:"required"`
 	// Its own namespace.
 	Namespace string `json:"namespace"`
+	// Someone else deploys this Environment. It is never emitted, and is listed so that functions on it can have env.
+	External bool `json:"external"`
+	// With external, a manifest to take the Environment's fields from.
+	File Path `json:"file"`
 	// The runtime image.
 	Image string `json:"image"`
 	// The builder image, which source packages need.
@@ -262,42 +268,4 @@ type Specs struct {
 	Exclude []Pattern `json:"exclude"`
 	// Env files and private keys that may ship, in gitignore syntax, from the parent of dir.
 	Allow []Pattern `json:"allow"`
-}
-
-// Overlay holds the settings of one deployment target.
-type Overlay struct {
-	Location `json:"-"`
-	// Moves every object to this namespace.
-	Namespace string `json:"namespace"`
-	// The only kube context that apply and gc may use.
-	Context string `json:"context"`
-	// A file that promote writes. The overlay then deploys that release, and reads no source.
-	Lock Path `json:"lock"`
-	// Merged with spec.delivery.
-	Delivery Delivery `json:"delivery"`
-	// Merged with spec.rollout.
-	Rollout Rollout `json:"rollout"`
-	// Replaces spec.specs.
-	Specs *Specs `json:"specs"`
-	// Changes to Environments, by name or glob.
-	Environments map[string]EnvironmentPatch `json:"environments"`
-	// Changes to functions, by name or glob, applied from the least specific key to the exact name.
-	Functions map[string]FunctionPatch `json:"functions"`
-}
-
-// EnvironmentPatch is what an overlay changes in an Environment.
-type EnvironmentPatch struct {
-	Location `json:"-"`
-	// The runtime image.
-	Image string `json:"image"`
-	// The builder image.
-	Builder string `json:"builder"`
-	Variables
-	Extras
-}
-
-// FunctionPatch is what an overlay changes in a function.
-type FunctionPatch struct {
-	Location `json:"-"`
-	Settings
 }

@@ -56,6 +56,8 @@ type Kind string
 const (
 	// NoTrigger is the hint that no trigger names a hashed Function.
 	NoTrigger Kind = "NoTrigger"
+	// NoRelease is the error for an overlay that is not declared, or whose lock has not been written.
+	NoRelease Kind = "NoRelease"
 	// OverLimit is the error of a render that has passed one of its limits.
 	OverLimit Kind = "OverLimit"
 )

@@ -83,6 +83,10 @@ const (
 	AnnotationContentHash = "fission-krm.dev/content-hash"
 	// AnnotationHash is the hash in an object's name.
 	AnnotationHash = "fission-krm.dev/hash"
+	// AnnotationSuffix is what an overlay and a preview have put after the name, if anything.
+	AnnotationSuffix = "fission-krm.dev/suffix"
+	// AnnotationCanary is on an HTTPTrigger that a promotion has split. It is the hash of the new Function.
+	AnnotationCanary = "fission-krm.dev/canary"
 	// AnnotationStage, set by a user to a Stage, moves an object to that stage.
 	AnnotationStage = "fission-krm.dev/stage"
 )

@@ -75,10 +75,10 @@ func HashedName(logical, hash string) string {
 	return strings.TrimRight(logical[:min(len(logical), MaxName-1-HashLength)], "-") + "-" + hash
 }
 
-// Affixes returns what a host has put before and after the name that this tool gave.
+// Affixes returns what an overlay, a preview or a host has put before and after the logical or hashed name.
 func (o Object) Affixes() (prefix, suffix string) {
 	name, base := o.Name(), HashedName(o.LogicalName(), o.Annotation(AnnotationHash))
-	if i := strings.LastIndex(name, base); i >= 0 {
+	if i := strings.LastIndex(name, base+o.Annotation(AnnotationSuffix)); i >= 0 {
 		return name[:i], name[i+len(base):]
 	}
 	return "", ""

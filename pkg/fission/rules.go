@@ -28,6 +28,13 @@ func (v *validation) kindRules(o Object) {
 		v.cronRules(o)
 	case QueueTrigger:
 		v.queueRules(o)
+	case CanaryConfig:
+		if link, ok := o.Link(HTTPTrigger); ok {
+			if trigger, _ := v.target(o, link); trigger.Annotation(AnnotationCanary) != "" {
+				v.errorf(o, "it would fight `promote --weight` over the weights of %s; "+
+					"remove the CanaryConfig, or promote without a weight", trigger)
+			}
+		}
 	case WatchTrigger:
 		if watched := node.Text(o.Spec(), "namespace"); o.Namespace() != "" && watched != o.Namespace() &&
 			v.Version.Has(sameNamespaceVersion) {

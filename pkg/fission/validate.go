@@ -77,7 +77,9 @@ func (v *validation) index(objects []Object) {
 		for _, name := range names {
 			v.lookalikes[objectKey{kind, "", name}] = append(v.lookalikes[objectKey{kind, "", name}], o)
 		}
-		logicalNames[kind] = append(logicalNames[kind], o.LogicalName())
+		if !o.IsEnvironmentCopy() {
+			logicalNames[kind] = append(logicalNames[kind], o.LogicalName())
+		}
 	}
 	for _, kind := range Kinds() {
 		v.names[kind] = text.NewChoices(logicalNames[kind])
@@ -184,7 +186,12 @@ func (v *validation) link(o Object, link Link) {
 	if link.HasNamespace && !v.linkNamespace(o, link) {
 		return
 	}
-	if _, found := v.target(o, link); found {
+	if target, found := v.target(o, link); found {
+		if suffix := target.Annotation(AnnotationSuffix); suffix != "" && o.Annotation(AnnotationSuffix) == "" {
+			v.report(diag.Warning, o, "it is hand-written, so it lacks the suffix %s of %s, and overlays that share a "+
+				"namespace would overwrite it; declare it in the config, or move nameSuffix to the "+
+				"kustomization", suffix, target)
+		}
 		return
 	}
 	if others := v.lookalikes[objectKey{link.To, "", link.Name()}]; len(others) > 0 {

@@ -31,11 +31,13 @@ import (
 type Options struct {
 	// Overlay replaces spec.overlay.
 	Overlay string
+	// Preview replaces spec.preview.
+	Preview string
 	// Namespace moves every object.
 	Namespace string
 	// HostNamespace is for objects that get no namespace from the config. The default is "default".
 	HostNamespace string
-	// Images maps the names of Environments to runtime images. A name that no Environment has is skipped.
+	// Images maps the names of Environments, or else of container functions, to images. Any other name is skipped.
 	Images map[string]string
 	// Deployer replaces spec.deployer.
 	Deployer config.Deployer
@@ -60,7 +62,8 @@ type Generator struct {
 	Root *source.Root
 	Options
 	// ReuseInput generates nothing if the input already holds what this config,
-	// or one that it is `from`, generated. The overlay then needs no source.
+	// or one that it is `from`, generated. The overlay then needs no source. It is for a kustomize build: an
+	// overlay may leave input out, and a preview marks what it only refers to as local config.
 	ReuseInput bool
 	// Locate, if set, says where an input object is written.
 	Locate func(fission.Object) diag.Position
@@ -134,7 +137,7 @@ func (g *Generator) Run(ctx context.Context, input []*yaml.RNode) (*Result, erro
 	result := &Result{Objects: fission.RNodes(s.Output()), Packages: packagesOf(s), Diagnostics: s.Problems.List()}
 	result.FromEnvFiles = slices.Sorted(maps.Keys(s.FromEnvFiles))
 	for _, o := range s.All {
-		if o.InHostNamespace {
+		if o.InHostNamespace && !o.External {
 			result.InHostNamespace = append(result.InHostNamespace, o.Object)
 		}
 	}
@@ -150,8 +153,14 @@ func packagesOf(s *model.Set) (packages []Package) {
 
 // Overlay returns the overlay in effect, which is the zero Overlay if there is none.
 func (g *Generator) Overlay() config.Overlay {
-	return g.Config.Spec.Overlays[g.overlayName()]
+	overlay, _ := g.writtenOverlay().ForPreview(g.Preview()) // a run reports the error
+	return overlay
 }
+
+func (g *Generator) writtenOverlay() config.Overlay { return g.Config.Spec.Overlays[g.overlayName()] }
+
+// Preview returns the name of the preview in effect, if any.
+func (g *Generator) Preview() string { return cmp.Or(g.Options.Preview, g.Config.Spec.Preview) }
 
 func (g *Generator) overlayName() string { return cmp.Or(g.Options.Overlay, g.Config.Spec.Overlay) }
 

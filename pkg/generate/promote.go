@@ -1,15 +1,19 @@
 package generate
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/expand"
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
 	"github.com/fission-krm/fission-krm/internal/model"
+	"github.com/fission-krm/fission-krm/internal/release"
 	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
 	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/source"
@@ -22,31 +26,63 @@ type Promotion struct {
 	Content []byte
 	// Result is what the target overlay gives with this lock. Its Packages are those built for it.
 	*Result
+	Changes []Change
+	// Copies are the archives that the target overlay delivers elsewhere, and that its lock did not have yet.
+	Copies []Copy
 }
 
-// Promote returns the lock that moves the release of one overlay to another:
-// the first one's own lock if it has one, and otherwise the working tree.
+// Change is what a promotion does to one function, or to an object that belongs to none. It is worded for people.
+type Change struct {
+	// Action is add, update, remove, split, finish, revert, or wait for a change that a canary holds back.
+	Action, Subject, Detail string
+}
+
+// PromoteOptions say what to promote.
+type PromoteOptions struct {
+	// From and To name overlays. With a Weight of 0, From is not read.
+	From, To string
+	// Only, if set, names the functions to move. The others stay as they are.
+	Only []string
+	// Weight, from 1 to 99, is the percentage of requests that changed functions get beside their previous
+	// release. 0 removes such a canary. nil and 100 move all requests.
+	Weight *int
+	// Force also undoes what was promoted from elsewhere.
+	Force bool
+	// Commit is that of the working tree, with -dirty after it if the tree has changes.
+	Commit string
+	// Contains, if set, reports whether the history of a commit has another.
+	Contains func(commit, ancestor string) (contains, isKnown bool)
+}
+
+// Promote returns the lock that moves the whole release of one overlay to another, whatever that has now.
 func (g *Generator) Promote(ctx context.Context, from, to string) (*Promotion, error) {
-	if from == to {
-		return nil, errors.New("an overlay cannot be promoted to itself; name two")
-	}
-	target := &Generator{Config: g.Config, Root: g.Root, Options: Options{Overlay: to, Limits: g.Limits}}
-	if _, err := target.newSet(); err != nil {
+	return g.PromoteWith(ctx, PromoteOptions{From: from, To: to, Force: true})
+}
+
+// PromoteWith returns the lock that moves a release, or a part of it, from one overlay to another.
+// The release is the first one's own lock if it has one, and otherwise the working tree.
+func (g *Generator) PromoteWith(ctx context.Context, opts PromoteOptions) (*Promotion, error) {
+	target, weight := g.withOverlay(opts.To), *cmp.Or(opts.Weight, new(100))
+	current, err := target.currentRelease(ctx, opts, weight)
+	if err != nil {
 		return nil, err
 	}
-	if target.Overlay().Lock.Text == "" {
-		return nil, fmt.Errorf("the overlay %s has no lock to write; give it `lock: %[1]s.lock.yaml`", to)
+	incoming := &model.Set{}
+	if weight > 0 {
+		if incoming, err = g.withOverlay(opts.From).release(ctx); err != nil {
+			return nil, err
+		}
 	}
-	origin := &Generator{Config: g.Config, Root: g.Root, Options: Options{Overlay: from, Limits: g.Limits}}
-	release, err := origin.run(ctx, forLock, nil)
-	if err == nil {
-		err = release.Problems.Err()
-	}
+	copies, had := target.relocate(incoming), references(current.All)
+	objects, changes, err := release.Move{
+		From: opts.From, Target: target.Overlay(), Only: opts.Only, Weight: weight, Force: opts.Force,
+		Commit: opts.Commit, Contains: opts.Contains,
+	}.Apply(current, incoming)
 	if err != nil {
 		return nil, err
 	}
 	p := &Promotion{Path: target.Overlay().Lock.Abs(g.Root)}
-	if p.Content, err = origin.encodeLock(release, to); err != nil {
+	if p.Content, err = target.encodeLock(objects); err != nil {
 		return nil, err
 	}
 	// What is tried is what will be read back, so a lock that the overlay cannot use is never written.
@@ -56,22 +92,76 @@ func (g *Generator) Promote(ctx context.Context, from, to string) (*Promotion, e
 	if p.Result, err = target.Run(ctx, nil); err != nil {
 		return nil, err
 	}
-	p.Packages = packagesOf(release)
-	for _, at := range release.EnvFiles {
-		release.Problems.Warnf(at,
+	for _, c := range changes {
+		p.Changes = append(p.Changes, Change(c))
+	}
+	has := references(objects)
+	p.Copies = slices.DeleteFunc(copies, func(c Copy) bool { return had[c.To.Reference] || !has[c.To.Reference] })
+	p.Packages = slices.DeleteFunc(packagesOf(incoming), func(built Package) bool {
+		return built.Reference != "" && !has[built.Reference]
+	})
+	for _, at := range incoming.EnvFiles {
+		incoming.Problems.Warnf(at,
 			"the lock holds this file's values, and is made to be committed; if any is secret, move it to a Secret")
 	}
-	p.Diagnostics.Add(release.Problems.List()...)
+	p.Diagnostics.Add(incoming.Problems.List()...)
 	return p, nil
 }
 
-func (g *Generator) encodeLock(release *model.Set, name string) ([]byte, error) {
-	for _, o := range release.All {
+func (g *Generator) withOverlay(name string) *Generator {
+	return &Generator{Config: g.Config, Root: g.Root, Options: Options{Overlay: name, Limits: g.Limits}}
+}
+
+// release returns the objects as they are before the overlay.
+func (g *Generator) release(ctx context.Context) (*model.Set, error) {
+	s, err := g.run(ctx, forLock, nil)
+	if err == nil {
+		err = s.Problems.Err()
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, o := range s.All {
 		if o.Namespace() == "" && o.Origin != model.FromLock { // the host's is left open
 			o.SetNamespace(cmp.Or(g.Config.Spec.Namespace, g.Config.Metadata.Namespace), nil)
 		}
 	}
-	items := expand.LockItems(release, g.Config.Spec.Overlays[name])
+	return s, nil
+}
+
+// currentRelease checks a promotion to this generator's overlay, and returns what its lock holds.
+func (g *Generator) currentRelease(ctx context.Context, opts PromoteOptions, weight int) (*model.Set, error) {
+	empty, err := g.newSet()
+	switch {
+	case opts.From == opts.To:
+		return nil, errors.New("an overlay cannot be promoted to itself; name two")
+	case weight < 0 || weight > 100:
+		return nil, fmt.Errorf("the weight is %d, and must be a percentage from 0 to 100", weight)
+	case err != nil:
+		return nil, err
+	case g.Overlay().Lock.Text == "":
+		return nil, fmt.Errorf("the overlay %s has no lock to write; give it `lock: %[1]s.lock.yaml`", opts.To)
+	}
+	written, absent := g.Root.Fork().ReadFile(g.Overlay().Lock.Abs(g.Root))
+	mayHaveHotfix := bytes.Contains(text.ToUTF8(written), []byte("\n    from: ")) && !opts.Force
+	switch current, err := g.release(ctx); {
+	case err == nil:
+		return current, nil
+	case errors.Is(absent, fs.ErrNotExist) && weight < 100:
+		return nil, fmt.Errorf("%s has no release yet to share requests with; promote without a weight first", opts.To)
+	case errors.Is(absent, fs.ErrNotExist):
+		return empty, ctx.Err()
+	case len(opts.Only) > 0 || weight < 100:
+		return nil, err
+	case mayHaveHotfix:
+		return nil, errors.Join(err, errors.New("the lock cannot be read, so a hotfix in it could be undone unseen; "+
+			"restore it from Git, or pass --force to replace it"))
+	}
+	return empty, ctx.Err() // a whole promotion mends a damaged lock
+}
+
+func (g *Generator) encodeLock(objects []*model.Object) ([]byte, error) {
+	items, name := expand.LockItems(objects), g.overlayName()
 	content, err := node.Encode(node.Map(
 		node.S("apiVersion", config.APIVersion), node.S("kind", config.LockKind),
 		node.F("spec", node.Map(node.S("generator", cmp.Or(g.family()...)), node.F("items", items))),

@@ -22,7 +22,8 @@ func (g *Generator) Snapshot(ctx context.Context) (source.Snapshot, error) {
 	}
 	for _, overlay := range append(slices.Sorted(maps.Keys(g.Config.Spec.Overlays)), "") {
 		// What the steps object to may be settled by input that is not at hand, and the real run will say if it is not.
-		reader := &Generator{Config: g.Config, Root: root, Options: Options{Overlay: overlay, Limits: g.Limits}}
+		reader := g.withOverlay(overlay)
+		reader.Root = root
 		_, err := reader.run(reader.withBudget(ctx), forSnapshot, nil)
 		problems.AddError(diag.Position{}, err)
 	}

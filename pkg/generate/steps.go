@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -40,19 +41,27 @@ func (g *Generator) steps(p purpose, input []fission.Object) (steps model.Steps)
 	}{
 		{forRender, expand.Input{Items: input, Locate: g.Locate, Naming: spec.Naming}},
 		{forRender | forLock | forSnapshot, g.expansion(input)},
+		{forRender | forLock | forSnapshot, expand.External{Environments: spec.Environments, Root: g.Root}},
 		{forRender | forLock, expand.RequireObjects{At: spec.Position()}},
 		{forRender | forSnapshot, g.namespaces()},
 		{forRender, transform.Restore{}},
 		{forRender, transform.Overlay{
 			Settings: overlay, Root: g.Root, Images: g.Images, Declared: g.declaredNames, Promoting: g.lock != nil,
+			Preview: g.Preview(), Written: g.writtenOverlay(),
 		}},
 		{forSnapshot, transform.ReadEnvFiles{Settings: overlay, Root: g.Root}},
+		{forRender, transform.Disable{MayDropInput: g.ReuseInput}},
+		{forRender, transform.Suffix{Text: overlay.NameSuffix, Generators: g.family()}},
+		{forRender, transform.Variants{}},
+		{forRender, transform.Split{}},
 		{forRender, transform.Checked{Rollout: g.Rollout()}},
 		{forRender, transform.Variables{}},
 		{forRender | forLock, pack.Archives{Root: g.Root, Deliveries: g.deliveries(overlay)}},
 		{forSnapshot, pack.Scan{Root: g.Root}},
 		{forRender, transform.Name{}},
+		{forRender, transform.MergeTwins{}},
 		{forRender, transform.Relink{}},
+		{forRender, transform.Preview{Name: g.Preview(), InKustomize: g.ReuseInput}},
 		{forRender, transform.Substitution{}},
 		{forRender, transform.Stage{Deployer: g.Deployer()}},
 		{forRender, transform.Validate{}},
@@ -105,14 +114,14 @@ func (g *Generator) family() (names []string) {
 	return append(names, g.Config.Metadata.Name)
 }
 
-// declaredNames returns the names that the working tree gives objects of a kind, in any overlay. It
+// declaredNames returns the names that the working tree gives objects of some kinds, in any overlay. It
 // may list source directories.
-func (g *Generator) declaredNames(ctx context.Context, kind fission.Kind) (names []string) {
+func (g *Generator) declaredNames(ctx context.Context, kinds ...fission.Kind) (names []string) {
 	for name, overlay := range g.Config.Spec.Overlays {
 		if overlay.Specs != nil || name == g.overlayName() {
 			s := &model.Set{}
 			_ = g.workingTree(overlay).Apply(g.withBudget(ctx), s) // what is wrong there is not wrong with the lock
-			names = append(names, s.LogicalNames(kind)...)
+			names = append(names, s.LogicalNames(kinds...)...)
 		}
 	}
 	return names
@@ -126,9 +135,13 @@ func (g *Generator) withBudget(ctx context.Context) context.Context {
 func (g *Generator) newSet() (*model.Set, error) {
 	s, spec := &model.Set{Generator: g.Config.Metadata.Name}, g.Config.Spec
 	if _, ok := spec.Overlays[g.Options.Overlay]; g.Options.Overlay != "" && !ok {
-		s.Problems.Errorf(spec.Field("overlays").Position(), "unknown overlay %q; %s", g.Options.Overlay,
-			text.Suggest(g.Options.Overlay, slices.Collect(maps.Keys(spec.Overlays))))
+		s.Problems.Add(diag.Diagnostic{
+			Severity: diag.Error, Kind: diag.NoRelease, Position: spec.Field("overlays").Position(),
+			Message: fmt.Sprintf("unknown overlay %q; %s", g.Options.Overlay,
+				text.Suggest(g.Options.Overlay, slices.Collect(maps.Keys(spec.Overlays)))),
+		})
 	}
+	g.checkPreview(s)
 	var err error
 	s.Version, err = fission.ParseVersion(spec.FissionVersion)
 	s.Problems.AddError(spec.Field("fissionVersion").Position(), err)

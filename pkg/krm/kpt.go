@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/rules/checks"
+	"github.com/fission-krm/fission-krm/internal/rules/preview"
 
 	"github.com/kptdev/krm-functions-sdk/go/fn"
 	"sigs.k8s.io/kustomize/kyaml/kio/kioutil"
@@ -105,11 +106,13 @@ func (p *kptPackage) configure(functionConfig fission.Object) error {
 			name = value.Value
 		case "overlay":
 			p.options.Overlay = value.Value
+		case "preview":
+			p.options.Preview = value.Value
 		case "namespace":
 			p.options.Namespace = value.Value
 		default:
 			return fmt.Errorf("unknown option %q; %s", key.Value,
-				text.Suggest(key.Value, []string{"name", "namespace", "overlay"}))
+				text.Suggest(key.Value, []string{"name", "namespace", "overlay", "preview"}))
 		}
 	}
 	found := slices.DeleteFunc(slices.Clone(p.items), func(o fission.Object) bool {
@@ -233,12 +236,13 @@ func (p *kptPackage) isEarlierOutput(o fission.Object, namespace string) bool {
 	switch {
 	case inOurDir && file == FileName(o):
 		return true
-	case o.Name() == fission.HashedName(o.LogicalName(), o.Annotation(fission.AnnotationHash)):
+	case o.Name() == fission.HashedName(o.LogicalName(), o.Annotation(fission.AnnotationHash))+
+		o.Annotation(fission.AnnotationSuffix):
 		return inOurDir || o.Namespace() == namespace
 	}
 	for _, key := range []string{
 		fission.AnnotationGenerator, fission.AnnotationName, fission.AnnotationHash, fission.AnnotationContentHash,
-		checks.AnnotationChecked,
+		checks.AnnotationChecked, fission.AnnotationSuffix, preview.Annotation,
 	} {
 		o.SetAnnotation(key, "")
 	}

@@ -64,11 +64,23 @@ func processKustomize(ctx context.Context, list *framework.ResourceList, notes *
 		}
 		return nil, err
 	}
-	*notes = slices.Concat(result.Diagnostics, warnOfMissingCheck(g))
+	*notes = slices.Concat(result.Diagnostics, warnOfMissingCheck(g), hintAtWeights(result, len(items) > 0))
 	if len(list.Items) == 0 { // not kustomize, which always sends an item, and which would clear away our notes to it
 		return withoutKustomizeNotes(result.Objects), nil
 	}
 	return result.Objects, nil
+}
+
+// hintAtWeights is for a generator, which cannot know whether kustomize will go on to rename its Functions.
+func hintAtWeights(result *generate.Result, isTransformer bool) (hints diag.List) {
+	if !isTransformer && slices.ContainsFunc(fission.View(result.Objects), func(o fission.Object) bool {
+		return o.Annotation(fission.AnnotationCanary) != ""
+	}) {
+		hints.Warnf(diag.Position{}, "a canary is under way, and kustomize cannot rename the Functions in its "+
+			"weights; if a kustomization has namePrefix or nameSuffix, list a config with `spec: {}` under its "+
+			"`transformers:`, or build with `fission-krm render`")
+	}
+	return hints
 }
 
 func sameConfig(a, b *yaml.Node) bool {
@@ -153,7 +165,7 @@ func Kustomize(ctx context.Context, g *generate.Generator, items []*yaml.RNode) 
 		switch {
 		case wasInput && old != id{o.Name(), o.Namespace()}:
 			addPreviousID(o, old.name, old.namespace)
-		case !wasInput && o.IsHashed() && !o.IsEnvironmentCopy() && o.IsFission():
+		case !wasInput && o.Name() != o.LogicalName() && !o.IsEnvironmentCopy() && o.IsFission():
 			addPreviousID(o, o.LogicalName(), o.Namespace())
 		}
 	}
@@ -201,7 +213,9 @@ func marker(g *generate.Generator, items []fission.Object) fission.Object {
 func isMarker(o fission.Object) bool { return o.Kind() == kustomization.MarkerKind+"."+config.Group }
 
 func withoutKustomizeNotes(objects []*yaml.RNode) []*yaml.RNode {
-	views := slices.DeleteFunc(fission.View(objects), isMarker)
+	views := slices.DeleteFunc(fission.View(objects), func(o fission.Object) bool {
+		return o.Annotation(kustomization.LocalConfig) != "" && (isMarker(o) || o.Generator() != "")
+	})
 	for _, o := range views {
 		for _, key := range kustomization.PreviousID() {
 			o.SetAnnotation(key, "")

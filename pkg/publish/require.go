@@ -90,8 +90,7 @@ func RequireLocked(
 	})
 	var mu sync.Mutex
 	err := require(ctx, locked, nil, func(cause, described error) error {
-		if status, _ := errors.AsType[statusError](cause); status == http.StatusNotFound || status == http.StatusGone ||
-			errors.Is(cause, errOtherContent) {
+		if isSurelyMissing(cause) {
 			return fmt.Errorf("%w; check out the commit that was promoted, "+
 				"and run `fission-krm publish` for the overlay that it was promoted from", described)
 		}
@@ -103,6 +102,12 @@ func RequireLocked(
 	})
 	slices.SortFunc(warnings, func(a, b diag.Diagnostic) int { return strings.Compare(a.Message, b.Message) })
 	return warnings, cmp.Or(ctx.Err(), err)
+}
+
+func isSurelyMissing(cause error) bool {
+	status, _ := errors.AsType[statusError](cause)
+	return status == http.StatusNotFound || status == http.StatusGone || errors.Is(cause, errOtherContent) ||
+		errors.Is(cause, storeapi.ErrAbsent)
 }
 
 func (s *session) pull(ctx context.Context, image string) error {

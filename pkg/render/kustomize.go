@@ -2,6 +2,7 @@ package render
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/kustomize"
@@ -15,8 +16,10 @@ import (
 )
 
 func (r *Result) kustomize(ctx context.Context, root *source.Root, opts generate.Options) (err error) {
+	hasCanary := false
 	r.Objects, err = kustomize.Build(ctx, kustomize.Options{
 		Root: root, Namespace: opts.Namespace, HostNamespace: opts.HostNamespace,
+		EnableHelm: r.opts.EnableHelm, EnableRemote: r.opts.EnableRemote,
 		RunConfig: func(dir string, doc *node.Node, items []fission.Object) ([]fission.Object, error) {
 			g, err := krm.OpenInKustomization(root.Fork(), dir, doc)
 			if err != nil {
@@ -30,9 +33,17 @@ func (r *Result) kustomize(ctx context.Context, root *source.Root, opts generate
 			if r.collect(result); opts.HostNamespace != "" {
 				clearNamespaces(result.InHostNamespace)
 			}
-			return fission.View(result.Objects), nil
+			objects := fission.View(result.Objects)
+			hasCanary = hasCanary || slices.ContainsFunc(objects, func(o fission.Object) bool {
+				return o.Annotation(fission.AnnotationCanary) != ""
+			})
+			return objects, nil
 		},
 	})
+	if _, isOurs := errors.AsType[diag.List](err); err != nil && hasCanary && !isOurs {
+		err = errors.Join(err, errors.New("during a canary, two Functions answer to one name; give a patch on that "+
+			"name a `target`, and for a hand-written trigger, list a config with `spec: {}` under `transformers:`"))
+	}
 	// The component that the hint asks for is built in.
 	r.Diagnostics = slices.DeleteFunc(r.Diagnostics, func(d diag.Diagnostic) bool { return d.Kind == diag.NoTrigger })
 	return err

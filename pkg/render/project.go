@@ -76,11 +76,19 @@ func notFound(path string, root *source.Root, useKustomization bool) error {
 		below[i] = filepath.Join(path, dir)
 	}
 	if len(below) > 0 {
-		return fmt.Errorf("%s has no %s; pass the path of one of the projects below it: %s", path, lacks,
-			text.List(below))
+		return noProject(fmt.Sprintf("%s has no %s; pass the path of one of the projects below it: %s", path, lacks,
+			text.List(below)))
 	}
-	return fmt.Errorf("%s has no %s; `fission-krm init` starts a project", path, lacks)
+	return noProject(fmt.Sprintf("%s has no %s; `fission-krm init` starts a project", path, lacks))
 }
+
+// ErrNoProject matches the error for a directory that holds no project.
+var ErrNoProject = errors.New("no project")
+
+type noProject string
+
+func (e noProject) Error() string      { return string(e) }
+func (noProject) Is(target error) bool { return target == ErrNoProject }
 
 func openRoot(boundary, dir string) (*source.Root, error) {
 	if boundary == "" {

@@ -1,6 +1,6 @@
 // Package render turns a project on disk into its final manifests: a config
-// file, or a kustomization built in process. It runs no other program, uses no
-// network, and writes only when asked to, through Files and WriteDir.
+// file, or a kustomization built in process. Unless an option asks, it runs no other
+// program and uses no network. It writes only through Files and WriteDir.
 package render
 
 import (
@@ -37,6 +37,9 @@ type Options struct {
 	CheckImage string
 	// WithoutJobs leaves out the Jobs of a checked rollout, for a caller that does not hand the result to a deployer.
 	WithoutJobs bool
+	// EnableHelm lets a kustomization run helm, and EnableRemote lets it download files and run git.
+	// Either ends the promise that a render is offline, and reads only below Root.
+	EnableHelm, EnableRemote bool
 	// Explain, Output and Lacking are as in source.Root.
 	Explain bool
 	Output  fs.FileInfo
@@ -85,6 +88,9 @@ func renderPath(ctx context.Context, path string, opts Options) (*Result, error)
 	if err != nil {
 		return nil, err
 	}
+	r.relinkWeights()
+	r.setImages(opts.Images)
+	r.finishPreview()
 	r.finish(opts.Options)
 	r.finishChecked()
 	if err := r.Diagnostics.Err(); err != nil {
@@ -137,36 +143,24 @@ func (r *Result) collect(result *generate.Result) {
 
 // finish applies the options to what no generator has seen, and checks the final objects.
 func (r *Result) finish(opts generate.Options) {
-	var overlays, environments []string
+	var overlays []string
 	for _, g := range r.Generators {
 		overlays = slices.AppendSeq(overlays, maps.Keys(g.Config.Spec.Overlays))
 		stated, _ := fission.ParseVersion(g.Config.Spec.FissionVersion) // decoding has checked it
 		r.version = cmp.Or(stated, r.version)
 	}
 	if opts.Overlay != "" && !slices.Contains(overlays, opts.Overlay) {
-		r.Diagnostics.Errorf(diag.Position{}, "unknown overlay %q; %s", opts.Overlay,
-			text.Suggest(opts.Overlay, overlays))
+		r.Diagnostics.Add(diag.Diagnostic{Severity: diag.Error, Kind: diag.NoRelease,
+			Message: fmt.Sprintf("unknown overlay %q; %s", opts.Overlay, text.Suggest(opts.Overlay, overlays))})
 	}
 	for _, o := range r.Objects {
 		if config.Is(o.Node) {
 			r.Diagnostics.Errorf(diag.Position{},
 				"%s is listed under `resources:`, where nothing runs it; list it under `generators:`", o)
 		}
-		if o.Kind() == fission.Environment {
-			environments = append(environments, o.LogicalName())
-			if image, ok := opts.Images[o.LogicalName()]; ok {
-				generate.SetImage(o, image)
-			}
-		}
 		if namespace := cmp.Or(o.Namespace(), opts.HostNamespace); opts.HostNamespace != "" &&
 			(o.IsFission() || o.Generator() != "") {
 			o.SetNamespace(namespace, nil)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(opts.Images)) {
-		if !slices.Contains(environments, name) {
-			r.Diagnostics.Errorf(diag.Position{}, "an image is given for Environment %q, which is not declared; %s",
-				name, text.Suggest(name, environments))
 		}
 	}
 	if opts.Deployer != "" {

@@ -68,11 +68,15 @@ type Spec struct {
 	// The overlay to apply, in place of the config's spec.overlay.
 	// +kubebuilder:validation:MaxLength=253
 	Overlay string `json:"overlay,omitempty"`
+	// Renders a preview of this name: a copy that runs beside the overlay, with its routes under /NAME.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern="^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
+	Preview string `json:"preview,omitempty"`
 	// Moves every object to this namespace.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern="^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
 	TargetNamespace string `json:"targetNamespace,omitempty"`
-	// The runtime image of each Environment, by the Environment's name.
+	// The image of each Environment or container function, by its name.
 	// +kubebuilder:validation:MaxProperties=200
 	Images map[string]Image `json:"images,omitempty"`
 	// Stops rendering. The artifact stays as it is.

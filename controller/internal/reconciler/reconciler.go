@@ -169,7 +169,8 @@ func (r *run) render(ctx context.Context, workspace renderer.Workspace) (rendere
 	spec := r.object.Spec
 	request := renderer.Request{
 		Workspace: workspace, IsGit: spec.SourceRef.Kind == sourcev1.GitRepositoryKind,
-		Path: spec.Path, Overlay: spec.Overlay, Namespace: spec.TargetNamespace, Images: map[string]string{},
+		Path: spec.Path, Overlay: spec.Overlay, Preview: spec.Preview, Namespace: spec.TargetNamespace,
+		Images:     map[string]string{},
 		CheckImage: r.CheckImage, Limits: r.Limits,
 	}
 	for environment, image := range spec.Images {

@@ -61,7 +61,7 @@ func (r Request) render(ctx context.Context) (result Result, _ error) {
 		return result, err
 	}
 	options := render.Options{Root: top, CheckImage: r.CheckImage, Options: generate.Options{
-		Overlay: r.Overlay, Namespace: r.Namespace, Images: r.Images, Deployer: config.Flux,
+		Overlay: r.Overlay, Preview: r.Preview, Namespace: r.Namespace, Images: r.Images, Deployer: config.Flux,
 		Limits: generate.Limits{Memory: r.Limits.Memory, Bytes: r.Limits.Source},
 	}}
 	if r.IsGit {

@@ -36,11 +36,11 @@ func (w Workspace) Archive(sum string) string { return filepath.Join(string(w), 
 type Request struct {
 	Workspace Workspace
 	// IsGit means that the source must have Git's index.
-	IsGit                    bool
-	Path, Overlay, Namespace string
-	Images                   map[string]string
-	CheckImage               string
-	Limits                   Limits
+	IsGit                             bool
+	Path, Overlay, Preview, Namespace string
+	Images                            map[string]string
+	CheckImage                        string
+	Limits                            Limits
 }
 
 // Limits bound one render.
@@ -95,8 +95,7 @@ func Run(ctx context.Context, request Request) (result Result, _ error) {
 	case hasExited:
 		said, _, _ := strings.Cut(strings.TrimSpace(stderr.String()), "\n")
 		result.Problems = fmt.Sprintf("the render was ended (%v: %.200s), as it is when it needs more than its limit "+
-			"of "+
-			"%s of memory; split the project, or raise the controller's --render-memory", err, said,
+			"of %s of memory; split the project, or raise the controller's --render-memory", err, said,
 			text.Size(request.Limits.Memory))
 	default:
 		return result, fmt.Errorf("starting the render: %w", err)

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/internal/rules/checks"
 
@@ -24,6 +26,8 @@ type Side struct {
 	Packages []generate.Package
 	// FromEnvFiles names the variables whose values are not to be shown.
 	FromEnvFiles []string
+	// IgnoresSuffix matches objects whatever nameSuffix their overlays have.
+	IgnoresSuffix bool
 }
 
 // Effect is what happens to an object.
@@ -72,21 +76,42 @@ type key struct {
 	namespace, name string
 }
 
-func keyOf(o fission.Object) key { return key{o.Kind(), o.Namespace(), o.StableName()} }
+// nameOf returns what an object is called in both releases.
+func (r *release) nameOf(o fission.Object) string {
+	if prefix, suffix := o.Affixes(); r.IgnoresSuffix {
+		return prefix + o.LogicalName() + strings.TrimPrefix(suffix, o.Annotation(fission.AnnotationSuffix))
+	}
+	return o.StableName()
+}
+
+// versionOf is nameOf, with the hash.
+func (r *release) versionOf(o fission.Object) string {
+	if r.IgnoresSuffix {
+		return r.nameOf(o) + o.Annotation(fission.AnnotationHash)
+	}
+	return o.Name()
+}
+
+func (c comparison) isRenamed(before, after fission.Object) bool {
+	return c.old.versionOf(before) != c.new.versionOf(after)
+}
 
 type release struct {
 	Side
-	byKey, byName map[key]fission.Object
+	// byKey has several where a lock holds two releases of a function or of a Package.
+	byKey  map[key][]fission.Object
+	byName map[key]fission.Object
 	// isHidden reports whether a variable may have come from an env file, on either side.
 	isHidden func(name string) bool
 }
 
 func newRelease(s Side) *release {
-	r := &release{Side: s, byKey: map[key]fission.Object{}, byName: map[key]fission.Object{}}
+	r := &release{Side: s, byKey: map[key][]fission.Object{}, byName: map[key]fission.Object{}}
 	for _, o := range s.Objects {
 		r.byName[key{o.Kind(), o.Namespace(), o.Name()}] = o
 		if !isDerived(o) && !checks.IsJobPart(o) {
-			r.byKey[keyOf(o)] = o
+			k := key{o.Kind(), o.Namespace(), r.nameOf(o)}
+			r.byKey[k] = append(r.byKey[k], o)
 		}
 	}
 	return r
@@ -120,32 +145,56 @@ type comparison struct {
 
 // Compare returns the changes from one release to another. download may be nil.
 func Compare(ctx context.Context, from, to Side, download Download) Report {
+	to.IgnoresSuffix = from.IgnoresSuffix
 	c := comparison{newRelease(from), newRelease(to), download}
 	c.old.isHidden = hiddenVariables(from, to)
 	c.new.isHidden = c.old.isHidden
 	report := Report{Changes: []Change{}}
-	for k, before := range c.old.byKey {
-		if _, stays := c.new.byKey[k]; !stays {
-			report.Changes = append(report.Changes, Change{
-				Kind: before.Kind(), Namespace: k.namespace, Name: k.name, Effect: Remove,
-			})
-		}
-	}
-	for k, after := range c.new.byKey {
-		change := Change{Kind: k.kind, Namespace: k.namespace, Name: k.name, Effect: Add}
-		if before, existed := c.old.byKey[k]; existed {
-			c.explain(ctx, &change, before, after)
-		}
-		if change.Effect != "" {
-			report.Changes = append(report.Changes, change)
-		}
+	for k := range sets.KeySet(c.old.byKey).Union(sets.KeySet(c.new.byKey)) {
+		report.Changes = append(report.Changes, c.changesOf(ctx, k)...)
 	}
 	rank := func(c Change) int { return -slices.Index([]fission.Kind{fission.Package, fission.Function}, c.Kind) }
-	slices.SortFunc(report.Changes, func(a, b Change) int {
+	slices.SortStableFunc(report.Changes, func(a, b Change) int {
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace),
 			cmp.Compare(a.Name, b.Name))
 	})
 	return report
+}
+
+// changesOf pairs the objects of one name. One that comes in beside another is compared with that.
+func (c comparison) changesOf(ctx context.Context, k key) (changes []Change) {
+	olds, news := c.old.byKey[k], c.new.byKey[k]
+	replaced := slices.DeleteFunc(slices.Clone(olds), func(before fission.Object) bool {
+		return slices.ContainsFunc(news, func(after fission.Object) bool { return !c.isRenamed(before, after) })
+	})
+	for _, after := range news {
+		change := Change{Kind: k.kind, Namespace: k.namespace, Name: k.name, Effect: Add}
+		switch same := slices.IndexFunc(olds, func(o fission.Object) bool { return !c.isRenamed(o, after) }); {
+		case same >= 0:
+			c.explain(ctx, &change, olds[same], after)
+		case len(replaced) > 0:
+			i := max(0, slices.IndexFunc(replaced, func(before fission.Object) bool {
+				const code = fission.AnnotationContentHash
+				return before.Annotation(code) == after.Annotation(code)
+			}))
+			c.explain(ctx, &change, replaced[i], after)
+			replaced = slices.Delete(replaced, i, i+1)
+		case len(olds) > 0:
+			c.explain(ctx, &change, olds[0], after)
+			change.Reasons = append(change.Reasons, "the previous release stays beside it")
+		}
+		if change.Effect != "" {
+			changes = append(changes, change)
+		}
+	}
+	for _, before := range replaced {
+		change := Change{Kind: k.kind, Namespace: k.namespace, Name: k.name, Effect: Remove}
+		if len(news) > 0 {
+			change.Effect, change.Reasons = Update, []string{"of its two releases, " + before.Name() + " ends"}
+		}
+		changes = append(changes, change)
+	}
+	return changes
 }
 
 // explain sets the effect, or clears it if nothing changes.
@@ -157,7 +206,7 @@ func (c comparison) explain(ctx context.Context, change *Change, before, after f
 		c.explainFunction(change, before, after)
 	case fission.Package:
 		if change.Reasons = c.packageReasons(before, after); len(change.Reasons) > 0 {
-			if change.Effect = Update; after.Role() == fission.Source && before.Name() != after.Name() {
+			if change.Effect = Update; after.Role() == fission.Source && c.isRenamed(before, after) {
 				change.Effect = Rebuild
 			}
 		}
@@ -172,7 +221,7 @@ func (c comparison) explain(ctx context.Context, change *Change, before, after f
 
 func (c comparison) explainFunction(change *Change, before, after fission.Object) {
 	oldPackage, newPackage := c.old.follow(before, fission.Package), c.new.follow(after, fission.Package)
-	if oldPackage.Name() != newPackage.Name() {
+	if c.isRenamed(oldPackage, newPackage) {
 		if change.Effect = Roll; newPackage.Role() == fission.Source &&
 			c.old.byName[key{fission.Package, newPackage.Namespace(), newPackage.Name()}].Node == nil {
 			change.Effect = Rebuild
@@ -193,7 +242,7 @@ func (c comparison) explainFunction(change *Change, before, after fission.Object
 		onlyScale = onlyScale && (strings.HasSuffix(f.Path, ".MinScale") || strings.HasSuffix(f.Path, ".MaxScale") ||
 			f.Path == "spec.concurrency")
 	}
-	if before.Name() != after.Name() {
+	if c.isRenamed(before, after) {
 		if change.Effect = cmp.Or(change.Effect, Roll); len(change.Reasons)+len(change.Fields) == 0 {
 			change.Reasons = []string{"its name changes from " + before.Name() + " to " + after.Name()}
 		}
@@ -236,7 +285,7 @@ func (c comparison) packageReasons(before, after fission.Object) (reasons []stri
 	if !sameContent(before, after) {
 		reasons = append(reasons, "its files change")
 	}
-	if before.Name() == after.Name() {
+	if !c.isRenamed(before, after) {
 		return reasons
 	}
 	if builderOf(c.old, before) != builderOf(c.new, after) {

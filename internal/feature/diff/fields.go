@@ -32,7 +32,12 @@ func (r *release) fields(original fission.Object) map[string]string {
 	}, "configmaps")
 	for _, link := range o.Links() {
 		if target, ok := r.target(o, link); ok {
-			link.Rename(target.StableName())
+			name := r.nameOf(target)
+			canary := original.Annotation(fission.AnnotationCanary)
+			if canary != "" && canary == target.Annotation(fission.AnnotationHash) {
+				name += " (canary)"
+			}
+			link.Rename(name)
 		}
 	}
 	node.Delete(o.Node, "metadata", "name")

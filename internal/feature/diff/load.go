@@ -2,8 +2,10 @@ package diff
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -46,12 +48,7 @@ func Load(ctx context.Context, from string, opts render.Options) (Side, error) {
 	}
 	switch {
 	case files == nil, slices.ContainsFunc(side.Objects, func(o fission.Object) bool { return config.Is(o.Node) }):
-		opts.WithoutJobs = true
-		result, err := render.Path(ctx, from, opts)
-		if err != nil {
-			return Side{}, err
-		}
-		return Side{Objects: result.Objects, Packages: result.Packages, FromEnvFiles: result.FromEnvFiles}, nil
+		return renderSide(ctx, from, opts)
 	case documents > 0 && len(side.Objects) == 0:
 		return Side{}, fmt.Errorf("%s holds no release; "+
 			"give manifests, a project, or the directory above build/ and serve/", from)
@@ -71,7 +68,10 @@ func readManifests(ctx context.Context, from string) (map[string][]byte, error) 
 	if slices.Contains(kustomization.FileNames(), filepath.Base(from)) {
 		return render.ReadDir(filepath.Dir(from)), nil
 	}
-	if info, err := os.Stat(from); err != nil || info.IsDir() {
+	if info, err := os.Stat(from); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s: no such file or directory; for a commit write git:%[1]s, and for an overlay "+
+			"overlay:%[1]s", from)
+	} else if err != nil || info.IsDir() {
 		return render.ReadDir(from), nil
 	}
 	file, err := os.Open(from) // it may be a pipe

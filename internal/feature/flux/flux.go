@@ -27,9 +27,10 @@ type Layout struct {
 	SourceKind, SourceName  string
 	// Path is the directory in the source that holds the stages, or with InCluster the project.
 	Path string
-	// InCluster asks for a FissionArtifact, which renders the source with Overlay and Images.
+	// InCluster asks for a FissionArtifact, which renders the source with Overlay, Preview and Images.
 	InCluster       bool
 	Overlay         string
+	Preview         string
 	Images          map[string]string
 	TargetNamespace string
 	// Timeout must cover the longest build.
@@ -78,6 +79,7 @@ func (l Layout) Objects() (objects []*node.Node) {
 func (l Layout) artifact() *node.Node {
 	spec := node.Map(node.F("sourceRef", node.Map(node.S("kind", l.SourceKind), node.S("name", l.SourceName))),
 		node.S("path", "."+path.Join("/", l.Path)), node.Optional("overlay", l.Overlay),
+		node.Optional("preview", l.Preview),
 		node.Optional("targetNamespace", l.TargetNamespace))
 	for _, environment := range slices.Sorted(maps.Keys(l.Images)) {
 		node.Set(spec, node.String(l.Images[environment]), "images", environment)
@@ -92,8 +94,7 @@ func (l Layout) Preface() string {
 		return ""
 	}
 	return fmt.Sprintf("# Flux leaves files out of its artifacts. Add this to the %s %s, after any lines of your "+
-		"own:\n"+
-		"#\n#   spec:\n#     ignore: |\n#       %s\n", l.SourceKind, l.SourceName,
+		"own:\n#\n#   spec:\n#     ignore: |\n#       %s\n", l.SourceKind, l.SourceName,
 		strings.ReplaceAll(strings.TrimSpace(needs), "\n", "\n#       "))
 }
 

@@ -20,10 +20,13 @@ func (l *Layout) Complete(url, source string) error {
 	}
 	if l.InCluster {
 		l.Name = cmp.Or(l.Name, l.SourceName)
-	} else if l.Overlay != "" || l.Images != nil {
-		return errors.New("--overlay and --image go with --in-cluster; otherwise pass them to `render` or `push`")
+	} else if l.Overlay != "" || l.Preview != "" || l.Images != nil {
+		return errors.New("--overlay, --preview and --image go with --in-cluster; " +
+			"otherwise pass them to `render` or `push`")
 	}
-	l.Name = cmp.Or(l.Name, "fission")
+	if l.Name = cmp.Or(l.Name, "fission"); l.Preview != "" { // or these would replace the overlay's own, and prune it
+		l.Name = strings.TrimSuffix(l.Name, "-"+l.Preview) + "-" + l.Preview
+	}
 	if err := fission.CheckName(l.Name); err != nil {
 		return fmt.Errorf("%w, with --name", err)
 	}

@@ -18,6 +18,16 @@ import (
 	"github.com/fission-krm/fission-krm/pkg/source"
 )
 
+// Locks returns the absolute paths of a config's locks.
+func Locks(g *generate.Generator) (paths []string) {
+	for _, overlay := range g.Config.Spec.Overlays {
+		if overlay.Lock.Text != "" {
+			paths = append(paths, overlay.Lock.Abs(g.Root))
+		}
+	}
+	return paths
+}
+
 // WriteLock writes a promotion's lock, unless the file is the same already.
 func WriteLock(root *source.Root, p *generate.Promotion) (changed bool, err error) {
 	root = root.Fork()

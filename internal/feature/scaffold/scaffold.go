@@ -114,7 +114,7 @@ func (p Project) files(ctx context.Context) (map[string][]byte, error) {
 			"and make the others overlays. For a new project beside them, pass --language", p.Dir,
 			text.List(candidates))
 	}
-	const longest = fission.MaxName - len("-prod") // it starts the overlays' namespaces
+	const longest = fission.MaxName - len("-prod") // it starts the name of the lock
 	name := text.Label(filepath.Base(abs))
 	parts := []string{"common", cmp.Or(p.Language, "python"), "overlays"}
 	hasSpecs := specsDir != "" && p.Language == ""

@@ -41,6 +41,7 @@ func (s Server) Writes() http.Handler {
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
+	mux.HandleFunc("GET "+storeapi.ArchivePath+"{sum}", s.handle("create", s.get)) // for promote and status
 	mux.HandleFunc("PUT "+storeapi.ArchivePath+"{sum}", s.handle("create", s.put))
 	mux.HandleFunc("POST "+storeapi.ArchivePath+"{sum}/claim", s.handle("create", mark(claims)))
 	mux.HandleFunc("POST "+storeapi.ArchivePath+"{sum}/pin", s.handle("create", mark(pins)))

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/rules/preview"
 	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
@@ -44,7 +45,7 @@ const (
 // Owner tells the projects of one namespace apart, also where one base is deployed under two prefixes.
 func Owner(o fission.Object) string {
 	prefix, suffix := o.Affixes()
-	return prefix + cmp.Or(o.Generator(), "functions") + suffix
+	return prefix + cmp.Or(preview.Owner(o), "functions") + suffix
 }
 
 // IsJobPart reports whether an object is only there to run a check inside the cluster.

@@ -113,3 +113,10 @@ func WithoutDefault(o fission.Object, key string) string {
 func outlivesItsRelease(o fission.Object) bool {
 	return o.Kind() == fission.Package || o.Kind() == fission.Environment && !o.IsEnvironmentCopy()
 }
+
+// IsBookkeeping reports whether a label or an annotation is a note of kubectl's, Flux's or Argo CD's.
+func IsBookkeeping(key string) bool {
+	domain, _, _ := strings.Cut(key, "/")
+	return slices.Contains([]string{"kubectl.kubernetes.io", "kustomize.toolkit.fluxcd.io", "argocd.argoproj.io"},
+		domain)
+}

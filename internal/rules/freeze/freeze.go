@@ -7,6 +7,7 @@ package freeze
 import (
 	"cmp"
 	"fmt"
+	"maps"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/pkg/fission"
@@ -37,4 +38,26 @@ func environmentName(fn fission.Object) string { return node.Text(fn.Spec(), "en
 
 func labels(o fission.Object) string {
 	return node.Canonical(cmp.Or(node.Get(o.Node, "metadata", "labels"), node.Map()))
+}
+
+// Has reports whether a Function is frozen now, by the selector of its Deployment.
+func Has(now Release, selector map[string]string) bool {
+	isNewdeploy := now.Function.Executor() == fission.Newdeploy
+	if isNewdeploy && (now.Environment.Node == nil || selector["environmentUid"] == "") {
+		return false // it has worse problems, or its executor has just changed
+	}
+	wanted, owners := map[string]string{}, []fission.Object{now.Function}
+	for _, key := range []string{"executorType", "functionName", "functionNamespace", "functionUid"} {
+		wanted[key] = selector[key]
+	}
+	if env := now.Environment; isNewdeploy {
+		wanted["environmentName"], wanted["environmentNamespace"] = env.Name(), env.Namespace()
+		wanted["environmentUid"], owners = node.Text(env.Node, "metadata", "uid"), []fission.Object{env, now.Function}
+	}
+	for _, o := range owners {
+		for key, value := range node.Entries(o.Node, "metadata", "labels") {
+			wanted[key.Value] = value.Value
+		}
+	}
+	return !maps.Equal(wanted, selector)
 }

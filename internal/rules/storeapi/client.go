@@ -71,7 +71,23 @@ func (c Client) Collect(ctx context.Context, collection Collection) (collected C
 	return collected, json.Unmarshal(body, &collected)
 }
 
+// Open reads an archive. It does not count as a use.
+func (c Client) Open(ctx context.Context, sum string) (io.ReadCloser, error) {
+	return c.stream(ctx, http.MethodGet, ArchivePath+sum, nil, 0)
+}
+
+const maxAnswer = 64 << 20
+
 func (c Client) send(ctx context.Context, method, path string, content io.Reader, size int64) ([]byte, error) {
+	answer, err := c.stream(ctx, method, path, content, size)
+	if err != nil {
+		return nil, err
+	}
+	defer answer.Close()
+	return io.ReadAll(io.LimitReader(answer, maxAnswer))
+}
+
+func (c Client) stream(ctx context.Context, method, path string, content io.Reader, size int64) (io.ReadCloser, error) {
 	request, err := http.NewRequestWithContext(ctx, method, c.Base+path, content)
 	if err != nil {
 		return nil, err
@@ -81,15 +97,15 @@ func (c Client) send(ctx context.Context, method, path string, content io.Reader
 	if err != nil {
 		return nil, err
 	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, 64<<20))
-	switch {
-	case response.Header.Get(absentHeader) != "":
-		return nil, ErrAbsent
-	case response.StatusCode/100 == 2:
-		return body, err
+	if response.StatusCode/100 == 2 {
+		return response.Body, nil
 	}
-	var status struct{ Message string } // as the API server's proxy answers
+	defer response.Body.Close()
+	if response.Header.Get(absentHeader) != "" {
+		return nil, ErrAbsent
+	}
+	body, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswer)) // the status says enough without it
+	var status struct{ Message string }                             // as the API server's proxy answers
 	if json.Unmarshal(body, &status) == nil && status.Message != "" {
 		status.Message += "; check that deploy/store is installed and ready, and that you may use its services/proxy"
 	}

@@ -1,10 +1,7 @@
-// Package gitorigin says which repository and commit an artifact was made from.
-package gitorigin
+package git
 
 import (
 	"context"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -14,13 +11,8 @@ import (
 // Describe asks Git, if it is there, for what the flags leave open.
 func Describe(ctx context.Context, path string, artifact *publish.Artifact) {
 	git := func(args ...string) string {
-		for _, dir := range []string{path, filepath.Dir(path)} {
-			if out, err := exec.CommandContext(ctx, "git",
-				append([]string{"-C", dir}, args...)...).Output(); err == nil {
-				return strings.TrimSpace(string(out))
-			}
-		}
-		return ""
+		out, _ := Around(path).run(ctx, args...)
+		return strings.TrimSpace(out)
 	}
 	if artifact.Source == "" {
 		artifact.Source = git("config", "--get", "remote.origin.url")

@@ -1,0 +1,38 @@
+package generate
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/fission-krm/fission-krm/internal/model"
+	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/pkg/diag"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+)
+
+// checkPreview reports a preview's name that does not suit the config, and a placeholder that lacks one.
+func (g *Generator) checkPreview(s *model.Set) {
+	name, written := g.Preview(), g.writtenOverlay()
+	if name == "" {
+		if written.HasPreviewPlaceholder() {
+			s.Problems.Warnf(written.Position(), "%s stays as it is, since no preview is named; pass --preview NAME, "+
+				"or keep such values in an overlay that is only for previews", config.PreviewPlaceholder)
+		}
+		return
+	}
+	s.Problems.AddError(diag.Position{Field: "preview"}, fission.CheckName(name))
+	_, err := written.ForPreview(name)
+	s.Problems.AddError(written.Position(), err)
+	for _, key := range slices.Sorted(maps.Keys(g.Config.Spec.Overlays)) {
+		other := g.Config.Spec.Overlays[key]
+		isTaken := other.NameSuffix == written.NameSuffix+"-"+name
+		for _, patch := range other.Triggers {
+			isTaken = isTaken || patch.HTTP != nil && strings.HasPrefix(patch.HTTP.PathPrefix+"/", "/"+name+"/")
+		}
+		if isTaken {
+			s.Problems.Errorf(other.Position(), "the preview %q would take names or routes of this overlay; "+
+				"give the preview another name", name)
+		}
+	}
+}
