@@ -72,7 +72,7 @@ fuzz: ## Fuzz each reader for FUZZTIME
 	done
 
 e2e: ## Run the tests against a real registry, S3 server and Docker engine, and test installation
-	$(call need,flux weed actionlint goreleaser,flux=2.8 seaweedfs=4.18 actionlint goreleaser)
+	$(call need,flux weed actionlint goreleaser helm,flux=2.8 seaweedfs=4.18 actionlint goreleaser kubernetes-helm)
 	$(call go-test,-C e2e test -count=1 -timeout=15m $(TESTFLAGS) .)
 
 stack: stack-tools $(STACK)/fission-krm-$(RELEASED) ## Run the tests on the real Fission, Flux and Argo CD; needs Linux and root
@@ -84,7 +84,7 @@ demo: stack-tools ## Start that cluster with an example, until Ctrl-C; needs Lin
 
 stack-tools: build image-files $(STACK)/fission-bundle $(STACK)/argocd
 	$(call need-debian,nft docker-registry /usr/bin/git /usr/bin/python3,nftables docker-registry git python3)
-	$(call need,$(addprefix $(TOOLS)/bin/,kube-apiserver kubectl etcd coredns helm flux redis-server),kubernetes-server=1.34 kubernetes-client=1.34 etcd coredns kubernetes-helm flux=2.8 redis-server)
+	$(call need,$(addprefix $(TOOLS)/bin/,kube-apiserver kubectl etcd coredns helm flux redis-server sops age-keygen),kubernetes-server=1.34 kubernetes-client=1.34 etcd coredns kubernetes-helm flux=2.8 redis-server go-sops age)
 
 $(STACK)/fission-bundle: $(wildcard e2e/tools/fission-flux/go.*)
 	CGO_ENABLED=0 go -C e2e/tools/fission-flux build $(TOOLFLAGS) -o $(@D)/ tool

@@ -61,6 +61,9 @@ func TestWorkflowsPassActionlint(t *testing.T) {
 	require.Len(t, workflows, 3)
 	ours, err := filepath.Glob(testkit.Checkout(".github/workflows/*.yaml"))
 	require.NoError(t, err)
+	recipes := t.TempDir()
+	testkit.Write(t, recipes, testkit.Recipes(t)["Previews on GitHub Actions"].Files)
+	ours = append(ours, recipes+"/.github/workflows/preview.yaml")
 	out := in{}.Try(t, append(append([]string{testkit.Need(t, "actionlint")}, workflows...), ours...)...)
 	assert.Zero(t, out.Code, fmt.Sprint(out))
 }

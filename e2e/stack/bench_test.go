@@ -38,7 +38,7 @@ func benchProject(b *testing.B, w workload.Workload) in {
 }
 
 const benchCommit = "git add -A; git -c user.name=test -c user.email=test@example.com commit -qm edit; " +
-	"git push -q origin main; "
+	"git -c http.postBuffer=64m push -q origin main; "
 
 // addArtifacts pushes a project, and adds its GitRepository and so many FissionArtifacts.
 func addArtifacts(b *testing.B, project in, name string, count int) {
@@ -47,7 +47,8 @@ func addArtifacts(b *testing.B, project in, name string, count int) {
 	require.NoError(b, err)
 	project.Run(b, "sh", "-ec", "git init -q --initial-branch=main; git remote add origin "+url+"; "+benchCommit)
 	project.Stdin = fmt.Sprintf("apiVersion: source.toolkit.fluxcd.io/v1\nkind: GitRepository\nmetadata: {name: %s}\n"+
-		"spec: {interval: 1h, url: %q, ref: {branch: main}, ignore: %q}\n", name, url, fluxsource.Ignore("GitRepository"))
+		"spec: {interval: 1h, url: %q, ref: {branch: main}, ignore: "+
+		"%q}\n", name, url, fluxsource.Ignore("GitRepository"))
 	for i := range count {
 		project.Stdin += fmt.Sprintf("---\napiVersion: fission-krm.dev/v1alpha1\nkind: FissionArtifact\n"+
 			"metadata: {name: %[1]s-%[2]d}\nspec: {sourceRef: {kind: GitRepository, name: %[1]s}, "+
@@ -70,7 +71,7 @@ func nextArtifact(b *testing.B, resource, name string) <-chan time.Time {
 		Group: "source.toolkit.fluxcd.io", Version: "v1", Resource: resource,
 	}).Namespace("default")
 	watch, err := sources.Watch(b.Context(), metav1.ListOptions{
-		FieldSelector: "metadata.name=" + name, TimeoutSeconds: new(int64(patience.Seconds())),
+		FieldSelector: "metadata.name=" + name, ResourceVersion: "0", TimeoutSeconds: new(int64(patience.Seconds())),
 	})
 	require.NoError(b, err)
 	digestOf := func(o runtime.Object) string {
@@ -123,7 +124,8 @@ func BenchmarkFromSourceToArtifact(b *testing.B) {
 
 // Benchmark200Projects gives the peak memory of the controller, without its children.
 func Benchmark200Projects(b *testing.B) {
-	addArtifacts(b, benchProject(b, workload.Workload{Functions: 12, Files: 20, MeanSize: 4500}), fmt.Sprint("team", b.N), 200)
+	addArtifacts(b, benchProject(b, workload.Workload{Functions: 12, Files: 20, MeanSize: 4500}), fmt.Sprint("team",
+		b.N), 200)
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(peakMegabytes(b, "fission-krm-controller", "--"), "controller-MB")
 }

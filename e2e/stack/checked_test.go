@@ -71,7 +71,12 @@ func (p *project) releases(t *testing.T, name string, release release, edit func
 
 func (p *project) losesNothing(t *testing.T, name string, right []string, work func()) {
 	t.Helper()
-	count := p.during(t, right, work)
+	losesNothingAt(t, p.path("orders"), name, right, work)
+}
+
+func losesNothingAt(t *testing.T, path, name string, right []string, work func()) {
+	t.Helper()
+	count := duringAt(t, path, right, work)
 	t.Logf("%-45s %s", name+":", count)
 	assert.Empty(t, count.failed, name)
 	assert.Empty(t, count.wrong, name)

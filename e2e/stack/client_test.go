@@ -58,10 +58,15 @@ func (p *project) path(function string) string { return "/" + p.Namespace + "/" 
 // answers waits until a function gives an answer several times in a row, as its old pods may linger.
 func (p *project) answers(t *testing.T, function, want string) {
 	t.Helper()
+	answersAt(t, p.path(function), want)
+}
+
+func answersAt(t *testing.T, path, want string) {
+	t.Helper()
 	eventually(t, func() string {
 		for range 5 {
-			if got := call(t.Context(), p.path(function)); got.status != http.StatusOK || got.body != want {
-				return fmt.Sprintf("%s answers %s, and not %q", function, got, want)
+			if got := call(t.Context(), path); got.status != http.StatusOK || got.body != want {
+				return fmt.Sprintf("%s answers %s, and not %q", path, got, want)
 			}
 		}
 		return ""
@@ -96,12 +101,17 @@ func (c tally) String() string {
 }
 
 // during calls orders at a steady rate for as long as work takes. Only the given answers are right.
-func (p *project) during(t *testing.T, right []string, work func()) (count tally) {
+func (p *project) during(t *testing.T, right []string, work func()) tally {
+	t.Helper()
+	return duringAt(t, p.path("orders"), right, work)
+}
+
+func duringAt(t *testing.T, path string, right []string, work func()) (count tally) {
 	t.Helper()
 	var mu sync.Mutex
 	var client sync.WaitGroup
 	working, done := context.WithCancel(t.Context())
-	path, inFlight := p.path("orders"), make(chan struct{}, maxInFlight)
+	inFlight := make(chan struct{}, maxInFlight)
 	send := func() {
 		r := call(t.Context(), path)
 		<-inFlight

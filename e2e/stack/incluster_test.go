@@ -77,11 +77,8 @@ func (p *project) equalsCheckout(t *testing.T, args ...string) {
 	rendered, unpacked := t.TempDir(), t.TempDir()
 	p.Run(t, append([]string{"fission-krm", "render", "--deployer=flux", "-o", rendered}, args...)...)
 	path := field(get(t, externalArtifact, p.Namespace, "shop"), "status.artifact.path")
-	eventually(t, func() string { // another test may be restarting the controller
-		out := p.Try(t, "bash", "-o", "pipefail", "-c", "kubectl get --raw "+
-			"/api/v1/namespaces/flux-system/services/fission-krm-controller:http/proxy/"+path+" | tar -xzC "+unpacked)
-		return unless(out.Code == 0, "%s", out.Stderr)
-	})
+	p.Run(t, "bash", "-o", "pipefail", "-c", "kubectl get --raw "+
+		"/api/v1/namespaces/flux-system/services/fission-krm-controller:http/proxy/"+path+" | tar -xzC "+unpacked)
 	assert.Equal(t, testkit.Read(t, rendered), testkit.Read(t, unpacked))
 }
 
@@ -187,7 +184,8 @@ func TestABadCommitLeavesTheLastReleaseServing(t *testing.T) {
 			{"echo '  functons: []' >> fission.yaml", `unknown field "functons"`},
 			{"rm -r orders", "orders does not exist"},
 			{"git submodule add -q " + library + " orders/library", "orders/library is a Git submodule"},
-			{"echo x > orders/logo.png; echo '*.png' > .sourceignore", "orders/logo.png is in Git, and Flux has left it out"},
+			{"echo x > orders/logo.png; echo '*.png' > .sourceignore",
+				"orders/logo.png is in Git, and Flux has left it out"},
 			{"ln -s /etc/passwd orders/users", "orders/users is a symbolic link"},
 			{"mkdir many; for i in $(seq 110); do echo $i > many/f$i.py; done; head -c 20M /dev/zero > orders/zeros; " +
 				`echo "  - {each: 'many/*', deployment: {dir: orders, add: [{file: '{path}'}]}}" >> fission.yaml`,
@@ -240,10 +238,9 @@ func TestWhatAFissionArtifactMayNotUse(t *testing.T) {
 
 	p.edit(t, func(s *shop) { s.MoreSpec = "" })
 	testkit.Write(t, p.Dir, files{"orders/logo.png": "x"})
-	url, tarball := "oci://"+cluster.Registry()+"/"+p.Namespace+"-source:main", t.TempDir()+"/source.tgz"
-	p.Run(t, "tar", "-czf", tarball, "fission.yaml", "orders")
-	p.Run(t, "flux", "push", "artifact", url, "--path", tarball, "--source=test", "--revision=main@sha1:0",
-		"--insecure-registry")
+	url := "oci://" + cluster.Registry() + "/" + p.Namespace + "-source:main"
+	p.Run(t, "flux", "push", "artifact", url, "--path=.", "--ignore-paths=.git/", "--source=test",
+		"--revision=main@sha1:0", "--insecure-registry")
 	objects := testkit.Parse(t, p.fluxObjects(t, "--in-cluster", "--insecure", "--url="+url))
 	apply(t, fission.RNodes(objects[:1])[0].MustString()+"---\n"+fission.RNodes(objects[1:2])[0].MustString())
 	p.isRendered(t, "sha256:")

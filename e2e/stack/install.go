@@ -89,10 +89,11 @@ func (c *Cluster) installFlux(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Flux asks again every 30 s whether a dependency is ready, which would be most of a test's time.
+	// Flux asks again every 30 s whether a dependency is ready, and tries a download for minutes. That would
+	// be most of a test's time.
 	const lastArgument = "        - --enable-leader-election\n        env:"
 	manifests = bytes.Replace(manifests, []byte(lastArgument), []byte("        - --requeue-dependency=1s\n"+
-		"        - --concurrent=20\n"+lastArgument), 1)
+		"        - --http-retry=1\n        - --concurrent=20\n"+lastArgument), 1)
 	gate, err := os.ReadFile(checkout("deploy/flux/external-artifact.yaml"))
 	err = errors.Join(err, c.writeFile("flux/flux.yaml", manifests), c.writeFile("flux/external-artifact.yaml", gate),
 		c.writeFile("flux/kustomization.yaml", []byte(fluxKustomization)))

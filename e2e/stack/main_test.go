@@ -28,11 +28,11 @@ var (
 	field = testkit.Field
 
 	everyScenario = flag.Bool("every-scenario", false, "run each deployer with each executor and naming")
-	// With Fission's default of 1, a poolmgr Function that starts cold under traffic can stall for good.
-	requestsPerPod = flag.Int("requests-per-pod", 100, "the requestsPerPod of poolmgr Functions under traffic")
+	// A poolmgr Function that starts cold under traffic can lose one of these with each request, and then stall.
+	requestsPerPod = flag.Int("requests-per-pod", maxRequests, "the requestsPerPod of poolmgr Functions under traffic")
 	// With Fission's default of 50ms, the router drops healthy pods when many tests share few cores.
 	dialTimeout = flag.Duration("dial-timeout", 500*time.Millisecond, "how long the router tries to reach a pod")
-	namespaces  = flag.Int("namespaces", 112, "how many namespaces Fission watches; each test takes one")
+	namespaces  = flag.Int("namespaces", 132, "how many namespaces Fission watches; each test takes one")
 
 	// cluster is shared by all tests. It is nil if missing says why it cannot be started.
 	cluster *testCluster

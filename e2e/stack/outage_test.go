@@ -51,7 +51,11 @@ func killControllerWhileItRenders(t *testing.T, file string) {
 }
 
 func TestTheControllerMayDie(t *testing.T) {
-	p := newProject(t)
+	needClusterAlone(t)
+	p := anotherProject(t)
+	t.Cleanup(func() { // for the other tests, if this one fails
+		patch(t, deployment, "flux-system", "fission-krm-controller", "spec: {replicas: 1}")
+	})
 	p.throughStore(t)
 	release := p.renderInCluster(t)
 	require.NoError(t, release(t))

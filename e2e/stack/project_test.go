@@ -169,7 +169,8 @@ func (p *project) free(t *testing.T) {
 	t.Helper()
 	if t.Failed() {
 		kubectl := exec.CommandContext(lasting(t), "kubectl", "get", "-o", "yaml",
-			"fissionartifacts,externalartifacts,kustomizations,environments,packages,functions,httptriggers,deployments,jobs,pods")
+			"fissionartifacts,externalartifacts,kustomizations,environments,packages,functions,httptriggers,"+
+				"deployments,jobs,pods")
 		kubectl.Env = append(os.Environ(), kubeconfig(t, cluster.Config, p.Namespace))
 		objects, _ := kubectl.CombinedOutput() // whatever it says is worth keeping
 		testkit.Write(t, cluster.LogDir, files{p.Namespace + ".yaml": string(objects)})

@@ -1,0 +1,123 @@
+package stack_test
+
+import (
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fission-krm/fission-krm/internal/dev/testkit"
+	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+)
+
+// week is the project of docs/recipes.md. Only its namespaces are the test's own.
+type week struct {
+	*project
+	recipes map[string]testkit.Recipe
+	remote  string
+}
+
+// follow writes a recipe's files, and returns a function that runs its next block of commands.
+func (w week) follow(t *testing.T, title string) (next func()) {
+	t.Helper()
+	recipe, ok := w.recipes[title]
+	require.True(t, ok, title)
+	delete(w.recipes, title)
+	ours := strings.NewReplacer("namespace: default", "namespace: "+w.Namespace, "-n flux-system", "-n "+w.Namespace,
+		"flux --in-cluster", "flux --in-cluster -n "+w.Namespace, "https://github.com/example/shop.git", w.remote)
+	for name, content := range recipe.Files {
+		testkit.Write(t, w.Dir, files{name: ours.Replace(content)})
+	}
+	t.Cleanup(func() {
+		assert.True(t, t.Failed() || len(recipe.Scripts) == 0, "%s has commands that were not run", title)
+	})
+	return func() {
+		w.Run(t, "bash", "-eo", "pipefail", "-c", ours.Replace(recipe.Scripts[0]))
+		recipe.Scripts = recipe.Scripts[1:]
+	}
+}
+
+func TestRecipes(t *testing.T) {
+	w := week{project: newProject(t), recipes: testkit.Recipes(t)}
+	w.Env = append(w.Env, "HOME="+t.TempDir(), "SOPS_DISABLE_VERSION_CHECK=true")
+	w.Run(t, "sh", "-ec", "rm -r ./*; git config user.name test; git config user.email test@example.com")
+	w.addGitRepository(t)
+	w.remote = strings.TrimSpace(w.Run(t, "git", "remote", "get-url", "origin"))
+
+	w.follow(t, "A monorepo with a platform team's Environment")()
+	answersAt(t, "/dev/orders", "orders 1")
+	w.follow(t, "Dev to prod")()
+	answersAt(t, "/orders", "orders 1")
+
+	next := w.follow(t, "A hotfix")
+	next()
+	answersAt(t, "/orders", "orders 2")
+	assert.Contains(t, w.fails(t, "promote", "shop", "--from=staging", "--to=prod"), "orders was promoted from dev")
+	next()
+
+	next = w.follow(t, "A canary")
+	next()
+	assert.Contains(t, w.Run(t, "fission-krm", "status", "shop", "--overlay=prod"), "billing (10%)")
+	next()
+	answersAt(t, "/billing", "billing 2")
+
+	w.previewsOnGitHub(t)
+	w.previewsWithAnApplicationSet(t)
+
+	patch(t, gitRepository, w.Namespace, "shop", pasted(w.fluxObjects(t, "--in-cluster",
+		"--source=GitRepository/shop")))
+	w.follow(t, "Secrets with SOPS")()
+	w.notifyFlux(t, gitRepository, "shop")
+	answersAt(t, "/vault", "7")
+	assert.NotContains(t, w.Run(t, "git", "show", "HEAD:vault/db.yaml"), "aHVudGVyMg")
+	assert.Empty(t, slices.Collect(maps.Keys(w.recipes)), "every recipe is run")
+}
+
+// previewsOnGitHub runs the workflow's own steps, with the variables that GitHub would set.
+func (w week) previewsOnGitHub(t *testing.T) {
+	t.Helper()
+	w.follow(t, "Previews on GitHub Actions")
+	w.push(t)
+	docs, err := node.Parse([]byte(testkit.Read(t, w.Dir)[".github/workflows/preview.yaml"]))
+	require.NoError(t, err)
+	steps, summary := map[string]string{}, t.TempDir()
+	for _, step := range node.Items(docs[0], "jobs", "preview", "steps") {
+		steps[node.Text(step, "name")] = node.Text(step, "run")
+	}
+	runner := in{Dir: w.Dir, Env: slices.Concat(w.Env,
+		[]string{"PREVIEW=pr-12", "GITHUB_BASE_REF=main", "GITHUB_STEP_SUMMARY=" + summary + "/summary"})}
+	w.Run(t, "sed", "-i", "s/orders 2/orders 3/", "shop/src/orders/main.py")
+	runner.Run(t, "bash", "-ec", steps["Deploy"])
+	answersAt(t, "/pr-12/dev/orders", "orders 3")
+	assert.Contains(t, testkit.Read(t, summary)["summary"], `+    return "orders 3"`)
+	runner.Run(t, "bash", "-ec", steps["Remove"])
+	assert.Equal(t, http.StatusNotFound, call(t.Context(), "/pr-12/dev/orders").status)
+	answersAt(t, "/dev/orders", "orders 1")
+}
+
+// previewsWithAnApplicationSet fills the template in for one pull request, since there is no GitHub to list them.
+func (w week) previewsWithAnApplicationSet(t *testing.T) {
+	t.Helper()
+	w.follow(t, "Previews with an ApplicationSet")
+	commit := w.push(t)
+	in{Dir: w.Dir, Env: w.Env}.Run(t, "kubectl", "apply", "--dry-run=server", "--validate=strict", "-f",
+		"previews.yaml")
+	filled := strings.NewReplacer("{{.number}}", "13", "{{.head_sha}}", commit).Replace(testkit.Read(t,
+		w.Dir)["previews.yaml"])
+	app := node.Get(testkit.Parse(t, filled)[0].Spec(), "template")
+	node.SetText(app, "argoproj.io/v1alpha1", "apiVersion")
+	node.SetText(app, "Application", "kind")
+	node.SetText(app, "argocd", "metadata", "namespace")
+	// Its controller adds this too.
+	node.Set(app, node.Strings("resources-finalizer.argocd.argoproj.io"), "metadata", "finalizers")
+	apply(t, fission.RNodes([]fission.Object{{Node: app}})[0].MustString())
+	answersAt(t, "/pr-13/dev/orders", "orders 3")
+	w.Run(t, "kubectl", "delete", "application", "-n", "argocd", "shop-pr-13", "--timeout="+patience.String())
+	assert.NotContains(t, strings.Join(w.live(t).Names(), " "), "pr-13")
+	answersAt(t, "/dev/orders", "orders 1")
+}

@@ -1,0 +1,154 @@
+package stack_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	product "github.com/fission-krm/fission-krm/pkg/cluster"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+)
+
+// hasStatus waits until `status` gives a function a state for a reason, and returns what it says to a person.
+func (p *project) hasStatus(t *testing.T, function string, state product.State, reason string, args ...string) string {
+	t.Helper()
+	args = append([]string{"fission-krm", "status"}, args...)
+	eventually(t, func() string {
+		out := p.Try(t, append(args, "--output=json")...)
+		var status product.Status
+		require.NoError(t, json.Unmarshal([]byte(out.Stdout), &status), out.Stderr)
+		require.Equal(t, status.Healthy, out.Code == 0)
+		for _, fn := range status.Functions {
+			if fn.Name != function || fn.State != state {
+				continue
+			}
+			for _, problem := range append(fn.Problems, product.Problem{}) {
+				if problem.Reason == reason && status.Healthy == (state == product.Healthy) {
+					return ""
+				}
+			}
+		}
+		return out.Stdout
+	})
+	shown := p.Try(t, args...).Stdout
+	t.Log("\n" + shown)
+	return shown
+}
+
+// applyAtOnce deploys as kubectl would, with none of the refusals of our own apply.
+func (p *project) applyAtOnce(t *testing.T, args ...string) {
+	t.Helper()
+	apply(t, p.Run(t, append([]string{"fission-krm", "render"}, args...)...))
+}
+
+func TestStatusAndDiffFollowTheCluster(t *testing.T) {
+	needCluster(t)
+	for _, d := range []deployer{byApply, byFluxGit, byArgoCD} {
+		t.Run(d.name, func(t *testing.T) {
+			p := newProject(t, withExtra, func(s *shop) {
+				s.Trigger = "{http: {path: /" + s.Namespace + "/orders}}, {cron: '@every 1h'}"
+				s.MoreFunction = `spec: {resources: {requests: {cpu: "0.01"}}}`
+			})
+			p.hasStatus(t, "orders", product.Missing, "Missing")
+			require.NoError(t, d.setUp(t, p)(t))
+			p.hasStatus(t, "orders", product.Healthy, "")
+			assert.Equal(t, "no changes\n", p.Try(t, "fission-krm", "diff", "--against=cluster").Stdout)
+
+			p.edit(t, func(s *shop) { s.MaxScale = 8 })
+			assert.Contains(t, p.hasStatus(t, "orders", product.Outdated, "Outdated"), "spec.MaxScale")
+			p.edit(t, code("v2"), func(s *shop) { s.HasExtra = false })
+			p.hasStatus(t, "orders", product.Outdated, "Outdated")
+			p.hasStatus(t, "extra", product.Undeclared, "Undeclared")
+			changes := p.Try(t, "fission-krm", "diff", "--against=cluster").Stdout
+			assert.Contains(t, changes, `+CODE = "v2"`)
+			assert.Contains(t, changes, "1 function to rebuild, 1 function to remove")
+		})
+	}
+}
+
+func TestStatusFindsAFailedBuildAndALostBuilder(t *testing.T) {
+	p := newProject(t, code(doesNotBuild))
+	p.fails(t, "apply")
+	assert.Contains(t, p.hasStatus(t, "orders", product.Stalled, "BuildFailed"), "SyntaxError")
+
+	p.edit(t, code("v2"))
+	p.Run(t, "kubectl", "label", "environment", "python", "team=shop")
+	apply(t, p.Run(t, "sh", "-c", "fission-krm render --stage build | sed -n '/^---/,$p'")) // the Package alone
+	assert.Contains(t, p.hasStatus(t, "orders", product.Stalled, "NoBuilder"), "kubectl delete pod -n fission")
+}
+
+func TestStatusFindsAnEnvironmentWithNoBuilder(t *testing.T) {
+	p := newProject(t)
+	apply(t, fmt.Sprintf("{apiVersion: fission.io/v1, kind: Environment, metadata: {name: theirs, namespace: %s}, "+
+		"spec: {version: 3, poolsize: 0, runtime: {image: %s}}}", p.Namespace, p.Image))
+	p.edit(t, func(s *shop) { s.MoreSpec = "- {name: other, environment: theirs, source: {dir: extra}}" })
+	p.applyAtOnce(t)
+	assert.Contains(t, p.hasStatus(t, "other", product.Stalled, "NoBuilder"), "theirs has no builder")
+}
+
+func TestStatusFindsANamespaceThatIsNotWatched(t *testing.T) {
+	p := newProject(t)
+	namespace := "--namespace=" + unwatchedNamespace(t)
+	p.applyAtOnce(t, namespace)
+	assert.Contains(t, p.hasStatus(t, "orders", product.Stalled, "NamespaceNotWatched", namespace),
+		"additionalFissionNamespaces")
+}
+
+func TestStatusFindsARouteConflict(t *testing.T) {
+	first := newProject(t, readyToRun)
+	first.apply(t)
+	p := anotherProject(t, readyToRun, func(s *shop) { s.Trigger = "{http: {path: " + first.path("orders") + "}}" })
+	p.applyAtOnce(t)
+	eventually(t, func() string {
+		verdict := condition(get(t, fission.HTTPTrigger, p.Namespace, "orders"), "RouteAdmitted")
+		return unless(verdict.Status == "False", "the router says %v", verdict)
+	})
+	assert.Contains(t, p.hasStatus(t, "orders", product.Stalled, "RouteConflict"), first.Namespace+"/orders")
+	first.hasStatus(t, "orders", product.Healthy, "")
+}
+
+func TestStatusFindsAFrozenFunction(t *testing.T) {
+	p := newProject(t, readyToRun, stable)
+	p.apply(t)
+	p.hasStatus(t, "orders", product.Healthy, "")
+	p.edit(t, code("v2"), func(s *shop) { s.MoreFunction = "labels: {team: shop}" })
+	p.applyAtOnce(t)
+	p.hasStatus(t, "orders", product.Stalled, "Frozen")
+	p.answers(t, "orders", "v1 hello")
+}
+
+func TestStatusFindsAMissingArchive(t *testing.T) {
+	p := newProject(t, readyToRun)
+	dir, url := cluster.Files()
+	dir = filepath.Join(dir, p.Namespace)
+	p.edit(t, func(s *shop) { s.MoreSpec = "delivery: {mode: url, url: {base: " + url + "/" + p.Namespace + "}}" })
+	p.Run(t, "fission-krm", "publish", "--to", dir)
+	p.apply(t)
+	p.hasStatus(t, "orders", product.Healthy, "")
+	require.NoError(t, os.RemoveAll(dir))
+	p.hasStatus(t, "orders", product.Stalled, "MissingArchive")
+
+	p.edit(t, code("stored by "+p.Namespace), func(s *shop) { s.MoreSpec = "delivery: {mode: store}" })
+	p.applyAtOnce(t)
+	p.hasStatus(t, "orders", product.Stalled, "MissingArchive")
+}
+
+func TestPromoteCopiesFromTheStore(t *testing.T) {
+	p := newProject(t, readyToRun)
+	dir, url := cluster.Files()
+	p.Env = append(p.Env, "FISSION_KRM_ROOT=/")
+	p.edit(t, func(s *shop) {
+		s.MoreSpec = "delivery: {mode: store}\n  overlays: {dev: {}, staging: {lock: staging.yaml}, prod: {lock: " +
+			"prod.yaml, delivery: {mode: url, url: {base: " + url + ", upload: " + dir + "}}}}"
+	})
+	p.Run(t, "fission-krm", "promote", "--from=dev", "--to=staging")
+	p.Run(t, "fission-krm", "promote", "--from=staging", "--to=prod")
+	p.apply(t, "--overlay=prod")
+	p.serves(t)
+	assert.Contains(t, field(p.live(t).Get(t, fission.Package, "orders"), "spec.deployment.url"), url)
+}
