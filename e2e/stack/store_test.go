@@ -97,7 +97,8 @@ func TestTheStoreRefusesWrites(t *testing.T) {
 	assert.Equal(t, http.StatusForbidden, askStore(t, http.MethodPost, write+storeapi.CollectPath, writer, "{}"))
 	assert.Equal(t, http.StatusOK, askStore(t, http.MethodPut, write+path, writer, content))
 	assert.Equal(t, http.StatusOK, askStore(t, http.MethodGet, read+path, "", ""))
-	assert.Equal(t, http.StatusMethodNotAllowed, askStore(t, http.MethodGet, write+path, "", ""))
+	assert.Equal(t, http.StatusUnauthorized, askStore(t, http.MethodGet, write+path, "", ""))
+	assert.Equal(t, http.StatusOK, askStore(t, http.MethodGet, write+path, writer, ""))
 	assert.Equal(t, http.StatusNotFound, askStore(t, http.MethodGet, read+storeapi.ArchivePath, "", ""), "no listing")
 }
 
@@ -178,7 +179,10 @@ func TestAFullDiskHarmsNoArchive(t *testing.T) {
 
 func TestTheComponentForABucketIsAdmitted(t *testing.T) {
 	needCluster(t)
-	dir := testkit.Repo(t, files{"kustomization.yaml": "resources: [deploy/store]\ncomponents: [deploy/store-s3]\n"})
+	// The suffix keeps it from being merged with the store that is installed.
+	dir := testkit.Repo(t, files{
+		"kustomization.yaml": "resources: [deploy/store]\ncomponents: [deploy/store-s3]\nnameSuffix: -s3\n",
+	})
 	require.NoError(t, os.CopyFS(dir+"/deploy", os.DirFS(testkit.Checkout("deploy"))))
 	admin := in{Dir: dir, Env: []string{kubeconfig(t, cluster.Config, "default")}}
 	admitted := admin.Run(t, "kubectl", "apply", "-k", ".", "--dry-run=server", "-o", "yaml")

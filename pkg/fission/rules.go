@@ -109,6 +109,9 @@ func (v *validation) packageRules(o Object) {
 				text.Size(MaxLiteral))
 		}
 	}
+	if _, ok := o.Link(Environment); !ok {
+		v.report(diag.Warning, o, "names no Environment; set spec.environment.name")
+	}
 	env, isDeclared := v.environment(o)
 	if !isDeclared || o.Role() != Source {
 		return
