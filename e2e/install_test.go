@@ -43,6 +43,7 @@ func TestInstallFromAClone(t *testing.T) {
 	require.Contains(t, script, "\nmake test\n")
 	assert.Contains(t, checkout.Run(t, "sh", "-ec", strings.Replace(script, "\nmake test\n", "\n", 1)),
 		"kind: Function")
+	checkout.Run(t, "make", "install")
 	require.NoError(t, os.RemoveAll(checkout.Dir))
 	assertWorksOutsideTheCheckout(t, filepath.Join(bin, "fission-krm"))
 }
