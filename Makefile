@@ -132,9 +132,9 @@ golden: ## Rewrite the golden files; a changed name or checksum rebuilds users' 
 bench: build ## Compare our speed and memory with a zip, sha256sum, base64 loop
 	go run ./internal/dev/bench bin/fission-krm "$$(go tool -n kustomize)" $(WORKLOADS)
 
-bench-stack: stack-tools ## Measure the controller and the store in the test cluster; needs Linux and root
+bench-stack: stack-tools ## Measure the controller, the store and gc in the test cluster; needs Linux and root
 	go -C e2e test -timeout=25m -run '^$$' -bench FromSource -benchtime 7x ./stack -namespaces=0
-	go -C e2e test -timeout=25m -run '^$$' -bench 'Projects|Gigabyte' -benchtime 1x ./stack -namespaces=0
+	go -C e2e test -timeout=25m -run '^$$' -bench 'Projects|Gigabyte|Collecting' -benchtime 1x ./stack -namespaces=0
 
 image: ## Build the image fission-krm:dev, without pulling any
 	GOOS=linux $(MAKE) image-files

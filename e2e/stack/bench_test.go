@@ -153,3 +153,25 @@ func BenchmarkAGigabyteThroughTheStore(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(peakMegabytes(b, "fission-krm", "store"), "store-MB")
 }
+
+// BenchmarkCollectingFourTimesAsMuch gives the time of `gc --yes` for 2,000 Packages, over that for 500.
+func BenchmarkCollectingFourTimesAsMuch(b *testing.B) {
+	project := benchProject(b, workload.Workload{})
+	var seconds []float64
+	for _, count := range []int{500, 2000} {
+		namespace, spec := fmt.Sprint("collected-", count), "\n  packages:"
+		for i := range count {
+			spec += fmt.Sprintf("\n  - {name: p%[1]d, environment: e, deployment: {files: {a.py: x%[1]d}}}", i)
+		}
+		testkit.Write(b, project.Dir, files{"fission.yaml": testkit.Config(spec)})
+		project.Run(b, "sh", "-ec", "kubectl create namespace $0; fission-krm render | kubectl create -n $0 -f -",
+			namespace)
+		start := time.Now()
+		report := project.Run(b, append(slices.Clone(collectAll), "-n", namespace)...)
+		seconds = append(seconds, time.Since(start).Seconds())
+		require.Equal(b, count, strings.Count(report, " deleted"))
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(seconds[1], "s/2000")
+	b.ReportMetric(seconds[1]/seconds[0], "x/500")
+}

@@ -71,7 +71,12 @@ func (p *project) splits(t *testing.T, newer string, weight int) {
 
 func TestACanary(t *testing.T) {
 	needCluster(t)
-	for _, s := range []scenario{{byApply, fission.Poolmgr, "hashed"}, {byController, fission.Newdeploy, "hashed"}} {
+	chosen := []scenario{{byApply, fission.Poolmgr, "hashed"}, {byController, fission.Newdeploy, "hashed"}}
+	if *everyScenario {
+		chosen = append(chosen, scenario{byFluxGit, fission.Poolmgr, "hashed"},
+			scenario{byArgoCD, fission.Poolmgr, "hashed"})
+	}
+	for _, s := range chosen {
 		t.Run(s.String(), func(t *testing.T) {
 			p := newProject(t, readyToRun, withALock, func(shop *shop) {
 				shop.Executor, shop.IsChecked = s.executor, s.deployer.name != "apply"
