@@ -19,6 +19,7 @@ import (
 	"github.com/fluxcd/pkg/runtime/probes"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -52,13 +53,17 @@ func run(ctx context.Context, f *flags) error {
 	if f.Interval <= 0 || f.Limits.Time <= 0 || f.concurrent <= 0 {
 		return errors.New("--interval, --render-timeout and --concurrent must be above zero")
 	}
-	mgr, err := newManager(f)
+	shard, err := fluxcontroller.GetWatchSelector(f.watch)
+	if err != nil {
+		return err
+	}
+	mgr, err := newManager(f, shard)
 	if err != nil {
 		return err
 	}
 	probes.SetupChecks(mgr, ctrl.Log)
 	r := &reconciler.Reconciler{
-		Settings: f.Settings, Client: mgr.GetClient(), Live: mgr.GetAPIReader(),
+		Settings: f.Settings, Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Shard: shard,
 		Metrics: fluxcontroller.NewMetrics(mgr, metrics.MustMakeRecorder()),
 	}
 	if r.Events, err = events.NewRecorder(mgr, ctrl.Log, f.eventsAddress, name); err != nil {
@@ -85,10 +90,9 @@ func run(ctx context.Context, f *flags) error {
 	return mgr.Start(ctx)
 }
 
-func newManager(f *flags) (ctrl.Manager, error) {
+func newManager(f *flags, shard labels.Selector) (ctrl.Manager, error) {
 	scheme := runtime.NewScheme()
-	shard, err := fluxcontroller.GetWatchSelector(f.watch)
-	if err := errors.Join(err, corev1.AddToScheme(scheme), sourcev1.AddToScheme(scheme),
+	if err := errors.Join(corev1.AddToScheme(scheme), sourcev1.AddToScheme(scheme),
 		v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}

@@ -17,6 +17,7 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/record"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -50,6 +51,8 @@ type Reconciler struct {
 	Events  record.EventRecorder
 	Metrics fluxcontroller.Metrics
 	Storage *storage.Storage
+	// Shard selects the FissionArtifacts that are this controller's.
+	Shard labels.Selector
 
 	mu sync.Mutex
 	// published is empty after a restart, and everything is then rendered again.
@@ -94,7 +97,8 @@ func stalled(reason, format string, args ...any) error {
 func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
 	start, object := time.Now(), &v1alpha1.FissionArtifact{}
 	// Not from the cache, which may lack the status that the run before has written.
-	if err := r.Live.Get(ctx, request.NamespacedName, object); apierrors.IsNotFound(err) {
+	err := r.Live.Get(ctx, request.NamespacedName, object)
+	if apierrors.IsNotFound(err) || err == nil && !r.Shard.Matches(labels.Set(object.Labels)) {
 		return ctrl.Result{}, r.forget(ctx, request.NamespacedName)
 	} else if err != nil {
 		return ctrl.Result{}, err
@@ -201,7 +205,7 @@ func (r *run) remember(p publication) {
 	r.published[client.ObjectKeyFromObject(r.object)] = p
 }
 
-// forget cleans up after a deleted object. There is no finalizer, so deleting one never waits for the controller.
+// forget cleans up after an object that is deleted, or another shard's. With no finalizer, deleting one never waits.
 // Kubernetes removes the ExternalArtifact, and a Kustomization that has lost its source prunes nothing.
 func (r *Reconciler) forget(ctx context.Context, key types.NamespacedName) error {
 	r.mu.Lock()
