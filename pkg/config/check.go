@@ -29,7 +29,9 @@ func (d *decoder) checkName(v *value) {
 	if strings.HasPrefix(v.path(), "spec.overlays.") { // it is checked again once it is filled in
 		name = strings.ReplaceAll(name, PreviewPlaceholder, "preview")
 	}
-	if err := fission.CheckName(name); err != nil {
+	if placeholder := text.Placeholder(name); placeholder != "" {
+		d.errorf(Location{v}, "must be a name; %s", text.PlaceholderAdvice(placeholder))
+	} else if err := fission.CheckName(name); err != nil {
 		d.errorf(Location{v}, "%v", err)
 	}
 }

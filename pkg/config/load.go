@@ -160,6 +160,14 @@ func (d *decoder) inherit(root *source.Root, v *value, c *Config, chain []string
 		return nil
 	}
 	c.bases = append(c.bases, Base{Name: base.text("metadata", "name"), Path: p})
+	d.refuseEmptyKeys(base.get("spec"), v.get("spec"), "environments", "packages", "functions", "specs", "overlays")
+	if overlays := v.get("spec", "overlays"); overlays.isMap() {
+		d.refuseEmptyKeys(base.get("spec", "overlays"), overlays, keysOf(overlays)...)
+		for _, overlay := range overlays.children {
+			d.refuseEmptyKeys(base.get("spec", "overlays", overlay.key), overlay,
+				"lock", "environments", "functions", "triggers")
+		}
+	}
 	spec := merge(base.get("spec"), v.get("spec"))
 	for _, list := range []string{"environments", "packages", "functions"} {
 		if first, more := base.get("spec", list), v.get("spec", list); first.isList() && more.isList() {
@@ -171,6 +179,17 @@ func (d *decoder) inherit(root *source.Root, v *value, c *Config, chain []string
 		metadata = metadata.replacing(base.get("metadata", "namespace"))
 	}
 	return base.without("spec", "metadata").replacingAll(v.replacing(spec).replacing(metadata))
+}
+
+// refuseEmptyKeys reports those of keys that have nothing after them, as when their entries are commented out.
+// YAML reads that as null, which removes what the base has.
+func (d *decoder) refuseEmptyKeys(base, over *value, keys ...string) {
+	for _, key := range keys {
+		if v := over.get(key); v != nil && v.isNull() && v.node.Value == "" && !base.get(key).isNull() {
+			d.errorf(Location{v}, "is empty, which would remove what %s has there; delete the line, "+
+				"or write `%s: null` if you mean that", base.get(key).origin.File, key)
+		}
+	}
 }
 
 // replacingAll keeps the unknown top-level keys of a base, so that they are reported too.
@@ -187,6 +206,13 @@ type Base struct {
 
 // Bases returns the configs that this one is `from`, directly or not.
 func (c *Config) Bases() []Base { return c.bases }
+
+// HasEnvFileOutsideOverlays reports whether a lock of this config may hold values from an env file.
+func (c *Config) HasEnvFileOutsideOverlays() bool {
+	return slices.ContainsFunc(c.paths, func(p Path) bool {
+		return p.v.key == "envFile" && !strings.HasPrefix(p.v.path(), "spec.overlays.")
+	})
+}
 
 // Reach returns the absolute directories and files that the config names,
 // other than from the root, up to any wildcard or placeholder.
