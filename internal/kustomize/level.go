@@ -1,6 +1,7 @@
 package kustomize
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -74,7 +75,7 @@ func (b *build) readKustomization(path string) (*types.Kustomization, error) {
 	}
 	k := &types.Kustomization{}
 	if data, err = text.Decode(data); err == nil {
-		err = k.Unmarshal(data)
+		err = cmp.Or(kustomization.CheckKustomization(data), k.Unmarshal(data))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", b.Root.Display(path), err)

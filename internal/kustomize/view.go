@@ -84,11 +84,16 @@ func (v *view) protectData(dir string, generators []types.GeneratorArgs) error {
 			if !hasKey {
 				key, file = filepath.Base(entry), entry
 			}
-			v.markData(filepath.Join(dir, file))
-			if !slices.Contains(kustomization.FileNames(), filepath.Base(file)) {
-				continue
+			path := filepath.Join(dir, file)
+			v.markData(path)
+			data, err := v.root.ReadFile(path)
+			if err != nil {
+				continue // kustomize reports it
 			}
-			if data, err := v.root.ReadFile(filepath.Join(dir, file)); err == nil { // else kustomize reports it
+			if err := kustomization.CheckDataFile(data); err != nil {
+				return fmt.Errorf("%s: %w", v.root.Display(path), err)
+			}
+			if slices.Contains(kustomization.FileNames(), filepath.Base(file)) {
 				sources[i] = key + "=" + v.add(dir, data)
 			}
 		}

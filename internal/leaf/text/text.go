@@ -110,3 +110,12 @@ func PlaceholderAdvice(placeholder string) string {
 
 // IsSOPSEncrypted reports whether a file of NAME=value lines has a value that SOPS has encrypted.
 func IsSOPSEncrypted(data []byte) bool { return bytes.Contains(data, []byte("=ENC[AES256_GCM,")) }
+
+// IsLFSPointer reports whether data stands in for a file that Git LFS has not fetched.
+func IsLFSPointer(data []byte) bool {
+	return len(data) < 1024 && bytes.HasPrefix(data, []byte("version https://git-lfs.github.com/spec/"))
+}
+
+// LFSAdvice follows the name of such a file.
+const LFSAdvice = "is a Git LFS pointer, not the file itself; " +
+	"run `git lfs pull`, or turn on LFS where the repository is checked out"

@@ -5,8 +5,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"slices"
+	"strings"
+
+	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
@@ -29,7 +33,7 @@ func CheckDocuments(data []byte) error {
 			ended = cmp.Or(ended, i+1)
 		case ended > 0 && len(trimmed) > 0 && trimmed[0] != '#' && trimmed[0] != '%':
 			return fmt.Errorf("the \"...\" on line %d ends the document, and kustomize would drop what follows; "+
-				"remove it, or make it \"---\"", ended)
+				"remove it, or make it \"---\" if another object follows", ended)
 		}
 	}
 	if separator := []byte("\n---"); bytes.Count(data, separator) < bytes.Count(decoded, separator) {
@@ -37,6 +41,53 @@ func CheckDocuments(data []byte) error {
 			return errors.New("kustomize would read only the first of its documents; " +
 				"save it as UTF-8, with LF or CRLF line ends")
 		}
+	}
+	line := 1
+	for piece := range bytes.SplitSeq(decoded, []byte("\n---")) {
+		document := piece
+		if line > 1 {
+			_, document, _ = bytes.Cut(piece, []byte("\n"))
+		}
+		if hasTail(document) {
+			return fmt.Errorf("the document from line %d ends early, and kustomize would drop the rest; "+
+				"indent its keys alike, and put \"---\" between two objects", line)
+		}
+		line += bytes.Count(piece, []byte("\n")) + 1
+	}
+	return nil
+}
+
+// hasTail reports whether more follows the first YAML value. That takes a value in brackets, or an indented one.
+func hasTail(document []byte) bool {
+	for line := range bytes.Lines(document) {
+		trimmed := bytes.TrimSpace(line)
+		if len(trimmed) == 0 || trimmed[0] == '#' || bytes.HasPrefix(line, []byte("---")) {
+			continue
+		}
+		if !bytes.ContainsAny(line[:1], " {[") || node.EstimateValues(document) > node.MaxValues {
+			return false
+		}
+		decoder := yaml.NewDecoder(bytes.NewReader(document))
+		return decoder.Decode(new(yaml.Node)) == nil && !errors.Is(decoder.Decode(new(yaml.Node)), io.EOF)
+	}
+	return false
+}
+
+// CheckKustomization fails for a kustomization of which kustomize would skip a part: all but the last
+// of a repeated key, and all but the first document.
+func CheckKustomization(data []byte) error {
+	docs, err := node.Parse(data)
+	if len(docs) > 1 {
+		return fmt.Errorf("kustomize would skip the document on line %d; remove the \"---\" before it, "+
+			"or move it to a file under `resources:`", docs[1].Line)
+	}
+	return err
+}
+
+// CheckDataFile fails for a generator's file that is not the real one.
+func CheckDataFile(data []byte) error {
+	if text.IsLFSPointer(data) {
+		return errors.New("it " + text.LFSAdvice)
 	}
 	return nil
 }
@@ -48,7 +99,7 @@ func CheckEnvFile(data []byte) error {
 			"list a Secret manifest that SOPS has encrypted under `resources:`, " +
 			"and set `decryption` on the Flux Kustomizations")
 	}
-	return nil
+	return CheckDataFile(data)
 }
 
 // CheckInputs applies those checks to the files that the kustomization in dir and its bases list, as
@@ -64,13 +115,18 @@ func CheckInputs(root *source.Root, dir string) error {
 	var visit func(dir string)
 	visit = func(dir string) {
 		seen[dir] = true
-		data, _ := root.ReadFile(cmp.Or(Find(root, dir), dir))
+		path := cmp.Or(Find(root, dir), dir)
+		check(path, CheckKustomization)
+		data, _ := root.ReadFile(path)
 		docs, _ := node.Parse(data)
 		for _, k := range docs {
 			for _, generator := range slices.Concat(node.Items(k, "secretGenerator"),
 				node.Items(k, "configMapGenerator")) {
 				for _, file := range append(node.Items(generator, "envs"), node.Get(generator, "env")) {
 					check(filepath.Join(dir, node.Text(file)), CheckEnvFile)
+				}
+				for _, file := range node.Items(generator, "files") { // each is a path, or key=path
+					check(filepath.Join(dir, file.Value[strings.Index(file.Value, "=")+1:]), CheckDataFile)
 				}
 			}
 			for _, patch := range node.Items(k, "patches") {
