@@ -134,6 +134,8 @@ func TestFilesThatKustomizeReadsInPart(t *testing.T) {
 	other := strings.NewReplacer("shop", "other", "hello", "second", "python", "node").Replace(exec)
 	stray := exec + "...\n  - {name: second, deployment: {dir: src}}\n"
 	kustomize := testkit.KustomizeBuild(".")
+	pointer := files{"model.bin": "version https://git-lfs.github.com/spec/v1\n",
+		"kustomization.yaml": "generators: [fission.yaml]\nconfigMapGenerator: [{name: c, files: [m=model.bin]}]"}
 	only := func(config string) files {
 		return files{"kustomization.yaml": "generators: [fission.yaml]", "fission.yaml": config}
 	}
@@ -150,6 +152,23 @@ func TestFilesThatKustomizeReadsInPart(t *testing.T) {
 		"dots in a config under kustomize": {command: kustomize, files: only(stray), fails: inTheWay},
 		"dots in resources": {files: files{"kustomization.yaml": both,
 			"more.yaml": strings.Replace(twoMaps, "---", "...", 1)}, fails: inTheWay},
+		"two objects with nothing between": {files: files{"kustomization.yaml": both,
+			"more.yaml": strings.Replace(twoMaps, "---\n", "", 1)}, fails: "more.yaml: the document from line 1 ends"},
+		"a key that is indented less than the first": {fails: "the document from line 2 ends", files: files{
+			"kustomization.yaml": both,
+			"more.yaml": "# a map\n---\n  apiVersion: v1\n  kind: ConfigMap\n" +
+				"  metadata: {name: a}\ndata: {a: b}\n",
+		}},
+		"a repeated key in a kustomization": {fails: `"generators" is already set on line 2`,
+			files: files{"kustomization.yaml": both + "generators: []", "more.yaml": twoMaps}},
+		"a repeated key under kustomize": {command: kustomize, fails: `"resources" is already set`,
+			files: files{"kustomization.yaml": both + "resources: []", "more.yaml": twoMaps}},
+		"a second document in a kustomization": {fails: "would skip the document on line 3",
+			files: files{"kustomization.yaml": "generators: [fission.yaml]\n---\nnamespace: prod"}},
+		"a second document under kustomize": {command: kustomize, fails: "would skip the document on line 3",
+			files: files{"kustomization.yaml": "generators: [fission.yaml]\n---\nnamespace: prod"}},
+		"an LFS pointer in a ConfigMap":  {files: pointer, fails: "model.bin: it is a Git LFS pointer"},
+		"an LFS pointer under kustomize": {command: kustomize, files: pointer, fails: "Git LFS pointer"},
 		"dots at the end": {
 			command: kustomize, files: only(exec + "...\n# the end\n"), prints: "name: hello-",
 		},
@@ -166,6 +185,28 @@ func TestFilesThatKustomizeReadsInPart(t *testing.T) {
 	})
 }
 
+func TestEmptyKeysAfterFrom(t *testing.T) {
+	const empty = "is empty, which would remove what base.yaml has"
+	from := func(more string) files {
+		return files{
+			"base.yaml":    helloConfig("") + "  overlays: {prod: {lock: prod.yaml}}\n",
+			"fission.yaml": testkit.Config("\n  from: base.yaml\n  " + more + "\n"),
+		}
+	}
+	underKustomize := from("functions:")
+	underKustomize["kustomization.yaml"] = "generators: [fission.yaml]"
+	tryInputs(t, map[string]input{
+		"functions":               {files: from("functions:\n  # - {name: later}"), fails: empty},
+		"under kustomize":         {files: underKustomize, command: testkit.KustomizeBuild("."), fails: empty},
+		"environments":            {files: from("environments:"), fails: empty},
+		"overlays":                {files: from("overlays:"), fails: empty},
+		"an overlay":              {files: from("overlays:\n    prod:"), fails: empty},
+		"a lock":                  {files: from("overlays:\n    prod:\n      lock:"), fails: empty},
+		"one that the base lacks": {files: from("packages:"), prints: "name: hello-"},
+		"null":                    {files: from("functions: null"), prints: "kind: Environment", hides: "hello"},
+	})
+}
+
 func TestValuesThatMislead(t *testing.T) {
 	const (
 		code        = "deployment: {dir: src}, "
@@ -179,11 +220,14 @@ func TestValuesThatMislead(t *testing.T) {
 	tryInputs(t, map[string]input{
 		"octal": {function: code + "maxScale: 010",
 			fails: "010 is ambiguous, as YAML reads a leading zero as octal; write 10 or 8"},
-		"octal in a spec":  {function: code + "spec: {functionTimeout: 060}", fails: "write 60 or 48"},
-		"a harmless zero":  {function: code + "maxScale: 07"},
-		"a builder's name": {files: builder("3py"), fails: "must start with a letter"},
-		"a long one":       {files: builder(strings.Repeat("p", 55)), warns: "can get too long"},
-		"a placeholder":    {function: code + "maxScale: '${MAX}'", fails: "${MAX} is a placeholder"},
+		"octal in a spec":           {function: code + "spec: {functionTimeout: 060}", fails: "write 60 or 48"},
+		"a harmless zero":           {function: code + "maxScale: 07"},
+		"a builder's name":          {files: builder("3py"), fails: "must start with a letter"},
+		"a long one":                {files: builder(strings.Repeat("p", 55)), warns: "can get too long"},
+		"a placeholder":             {function: code + "maxScale: '${MAX}'", fails: "${MAX} is a placeholder"},
+		"one in a name":             {function: code + "secrets: ['db-${ENV}']", fails: "${ENV} is a placeholder"},
+		"a dot in an ignore file":   {files: files{".fissionignore": "./src/a\r\n"}, warns: "write /src/a\n"},
+		"a comment after a pattern": {files: files{".fissionignore": "a/ # old"}, warns: "a line of its own"},
 		"one that nothing fills in": {
 			function: code + "triggers: [{http: {path: /a, host: 'api.${DOMAIN}'}}]", fails: "substitute: enabled",
 		},

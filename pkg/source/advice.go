@@ -29,6 +29,9 @@ func (f *filter) setting(field string, patterns ...string) string {
 	if f.isOfSpecs {
 		return "`" + setting + "` under specs in fission.yaml, which `fission-krm init` writes"
 	}
+	if f.isAdded {
+		return "`" + setting + "` in its entry under add"
+	}
 	return "`" + setting + "`"
 }
 

@@ -24,10 +24,12 @@ type filter struct {
 	ignored             rules // from ignore files
 	// isOfSpecs means that the patterns are set for a whole spec directory.
 	isOfSpecs bool
+	// isOfFile means that the part is one file, and isAdded that it is not the archive's first.
+	isOfFile, isAdded bool
 }
 
 func newFilter(p Part) (*filter, error) {
-	f := &filter{isOfSpecs: p.PatternDir != ""}
+	f := &filter{isOfSpecs: p.PatternDir != "", isOfFile: p.File != ""}
 	var errs [4]error
 	f.include, errs[0] = newGlobs("include", p.Include)
 	f.executable, errs[1] = newGlobs("executable", p.Executable)
@@ -133,18 +135,29 @@ func (r *Root) ReadPatterns(p string) (patterns string, warnings []string, err e
 	if data, err = text.Decode(data); err != nil {
 		return "", nil, fmt.Errorf("%s: %w", r.Display(p), err)
 	}
-	escapes := strings.NewReplacer(`\\`, "", `\ `, "", `\#`, "", `\!`, "", `\[`, "", `\]`, "", `\?`, "")
 	for i, line := range strings.Split(string(data), "\n") {
-		if meant := expandBraces(line); len(meant) > 1 && line[0] != '#' && len(warnings) < maxErrors {
-			warnings = append(warnings, fmt.Sprintf("%s:%d: braces have no meaning here, as in Git; "+
-				"give each a line: %s", r.Display(p), i+1, text.List(meant)))
-		}
-		if !strings.HasPrefix(line, "#") && strings.Contains(escapes.Replace(line), `\`) && len(warnings) < maxErrors {
-			warnings = append(warnings, fmt.Sprintf("%s:%d: a backslash is an escape here, as in Git; "+
-				"separate directories with /, and write [*] for a star", r.Display(p), i+1))
+		if mistake := mistakeIn(strings.TrimSuffix(line, "\r")); mistake != "" && len(warnings) < maxErrors {
+			warnings = append(warnings, fmt.Sprintf("%s:%d: %s", r.Display(p), i+1, mistake))
 		}
 	}
 	return string(data), warnings, nil
+}
+
+// mistakeIn says why a line of an ignore file will not match what it seems meant to.
+func mistakeIn(line string) string {
+	escapes := strings.NewReplacer(`\\`, "", `\ `, "", `\#`, "", `\!`, "", `\[`, "", `\]`, "", `\?`, "")
+	switch meant := expandBraces(line); {
+	case strings.HasPrefix(line, "#"):
+	case len(meant) > 1:
+		return "braces have no meaning here, as in Git; give each a line: " + text.List(meant)
+	case strings.Contains(escapes.Replace(line), `\`):
+		return "a backslash is an escape here, as in Git; separate directories with /, and write [*] for a star"
+	case strings.HasPrefix(line, "./"):
+		return "./ matches nothing here, as in Git; write " + line[1:]
+	case strings.Contains(line, " #"):
+		return "a # after a pattern is a part of it, as in Git; give the comment a line of its own, or write \\#"
+	}
+	return ""
 }
 
 // globs are patterns with *, **, ?, [] and {}. One that matches a directory matches all below it.

@@ -95,8 +95,8 @@ func (r *Root) submoduleError(p string) error {
 		"or turn on submodules where the repository is checked out, or list it in %s", r.Display(p), ignoreFile)
 }
 
-// isGitIgnored reports whether the .gitignore files from the root down leave out the file at p.
-func (r *Root) isGitIgnored(p string) bool {
+// IsGitIgnored reports whether the .gitignore files from the root down leave out the file at the absolute path p.
+func (r *Root) IsGitIgnored(p string) bool {
 	var ignored rules
 	rel := prefixFrom(r.dir, filepath.Dir(p)) + filepath.Base(p)
 	for i, c := range "/" + rel {

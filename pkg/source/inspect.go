@@ -40,7 +40,7 @@ func inspect(data []byte) traits {
 		program:    bytes.HasPrefix(data, []byte("\x7fELF")),
 		bomShebang: bytes.HasPrefix(data, []byte("\ufeff#!")),
 		privateKey: holdsPrivateKey(data),
-		lfsPointer: len(data) < 1024 && bytes.HasPrefix(data, []byte("version https://git-lfs.github.com/spec/")),
+		lfsPointer: text.IsLFSPointer(data),
 	}
 	t.disguisedKey = !t.privateKey && holdsDisguisedKey(data)
 	if bytes.HasPrefix(data, []byte("#!")) {

@@ -82,7 +82,7 @@ func (r *Root) Recorded(dir string) (Snapshot, error) {
 			return s, err
 		}
 		isEnvFile := uses[p]&asText != 0 && !isManifestName(p) && !strings.HasSuffix(p, "ignore")
-		if (isEnvFile || uses[p]&asMembers == 0 && LooksSecret(rel, data)) && r.isGitIgnored(p) {
+		if (isEnvFile || uses[p]&asMembers == 0 && LooksSecret(rel, data)) && r.IsGitIgnored(p) {
 			s.Private = append(s.Private, rel)
 		}
 	}

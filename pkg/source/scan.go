@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
+	"github.com/fission-krm/fission-krm/internal/leaf/text"
 )
 
 // File describes one file of an archive.
@@ -261,8 +262,7 @@ func (t *Tree) judge(c *Content, m *Manifest, g *guard) error {
 			" has a byte order mark before its #! line, which Linux cannot run; save it as UTF-8 without one")
 	}
 	if c.traits.lfsPointer {
-		return fmt.Errorf("%s is a Git LFS pointer, not the file itself; "+
-			"run `git lfs pull`, or turn on LFS where the repository is checked out", t.describe(e))
+		return errors.New(t.describe(e) + " " + text.LFSAdvice)
 	}
 	warning, err := g.judge(e, c)
 	if warning != "" && len(m.Warnings) < maxErrors {
@@ -275,14 +275,14 @@ func contentHash(files []File, raw bool) string {
 	if raw {
 		return finishHash(fmt.Appendf(nil, "fission-krm content v1 raw\n%x\n", files[0].SHA256))
 	}
-	text := append(make([]byte, 0, 128*len(files)), "fission-krm content v1 zip\n"...)
+	listing := append(make([]byte, 0, 128*len(files)), "fission-krm content v1 zip\n"...)
 	for _, f := range files {
-		text = append(strconv.AppendUint(text, uint64(f.Mode), 8), ' ')
-		text = append(hex.AppendEncode(text, f.SHA256[:]), ' ')
-		text = append(strconv.AppendInt(text, int64(len(f.Path)), 10), ' ')
-		text = append(append(text, f.Path...), '\n')
+		listing = append(strconv.AppendUint(listing, uint64(f.Mode), 8), ' ')
+		listing = append(hex.AppendEncode(listing, f.SHA256[:]), ' ')
+		listing = append(strconv.AppendInt(listing, int64(len(f.Path)), 10), ' ')
+		listing = append(append(listing, f.Path...), '\n')
 	}
-	return finishHash(text)
+	return finishHash(listing)
 }
 
 // ExternalHash returns the content hash of an archive that was made elsewhere.
@@ -291,6 +291,6 @@ func ExternalHash(identity string) string {
 	return finishHash([]byte("fission-krm content v1 external\n" + identity + "\n"))
 }
 
-func finishHash(text []byte) string {
-	return fmt.Sprintf("v1:%x", sha256.Sum256(text))
+func finishHash(listing []byte) string {
+	return fmt.Sprintf("v1:%x", sha256.Sum256(listing))
 }

@@ -25,11 +25,6 @@ var (
 	escapedKeyPattern = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`^PRIVATE KEY( BLOCK)?-----(\s|\\+([rn]|u000[aAdD]))+[A-Za-z0-9+/\\]{40}`)
 	})
-	// A value that starts with $ is filled in from the environment.
-	credentialPattern = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?im)^[^#;\n]*?((_auth|authtoken|password|secret_access_key|"auth")` +
-			`["']?[ \t]*[=: ][ \t"']*[^\s$"'=:]{4}|://[^\s/:@]+:[^\s/@$]+@)`)
-	})
 )
 
 func holdsPrivateKey(data []byte) bool {
@@ -62,16 +57,6 @@ func findKey(data []byte, pattern func() *regexp.Regexp) bool {
 			return true
 		}
 	}
-}
-
-// holdsCredentials looks into the files that package managers and clients log in with.
-func holdsCredentials(name string, data []byte) bool {
-	names := []string{".npmrc", ".yarnrc", ".yarnrc.yml", ".pypirc", "pip.conf", "pip.ini", ".netrc", "_netrc",
-		".git-credentials", ".dockercfg"}
-	name = strings.ToLower("/" + name)
-	isKnown := slices.Contains(names, path.Base(name)) || strings.HasSuffix(name, "/.aws/credentials") ||
-		strings.HasSuffix(name, "/.docker/config.json")
-	return isKnown && credentialPattern().Match(text.ToUTF8(data))
 }
 
 // LooksSecret reports whether a file is refused or warned of unless it is allowed.
@@ -126,6 +111,10 @@ func (g *guard) judge(e entry, c *Content) (warning string, err error) {
 
 func (g *guard) advice(e entry, kind string) string {
 	pattern := e.filter.pattern(e.rel)
+	if e.filter.isOfFile && e.member == "" { // exclude is only for the members of a zip
+		return fmt.Sprintf("%s looks like %s, and an archive would hide it from review; "+
+			"take it out of the config, or ship it with %s", g.describe(e), kind, e.filter.setting("allow", pattern))
+	}
 	return fmt.Sprintf("%s looks like %s, and an archive would hide it from review; "+
 		"leave it out with %s, or ship it with %s",
 		g.describe(e), kind, e.filter.setting("exclude", pattern), e.filter.setting("allow", pattern))

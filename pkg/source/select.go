@@ -124,8 +124,8 @@ func (r *Root) Select(spec Spec) (*Tree, error) { return r.SelectContext(context
 // SelectContext is Select, and stops when ctx ends.
 func (r *Root) SelectContext(ctx context.Context, spec Spec) (*Tree, error) {
 	s := &selection{Tree: &Tree{root: r}, ctx: ctx}
-	for _, part := range spec.Parts {
-		s.addPart(part, spec.Lone)
+	for i, part := range spec.Parts {
+		s.addPart(part, spec.Lone, i > 0)
 	}
 	if len(s.errs) == 0 && len(s.entries) == 1 && spec.Lone != Wrap && spec.Parts[0].File != "" {
 		s.settleSingleFile(spec)
@@ -189,12 +189,13 @@ func (s *selection) omit(rel string, isDir bool, reason string) {
 	s.omitted = append(s.omitted, Omission{rel, reason})
 }
 
-func (s *selection) addPart(part Part, single SingleFile) {
+func (s *selection) addPart(part Part, single SingleFile, isAdded bool) {
 	f, err := newFilter(part)
 	if err != nil {
 		s.fail(err)
 		return
 	}
+	f.isAdded = isAdded
 	before, files := len(s.errs), len(s.entries)
 	switch {
 	case part.Dir != "":
