@@ -102,6 +102,66 @@ func TestAdviceWorksWhenPasted(t *testing.T) {
 	}
 }
 
+func TestOtherFilesWithCredentials(t *testing.T) {
+	const secret = "apiVersion: v1\nkind: Secret\nstringData:\n  password: "
+	inputs := map[string]input{}
+	for name, contents := range map[string][2]string{
+		".envrc":           {"export API_TOKEN=abcdef", "use flake\nexport API_TOKEN=$(pass show api)"},
+		".env-prod":        {"DB=postgres://shop:abcdef@db", "DB=postgres://db"},
+		"prod.env.bak":     {"SECRET_KEY='abcdef'", "LEVEL=info"},
+		".flaskenv":        {"PASSWORD = abcdef", "# PASSWORD=abcdef"},
+		".dev.vars":        {`API_KEY="abcdef"`, "API_KEY="},
+		".pgpass":          {"db:5432:*:shop:abcdef", "#host:port:database:user:password"},
+		".kube/config":     {"  user:\n    token: abcdef", "  user:\n    exec: {command: login}"},
+		"age.agekey":       {"# created\nAGE-SECRET-KEY-1ABC", "age1abc"},
+		"requirements.txt": {"-i https://ci:abcdef@example.com/simple", "-i https://ci:${TOKEN}@example.com/simple"},
+		"secret.yaml":      {secret + "abcdef\n", secret + "ENC[AES256_GCM,data:abc]\n"},
+	} {
+		inputs[name] = input{files: files{"src/" + name: contents[0]}, warns: name + " looks like it holds a password"}
+		inputs[name+" with none"] = input{files: files{"src/" + name: contents[1]}}
+	}
+	tryInputs(t, inputs)
+}
+
+func TestAdviceForAddedFiles(t *testing.T) {
+	t.Parallel()
+	for entry, fields := range map[string]string{"dir: lib": "exclude allow", "file: lib/.env": "allow"} {
+		function := "deployment: {dir: src, add: [{" + entry + ", %s}]}"
+		project := helloProject(t, fmt.Sprintf(function, ""), files{"lib/.env": "", "lib/a.py": ""})
+		out := project.Try(t, ours("render")...)
+		assert.Contains(t, out.Stderr, "in its entry under add")
+		assert.Equal(t, strings.Contains(fields, "exclude"), strings.Contains(out.Stderr, "exclude"))
+		for field := range strings.FieldsSeq(fields) {
+			pasted := fmt.Sprintf(function, advised(t, out, field))
+			testkit.Write(t, project.Dir, files{"fission.yaml": helloConfig(pasted)})
+			assert.Empty(t, project.Try(t, ours("render")...).Stderr, field)
+		}
+	}
+}
+
+func TestDiffHidesValuesFromEnvFiles(t *testing.T) {
+	t.Parallel()
+	const overlays = "  overlays: {dev: {}, prod: {lock: prod.yaml}}\n"
+	project := helloProject(t, "", files{
+		"fission.yaml": helloConfig("deployment: {dir: src}, envFile: a.env") + overlays, "a.env": "PASSWORD=hunter1",
+	})
+	promote := ours("promote", "--from=dev", "--to=prod")
+	project.Run(t, promote...)
+	project.Run(t, ours("render", "--overlay=prod", "-o", "out")...)
+	diff := func(overlay string) {
+		t.Helper()
+		report := project.Run(t, ours("diff", "--overlay="+overlay, "--against=out", "--exit-zero")...)
+		assert.Contains(t, report, "env.PASSWORD: (hidden)")
+		assert.NotContains(t, report, "hunter")
+	}
+	testkit.Write(t, project.Dir, files{"a.env": "PASSWORD=hunter2"})
+	project.Run(t, promote...)
+	diff("prod")
+	const moved = "deployment: {dir: src}, env: {PASSWORD: {secretKeyRef: {name: s, key: k}}}"
+	testkit.Write(t, project.Dir, files{"fission.yaml": helloConfig(moved) + overlays})
+	diff("dev")
+}
+
 func TestAnAdvisedAllowCoversOneFile(t *testing.T) {
 	t.Parallel()
 	project := helloProject(t, "", files{"src/.env": ""})
@@ -121,6 +181,12 @@ func TestSecretsStayOutOfWhatIsCommitted(t *testing.T) {
 			command: ours("embed"), fails: "Git ignores env/prod.env"},
 		"one in an ignored directory": {function: withFile, files: files{"env/prod.env": "A=b", ".gitignore": "/env/"},
 			command: ours("embed"), fails: "Git ignores env/prod.env"},
+		"an ignored envFile, rendered": {function: withFile, files: files{"env/prod.env": "A=b", ".gitignore": "*.env"},
+			command: ours("render", "-o", "out"), warns: "Git ignores env/prod.env"},
+		"a plain value beside SOPS's": {command: ours("render", "-o", "out"), warns: "is written unencrypted",
+			files: files{"kustomization.yaml": "generators: [fission.yaml]\nresources: [s.yaml]",
+				"s.yaml": "{apiVersion: v1, kind: Secret, metadata: {name: s}, sops: {}, " +
+					"stringData: {a: 'ENC[x]', b: c}}"}},
 		"a plain Secret": {files: files{"kustomization.yaml": fmt.Sprintf(secret, "")},
 			command: ours("render", "-o", "out"), warns: "is written unencrypted"},
 		"one that is meant to be": {command: ours("render", "-o", "out"), warns: "out", hides: "unencrypted",

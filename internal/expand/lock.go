@@ -29,6 +29,8 @@ type Lock struct {
 	Generators []string
 	// Content, if set, stands in for the file.
 	Content *config.Lock
+	// MayHoldEnvFiles means that any variable may be from one. A lock does not say which.
+	MayHoldEnvFiles bool
 }
 
 func (l Lock) read() (*config.Lock, error) {
@@ -78,6 +80,12 @@ func (l Lock) Apply(ctx context.Context, s *model.Set) error {
 			config.Stable), model.NewVariables(item.Env), o.At, item.Overlaid
 		o.Promoted = model.Promoted{From: item.From, Commit: item.Commit, Weight: item.Weight}
 		readVariant(o)
+		if l.MayHoldEnvFiles {
+			model.EachVariable(o.Node, func(variable *node.Node) { s.MarkFromEnvFile(node.Text(variable, "name")) })
+			for name := range o.Variables {
+				s.MarkFromEnvFile(name)
+			}
+		}
 		if isCanary := o.Variant == model.CanaryVariant; isCanary != (o.Weight > 0) || o.Weight > 99 {
 			s.Problems.Errorf(o.At, "%s: a canary, and only that, has a weight from 1 to 99; "+
 				"restore the lock from Git, and change weights with `fission-krm promote --weight`", o)

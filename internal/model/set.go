@@ -46,8 +46,8 @@ type Set struct {
 	Problems problems.Collector
 	// Incomplete means that some objects could not be read, so further steps would only miss them.
 	Incomplete bool
-	// EnvFiles says where those are named that have been read.
-	EnvFiles []diag.Position
+	// EnvFiles holds those that have been read.
+	EnvFiles []config.Path
 	// FromEnvFiles has the names of the variables that they set.
 	FromEnvFiles map[string]bool
 

@@ -85,3 +85,21 @@ func (o *Object) SetVariables(vars Variables) {
 	}
 	vars.ApplyTo(o.RuntimeContainers(o.Names()...))
 }
+
+// EachVariable visits the entries of every env below n.
+func EachVariable(n *node.Node, visit func(*node.Node)) {
+	for _, variable := range node.Items(n, "env") {
+		visit(variable)
+	}
+	for i := 0; n != nil && i < len(n.Content); i++ {
+		EachVariable(n.Content[i], visit)
+	}
+}
+
+// MarkFromEnvFile notes that a variable's value may be secret.
+func (s *Set) MarkFromEnvFile(name string) {
+	if s.FromEnvFiles == nil {
+		s.FromEnvFiles = map[string]bool{}
+	}
+	s.FromEnvFiles[name] = true
+}

@@ -24,16 +24,13 @@ type Editor struct {
 // ReadVariables returns the variables of an envFile and an env.
 func (e Editor) ReadVariables(v config.Variables, at config.Location) model.Variables {
 	if v.EnvFile.Text != "" {
-		e.Set.EnvFiles = append(e.Set.EnvFiles, v.EnvFile.Position())
+		e.Set.EnvFiles = append(e.Set.EnvFiles, v.EnvFile)
 	}
 	resolved, err := v.Resolve(e.Root)
 	e.Set.Problems.AddError(cmp.Or(v.EnvFile.Position(), at.Position()), err)
 	for name := range resolved {
 		if _, isInline := v.Env[name]; !isInline {
-			if e.Set.FromEnvFiles == nil {
-				e.Set.FromEnvFiles = map[string]bool{}
-			}
-			e.Set.FromEnvFiles[name] = true
+			e.Set.MarkFromEnvFile(name)
 		}
 	}
 	return model.NewVariables(resolved)

@@ -84,6 +84,8 @@ type Result struct {
 	InHostNamespace []fission.Object
 	// FromEnvFiles names the variables whose values are from env files, and may be secret.
 	FromEnvFiles []string
+	// EnvFiles holds the env files that were read.
+	EnvFiles []config.Path
 }
 
 // Package is an archive that a run built, and how it reaches the cluster.
@@ -135,7 +137,7 @@ func (g *Generator) Run(ctx context.Context, input []*yaml.RNode) (*Result, erro
 		return nil, err
 	}
 	result := &Result{Objects: fission.RNodes(s.Output()), Packages: packagesOf(s), Diagnostics: s.Problems.List()}
-	result.FromEnvFiles = slices.Sorted(maps.Keys(s.FromEnvFiles))
+	result.FromEnvFiles, result.EnvFiles = slices.Sorted(maps.Keys(s.FromEnvFiles)), s.EnvFiles
 	for _, o := range s.All {
 		if o.InHostNamespace && !o.External {
 			result.InHostNamespace = append(result.InHostNamespace, o.Object)

@@ -100,8 +100,8 @@ func (g *Generator) PromoteWith(ctx context.Context, opts PromoteOptions) (*Prom
 	p.Packages = slices.DeleteFunc(packagesOf(incoming), func(built Package) bool {
 		return built.Reference != "" && !has[built.Reference]
 	})
-	for _, at := range incoming.EnvFiles {
-		incoming.Problems.Warnf(at,
+	for _, file := range incoming.EnvFiles {
+		incoming.Problems.Warnf(file.Position(),
 			"the lock holds this file's values, and is made to be committed; if any is secret, move it to a Secret")
 	}
 	p.Diagnostics.Add(incoming.Problems.List()...)

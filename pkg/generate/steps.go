@@ -83,6 +83,7 @@ func (g *Generator) expansion(input []fission.Object) model.Step {
 	case overlay.Lock.Text != "":
 		return expand.Lock{
 			Overlay: overlay, OverlayName: g.overlayName(), Root: g.Root, Generators: family, Content: g.lock,
+			MayHoldEnvFiles: g.Config.HasEnvFileOutsideOverlays(),
 		}
 	}
 	return g.workingTree(overlay)

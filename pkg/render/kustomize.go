@@ -34,6 +34,7 @@ func (r *Result) kustomize(ctx context.Context, root *source.Root, opts generate
 				clearNamespaces(result.InHostNamespace)
 			}
 			objects := fission.View(result.Objects)
+			r.generated.record(objects)
 			hasCanary = hasCanary || slices.ContainsFunc(objects, func(o fission.Object) bool {
 				return o.Annotation(fission.AnnotationCanary) != ""
 			})

@@ -25,6 +25,7 @@ import (
 	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/generate"
 	"github.com/fission-krm/fission-krm/pkg/krm"
+	"github.com/fission-krm/fission-krm/pkg/source"
 )
 
 // Options are those of the generator, and those of the source root.
@@ -59,6 +60,9 @@ type Result struct {
 
 	version             fission.Version
 	opts                Options
+	root                *source.Root
+	envFiles            []config.Path
+	generated           asGenerated
 	kustomized, hasJobs bool
 }
 
@@ -79,7 +83,7 @@ func renderPath(ctx context.Context, path string, opts Options) (*Result, error)
 		return nil, err
 	}
 	p.root.Explain, p.root.Output, p.root.Lacking = opts.Explain, opts.Output, opts.Lacking
-	r := &Result{opts: opts, kustomized: p.isKustomization}
+	r := &Result{opts: opts, root: p.root, generated: asGenerated{}, kustomized: p.isKustomization}
 	if p.isKustomization {
 		err = r.kustomize(ctx, p.root, opts.Options)
 	} else {
@@ -91,6 +95,7 @@ func renderPath(ctx context.Context, path string, opts Options) (*Result, error)
 	r.relinkWeights()
 	r.setImages(opts.Images)
 	r.finishPreview()
+	r.generated.renameChanged(r.Objects)
 	r.finish(opts.Options)
 	r.finishChecked()
 	if err := r.Diagnostics.Err(); err != nil {
@@ -138,6 +143,7 @@ func (r *Result) configure(g *generate.Generator, opts generate.Options) {
 func (r *Result) collect(result *generate.Result) {
 	r.Packages = append(r.Packages, result.Packages...)
 	r.FromEnvFiles = append(r.FromEnvFiles, result.FromEnvFiles...)
+	r.envFiles = append(r.envFiles, result.EnvFiles...)
 	r.Diagnostics.Add(result.Diagnostics...)
 }
 

@@ -2,7 +2,6 @@ package render
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -13,9 +12,6 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/atomicfile"
-	"github.com/fission-krm/fission-krm/internal/leaf/node"
-	"github.com/fission-krm/fission-krm/pkg/diag"
-	"github.com/fission-krm/fission-krm/pkg/fission"
 )
 
 // unfinishedStage takes the place of each kustomization while files change. Whatever builds it fails, and says why.
@@ -108,21 +104,4 @@ func lockOutput(dir string) (unlock func(), err error) {
 	}
 	// An error means that directories cannot be locked here, as on Windows.
 	return func() { _ = lock.Close() }, nil
-}
-
-// annotationPlain, with any value, says that a Secret may be written in the clear.
-const annotationPlain = "fission-krm.dev/allow-plain"
-
-// PlainSecrets returns a warning for each Secret whose data Files would hold unencrypted.
-func (r *Result) PlainSecrets() (warnings diag.List) {
-	for _, o := range r.Objects {
-		hasData := cmp.Or(node.Get(o.Node, "data"), node.Get(o.Node, "stringData")) != nil
-		if o.Kind() == fission.Secret && hasData && node.Get(o.Node, "sops") == nil &&
-			o.Annotation(annotationPlain) == "" {
-			warnings.Warnf(diag.Position{}, "%s is written unencrypted, for anyone who can read the output; "+
-				"list a manifest that SOPS has encrypted in its place, or annotate it with `%s: \"true\"`", o,
-				annotationPlain)
-		}
-	}
-	return warnings
 }

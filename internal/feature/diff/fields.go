@@ -10,17 +10,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/fission-krm/fission-krm/pkg/source"
-
-	"github.com/fission-krm/fission-krm/internal/rules/checks"
-
-	"github.com/fission-krm/fission-krm/internal/model"
-	"github.com/fission-krm/fission-krm/internal/rules/deployer"
-
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/internal/rules/builderstamp"
+	"github.com/fission-krm/fission-krm/internal/rules/checks"
+	"github.com/fission-krm/fission-krm/internal/rules/deployer"
 	"github.com/fission-krm/fission-krm/internal/rules/quantity"
 	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/pkg/source"
 )
 
 // fields returns an object's values by path, without what follows from other
@@ -51,7 +48,7 @@ func (r *release) fields(original fission.Object) map[string]string {
 		}
 	}
 	withoutDeployerDefaults(o, original)
-	eachVariable(o.Node, r.hide)
+	model.EachVariable(o.Node, r.hide)
 	values := map[string]string{}
 	switch o.Kind() {
 	case fission.Package:
@@ -63,7 +60,7 @@ func (r *release) fields(original fission.Object) map[string]string {
 			values["environment.image"] = image
 		}
 		runtime := node.Clone(node.Get(env.Spec(), "runtime"))
-		eachVariable(runtime, r.hide)
+		model.EachVariable(runtime, r.hide)
 		for _, c := range slices.Concat([]*node.Node{node.Get(runtime, "container")},
 			node.Items(runtime, "podspec", "containers"), node.Items(o.Spec(), "podspec", "containers")) {
 			for _, v := range node.Items(c, "env") {
@@ -88,24 +85,24 @@ func (r *release) hide(variable *node.Node) {
 	}
 }
 
-// eachVariable visits the entries of every env below n.
-func eachVariable(n *node.Node, visit func(*node.Node)) {
-	for _, variable := range node.Items(n, "env") {
-		visit(variable)
-	}
-	for i := 0; n != nil && i < len(n.Content); i++ {
-		eachVariable(n.Content[i], visit)
-	}
-}
-
-// hiddenVariables also hides those that the new release lacks, if it has env files: rendered manifests
-// do not say where one came from.
+// hiddenVariables says which values may be secret. Rendered manifests do not say where one came from, so those are
+// also the ones that either side reads from a Secret, and, if there are env files, those that the new release lacks.
 func hiddenVariables(from, to Side) func(name string) bool {
-	fromFiles, present := sets.New(from.FromEnvFiles...).Insert(to.FromEnvFiles...), sets.New[string]()
-	for _, o := range to.Objects {
-		eachVariable(o.Node, func(variable *node.Node) { present.Insert(node.Text(variable, "name")) })
+	fromFiles := sets.New(from.FromEnvFiles...).Insert(to.FromEnvFiles...)
+	fromSecrets, present := sets.New[string](), sets.New[string]()
+	for i, o := range slices.Concat(from.Objects, to.Objects) {
+		model.EachVariable(o.Node, func(variable *node.Node) {
+			if node.Get(variable, "valueFrom", "secretKeyRef") != nil {
+				fromSecrets.Insert(node.Text(variable, "name"))
+			}
+			if i >= len(from.Objects) {
+				present.Insert(node.Text(variable, "name"))
+			}
+		})
 	}
-	return func(name string) bool { return fromFiles.Has(name) || len(fromFiles) > 0 && !present.Has(name) }
+	return func(name string) bool {
+		return fromFiles.Has(name) || fromSecrets.Has(name) || len(fromFiles) > 0 && !present.Has(name)
+	}
 }
 
 // withoutDeployerDefaults removes what --deployer would add, which only one side may have been rendered with.
