@@ -31,13 +31,13 @@ subjects:
 - {kind: ServiceAccount, name: fission-krm-controller, namespace: flux-system}
 - {kind: ServiceAccount, name: argocd-repo-server, namespace: argocd}
 ---
-# Bind this to those who run publish, apply, push or promote.
+# Bind this to those who run publish, apply, push, promote or status.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: store-as-writer, namespace: fission-krm}
 rules:
 - {apiGroups: [""], resources: [serviceaccounts/token], resourceNames: [store-writer], verbs: [create]}
-- {apiGroups: [""], resources: [services/proxy], resourceNames: ["store:write"], verbs: [create, update]}
+- {apiGroups: [""], resources: [services/proxy], resourceNames: ["store:write"], verbs: [get, create, update]}
 ---
 apiVersion: v1
 kind: ServiceAccount

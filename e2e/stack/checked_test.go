@@ -298,7 +298,9 @@ func TestAHandlerWithoutAGETRouteIsNotRun(t *testing.T) {
 			})
 			// A handler that ran would end its process, and with it the check.
 			testkit.Write(t, p.Dir, files{"orders/main.py": "import os, version\n\ndef main():\n    os._exit(1)\n"})
-			assert.Regexp(t, `Function \S+ checked`, p.apply(t))
+			report := p.apply(t)
+			assert.Regexp(t, `Function \S+ checked`, report)
+			assert.Equal(t, image == stack.UnknownImage, strings.Contains(report, "will start cold"), report)
 			assert.NotContains(t, p.Run(t, "kubectl", "logs", "-l", "executorType", "--all-containers", "--tail=-1",
 				"--ignore-errors"), "the handler runs")
 			p.edit(t, code(doesNotLoad))
@@ -320,6 +322,10 @@ func TestTheCheckCommand(t *testing.T) {
 	p.edit(t, code("v2"))
 	p.apply(t, "--no-check")
 	assert.Contains(t, p.fails(t, "check"), `must give a status from 200 to 299 and the text "v1"`)
+
+	p.edit(t, func(s *shop) { s.MoreFunction = "check: {headers: {authorization: Basic eDp5}}" })
+	assert.Contains(t, p.fails(t, "apply"), "set FISSION_ROUTER_URL")
+	assert.Contains(t, direct.Try(t, "fission-krm", "apply").Stderr, " checked")
 
 	p.edit(t, func(s *shop) { s.MoreSpec = "rollout: {check: true, router: fission/absent}" })
 	p.refuses(t, "the config asks for a check, and Fission's router at fission/absent", "apply")

@@ -32,7 +32,7 @@ var (
 	requestsPerPod = flag.Int("requests-per-pod", maxRequests, "the requestsPerPod of poolmgr Functions under traffic")
 	// With Fission's default of 50ms, the router drops healthy pods when many tests share few cores.
 	dialTimeout = flag.Duration("dial-timeout", 500*time.Millisecond, "how long the router tries to reach a pod")
-	namespaces  = flag.Int("namespaces", 132, "how many namespaces Fission watches; each test takes one")
+	namespaces  = flag.Int("namespaces", 142, "how many namespaces Fission watches; each test takes one")
 
 	// cluster is shared by all tests. It is nil if missing says why it cannot be started.
 	cluster *testCluster

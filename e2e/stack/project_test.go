@@ -37,8 +37,11 @@ type shop struct {
 	// Timeout is that of a request, in seconds, and so is how long an old Function stays.
 	Timeout                  int
 	RequestsPerPod, PoolSize int
+	// GracePeriod is that of a pod, in seconds. The default is 5.
+	GracePeriod int
 	// Trigger replaces the route of orders.
-	Trigger string
+	Trigger      string
+	HasNoTrigger bool
 	// IsChecked sets rollout.check.
 	IsChecked bool
 	// These are more YAML: fields of the Environment and of orders, and lines of the spec.
@@ -60,7 +63,7 @@ const shopConfig = `
   - name: python
     image: {{.Image}}
     {{with .Builder}}builder: {{.}}{{end}}
-    spec: {poolsize: {{.PoolSize}}, terminationGracePeriod: 5}
+    spec: {poolsize: {{.PoolSize}}, terminationGracePeriod: {{or .GracePeriod 5}} }
     {{if .GreetsFromEnvironment}}env: {GREETING: {{.Greeting}} }{{end}}
     {{.MoreEnvironment}}
   functions:
@@ -72,7 +75,8 @@ const shopConfig = `
     naming: {{.Naming}}
     maxScale: {{.MaxScale}}
     {{if not .GreetsFromEnvironment}}env: {GREETING: {{.Greeting}} }{{end}}
-    triggers: [{{with .Trigger}}{{.}}{{else}}{http: {path: /{{.Namespace}}/orders}}{{end}}]
+    {{if not .HasNoTrigger -}}
+    triggers: [{{with .Trigger}}{{.}}{{else}}{http: {path: /{{.Namespace}}/orders}}{{end}}]{{end}}
     {{.MoreFunction}}
   {{if .HasExtra}}- {name: extra, deployment: {dir: extra}, triggers: [{http: {path: /{{.Namespace}}/extra}}]}{{end}}
   {{.MoreSpec}}`

@@ -146,8 +146,10 @@ func TestPromoteCopiesFromTheStore(t *testing.T) {
 		s.MoreSpec = "delivery: {mode: store}\n  overlays: {dev: {}, staging: {lock: staging.yaml}, prod: {lock: " +
 			"prod.yaml, delivery: {mode: url, url: {base: " + url + ", upload: " + dir + "}}}}"
 	})
-	p.Run(t, "fission-krm", "promote", "--from=dev", "--to=staging")
-	p.Run(t, "fission-krm", "promote", "--from=staging", "--to=prod")
+	writer := in{Dir: p.Dir, Env: []string{"FISSION_KRM_ROOT=/", kubeconfig(t, as(p.Namespace), p.Namespace)}}
+	p.bindStoreRole(t, "store-as-writer", p.Namespace)
+	writer.Run(t, "fission-krm", "promote", "--from=dev", "--to=staging")
+	writer.Run(t, "fission-krm", "promote", "--from=staging", "--to=prod")
 	p.apply(t, "--overlay=prod")
 	p.serves(t)
 	assert.Contains(t, field(p.live(t).Get(t, fission.Package, "orders"), "spec.deployment.url"), url)

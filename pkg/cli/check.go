@@ -30,7 +30,9 @@ func checkMode(rollout config.Rollout, noCheck bool) cluster.CheckMode {
 	return cluster.CheckIfPossible
 }
 
-func (a *app) logEvent(e cluster.Event) { a.logf("%s %s", e.ID, e.Action) }
+func (a *app) logEvent(e cluster.Event) {
+	a.logf("%s %s%s", e.ID, e.Action, strings.TrimSuffix(": "+e.Reason, ": "))
+}
 
 func (a *app) checkCommand() *cobra.Command {
 	var f projectFlags

@@ -51,7 +51,7 @@ const (
 type Event struct {
 	ID     ID
 	Action Action
-	// Reason says why an object is kept or deleted.
+	// Reason says why an object is kept or deleted, or what its check could not do.
 	Reason string
 }
 
@@ -87,6 +87,8 @@ type item struct {
 	before, after *unstructured.Unstructured
 	// awaitsPrune means that an HTTPTrigger gets its route only when the present holder is pruned.
 	awaitsPrune bool
+	// reloadsInPlace means that a hashed Function which serves will load something else under the same name.
+	reloadsInPlace bool
 	// isSent means that after is no longer only a rehearsal.
 	isSent bool
 }
@@ -149,6 +151,7 @@ func (r *rollout) prepare(ctx context.Context, objects []fission.Object) (err er
 		return err
 	}
 	r.initiallyUsed = inUse(r.initial)
+	r.markReloads()
 	r.sawConditions.Store(slices.ContainsFunc(r.initial, (*live).hasConditions))
 	if err := parallel.Limit(requests, len(r.items), func(i int) error {
 		return r.rehearse(ctx, r.items[i])

@@ -30,8 +30,6 @@ type CheckOptions struct {
 const (
 	// DefaultLoadTimeout includes pulling an image.
 	DefaultLoadTimeout = 5 * time.Minute
-	// checksAtOnce bounds the pods that a release starts together.
-	checksAtOnce = 8
 	// staysWarm is well within the two minutes after which poolmgr ends an idle pod.
 	staysWarm = 45 * time.Second
 )
@@ -172,7 +170,7 @@ func whatLoads(fn fission.Object) string {
 // run starts no more trials once one has failed.
 func (k *checker) run(ctx context.Context, trials []*trial) error {
 	var hasFailed atomic.Bool
-	err := parallel.Limit(checksAtOnce, len(trials), func(i int) error {
+	err := parallel.Limit(checks.AtOnce, len(trials), func(i int) error {
 		if hasFailed.Load() {
 			return nil
 		}
@@ -184,14 +182,14 @@ func (k *checker) run(ctx context.Context, trials []*trial) error {
 		k.telling.Lock()
 		defer k.telling.Unlock()
 		if k.Report != nil {
-			k.Report(Event{ID: t.id, Action: Checked})
+			k.Report(Event{ID: t.id, Action: Checked, Reason: t.caveat()})
 		}
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	return parallel.Limit(checksAtOnce, len(trials), func(i int) error {
+	return parallel.Limit(checks.AtOnce, len(trials), func(i int) error {
 		if t := trials[i]; !t.warmed.IsZero() && time.Since(t.warmed) > staysWarm {
 			t.own = nil // it has passed, and may have side effects
 			return t.warm(ctx)

@@ -43,22 +43,37 @@ func (r *rollout) prepareCheck(ctx context.Context) (err error) {
 }
 
 func isHashedFunction(it *item) bool { return it.Kind() == fission.Function && it.IsHashed() }
-func isStableFunction(it *item) bool { return it.Kind() == fission.Function && !it.IsHashed() }
 
-// checkFunctions checks the new hashed Functions, and twins of the stable ones that are about to change.
+// A Function is applied before the check if it gets no traffic until a trigger moves, and otherwise after it.
+func isEarlyFunction(it *item) bool { return isHashedFunction(it) && !it.reloadsInPlace }
+func isLateFunction(it *item) bool  { return it.Kind() == fission.Function && !isEarlyFunction(it) }
+
+// markReloads finds the hashed Functions that serve, and will load something else under the same name.
+// That happens when kustomize renames a ConfigMap or a Secret, and `rollout.check` is not set.
+func (r *rollout) markReloads() {
+	for _, l := range r.initial {
+		if it := r.desired[l.id()]; it != nil && isHashedFunction(it) && r.initiallyUsed[l.id()] {
+			it.reloadsInPlace = whatLoads(l.Object) != whatLoads(it.Object)
+		}
+	}
+}
+
+// checkFunctions checks the new hashed Functions, and twins of those that are about to change in place.
 func (r *rollout) checkFunctions(ctx context.Context) error {
 	if r.checker == nil {
 		return nil
 	}
 	var objects []fission.Object
+	isLate := map[fission.Object]bool{}
 	for _, it := range r.items {
+		isLate[it.Object] = isLateFunction(it)
 		// A Deployment has its own rolling update, so it gets no twin unless the config asks.
-		rollsByItself := isStableFunction(it) && it.Executor() != fission.Poolmgr
+		rollsByItself := isLateFunction(it) && it.Executor() != fission.Poolmgr
 		if !rollsByItself || r.CheckMode == CheckRequired || it.Annotation(checks.AnnotationCheck) != "" {
 			objects = append(objects, it.Object)
 		}
 	}
-	err := r.checker.checkProject(ctx, objects, func(fn fission.Object) bool { return !fn.IsHashed() })
+	err := r.checker.checkProject(ctx, objects, func(fn fission.Object) bool { return isLate[fn] })
 	if err == nil || ctx.Err() != nil {
 		return err
 	}
@@ -71,10 +86,17 @@ func (r *rollout) takeBack(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	made := map[ID]*live{}
+	made, triggered := map[ID]*live{}, map[ID]bool{}
+	for _, it := range r.items {
+		for _, id := range targets(it.Object) {
+			triggered[id] = triggered[id] || it.Kind().IsTrigger()
+		}
+	}
 	for _, l := range all {
 		it := r.desired[l.id()]
-		isNew := it != nil && (it.before == nil || l.Kind() == fission.Function && !l.hasLoaded() && l.hasConditions())
+		// One that a killed run has left is wanted by a trigger, and has never loaded.
+		isNew := it != nil && (it.before == nil ||
+			l.Kind() == fission.Function && triggered[l.id()] && !l.hasLoaded() && l.hasConditions())
 		if isNew && (isHashedFunction(it) || it.IsEnvironmentCopy()) {
 			made[l.id()] = l
 		}

@@ -164,7 +164,9 @@ func (c *collection) functionUse() functionUse {
 	use, used := functionUse{map[series]bool{}, map[string]time.Time{}}, inUse(c.others)
 	for _, l := range c.candidates {
 		// Of one that Flux or Argo CD has applied, the inventory says whether it is still declared.
-		if used[l.id()] || c.deployers.holder(l) != "" || isFromDeployer(l) {
+		// But one that waits for a Job's check is declared before it replaces anything.
+		isDeclared := c.deployers.holder(l) != "" || isFromDeployer(l)
+		if used[l.id()] || isDeclared && l.Annotation(checks.AnnotationSweptBy) == "" {
 			use.isReplaced[seriesOf(l)] = true
 		}
 	}

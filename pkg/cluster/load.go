@@ -22,8 +22,14 @@ const troubleLimit = 30 * time.Second
 
 // load waits until the subject's code has loaded in a pod.
 func (t *trial) load(ctx context.Context) error {
-	if minScale, _ := t.subject.Scale(); t.subject.Executor() != fission.Poolmgr && minScale > 0 {
-		return t.watchLoading(ctx, nil) // a pod is ready only once it has
+	pods, _ := t.pods(ctx, t.subject.uid) // watchLoading reports a failure that lasts
+	for _, p := range pods {
+		t.earlierPods = append(t.earlierPods, p.Metadata.Name)
+	}
+	// A newdeploy pod is ready only once its code has loaded, but a container's as soon as it has started.
+	minScale, _ := t.subject.Scale()
+	if t.probe == nil || t.subject.Executor() == fission.Newdeploy && minScale > 0 {
+		return t.watchLoading(ctx, nil)
 	}
 	return t.withRoute(ctx, func(call caller) error {
 		// The request can hang for minutes while Fission tries one pod after another, so the pods are watched
@@ -53,6 +59,9 @@ func (t *trial) showsLoaded(got answer) bool {
 	if t.isRuntimeProbe {
 		return t.probe.Accepts(got.status, got.body)
 	}
+	if t.subject.Executor() == fission.Container {
+		return got.isFromFunction()
+	}
 	return got.status != 0 && got.status < http.StatusInternalServerError && got.status != http.StatusTooManyRequests &&
 		!got.isUnrouted()
 }
@@ -60,33 +69,29 @@ func (t *trial) showsLoaded(got answer) bool {
 // watchLoading follows the subject's pods. last is the answer to the latest probe, if any are being sent.
 func (t *trial) watchLoading(ctx context.Context, last *atomic.Pointer[answer]) error {
 	var pods []pod
-	var firstPods []string // the names of those that were there when the watch began
-	isFirstLook := true
 	var troubledSince time.Time
 	state := "Fission has started no pod for it"
 	err := poll(ctx, t.Timeout, func() (_ bool, err error) {
 		// The answer is read first, so that the pods are at least as new.
-		isAnswered := last == nil || last.Load().status != 0
+		isAnswered := last == nil || last.Load().status != 0 &&
+			(t.subject.Executor() != fission.Container || t.showsLoaded(*last.Load()))
 		if pods, err = t.podsOrPool(ctx); err != nil {
 			state = err.Error()
 			return false, nil //nolint:nilerr // the API server may be restarting
 		}
-		if isFirstLook {
-			for _, p := range pods {
-				firstPods = append(firstPods, p.Metadata.Name)
-			}
-			isFirstLook = false
-		}
+		// An earlier check may have failed for a reason that has since gone, and its pods take minutes to end.
+		pods = slices.DeleteFunc(pods, func(p pod) bool {
+			return p.isEnding() && slices.Contains(t.earlierPods, p.Metadata.Name)
+		})
 		if isAnswered && t.hasEnough(pods) {
 			return true, nil
 		}
 		for i, p := range pods {
 			why, isFinal := p.trouble()
 			if why == "" && t.hasFailedToLoad(ctx, p) {
-				// A pod may have failed for a reason that has since gone, such as a missing Secret, and it does not
-				// try again.
+				// Such a pod does not try again by itself.
 				id := ID{"Pod", p.Metadata.Namespace, p.Metadata.Name}
-				if slices.Contains(firstPods, id.Name) && t.delete(ctx, "v1", id, nil) == nil {
+				if slices.Contains(t.earlierPods, id.Name) && t.delete(ctx, "v1", id, nil) == nil {
 					continue
 				}
 				why, isFinal = "Fission gave up loading it into pod "+id.Name, true

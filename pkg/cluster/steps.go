@@ -69,11 +69,11 @@ func (r *rollout) steps(objects []fission.Object) []step {
 			return !it.IsFission() || it.Kind() == fission.Environment
 		})},
 		{"pull the images of Environments", with(r.checkImages, is(fission.Environment))},
-		{"apply hashed Functions", serve(isHashedFunction)},
-		{"pull the images of hashed Functions", with(r.checkImages, isHashedFunction)},
+		{"apply hashed Functions", serve(isEarlyFunction)},
+		{"pull the images of hashed Functions", with(r.checkImages, isEarlyFunction)},
 		{"check Functions", r.checkFunctions},
-		{"apply stable Functions", serve(isStableFunction)},
-		{"pull the images of stable Functions", with(r.checkImages, isStableFunction)},
+		{"apply stable Functions", serve(isLateFunction)},
+		{"pull the images of stable Functions", with(r.checkImages, isLateFunction)},
 		{"remove stale pods", with(r.removePodsOf, nil)},
 		{"wait for pods", r.waitForPods},
 		{"look at all but triggers again", with(r.confirm, func(it *item) bool {

@@ -49,9 +49,10 @@ func (c *Client) RunCheckJob(ctx context.Context, opts JobOptions, encodedTarget
 		return err
 	}
 	// After a revert no new sweep comes for the Functions of a failed release. If none is running, nothing is draining.
-	if _, isSweeping, err := c.readJobs(ctx, opts.Owner); err != nil {
+	if jobs, err := c.readJobs(ctx, opts.Owner); err != nil {
 		return err
-	} else if !isSweeping && !opts.OnlyPods {
+	} else if !jobs.isSweeping && !opts.OnlyPods {
+		opts.Keep = slices.Concat(opts.Keep, jobs.kept[checks.JobSweep]) // one may serve with no trigger, as a tool
 		if _, err := (&sweep{Client: c, JobOptions: opts}).once(ctx); err != nil {
 			return err
 		}
@@ -102,27 +103,32 @@ type job struct {
 	} `json:"status"`
 }
 
-// readJobs returns what a project's check Jobs keep, and whether a sweep is under way.
-// The check stage holds the Job of the newest release, so that Job's arguments are its inventory.
-func (c *Client) readJobs(ctx context.Context, owner string) (kept []string, isSweeping bool, _ error) {
+// projectJobs is what a project's Jobs say.
+type projectJobs struct {
+	// kept holds their inventories, by purpose. That of a check is the newest release, and that of a sweep is the
+	// release that serves.
+	kept       map[string][]string
+	isSweeping bool
+}
+
+func (c *Client) readJobs(ctx context.Context, owner string) (projectJobs, error) {
+	found := projectJobs{kept: map[string][]string{}}
 	jobs, err := listAs[job](ctx, c, "batch/v1", "Job", c.Namespace, checks.LabelJob)
 	for _, j := range jobs {
 		if j.Metadata.Annotations[checks.AnnotationOwner] != owner || j.Metadata.DeletionTimestamp != nil {
 			continue
 		}
-		if j.Metadata.Labels[checks.LabelJob] == checks.JobSweep {
-			isSweeping = isSweeping || j.Status.Succeeded+j.Status.Failed == 0
-			continue
-		}
+		purpose := j.Metadata.Labels[checks.LabelJob]
+		found.isSweeping = found.isSweeping || purpose == checks.JobSweep && j.Status.Succeeded+j.Status.Failed == 0
 		for _, container := range j.Spec.Template.Spec.Containers {
 			for _, arg := range container.Args {
 				if name, ok := strings.CutPrefix(arg, "--"+checks.FlagKeep+"="); ok {
-					kept = append(kept, name)
+					found.kept[purpose] = append(found.kept[purpose], name)
 				}
 			}
 		}
 	}
-	return kept, isSweeping, err
+	return found, err
 }
 
 // once removes what is due, and reports whether nothing is left to wait for.
@@ -135,7 +141,7 @@ func (s *sweep) once(ctx context.Context) (done bool, err error) {
 			return false, err
 		}
 	}
-	checking, _, err := s.readJobs(ctx, s.Owner)
+	jobs, err := s.readJobs(ctx, s.Owner)
 	if err != nil {
 		return false, err
 	}
@@ -143,7 +149,8 @@ func (s *sweep) once(ctx context.Context) (done bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	due, done := s.plan(append(all, referrers...), sets.New(checking...).Insert(s.Keep...), time.Now())
+	kept := sets.New(jobs.kept[checks.JobCheck]...).Insert(s.Keep...)
+	due, done := s.plan(append(all, referrers...), kept, time.Now())
 	for i := 0; i < len(due) && !s.OnlyPods; i++ {
 		if unchanged, err := s.remove(ctx, due[i]); !unchanged {
 			return false, err

@@ -48,11 +48,16 @@ type trial struct {
 	// probe makes Fission load the code. If isRuntimeProbe, the runtime answers it, and not the handler.
 	probe          *checks.Request
 	isRuntimeProbe bool
-	warmed         time.Time
+	// earlierPods are the names of the subject's pods from before the first request.
+	earlierPods []string
+	warmed      time.Time
 }
 
 func (t *trial) run(ctx context.Context) (err error) {
 	if t.own, err = checks.Own(t.manifest); err != nil {
+		return err
+	}
+	if err := t.router.refuseHeaders(t.own); err != nil {
 		return err
 	}
 	t.chooseProbe(ctx)
@@ -150,19 +155,22 @@ type caller func(context.Context, checks.Request) answer
 
 // withRoute gives the subject a route that nobody can guess, for as long as work takes.
 func (t *trial) withRoute(ctx context.Context, work func(caller) error) error {
-	prefix := "/fission-krm/check/-/" + rand.Text() // deep, so that no route with parameters is likely to match
-	trigger := t.temporary(fission.HTTPTrigger, node.Map(
-		node.S("relativeurl", ""), node.S("prefix", prefix+"/"),
-		node.F("methods", node.Strings(config.Method("").Values()...)),
-		node.F("functionref", node.Map(node.S("type", "name"), node.S("name", t.subject.Name()))),
-	))
-	defer t.discard(ctx, idOf(trigger))
-	if err := t.create(ctx, trigger); err != nil {
-		return err
-	}
-	isAdmitted := func(l *live) bool { return l.condition(conditionAdmitted).Status == metav1.ConditionTrue }
-	if _, err := t.awaitMark(ctx, idOf(trigger), isAdmitted); err != nil {
-		return err
+	prefix := newPrefix()
+	// The one without a host also serves where a proxy replaces that header.
+	for _, host := range slices.Compact([]string{"", t.router.host}) {
+		trigger := t.temporary(fission.HTTPTrigger, node.Map(
+			node.S("relativeurl", ""), node.S("prefix", prefix+"/"), node.Optional("host", host),
+			node.F("methods", node.Strings(config.Method("").Values()...)),
+			node.F("functionref", node.Map(node.S("type", "name"), node.S("name", t.subject.Name()))),
+		))
+		defer t.discard(ctx, idOf(trigger))
+		if err := t.create(ctx, trigger); err != nil {
+			return err
+		}
+		isAdmitted := func(l *live) bool { return l.condition(conditionAdmitted).Status == metav1.ConditionTrue }
+		if _, err := t.awaitMark(ctx, idOf(trigger), isAdmitted); err != nil {
+			return err
+		}
 	}
 	return work(func(ctx context.Context, request checks.Request) (got answer) {
 		_ = poll(ctx, routerTimeout, func() (bool, error) { // another replica of the router may not have it yet
@@ -252,4 +260,16 @@ func (t *trial) failure(ctx context.Context, pods []pod, format string, args ...
 		message += t.logTail(ctx, pods[0])
 	}
 	return errors.New(message)
+}
+
+// caveat says what a trial that has passed has not shown, if anything.
+func (t *trial) caveat() string {
+	switch executor := t.manifest.Executor(); {
+	case t.probe != nil:
+	case executor == fission.Container:
+		return "its container starts; give it a `check` to see that it answers"
+	case executor == fission.Poolmgr && !t.needsTwin:
+		return "it loads, but will start cold; give it a `check` to warm it"
+	}
+	return ""
 }

@@ -20,6 +20,8 @@ type Rollout struct {
 	Check *bool `json:"check"`
 	// The image of fission-krm that runs the check inside the cluster. The default is that of this release.
 	Image string `json:"image"`
+	// A Secret in the project's namespace, with the credentials to pull that image.
+	ImagePullSecret string `json:"imagePullSecret"`
 	// Fission's router, as namespace/Service. The default is fission/router.
 	Router string `json:"router"`
 	// The token for a router that wants one, for the check inside the cluster.
@@ -30,7 +32,7 @@ type Rollout struct {
 func (r Rollout) Override(over Rollout) Rollout {
 	return Rollout{
 		Location: cmp.Or(over.Location, r.Location), Check: cmp.Or(over.Check, r.Check),
-		Image:  cmp.Or(over.Image, r.Image),
+		Image: cmp.Or(over.Image, r.Image), ImagePullSecret: cmp.Or(over.ImagePullSecret, r.ImagePullSecret),
 		Router: cmp.Or(over.Router, r.Router), TokenSecretRef: cmp.Or(over.TokenSecretRef, r.TokenSecretRef),
 	}
 }
@@ -80,6 +82,9 @@ func (c *Check) check(d *decoder) {
 		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(c.Headers[name]) {
 			d.errorf(c.Field("headers", name),
 				"is not a valid header; use one line, and a name without spaces or colons")
+		}
+		if strings.EqualFold(name, "Host") {
+			d.errorf(c.Field("headers", name), "cannot be set, since Fission's router replaces it; remove it")
 		}
 	}
 }

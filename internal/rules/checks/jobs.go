@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
@@ -45,6 +46,13 @@ type Jobs struct {
 
 // Add annotates a project's final objects, and returns them with two Jobs and their rights for each namespace.
 func (j Jobs) Add(objects []fission.Object) ([]fission.Object, error) {
+	for _, o := range objects {
+		isNeeded := o.Name() == j.Rollout.ImagePullSecret ||
+			j.Rollout.TokenSecretRef != nil && o.Name() == j.Rollout.TokenSecretRef.Name
+		if o.Kind() == fission.Secret && isNeeded && o.Annotation(fission.AnnotationStage) == "" {
+			o.SetAnnotation(fission.AnnotationStage, string(fission.Build)) // or it would come after the check
+		}
+	}
 	_, serve := fission.Split(objects)
 	check, live := fission.SplitChecked(serve)
 	isLive := sets.New(live...)
@@ -61,7 +69,7 @@ func (j Jobs) Add(objects []fission.Object) ([]fission.Object, error) {
 		if err != nil {
 			return nil, err
 		}
-		p := project{Jobs: j, namespace: namespace, owner: OwnerOf(functions)}
+		p := project{Jobs: j, namespace: namespace, owner: OwnerOf(functions), deadline: deadline(functions)}
 		all = append(all, p.objects(targets, slices.DeleteFunc(slices.Clone(check), func(o fission.Object) bool {
 			return o.Namespace() != namespace
 		}))...)
@@ -102,6 +110,7 @@ func OwnerOf(functions []fission.Object) string {
 type project struct {
 	Jobs
 	namespace, owner string
+	deadline         time.Duration
 }
 
 // objects returns the rights and the Jobs. staged is the project's check stage.
@@ -128,7 +137,23 @@ func (p project) objects(targets []Target, staged []fission.Object) []fission.Ob
 	}
 	// With the targets in its name, the sweep also runs after a change to a stable Function.
 	version := node.Canonical(node.Strings(checkArgs...))
-	return append(p.rights(sets.List(swept)), p.job(JobCheck, checkArgs, version), p.job(JobSweep, common, version))
+	check := p.job(JobCheck, checkArgs, version, p.deadline)
+	return append(p.rights(sets.List(swept)), check, p.job(JobSweep, common, version, 0))
+}
+
+// AtOnce bounds the pods that a check starts together.
+const AtOnce = 8
+
+// deadline ends a check whose pod never starts, which would hold up a sync for ever. No check that runs comes near it.
+func deadline(functions []fission.Object) time.Duration {
+	const perRound = 10 * time.Minute
+	var patience time.Duration
+	for _, fn := range functions {
+		if own, _ := Own(fn); own != nil { // the Job reports one that is damaged
+			patience = max(patience, own.Patience())
+		}
+	}
+	return perRound + time.Duration((len(functions)+AtOnce-1)/AtOnce)*(perRound+patience)
 }
 
 // DefaultRouter is where Fission's chart puts it.
@@ -204,10 +229,16 @@ template:
       securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
 `
 
-func (p project) job(purpose string, args []string, version string) fission.Object {
+func (p project) job(purpose string, args []string, version string, deadline time.Duration) fission.Object {
 	spec := node.Bare(yaml.MustParse(jobSpec).YNode())
 	node.SetText(spec, purpose, "template", "metadata", "labels", LabelJob)
 	node.SetText(spec, p.name("jobs", ""), "template", "spec", "serviceAccountName")
+	if deadline > 0 {
+		node.Set(spec, node.Int(int(deadline.Seconds())), "activeDeadlineSeconds")
+	}
+	if name := p.Rollout.ImagePullSecret; name != "" {
+		node.Append(spec, node.Map(node.S("name", name)), "template", "spec", "imagePullSecrets")
+	}
 	container := node.Items(spec, "template", "spec", "containers")[0]
 	node.SetText(container, p.Rollout.Image, "image")
 	node.Set(container, node.Strings(append([]string{"job", purpose}, args...)...), "args")

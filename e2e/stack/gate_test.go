@@ -1,0 +1,125 @@
+package stack_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fission-krm/fission-krm/e2e/stack"
+	"github.com/fission-krm/fission-krm/internal/dev/testkit"
+	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+)
+
+// These releases could get past the check, or be held back by it for no reason.
+
+// withSettings makes the code load only if a ConfigMap of kustomize's says so.
+func (p *project) withSettings(t *testing.T, mode string) {
+	t.Helper()
+	testkit.Write(t, p.Dir, files{
+		"kustomization.yaml": fmt.Sprintf("namespace: %s\ngenerators: [fission.yaml]\n"+
+			"configMapGenerator: [{name: settings, literals: [mode=%s]}]", p.Namespace, mode),
+		"orders/version.py": "import glob\n\nCODE = open(glob.glob('/configs/*/*/mode')[0]).read()\n" +
+			"assert CODE != 'bad', 'no such mode'\n",
+	})
+}
+
+func TestAConfigMapThatKustomizeRenamesIsChecked(t *testing.T) {
+	needCluster(t)
+	for _, s := range []scenario{
+		{byApply, fission.Newdeploy, config.Hashed}, {byApply, fission.Poolmgr, config.Hashed},
+		{byFluxGit, fission.Poolmgr, config.Hashed}, {byArgoCD, fission.Newdeploy, config.Hashed},
+	} {
+		t.Run(s.String(), func(t *testing.T) {
+			p := newProject(t, readyToRun, withRoomInPods, func(shop *shop) {
+				shop.Executor, shop.Timeout, shop.MoreFunction = s.executor, 2, "configMaps: [settings]"
+				shop.IsChecked = s.deployer.name != "apply" || s.executor == fission.Newdeploy
+			})
+			p.withSettings(t, "one")
+			release := s.deployer.setUp(t, p)
+			require.NoError(t, release(t))
+			p.answers(t, "orders", "one hello")
+			p.losesNothing(t, "a bad value", []string{"one hello"}, func() {
+				p.withSettings(t, "bad")
+				require.Error(t, release(t))
+			})
+			get(t, fission.ConfigMap, p.Namespace, field(p.function(t), "spec.configmaps.name"))
+			fix := func() {
+				p.withSettings(t, "two")
+				require.NoError(t, release(t))
+				p.answers(t, "orders", "two hello")
+			}
+			if p.IsChecked {
+				p.losesNothing(t, "a good value", []string{"one hello", "two hello"}, fix)
+			} else {
+				fix() // it keeps its name, and so starts cold
+			}
+		})
+	}
+}
+
+func TestACheckPassesOnceItsSecretExists(t *testing.T) {
+	s := scenario{byFluxGit, fission.Poolmgr, config.Hashed}
+	p := newProject(t, readyToRun, poolmgr, checked, faults[2].edit, func(s *shop) { s.GracePeriod = 360 })
+	require.Error(t, s.deployer.setUp(t, p)(t))
+	require.True(t, slices.ContainsFunc(list(t, p.Namespace, pod), func(o fission.Object) bool {
+		return field(o, "metadata.deletionTimestamp") != "" && field(o, "metadata.labels.functionName") != ""
+	}), "the pod that failed is still ending")
+	p.Run(t, "kubectl", "create", "secret", "generic", "absent")
+	p.Run(t, "kubectl", "delete", "job", "-l", "fission-krm.dev/job=check") // as docs/rollout.md says
+	p.notifyFlux(t, kustomization, "shop-check")
+	p.serves(t)
+	p.Run(t, "kubectl", "delete", "pod", "--all", "--grace-period=1", "--wait=false")
+}
+
+func TestAFunctionWithNoTriggerOutlivesAFailedCheck(t *testing.T) {
+	p := newProject(t, readyToRun, checked, func(s *shop) { s.Timeout, s.HasNoTrigger = 1, true })
+	release := byFluxGit.setUp(t, p)
+	require.NoError(t, release(t))
+	serving := list(t, p.Namespace, fission.Function).Names()
+	p.edit(t, code(doesNotLoad))
+	require.Error(t, release(t))
+	p.Run(t, collectAll...)
+	assert.Subset(t, list(t, p.Namespace, fission.Function).Names(), serving)
+
+	p.edit(t, code("v2"))
+	require.NoError(t, release(t))
+	p.waitForExecutor(t)
+	assert.Len(t, list(t, p.Namespace, fission.Function), 1)
+	assert.NotEqual(t, serving, list(t, p.Namespace, fission.Function).Names())
+}
+
+// The route would take the requests of other tests' checks too.
+func TestACatchAllRouteDoesNotAnswerTheCheck(t *testing.T) {
+	needClusterAlone(t)
+	p := anotherProject(t, readyToRun, poolmgr, func(s *shop) {
+		s.Trigger = fmt.Sprintf("{http: {path: /%s/orders}}, {name: rest, http: {path: '/{a}/{b}/{rest:.*}'}}",
+			s.Namespace)
+		s.MoreFunction = "check: {contains: v, timeout: 1s}"
+	})
+	p.apply(t)
+	p.answers(t, "any/thing", p.answer())
+	p.edit(t, code("wrong"))
+	assert.Contains(t, p.fails(t, "apply", "--timeout=30s"), `still gives 200 "wrong`)
+	p.edit(t, code("v2"))
+	p.apply(t, "--timeout=30s")
+	p.serves(t)
+}
+
+func TestAContainerMustAnswer(t *testing.T) {
+	p := newProject(t)
+	withPort := func(port int) {
+		testkit.Write(t, p.Dir, files{"fission.yaml": testkit.Config(fmt.Sprintf("\n  functions: [{name: web, "+
+			"executor: container, image: %s, port: %d, triggers: [{http: {path: %s}}]}]",
+			stack.RuntimeImage, port, p.path("web")))})
+	}
+	withPort(8888)
+	assert.Regexp(t, `Function \S+ checked`, p.apply(t))
+	serving := p.specs(t, fission.HTTPTrigger)
+	withPort(9999)
+	assert.Contains(t, p.fails(t, "apply", "--timeout=30s"), "failed its check")
+	assert.Equal(t, serving, p.specs(t, fission.HTTPTrigger))
+}
