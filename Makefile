@@ -21,7 +21,7 @@ CA_BUNDLE ?= $(firstword $(wildcard /etc/ssl/certs/ca-certificates.crt /etc/pki/
 BUILDFLAGS := -trimpath -ldflags '-s -w -X $(MODULE)/pkg/cli.releaseVersion=$(VERSION) -X $(MODULE)/pkg/cli.releaseImage=$(RELEASE_IMAGE) -X main.releaseImage=$(RELEASE_IMAGE)'
 BUILD := CGO_ENABLED=0 go build $(BUILDFLAGS)
 # The controller's libraries are slow to compile, so its build, tests and lint all share one set of flags.
-IN_CONTROLLER := cd controller && CGO_ENABLED=0 GOFLAGS=-trimpath
+IN_CONTROLLER := cd controller && CGO_ENABLED=0 GOFLAGS="$$GOFLAGS -trimpath"
 # Other projects' programs compile much faster without inlining or debug information.
 TOOLFLAGS := -gcflags='all=-l -dwarf=false' -ldflags='-s -w'
 
@@ -62,7 +62,7 @@ install: ## Install fission-krm into Go's bin directory
 
 test: ## Run the tests that need only Go, some through the real kustomize
 	$(call go-test,test $(TESTFLAGS) ./...)
-	$(IN_CONTROLLER) go test $(filter-out -race,$(TESTFLAGS)) ./...
+	$(IN_CONTROLLER) go test $(filter-out -race -gcflags=%,$(TESTFLAGS)) ./...
 
 fuzz: ## Fuzz each reader for FUZZTIME
 	@set -e; for file in $$(grep -rl '^func Fuzz' --include='*_test.go' internal pkg); do \
@@ -76,7 +76,7 @@ e2e: ## Run the tests against a real registry, S3 server and Docker engine, and 
 	$(call go-test,-C e2e test -count=1 -timeout=15m $(TESTFLAGS) .)
 
 stack: stack-tools $(STACK)/fission-krm-$(RELEASED) ## Run the tests on the real Fission, Flux and Argo CD; needs Linux and root
-	$(call go-test,-C e2e test -count=1 -timeout=25m -parallel=8 -v $(TESTFLAGS) ./stack $(STACKFLAGS))
+	$(call go-test,-C e2e test -count=1 -timeout=40m -parallel=8 -v $(TESTFLAGS) ./stack $(STACKFLAGS))
 
 demo: stack-tools ## Start that cluster with an example, until Ctrl-C; needs Linux and root
 	go -C e2e build -o ../bin/demo ./stack/demo

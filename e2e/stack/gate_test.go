@@ -29,10 +29,12 @@ func (p *project) withSettings(t *testing.T, mode string) {
 
 func TestAConfigMapThatKustomizeRenamesIsChecked(t *testing.T) {
 	needCluster(t)
-	for _, s := range []scenario{
-		{byApply, fission.Newdeploy, config.Hashed}, {byApply, fission.Poolmgr, config.Hashed},
-		{byFluxGit, fission.Poolmgr, config.Hashed}, {byArgoCD, fission.Newdeploy, config.Hashed},
-	} {
+	chosen := []scenario{{byApply, fission.Poolmgr, config.Hashed}, {byFluxGit, fission.Poolmgr, config.Hashed}}
+	if *everyScenario {
+		chosen = append(chosen, scenario{byApply, fission.Newdeploy, config.Hashed},
+			scenario{byArgoCD, fission.Newdeploy, config.Hashed})
+	}
+	for _, s := range chosen {
 		t.Run(s.String(), func(t *testing.T) {
 			p := newProject(t, readyToRun, withRoomInPods, func(shop *shop) {
 				shop.Executor, shop.Timeout, shop.MoreFunction = s.executor, 2, "configMaps: [settings]"

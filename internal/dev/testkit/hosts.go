@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -23,9 +22,20 @@ import (
 
 // Checkout returns a path in this repository.
 func Checkout(path ...string) string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(append([]string{filepath.Dir(file), "..", "..", ".."}, path...)...)
+	return filepath.Join(append([]string{checkout}, path...)...)
 }
+
+// checkout is found from where the program starts, since with -trimpath it does not know where its source is.
+var checkout = func() string {
+	dir, _ := os.Getwd() // without one, each path is reported as missing
+	for dir != filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, ".ci", "run")); err == nil {
+			break
+		}
+		dir = filepath.Dir(dir)
+	}
+	return dir
+}()
 
 // Examples returns a copy of examples/, beside a copy of deploy/.
 func Examples(t testing.TB) string {
@@ -53,7 +63,7 @@ func ExampleProjects(t testing.TB, examples string) (dirs []string) {
 // InstallKustomize builds the kustomize that go.mod names, and puts it on PATH. Call it from TestMain.
 func InstallKustomize() error {
 	cmd := exec.CommandContext(context.Background(), "go", "tool", "-n", "kustomize")
-	cmd.Dir, cmd.Stderr = Checkout(), os.Stderr
+	cmd.Dir, cmd.Stderr, cmd.Env = Checkout(), os.Stderr, append(os.Environ(), "CGO_ENABLED=0")
 	path, err := cmd.Output()
 	if err != nil {
 		return fmt.Errorf("building kustomize: %w", err)

@@ -22,7 +22,7 @@ import (
 func CheckDocuments(data []byte) error {
 	decoded, err := text.Decode(data)
 	if err != nil {
-		return nil //nolint:nilerr // kustomize refuses it too.
+		return nil // kustomize refuses it too
 	}
 	ended := 0
 	for i, line := range bytes.Split(decoded, []byte("\n")) {
