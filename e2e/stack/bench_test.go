@@ -164,7 +164,7 @@ func BenchmarkCollectingFourTimesAsMuch(b *testing.B) {
 			spec += fmt.Sprintf("\n  - {name: p%[1]d, environment: e, deployment: {files: {a.py: x%[1]d}}}", i)
 		}
 		testkit.Write(b, project.Dir, files{"fission.yaml": testkit.Config(spec)})
-		project.Run(b, "sh", "-ec", "kubectl create namespace $0; fission-krm render | kubectl create -n $0 -f -",
+		project.Run(b, "sh", "-ec", "kubectl create namespace $0; fission-krm render -n $0 | kubectl create -f -",
 			namespace)
 		start := time.Now()
 		report := project.Run(b, append(slices.Clone(collectAll), "-n", namespace)...)
