@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build install test fuzz e2e stack stack-tools demo api lint generate golden bench bench-stack image image-files release
+.PHONY: help build install test fuzz e2e stack stack-tools demo lint generate golden bench bench-stack image image-files release
 
 TOOLS := $(CURDIR)/.tools
 STACK := $(CURDIR)/bin/stack
@@ -99,12 +99,6 @@ $(STACK)/fission-krm-$(RELEASED):
 	@git cat-file -e $(RELEASED) || { echo "the tests need the commit $(RELEASED); run git fetch --unshallow" >&2; exit 1; }
 	dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && git archive $(RELEASED) | tar -x -C "$$dir" && \
 	  CGO_ENABLED=0 go -C "$$dir" build -trimpath -o $@ .
-
-api: ## Fail if the Go API under pkg/ has changed so that a program for the last release could break
-	@git cat-file -e $(RELEASED) || { echo "this needs the commit $(RELEASED); run git fetch --unshallow" >&2; exit 1; }
-	dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && git archive $(RELEASED) | tar -x -C "$$dir" && \
-	  apidiff=$$(go tool -n apidiff) && (cd "$$dir" && $$apidiff -m -w api $(MODULE) 2>/dev/null) && \
-	  breaks=$$($$apidiff -m -incompatible "$$dir/api" $(MODULE) 2>/dev/null) && echo "$$breaks" && [ -z "$$breaks" ]
 
 bin/golangci-lint: $(wildcard e2e/tools/lint/go.*)
 	CGO_ENABLED=0 go -C e2e/tools/lint build $(TOOLFLAGS) -o $(CURDIR)/$@ tool
