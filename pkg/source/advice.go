@@ -4,13 +4,12 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-// This file warns of what ships although it was probably not meant to, or will not work.
+// This file words the settings to paste, and warns of what ships although it is of no use.
 
 // pattern returns the one that matches only the path rel of a part, for exclude or allow.
 // In a config a backslash is a slash, so brackets do the escaping.
@@ -60,57 +59,11 @@ func (s *selection) adviseOnDirectory(f *filter, dir *place, entries []fs.DirEnt
 	}
 }
 
-// adviseOnLink warns of links that Node resolves modules from. Stored as files, they have lost their place.
+// adviseOnLink warns of the commands that npm has linked. Stored as files, they have lost their place.
 func (s *selection) adviseOnLink(f *filter, link place) {
-	if !strings.Contains(link.rel, "node_modules/") || f.omits(link.rel, link.info.IsDir()) != "" ||
-		f.allows(link.rel, link.info.IsDir()) {
-		return
-	}
-	if dir := path.Dir(link.rel); strings.HasSuffix(dir, "node_modules/.bin") {
+	isCommand := strings.HasSuffix(path.Dir(link.rel), "node_modules/.bin")
+	if isCommand && f.omits(link.rel, link.info.IsDir()) == "" && !f.allows(link.rel, link.info.IsDir()) {
 		s.warnOnce("the links in node_modules/.bin are stored as files, which cannot find their modules; "+
 			"leave them out with %s", f.setting("exclude", "**/node_modules/.bin/"))
 	}
-	target := filepath.ToSlash(link.target)
-	if end := strings.LastIndex(target, "/node_modules/"); end >= 0 && strings.Contains(target[:end], "/.pnpm/") {
-		if siblings, _ := s.root.list(link.target[:end+len("/node_modules")]); len(siblings) > 1 {
-			s.warnOnce("pnpm's links are stored as copies, which cannot find their dependencies; "+
-				"install with `pnpm install --node-linker=hoisted`, or ship it as it is with %s",
-				f.setting("allow", "node_modules/"))
-		}
-	}
-}
-
-// adviseOnExcludes warns of a pattern that leaves in what it seems meant to leave out. shipped are the part's files.
-func (s *selection) adviseOnExcludes(part Part, f *filter, shipped []entry) {
-	for _, written := range part.Exclude {
-		meant := expandBraces(written)
-		for i, pattern := range meant {
-			for end, c := range pattern { // it may start with the way from the config to dir
-				if c == '/' && end > 0 && end+1 < len(pattern) && part.PatternDir == "" &&
-					strings.HasSuffix(filepath.ToSlash(part.Dir), path.Clean("/"+pattern[:end])) {
-					meant[i] = pattern[end:]
-				}
-			}
-		}
-		corrected := rules{prefix: f.exclude.prefix}
-		if slices.Equal(meant, []string{written}) || corrected.add(strings.Join(meant, "\n"), "", "") != nil {
-			continue
-		}
-		if i := slices.IndexFunc(shipped, func(e entry) bool { return corrected.match(e.rel, false).Ignored }); i >= 0 {
-			s.warnOnce("exclude %q does not leave out %s, as patterns are relative to dir and have no braces; write %s",
-				written, s.describe(shipped[i]), f.setting("exclude", meant...))
-		}
-	}
-}
-
-// expandBraces does what a shell would, up to a limit.
-func expandBraces(pattern string) (expanded []string) {
-	start, end := strings.Index(pattern, "{"), strings.Index(pattern, "}")
-	if start < 0 || end < start || !strings.Contains(pattern[start:end], ",") || strings.Count(pattern, ",") > 12 {
-		return []string{pattern}
-	}
-	for choice := range strings.SplitSeq(pattern[start+1:end], ",") {
-		expanded = append(expanded, expandBraces(pattern[:start]+choice+pattern[end+1:])...)
-	}
-	return expanded
 }

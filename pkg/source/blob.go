@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"errors"
 	"hash/crc32"
@@ -14,8 +15,7 @@ const (
 	// A larger file is streamed, and read once more for each archive format written.
 	maxHeldFile = 4 << 20
 	// maxCached bounds the memory for files that several trees share.
-	maxCached = 48 << 20
-	// streamBuffer is also how much of a streamed file is inspected.
+	maxCached    = 48 << 20
 	streamBuffer = 256 << 10
 )
 
@@ -72,6 +72,15 @@ func (b *blob) readInto(buf []byte) error {
 	return expectEnd(r) // where a zip checks its CRC
 }
 
+// held returns the content, or nil if it is too large to hold or cannot be read. Scan reports the latter.
+func (b *blob) held() []byte {
+	data := make([]byte, b.heldSize())
+	if b.size > maxHeldFile || b.readInto(data) != nil {
+		return nil
+	}
+	return data
+}
+
 func expectEnd(r io.Reader) error {
 	n, err := r.Read(make([]byte, 1))
 	switch {
@@ -122,11 +131,19 @@ func (b *blob) load(buf []byte, cancelled func() error) (digest, error) {
 		return digest{sha256.Sum256(buf), crc32.ChecksumIEEE(buf), inspect(buf)}, nil
 	}
 	var d digest
-	sum, first := sha256.New(), true
+	var seam []byte // the end of one piece and the start of the next
+	sum, first, isText := sha256.New(), true, false
 	err := b.stream(func(piece []byte) error {
 		if first {
 			d.traits, first = inspect(piece), false
 			d.traits.ours = isOurs(piece) // of a file that is held, Tree.load looks only if it has to
+			isText = bytes.IndexByte(piece, 0) < 0
+		}
+		if isText && !d.traits.privateKey { // a large program may well hold a library's test keys
+			const longestStartOfKey = 256
+			seam = append(seam, piece[:min(len(piece), longestStartOfKey)]...)
+			d.traits.privateKey = holdsPrivateKey(seam) || holdsPrivateKey(piece)
+			seam = append(seam[:0], piece[max(0, len(piece)-longestStartOfKey):]...)
 		}
 		sum.Write(piece)
 		d.crc32 = crc32.Update(d.crc32, crc32.IEEETable, piece)

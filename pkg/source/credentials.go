@@ -8,66 +8,181 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
 )
+
+// This file knows credentials other than private keys: by a file's content, and by its name where the content is vague.
 
 func lazyPattern(expression string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
 }
 
-// In these patterns, a value that starts with $ is filled in from the environment, and is no secret.
-const urlWithPassword = `://[^\s/:@]+:[^\s/@$]+@`
-
-var (
-	loginPattern = lazyPattern(`(?im)^[^#;\n]*?((_auth|token|password|secret_access_key|client-key-data|"auth")` +
-		`["']?[ \t]*[=: ][ \t"']*[^\s$"'=:]{4}|` + urlWithPassword + `)`)
-	variablePattern = lazyPattern(`(?im)^[^#\n]*?((secret|token|passw|key)\w*[ \t]*=[ \t"']*[^\s$"']{4}|` +
-		urlWithPassword + `)`)
-	urlPattern    = lazyPattern(`(?m)^[^#\n]*?` + urlWithPassword)
-	pgpassPattern = lazyPattern(`(?m)^[^#\n]([^:\n]*:){4}\S`)
-	agePattern    = lazyPattern(`(?m)^AGE-SECRET-KEY-1`)
-	// SOPS starts each value with ENC[, and Helm with braces.
-	secretDataPattern = lazyPattern(`(?m)^(data|stringData):\s*\n\s+[\w.-]+:[ \t]*["']?[\w+/|]+([^\w+/|\[]|$)`)
-	secretKindPattern = lazyPattern(`(?m)^kind:[ \t]*Secret\s`)
+// A value such as ${TOKEN}, %TOKEN%, {{ token }} or <token> is filled in later, and is no secret.
+const (
+	literalValue    = `["']?[^\s$%{<"'=:][^\s$"'=:]{3}`
+	urlWithPassword = `://[^\s/:@]+:[^\s/@$%{<][^\s/@$]*@`
 )
 
-// holdsCredentials looks into the files that tools log in with, or keep their variables in.
-func holdsCredentials(name string, data []byte) bool {
-	name = strings.ToLower(name)
-	var pattern func() *regexp.Regexp
-	switch base := path.Base(name); {
-	case isLoginFile(base, path.Base(path.Dir(name))):
-		pattern = loginPattern
-	case isLikeEnvFile(base):
-		pattern = variablePattern
-	case strings.HasPrefix(base, "requirements") && path.Ext(base) == ".txt", base == "pipfile":
-		pattern = urlPattern
-	case base == ".pgpass":
-		pattern = pgpassPattern
-	case path.Ext(base) == ".agekey", base == "key.txt", base == "keys.txt":
-		pattern = agePattern
-	case isManifestName(base) && bytes.Contains(data, []byte("Secret")) && secretKindPattern().Match(data):
-		pattern = secretDataPattern
+var (
+	loginPattern = lazyPattern(`(?im)^[^#;\n]*?((_auth|token|password|secret_access_key|"auth")` +
+		`["']?[ \t]*[=: ][ \t]*` + literalValue + `|` + urlWithPassword + `)`)
+	variablePattern = lazyPattern(`(?im)^[^#\n]*?((secret|token|passw[a-z]*|key)(_\w*)?[ \t]*=[ \t]*` + literalValue +
+		`|` + urlWithPassword + `)`)
+	urlPattern        = lazyPattern(`(?m)^[^#\n]*?` + urlWithPassword)
+	urlWithUser       = lazyPattern(`(?m)^https?://[^\s/@$]+@`)
+	pgpassPattern     = lazyPattern(`(?m)^[^#\n]([^:\n]*:){4}\S`)
+	assignmentPattern = lazyPattern(`(?m)^[ \t]*[^#\s]`)
+	// This is for a manifest that does not parse, as a Helm template does not. SOPS starts each value with ENC[.
+	secretDataPattern = lazyPattern(`(?m)^(data|stringData):\s*\n(\s*#.*\n)*\s+[\w.-]+:[ \t]*["']?[\w+/|]+([^\w+/|\[]|$)`)
+	secretKindPattern = lazyPattern(`\bkind["']?[ \t]*:[ \t]*["']?Secret\b`)
+)
+
+// signature is a format of login file. Only a file that has the marker is matched against the pattern.
+type signature struct {
+	marker  string
+	pattern func() *regexp.Regexp
+}
+
+var signatures = []signature{
+	{":_auth", lazyPattern(`(?m)^//\S+:_auth(Token)?[ \t]*=[ \t]*` + literalValue)},
+	{":_password", lazyPattern(`(?m)^//\S+:_password[ \t]*=[ \t]*` + literalValue)},
+	{"machine", lazyPattern(`(?m)^machine\s+\S+\s+(login\s+\S+\s+)?password\s+` + literalValue)},
+	{"pypi-", lazyPattern(`(?m)^[ \t]*password[ \t]*[=:][ \t]*pypi-\w`)},
+	{"aws_secret_access_key", lazyPattern(`(?m)^aws_secret_access_key[ \t]*=[ \t]*[\w/+]{40}`)},
+	{`"auths"`, lazyPattern(`(?s)\A\s*\{.*"auths"\s*:.*"(auth|password)"\s*:\s*"[\w/+]{4}`)},
+	{"@", lazyPattern(`\A(https?` + urlWithPassword + `\S+\s*)+\z`)},
+}
+
+// IsCodeOrProse reports whether a file of this name is no tool's settings, so that a login in it is an example.
+func IsCodeOrProse(name string) bool {
+	switch strings.ToLower(path.Ext(name)) {
+	case ".py", ".pyi", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".map", ".go", ".rb", ".php",
+		".java", ".cs", ".rs", ".c", ".h", ".pl", ".md", ".markdown", ".rst", ".html", ".css", ".1", ".5", ".7":
+		return true
 	}
-	return pattern != nil && pattern().Match(text.ToUTF8(data))
+	return false
+}
+
+// credentialsIn says what kind of credentials a file holds, or "" if it holds none.
+func credentialsIn(name string, data []byte) (kind string) {
+	name = strings.ToLower(name)
+	if IsCodeOrProse(name) || len(data) == 0 {
+		return ""
+	}
+	data = text.ToUTF8(data)
+	if bytes.IndexByte(data[:min(len(data), 512)], 0) >= 0 {
+		return ""
+	}
+	if kind := credentialsInManifests(data); kind != "" {
+		return kind
+	}
+	hasSignature := slices.ContainsFunc(signatures, func(s signature) bool {
+		return bytes.Contains(data, []byte(s.marker)) && s.pattern().Match(data)
+	})
+	pattern := patternForName(path.Base(name), path.Base(path.Dir(name)))
+	if hasSignature && !isExample(path.Base(name)) || pattern != nil && pattern().Match(data) {
+		return "it holds a password or token"
+	}
+	return ""
+}
+
+func patternForName(name, dir string) func() *regexp.Regexp {
+	switch {
+	case name == ".git-credentials":
+		return urlWithUser
+	case isLoginFile(name, dir):
+		return loginPattern
+	case isLikeEnvFile(name):
+		return variablePattern
+	case strings.HasPrefix(name, "requirements") && path.Ext(name) == ".txt", name == "pipfile":
+		return urlPattern
+	case name == ".pgpass":
+		return pgpassPattern
+	}
+	return nil
 }
 
 func isLoginFile(name, dir string) bool {
 	return slices.Contains([]string{".npmrc", ".yarnrc", ".yarnrc.yml", ".pypirc", "pip.conf", "pip.ini", ".netrc",
-		"_netrc", ".git-credentials", ".dockercfg", "kubeconfig"}, name) ||
+		"_netrc", ".dockercfg", "kubeconfig"}, name) ||
 		dir == ".aws" && name == "credentials" || dir == ".docker" && name == "config.json" ||
 		dir == ".kube" && name == "config"
 }
 
-// isLikeEnvFile covers other tools' names for one, and backups. secretByName has the usual names.
+// isLikeEnvFile covers other tools' names for one, copies and backups. secretByName has the usual names.
 func isLikeEnvFile(name string) bool {
 	isBackup := slices.Contains([]string{".bak", ".backup", ".old", ".orig", ".save"}, path.Ext(name))
-	return (slices.Contains([]string{".envrc", ".flaskenv", ".dev.vars"}, name) || strings.HasPrefix(name, ".env-") ||
-		strings.HasPrefix(name, ".env_") || isBackup && strings.Contains(name, ".env.")) && !isExample(name)
+	isCopy := slices.ContainsFunc([]string{".env-", ".env_", ".env "}, func(start string) bool {
+		return strings.HasPrefix(name, start)
+	})
+	return (slices.Contains([]string{".envrc", ".flaskenv", ".dev.vars"}, name) || isCopy ||
+		isBackup && strings.Contains(name, ".env.")) && !isExample(name)
 }
 
 func isExample(name string) bool {
 	return slices.ContainsFunc([]string{"example", "sample", "template"}, func(word string) bool {
 		return strings.Contains(name, word)
+	})
+}
+
+// isBlank reports whether a file has nothing but comments, and so no secret.
+func isBlank(data []byte) bool { return !assignmentPattern().Match(text.ToUTF8(data)) }
+
+const (
+	plainSecret = "a Secret that is not encrypted"
+	kubeconfig  = "a kubeconfig with credentials"
+)
+
+// credentialsInManifests finds a plain Secret or a kubeconfig, in any spelling of YAML or JSON.
+func credentialsInManifests(data []byte) (kind string) {
+	maybeSecret := bytes.Contains(data, []byte("Secret")) && secretKindPattern().Match(data)
+	maybeKubeconfig := bytes.Contains(data, []byte("clusters")) && bytes.Contains(data, []byte("users")) ||
+		bytes.Contains(data, []byte("kind: Config"))
+	if !maybeSecret && !maybeKubeconfig {
+		return ""
+	}
+	docs, err := node.Parse(data)
+	if err != nil && maybeSecret && secretDataPattern().Match(data) {
+		return plainSecret
+	}
+	for len(docs) > 0 {
+		doc := docs[0]
+		docs = slices.Concat(docs[1:], node.Items(doc), node.Items(doc, "items"))
+		if node.Text(doc, "kind") == "Secret" && hasLiteral(node.Get(doc, "data"), node.Get(doc, "stringData")) {
+			return plainSecret
+		}
+		for _, user := range node.Items(doc, "users") {
+			for key, value := range node.Entries(user, "user") {
+				isLogin := slices.Contains([]string{"token", "password", "client-key-data"}, key.Value)
+				if isLogin && isLiteral(value.Value) || key.Value == "auth-provider" && hasProviderToken(value) {
+					return kubeconfig
+				}
+			}
+		}
+	}
+	return ""
+}
+
+func hasProviderToken(provider *node.Node) bool {
+	return slices.ContainsFunc([]string{"access-token", "id-token", "refresh-token", "client-secret"},
+		func(key string) bool { return isLiteral(node.Text(provider, "config", key)) })
+}
+
+func hasLiteral(maps ...*node.Node) bool {
+	for _, values := range maps {
+		for _, value := range node.Entries(values) {
+			if isLiteral(value.Value) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// isLiteral is false for a value that is empty, encrypted by SOPS, or a placeholder.
+func isLiteral(value string) bool {
+	return value != "" && !slices.ContainsFunc([]string{"ENC[", "${", "{{", "<"}, func(start string) bool {
+		return strings.HasPrefix(value, start)
 	})
 }

@@ -15,17 +15,7 @@ const ContainerDir = "/src"
 // NewRoot returns the root for a project in dir: FISSION_KRM_ROOT, else the
 // Argo CD checkout, else the container's mount, else the Git work tree. If
 // there is none of these, Enclose sets it.
-func NewRoot(dir string) (*Root, error) {
-	r, err := openRoot(dir, findBoundary)
-	if err != nil || r.dir != "" {
-		return r, err
-	}
-	// An unpacked archive has no .git, but still says where its submodules belong.
-	for up := r.base; r.outerModules.content == nil && up != filepath.Dir(up); up = filepath.Dir(up) {
-		r.outerModules = gitmodules{up, r.gitFile(filepath.Join(up, ".gitmodules"))}
-	}
-	return r, nil
-}
+func NewRoot(dir string) (*Root, error) { return openRoot(dir, findBoundary) }
 
 func findBoundary(dir string) (root, why string, err error) {
 	if set := os.Getenv("FISSION_KRM_ROOT"); set != "" {
@@ -43,10 +33,10 @@ func findBoundary(dir string) (root, why string, err error) {
 		for app = path.Clean("/" + app); app != "/" && path.Base(app) == filepath.Base(root); app = path.Dir(app) {
 			root = filepath.Dir(root)
 		}
-		return root, "the Argo CD checkout", nil
+		return root, argoRoot, nil
 	}
 	if InContainer() {
-		return ContainerDir, "the container's " + ContainerDir, nil
+		return ContainerDir, containerRoot, nil
 	}
 	for up := dir; ; up = filepath.Dir(up) {
 		if _, err := os.Lstat(filepath.Join(up, ".git")); err == nil {

@@ -22,6 +22,12 @@ type filter struct {
 	include, executable globs
 	exclude, allow      rules
 	ignored             rules // from ignore files
+	// writtenIncludes are the globs of include as the user wrote them, and realDir is the part's Dir without links.
+	writtenIncludes []string
+	realDir         string
+	// mistakes holds the lines of ignore files that do not match what they seem meant to.
+	mistakes     []mistake
+	usedExcludes map[string]bool
 	// isOfSpecs means that the patterns are set for a whole spec directory.
 	isOfSpecs bool
 	// isOfFile means that the part is one file, and isAdded that it is not the archive's first.
@@ -29,9 +35,13 @@ type filter struct {
 }
 
 func newFilter(p Part) (*filter, error) {
-	f := &filter{isOfSpecs: p.PatternDir != "", isOfFile: p.File != ""}
+	f := &filter{isOfSpecs: p.PatternDir != "", isOfFile: p.File != "", usedExcludes: map[string]bool{}}
 	var errs [4]error
 	f.include, errs[0] = newGlobs("include", p.Include)
+	f.writtenIncludes = f.include.patterns
+	if p.WrittenInclude != nil {
+		f.writtenIncludes = p.WrittenInclude
+	}
 	f.executable, errs[1] = newGlobs("executable", p.Executable)
 	errs[2] = f.exclude.add(strings.Join(p.Exclude, "\n"), "", "exclude")
 	errs[3] = f.allow.add(strings.Join(p.Allow, "\n"), "", "allow")
@@ -60,6 +70,7 @@ func (f *filter) omits(rel string, isDir bool) string {
 	}
 	switch name := path.Base(rel); {
 	case m.Ignored && m.Source == "exclude":
+		f.usedExcludes[m.Pattern] = true
 		return "exclude " + m.Pattern
 	case m.Ignored:
 		return fmt.Sprintf("%s:%d: %s", m.Source, m.Line, m.Pattern)
@@ -121,13 +132,24 @@ func (r *rules) match(rel string, isDir bool) gitignore.MatchResult {
 
 // loadIgnoreFile adds the ignore file at p, which rules the directory scope below the filter's anchor.
 func (s *selection) loadIgnoreFile(f *filter, p, scope string) {
-	patterns, warnings, err := s.root.ReadPatterns(p)
-	s.warnings = append(s.warnings, warnings...)
+	patterns, mistakes, err := s.root.readPatterns(p)
+	for _, m := range mistakes {
+		m.scope = strings.TrimSuffix(scope, "/")
+		f.mistakes = append(f.mistakes, m)
+	}
 	s.fail(errors.Join(err, f.ignored.add(patterns, strings.TrimSuffix(scope, "/"), s.root.Display(p))))
 }
 
 // ReadPatterns returns the text of the file of gitignore patterns at the absolute path p, and warnings about it.
 func (r *Root) ReadPatterns(p string) (patterns string, warnings []string, err error) {
+	patterns, mistakes, err := r.readPatterns(p)
+	for _, m := range mistakes {
+		warnings = append(warnings, m.advice)
+	}
+	return patterns, warnings, err
+}
+
+func (r *Root) readPatterns(p string) (patterns string, mistakes []mistake, err error) {
 	data, err := r.ReadFile(p)
 	if err != nil {
 		return "", nil, err
@@ -136,28 +158,12 @@ func (r *Root) ReadPatterns(p string) (patterns string, warnings []string, err e
 		return "", nil, fmt.Errorf("%s: %w", r.Display(p), err)
 	}
 	for i, line := range strings.Split(string(data), "\n") {
-		if mistake := mistakeIn(strings.TrimSuffix(line, "\r")); mistake != "" && len(warnings) < maxErrors {
-			warnings = append(warnings, fmt.Sprintf("%s:%d: %s", r.Display(p), i+1, mistake))
+		if m := mistakeIn(strings.TrimSuffix(line, "\r")); m.advice != "" && len(mistakes) < maxErrors {
+			m.advice = fmt.Sprintf("%s:%d: %s", r.Display(p), i+1, m.advice)
+			mistakes = append(mistakes, m)
 		}
 	}
-	return string(data), warnings, nil
-}
-
-// mistakeIn says why a line of an ignore file will not match what it seems meant to.
-func mistakeIn(line string) string {
-	escapes := strings.NewReplacer(`\\`, "", `\ `, "", `\#`, "", `\!`, "", `\[`, "", `\]`, "", `\?`, "")
-	switch meant := expandBraces(line); {
-	case strings.HasPrefix(line, "#"):
-	case len(meant) > 1:
-		return "braces have no meaning here, as in Git; give each a line: " + text.List(meant)
-	case strings.Contains(escapes.Replace(line), `\`):
-		return "a backslash is an escape here, as in Git; separate directories with /, and write [*] for a star"
-	case strings.HasPrefix(line, "./"):
-		return "./ matches nothing here, as in Git; write " + line[1:]
-	case strings.Contains(line, " #"):
-		return "a # after a pattern is a part of it, as in Git; give the comment a line of its own, or write \\#"
-	}
-	return ""
+	return string(data), mistakes, nil
 }
 
 // globs are patterns with *, **, ?, [] and {}. One that matches a directory matches all below it.

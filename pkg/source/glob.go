@@ -44,24 +44,9 @@ func (r *Root) Glob(dir, pattern string) ([]Match, error) {
 		r.missed.Store(true)
 	}
 	if err == nil {
-		err = r.refuseAbsent(dir, pattern, top, g.absent)
+		err = g.refuseGaps(dir, pattern, top)
 	}
 	return g.matches, err
-}
-
-// refuseAbsent fails for a submodule that no ignore file leaves out. What it holds would be taken for deleted.
-func (r *Root) refuseAbsent(dir, pattern string, top *place, absent []string) error {
-	var matches []Match
-	for _, rel := range absent {
-		if !isHidden(rel) || isHidden(pattern) {
-			matches = append(matches, Match{filepath.Join(top.shown, rel), true})
-		}
-	}
-	matches, err := r.Unignored(dir, matches)
-	if len(matches) > 0 {
-		return r.submoduleError(matches[0].Path)
-	}
-	return err
 }
 
 // Sources is Glob, less what is not meant to be a function of its own: what
@@ -110,8 +95,7 @@ type globbing struct {
 	dirsOnly bool
 	visited  int
 	matches  []Match
-	// absent holds the submodules that the pattern could have matched, or matched something in.
-	absent []string
+	gaps     []gapInWalk
 }
 
 func (g *globbing) walk(dir *place) error {
@@ -119,12 +103,11 @@ func (g *globbing) walk(dir *place) error {
 	if err != nil {
 		return g.root.pathError(dir.shown, err)
 	}
-	for _, rel := range g.root.absentBelow(dir, entries) {
-		if reaches(g.pattern, rel) && (strings.Contains(g.pattern, "**") ||
-			strings.Count(rel, "/") <= strings.Count(g.pattern, "/")) {
-			g.absent = append(g.absent, rel)
-		}
+	gaps, err := g.root.gapsBelow(dir)
+	if err != nil {
+		return err
 	}
+	g.gaps = append(g.gaps, gaps...)
 	for _, e := range entries {
 		if g.visited++; g.visited > maxVisited {
 			return fmt.Errorf("%q ranges over more than %d files; narrow it", g.pattern, maxVisited)
@@ -142,9 +125,6 @@ func (g *globbing) walk(dir *place) error {
 			if mode.IsRegular() {
 				g.root.record(p.shown, asPresent)
 			}
-		}
-		if mode.IsDir() && slices.Contains(g.root.absentSubmodules(), p.target) {
-			g.absent = append(g.absent, p.rel)
 		}
 		p.rel += "/"
 		if !mode.IsDir() || !strings.Contains(g.pattern, "**") && p.depth() > strings.Count(g.pattern, "/") {

@@ -22,10 +22,9 @@ type traits struct {
 	crlfShebang bool
 	bomShebang  bool
 	privateKey  bool
-	// disguisedKey is a private key that only a second look finds.
-	disguisedKey bool
-	lfsPointer   bool
-	ours         bool // a config, a lock or rendered output, if it has the name of one
+	credentials string // of which kind, if any. It depends on the file's name too
+	lfsPointer  bool
+	ours        bool // a config, a lock or rendered output, if it has the name of one
 }
 
 var (
@@ -42,7 +41,6 @@ func inspect(data []byte) traits {
 		privateKey: holdsPrivateKey(data),
 		lfsPointer: text.IsLFSPointer(data),
 	}
-	t.disguisedKey = !t.privateKey && holdsDisguisedKey(data)
 	if bytes.HasPrefix(data, []byte("#!")) {
 		line, _, _ := bytes.Cut(data, []byte("\n"))
 		t.program, t.crlfShebang = true, bytes.HasSuffix(line, []byte("\r"))

@@ -32,6 +32,9 @@ type recording struct {
 func (r *Root) Record() { r.recording = &recording{map[string]use{}, map[[2]string]bool{}} }
 
 func (r *Root) record(p string, how use) {
+	if r.OnRead != nil {
+		r.OnRead(p)
+	}
 	if r.recording != nil {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -82,7 +85,7 @@ func (r *Root) Recorded(dir string) (Snapshot, error) {
 			return s, err
 		}
 		isEnvFile := uses[p]&asText != 0 && !isManifestName(p) && !strings.HasSuffix(p, "ignore")
-		if (isEnvFile || uses[p]&asMembers == 0 && LooksSecret(rel, data)) && r.IsGitIgnored(p) {
+		if (isEnvFile || uses[p]&asMembers == 0 && LooksSecret(rel, data)) && r.MayBeGitIgnored(p) {
 			s.Private = append(s.Private, rel)
 		}
 	}

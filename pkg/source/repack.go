@@ -109,5 +109,5 @@ func (s *selection) unpack(part Part, archive entry, file io.ReaderAt) {
 		s.root.recordMember(archive.origin, member.Name)
 	}
 	s.checkUsed(part, f)
-	s.adviseOnExcludes(part, f, s.entries)
+	s.checkMeantPatterns(part, f, s.entries)
 }

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/leaf/worktree"
 )
 
 // Root is the directory tree that may be read. Set its fields and call Enclose
@@ -24,7 +25,10 @@ type Root struct {
 	// that follow the path. In the place of each is an empty file, or a dangling link if it may have been a directory.
 	// To read or ship one is an error, and to leave it out is not.
 	Lacking map[string]string
+	// OnRead, if set, is told the absolute path of each file that is read or shipped, from several goroutines.
+	OnRead func(path string)
 
+	git   *worktree.Finder // nil if the files are not on disk
 	store store
 	base  string // messages give paths relative to it
 	dir   string // the boundary; empty until Enclose if nothing else sets one
@@ -37,10 +41,6 @@ type Root struct {
 	cached    atomic.Int64 // bytes held for files that several trees share
 	missed    atomic.Bool
 	recording *recording
-
-	outerModules   gitmodules
-	submodulesOnce sync.Once
-	submodules     []string
 }
 
 // OpenRoot returns the root for a project in dir that can read nothing outside the directory boundary.
@@ -56,8 +56,12 @@ func OpenRoot(boundary, dir string) (*Root, error) {
 	return r, err
 }
 
-// givenRoot is a boundary that the environment cannot move.
-const givenRoot = "the repository"
+// These roots are copies, around which there is nothing to ask Git about. The environment cannot move the first.
+const (
+	givenRoot     = "the repository"
+	argoRoot      = "the Argo CD checkout"
+	containerRoot = "the container's " + ContainerDir
+)
 
 func openRoot(dir string, boundaryOf func(dir string) (boundary, why string, err error)) (*Root, error) {
 	base, err := realDir(dir)
@@ -66,7 +70,10 @@ func openRoot(dir string, boundaryOf func(dir string) (boundary, why string, err
 	}
 	boundary, why, err := boundaryOf(base)
 	r := newRoot(&disk{boundary: boundary}, base)
-	r.dir, r.why = boundary, why
+	r.dir, r.why, r.git = boundary, why, &worktree.Finder{IsLitter: isLitter}
+	if why == givenRoot || why == argoRoot || why == containerRoot {
+		r.git.Ceiling = boundary
+	}
 	return r, err
 }
 
@@ -91,7 +98,7 @@ func (r *Root) Base() string { return r.base }
 func (r *Root) Fork() *Root {
 	fork := newRoot(r.store, r.base)
 	fork.Explain, fork.Output, fork.dir, fork.why = r.Explain, r.Output, r.dir, r.why
-	fork.outerModules, fork.Lacking = r.outerModules, r.Lacking
+	fork.git, fork.Lacking, fork.OnRead = r.git, r.Lacking, r.OnRead
 	return fork
 }
 
@@ -110,10 +117,7 @@ func (r *Root) Enclose(paths []string) {
 	r.store = &disk{boundary: r.dir}
 }
 
-func within(dir, p string) bool {
-	const sep = string(filepath.Separator)
-	return p == dir || strings.HasPrefix(p, strings.TrimSuffix(dir, sep)+sep)
-}
+func within(dir, p string) bool { return worktree.Within(dir, p) }
 
 // Join returns the absolute path for one that a config in dir gives. A leading
 // slash means the root.
@@ -153,6 +157,9 @@ func (r *Root) Resolve(p string) (string, fs.FileInfo, error) {
 	if err != nil {
 		return "", nil, r.pathError(p, err)
 	}
+	if err := r.refuseGapAt(target, info.IsDir()); err != nil {
+		return "", nil, err
+	}
 	return target, info, nil
 }
 
@@ -166,6 +173,13 @@ func (r *Root) unresolved(p string, err error) error {
 		}
 	}
 	target, isLink := r.store.readLink(p)
+	wanted := p
+	if isLink && !filepath.IsAbs(target) {
+		wanted = filepath.Join(filepath.Dir(p), target)
+	}
+	if err := r.refuseMissingGap(wanted); err != nil {
+		return err
+	}
 	switch {
 	case isLink && errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("%s is a dangling link to %s; repair, remove or exclude it", r.Display(p),
@@ -290,4 +304,14 @@ func (r *Root) list(dir string) ([]fs.DirEntry, error) {
 	}
 	r.mu.Unlock()
 	return listing()
+}
+
+// Has reports whether the real directory dir is inside the root, and has an entry of that name.
+func (r *Root) Has(dir, name string) bool {
+	if !within(r.dir, dir) {
+		return false
+	}
+	entries, _ := r.list(dir)
+	_, found := findEntry(entries, name)
+	return found
 }

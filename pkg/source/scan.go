@@ -38,6 +38,10 @@ type Manifest struct {
 	// Omitted is filled if the Root has Explain set.
 	Omitted  []Omission
 	Warnings []string
+	// Secrets holds the paths of the files that ship only because they are allowed.
+	Secrets []string
+	// HasGitIgnored means that some of the files are in no commit.
+	HasGitIgnored bool
 }
 
 // Content is a file while it is being scanned. It is valid only during the call it is passed to.
@@ -117,7 +121,7 @@ type batch struct {
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Scan reads each file once, on all cores and in bounded memory, and passes it
-// to v. It fails for secrets and Git LFS pointers, and reports them all.
+// to v. It fails for secrets, Git LFS pointers and what Git ignores, and reports them all.
 func (t *Tree) Scan(ctx context.Context, v Visitor) (*Manifest, error) {
 	batches := t.batches()
 	ahead := min(runtime.GOMAXPROCS(0), maxReaders) + 2
@@ -130,6 +134,7 @@ func (t *Tree) Scan(ctx context.Context, v Visitor) (*Manifest, error) {
 		Warnings: slices.Clone(t.warnings)}
 	var refused []error
 	secrets := &guard{Tree: t}
+	ignored := &ignoredFiles{Tree: t, shipsWhole: map[folderOfPart]bool{}}
 	started := 0
 	for i, b := range batches {
 		for ; started < min(i+ahead, len(batches)); started++ {
@@ -144,10 +149,10 @@ func (t *Tree) Scan(ctx context.Context, v Visitor) (*Manifest, error) {
 		}
 		for j := range b.contents {
 			c := &b.contents[j]
-			if err := t.judge(c, m, secrets); err != nil && len(refused) < maxErrors {
+			if err := t.judge(c, m, secrets, ignored); err != nil && len(refused) < maxErrors {
 				refused = append(refused, err)
 			}
-			if v.Ordered != nil && !c.traits.ours && len(refused)+len(secrets.keys) == 0 {
+			if v.Ordered != nil && !c.traits.ours && len(refused)+len(secrets.keys)+len(ignored.refused) == 0 {
 				if err := v.Ordered(c); err != nil {
 					return nil, err
 				}
@@ -156,7 +161,7 @@ func (t *Tree) Scan(ctx context.Context, v Visitor) (*Manifest, error) {
 		buffers.Put(b.buffer)
 		b.buffer, b.contents = nil, nil
 	}
-	refused = append(refused, secrets.keyErrors()...)
+	refused = slices.Concat(refused, secrets.keyErrors(), ignored.errors())
 	if len(m.Files) == 0 {
 		refused = append(refused, errNoFiles)
 	}
@@ -235,13 +240,14 @@ func (t *Tree) load(e entry, c *Content) error {
 	}
 	c.traits = d.traits
 	// The name is this entry's, since links can give one file several.
+	c.traits.credentials = credentialsIn(e.path, c.data)
 	isOurManifest := isManifestName(e.path) && (d.traits.ours || isOurs(c.data))
 	c.traits.ours = (isOurManifest || isPublished(c.File)) && !t.raw
 	return t.readError(e, err)
 }
 
 // judge notes a file in the manifest, and says if it must not ship.
-func (t *Tree) judge(c *Content, m *Manifest, g *guard) error {
+func (t *Tree) judge(c *Content, m *Manifest, secrets *guard, ignored *ignoredFiles) error {
 	e := t.entries[c.Index]
 	if c.traits.ours {
 		if t.root.Explain {
@@ -253,22 +259,34 @@ func (t *Tree) judge(c *Content, m *Manifest, g *guard) error {
 	if e.origin != "" && e.member == "" {
 		t.root.record(e.origin, asArchived)
 	}
-	if c.traits.crlfShebang {
-		m.Warnings = append(m.Warnings,
-			t.describe(e)+" has a #! line that ends in CRLF, which Linux cannot run; save it with LF line ends")
-	}
-	if c.traits.bomShebang {
-		m.Warnings = append(m.Warnings, t.describe(e)+
-			" has a byte order mark before its #! line, which Linux cannot run; save it as UTF-8 without one")
-	}
 	if c.traits.lfsPointer {
 		return errors.New(t.describe(e) + " " + text.LFSAdvice)
 	}
-	warning, err := g.judge(e, c)
-	if warning != "" && len(m.Warnings) < maxErrors {
-		m.Warnings = append(m.Warnings, warning)
+	switch problem := shebangProblem(c.traits); {
+	case problem == "":
+	case e.mustRun:
+		return errors.New(t.describe(e) + problem)
+	default:
+		m.Warnings = append(m.Warnings, t.describe(e)+problem)
+	}
+	isSecret, err := secrets.judge(e, c)
+	if isSecret {
+		m.Secrets = append(m.Secrets, e.path)
+	}
+	if !isSecret || e.allowed { // one error is enough for a file
+		m.HasGitIgnored = ignored.judge(e) || m.HasGitIgnored
 	}
 	return err
+}
+
+func shebangProblem(t traits) string {
+	switch {
+	case t.crlfShebang:
+		return " has a #! line that ends in CRLF, which Linux cannot run; save it with LF line ends"
+	case t.bomShebang:
+		return " has a byte order mark before its #! line, which Linux cannot run; save it as UTF-8 without one"
+	}
+	return ""
 }
 
 func contentHash(files []File, raw bool) string {

@@ -2,67 +2,49 @@ package source
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
 )
 
 var (
 	// A key's body must follow the marker: libraries that parse keys hold the marker too.
-	// `\n` is how a key looks inside JSON, as in a cloud service account.
-	privateKeyPattern = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^PRIVATE KEY( BLOCK)?-----(\s|\\[rn])+` +
-			`([A-Za-z0-9+/\\]{40}|Proc-Type: 4|Version: |Comment: )`)
-	})
-	// Inside JSON that is inside JSON, each backslash is doubled.
-	escapedKeyPattern = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^PRIVATE KEY( BLOCK)?-----(\s|\\+([rn]|u000[aAdD]))+[A-Za-z0-9+/\\]{40}`)
-	})
+	// `\n` is how a key looks inside JSON, as in a cloud service account. JSON inside JSON doubles each backslash.
+	pemKeyPattern = lazyPattern(`^KEY( BLOCK)?-----(\s|\\+([rn]|u000[aAdD]))+` +
+		`([A-Za-z0-9+/\\]{40}|Proc-Type: 4|Version: |Comment: )`)
+	ageKeyPattern = lazyPattern(`^KEY-(PQ-)?1[0-9A-Z]{3}`)
 )
 
+// holdsPrivateKey looks at each KEY in one pass, since every byte of every archive comes through here.
 func holdsPrivateKey(data []byte) bool {
+	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
+		data = text.ToUTF8(data) // as PowerShell saves text
+	}
 	if bytes.HasPrefix(data, []byte("PuTTY-User-Key-File-")) {
 		return true
 	}
-	if bytes.HasPrefix(data, []byte("\xff\xfe-\x00")) { // PEM as PowerShell saves it
-		data, _ = text.Decode(data)
-	}
-	return findKey(data, privateKeyPattern)
-}
-
-func holdsDisguisedKey(data []byte) bool {
-	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
-		return holdsPrivateKey(text.ToUTF8(data)) || findKey(text.ToUTF8(data), escapedKeyPattern)
-	}
-	return findKey(data, escapedKeyPattern)
-}
-
-func findKey(data []byte, pattern func() *regexp.Regexp) bool {
-	marker := []byte("PRIVATE KEY")
-	for offset := 0; ; offset += len(marker) {
-		i := bytes.Index(data[offset:], marker)
+	for offset := 0; ; offset += len("KEY") {
+		i := bytes.Index(data[offset:], []byte("KEY"))
 		if i < 0 {
 			return false
 		}
 		offset += i
-		if bytes.Contains(data[max(0, offset-32):offset], []byte("-----BEGIN ")) &&
-			pattern().Match(data[offset:]) {
+		before, rest := data[max(0, offset-40):offset], data[offset:]
+		isPEM := bytes.HasSuffix(before, []byte("PRIVATE ")) && bytes.Contains(before, []byte("-----BEGIN "))
+		if isPEM && pemKeyPattern().Match(rest) ||
+			bytes.HasSuffix(before, []byte("AGE-SECRET-")) && ageKeyPattern().Match(rest) {
 			return true
 		}
 	}
 }
 
-// LooksSecret reports whether a file is refused or warned of unless it is allowed.
+// LooksSecret reports whether a file is refused unless it is allowed.
 func LooksSecret(name string, content []byte) bool {
-	return secretByName(path.Base(name)) != "" || holdsPrivateKey(content) ||
-		holdsDisguisedKey(content) || holdsCredentials(name, content)
+	return secretByName(path.Base(name)) != "" || holdsPrivateKey(content) || credentialsIn(name, content) != ""
 }
 
 // secretByName says what kind of secret a file of this name usually holds.
@@ -91,42 +73,61 @@ type guard struct {
 	keys []entry
 }
 
-// judge says why a file must not ship, or what to warn of. It leaves private keys for the end.
-func (g *guard) judge(e entry, c *Content) (warning string, err error) {
-	switch kind := secretByName(path.Base(e.path)); {
-	case e.allowed:
-	case c.traits.privateKey || kind == keyStore:
-		g.keys = append(g.keys, e)
-	case kind != "":
-		return "", errors.New(g.advice(e, kind))
-	case c.traits.disguisedKey:
-		return g.advice(e, "a private key"), nil
-	case holdsCredentials(e.path, c.data):
-		return g.advice(e, "it holds a password or token"), nil
-	case e.blob.path != "" && secretByName(filepath.Base(e.blob.path)) != "":
-		return g.advice(e, "another name for "+g.root.Display(e.blob.path)), nil
+// judge reports whether a file is a secret, and says why it must not ship unless it is allowed.
+// It leaves private keys for the end.
+func (g *guard) judge(e entry, c *Content) (isSecret bool, _ error) {
+	byName := secretByName(path.Base(e.path))
+	if c.traits.privateKey || byName == keyStore {
+		if !e.allowed {
+			g.keys = append(g.keys, e)
+		}
+		return true, nil
 	}
-	return "", nil
+	what := ""
+	switch {
+	case e.withheld != "" && (c.Size > maxHeldFile || !isBlank(c.data)):
+		what = "is " + e.withheld
+	case byName != "":
+		what = "looks like " + byName
+	case c.traits.credentials != "":
+		what = "looks like " + c.traits.credentials
+	case e.blob.path != "" && secretByName(filepath.Base(e.blob.path)) != "":
+		what = "looks like another name for " + g.root.Display(e.blob.path)
+	}
+	switch {
+	case what == "":
+		return false, nil
+	case e.allowed:
+		return true, nil
+	}
+	return true, g.refusal(e, what)
 }
 
-func (g *guard) advice(e entry, kind string) string {
+func (g *guard) refusal(e entry, what string) error {
 	pattern := e.filter.pattern(e.rel)
+	leaveOut := "leave it out with " + e.filter.setting("exclude", pattern)
 	if e.filter.isOfFile && e.member == "" { // exclude is only for the members of a zip
-		return fmt.Sprintf("%s looks like %s, and an archive would hide it from review; "+
-			"take it out of the config, or ship it with %s", g.describe(e), kind, e.filter.setting("allow", pattern))
+		leaveOut = "take it out of the config"
 	}
-	return fmt.Sprintf("%s looks like %s, and an archive would hide it from review; "+
-		"leave it out with %s, or ship it with %s",
-		g.describe(e), kind, e.filter.setting("exclude", pattern), e.filter.setting("allow", pattern))
+	return fmt.Errorf("%s %s, and an archive would hide it from review; %s, or ship it with %s", g.describe(e), what,
+		leaveOut, e.filter.setting("allow", pattern))
+}
+
+// Withhold makes Scan refuse the files for which why has an answer, such as "the envFile of prod".
+// It is asked for each file on disk, by its real path.
+func (t *Tree) Withhold(why func(file string) string) {
+	for i := range t.entries {
+		if e := &t.entries[i]; e.blob.path != "" {
+			e.withheld = why(e.blob.path)
+		}
+	}
 }
 
 // keyErrors names a few keys one by one. Many, as in a vendored library's tests, get one error for each part.
 func (g *guard) keyErrors() (errs []error) {
 	const few = 3
-	for rest := g.keys; len(rest) > 0; {
-		f := rest[0].filter
-		keys := slices.DeleteFunc(slices.Clone(rest), func(e entry) bool { return e.filter != f })
-		rest = slices.DeleteFunc(rest, func(e entry) bool { return e.filter == f })
+	for _, keys := range byPart(g.keys) {
+		f := keys[0].filter
 		if len(keys) > few {
 			errs = append(errs,
 				fmt.Errorf("%d files look like private keys, such as %s, and an archive would hide them from review; "+
@@ -139,7 +140,7 @@ func (g *guard) keyErrors() (errs []error) {
 			if secretByName(path.Base(e.path)) == keyStore {
 				kind = keyStore
 			}
-			errs = append(errs, errors.New(g.advice(e, kind)))
+			errs = append(errs, g.refusal(e, "looks like "+kind))
 		}
 	}
 	return errs

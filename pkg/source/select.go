@@ -22,15 +22,12 @@ type Spec struct {
 	Command string
 	// Lone applies when the only part is a File.
 	Lone SingleFile
+	// IsBuilt means that a builder installs the dependencies.
+	IsBuilt bool
 }
 
 // SingleFile says what becomes of a file that is alone in its archive.
 type SingleFile int
-
-// Lone is the former name of SingleFile.
-//
-// Deprecated: use SingleFile.
-type Lone = SingleFile
 
 const (
 	// Wrap puts it in a zip, like any other.
@@ -53,6 +50,8 @@ type Part struct {
 
 	// Include and Executable are globs, relative to Dir or to the inside of a zip.
 	Include, Executable []string
+	// WrittenInclude holds the user's own globs, if Include holds what they matched.
+	WrittenInclude []string
 	// Optional lets an Include pattern match nothing.
 	Optional bool
 	// Exclude and Allow are in gitignore syntax. Allow lets secrets through.
@@ -87,7 +86,11 @@ type entry struct {
 	filter     *filter
 	blob       *blob
 	executable bool
-	allowed    bool
+	// mustRun means that the file is of no use unless Linux can start it.
+	mustRun bool
+	allowed bool
+	// withheld says why the file is not to ship, if it is not.
+	withheld string
 }
 
 // Raw reports whether the tree is one file that is delivered as it is.
@@ -106,6 +109,20 @@ func (t *Tree) PathBytes() (n int64) {
 
 // Len returns the number of files. Scan may still leave out some, by their content.
 func (t *Tree) Len() int { return len(t.entries) }
+
+// Content returns a small file by its path in the archive, or nil if there is none that can be read.
+func (t *Tree) Content(path string) []byte {
+	if i, found := t.search(path); found {
+		return t.entries[i].blob.held()
+	}
+	return nil
+}
+
+func (t *Tree) search(path string) (index int, found bool) {
+	return slices.BinarySearchFunc(t.entries, path, func(e entry, path string) int {
+		return strings.Compare(e.path, path)
+	})
+}
 
 func (t *Tree) describe(e entry) string {
 	switch {
@@ -138,9 +155,11 @@ func (r *Root) SelectContext(ctx context.Context, spec Spec) (*Tree, error) {
 	}
 	slices.SortStableFunc(s.entries, func(a, b entry) int { return strings.Compare(a.path, b.path) })
 	s.checkPaths()
+	s.checkNodeModules(spec)
 	for i := range s.entries {
 		e := &s.entries[i]
-		e.executable = e.executable || e.path == spec.Command || strings.HasSuffix(e.path, ".sh")
+		e.mustRun = e.path == spec.Command
+		e.executable = e.executable || e.mustRun || strings.HasSuffix(e.path, ".sh")
 		e.blob.uses.Add(1)
 		s.size += e.blob.size
 	}
@@ -168,9 +187,10 @@ const maxErrors = 25
 
 type selection struct {
 	*Tree
-	ctx     context.Context
-	visited int
-	errs    []error
+	ctx          context.Context
+	visited      int
+	nodePackages []nodePackage
+	errs         []error
 }
 
 func (s *selection) fail(err error) {
@@ -210,7 +230,7 @@ func (s *selection) addPart(part Part, single SingleFile, isAdded bool) {
 	}
 	if len(s.errs) == before {
 		s.checkUsed(part, f)
-		s.adviseOnExcludes(part, f, s.entries[min(files, len(s.entries)):])
+		s.checkMeantPatterns(part, f, s.entries[min(files, len(s.entries)):])
 	}
 }
 

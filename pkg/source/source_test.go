@@ -299,7 +299,6 @@ func TestSharedDirectoryIsReadOnce(t *testing.T) {
 	dir := testkit.Repo(t, files{"src/a": "a", "src/lib/b": "b"})
 	counter := &counting{store: &disk{}, reads: map[string]int{}}
 	root := newRoot(counter, dir)
-	root.absentSubmodules() // which looks at the way down to dir
 	clear(counter.reads)
 	var trees []*Tree
 	for i := range 59 { // each differs, so that only the files are shared

@@ -77,11 +77,6 @@ func (r *Root) follow(p place) (link, error) {
 func (r *Root) start(dir string) (*place, error) {
 	target, info, err := r.Resolve(dir)
 	if err != nil {
-		for _, submodule := range r.absentSubmodules() {
-			if within(submodule, dir) {
-				return nil, r.submoduleError(submodule)
-			}
-		}
 		return nil, err
 	}
 	if !info.IsDir() {
@@ -96,6 +91,7 @@ func (s *selection) addDir(part Part, f *filter) {
 		s.fail(err)
 		return
 	}
+	f.realDir = top.target
 	s.loadOuterIgnoreFiles(f, part.IgnoreDir)
 	s.walk(part, f, top)
 }
@@ -113,14 +109,20 @@ func (s *selection) loadIgnoreFileIn(f *filter, dir, scope string) {
 	entries, _ := s.root.list(dir) // a directory above may well be closed to listing
 	if hasIgnoreFile(entries) {
 		s.loadIgnoreFile(f, filepath.Join(dir, ignoreFile), scope)
+	} else if gaps, _ := s.root.gaps(filepath.Join(dir, ignoreFile)); len(gaps) > 0 {
+		s.fail(s.root.gapError(gaps[0]))
 	}
 }
 
 func hasIgnoreFile(sorted []fs.DirEntry) bool {
-	_, found := slices.BinarySearchFunc(sorted, ignoreFile, func(e fs.DirEntry, name string) int {
+	_, found := findEntry(sorted, ignoreFile)
+	return found
+}
+
+func findEntry(sorted []fs.DirEntry, name string) (index int, found bool) {
+	return slices.BinarySearchFunc(sorted, name, func(e fs.DirEntry, name string) int {
 		return strings.Compare(e.Name(), name)
 	})
-	return found
 }
 
 func (s *selection) walk(part Part, f *filter, dir *place) {
@@ -135,11 +137,7 @@ func (s *selection) walk(part Part, f *filter, dir *place) {
 	if hasIgnoreFile(entries) {
 		s.loadIgnoreFile(f, filepath.Join(dir.shown, ignoreFile), f.ignored.prefix+dir.rel)
 	}
-	for _, rel := range s.root.absentBelow(dir, entries) {
-		if f.include.reaches(rel) && (rel == "" || f.omitsWithParents(rel, true) == "") {
-			s.fail(s.root.submoduleError(filepath.Join(part.Dir, rel)))
-		}
-	}
+	entries = s.refuseGaps(f, dir, entries)
 	defer s.adviseOnDirectory(f, dir, entries, len(s.errs), len(s.entries))
 	s.listAhead(f, dir, entries)
 	unmatched := 0
@@ -178,6 +176,9 @@ func (s *selection) walk(part Part, f *filter, dir *place) {
 		case dir.depth() >= MaxDepth:
 			s.fail(s.root.depthError(p.shown))
 		default:
+			if !e.IsDir() {
+				s.noteNodePackage(part, f, p)
+			}
 			p.rel += "/"
 			s.walk(part, f, &p)
 		}
