@@ -20,6 +20,18 @@ nameReference:
   - {group: fission.io, kind: HTTPTrigger, path: spec/ingressconfig/tls}
   - {group: fission.io, kind: HTTPTrigger, path: spec/routeConfig/tls}
   - {group: fission.io, kind: MessageQueueTrigger, path: spec/secret}
+  - {group: fission.io, kind: HTTPTrigger, path: spec/ingressconfig/annotations/ingress.kubernetes.io\/auth-secret}
+  - {group: fission.io, kind: HTTPTrigger, path: spec/ingressconfig/annotations/nginx.ingress.kubernetes.io\/auth-secret}
+  - {group: fission.io, kind: HTTPTrigger, path: spec/ingressconfig/annotations/nginx.ingress.kubernetes.io\/auth-tls-secret}
+  - {group: fission.io, kind: HTTPTrigger, path: spec/ingressconfig/annotations/nginx.ingress.kubernetes.io\/proxy-ssl-secret}
+  - {group: fission.io, kind: HTTPTrigger, path: spec/ingressconfig/annotations/haproxy.org\/auth-secret}
+  - {group: fission.io, kind: HTTPTrigger, path: spec/ingressconfig/annotations/haproxy-ingress.github.io\/auth-secret}
+  - {group: fission.io, kind: HTTPTrigger, path: spec/routeConfig/annotations/ingress.kubernetes.io\/auth-secret}
+  - {group: fission.io, kind: HTTPTrigger, path: spec/routeConfig/annotations/nginx.ingress.kubernetes.io\/auth-secret}
+  - {group: fission.io, kind: HTTPTrigger, path: spec/routeConfig/annotations/nginx.ingress.kubernetes.io\/auth-tls-secret}
+  - {group: fission.io, kind: HTTPTrigger, path: spec/routeConfig/annotations/nginx.ingress.kubernetes.io\/proxy-ssl-secret}
+  - {group: fission.io, kind: HTTPTrigger, path: spec/routeConfig/annotations/haproxy.org\/auth-secret}
+  - {group: fission.io, kind: HTTPTrigger, path: spec/routeConfig/annotations/haproxy-ingress.github.io\/auth-secret}
   - {group: fission.io, kind: Environment, path: spec/runtime/container/env/valueFrom/secretKeyRef/name}
   - {group: fission.io, kind: Environment, path: spec/runtime/container/envFrom/secretRef/name}
   - {group: fission.io, kind: Environment, path: spec/runtime/podspec/imagePullSecrets/name}
@@ -64,6 +76,12 @@ nameReference:
   version: v1
   fieldSpecs:
   - {group: fission.io, kind: Function, path: spec/configmaps/name}
+  - {group: fission.io, kind: HTTPTrigger, path: spec/ingressconfig/annotations/nginx.ingress.kubernetes.io\/fastcgi-params-configmap}
+  - {group: fission.io, kind: HTTPTrigger, path: spec/ingressconfig/annotations/nginx.ingress.kubernetes.io\/auth-proxy-set-headers}
+  - {group: fission.io, kind: HTTPTrigger, path: spec/ingressconfig/annotations/nginx.ingress.kubernetes.io\/custom-headers}
+  - {group: fission.io, kind: HTTPTrigger, path: spec/routeConfig/annotations/nginx.ingress.kubernetes.io\/fastcgi-params-configmap}
+  - {group: fission.io, kind: HTTPTrigger, path: spec/routeConfig/annotations/nginx.ingress.kubernetes.io\/auth-proxy-set-headers}
+  - {group: fission.io, kind: HTTPTrigger, path: spec/routeConfig/annotations/nginx.ingress.kubernetes.io\/custom-headers}
   - {group: fission.io, kind: Environment, path: spec/runtime/container/env/valueFrom/configMapKeyRef/name}
   - {group: fission.io, kind: Environment, path: spec/runtime/container/envFrom/configMapRef/name}
   - {group: fission.io, kind: Environment, path: spec/runtime/podspec/volumes/configMap/name}

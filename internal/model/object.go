@@ -90,6 +90,8 @@ type Promoted struct {
 	Variant      string
 	From, Commit string
 	Weight       int
+	// LacksDigest keeps an older lock's item as it is written until it is promoted, so that branches merge.
+	LacksDigest bool
 }
 
 // CanaryVariant is the Variant of a Function that has a Weight.
@@ -139,7 +141,8 @@ func Hash(what string, parts ...*node.Node) string {
 func (o *Object) SetHash(hash string) {
 	if base := fission.HashedName(o.Logical, hash); base != o.Base {
 		o.Base = base
-		node.SetText(o.Node, o.Prefix+base+o.Suffix, "metadata", "name")
+		o.SetAnnotation(fission.AnnotationName, o.Logical)
+		node.SetText(o.Node, o.Prefix+o.BaseName(hash)+o.Suffix, "metadata", "name")
 	}
 	o.SetAnnotation(fission.AnnotationHash, hash)
 	if hash != "" {

@@ -46,7 +46,7 @@ type Set struct {
 	Problems problems.Collector
 	// Incomplete means that some objects could not be read, so further steps would only miss them.
 	Incomplete bool
-	// EnvFiles holds those that have been read.
+	// EnvFiles holds those that have given a value.
 	EnvFiles []config.Path
 	// FromEnvFiles has the names of the variables that they set.
 	FromEnvFiles map[string]bool

@@ -6,6 +6,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/pkg/fission"
 )
 
 // Variables maps names to entries of a container's env. nil removes a variable.
@@ -50,8 +51,11 @@ func FindVariable(containers []*node.Node, name string) *node.Node {
 
 // ApplyTo replaces each variable where it is, since Fission fails on a
 // duplicate, and adds new ones to the first container. New references go before
-// all plain values, which can then use them as $(NAME).
+// all plain values, and each variable after those that it uses as $(NAME).
 func (vars Variables) ApplyTo(containers []*node.Node) {
+	if len(vars) > 0 {
+		defer orderByUse(containers)
+	}
 	isReference := func(v *node.Node) bool { return node.Get(v, "valueFrom") != nil }
 	for _, name := range slices.Sorted(maps.Keys(vars)) {
 		v, old := vars[name], FindVariable(containers, name)
@@ -73,6 +77,38 @@ func (vars Variables) ApplyTo(containers []*node.Node) {
 			at = len(list)
 		}
 		node.Set(containers[0], node.List(slices.Insert(list, at, node.Clone(v))...), "env")
+	}
+}
+
+// orderByUse moves each variable that uses a later one to just after that, since Kubernetes expands only those
+// that it has seen. Fission joins the containers' lists. Variables that use each other are left for validation.
+func orderByUse(containers []*node.Node) {
+	unseen := map[string]bool{}
+	for _, c := range containers {
+		for _, v := range node.Items(c, "env") {
+			unseen[node.Text(v, "name")] = true
+		}
+	}
+	isReady := func(v *node.Node) bool {
+		return !slices.ContainsFunc(fission.UsedVariables(v), func(name string) bool { return unseen[name] })
+	}
+	var waiting []*node.Node
+	lists := make([][]*node.Node, len(containers))
+	for i, c := range containers {
+		for _, v := range node.Items(c, "env") {
+			waiting = append(waiting, v)
+			for next := slices.IndexFunc(waiting, isReady); next >= 0; next = slices.IndexFunc(waiting, isReady) {
+				lists[i] = append(lists[i], waiting[next])
+				delete(unseen, node.Text(waiting[next], "name"))
+				waiting = slices.Delete(waiting, next, next+1)
+			}
+		}
+	}
+	for i, c := range containers {
+		if len(waiting) == 0 && !slices.Equal(lists[i], node.Items(c, "env")) {
+			node.Set(c, node.List(lists[i]...), "env")
+			node.DeleteIfEmpty(c, "env")
+		}
 	}
 }
 

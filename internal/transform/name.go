@@ -2,6 +2,7 @@ package transform
 
 import (
 	"context"
+	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/rules/checks"
 
@@ -32,7 +33,7 @@ func (Name) Apply(_ context.Context, s *model.Set) error {
 		if fn, _ := s.Follow(watch, fission.Function); fn != nil {
 			hash = fn.Annotation(fission.AnnotationHash)
 		}
-		if hash != "" && len(watch.Logical+"-"+hash) > fission.MaxName {
+		if hash != "" && len(watch.Logical+"-"+hash+watch.Annotation(fission.AnnotationSuffix)) > fission.MaxName {
 			hash = model.Hash("watch", node.Strings(watch.Logical, hash))
 		}
 		rename(s, watch, hash)
@@ -128,11 +129,18 @@ func functionHash(s *model.Set, fn *model.Object) string {
 		pod,
 		envName, envVariables, envLabels,
 	)
+	variables := slices.Concat(node.Items(fn.Spec(), "env"), node.Items(fn.Spec(), "envFrom")) // after Fission 1.27
+	if len(variables) > 0 {
+		hash = model.Hash("function with variables", node.String(hash), node.List(variables...))
+	}
 	if isChecked(fn) && fn.Executor() == fission.Poolmgr {
 		// poolmgr starts cold after any change in place, and may then stall. So there is no such change.
 		rest := node.Clone(fn.Spec())
 		for _, covered := range []string{"environment", "package", "secrets", "configmaps", "podspec"} {
 			node.Delete(rest, covered)
+		}
+		if fn.Annotation(fission.AnnotationKeyspace) != "" { // it has the suffix, which no hash covers
+			node.Delete(rest, "state", "keyspace")
 		}
 		hash = model.Hash("pooled function", node.String(hash), rest)
 	}

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/model"
-	"github.com/fission-krm/fission-krm/internal/rules/preview"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
 
@@ -24,7 +23,7 @@ func (x Suffix) Apply(_ context.Context, s *model.Set) error {
 			!o.IsFission() && o.Kind() != fission.ConfigMap {
 			continue
 		}
-		preview.AddSuffix(o.Object, x.Text)
+		o.AddSuffix(x.Text)
 		if _, o.Suffix = o.Affixes(); o.Variant == "" {
 			s.Alias(o, o.Name())
 		}

@@ -16,22 +16,74 @@ import (
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
 
+// changedTrigger is a trigger that an overlay has settings for.
+type changedTrigger struct {
+	// before is the trigger as it is declared, and patches are the settings, from the least specific on.
+	before  fission.Object
+	patches []config.TriggerPatch
+}
+
+// isSet reports whether the overlay has a value for a field of the trigger's spec.
+func (c *changedTrigger) isSet(path ...string) bool {
+	return slices.ContainsFunc(c.patches, func(p config.TriggerPatch) bool {
+		return node.Get(p.Spec.Node, path...) != nil || path[0] == "topic" && p.Queue != nil && p.Queue.Topic != "" ||
+			path[0] == "host" && p.HTTP != nil && p.HTTP.Host != ""
+	})
+}
+
 func (v overlaying) overlayTriggers(ctx context.Context) error {
 	var patches []patch
-	matched := map[string][]*model.Object{}
+	matched, changed := map[string][]*model.Object{}, map[*model.Object]*changedTrigger{}
 	for key, p := range v.Settings.Triggers {
 		patches = append(patches, patch{key: key, at: v.Settings.Field("triggers", key),
 			apply: func(o *model.Object, _ bool) {
+				if changed[o] == nil { // The patch is written for the route as it is declared. A prefix goes on last.
+					route.RemovePrefix(o.Object, pathPrefix(o))
+					changed[o] = &changedTrigger{before: fission.Object{Node: node.Clone(o.Node)}}
+				}
 				v.changeTrigger(o, p)
-				matched[key] = append(matched[key], o)
+				changed[o].patches, matched[key] = append(changed[o].patches, p), append(matched[key], o)
 			}})
 	}
 	triggers := section{"trigger", model.TriggerKinds()}
 	err := v.applyPatches(ctx, triggers, patches, v.Set.OfKind(triggers.kinds...))
+	for _, o := range v.Set.OfKind(triggers.kinds...) {
+		if changed[o] != nil {
+			v.followChanges(o, changed[o])
+		}
+	}
 	for _, key := range slices.Sorted(maps.Keys(matched)) {
 		v.reportSkipped(key, matched[key])
 	}
 	return err
+}
+
+// followChanges brings in step the fields that are linked to those that the overlay has changed.
+func (v overlaying) followChanges(o *model.Object, c *changedTrigger) {
+	at := c.patches[len(c.patches)-1].Position()
+	if o.Enabled != nil && !*o.Enabled {
+		_ = route.AddPrefix(o.Object, pathPrefix(o)) // it is not deployed
+		return
+	}
+	switch o.Kind() {
+	case fission.HTTPTrigger:
+		for _, echo := range route.Follow(o.Object, c.before, c.isSet) {
+			v.Set.Problems.Errorf(at, "%s gets another path, and %s cannot follow, so the Ingress would call the old "+
+				"one; set it too, as in %s", o, echo.Field(), echo.Setting(route.Path(o.Object)))
+		}
+		v.Set.Problems.AddError(at, route.AddPrefix(o.Object, pathPrefix(o)))
+	case fission.QueueTrigger:
+		for _, echo := range followTopic(o.Object, c.before, c.isSet) {
+			v.Set.Problems.Errorf(at, "%s gets another topic, and %s cannot follow, so it would still consume or scale "+
+				"by the old one; set it too, as in %s", o, echo.Field(), echo.Setting(node.Text(o.Spec(), "topic")))
+		}
+		isNewInPreview := v.Preview != "" && o.Enabled != nil && o.Annotation(preview.Annotation) == ""
+		if isNewInPreview && sharesMessages(o.Object, c.before) {
+			v.Set.Problems.Errorf(at, "%s would take messages away from the overlay's own; give the preview a topic, "+
+				"as in `queue: {topic: \"%s-%s\"}`, or a consumer group", o, node.Text(o.Spec(), "topic"),
+				config.PreviewPlaceholder)
+		}
+	}
 }
 
 func (v overlaying) changeTrigger(o *model.Object, p config.TriggerPatch) {
@@ -42,18 +94,13 @@ func (v overlaying) changeTrigger(o *model.Object, p config.TriggerPatch) {
 	}
 	o.Enabled = cmp.Or(p.Enabled, o.Enabled)
 	switch kind := o.Kind(); {
-	case kind == fission.HTTPTrigger:
-		// The patch is written for the route as it is declared. A prefix replaces an earlier one, and goes on last.
-		route.RemovePrefix(o.Object, pathPrefix(o))
-		defer func() { route.AddPrefix(o.Object, pathPrefix(o)) }()
-		if p.HTTP != nil {
-			v.changeRoute(o, *p.HTTP)
-		}
+	case kind == fission.HTTPTrigger && p.HTTP != nil:
+		v.changeRoute(o, *p.HTTP)
 	case kind == fission.TimeTrigger:
 		set("cron", p.Cron)
 	case kind == fission.QueueTrigger && p.Queue != nil:
 		set("messageQueueType", p.Queue.Type)
-		setTopic(o, p.Queue.Topic)
+		set("topic", p.Queue.Topic)
 	case kind == fission.WatchTrigger && p.Watch != nil:
 		set("type", string(p.Watch.Type))
 	}
@@ -61,20 +108,6 @@ func (v overlaying) changeTrigger(o *model.Object, p config.TriggerPatch) {
 		p.Spec = config.Raw{}
 	}
 	v.ApplyExtras(o, p.Extras)
-}
-
-// setTopic also changes the same topic in the metadata, which is what KEDA scales by.
-func setTopic(trigger *model.Object, topic string) {
-	old := node.Text(trigger.Spec(), "topic")
-	if topic == "" {
-		return
-	}
-	node.SetText(trigger.Spec(), topic, "topic")
-	for _, key := range []string{"topic", "queueName", "subject", "listName", "streamName"} {
-		if field := node.Get(trigger.Spec(), "metadata", key); field != nil && field.Value == old {
-			node.Retext(field, topic)
-		}
-	}
 }
 
 func pathPrefix(trigger *model.Object) string {
@@ -91,7 +124,7 @@ func (v overlaying) changeRoute(o *model.Object, p config.HTTPPatch) {
 		route.SetPath(o.Object, p.Path, p.Prefix)
 	}
 	if p.Host != "" {
-		route.SetHost(o.Object, p.Host)
+		node.SetText(o.Spec(), p.Host, "host")
 	}
 	if len(p.Methods) > 0 {
 		node.Delete(o.Spec(), "method")

@@ -3,7 +3,9 @@ package transform
 import (
 	"context"
 
+	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/internal/model"
+	"github.com/fission-krm/fission-krm/internal/rules/checks"
 	"github.com/fission-krm/fission-krm/pkg/diag"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
@@ -24,5 +26,13 @@ func (Validate) Apply(_ context.Context, s *model.Set) error {
 		return positions[o]
 	}}
 	s.Problems.Add(validator.Validate(objects)...)
+	for _, fn := range s.OfKind(fission.Function) {
+		check, _ := checks.Own(fn.Object) // the check itself reports one that is damaged
+		if env, _ := s.Follow(fn, fission.Environment); check != nil && env != nil {
+			if why := check.WhyUnreachable(node.Text(env.Spec(), "runtime", "image")); why != "" {
+				s.Problems.Errorf(fn.At, "%s: check: %s", fn, why)
+			}
+		}
+	}
 	return nil
 }

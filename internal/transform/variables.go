@@ -65,9 +65,10 @@ func (Variables) Apply(ctx context.Context, s *model.Set) error {
 }
 
 func copyEnvironment(s *model.Set, fn, env *model.Object) *model.Object {
-	if len(fn.Variables) > 0 && strings.Contains(node.Text(env.Spec(), "runtime", "image"), "/binary-env") {
-		s.Problems.Warnf(fn.VariablesAt, "%s: Fission's binary runtime starts code without the pod's variables; "+
-			"read a mounted Secret or ConfigMap instead", fn)
+	if env.Runtime() == "binary" && wouldChange(fn.Variables, nil) {
+		s.Problems.Errorf(fn.VariablesAt, "%s: Fission's binary runtime starts code without the pod's variables; "+
+			"read a mounted Secret or ConfigMap instead, and if they are meant for other functions, remove each "+
+			"from this one, as in `env: {%s: null}`", fn, slices.Min(slices.Collect(maps.Keys(fn.Variables))))
 	}
 	c := s.New(fission.APIVersion, fission.Environment, env.Logical, fn.Namespace(), node.Bare(env.Spec()))
 	var selfLinks []fission.Link

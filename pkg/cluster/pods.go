@@ -114,8 +114,21 @@ func (c *Client) logTail(ctx context.Context, p pod) string {
 			fmt.Fprintf(&logs, "\nThe log of %s in pod %s:\n%s", container.Name, p.Metadata.Name,
 				bytes.TrimRight(log, "\n"))
 		}
+		logs.WriteString(cureFor(string(log)))
 	}
 	return logs.String()
+}
+
+// cureFor returns a line of advice on a failure that Fission reports in its own words, or "".
+func cureFor(failure string) string {
+	switch {
+	case !strings.Contains(failure, "is a symlink; refusing to extract"):
+		return ""
+	case strings.Contains(failure, "node_modules/.bin/"):
+		return "\nFission refuses the links that npm makes in node_modules/.bin; " +
+			"put the line `bin-links=false` in an .npmrc beside package.json."
+	}
+	return "\nFission refuses a link in what a build leaves; have the build copy its target, or remove it."
 }
 
 // removeStalePods deletes the pods that poolmgr leaves behind: those of a Function that is gone, if it is among

@@ -103,7 +103,9 @@ func (t *trial) createTwin(ctx context.Context) (ID, error) {
 			link.Rename(twin.Name())
 		}
 	}
-	node.Delete(twin.Spec(), "tool") // its name must be unique
+	node.Delete(twin.Spec(), "tool")                   // its name must be unique
+	node.Delete(twin.Spec(), "provisionedConcurrency") // which Fission refuses under newdeploy
+	node.Delete(twin.Spec(), "versioning")
 	if t.probe == nil && twin.Executor() == fission.Poolmgr {
 		node.SetText(twin.Spec(), string(fission.Newdeploy), fission.StrategyPath("ExecutorType")...)
 		node.Delete(twin.Spec(), "resources")

@@ -85,6 +85,8 @@ const (
 	AnnotationHash = "fission-krm.dev/hash"
 	// AnnotationSuffix is what an overlay and a preview have put after the name, if anything.
 	AnnotationSuffix = "fission-krm.dev/suffix"
+	// AnnotationKeyspace marks a Function whose state.keyspace this tool has chosen, and keeps in step with its suffix.
+	AnnotationKeyspace = "fission-krm.dev/default-keyspace"
 	// AnnotationCanary is on an HTTPTrigger that a promotion has split. It is the hash of the new Function.
 	AnnotationCanary = "fission-krm.dev/canary"
 	// AnnotationStage, set by a user to a Stage, moves an object to that stage.

@@ -13,8 +13,25 @@ func KustomizeConfig() []byte { return KustomizeConfigFor(KnownVersion + 1) }
 
 // KustomizeConfigFor is KustomizeConfig without the fields that are unknown to a release.
 func KustomizeConfigFor(version Version) []byte {
+	return kustomizeConfig(version, func(reference) bool { return true })
+}
+
+// KustomizeConfigOf is KustomizeConfigFor with only those annotations that some objects have.
+func KustomizeConfigOf(objects []Object, version Version) []byte {
+	used := map[string]bool{}
+	for _, o := range objects {
+		for _, link := range o.Links() {
+			used[link.Field] = true
+		}
+	}
+	return kustomizeConfig(version, func(ref reference) bool {
+		return !ref.isAnnotation() || used[strings.Join(ref.keysOfPath(), ".")]
+	})
+}
+
+func kustomizeConfig(version Version, isNeeded func(reference) bool) []byte {
 	table := slices.DeleteFunc(slices.Clone(references()), func(ref reference) bool {
-		return ref.keys || strings.Contains(ref.path, "*") || ref.isLater && version <= KnownVersion
+		return ref.keys || strings.Contains(ref.path, "*") || ref.isLater && version <= KnownVersion || !isNeeded(ref)
 	})
 	var b strings.Builder
 	spec := func(indent string, kind Kind, path string) {

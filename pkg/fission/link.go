@@ -82,7 +82,7 @@ var referencesFrom = sync.OnceValue(func() map[Kind]*step {
 			roots[ref.from] = &step{}
 		}
 		s := roots[ref.from]
-		for key := range strings.SplitSeq(ref.path, "/") {
+		for _, key := range ref.keysOfPath() {
 			i := slices.IndexFunc(s.below, func(next *step) bool { return next.key == key })
 			if i < 0 {
 				i, s.below = len(s.below), append(s.below, &step{key: key})
@@ -90,7 +90,7 @@ var referencesFrom = sync.OnceValue(func() map[Kind]*step {
 			s = s.below[i]
 		}
 		s.keys, s.link = ref.keys, &Link{
-			To: ref.to, Field: strings.ReplaceAll(ref.path, "/", "."), Self: ref.self, HasNamespace: ref.hasNamespace,
+			To: ref.to, Field: strings.Join(ref.keysOfPath(), "."), Self: ref.self, HasNamespace: ref.hasNamespace,
 		}
 	}
 	return roots

@@ -2,6 +2,7 @@ package fission
 
 import (
 	"cmp"
+	"path"
 	"slices"
 	"strings"
 
@@ -63,32 +64,6 @@ func (o Object) Generator() string { return o.Annotation(AnnotationGenerator) }
 
 // IsHashed reports whether the name carries a hash of this tool's.
 func (o Object) IsHashed() bool { return o.Annotation(AnnotationHash) != "" }
-
-// HashLength is the number of hex digits in a hashed name.
-const HashLength = 10
-
-// HashedName shortens a logical name to make room for a hash. Every hash covers the whole name, so names stay distinct.
-func HashedName(logical, hash string) string {
-	if hash == "" {
-		return logical
-	}
-	return strings.TrimRight(logical[:min(len(logical), MaxName-1-HashLength)], "-") + "-" + hash
-}
-
-// Affixes returns what an overlay, a preview or a host has put before and after the logical or hashed name.
-func (o Object) Affixes() (prefix, suffix string) {
-	name, base := o.Name(), HashedName(o.LogicalName(), o.Annotation(AnnotationHash))
-	if i := strings.LastIndex(name, base+o.Annotation(AnnotationSuffix)); i >= 0 {
-		return name[:i], name[i+len(base):]
-	}
-	return "", ""
-}
-
-// StableName returns the name without its hash, but with a host's prefix and suffix.
-func (o Object) StableName() string {
-	prefix, suffix := o.Affixes()
-	return prefix + o.LogicalName() + suffix
-}
 
 // Annotation returns one annotation.
 func (o Object) Annotation(key string) string {
@@ -192,6 +167,19 @@ func (o Object) Builder() (image, command string) {
 		image = cmp.Or(node.Text(c, "image"), image)
 	}
 	return image, node.Text(o.Spec(), "builder", "command")
+}
+
+// Runtime returns which of Fission's runtimes an Environment's image is named after, such as python, or "".
+func (o Object) Runtime() string { return RuntimeOf(node.Text(o.Spec(), "runtime", "image")) }
+
+// RuntimeOf is Runtime for an image, such as ghcr.io/fission/go-env-1.25:1.33.
+func RuntimeOf(image string) string {
+	image, _, _ = strings.Cut(image, "@")
+	name, _, _ := strings.Cut(path.Base(image), ":")
+	if language, _, isRuntime := strings.Cut(name+"-", "-env-"); isRuntime {
+		return language
+	}
+	return ""
 }
 
 // OneFileReason says why an Environment cannot load a directory, or "" if it can.

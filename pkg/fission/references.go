@@ -1,12 +1,15 @@
 package fission
 
-import "sync"
+import (
+	"strings"
+	"sync"
+)
 
 // reference is a field that names another object. This one table drives
 // relinking, validation, stages, gc and the kustomize component.
 type reference struct {
 	from, to Kind
-	// path is slash-separated, and passes through lists as kustomize's field specs do.
+	// path is slash-separated, and passes through lists as kustomize's field specs do. A slash in a key is escaped.
 	path string
 	// hasNamespace means that there is a namespace field beside the name.
 	hasNamespace bool
@@ -44,6 +47,7 @@ var references = sync.OnceValue(func() []reference {
 				reference{from: kind, to: Function, path: "spec/functionref/functionweights", keys: true})
 		}
 	}
+	table = append(table, ingressReferences()...)
 	for _, part := range []string{"spec/runtime", "spec/builder"} {
 		table = append(table, containerReferences(Environment, part+"/container")...)
 		table = append(table, podReferences(Environment, part+"/podspec")...)
@@ -51,6 +55,96 @@ var references = sync.OnceValue(func() []reference {
 	table = append(table, podReferences(Function, "spec/podspec")...)
 	table = append(table, podReferences(QueueTrigger, "spec/podspec")...)
 	return append(table, laterReferences()...)
+})
+
+// ingressReferences are the annotations that name an object, which Fission copies to the Ingress.
+func ingressReferences() (table []reference) {
+	const nginx = `nginx.ingress.kubernetes.io\/`
+	for _, annotations := range []string{"spec/ingressconfig/annotations/", "spec/routeConfig/annotations/"} {
+		for _, key := range []string{
+			`ingress.kubernetes.io\/auth-secret`, nginx + "auth-secret", nginx + "auth-tls-secret",
+			nginx + "proxy-ssl-secret", `haproxy.org\/auth-secret`, `haproxy-ingress.github.io\/auth-secret`,
+		} {
+			table = append(table, reference{from: HTTPTrigger, to: Secret, path: annotations + key})
+		}
+		for _, key := range []string{"fastcgi-params-configmap", "auth-proxy-set-headers", "custom-headers"} {
+			table = append(table, reference{from: HTTPTrigger, to: ConfigMap, path: annotations + nginx + key})
+		}
+	}
+	return table
+}
+
+func (ref reference) isAnnotation() bool { return strings.Contains(ref.path, "/annotations/") }
+
+// keysOfPath splits the path at each slash that is not escaped.
+func (ref reference) keysOfPath() []string {
+	keys := strings.Split(strings.ReplaceAll(ref.path, `\/`, "\x00"), "/")
+	for i := range keys {
+		keys[i] = strings.ReplaceAll(keys[i], "\x00", "/")
+	}
+	return keys
+}
+
+// Echoed is something of an object that other fields of it repeat.
+type Echoed int
+
+// What is echoed.
+const (
+	// EchoedPath is the path or the prefix of a route, and EchoedHost its host.
+	EchoedPath Echoed = iota
+	EchoedHost
+	// EchoedTopic is the topic of a queue trigger.
+	EchoedTopic
+	// EchoedName is the name of a Function.
+	EchoedName
+)
+
+// echo is a reference within one object. The other fields are as in Echo.
+type echo struct {
+	of Echoed
+	// path leads from the spec. An annotation is written without its domain.
+	path string
+	// queue, if set, is the only messageQueueType that has the field.
+	queue             string
+	decides, isOpaque bool
+}
+
+var echoes = sync.OnceValue(func() []echo {
+	table := []echo{
+		{of: EchoedPath, path: "ingressconfig/path"},
+		{of: EchoedPath, path: "routeConfig/path"},
+		{of: EchoedHost, path: "ingressconfig/host"},
+		{of: EchoedHost, path: "routeConfig/hostnames"},
+		{of: EchoedName, path: "tool/toolName"},
+
+		// Fission hands each key of metadata to KEDA's scaler, and to the connector as a variable.
+		{of: EchoedTopic, path: "metadata/topic", decides: true},
+		{of: EchoedTopic, path: "metadata/queueName", decides: true},
+		{of: EchoedTopic, path: "metadata/subject", decides: true},
+		{of: EchoedTopic, path: "metadata/listName", decides: true},
+		{of: EchoedTopic, path: "metadata/streamName", decides: true},
+		{of: EchoedTopic, path: "metadata/queueURL", decides: true},
+		{of: EchoedTopic, path: "metadata/subscriptionName", decides: true},
+		{of: EchoedTopic, path: "metadata/topicName", decides: true},
+		// A durable consumer is bound to the subject that it was made for.
+		{of: EchoedTopic, path: "metadata/consumer", queue: "nats-jetstream", decides: true},
+		{of: EchoedTopic, path: "metadata/stream", queue: "nats-jetstream"},
+	}
+	for _, key := range []string{"topic", "queueName", "listName", "queueURL", "subscriptionName", "topicName"} {
+		table = append(table, echo{of: EchoedTopic, path: "metadata/" + key + "FromEnv", decides: true, isOpaque: true})
+	}
+	for _, annotations := range []string{"ingressconfig/annotations/", "routeConfig/annotations/"} {
+		table = append(table,
+			echo{of: EchoedHost, path: annotations + "hostname"}, // external-dns
+			echo{of: EchoedPath, path: annotations + "app-root"},
+			echo{of: EchoedPath, path: annotations + "rewrite-target", decides: true},
+			echo{of: EchoedPath, path: annotations + "backend-path-prefix", decides: true},
+			echo{of: EchoedPath, path: annotations + "rewrite", decides: true}, // Kong
+			echo{of: EchoedPath, path: annotations + "rewrites", decides: true, isOpaque: true},
+			echo{of: EchoedPath, path: annotations + "path-rewrite", decides: true, isOpaque: true},
+		)
+	}
+	return table
 })
 
 // laterReferences are those of Fission's main branch. In a path, * is any key.

@@ -55,7 +55,7 @@ func (v *validation) environmentRules(o Object) {
 	if problem := builderNameProblem(o); problem != "" {
 		v.report(diag.Warning, o, "%s; rename it, or remove its builder", problem)
 	}
-	v.variablesOnce(o, o.RuntimeContainers())
+	v.variableRules(o, o.RuntimeContainers())
 	image := node.Text(o.Spec(), "runtime", "image")
 	for _, c := range node.Items(o.Spec(), "runtime", "podspec", "containers") {
 		if name := node.Text(c, "name"); node.Text(c, "image") == image && node.Get(c, "command") == nil &&
@@ -80,21 +80,6 @@ func builderNameProblem(env Object) string {
 			"and builds then stay pending", longest)
 	}
 	return ""
-}
-
-// variablesOnce checks containers that Fission merges into one.
-func (v *validation) variablesOnce(o Object, containers []*node.Node) {
-	seen := map[string]bool{}
-	for _, c := range containers {
-		for _, variable := range node.Items(c, "env") {
-			name := node.Text(variable, "name")
-			if seen[name] {
-				v.errorf(o, "the variable %s is set twice, and Fission fails on a duplicate; "+
-					"remove one, or override it with `env`", name)
-			}
-			seen[name] = true
-		}
-	}
 }
 
 func (v *validation) packageRules(o Object) {
@@ -142,6 +127,10 @@ func (v *validation) functionRules(o Object) {
 			v.errorf(o, "maxScale %d is below minScale %d; raise the one or lower the other", maxScale, minScale)
 		}
 	}
+	if node.Get(o.Spec(), "versioning") != nil && o.IsHashed() {
+		v.errorf(o, "Fission deletes a Function's versions with it, and each release of this one has a new name; "+
+			"set `naming: stable`, or remove spec.versioning")
+	}
 	if executor == Container {
 		v.containerRules(o)
 		return
@@ -163,14 +152,19 @@ func (v *validation) functionRules(o Object) {
 	env, isDeclared := v.environment(o)
 	if isDeclared && executor == Poolmgr && node.Number(env.Spec(), "version") == 3 &&
 		node.Number(env.Spec(), "poolsize") == 0 {
-		v.report(diag.Warning, o,
-			"%s has a pool of 0, so poolmgr has no pod to run it in; raise poolsize, or use newdeploy", env)
+		isWritten := env.Generator() != "" && node.Get(env.Spec(), "poolsize") != nil
+		v.report(errorIf(isWritten), o, "%s has a pool of 0, so poolmgr has no pod to run it in; "+
+			"give that `spec: {poolsize: 1}`, or use newdeploy", env)
+	}
+	if isDeclared && strings.HasPrefix(env.Runtime(), "jvm") && !env.KeepsArchive() {
+		v.errorf(o, "Fission would unpack its jar, and the JVM runtime needs it whole; "+
+			"set `spec: {keeparchive: true}` on %s", env)
 	}
 }
 
 func (v *validation) containerRules(o Object) {
 	containers := node.Items(o.Spec(), "podspec", "containers")
-	v.variablesOnce(o, containers)
+	v.variableRules(o, containers)
 	switch {
 	case len(containers) != 1 || len(node.Items(containers[0], "ports")) != 1:
 		v.errorf(o, "a container function needs exactly one container, with one port, under spec.podspec")
@@ -195,9 +189,8 @@ func (v *validation) routeRules(o Object) {
 	case !strings.HasPrefix(shown, "/") && v.isUnknown(o, shown):
 	case !strings.HasPrefix(shown, "/") || slices.Contains(strings.Split(shown, "/"), ".."):
 		v.errorf(o, "the route %q must start with a slash and have no \"..\"", shown)
-	case strings.Count(r.path, "{") != strings.Count(r.path, "}"):
-		v.errorf(o, "the route %q has a brace without its partner, so the router would not serve it; "+
-			"write a parameter like {id}", shown)
+	case !hasFluxPlaceholder(shown) && routeProblem(shown) != "":
+		v.errorf(o, "the route %q %s", shown, routeProblem(shown))
 	case v.Version.Has(25) && (slices.Contains([]string{"/", "/router-healthz", "/readyz", "/_version", "/auth/login"},
 		shown) || strings.HasPrefix(shown, "/fission-function/")):
 		v.errorf(o, "Fission's router keeps the route %q for itself; use another", shown)

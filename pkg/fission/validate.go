@@ -71,8 +71,8 @@ func (v *validation) index(objects []Object) {
 		if !o.IsEnvironmentCopy() {
 			names = append(names, o.LogicalName())
 		}
-		if dash := len(name) - 11; !o.IsFission() && dash > 0 && name[dash] == '-' { // kustomize's hash
-			names = append(names, name[:dash])
+		if unhashed, isHashed := CutKustomizeHash(name); isHashed && !o.IsFission() {
+			names = append(names, unhashed)
 		}
 		for _, name := range names {
 			v.lookalikes[objectKey{kind, "", name}] = append(v.lookalikes[objectKey{kind, "", name}], o)
@@ -84,6 +84,16 @@ func (v *validation) index(objects []Object) {
 	for _, kind := range Kinds() {
 		v.names[kind] = text.NewChoices(logicalNames[kind])
 	}
+}
+
+// CutKustomizeHash returns a name without the hash that kustomize puts after that of a ConfigMap or Secret.
+func CutKustomizeHash(name string) (unhashed string, isHashed bool) {
+	const digits = "2456789bcdfghkmt"
+	dash := len(name) - 1 - HashLength
+	if dash > 0 && name[dash] == '-' && strings.Trim(name[dash+1:], digits) == "" {
+		return name[:dash], true
+	}
+	return name, false
 }
 
 func (v *validation) position(o Object) diag.Position {
@@ -186,6 +196,10 @@ func (v *validation) link(o Object, link Link) {
 	if link.HasNamespace && !v.linkNamespace(o, link) {
 		return
 	}
+	if namespace, name, isQualified := strings.Cut(link.Name(), "/"); isQualified {
+		v.qualifiedLink(o, link, namespace, name)
+		return
+	}
 	if target, found := v.target(o, link); found {
 		if suffix := target.Annotation(AnnotationSuffix); suffix != "" && o.Annotation(AnnotationSuffix) == "" {
 			v.report(diag.Warning, o, "it is hand-written, so it lacks the suffix %s of %s, and overlays that share a "+
@@ -196,7 +210,7 @@ func (v *validation) link(o Object, link Link) {
 	}
 	if others := v.lookalikes[objectKey{link.To, "", link.Name()}]; len(others) > 0 {
 		other := others[0]
-		stale := other.IsFission() && cmp.Or(other.Namespace(), "default") == cmp.Or(o.Namespace(), "default")
+		stale := cmp.Or(other.Namespace(), "default") == cmp.Or(o.Namespace(), "default")
 		v.report(errorIf(stale || mustExist(o, link)), o, "%s names %s %q, %s",
 			link.Field, link.To, link.Name(), nearMiss(other, cmp.Or(link.Namespace(), o.Namespace())))
 		return
@@ -209,6 +223,20 @@ func (v *validation) link(o Object, link Link) {
 		if near, ok := v.names[Environment].Nearest(link.Name()); ok {
 			v.report(diag.Warning, o, "Environment %q is not declared here, so it must exist in the cluster; "+
 				"did you mean %q?", link.Name(), near)
+		}
+	}
+}
+
+// qualifiedLink is for an annotation that has namespace/name, which kustomize does not follow.
+func (v *validation) qualifiedLink(o Object, link Link, namespace, name string) {
+	if _, found := v.byKey[objectKey{link.To, namespace, name}]; found {
+		return
+	}
+	for _, other := range v.lookalikes[objectKey{link.To, "", name}] {
+		if other.Name() != name && cmp.Or(other.Namespace(), namespace) == namespace {
+			v.errorf(o, "%s names %s %q, which is now called %q, and kustomize cannot follow a name that has a "+
+				"namespace before it; write %q, or give its generator `options: {disableNameSuffixHash: true}`",
+				link.Field, link.To, link.Name(), other.Name(), name)
 		}
 	}
 }

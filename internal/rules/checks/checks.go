@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -105,8 +104,7 @@ func Own(fn fission.Object) (own *Request, err error) {
 
 // RuntimeProbe returns a request that a runtime image answers by itself once it has loaded the code, or nil.
 func RuntimeProbe(image string) *Request {
-	language, _, _ := strings.Cut(path.Base(image), "-env")
-	switch language {
+	switch fission.RuntimeOf(image) {
 	case "python", "python-fastapi", "go", "binary", "ruby", "rust", "dotnet8", "tensorflow-serving":
 		return &Request{Path: "/healthz", Status: http.StatusOK}
 	case "node", "nodejs": // it has no such route, but refuses to load twice
@@ -115,6 +113,23 @@ func RuntimeProbe(image string) *Request {
 			Status: http.StatusBadRequest}
 	}
 	return nil
+}
+
+// WhyUnreachable says why a runtime image would not hand a request to the function's code, or returns "".
+func (r Request) WhyUnreachable(image string) string {
+	runtime, probe := fission.RuntimeOf(image), RuntimeProbe(image)
+	path, _, _ := strings.Cut(cmp.Or(r.Path, "/"), "?")
+	switch {
+	case runtime == "" || path == "/":
+		return ""
+	case slices.Contains([]string{"php", "php7", "perl", "jvm-jersey", "dotnet", "dotnet20"}, runtime):
+		return fmt.Sprintf("the %s runtime hands only / to the code, so %s never reaches it; write `path: /`, "+
+			"with a query if the code must know that it is a check", runtime, path)
+	case probe != nil && path == probe.Path, path == "/specialize" || path == "/v2/specialize":
+		return fmt.Sprintf("the %s runtime answers %s by itself, so the check would pass whatever the code does; "+
+			"use another path, as in `path: /ping`", runtime, path)
+	}
+	return ""
 }
 
 // DrainTime is how long a request to a Function may take, with a moment for the router to learn of a move.

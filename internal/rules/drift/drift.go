@@ -33,6 +33,7 @@ func Declared(o fission.Object) fission.Object {
 	if c.Kind() == fission.Package && c.Archive(fission.Source) != nil { // the builder manager adds the result
 		node.Delete(c.Spec(), string(fission.Deployment))
 	}
+	node.Delete(c.Spec(), "package", "packageref", "resourceversion") // and writes this on each Function of the build
 	builderstamp.Remove(c)
 	quantity.Respell(c, fission.Object{})
 	removeDefaults(c.Kind(), c.Spec())

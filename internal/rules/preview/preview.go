@@ -39,16 +39,6 @@ func IsOffByDefault(o fission.Object) bool {
 	return o.Wave() == fission.TriggerWave && o.Kind() != fission.HTTPTrigger
 }
 
-// AddSuffix puts a suffix after the name that this tool gave, and before any of a host's.
-func AddSuffix(o fission.Object, suffix string) {
-	o.SetAnnotation(fission.AnnotationName, o.LogicalName())
-	_, after := o.Affixes()
-	earlier := o.Annotation(fission.AnnotationSuffix)
-	ofHost := strings.TrimPrefix(after, earlier)
-	node.SetText(o.Node, strings.TrimSuffix(o.Name(), ofHost)+suffix+ofHost, "metadata", "name")
-	o.SetAnnotation(fission.AnnotationSuffix, earlier+suffix)
-}
-
 // Preview is one to make.
 type Preview struct {
 	Name string
@@ -78,7 +68,10 @@ func (p Preview) Make(objects []fission.Object) (problems diag.List) {
 			problems.Errorf(p.Position(o), "%s is of the preview %q, and this is %q; name one preview", o, of, p.Name)
 		default:
 			before := id{o.Kind(), o.Namespace(), o.Name()}
-			AddSuffix(o, "-"+p.Name)
+			o.AddSuffix("-" + p.Name)
+			for _, echo := range o.Echoes(fission.EchoedName) { // or the preview could take the overlay's calls
+				node.Retext(echo.Node, echo.Node.Value+"-"+p.Name)
+			}
 			renamed[before], copies = o.Name(), append(copies, o)
 		}
 	}
@@ -114,6 +107,6 @@ func (p Preview) reroute(trigger fission.Object) (problems diag.List) {
 		problems.Warnf(p.Position(trigger), "%s has keepPrefix, so in the preview its function sees paths that start "+
 			"with %s; let it accept those, or set keepPrefix to false in the overlay", trigger, prefix)
 	}
-	route.AddPrefix(trigger, prefix)
+	problems.AddError(p.Position(trigger), route.AddPrefix(trigger, prefix))
 	return problems
 }

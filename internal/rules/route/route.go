@@ -3,9 +3,12 @@ package route
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/leaf/text"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
 
@@ -19,21 +22,48 @@ func Host(trigger fission.Object) string { return node.Text(trigger.Spec(), "hos
 
 // paths returns the fields that hold a path. Fission gives an Ingress that has none the path of the route.
 func paths(trigger fission.Object) (fields []*node.Node) {
-	for _, path := range [][]string{{"relativeurl"}, {"prefix"}, {"ingressconfig", "path"}, {"routeConfig", "path"}} {
-		if field := node.Get(trigger.Spec(), path...); node.Text(field) != "" {
+	for _, key := range []string{"relativeurl", "prefix"} {
+		if field := node.Get(trigger.Spec(), key); node.Text(field) != "" {
 			fields = append(fields, field)
+		}
+	}
+	for _, echo := range trigger.Echoes(fission.EchoedPath) {
+		if echo.Repeats {
+			fields = append(fields, echo.Node)
 		}
 	}
 	return fields
 }
 
 // AddPrefix puts a prefix before each path. One that lacks its slash is left for validation to report.
-func AddPrefix(trigger fission.Object, prefix string) {
+// It fails if the Ingress would still send requests to the path without the prefix.
+func AddPrefix(trigger fission.Object, prefix string) error {
+	if prefix == "" {
+		return nil
+	}
 	for _, field := range paths(trigger) {
-		if prefix != "" && (strings.HasPrefix(field.Value, "/") || strings.HasPrefix(field.Value, "${")) {
+		if strings.HasPrefix(field.Value, "/") || strings.HasPrefix(field.Value, "${") {
 			node.Retext(field, prefix+field.Value)
 		}
 	}
+	for _, config := range []string{"ingressconfig", "routeConfig"} {
+		for key, value := range node.Entries(trigger.Spec(), config, "annotations") {
+			if !strings.Contains(value.Value, prefix+"/") && rewritesPath(trigger, key.Value, value) {
+				return fmt.Errorf("%s: the annotation %s rewrites the path in a way that cannot follow the prefix %s, so "+
+					"requests could run another function; in the overlay, write it with that prefix, or remove it "+
+					"with `spec: {%s: {annotations: {%[2]s: null}}}`", trigger, key.Value, prefix, config)
+			}
+		}
+	}
+	return nil
+}
+
+func rewritesPath(trigger fission.Object, key string, value *node.Node) bool {
+	isEcho := slices.ContainsFunc(trigger.Echoes(fission.EchoedPath), func(echo fission.Echo) bool {
+		return echo.Node == value && echo.Decides
+	})
+	return isEcho && !text.HasScheme(value.Value) || strings.HasSuffix(key, "/strip-path") && value.Value == "true" ||
+		strings.HasSuffix(key, "snippet") && strings.Contains(value.Value, "rewrite ")
 }
 
 // RemovePrefix undoes AddPrefix.
@@ -51,27 +81,48 @@ func ShowsPrefix(trigger fission.Object) bool {
 		"true")
 }
 
-// SetPath replaces the route by a whole path or by a prefix. An Ingress that had the same path follows.
+// SetPath replaces the route by a whole path or by a prefix.
 func SetPath(trigger fission.Object, whole, prefix string) {
-	old := Path(trigger)
-	for _, field := range paths(trigger) {
-		if field.Value == old {
-			node.Retext(field, whole+prefix)
-		}
-	}
 	node.SetText(trigger.Spec(), whole, "relativeurl") // the CRD's rules read it, even when it is empty
-	if node.SetText(trigger.Spec(), prefix, "prefix"); prefix == "" {
+	node.SetText(trigger.Spec(), prefix, "prefix")
+	if prefix == "" {
 		node.Delete(trigger.Spec(), "prefix")
 	}
 }
 
-// SetHost limits the route to a host. An Ingress that names one follows, or it would claim another overlay's.
-func SetHost(trigger fission.Object, host string) {
-	spec := trigger.Spec()
-	if node.SetText(spec, host, "host"); node.Text(spec, "ingressconfig", "host") != "" {
-		node.SetText(spec, host, "ingressconfig", "host")
+// Follow makes the Ingress of a trigger follow a change of its path or host, apart from the fields for which isSet
+// is true. It returns the fields that decide where requests go, and could not follow.
+func Follow(trigger, before fission.Object, isSet func(path ...string) bool) (stale []fission.Echo) {
+	for _, echo := range trigger.Echoes(fission.EchoedHost) {
+		switch host := Host(trigger); { // one that stayed would claim another overlay's
+		case host == "" || !isSet("host") || isSet(echo.Path...):
+		case len(echo.Node.Content) > 0:
+			node.Set(trigger.Spec(), node.Strings(host), echo.Path...)
+		default:
+			node.Retext(echo.Node, host)
+		}
 	}
-	if len(node.Items(spec, "routeConfig", "hostnames")) > 0 {
-		node.Set(spec, node.Strings(host), "routeConfig", "hostnames")
+	old, now := Path(before), Path(trigger)
+	for _, echo := range trigger.Echoes(fission.EchoedPath) {
+		rest, startsAlike := strings.CutPrefix(echo.Node.Value, fixedStart(old))
+		startsAlike = startsAlike && fixedStart(old) != "" && (rest == "" || strings.ContainsAny(rest[:1], "/($"))
+		switch {
+		case old == now || isSet(echo.Path...):
+		case echo.Repeats && echo.Node.Value == old:
+			node.Retext(echo.Node, now)
+		case echo.Repeats && startsAlike:
+			node.Retext(echo.Node, cmp.Or(fixedStart(now)+rest, "/"))
+		case echo.Decides:
+			stale = append(stale, echo)
+		}
 	}
+	return stale
+}
+
+// fixedStart returns the segments of a route that come before its first parameter.
+func fixedStart(route string) string {
+	if i := strings.Index(route, "{"); i >= 0 {
+		route = route[:strings.LastIndex(route[:i], "/")+1]
+	}
+	return strings.TrimSuffix(route, "/")
 }
