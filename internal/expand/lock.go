@@ -7,12 +7,15 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/leaf/text"
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/diag"
@@ -64,6 +67,7 @@ func (l Lock) Apply(ctx context.Context, s *model.Set) error {
 		s.Problems.Warnf(l.Overlay.Field("specs").Position(), "has no effect beside lock, "+
 			"which holds the archives of the overlay that it was promoted from; set it there")
 	}
+	s.Problems.AddError(l.Overlay.Lock.Position(), l.checkIndex(lock))
 	for _, item := range lock.Spec.Items {
 		written := fission.Object{Node: item.Object.Node}
 		if !written.IsFission() || !node.IsMap(written.Spec()) {
@@ -74,11 +78,14 @@ func (l Lock) Apply(ctx context.Context, s *model.Set) error {
 		if item.Checksum != literalChecksum(written) {
 			s.Problems.Errorf(item.Object.Position(), "the archive of %s is not the one that was promoted; "+
 				"restore the lock from Git, or promote again", written)
+		} else if item.Digest != "" && item.Digest != itemDigest(written, item.Naming, model.NewVariables(item.Env)) {
+			s.Problems.Errorf(item.Object.Position(), "%s is not as it was promoted, as after a bad merge or an edit; "+
+				"restore the lock from Git, or promote again", written)
 		}
 		o := declareWritten(s, written, model.FromLock, item.Object.Position())
 		o.Naming, o.Variables, o.VariablesAt, o.Overlaid = cmp.Or(item.Naming,
 			config.Stable), model.NewVariables(item.Env), o.At, item.Overlaid
-		o.Promoted = model.Promoted{From: item.From, Commit: item.Commit, Weight: item.Weight}
+		o.Promoted = model.Promoted{From: item.From, Commit: item.Commit, Weight: item.Weight, LacksDigest: item.Digest == ""}
 		readVariant(o)
 		if l.MayHoldEnvFiles {
 			model.EachVariable(o.Node, func(variable *node.Node) { s.MarkFromEnvFile(node.Text(variable, "name")) })
@@ -92,6 +99,41 @@ func (l Lock) Apply(ctx context.Context, s *model.Set) error {
 		}
 	}
 	return model.Weigh(ctx, s.All...)
+}
+
+// checkIndex fails if the lock has lost or gained an item since it was written.
+func (l Lock) checkIndex(lock *config.Lock) error {
+	hasDigests := slices.ContainsFunc(lock.Spec.Items, func(item config.LockItem) bool { return item.Digest != "" })
+	if lock.Spec.Index == "" && !hasDigests {
+		return nil
+	}
+	held := sets.New[string]()
+	for _, item := range lock.Spec.Items {
+		held.Insert(indexLine(fission.Object{Node: item.Object.Node}))
+	}
+	indexed := sets.New(strings.Fields(lock.Spec.Index)...)
+	what := "has lost " + text.List(sets.List(indexed.Difference(held)))
+	switch {
+	case held.Equal(indexed):
+		return nil
+	case held.IsSuperset(indexed):
+		what = "has lost the index of " + text.List(sets.List(held.Difference(indexed)))
+	}
+	return fmt.Errorf("%s %s, as after a bad merge, and a deployer would prune what is missing; "+
+		"restore the lock from Git, or promote again", l.Overlay.Lock.Text, what)
+}
+
+func indexLine(o fission.Object) string { return path.Join(string(o.Kind()), o.Namespace(), o.Name()) }
+
+// itemDigest leaves out a literal, which has a checksum of its own.
+func itemDigest(o fission.Object, naming config.Naming, variables model.Variables) string {
+	o = fission.Object{Node: node.Clone(o.Node)}
+	node.Delete(o.Archive(o.Role()), "literal")
+	parts := []*node.Node{o.Node, node.String(string(naming))}
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		parts = append(parts, node.String(name), variables[name])
+	}
+	return model.Hash("lock item", parts...)
 }
 
 // readVariant gives an object that is called NAME@VARIANT its logical name. Only the longer name finds it.
@@ -117,9 +159,10 @@ func literalChecksum(pkg fission.Object) string {
 	return model.Hash("literal", node.Strings(pkg.Annotation(fission.AnnotationContentHash), literal))
 }
 
-// LockItems returns objects as Lock reads them back.
-func LockItems(objects []*model.Object) *node.Node {
-	items := node.List()
+// LockItems returns objects as Lock reads them back, and their index.
+func LockItems(objects []*model.Object) (items, index *node.Node) {
+	items, index = node.List(), node.String("")
+	index.Style = yaml.LiteralStyle
 	for _, o := range objects {
 		node.SetText(o.Node, o.LockName(), "metadata", "name")
 		o.SetAnnotation(fission.AnnotationGenerator, "")
@@ -132,6 +175,9 @@ func LockItems(objects []*model.Object) *node.Node {
 		if o.Kind() == fission.Function {
 			node.Set(item, node.String(string(o.Naming)), "naming")
 		}
+		if !o.LacksDigest {
+			node.SetText(item, itemDigest(o.Object, config.Naming(node.Text(item, "naming")), o.Variables), "digest")
+		}
 		if o.Overlaid {
 			node.Set(item, node.Bool(true), "overlaid")
 		}
@@ -141,6 +187,7 @@ func LockItems(objects []*model.Object) *node.Node {
 				&node.Node{Kind: yaml.ScalarNode, Tag: yaml.NodeTagNull, Value: "null"}), "env", variable)
 		}
 		items.Content = append(items.Content, item)
+		index.Value += indexLine(o.Object) + "\n"
 	}
-	return items
+	return items, index
 }

@@ -30,7 +30,8 @@ func (x Specs) Apply(ctx context.Context, s *model.Set) error {
 	if x.From == nil {
 		return nil
 	}
-	options := specs.Options{Exclude: patterns(x.From.Exclude), Allow: patterns(x.From.Allow)}
+	options := specs.Options{Exclude: patterns(x.From.Exclude), Allow: patterns(x.From.Allow),
+		WorkDir: x.From.Dir.BaseDir()}
 	read, found := specs.Read(x.Root, x.From.Dir.Abs(x.Root), options)
 	for _, d := range found {
 		d.Position = cmp.Or(d.Position, x.From.Position())

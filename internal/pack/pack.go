@@ -15,13 +15,16 @@ import (
 	"github.com/fission-krm/fission-krm/internal/leaf/problems"
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/pkg/archive"
+	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/source"
 )
 
 // Archives reads the sources of all Packages, and fills in their archives.
 type Archives struct {
-	Root       *source.Root
+	Root *source.Root
+	// Config, if set, names env files that must not ship.
+	Config     *config.Config
 	Deliveries Deliveries
 }
 
@@ -35,7 +38,7 @@ type job struct {
 
 // Apply implements model.Step.
 func (a Archives) Apply(ctx context.Context, s *model.Set) error {
-	jobs, err := selectTrees(ctx, s, a.Root)
+	jobs, err := selectTrees(ctx, s, a.Root, a.Config)
 	if err != nil {
 		return err
 	}
@@ -94,11 +97,14 @@ func (a Archives) shareBuilds(ctx context.Context, version fission.Version, jobs
 }
 
 // Scan only reads the sources, for a root that records them. It returns what is wrong with them.
-type Scan struct{ Root *source.Root }
+type Scan struct {
+	Root   *source.Root
+	Config *config.Config
+}
 
 // Apply implements model.Step.
 func (scan Scan) Apply(ctx context.Context, s *model.Set) error {
-	jobs, err := selectTrees(ctx, s, scan.Root)
+	jobs, err := selectTrees(ctx, s, scan.Root, scan.Config)
 	var found problems.Collector
 	for _, j := range jobs {
 		tree, err := j.tree()
@@ -111,7 +117,8 @@ func (scan Scan) Apply(ctx context.Context, s *model.Set) error {
 }
 
 // selectTrees lists all files before any is read, so that the root knows which are shared.
-func selectTrees(ctx context.Context, s *model.Set, root *source.Root) (jobs []*job, _ error) {
+func selectTrees(ctx context.Context, s *model.Set, root *source.Root, c *config.Config) (jobs []*job, _ error) {
+	withheld := sync.OnceValue(func() *settingsFiles { return newSettingsFiles(root, c, s.EnvFiles) })
 	trees := map[string]func() (*source.Tree, error){}
 	for _, pkg := range s.OfKind(fission.Package) {
 		if pkg.Code == nil {
@@ -119,6 +126,7 @@ func selectTrees(ctx context.Context, s *model.Set, root *source.Root) (jobs []*
 		}
 		env, _ := s.Follow(pkg, fission.Environment)
 		spec := pkg.Code.Files
+		spec.IsBuilt = pkg.Code.Role == fission.Source
 		if words := strings.Fields(node.Text(pkg.Spec(), "buildcmd")); len(words) > 0 {
 			spec.Command = path.Clean(words[0])
 		}
@@ -127,7 +135,9 @@ func selectTrees(ctx context.Context, s *model.Set, root *source.Root) (jobs []*
 		}
 		key := fmt.Sprintf("%#v", spec)
 		if trees[key] == nil {
-			trees[key] = sync.OnceValues(func() (*source.Tree, error) { return selectTree(ctx, root, spec) })
+			trees[key] = sync.OnceValues(func() (*source.Tree, error) {
+				return selectTree(ctx, root, spec, withheld())
+			})
 		}
 		jobs = append(jobs, &job{pkg: pkg, env: env, tree: trees[key]})
 	}
@@ -141,7 +151,9 @@ func selectTrees(ctx context.Context, s *model.Set, root *source.Root) (jobs []*
 	return jobs, nil
 }
 
-func selectTree(ctx context.Context, root *source.Root, spec source.Spec) (*source.Tree, error) {
+func selectTree(
+	ctx context.Context, root *source.Root, spec source.Spec, withheld *settingsFiles,
+) (*source.Tree, error) {
 	if err := budget.From(ctx).Err(); err != nil {
 		return nil, err
 	}
@@ -149,6 +161,7 @@ func selectTree(ctx context.Context, root *source.Root, spec source.Spec) (*sour
 	if err != nil {
 		return nil, err
 	}
+	tree.Withhold(withheld.why)
 	memory := int64(tree.Len())*budget.PerFile + 3*tree.PathBytes()
 	return tree, budget.From(ctx).Spend(budget.Limits{Bytes: tree.Size(), Memory: memory})
 }

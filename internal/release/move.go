@@ -48,6 +48,7 @@ func (m Move) Apply(old, incoming *model.Set) ([]*model.Object, []Change, error)
 			"finish that with a promote that has no weight, or end it with --weight 0", m.From)
 	}
 	for _, it := range v.incoming.all {
+		it.LacksDigest = false
 		if it.Overlaid = it.IsNamedIn(m.Target); it.Kind() == fission.Function {
 			if it.From = m.From; it.Origin != model.FromLock {
 				it.Commit = m.Commit
@@ -66,12 +67,31 @@ func (m Move) Apply(old, incoming *model.Set) ([]*model.Object, []Change, error)
 	if m.isWhole() {
 		loose, order = v.incoming.loose, v.incoming.all
 		v.noteLoose()
+	} else {
+		loose = append(loose, v.originalsOfVariants()...)
 	}
 	if len(v.refusals) > 0 {
 		return nil, nil, errors.Join(append(v.refusals, fmt.Errorf("no lock was written, as that could undo a hotfix; "+
 			"bring it into %s first, name only the other functions with --only, or pass --force", m.From))...)
 	}
 	return assemble(v.units, loose, order), v.changes, nil
+}
+
+// originalsOfVariants returns the Environments of which a function that stays runs on a variant. Without its
+// original, the variant would take that name, and the function would be rebuilt.
+func (v *moving) originalsOfVariants() (originals []*item) {
+	hasVariant := map[key]bool{}
+	for _, u := range v.units {
+		for _, it := range u.needs() {
+			hasVariant[it.key()] = hasVariant[it.key()] || it.wasVariant && it.isOld
+		}
+	}
+	for _, it := range v.old.all {
+		if it.Kind() == fission.Environment && !it.wasVariant && hasVariant[it.key()] {
+			originals = append(originals, it)
+		}
+	}
+	return originals
 }
 
 func (m Move) isWhole() bool { return len(m.Only) == 0 && m.Weight == 100 }
@@ -123,8 +143,11 @@ func (v *moving) moveFunction(k key) {
 		if current.From == v.From || current.From == "" || !v.isWhole() {
 			next.From, next.Commit = current.From, current.Commit
 		}
-		if v.keep(next); canary != nil {
+		v.keep(next)
+		if env := current.target(fission.Environment); canary != nil {
 			v.note("revert", k, v.From+" has the release from before the canary")
+		} else if env != nil && env.wasVariant && v.isWhole() {
+			v.note("update", k, "it moves from a copy of its Environment to the Environment itself")
 		}
 	case v.Weight < 100:
 		v.split(k, current, canary, next)
@@ -207,14 +230,24 @@ func (v *moving) guard(current, next *unit) {
 	if current == nil || current.From == "" || v.Force {
 		return
 	}
-	var contains, isKnown, isSameCommit bool
-	if next != nil && next.Commit != "" && current.Commit != "" && v.Contains != nil {
-		newer, older := strings.TrimSuffix(next.Commit, dirty), strings.TrimSuffix(current.Commit, dirty)
-		contains, isKnown = v.Contains(newer, older)
-		isSameCommit = newer == older
+	isSameOverlay, commit := current.From == v.From, v.Commit
+	if next != nil {
+		commit = next.Commit
 	}
-	isCommitted := !strings.HasSuffix(current.Commit, dirty)
-	if contains && !isSameCommit && isCommitted || current.From == v.From && (contains || !isKnown) {
+	// A lock has no commit for a function that it lacks, and that removal was guarded on its way in.
+	isRemovedFromLock := next == nil && slices.ContainsFunc(v.incoming.all, func(it *item) bool {
+		return it.Origin == model.FromLock
+	})
+	if isSameOverlay && (current.Commit == "" || isRemovedFromLock) {
+		return
+	}
+	newer, older := strings.TrimSuffix(commit, dirty), strings.TrimSuffix(current.Commit, dirty)
+	contains, isKnown := newer == older, newer == older
+	if !isKnown && newer != "" && older != "" && v.Contains != nil {
+		contains, isKnown = v.Contains(newer, older)
+	}
+	isLaterCommit := next != nil && newer != older && older == current.Commit
+	if contains && (isSameOverlay || isLaterCommit) {
 		return
 	}
 	found := fmt.Sprintf("%s was promoted from %s", current.Logical, current.From)
@@ -222,9 +255,12 @@ func (v *moving) guard(current, next *unit) {
 		found += " at commit " + short(current.Commit)
 	}
 	switch {
+	case isSameOverlay && !isKnown:
+		found += ", and this checkout cannot tell whether the new release has that commit; run " +
+			"`git fetch --unshallow`, or fetch its branch. If that branch is merged and gone, this is expected"
 	case next == nil:
 		found += ", and would be removed, as " + v.From + " has no such function"
-	case current.From == v.From:
+	case isSameOverlay:
 		found += ", which is not in the history of the new release; after a squash merge or a rebase, that is expected"
 	default:
 		found += ", and the release in " + v.From + " may lack that change"

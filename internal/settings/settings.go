@@ -23,15 +23,17 @@ type Editor struct {
 
 // ReadVariables returns the variables of an envFile and an env.
 func (e Editor) ReadVariables(v config.Variables, at config.Location) model.Variables {
-	if v.EnvFile.Text != "" {
-		e.Set.EnvFiles = append(e.Set.EnvFiles, v.EnvFile)
-	}
+	hasFileValues := false
 	resolved, err := v.Resolve(e.Root)
 	e.Set.Problems.AddError(cmp.Or(v.EnvFile.Position(), at.Position()), err)
 	for name := range resolved {
 		if _, isInline := v.Env[name]; !isInline {
 			e.Set.MarkFromEnvFile(name)
+			hasFileValues = true
 		}
+	}
+	if hasFileValues {
+		e.Set.EnvFiles = append(e.Set.EnvFiles, v.EnvFile)
 	}
 	return model.NewVariables(resolved)
 }

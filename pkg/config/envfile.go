@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
@@ -70,13 +71,47 @@ func parseEnvFile(name string, data []byte) (map[string]*EnvValue, error) {
 	return vars, problems.Err()
 }
 
+// forKubernetes returns text as a container's env must have it, where $$ means $, and $(NAME) a variable.
+// references holds the offset of each $ that is to start one of those.
+func forKubernetes(value string, references []int) string {
+	isAltered := func(i int) bool { // by Kubernetes, if it were left as it is
+		return value[i] == '$' && i+1 < len(value) &&
+			(value[i+1] == '$' || value[i+1] == '(' && !slices.Contains(references, i))
+	}
+	needsEscapes := false
+	var escaped strings.Builder
+	for i := range len(value) {
+		needsEscapes = needsEscapes || isAltered(i)
+		if value[i] == '$' && !slices.Contains(references, i) {
+			escaped.WriteByte('$')
+		}
+		escaped.WriteByte(value[i])
+	}
+	if !needsEscapes { // the same text keeps the same names
+		return value
+	}
+	return escaped.String()
+}
+
+// startsReference reports whether text has $( at an offset, and no $ before it.
+func startsReference(text string, i int) bool {
+	return strings.HasPrefix(text[i:], "$(") && !strings.HasSuffix(text[:i], "$")
+}
+
 // envValue reads what follows "=", and says how many of the following lines it took.
 func envValue(rest string, following []string) (value string, more int, err error) {
+	var references []int
 	start := strings.TrimLeft(rest, " \t")
 	if start == "" || start[0] != '"' && start[0] != '\'' {
 		value, _, _ = strings.Cut(rest, " #")
 		value, _, _ = strings.Cut(value, "\t#")
-		return strings.TrimSpace(value), 0, nil
+		value = strings.TrimSpace(value)
+		for i := range len(value) {
+			if startsReference(value, i) {
+				references = append(references, i)
+			}
+		}
+		return forKubernetes(value, references), 0, nil
 	}
 	const escapes, escaped = "nrt\"\\$", "\n\r\t\"\\$"
 	var b strings.Builder
@@ -89,10 +124,13 @@ func envValue(rest string, following []string) (value string, more int, err erro
 					return "", more,
 						errors.New("text follows the closing quote; put the whole value in one pair of quotes")
 				}
-				return b.String(), more, nil
+				return forKubernetes(b.String(), references), more, nil
 			case c == '\\' && quote == '"' && i+1 < len(line) && strings.IndexByte(escapes, line[i+1]) >= 0:
 				i++
 				b.WriteByte(escaped[strings.IndexByte(escapes, line[i])])
+			case quote == '"' && startsReference(line, i):
+				references = append(references, b.Len())
+				b.WriteByte(c)
 			default:
 				b.WriteByte(c)
 			}

@@ -110,6 +110,7 @@ func (d *decoder) config(root *source.Root, doc *yaml.Node, origin Origin) (*Con
 	if defaults := c.Spec.Defaults; defaults != nil {
 		defaults.checkVariables(d, defaults.Location)
 	}
+	c.Spec.checkLocks(d, root)
 	if err := d.problems.Err(); err != nil {
 		return nil, err
 	}
@@ -207,10 +208,18 @@ type Base struct {
 // Bases returns the configs that this one is `from`, directly or not.
 func (c *Config) Bases() []Base { return c.bases }
 
+// FileNames returns the names under which a config is found in a directory.
+func FileNames() []string { return []string{"fission.yaml", "fission.yml", "fission.json"} }
+
+// EnvFiles returns every envFile, in any overlay, as it is written.
+func (c *Config) EnvFiles() []Path {
+	return slices.DeleteFunc(slices.Clone(c.paths), func(p Path) bool { return p.v.key != "envFile" })
+}
+
 // HasEnvFileOutsideOverlays reports whether a lock of this config may hold values from an env file.
 func (c *Config) HasEnvFileOutsideOverlays() bool {
-	return slices.ContainsFunc(c.paths, func(p Path) bool {
-		return p.v.key == "envFile" && !strings.HasPrefix(p.v.path(), "spec.overlays.")
+	return slices.ContainsFunc(c.EnvFiles(), func(p Path) bool {
+		return !strings.HasPrefix(p.v.path(), "spec.overlays.")
 	})
 }
 

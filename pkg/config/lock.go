@@ -24,6 +24,8 @@ type LockSpec struct {
 	// Generator is the name of the config that wrote it, or of the one that that config is `from`.
 	Generator string     `json:"generator" jsonschema:"required"`
 	Items     []LockItem `json:"items" jsonschema:"required"`
+	// Index has a line for each item, in the same order, so that it merges whenever they do. An older lock has none.
+	Index string `json:"index"`
 }
 
 // LockItem is one object, under its logical name. A Package has its archive and content hash.
@@ -35,6 +37,8 @@ type LockItem struct {
 	Env    map[string]*EnvValue `json:"env"`
 	// Checksum covers a Package's content hash and literal, which a merge could otherwise pair wrongly.
 	Checksum string `json:"checksum"`
+	// Digest covers the object, Naming and Env. An item that an older release promoted has none.
+	Digest string `json:"digest"`
 	// Overlaid means that the locked overlay had settings under the object's exact name when the lock was written.
 	Overlaid bool `json:"overlaid"`
 	// From is the overlay that a Function was promoted from, and Commit what its code was checked out at, if known.
@@ -66,6 +70,9 @@ func ParseLock(data []byte, file string) (*Lock, error) {
 	if v.text("metadata", "name") == "" && v.get("spec") != nil { // promote writes it last
 		return nil, fmt.Errorf("%s is cut short, as it has no metadata at its end; "+
 			"restore it from Git, or promote again", file)
+	}
+	if v.text("kind") != LockKind {
+		return nil, fmt.Errorf("%s is not a lock; move it away, or give the overlay another `lock`", file)
 	}
 	if d.isKind(v, LockKind) {
 		d.decode(v, reflect.ValueOf(lock).Elem())

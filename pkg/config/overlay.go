@@ -1,13 +1,16 @@
 package config
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/fission-krm/fission-krm/internal/leaf/text"
 	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/pkg/source"
 )
 
 // Overlay holds the settings of one deployment target.
@@ -121,6 +124,27 @@ func (o *Overlay) check(d *decoder) {
 				}
 			}
 		}
+	}
+}
+
+// checkLocks reports two overlays with one lock. Letter case does not count, as it does not on Windows and macOS.
+func (s *Spec) checkLocks(d *decoder, root *source.Root) {
+	owners := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(s.Overlays)) {
+		lock := s.Overlays[name].Lock
+		if lock.Text == "" {
+			continue
+		}
+		path := lock.Abs(root)
+		if target, _, err := root.Fork().Resolve(path); err == nil {
+			path = target
+		}
+		path = strings.ToLower(path)
+		if first, isTaken := owners[path]; isTaken {
+			d.errorf(lock.Location, "%s is also the lock of the overlay %s, so a promote to one would overwrite the "+
+				"other's release; copy the file, and write `lock: %s.lock.yaml`", lock.Text, first, text.Label(name))
+		}
+		owners[path] = name
 	}
 }
 

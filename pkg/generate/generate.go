@@ -84,7 +84,7 @@ type Result struct {
 	InHostNamespace []fission.Object
 	// FromEnvFiles names the variables whose values are from env files, and may be secret.
 	FromEnvFiles []string
-	// EnvFiles holds the env files that were read.
+	// EnvFiles holds the env files that gave a value.
 	EnvFiles []config.Path
 }
 
@@ -100,6 +100,17 @@ type Package struct {
 	Reference string
 	// Upload is where a URL archive is to be put, if the config says: a URL, or an absolute directory.
 	Upload string
+}
+
+// Blobs returns the remote archives among some packages, by their URL or image.
+func Blobs(packages []Package) map[string]*archive.Blob {
+	blobs := map[string]*archive.Blob{}
+	for _, p := range packages {
+		if p.Reference != "" {
+			blobs[p.Reference] = p.Blob
+		}
+	}
+	return blobs
 }
 
 // Open returns a generator for each config in a file.

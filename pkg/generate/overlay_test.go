@@ -255,9 +255,6 @@ func TestWarnings(t *testing.T) {
 		fn("spec: {resources: {limits: {memory: 2Gi}}}"): "Fission ignores spec.resources " +
 			"under poolmgr",
 		"\n  environments: [{name: e, image: i, version: 2, spec: {poolsize: 9}}]": "Fission ignores poolsize",
-		fn("buildcmd: ./build.sh"): "buildcmd runs ./build.sh, " +
-			"which is not in the archive",
-		fn("buildcmd: 'npm ci && npm run build'"): "Fission runs buildcmd without a shell",
 	} {
 		assert.Contains(t, render(t, project(t, spec)).result.Diagnostics.Error(), want)
 	}

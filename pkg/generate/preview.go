@@ -11,12 +11,12 @@ import (
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
 
-// checkPreview reports a preview's name that does not suit the config, and a placeholder that lacks one.
-func (g *Generator) checkPreview(s *model.Set) {
+// checkPreview reports a preview's name that does not suit the config, and a placeholder that would be deployed.
+func (g *Generator) checkPreview(s *model.Set, isDeployed bool) {
 	name, written := g.Preview(), g.writtenOverlay()
 	if name == "" {
-		if written.HasPreviewPlaceholder() {
-			s.Problems.Warnf(written.Position(), "%s stays as it is, since no preview is named; pass --preview NAME, "+
+		if isDeployed && written.HasPreviewPlaceholder() {
+			s.Problems.Errorf(written.Position(), "%s would stay as it is, since no preview is named; pass --preview NAME, "+
 				"or keep such values in an overlay that is only for previews", config.PreviewPlaceholder)
 		}
 		return

@@ -1,7 +1,6 @@
 package generate
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -24,6 +23,8 @@ type Promotion struct {
 	// Path is absolute.
 	Path    string
 	Content []byte
+	// Replaces is what the file held when the promotion was worked out.
+	Replaces []byte
 	// Result is what the target overlay gives with this lock. Its Packages are those built for it.
 	*Result
 	Changes []Change
@@ -63,6 +64,9 @@ func (g *Generator) Promote(ctx context.Context, from, to string) (*Promotion, e
 // The release is the first one's own lock if it has one, and otherwise the working tree.
 func (g *Generator) PromoteWith(ctx context.Context, opts PromoteOptions) (*Promotion, error) {
 	target, weight := g.withOverlay(opts.To), *cmp.Or(opts.Weight, new(100))
+	p := &Promotion{Path: target.Overlay().Lock.Abs(g.Root)}
+	g.Root.Enclose(g.Config.Reach())
+	p.Replaces, _ = g.Root.Fork().ReadFile(p.Path) // currentRelease reports a lock that cannot be read
 	current, err := target.currentRelease(ctx, opts, weight)
 	if err != nil {
 		return nil, err
@@ -74,6 +78,10 @@ func (g *Generator) PromoteWith(ctx context.Context, opts PromoteOptions) (*Prom
 		}
 	}
 	copies, had := target.relocate(incoming), references(current.All)
+	g.checkEnvFiles(incoming)
+	if err := incoming.Problems.Err(); err != nil {
+		return nil, err
+	}
 	objects, changes, err := release.Move{
 		From: opts.From, Target: target.Overlay(), Only: opts.Only, Weight: weight, Force: opts.Force,
 		Commit: opts.Commit, Contains: opts.Contains,
@@ -81,7 +89,6 @@ func (g *Generator) PromoteWith(ctx context.Context, opts PromoteOptions) (*Prom
 	if err != nil {
 		return nil, err
 	}
-	p := &Promotion{Path: target.Overlay().Lock.Abs(g.Root)}
 	if p.Content, err = target.encodeLock(objects); err != nil {
 		return nil, err
 	}
@@ -100,12 +107,29 @@ func (g *Generator) PromoteWith(ctx context.Context, opts PromoteOptions) (*Prom
 	p.Packages = slices.DeleteFunc(packagesOf(incoming), func(built Package) bool {
 		return built.Reference != "" && !has[built.Reference]
 	})
-	for _, file := range incoming.EnvFiles {
-		incoming.Problems.Warnf(file.Position(),
-			"the lock holds this file's values, and is made to be committed; if any is secret, move it to a Secret")
-	}
 	p.Diagnostics.Add(incoming.Problems.List()...)
 	return p, nil
+}
+
+// checkEnvFiles reports the env files whose values would go into the lock, which is made to be committed.
+func (g *Generator) checkEnvFiles(incoming *model.Set) {
+	for _, file := range incoming.EnvFiles {
+		path := file.Abs(g.Root)
+		isExternal := slices.ContainsFunc(g.Config.Spec.Environments, func(env config.Environment) bool {
+			return env.External && env.EnvFile == file
+		})
+		switch {
+		case isExternal: // no lock holds such an Environment
+		case g.Root.MayBeGitIgnored(path):
+			incoming.Problems.Errorf(file.Position(), "Git ignores %s, and its values would go into the lock, which is "+
+				"made to be committed; move the secret ones to a Secret and use secretKeyRef, or make it the "+
+				"overlay's envFile, as in `overlays: {NAME: {functions: {\"*\": {envFile: %q}}}}`",
+				g.Root.Display(path), file.Text)
+		default:
+			incoming.Problems.Warnf(file.Position(),
+				"the lock holds this file's values, and is made to be committed; if any is secret, move it to a Secret")
+		}
+	}
 }
 
 func (g *Generator) withOverlay(name string) *Generator {
@@ -131,7 +155,7 @@ func (g *Generator) release(ctx context.Context) (*model.Set, error) {
 
 // currentRelease checks a promotion to this generator's overlay, and returns what its lock holds.
 func (g *Generator) currentRelease(ctx context.Context, opts PromoteOptions, weight int) (*model.Set, error) {
-	empty, err := g.newSet()
+	empty, err := g.newSet(forLock)
 	switch {
 	case opts.From == opts.To:
 		return nil, errors.New("an overlay cannot be promoted to itself; name two")
@@ -142,8 +166,7 @@ func (g *Generator) currentRelease(ctx context.Context, opts PromoteOptions, wei
 	case g.Overlay().Lock.Text == "":
 		return nil, fmt.Errorf("the overlay %s has no lock to write; give it `lock: %[1]s.lock.yaml`", opts.To)
 	}
-	written, absent := g.Root.Fork().ReadFile(g.Overlay().Lock.Abs(g.Root))
-	mayHaveHotfix := bytes.Contains(text.ToUTF8(written), []byte("\n    from: ")) && !opts.Force
+	_, absent := g.Root.Fork().ReadFile(g.Overlay().Lock.Abs(g.Root))
 	switch current, err := g.release(ctx); {
 	case err == nil:
 		return current, nil
@@ -153,7 +176,7 @@ func (g *Generator) currentRelease(ctx context.Context, opts PromoteOptions, wei
 		return empty, ctx.Err()
 	case len(opts.Only) > 0 || weight < 100:
 		return nil, err
-	case mayHaveHotfix:
+	case !opts.Force:
 		return nil, errors.Join(err, errors.New("the lock cannot be read, so a hotfix in it could be undone unseen; "+
 			"restore it from Git, or pass --force to replace it"))
 	}
@@ -161,10 +184,12 @@ func (g *Generator) currentRelease(ctx context.Context, opts PromoteOptions, wei
 }
 
 func (g *Generator) encodeLock(objects []*model.Object) ([]byte, error) {
-	items, name := expand.LockItems(objects), g.overlayName()
+	items, index := expand.LockItems(objects)
+	name := g.overlayName()
 	content, err := node.Encode(node.Map(
 		node.S("apiVersion", config.APIVersion), node.S("kind", config.LockKind),
-		node.F("spec", node.Map(node.S("generator", cmp.Or(g.family()...)), node.F("items", items))),
+		node.F("spec", node.Map(node.S("generator", cmp.Or(g.family()...)), node.F("index", index),
+			node.F("items", items))),
 		// Last, so that a lock which is cut short is known by its lack.
 		node.F("metadata", node.Map(node.S("name", g.Config.Metadata.Name+"-"+text.Label(name)),
 			node.F("annotations", node.Map(node.S(kustomization.LocalConfig, "true"))))),

@@ -51,13 +51,14 @@ func (g *Generator) steps(p purpose, input []fission.Object) (steps model.Steps)
 		}},
 		{forSnapshot, transform.ReadEnvFiles{Settings: overlay, Root: g.Root}},
 		{forRender, transform.Disable{MayDropInput: g.ReuseInput}},
+		{forRender, transform.State{}},
 		{forRender, transform.Suffix{Text: overlay.NameSuffix, Generators: g.family()}},
 		{forRender, transform.Variants{}},
 		{forRender, transform.Split{}},
 		{forRender, transform.Checked{Rollout: g.Rollout()}},
 		{forRender, transform.Variables{}},
-		{forRender | forLock, pack.Archives{Root: g.Root, Deliveries: g.deliveries(overlay)}},
-		{forSnapshot, pack.Scan{Root: g.Root}},
+		{forRender | forLock, pack.Archives{Root: g.Root, Config: g.Config, Deliveries: g.deliveries(overlay)}},
+		{forSnapshot, pack.Scan{Root: g.Root, Config: g.Config}},
 		{forRender, transform.Name{}},
 		{forRender, transform.MergeTwins{}},
 		{forRender, transform.Relink{}},
@@ -133,7 +134,7 @@ func (g *Generator) withBudget(ctx context.Context) context.Context {
 }
 
 // newSet fails if the options do not suit the config.
-func (g *Generator) newSet() (*model.Set, error) {
+func (g *Generator) newSet(p purpose) (*model.Set, error) {
 	s, spec := &model.Set{Generator: g.Config.Metadata.Name}, g.Config.Spec
 	if _, ok := spec.Overlays[g.Options.Overlay]; g.Options.Overlay != "" && !ok {
 		s.Problems.Add(diag.Diagnostic{
@@ -142,7 +143,7 @@ func (g *Generator) newSet() (*model.Set, error) {
 				text.Suggest(g.Options.Overlay, slices.Collect(maps.Keys(spec.Overlays)))),
 		})
 	}
-	g.checkPreview(s)
+	g.checkPreview(s, p == forRender && g.lock == nil)
 	var err error
 	s.Version, err = fission.ParseVersion(spec.FissionVersion)
 	s.Problems.AddError(spec.Field("fissionVersion").Position(), err)
@@ -151,7 +152,7 @@ func (g *Generator) newSet() (*model.Set, error) {
 
 // run applies the steps for a purpose. Even if it succeeds, the set may have problems.
 func (g *Generator) run(ctx context.Context, p purpose, input []fission.Object) (*model.Set, error) {
-	s, err := g.newSet()
+	s, err := g.newSet(p)
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -32,9 +31,12 @@ import (
 
 const deploymentConfigFile = "fission-deployment-config.yaml"
 
-// Options are patterns in gitignore syntax, from the parent of the spec directory.
+// Options adjust Read.
 type Options struct {
+	// Exclude and Allow are patterns in gitignore syntax, from the parent of the spec directory.
 	Exclude, Allow []string
+	// WorkDir, if set, is the absolute directory that Fission's CLI would run in.
+	WorkDir string
 }
 
 // Object is a Fission object from a spec file.
@@ -46,50 +48,6 @@ type Object struct {
 	Files *source.Spec
 	// FilesErr is set in place of Files if they cannot be found.
 	FilesErr error
-}
-
-// Find returns the spec directory of a project in dir, relative to dir, or "" if it has none or several.
-func Find(dir string) string {
-	if found := Candidates(dir); len(found) == 1 {
-		return found[0]
-	}
-	return ""
-}
-
-// Candidates returns "specs" if dir has that directory, or else "." if it is a spec directory
-// itself, or else those of its directories that are.
-func Candidates(dir string) (found []string) {
-	if info, err := os.Stat(filepath.Join(dir, "specs")); err == nil && info.IsDir() {
-		return []string{"specs"}
-	}
-	if holdsSpecs(dir) {
-		return []string{"."}
-	}
-	entries, _ := os.ReadDir(dir)
-	for _, e := range entries {
-		if e.IsDir() && e.Name()[0] != '.' && holdsSpecs(filepath.Join(dir, e.Name())) {
-			found = append(found, e.Name())
-		}
-	}
-	return found
-}
-
-// holdsSpecs knows them by a kind that only Fission's CLI has, since other manifests may be Fission's too.
-func holdsSpecs(dir string) bool {
-	if _, err := os.Stat(filepath.Join(dir, deploymentConfigFile)); err == nil {
-		return true
-	}
-	ownKind := regexp.MustCompile(`(?m)\bkind"?: *["']?(ArchiveUploadSpec\b|DeploymentConfig\s+name:)`)
-	entries, _ := os.ReadDir(dir)
-	return slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
-		info, err := e.Info()
-		if ext := filepath.Ext(e.Name()); err != nil || !info.Mode().IsRegular() || info.Size() > 1<<20 ||
-			ext != ".yaml" && ext != ".yml" {
-			return false
-		}
-		data, _ := os.ReadFile(filepath.Join(dir, e.Name()))
-		return ownKind.Match(text.ToUTF8(data))
-	})
 }
 
 // Unnamed is the Name of specs that have no uid. It does not tell them from those of another project.

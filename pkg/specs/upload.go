@@ -1,6 +1,7 @@
 package specs
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/leaf/worktree"
 	"github.com/fission-krm/fission-krm/pkg/diag"
 	"github.com/fission-krm/fission-krm/pkg/source"
 )
@@ -73,8 +75,8 @@ func (r *reader) attachFiles(pkg *Object) {
 // layout follows the CLI: each match goes to the top of the archive under its
 // base name, and a single file that is the only match is not zipped at all.
 func (r *reader) layout(u *upload) (*source.Spec, error) {
-	project := r.project() // which a rootdir is relative to
-	base := r.root.Join(project, "./"+u.rootDir)
+	project := r.project()
+	base := r.base(u)
 	if path.IsAbs(u.rootDir) {
 		return nil, fmt.Errorf("rootdir %s is a path on one machine; make it relative to %s", u.rootDir,
 			r.root.Display(project))
@@ -90,6 +92,10 @@ func (r *reader) layout(u *upload) (*source.Spec, error) {
 		return &source.Spec{Parts: []source.Part{template}, Lone: source.RepackOrPass}, nil
 	}
 	spec := &source.Spec{}
+	var written []string
+	for _, glob := range u.include {
+		written = append(written, path.Base(glob))
+	}
 	for _, m := range matches {
 		part := template
 		if m.Path == project { // its parent may be outside the root
@@ -105,8 +111,34 @@ func (r *reader) layout(u *upload) (*source.Spec, error) {
 			i, spec.Parts = len(spec.Parts), append(spec.Parts, part)
 		}
 		spec.Parts[i].Include = append(spec.Parts[i].Include, source.Escape(filepath.Base(m.Path)))
+		spec.Parts[i].WrittenInclude = written
 	}
 	return spec, nil
+}
+
+// base returns the directory that an upload's globs start from. The CLI starts above the specs, but looks for a
+// rootdir, and first for a lone zip, from where it runs.
+func (r *reader) base(u *upload) string {
+	workDir := cmp.Or(r.opts.WorkDir, r.project())
+	if workDir == r.dir || !worktree.Within(workDir, r.project()) {
+		workDir = r.project()
+	}
+	exists := func(name string) bool {
+		_, _, err := r.root.Fork().Resolve(r.root.Join(workDir, "./"+name))
+		return err == nil
+	}
+	switch {
+	case len(u.include) == 1 && r.isZip(r.root.Join(workDir, "./"+u.include[0])):
+		return workDir
+	case u.rootDir != "" && exists(u.rootDir):
+		return r.root.Join(workDir, "./"+u.rootDir)
+	}
+	return r.root.Join(r.project(), "./"+u.rootDir)
+}
+
+func (r *reader) isZip(file string) bool {
+	_, info, err := r.root.Fork().Resolve(file)
+	return err == nil && !info.IsDir() && (strings.EqualFold(filepath.Ext(file), ".zip") || source.IsJar(file))
 }
 
 func (r *reader) match(u *upload, base string) (matches []source.Match, err error) {

@@ -8,7 +8,7 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
-	"strings"
+	"unicode/utf8"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
@@ -92,12 +92,18 @@ func CheckDataFile(data []byte) error {
 	return nil
 }
 
-// CheckEnvFile fails for a generator's env file whose ciphertext would become the values.
+// CheckEnvFile fails for a generator's env file whose ciphertext would become the values, and for one that
+// kustomize would refuse with an error that repeats a line.
 func CheckEnvFile(data []byte) error {
 	if text.IsSOPSEncrypted(text.ToUTF8(data)) {
 		return errors.New("it is encrypted with SOPS, and is read before Flux could decrypt it; " +
 			"list a Secret manifest that SOPS has encrypted under `resources:`, " +
 			"and set `decryption` on the Flux Kustomizations")
+	}
+	for i, line := range bytes.Split(data, []byte("\n")) {
+		if !utf8.Valid(line) {
+			return fmt.Errorf("line %d is not UTF-8; save the file as UTF-8", i+1)
+		}
 	}
 	return CheckDataFile(data)
 }
@@ -122,11 +128,11 @@ func CheckInputs(root *source.Root, dir string) error {
 		for _, k := range docs {
 			for _, generator := range slices.Concat(node.Items(k, "secretGenerator"),
 				node.Items(k, "configMapGenerator")) {
-				for _, file := range append(node.Items(generator, "envs"), node.Get(generator, "env")) {
-					check(filepath.Join(dir, node.Text(file)), CheckEnvFile)
+				for _, file := range envFilesOf(generator) {
+					check(filepath.Join(dir, file), CheckEnvFile)
 				}
-				for _, file := range node.Items(generator, "files") { // each is a path, or key=path
-					check(filepath.Join(dir, file.Value[strings.Index(file.Value, "=")+1:]), CheckDataFile)
+				for _, file := range dataFilesOf(generator) {
+					check(filepath.Join(dir, file), CheckDataFile)
 				}
 			}
 			for _, patch := range node.Items(k, "patches") {

@@ -53,22 +53,93 @@ func Plugins(root *source.Root, dir string) []string {
 	return Entries(root, dir, "generators", "transformers")
 }
 
-// Entries returns the entries of the given lists of the kustomization in dir, if it can be read.
-func Entries(root *source.Root, dir string, lists ...string) (entries []string) {
+// Read returns the kustomization in dir, or nil if there is none that can be read.
+func Read(root *source.Root, dir string) *node.Node {
 	p := Find(root, dir)
 	if p == "" {
 		return nil
 	}
 	data, _ := root.ReadFile(p)
-	docs, _ := node.Parse(data)
-	for _, doc := range docs {
-		for _, list := range lists {
-			for _, item := range node.Items(doc, list) {
-				entries = append(entries, item.Value)
-			}
+	if docs, _ := node.Parse(data); len(docs) > 0 {
+		return docs[0]
+	}
+	return nil
+}
+
+// Entries returns the entries of the given lists of the kustomization in dir, if it can be read.
+func Entries(root *source.Root, dir string, lists ...string) (entries []string) {
+	k := Read(root, dir)
+	for _, list := range lists {
+		for _, item := range node.Items(k, list) {
+			entries = append(entries, item.Value)
 		}
 	}
 	return entries
+}
+
+// Levels returns the real directory dir, and those of the bases and components that its kustomization builds on.
+func Levels(root *source.Root, dir string) []string {
+	levels := []string{dir}
+	for i := 0; i < len(levels); i++ {
+		for _, entry := range Entries(root, levels[i], "resources", "bases", "components") {
+			target, info, err := root.Resolve(filepath.Join(levels[i], entry))
+			if err == nil && info.IsDir() && !slices.Contains(levels, target) {
+				levels = append(levels, target)
+			}
+		}
+	}
+	return levels
+}
+
+// RenamesGenerated reports whether the kustomization k generates a Secret or ConfigMap, and then changes its name.
+func RenamesGenerated(k *node.Node, kind fission.Kind, name string) bool {
+	field := map[fission.Kind]string{fission.Secret: "secretGenerator", fission.ConfigMap: "configMapGenerator"}[kind]
+	hasNoHash := func(options *node.Node) bool { return node.Text(options, "disableNameSuffixHash") == "true" }
+	return slices.ContainsFunc(node.Items(k, field), func(generator *node.Node) bool {
+		isHashed := !hasNoHash(node.Get(k, "generatorOptions")) && !hasNoHash(node.Get(generator, "options"))
+		return node.Text(generator, "name") == name &&
+			(isHashed || node.Text(k, "namePrefix")+node.Text(k, "nameSuffix") != "")
+	})
+}
+
+// SettingsFile is a file that a kustomization reads as variables or secrets.
+type SettingsFile struct{ Path, Generator string }
+
+// SettingsFiles returns those of a kustomization, or of the config of one of kustomize's own generators.
+func SettingsFiles(doc *node.Node) (files []SettingsFile) {
+	for _, field := range []string{"secretGenerator", "configMapGenerator"} {
+		generators := slices.Clone(node.Items(doc, field))
+		if strings.EqualFold(node.Text(doc, "kind"), field) {
+			generators = append(generators, doc)
+		}
+		for _, generator := range generators {
+			for _, path := range envFilesOf(generator) {
+				files = append(files, SettingsFile{path, field})
+			}
+			for _, path := range dataFilesOf(generator) {
+				if field == "secretGenerator" { // a ConfigMap's file may well be code
+					files = append(files, SettingsFile{path, field})
+				}
+			}
+		}
+	}
+	return files
+}
+
+func envFilesOf(generator *node.Node) (paths []string) {
+	for _, file := range append(slices.Clone(node.Items(generator, "envs")), node.Get(generator, "env")) {
+		if node.Text(file) != "" {
+			paths = append(paths, file.Value)
+		}
+	}
+	return paths
+}
+
+func dataFilesOf(generator *node.Node) (paths []string) {
+	for _, file := range node.Items(generator, "files") { // each is a path, or key=path
+		paths = append(paths, file.Value[strings.Index(file.Value, "=")+1:])
+	}
+	return paths
 }
 
 // IsHostAnnotation reports whether an annotation is a note of kustomize's or kpt's own.
