@@ -27,5 +27,7 @@ patches:
                 sleep: {seconds: 5} # until the Service has stopped sending it requests
             volumeMounts:
             - {mountPath: /data, $patch: delete}
+            - {name: uploads, mountPath: /tmp} # holds each archive on its way to the bucket
           volumes:
           - {name: data, $patch: delete}
+          - {name: uploads, emptyDir: {}}

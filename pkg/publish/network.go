@@ -11,12 +11,14 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -24,7 +26,7 @@ import (
 // With no authorities, it trusts those of the system.
 func newTransport(timeout time.Duration, authorities *x509.CertPool) http.RoundTripper {
 	timeout = cmp.Or(timeout, DefaultTimeout)
-	dialer := &net.Dialer{Timeout: timeout}
+	dialer := &net.Dialer{Timeout: timeout, Control: refuseLinkLocal}
 	return faults{&http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		TLSClientConfig:     &tls.Config{RootCAs: authorities},
@@ -39,6 +41,16 @@ func newTransport(timeout time.Duration, authorities *x509.CertPool) http.RoundT
 			return watchedConn{conn, timeout}, nil
 		},
 	}}
+}
+
+var errLinkLocal = errors.New("that is a link-local address, where clouds serve credentials and not archives")
+
+// refuseLinkLocal keeps a repository from aiming the controller or a CI job at its cloud's metadata service.
+func refuseLinkLocal(_, address string, _ syscall.RawConn) error {
+	if parsed, _ := netip.ParseAddrPort(address); parsed.Addr().Unmap().IsLinkLocalUnicast() {
+		return errLinkLocal
+	}
+	return nil
 }
 
 type watchedConn struct {
@@ -80,7 +92,7 @@ func classify(err error) error {
 	var notTLS tls.RecordHeaderError
 	switch {
 	case errors.As(err, &dns) && dns.IsNotFound, errors.As(err, &certificate), errors.As(err, &notTLS),
-		errors.Is(err, context.Canceled):
+		errors.Is(err, context.Canceled), errors.Is(err, errLinkLocal):
 		return err
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return passing{error: errors.New("timed out: the connection made no progress")}

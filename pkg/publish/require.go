@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -12,10 +13,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
-	"github.com/fission-krm/fission-krm/pkg/diag"
 	"github.com/fission-krm/fission-krm/pkg/source"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -78,30 +77,26 @@ func remotePackages(objects []fission.Object, stored bool) (packages []fission.O
 	return packages
 }
 
-// RequireLocked is Require for the archives of locked overlays, which a release cannot publish again. Only an
-// archive that is surely missing or wrong is an error: the cluster may reach a server that this machine cannot.
-func RequireLocked(
-	ctx context.Context, objects []fission.Object, generators []*generate.Generator,
-) (warnings diag.List, _ error) {
-	locked := slices.DeleteFunc(slices.Clone(objects), func(o fission.Object) bool {
-		return !slices.ContainsFunc(generators, func(g *generate.Generator) bool {
-			return g.Overlay().Lock.Text != "" && g.Config.Metadata.Name == o.Generator()
-		})
+// RequireOthers is Require for the archives that a release cannot publish itself: those of a lock, and those that
+// are made elsewhere. If one may be there although this machine cannot tell, the error ends in unsureFix.
+// Without such advice, only an archive that is surely missing or wrong is an error.
+func RequireOthers(ctx context.Context, objects []fission.Object, built []generate.Package, unsureFix string) error {
+	blobs := generate.Blobs(built)
+	others := slices.DeleteFunc(slices.Clone(objects), func(o fission.Object) bool {
+		remote, _ := o.Remote()
+		return blobs[remote.URL+remote.Image] != nil
 	})
-	var mu sync.Mutex
-	err := require(ctx, locked, nil, func(cause, described error) error {
-		if isSurelyMissing(cause) {
-			return fmt.Errorf("%w; check out the commit that was promoted, "+
+	err := require(ctx, others, nil, func(cause, described error) error {
+		switch {
+		case isSurelyMissing(cause):
+			return fmt.Errorf("%w; publish it. For a lock, check out the commit that was promoted, "+
 				"and run `fission-krm publish` for the overlay that it was promoted from", described)
+		case unsureFix != "":
+			return fmt.Errorf("%w; publish it, or if only the cluster can fetch it, %s", described, unsureFix)
 		}
-		mu.Lock()
-		defer mu.Unlock()
-		warnings.Warnf(diag.Position{},
-			"%v; make sure that the cluster can fetch it. This goes away where this machine can too", described)
 		return nil
 	})
-	slices.SortFunc(warnings, func(a, b diag.Diagnostic) int { return strings.Compare(a.Message, b.Message) })
-	return warnings, cmp.Or(ctx.Err(), err)
+	return cmp.Or(ctx.Err(), err)
 }
 
 func isSurelyMissing(cause error) bool {
@@ -151,8 +146,9 @@ func (s *session) probe(ctx context.Context, remote fission.Remote, size int64) 
 	if err != nil {
 		return err
 	}
+	first, _ := io.ReadAll(io.LimitReader(resp.Body, 1))
 	_ = resp.Body.Close()
-	got := resp.ContentLength
+	got, mayBeZip := resp.ContentLength, string(first) == "P"
 	if resp.StatusCode == http.StatusPartialContent {
 		_, total, _ := strings.Cut(resp.Header.Get("Content-Range"), "/")
 		got, _ = strconv.ParseInt(total, 10, 64)
@@ -161,7 +157,7 @@ func (s *session) probe(ctx context.Context, remote fission.Remote, size int64) 
 	switch {
 	case size > 0 && got > 0 && got != size:
 		return fmt.Errorf("the server has %d bytes there, and the archive has %d", got, size)
-	case size > 0 && got == size, got > largerThanAPage:
+	case size > 0 && got == size, got > largerThanAPage && (!mayBeZip || s.endsAsZip(ctx, remote.URL, got)):
 		return nil
 	case remote.SHA256 == "" && strings.HasPrefix(resp.Header.Get("Content-Type"), "text/html"):
 		return errOtherContent
@@ -173,6 +169,18 @@ func (s *session) probe(ctx context.Context, remote fission.Remote, size int64) 
 	}
 	defer resp.Body.Close()
 	return checkSum(resp.Body, remote.SHA256)
+}
+
+// endsAsZip tells a whole zip of that size from one that is cut short, without fetching all of it.
+func (s *session) endsAsZip(ctx context.Context, url string, size int64) bool {
+	const endRecord = 22 // of a zip that has no comment
+	resp, err := s.get(ctx, url, fmt.Sprintf("bytes=%d-%d", size-endRecord, size-1))
+	if err != nil {
+		return false
+	}
+	defer resp.Body.Close()
+	end, _ := io.ReadAll(io.LimitReader(resp.Body, endRecord))
+	return resp.StatusCode == http.StatusPartialContent && bytes.HasPrefix(end, []byte("PK\x05\x06"))
 }
 
 func checkSum(content io.Reader, want string) error {

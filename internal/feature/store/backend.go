@@ -9,7 +9,8 @@ import (
 
 // Backend holds files in a few flat folders.
 type Backend interface {
-	// Open fails with fs.ErrNotExist for a file that is not there.
+	// Open fails with fs.ErrNotExist for a file that is not there, or is damaged. If a refusal may hide the file,
+	// the error is fs.ErrPermission too.
 	Open(ctx context.Context, in Folder, name string) (io.ReadSeekCloser, File, error)
 	// Put stores size bytes whole, or nothing if content fails. It fails with ErrFull if there is no room.
 	Put(ctx context.Context, in Folder, name string, content io.Reader, size int64) error
@@ -28,11 +29,13 @@ type File struct {
 // Folder is a folder of a Backend. In each, a file's name is the SHA-256 of an archive.
 type Folder string
 
-// The files under claims and pins are empty, and only their times count. A bucket cannot change an archive's own.
+// The files other than archives are empty, and only their times count. A bucket cannot change an archive's own.
 const (
 	archives Folder = "archives"
 	claims   Folder = "claims"
 	pins     Folder = "pins"
+	// removals has a file while gc is deciding on an archive, which tells the other replicas.
+	removals Folder = "removals"
 )
 
 // ErrFull means that an archive does not fit.

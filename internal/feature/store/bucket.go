@@ -1,25 +1,25 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
+	"os"
 	"path"
-	"strings"
 
 	"github.com/minio/minio-go/v7"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/s3account"
+	"github.com/fission-krm/fission-krm/internal/rules/storeapi"
 )
 
 // Bucket is a Backend in S3, for any number of replicas.
-type Bucket struct {
-	client       *minio.Core
-	name, prefix string
-}
+type Bucket struct{ client *s3account.Bucket }
 
 // OpenBucket takes s3://BUCKET/PREFIX, and the standard AWS settings.
 func OpenBucket(url string) (Bucket, error) {
@@ -39,52 +39,52 @@ func OpenBucket(url string) (Bucket, error) {
 		transport.TLSClientConfig = &tls.Config{RootCAs: account.Authorities}
 	}
 	account.Options.Transport, account.Options.MaxRetries = transport, 3
-	client, err := minio.NewCore(account.Host, &account.Options)
-	return Bucket{client, name, prefix}, err
+	return Bucket{account.Bucket(name, prefix)}, nil
 }
-
-func (b Bucket) key(in Folder, name string) string { return path.Join(b.prefix, string(in), name) }
 
 // Open implements Backend.
 func (b Bucket) Open(ctx context.Context, in Folder, name string) (io.ReadSeekCloser, File, error) {
-	object, err := b.client.Client.GetObject(ctx, b.name, b.key(in, name), minio.GetObjectOptions{})
-	if err != nil {
-		return nil, File{}, err
-	}
-	info, err := object.Stat()
-	if err == nil {
-		return object, File{name, info.Size, info.LastModified}, nil
-	}
-	if _ = object.Close(); minio.ToErrorResponse(err).StatusCode == http.StatusNotFound {
-		err = fs.ErrNotExist
-	}
-	return nil, File{}, err
+	content, object, err := b.client.Open(ctx, path.Join(string(in), name))
+	return content, File(object), err
 }
 
-// Put implements Backend. It makes one request, since parts would have to be held in memory.
+// Put implements Backend. The content goes through a temporary file, since S3 wants its MD5 before it.
 func (b Bucket) Put(ctx context.Context, in Folder, name string, content io.Reader, size int64) error {
-	_, err := b.client.PutObject(ctx, b.name, b.key(in, name), content, size, "", "",
-		minio.PutObjectOptions{DisableContentSha256: true})
-	// S3 itself has no quota, and the servers that do each have a code of their own.
-	if answer := minio.ToErrorResponse(err); answer.StatusCode == http.StatusInsufficientStorage ||
-		strings.Contains(answer.Code, "Quota") {
-		return fmt.Errorf("%w: its bucket says: %w", ErrFull, err)
+	var saved io.ReaderAt = bytes.NewReader(nil)
+	if size > 0 {
+		file, err := os.CreateTemp("", "fission-krm-")
+		if err != nil {
+			return err
+		}
+		defer os.Remove(file.Name())
+		defer file.Close()
+		if _, err := io.Copy(file, content); err != nil {
+			return err
+		}
+		saved = file
+	}
+	err := b.client.Put(ctx, s3account.Upload{Name: path.Join(string(in), name), Size: size,
+		Open: func() io.ReadCloser { return io.NopCloser(io.NewSectionReader(saved, 0, size)) }})
+	if errors.Is(err, s3account.ErrFull) {
+		return fmt.Errorf("%w: %w", ErrFull, err)
 	}
 	return err
 }
 
 // Remove implements Backend.
 func (b Bucket) Remove(ctx context.Context, in Folder, name string) error {
-	return b.client.RemoveObject(ctx, b.name, b.key(in, name), minio.RemoveObjectOptions{})
+	return b.client.Remove(ctx, path.Join(string(in), name))
 }
 
 // List implements Backend.
 func (b Bucket) List(ctx context.Context, in Folder) (files []File, _ error) {
-	for o := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: b.key(in, "") + "/"}) {
-		if o.Err != nil {
-			return nil, o.Err
-		}
-		files = append(files, File{path.Base(o.Key), o.Size, o.LastModified})
+	objects, err := b.client.List(ctx, string(in))
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, storeapi.Refusal{Status: http.StatusForbidden, Message: "the store may not list its bucket, " +
+			"which gc and a quota need; give its credentials s3:ListBucket"}
 	}
-	return files, ctx.Err()
+	for _, o := range objects {
+		files = append(files, File(o))
+	}
+	return files, err
 }

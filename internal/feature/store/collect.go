@@ -1,9 +1,11 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io/fs"
+	"net/http"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -32,12 +34,39 @@ func (s *Store) collect(ctx context.Context, c storeapi.Collection) (storeapi.Co
 	return collected, nil
 }
 
-func (s *Store) removeUnlessKept(ctx context.Context, c storeapi.Collection, sum string) (keptBecause string, _ error) {
+// removalLifetime is how long a removal that a killed replica has left holds up claims. gc gives up in half that time.
+const removalLifetime = time.Minute
+
+func (s *Store) removeUnlessKept(ctx context.Context, c storeapi.Collection, sum string) (keptBecause string, err error) {
 	s.marking.Lock()
 	defer s.marking.Unlock()
-	folders := []Folder{archives, pins, claims}
-	for _, folder := range folders {
+	if keptBecause, err = s.whyKept(ctx, c, sum); keptBecause != "" || err != nil || !c.Delete {
+		return keptBecause, err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removalLifetime/2)
+	defer cancel()
+	// A full store takes no pin either, and must be able to make room.
+	if err := s.Backend.Put(ctx, removals, sum, bytes.NewReader(nil), 0); err != nil && !errors.Is(err, ErrFull) {
+		return "", err
+	}
+	defer func() { err = errors.Join(err, s.Backend.Remove(ctx, removals, sum)) }()
+	if keptBecause, err = s.whyKept(ctx, c, sum); keptBecause != "" || err != nil {
+		return keptBecause, err
+	}
+	for _, folder := range []Folder{archives, pins, claims} {
+		if err := s.Backend.Remove(ctx, folder, sum); err != nil {
+			return "", err
+		}
+	}
+	return "", nil
+}
+
+func (s *Store) whyKept(ctx context.Context, c storeapi.Collection, sum string) (string, error) {
+	for _, folder := range []Folder{archives, pins, claims} {
 		switch file, err := s.stat(ctx, folder, sum); {
+		case errors.Is(err, fs.ErrPermission):
+			return "", storeapi.Refusal{Status: http.StatusForbidden, Message: "the store may not read its " +
+				string(folder) + ", so it cannot tell what to keep; give its credentials s3:GetObject"}
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:
 			return "", err
@@ -45,14 +74,6 @@ func (s *Store) removeUnlessKept(ctx context.Context, c storeapi.Collection, sum
 			return "promote has pinned it", nil
 		case c.MinAge > 0 && time.Since(file.Modified) < c.MinAge:
 			return "published less than " + c.MinAge.String() + " ago", nil
-		}
-	}
-	for _, folder := range folders {
-		if !c.Delete {
-			break
-		}
-		if err := s.Backend.Remove(ctx, folder, sum); err != nil {
-			return "", err
 		}
 	}
 	return "", nil

@@ -12,9 +12,13 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"io/fs"
+	"net/http"
 	"sync"
+	"time"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/rules/storeapi"
 )
 
 // Store is the archives in a Backend.
@@ -23,7 +27,7 @@ type Store struct {
 	// Quota bounds the sum of the archives' sizes. 0 means no bound.
 	Quota int64
 
-	// marking keeps a claim or a pin from coming between gc's last look at an archive and its removal.
+	// marking lets a claim or a pin wait for this replica's own gc, where another's would make it try again.
 	marking sync.RWMutex
 	mu      sync.Mutex
 	// reserved is the size of the uploads under way.
@@ -48,7 +52,10 @@ func (s *Store) put(ctx context.Context, sum string, content io.Reader, size int
 	if verified.isWrong { // which the S3 client would bury in an error of its own
 		return errWrongHash
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return s.mark(ctx, claims, sum) // a gc may have been about to remove an earlier copy
 }
 
 func (s *Store) reserve(ctx context.Context, sum string, size int64) (release func(), _ error) {
@@ -111,6 +118,9 @@ func (s *Store) stat(ctx context.Context, in Folder, sum string) (File, error) {
 }
 
 // mark claims or pins an archive, or fails with fs.ErrNotExist.
+//
+// It writes its mark and then looks for a removal, and gc writes its removal and then looks for marks.
+// So at least one of them sees the other, on whichever replicas they run.
 func (s *Store) mark(ctx context.Context, in Folder, sum string) error {
 	s.marking.RLock()
 	defer s.marking.RUnlock()
@@ -120,6 +130,15 @@ func (s *Store) mark(ctx context.Context, in Folder, sum string) error {
 	err := s.Backend.Put(ctx, in, sum, bytes.NewReader(nil), 0)
 	if in == claims && errors.Is(err, ErrFull) { // A full store must not stop a release that adds nothing to it.
 		return nil
+	} else if err != nil {
+		return err
 	}
+	switch removal, err := s.stat(ctx, removals, sum); {
+	case err == nil && time.Since(removal.Modified) < removalLifetime:
+		return storeapi.Refusal{Status: http.StatusServiceUnavailable, Message: "gc is removing this archive; try again"}
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return err
+	}
+	_, err = s.stat(ctx, archives, sum)
 	return err
 }

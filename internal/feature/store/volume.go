@@ -2,26 +2,33 @@ package store
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"syscall"
 )
 
 // Volume is a Backend in a directory, for one replica.
-type Volume struct{ dir string }
+type Volume struct {
+	dir string
+	// whole holds each archive's File as it was when its hash was last found right.
+	whole *sync.Map
+}
 
 // incoming holds files while they are written.
 const incoming Folder = "incoming"
 
 // OpenVolume prepares a directory, and removes the uploads that a kill has cut short.
 func OpenVolume(dir string) (Volume, error) {
-	v := Volume{dir}
+	v := Volume{dir, &sync.Map{}}
 	errs := []error{os.RemoveAll(v.path(incoming, ""))}
-	for _, folder := range []Folder{archives, claims, pins, incoming} {
+	for _, folder := range []Folder{archives, claims, pins, removals, incoming} {
 		errs = append(errs, os.MkdirAll(v.path(folder, ""), 0o750))
 	}
 	return v, errors.Join(errs...)
@@ -39,7 +46,29 @@ func (v Volume) Open(_ context.Context, in Folder, name string) (io.ReadSeekClos
 	if err != nil {
 		return nil, File{}, errors.Join(err, f.Close())
 	}
-	return f, File{name, info.Size(), info.ModTime()}, nil
+	file := File{name, info.Size(), info.ModTime()}
+	if in == archives {
+		if err := v.verify(f, file); err != nil {
+			return nil, File{}, errors.Join(err, f.Close())
+		}
+	}
+	return f, file, nil
+}
+
+// verify reads an archive once after each start or change, since a volume can lose a part of a file.
+func (v Volume) verify(content io.ReaderAt, file File) error {
+	if known, _ := v.whole.Load(file.Name); known == file {
+		return nil
+	}
+	sum := sha256.New()
+	if _, err := io.Copy(sum, io.NewSectionReader(content, 0, file.Size)); err != nil {
+		return err
+	}
+	if hex.EncodeToString(sum.Sum(nil)) != file.Name {
+		return fmt.Errorf("%w: its file is damaged", fs.ErrNotExist)
+	}
+	v.whole.Store(file.Name, file)
+	return nil
 }
 
 // Put implements Backend.
@@ -74,6 +103,9 @@ func (v Volume) write(in Folder, name string, content io.Reader) error {
 
 // Remove implements Backend.
 func (v Volume) Remove(_ context.Context, in Folder, name string) error {
+	if in == archives {
+		v.whole.Delete(name)
+	}
 	return os.RemoveAll(v.path(in, name))
 }
 
