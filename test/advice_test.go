@@ -39,7 +39,7 @@ func TestAdviceWorksWhenPasted(t *testing.T) {
 		// setting is that of the source before the advice takes its place.
 		setting, says string
 		files         files
-		isError       bool
+		isWarning     bool
 		fields        string
 	}{
 		"an exclude from the config's directory": {setting: "exclude: [src/tests]", files: files{"src/tests/a.py": ""},
@@ -50,20 +50,23 @@ func TestAdviceWorksWhenPasted(t *testing.T) {
 			files: files{"src/a.md": "", "src/b.txt": ""}, says: "does not leave out", fields: "exclude"},
 		"pytest's cache": {
 			files: files{"src/.pytest_cache/v": ""}, says: "a tool's cache", fields: "exclude",
+			isWarning: true,
 		},
 		"mypy's, twice": {
 			files: files{"src/.mypy_cache/v": "", "src/a/.mypy_cache/v": ""}, says: "a tool's cache", fields: "exclude",
+			isWarning: true,
 		},
 		"ruff's": {
 			files: files{"src/.ruff_cache/v": ""}, says: "a tool's cache", fields: "exclude",
+			isWarning: true,
 		},
 		"links in .bin": {files: files{"src/node_modules/a/cli.js": "",
-			"src/node_modules/.bin/a": "-> ../a/cli.js"}, says: "node_modules/.bin", fields: "exclude"},
+			"src/node_modules/.bin/a": "-> ../a/cli.js"}, says: "node_modules/.bin", fields: "exclude", isWarning: true},
 		"pnpm": {says: "--node-linker=hoisted", fields: "allow", files: files{
 			"src/node_modules/a": "-> .pnpm/a@1/node_modules/a", "src/node_modules/.pnpm/a@1/node_modules/a/i.js": "",
 			"src/node_modules/.pnpm/a@1/node_modules/b/i.js": "",
 		}},
-		"a virtual environment": {isError: true, says: "Python virtual environment", fields: "exclude", files: files{
+		"a virtual environment": {says: "Python virtual environment", fields: "exclude", files: files{
 			"src/venv/pyvenv.cfg": "", "src/venv/bin/python": "-> /nonexistent/python3",
 			"src/venv/bin/python3": "-> python",
 		}},
@@ -79,17 +82,17 @@ func TestAdviceWorksWhenPasted(t *testing.T) {
 		"a key in JSON inside JSON": {files: files{"src/k.json": strconv.Quote(strconv.Quote(privateKey()))},
 			says: "a private key", fields: "exclude allow"},
 		"a name with a pattern's signs": {
-			isError: true, files: files{"src/[id] *ü/.env": ""}, says: "an env file", fields: "exclude allow",
+			files: files{"src/[id] *ü/.env": ""}, says: "an env file", fields: "exclude allow",
 		},
 		"many keys": {
-			isError: true, files: vendored, says: "40 files look like private keys", fields: "allow",
+			files: vendored, says: "40 files look like private keys", fields: "allow",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			project := helloProject(t, "deployment: {dir: src, "+c.setting+"}", c.files)
 			out := project.Try(t, ours("render")...)
-			assert.Equal(t, c.isError, out.Code != 0)
+			assert.Equal(t, c.isWarning, out.Code == 0)
 			require.Contains(t, out.Stderr, c.says)
 			assert.Equal(t, 1, strings.Count(out.Stderr, "\n"), out.Stderr)
 			for field := range strings.FieldsSeq(c.fields) {
@@ -117,7 +120,7 @@ func TestOtherFilesWithCredentials(t *testing.T) {
 		"requirements.txt": {"-i https://ci:abcdef@example.com/simple", "-i https://ci:${TOKEN}@example.com/simple"},
 		"secret.yaml":      {secret + "abcdef\n", secret + "ENC[AES256_GCM,data:abc]\n"},
 	} {
-		inputs[name] = input{files: files{"src/" + name: contents[0]}, warns: name + " looks like it holds a password"}
+		inputs[name] = input{files: files{"src/" + name: contents[0]}, fails: name + " looks like"}
 		inputs[name+" with none"] = input{files: files{"src/" + name: contents[1]}}
 	}
 	tryInputs(t, inputs)
@@ -182,13 +185,13 @@ func TestSecretsStayOutOfWhatIsCommitted(t *testing.T) {
 		"one in an ignored directory": {function: withFile, files: files{"env/prod.env": "A=b", ".gitignore": "/env/"},
 			command: ours("embed"), fails: "Git ignores env/prod.env"},
 		"an ignored envFile, rendered": {function: withFile, files: files{"env/prod.env": "A=b", ".gitignore": "*.env"},
-			command: ours("render", "-o", "out"), warns: "Git ignores env/prod.env"},
-		"a plain value beside SOPS's": {command: ours("render", "-o", "out"), warns: "is written unencrypted",
+			command: ours("render", "-o", "out"), fails: "Git ignores env/prod.env"},
+		"a plain value beside SOPS's": {command: ours("render", "-o", "out"), fails: "would be written unencrypted",
 			files: files{"kustomization.yaml": "generators: [fission.yaml]\nresources: [s.yaml]",
 				"s.yaml": "{apiVersion: v1, kind: Secret, metadata: {name: s}, sops: {}, " +
 					"stringData: {a: 'ENC[x]', b: c}}"}},
 		"a plain Secret": {files: files{"kustomization.yaml": fmt.Sprintf(secret, "")},
-			command: ours("render", "-o", "out"), warns: "is written unencrypted"},
+			command: ours("render", "-o", "out"), fails: "would be written unencrypted"},
 		"one that is meant to be": {command: ours("render", "-o", "out"), warns: "out", hides: "unencrypted",
 			files: files{"kustomization.yaml": fmt.Sprintf(secret,
 				`, options: {annotations: {fission-krm.dev/allow-plain: "true"}}`)}},

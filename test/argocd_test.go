@@ -64,12 +64,13 @@ func TestArgoCDDiscovery(t *testing.T) {
 		"overlay/kustomization.yaml": "resources: [../base]",
 		"broken/fission.yaml":        "kind: FissionPackageGenerator\n\t:",
 		"plain/kustomization.yaml":   "resources: [d.yaml]", "plain/d.yaml": "# not a FissionPackageGenerator",
-		"plain/fission.yaml": testkit.Config(simple),
-		"helm/Chart.yaml":    "name: x", "install/fission.yaml": "kind: HelmRelease",
+		"forgotten/kustomization.yaml": "resources: [../plain]", "forgotten/fission.yaml": testkit.Config(simple),
+		"helm/Chart.yaml": "name: x", "install/fission.yaml": "kind: HelmRelease",
 		"loop/kustomization.yaml": "resources: [.]", "specs-only/specs/a.yaml": "kind: Function",
 	})
-	for path, want := range map[string]bool{"base": true, "overlay": true, "broken": true, "plain": false,
-		"helm": false, "install": false, "loop": false, "specs-only": false, ".": false} {
+	for path, want := range map[string]bool{"base": true, "overlay": true, "broken": true, "forgotten": true,
+		"plain": false,
+		"helm":  false, "install": false, "loop": false, "specs-only": false, ".": false} {
 		assert.Equal(t, want, testkit.NewArgoApp(t, repo, path, "ns", "").Claimed(t), path)
 	}
 }

@@ -145,8 +145,8 @@ func TestKptEval(t *testing.T) {
 	}
 	assert.Contains(t, in{Dir: dir, Stdin: evalInput(t, options("overlays: prod"))}.Try(t, "fission-krm").Stderr,
 		`did you mean "overlay"?`)
-	assert.Contains(t, in{Dir: testkit.Repo(t, files{"app/src/other.py": "x"}), Stdin: evalInput(t, "")}.Run(t,
-		"fission-krm"), "this file is not below the working directory")
+	assert.Contains(t, in{Dir: testkit.Repo(t, files{"app/src/other.py": "x"}), Stdin: evalInput(t, "")}.Try(t,
+		"fission-krm").Stderr, "error: app/fission.yaml is not below the working directory")
 	assert.Contains(t, in{Dir: t.TempDir(), Stdin: evalInput(t, "")}.Try(t, "fission-krm").Stderr,
 		"run `fission-krm embed`")
 }

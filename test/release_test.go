@@ -22,8 +22,8 @@ func TestWhatTheLastReleaseWroteStillOpens(t *testing.T) {
 	const withBuilder = "rendered/build/environment_python.yaml"
 	assert.Contains(t, after[withBuilder], "FISSION_KRM_METADATA")
 	after[withBuilder] = before[withBuilder]
-	const lock = "prod.lock.yaml" // its metadata moves to the end
-	assert.Equal(t, testkit.Parse(t, before[lock]).Canonical(), testkit.Parse(t, after[lock]).Canonical())
+	const lock = "prod.lock.yaml" // it gains an index and digests, and its metadata moves to the end
+	assert.Contains(t, after[lock], "index: |")
 	after[lock] = before[lock]
 	assert.Equal(t, before, after)
 }

@@ -60,6 +60,11 @@ spec:
           spec:
             description: Spec says what to render.
             properties:
+              assumePublished:
+                description: |-
+                  Goes on if the controller cannot tell whether an archive is at its URL or in its registry, as when only Fission
+                  has the credentials or the route. One that is surely missing still stops the release.
+                type: boolean
               images:
                 additionalProperties:
                   description: Image is a reference to an image.
@@ -72,6 +77,7 @@ spec:
               overlay:
                 description: The overlay to apply, in place of the config's spec.overlay.
                 maxLength: 253
+                minLength: 1
                 type: string
               path:
                 description: 'The project, from the top of the source: any path that

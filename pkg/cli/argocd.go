@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -65,8 +66,13 @@ func (f *renderFlags) readArgoParameters(encoded string) error {
 	for _, p := range parameters {
 		switch p.Name {
 		case "overlay":
-			if f.Overlay = p.String; len(p.Array)+len(p.Map) > 0 {
+			f.Overlay = p.String
+			if len(p.Array)+len(p.Map) > 0 {
 				return fmt.Errorf("the plugin parameter %s must be a string", p.Name)
+			}
+			if p.String == "" {
+				return errors.New("the plugin parameter overlay is empty, as from a template that lacks its value; " +
+					"give it one, or leave the parameter out")
 			}
 		case "preview":
 			if len(p.Array)+len(p.Map) > 0 {

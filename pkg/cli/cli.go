@@ -99,6 +99,9 @@ type app struct {
 // run adapts a command's work for cobra.
 func (a *app) run(work func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
+		if err := refuseEmpty(cmd, args); err != nil {
+			return err
+		}
 		a.started = true
 		return work(cmd.Context(), args)
 	}

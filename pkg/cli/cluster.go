@@ -65,8 +65,7 @@ It is safe to run again after any failure or kill.`,
 			}
 			client, result, err := a.connectAndRender(ctx, target, args, f.projectFlags)
 			if err == nil && !opts.DryRun {
-				err = a.publishFirst(ctx, result, publish.Options{ReachStore: throughCluster(target, result.Context)},
-					f.requirePublished)
+				err = a.publishFirst(ctx, result, publish.Options{ReachStore: throughCluster(target, result.Context)}, f)
 			}
 			if err != nil {
 				return err
@@ -78,7 +77,7 @@ It is safe to run again after any failure or kill.`,
 	}
 	f.register(cmd)
 	addTarget(cmd, &target)
-	addRequirePublished(cmd, &f.requirePublished)
+	f.addPublishedFlags(cmd)
 	cmd.Flags().BoolVar(&noCheck, "no-check", false, "move traffic without loading and checking new code first")
 	cmd.Flags().BoolVar(&opts.Prune, "prune", false, "delete what this generator made earlier, and no longer makes")
 	cmd.Flags().BoolVar(&opts.DryRun, "dry-run", false,

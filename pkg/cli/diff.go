@@ -103,6 +103,7 @@ func (a *app) besideCluster(ctx context.Context, args []string, f diffFlags) (be
 func (a *app) besideRelease(
 	ctx context.Context, args []string, f diffFlags, kind, scratch string,
 ) (before, now diff.Side, _ error) {
+	f.FindGitIgnored = kind == "git"
 	result, err := a.render(ctx, args, f.projectFlags)
 	if err != nil {
 		return before, now, err
@@ -110,7 +111,7 @@ func (a *app) besideRelease(
 	now = diff.Rendered(result)
 	switch name := strings.TrimPrefix(f.against, kind+":"); kind {
 	case "git":
-		before, err = diff.AtRevision(ctx, pathArg(args), name, scratch, f.Options)
+		before, err = diff.AtRevision(ctx, pathArg(args), name, scratch, result, f.Options)
 	case "overlay":
 		before, err = diff.OfOverlay(ctx, pathArg(args), name, now, f.Options)
 	default:

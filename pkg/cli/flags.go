@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/render"
@@ -61,6 +62,20 @@ func exclusive(cmd *cobra.Command, flag string, others ...string) {
 		}
 		return nil
 	}
+}
+
+// refuseEmpty fails for an empty flag or path, as from a variable that is not set. It would stand for the default,
+// which may be another overlay or another cluster.
+func refuseEmpty(cmd *cobra.Command, args []string) (err error) {
+	if slices.Contains(args, "") {
+		return usagef("an argument is empty, as from a variable that is not set; give it a value, or leave it out")
+	}
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if flag.Value.Type() == "string" && flag.Value.String() == "" {
+			err = usagef("--%s is empty, as from a variable that is not set; give it a value, or leave it out", flag.Name)
+		}
+	})
+	return err
 }
 
 func pathArg(args []string) string {

@@ -104,7 +104,7 @@ func (a *app) promote(ctx context.Context, path string, f promoteFlags) error {
 		a.logf("%s; %s was not written (dry run)", text.Count(len(p.Changes), "change"), g.Root.Display(p.Path))
 		return nil
 	}
-	if err := a.writeLock(g, p); err != nil {
+	if err := a.writeLock(ctx, g, p); err != nil {
 		return err
 	}
 	if !f.requirePublished && slices.ContainsFunc(p.Packages, func(p generate.Package) bool {
@@ -158,8 +158,8 @@ func (a *app) pin(ctx context.Context, p *generate.Promotion, opts publish.Optio
 	return nil
 }
 
-func (a *app) writeLock(g *generate.Generator, p *generate.Promotion) error {
-	switch changed, err := projectfile.WriteLock(g.Root, p); {
+func (a *app) writeLock(ctx context.Context, g *generate.Generator, p *generate.Promotion) error {
+	switch changed, err := projectfile.WriteLock(ctx, g.Root, p); {
 	case err != nil:
 		return err
 	case changed:

@@ -14,7 +14,6 @@ import (
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
 	"github.com/fission-krm/fission-krm/pkg/cluster"
 	"github.com/fission-krm/fission-krm/pkg/config"
-	"github.com/fission-krm/fission-krm/pkg/diag"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/generate"
 	"github.com/fission-krm/fission-krm/pkg/publish"
@@ -24,6 +23,14 @@ import (
 func addRequirePublished(cmd *cobra.Command, value *bool) {
 	cmd.Flags().BoolVar(value, "require-published", false,
 		"fail if an archive that the manifests refer to cannot be fetched")
+}
+
+// addPublishedFlags is for the commands that release, and so look for every archive.
+func (f *renderFlags) addPublishedFlags(cmd *cobra.Command) {
+	addRequirePublished(cmd, &f.requirePublished)
+	cmd.Flags().BoolVar(&f.assumePublished, "assume-published", false,
+		"go on if this machine cannot tell whether an archive is there, as for a URL that only the cluster can reach")
+	exclusive(cmd, "assume-published", "require-published")
 }
 
 func addStallTimeout(cmd *cobra.Command, opts *publish.Options) {
@@ -95,20 +102,24 @@ func (a *app) logOutcomes(outcomes []publish.Outcome) {
 }
 
 // publishFirst is the first step of a release.
-func (a *app) publishFirst(ctx context.Context, result *render.Result, opts publish.Options, require bool) error {
+func (a *app) publishFirst(ctx context.Context, result *render.Result, opts publish.Options, f renderFlags) error {
 	if _, err := a.publish(ctx, result.Packages, opts); err != nil {
 		return err
 	}
-	if require {
+	if f.requirePublished {
 		return requirePublished(ctx, result.Objects, result.Packages, opts)
 	}
-	warnings, err := publish.RequireLocked(ctx, result.Objects, result.Generators)
-	if stored := publish.RequireStored(ctx, result.Objects, opts); errors.Is(stored, storeapi.ErrAbsent) {
-		err = errors.Join(err, stored)
-	} else if stored != nil { // only a lock's archives have not just been published
-		warnings.Warnf(diag.Position{}, "%v; make sure that the store has the lock's archives", stored)
+	unsureFix := "pass --assume-published"
+	if f.assumePublished {
+		unsureFix = ""
 	}
-	a.report(warnings)
+	err := publish.RequireOthers(ctx, result.Objects, result.Packages, unsureFix)
+	switch stored := publish.RequireStored(ctx, result.Objects, opts); {
+	case errors.Is(stored, storeapi.ErrAbsent):
+		err = errors.Join(err, stored)
+	case stored != nil && !f.assumePublished:
+		err = errors.Join(err, stored, errors.New("if the store has these archives, pass --assume-published"))
+	}
 	return cmp.Or(ctx.Err(), err)
 }
 
@@ -145,9 +156,11 @@ It prints the artifact's reference by digest. The same input gives the same dige
 			if artifact.Files, err = result.Files(); err != nil {
 				return err
 			}
-			a.report(result.PlainSecrets())
+			if err := result.PlainSecrets().Err(); err != nil {
+				return err
+			}
 			opts.ReachStore = throughCluster(f.target, result.Context)
-			if err := a.publishFirst(ctx, result, opts, f.requirePublished); err != nil {
+			if err := a.publishFirst(ctx, result, opts, f); err != nil {
 				return err
 			}
 			git.Describe(ctx, pathArg(args[1:]), &artifact)
@@ -163,7 +176,7 @@ It prints the artifact's reference by digest. The same input gives the same dige
 	cmd.Args = cobra.RangeArgs(1, 2)
 	cmd.Flags().StringVar(&artifact.Source, "source", "", "the repository's URL; the default is Git's origin")
 	cmd.Flags().StringVar(&artifact.Revision, "revision", "", "as BRANCH@sha1:COMMIT; the default is Git's HEAD")
-	addRequirePublished(cmd, &f.requirePublished)
+	f.addPublishedFlags(cmd)
 	addStallTimeout(cmd, &opts)
 	return cmd
 }

@@ -17,9 +17,10 @@ import (
 
 type renderFlags struct {
 	projectFlags
-	stage                   fission.Stage
-	outputDir               string
-	check, requirePublished bool
+	stage                             fission.Stage
+	outputDir                         string
+	check                             bool
+	requirePublished, assumePublished bool
 	// wholeDirectory means that the output stands for every manifest in the directory.
 	wholeDirectory bool
 	// target leads to the store, unless this Pod has one of its own. Only that one is filled by fillStore.
@@ -106,7 +107,9 @@ func (a *app) writeOutput(result *render.Result, f renderFlags) error {
 	if err != nil {
 		return err
 	}
-	a.report(result.PlainSecrets())
+	if err := result.PlainSecrets().Err(); err != nil {
+		return err
+	}
 	act := render.WriteDir
 	if f.check {
 		act = render.Compare

@@ -89,8 +89,8 @@ func (p *kptPackage) render(ctx context.Context, functionConfig fission.Object) 
 	}
 	if err == nil && origin.File != "" && !origin.HasLines && !embedded && !source.InContainer() &&
 		len(result.Packages) > 0 {
-		result.Diagnostics.Warnf(diag.Position{File: origin.File}, "this file is not below the working directory, "+
-			"where sources are read; run `kpt fn eval` from the package's directory")
+		return nil, fmt.Errorf("%s is not below the working directory, where sources are read, so other code could "+
+			"ship; run `kpt fn eval` from the package's directory", origin.File)
 	}
 	return result, err
 }
@@ -101,6 +101,10 @@ func (p *kptPackage) configure(functionConfig fission.Object) error {
 	isOptions := functionConfig.Kind() == fission.ConfigMap || functionConfig.Kind() == ""
 	name := ""
 	for key, value := range node.Entries(functionConfig.Node, "data") {
+		if value.Value == "" {
+			return fmt.Errorf("the option %s is empty, as from a variable that is not set; give it a value, "+
+				"or leave it out", key.Value)
+		}
 		switch key.Value {
 		case "name":
 			name = value.Value
@@ -236,8 +240,7 @@ func (p *kptPackage) isEarlierOutput(o fission.Object, namespace string) bool {
 	switch {
 	case inOurDir && file == FileName(o):
 		return true
-	case o.Name() == fission.HashedName(o.LogicalName(), o.Annotation(fission.AnnotationHash))+
-		o.Annotation(fission.AnnotationSuffix):
+	case o.Name() == o.BaseName(o.Annotation(fission.AnnotationHash))+o.Annotation(fission.AnnotationSuffix):
 		return inOurDir || o.Namespace() == namespace
 	}
 	for _, key := range []string{

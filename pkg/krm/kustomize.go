@@ -58,6 +58,9 @@ func processKustomize(ctx context.Context, list *framework.ResourceList, notes *
 	if err == nil {
 		result, err = Kustomize(ctx, g, items)
 	}
+	if err == nil {
+		err = checkMountPaths(ctx, root, result)
+	}
 	if err != nil {
 		if nothingMounted() && root.Missed() {
 			err = withAdvice(err, mountAdvice)

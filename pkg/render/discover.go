@@ -26,7 +26,14 @@ func Uses(dir string) bool {
 	case !p.isKustomization:
 		return namesKind(p.root, p.file)
 	}
-	return kustomizationUses(p.root, p.root.Base(), false, map[string]bool{})
+	// A config that a kustomization has forgotten counts too, or the host would build without it, and prune.
+	hasConfig := func(dir string) bool {
+		return slices.ContainsFunc(config.FileNames(), func(name string) bool {
+			return namesKind(p.root, filepath.Join(dir, name))
+		})
+	}
+	return kustomizationUses(p.root, p.root.Base(), false, map[string]bool{}) ||
+		slices.ContainsFunc(kustomization.Levels(p.root, p.root.Base()), hasConfig)
 }
 
 // kustomizationUses follows a kustomization. In one that builds plugin configs, resources count too.

@@ -8,6 +8,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/kustomize"
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
+	"github.com/fission-krm/fission-krm/internal/rules/mounts"
 	"github.com/fission-krm/fission-krm/pkg/diag"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/generate"
@@ -30,11 +31,17 @@ func (r *Result) kustomize(ctx context.Context, root *source.Root, opts generate
 			if err != nil {
 				return nil, err
 			}
-			if r.collect(result); opts.HostNamespace != "" {
+			r.collect(g, result)
+			if opts.HostNamespace != "" {
 				clearNamespaces(result.InHostNamespace)
 			}
 			objects := fission.View(result.Objects)
 			r.generated.record(objects)
+			for _, o := range objects {
+				for _, link := range mounts.LinksOf(o) {
+					r.declaredMounts[link.Name()] = true
+				}
+			}
 			hasCanary = hasCanary || slices.ContainsFunc(objects, func(o fission.Object) bool {
 				return o.Annotation(fission.AnnotationCanary) != ""
 			})

@@ -67,7 +67,7 @@ func (r *Result) Files() (map[string][]byte, error) {
 		}
 		// With the references, a targetNamespace that Flux adds reaches nested namespaces too.
 		data, err := kustomizationOf(names, node.Strings(referencesFile))
-		_, references, _ := bytes.Cut(fission.KustomizeConfigFor(r.version), []byte("\n\n"))
+		_, references, _ := bytes.Cut(fission.KustomizeConfigOf(r.Objects, r.version), []byte("\n\n"))
 		errs = append(errs, add(path.Join(string(stage), kustomizationFile), data, err),
 			add(path.Join(string(stage), referencesFile), references, nil))
 	}
@@ -90,7 +90,7 @@ type Change struct {
 	Action string
 }
 
-// Compare returns what WriteDir would change. It fails if a file that is not ours is in the way.
+// Compare returns what WriteDir would change. It fails if another project, or a file that is not ours, is in the way.
 func Compare(dir string, files map[string][]byte) ([]Change, error) {
 	existing, foreign, err := readOutput(dir)
 	if err != nil {
@@ -99,6 +99,9 @@ func Compare(dir string, files map[string][]byte) ([]Change, error) {
 	if inTheWay := slices.DeleteFunc(foreign, func(name string) bool { return files[name] == nil }); len(inTheWay) > 0 {
 		return nil, fmt.Errorf("%s holds files that `render -o` did not write: %s; "+
 			"move them away, or choose another directory", dir, text.List(inTheWay))
+	}
+	if err := checkOwner(dir, existing, files); err != nil {
+		return nil, err
 	}
 	var changes []Change
 	for _, name := range slices.Sorted(maps.Keys(files)) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/leaf/worktree"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
@@ -23,10 +24,14 @@ type project struct {
 	// file is the absolute path of a config or of a kustomization. If there is neither, specsDir is set.
 	file, specsDir  string
 	isKustomization bool
+	// isNamed means that the path is that of the file, and not of its directory.
+	isNamed bool
+	// workDir is where Fission's CLI would run, for specs that have no config.
+	workDir string
 }
 
 // ConfigNames returns the names under which a config is found in a directory.
-func ConfigNames() []string { return []string{"fission.yaml", "fission.yml", "fission.json"} }
+func ConfigNames() []string { return config.FileNames() }
 
 // open finds the project at path. Without a boundary, it takes one from the environment.
 func open(path, boundary string, useKustomization bool) (project, error) {
@@ -48,15 +53,35 @@ func open(path, boundary string, useKustomization bool) (project, error) {
 		return project{}, err
 	}
 	for _, name := range names {
-		if file := filepath.Join(root.Base(), name); exists(file) {
-			return project{root: root, file: file, isKustomization: slices.Contains(kustomization.FileNames(), name)},
-				nil
+		file := filepath.Join(root.Base(), name)
+		if err := root.CheckNotLacking(file); err != nil {
+			return project{}, err
+		}
+		if exists(file) {
+			return project{root: root, file: file, isKustomization: slices.Contains(kustomization.FileNames(), name),
+				isNamed: !info.IsDir()}, nil
 		}
 	}
 	if specsDir := specs.Find(root.Base()); specsDir != "" {
-		return project{root: root, specsDir: specsDir}, nil
+		p := project{root: root, specsDir: filepath.Join(root.Base(), specsDir), workDir: root.Base()}
+		if specsDir == "." && boundary == "" { // the path is what Fission's CLI takes as --specdir
+			p.workDir = workDirAbove(root)
+		}
+		return p, nil
 	}
 	return project{}, notFound(path, root, useKustomization)
+}
+
+// workDirAbove returns the working directory if that is in the root and holds its base, and otherwise the base.
+func workDirAbove(root *source.Root) string {
+	dir, err := os.Getwd()
+	if err == nil {
+		dir, _, err = root.Fork().Resolve(dir)
+	}
+	if err != nil || !worktree.Within(dir, root.Base()) {
+		return root.Base()
+	}
+	return dir
 }
 
 // notFound says which of the projects below a directory could be meant.
@@ -124,11 +149,12 @@ func (p project) configs() ([]*config.Config, error) {
 	if p.file != "" {
 		return config.Load(p.root, p.file)
 	}
+	specsDir, _ := filepath.Rel(p.workDir, p.specsDir) // both are absolute
 	c, err := config.Decode(p.root, node.Map(
 		node.S("apiVersion", config.APIVersion), node.S("kind", config.Kind),
-		node.F("metadata", node.Map(node.S("name", specs.Name(p.root, filepath.Join(p.root.Base(), p.specsDir))))),
-		node.F("spec", node.Map(node.F("specs", node.Map(node.S("dir", p.specsDir))))),
-	), config.Origin{Dir: p.root.Base()})
+		node.F("metadata", node.Map(node.S("name", specs.Name(p.root, p.specsDir)))),
+		node.F("spec", node.Map(node.F("specs", node.Map(node.S("dir", specsDir))))),
+	), config.Origin{Dir: p.workDir})
 	if err != nil {
 		return nil, err
 	}

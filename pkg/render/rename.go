@@ -77,7 +77,7 @@ type reference struct {
 func rehash(o fission.Object, change string) {
 	prefix, suffix := o.Affixes()
 	hash := model.Hash("changed object", node.Strings(o.Annotation(fission.AnnotationHash), change))
-	node.SetText(o.Node, prefix+fission.HashedName(o.LogicalName(), hash)+suffix, "metadata", "name")
+	node.SetText(o.Node, prefix+o.BaseName(hash)+suffix, "metadata", "name")
 	o.SetAnnotation(fission.AnnotationHash, hash)
 }
 
@@ -89,7 +89,7 @@ func follow(o fission.Object, renamed map[reference]fission.Object) {
 		}
 		hash, canary := target.Annotation(fission.AnnotationHash), o.Annotation(fission.AnnotationCanary)
 		if prefix, suffix := target.Affixes(); canary != "" &&
-			link.Name() == prefix+fission.HashedName(target.LogicalName(), canary)+suffix {
+			link.Name() == prefix+target.BaseName(canary)+suffix {
 			o.SetAnnotation(fission.AnnotationCanary, hash)
 		}
 		if o.Kind() == fission.WatchTrigger && o.IsHashed() { // Fission up to 1.24 ignores updates to these

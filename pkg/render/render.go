@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/fission-krm/fission-krm/internal/kustomize"
 	"github.com/fission-krm/fission-krm/internal/leaf/budget"
@@ -45,6 +46,8 @@ type Options struct {
 	Explain bool
 	Output  fs.FileInfo
 	Lacking map[string]string
+	// FindGitIgnored fills in Result.GitIgnored.
+	FindGitIgnored bool
 }
 
 // Result is a rendered project.
@@ -57,7 +60,11 @@ type Result struct {
 	Diagnostics diag.List
 	// FromEnvFiles is as in generate.Result.
 	FromEnvFiles []string
+	// GitIgnored holds the absolute paths of the files that were read although Git ignores them, if that was asked for.
+	GitIgnored []string
 
+	// declaredMounts has the names under which generated Functions mount something, before kustomize changes them.
+	declaredMounts      map[string]bool
 	version             fission.Version
 	opts                Options
 	root                *source.Root
@@ -83,15 +90,24 @@ func renderPath(ctx context.Context, path string, opts Options) (*Result, error)
 		return nil, err
 	}
 	p.root.Explain, p.root.Output, p.root.Lacking = opts.Explain, opts.Output, opts.Lacking
-	r := &Result{opts: opts, root: p.root, generated: asGenerated{}, kustomized: p.isKustomization}
+	r := &Result{opts: opts, root: p.root, generated: asGenerated{}, declaredMounts: map[string]bool{},
+		kustomized: p.isKustomization}
+	var read sync.Map
+	if opts.FindGitIgnored {
+		p.root.OnRead = func(path string) { read.Store(path, true) }
+	}
 	if p.isKustomization {
 		err = r.kustomize(ctx, p.root, opts.Options)
 	} else {
 		err = r.generate(ctx, p, opts.Options)
 	}
+	if err == nil {
+		err = r.keepMountPaths(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
+	r.checkAllIsUsed(p)
 	r.relinkWeights()
 	r.setImages(opts.Images)
 	r.finishPreview()
@@ -100,6 +116,14 @@ func renderPath(ctx context.Context, path string, opts Options) (*Result, error)
 	r.finishChecked()
 	if err := r.Diagnostics.Err(); err != nil {
 		return nil, err
+	}
+	if err := r.checkOverlayDirectory(ctx, p, path); err != nil {
+		return nil, err
+	}
+	for key := range read.Range {
+		if path, _ := key.(string); p.root.IsGitIgnored(path) {
+			r.GitIgnored = append(r.GitIgnored, path)
+		}
 	}
 	return r, nil
 }
@@ -121,7 +145,7 @@ func (r *Result) generate(ctx context.Context, p project, opts generate.Options)
 			}
 			continue
 		}
-		r.collect(result)
+		r.collect(g, result)
 		r.Objects = append(r.Objects, fission.View(result.Objects)...)
 	}
 	if len(generators) > 1 {
@@ -140,10 +164,12 @@ func (r *Result) configure(g *generate.Generator, opts generate.Options) {
 	r.Generators = append(r.Generators, g)
 }
 
-func (r *Result) collect(result *generate.Result) {
+func (r *Result) collect(g *generate.Generator, result *generate.Result) {
 	r.Packages = append(r.Packages, result.Packages...)
 	r.FromEnvFiles = append(r.FromEnvFiles, result.FromEnvFiles...)
-	r.envFiles = append(r.envFiles, result.EnvFiles...)
+	if !isTrue(g.Config.Metadata.Annotations[annotationPlain]) {
+		r.envFiles = append(r.envFiles, result.EnvFiles...)
+	}
 	r.Diagnostics.Add(result.Diagnostics...)
 }
 

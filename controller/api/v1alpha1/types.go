@@ -34,6 +34,8 @@ const (
 	RenderFailed = "RenderFailed"
 	// StoreFailed means that an archive could not be put in the store, or is not there.
 	StoreFailed = "StoreFailed"
+	// ArchiveMissing means that an archive could not be fetched from its URL or registry.
+	ArchiveMissing = "ArchiveMissing"
 	// PublishFailed means that the result could not be written as an ExternalArtifact.
 	PublishFailed = "PublishFailed"
 )
@@ -66,6 +68,7 @@ type Spec struct {
 	// +kubebuilder:validation:XValidation:rule="!self.matches('(^|/)[.][.](/|$)')",message="must be inside the source"
 	Path string `json:"path,omitempty"`
 	// The overlay to apply, in place of the config's spec.overlay.
+	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
 	Overlay string `json:"overlay,omitempty"`
 	// Renders a preview of this name: a copy that runs beside the overlay, with its routes under /NAME.
@@ -79,6 +82,9 @@ type Spec struct {
 	// The image of each Environment or container function, by its name.
 	// +kubebuilder:validation:MaxProperties=200
 	Images map[string]Image `json:"images,omitempty"`
+	// Goes on if the controller cannot tell whether an archive is at its URL or in its registry, as when only Fission
+	// has the credentials or the route. One that is surely missing still stops the release.
+	AssumePublished bool `json:"assumePublished,omitempty"`
 	// Stops rendering. The artifact stays as it is.
 	Suspend bool `json:"suspend,omitempty"`
 }

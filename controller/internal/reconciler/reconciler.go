@@ -162,6 +162,9 @@ func (r *run) reconcile(ctx context.Context) (publication, error) {
 	if err := r.fillStore(ctx, workspace, next.Stored); err != nil {
 		return next, failed(v1alpha1.StoreFailed, err)
 	}
+	if err := r.findPublished(ctx, next.Published); err != nil {
+		return next, failed(v1alpha1.ArchiveMissing, err)
+	}
 	if next.artifact, err = r.archive(workspace, next.Digest, source); err != nil {
 		return next, failed(v1alpha1.PublishFailed, err)
 	}

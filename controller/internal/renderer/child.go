@@ -84,7 +84,7 @@ func (r Request) render(ctx context.Context) (result Result, _ error) {
 	result.Warnings = message(slices.DeleteFunc(rendered.Diagnostics, func(d diag.Diagnostic) bool {
 		return d.Severity != diag.Warning
 	}))
-	result.Stored = storedArchives(rendered.Objects)
+	result.Stored, result.Published = remoteArchives(rendered.Objects)
 	return result, r.Workspace.writeArchives(ctx, rendered.Packages)
 }
 
@@ -103,14 +103,18 @@ func writeOutput(dir string, files map[string][]byte) (digest string, _ error) {
 	return hex.EncodeToString(sum.Sum(nil)), nil
 }
 
-func storedArchives(objects []fission.Object) (stored []StoredArchive) {
+func remoteArchives(objects []fission.Object) (stored []StoredArchive, published []PublishedArchive) {
 	for _, o := range objects {
-		remote, _ := o.Remote()
-		if _, _, isStored := storeapi.Parse(remote.URL); isStored && o.Kind() == fission.Package {
+		remote, isRemote := o.Remote()
+		switch _, _, isStored := storeapi.Parse(remote.URL); {
+		case o.Kind() != fission.Package || !isRemote:
+		case isStored:
 			stored = append(stored, StoredArchive{o.LogicalName(), remote.URL})
+		case o.Generator() != "":
+			published = append(published, PublishedArchive{o.LogicalName(), remote})
 		}
 	}
-	return stored
+	return stored, published
 }
 
 func (w Workspace) writeArchives(ctx context.Context, packages []generate.Package) error {

@@ -1,8 +1,6 @@
 package renderer
 
 import (
-	"bufio"
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,10 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	gitconfig "github.com/go-git/go-git/v5/config"
-	"github.com/go-git/go-git/v5/plumbing/filemode"
-	"github.com/go-git/go-git/v5/plumbing/format/index"
-
+	"github.com/fission-krm/fission-krm/internal/leaf/worktree"
 	"github.com/fission-krm/fission-krm/internal/rules/fluxsource"
 )
 
@@ -36,33 +31,32 @@ func markLacking(top string) (map[string]string, error) {
 	return c.lacking, c.compare(".", ".git")
 }
 
-func (c checkout) readIndex(gitDir string) (*index.Index, error) {
-	f, err := c.Open(path.Join(gitDir, "index"))
+func (c checkout) readIndex(gitDir string) ([]worktree.Entry, error) {
+	data, err := c.ReadFile(path.Join(gitDir, "index"))
 	if err != nil {
 		return nil, fmt.Errorf("the artifact has no %s/index, so nothing tells whether Flux has left out files, as it "+
 			"does with images, zips and links; end the GitRepository's spec.ignore with these lines:\n%s", gitDir,
 			strings.TrimSpace(fluxsource.Ignore("GitRepository")))
 	}
-	defer f.Close()
-	files := &index.Index{}
-	if err := index.NewDecoder(bufio.NewReader(f)).Decode(files); err != nil {
+	entries, err := worktree.ParseIndex(data)
+	if err != nil {
 		return nil, fmt.Errorf("reading %s/index: %w", gitDir, err)
 	}
-	return files, nil
+	return entries, nil
 }
 
 // compare holds the work tree in dir against its index.
 func (c checkout) compare(dir, gitDir string) error {
-	files, err := c.readIndex(gitDir)
+	entries, err := c.readIndex(gitDir)
 	if err != nil {
 		return err
 	}
-	for _, entry := range files.Entries {
+	for _, entry := range entries {
 		name := path.Join(dir, entry.Name)
-		if entry.Mode == filemode.Submodule {
+		if entry.IsSubmodule() {
 			err = c.compareSubmodule(dir, gitDir, entry.Name)
 		} else if _, err = c.Lstat(name); errors.Is(err, fs.ErrNotExist) {
-			err = c.markFile(name, entry.Mode)
+			err = c.markFile(name, entry)
 		}
 		if err != nil {
 			return err
@@ -71,11 +65,10 @@ func (c checkout) compare(dir, gitDir string) error {
 	return nil
 }
 
-func (c checkout) markFile(name string, mode filemode.FileMode) error {
-	if mode == filemode.Symlink {
-		return c.mark(name, true, "is a symbolic link, and Flux leaves links out of its artifacts; commit the files "+
-			"in "+
-			"its place, or ship its target with `add`, or exclude it")
+func (c checkout) markFile(name string, entry worktree.Entry) error {
+	if entry.IsLink() {
+		return c.mark(name, true, "is a symbolic link, and Flux leaves links out of its artifacts; "+
+			"commit the files in its place, or ship its target with `add`, or exclude it")
 	}
 	return c.mark(name, false, fmt.Sprintf("is in Git, and Flux has left it out of the artifact; add the line `!/%s` "+
 		"to the GitRepository's spec.ignore, and check its sparseCheckout, or exclude the file", name))
@@ -88,13 +81,12 @@ func (c checkout) compareSubmodule(dir, gitDir, rel string) error {
 		return c.mark(name, true, "is a Git submodule that Flux has not fetched; "+
 			"set `recurseSubmodules: true` in the GitRepository, or exclude it")
 	}
-	modules := gitconfig.NewModules()
 	data, err := c.ReadFile(path.Join(dir, ".gitmodules"))
-	if err := cmp.Or(err, modules.Unmarshal(data)); err != nil {
+	if err != nil {
 		return fmt.Errorf("the submodule %s: %w; add the line `!.gitmodules` to the GitRepository's spec.ignore",
 			name, err)
 	}
-	for _, m := range modules.Submodules {
+	for _, m := range worktree.Submodules(string(data)) {
 		if path.Clean(m.Path) == rel {
 			return c.compare(name, path.Join(gitDir, "modules", m.Name))
 		}

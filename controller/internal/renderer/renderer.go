@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/pkg/fission"
 )
 
 // ChildArgument is the argument with which a program must call Child.
@@ -61,10 +62,18 @@ type Result struct {
 	Digest string
 	// Stored holds what the output expects in a store.
 	Stored []StoredArchive
+	// Published holds the other archives that Fission is to fetch, by URL or as an image.
+	Published []PublishedArchive
 }
 
 // StoredArchive is a Package's archive.
 type StoredArchive struct{ Package, URL string }
+
+// PublishedArchive is a Package's archive that someone else must have published.
+type PublishedArchive struct {
+	Package string
+	Remote  fission.Remote
+}
 
 // Run starts this program again as the child. If the project is at fault, that is in the result and no error.
 func Run(ctx context.Context, request Request) (result Result, _ error) {

@@ -3,6 +3,7 @@ package diff
 import (
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -31,11 +32,16 @@ func renderSide(ctx context.Context, path string, opts render.Options) (Side, er
 
 // AtRevision renders the project at path as a Git revision has it. Its files go into the empty directory scratch,
 // which must stay until the sides have been compared. A project, overlay or lock that the revision lacks has no
-// objects.
-func AtRevision(ctx context.Context, path, revision, scratch string, opts render.Options) (Side, error) {
+// objects. No revision has what Git ignores, so today's files stand in for that.
+func AtRevision(
+	ctx context.Context, path, revision, scratch string, now *render.Result, opts render.Options,
+) (Side, error) {
 	repository := git.Around(path)
 	old, err := repository.Export(ctx, revision, scratch)
 	if err != nil {
+		return Side{}, err
+	}
+	if err := copyInto(scratch, old, repository.Dir, now.GitIgnored); err != nil {
 		return Side{}, err
 	}
 	if repository.Dir != path {
@@ -51,7 +57,49 @@ func AtRevision(ctx context.Context, path, revision, scratch string, opts render
 		slices.ContainsFunc(problems, func(d diag.Diagnostic) bool { return d.Kind == diag.NoRelease }) {
 		return Side{}, nil
 	}
+	side.LacksGitIgnored = true
 	return side, err
+}
+
+// copyInto gives the export in scratch those of the files that it lacks. Its directory old stands for dir.
+func copyInto(scratch, old, dir string, files []string) error {
+	dir, err := filepath.Abs(dir)
+	if err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	if err != nil {
+		return err
+	}
+	export, err := os.OpenRoot(scratch)
+	if err != nil {
+		return err
+	}
+	defer export.Close()
+	for _, file := range files {
+		fromDir, _ := filepath.Rel(dir, file) // all of these are absolute
+		name, _ := filepath.Rel(scratch, filepath.Join(old, fromDir))
+		if _, err := export.Lstat(name); !errors.Is(err, fs.ErrNotExist) || export.MkdirAll(filepath.Dir(name), 0o700) != nil {
+			continue // the revision has something there
+		}
+		if err := copyFile(export, name, file); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func copyFile(export *os.Root, name, file string) error {
+	from, err := os.Open(file)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	to, err := export.Create(name)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(to, from)
+	return errors.Join(err, to.Close())
 }
 
 // OfOverlay renders the project at path with another overlay, and names its objects as those of now are named.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/generate"
+	"github.com/fission-krm/fission-krm/pkg/source"
 )
 
 // Side is one of two releases.
@@ -28,6 +29,8 @@ type Side struct {
 	FromEnvFiles []string
 	// IgnoresSuffix matches objects whatever nameSuffix their overlays have.
 	IgnoresSuffix bool
+	// LacksGitIgnored means that this side's own files are not known where Git ignores them.
+	LacksGitIgnored bool
 }
 
 // Effect is what happens to an object.
@@ -45,6 +48,8 @@ const (
 	Rescale Effect = "rescale"
 	// Update is any other change in place.
 	Update Effect = "update"
+	// Unknown is for a Package that may have changed in files that Git ignores, such as a built dist/.
+	Unknown Effect = "unknown"
 )
 
 // Report is what `diff --output json` prints. Its fields are a public interface.
@@ -135,6 +140,16 @@ func (r *release) follow(o fission.Object, kind fission.Kind) (target fission.Ob
 	return target
 }
 
+// built returns what is known of a Package's files, which is nothing if they are not at hand.
+func (r *release) built(pkg fission.Object) source.Manifest {
+	for _, p := range r.Packages {
+		if p.Name == pkg.LogicalName() && p.Hash == pkg.Annotation(fission.AnnotationContentHash) {
+			return *p.Manifest
+		}
+	}
+	return source.Manifest{}
+}
+
 // Download fetches an archive that neither side has at hand.
 type Download func(ctx context.Context, from fission.Remote, limit int64) ([]byte, error)
 
@@ -212,6 +227,12 @@ func (c comparison) explain(ctx context.Context, change *Change, before, after f
 		}
 		if !sameContent(before, after) {
 			c.explainFiles(ctx, change, before, after)
+		}
+		if c.old.LacksGitIgnored && c.new.built(after).HasGitIgnored {
+			change.Reasons = append(change.Reasons, "it has files that Git ignores, so how those were is unknown")
+			if len(change.Fields) == 0 {
+				change.Effect = cmp.Or(change.Effect, Unknown)
+			}
 		}
 	}
 	if change.Effect == "" && len(change.Fields) > 0 {

@@ -3,10 +3,13 @@ package diff
 import (
 	"cmp"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -71,6 +74,14 @@ func (r *release) fields(original fission.Object) map[string]string {
 		for _, c := range node.Items(o.Spec(), "podspec", "containers") {
 			node.Delete(c, "env")
 		}
+	}
+	if check, _ := checks.Own(o); check != nil && len(check.Headers) > 0 { // they are how a check logs in
+		for name, value := range check.Headers {
+			values["check.headers."+name] = hiddenMark + value
+		}
+		check.Headers = nil
+		encoded, _ := json.Marshal(check) // it has only strings and numbers
+		o.SetAnnotation(checks.AnnotationCheck, string(encoded))
 	}
 	flatten(values, "", o.Node)
 	return values
@@ -171,6 +182,8 @@ func flatten(values map[string]string, path string, n *node.Node) {
 	}
 }
 
+var passwordInURL = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(://[^\s/:@]*:)[^\s/@]+@`) })
+
 // changedFields never shows the data of a Secret: a report is made to be posted.
 func changedFields(before, after map[string]string, secret bool) (fields []Field) {
 	all := maps.Clone(before)
@@ -184,7 +197,7 @@ func changedFields(before, after map[string]string, secret bool) (fields []Field
 			case strings.HasPrefix(value, hiddenMark), secret && !strings.HasPrefix(path, "metadata.labels."):
 				return new("(hidden)")
 			}
-			return &value
+			return new(passwordInURL().ReplaceAllString(value, "$1(hidden)@"))
 		}
 		if f := (Field{path, shown(before), shown(after)}); before[path] != after[path] ||
 			(f.Old == nil) != (f.New == nil) {

@@ -71,6 +71,16 @@ func (c comparison) explainFiles(ctx context.Context, change *Change, before, af
 			return
 		}
 	}
+	for _, path := range slices.Concat(c.old.built(before).Secrets, c.new.built(after).Secrets) {
+		for _, files := range []tree{oldFiles, newFiles} {
+			for _, name := range []string{path, rawName} {
+				if file, isThere := files[name]; isThere {
+					file.secret = true
+					files[name] = file
+				}
+			}
+		}
+	}
 	all := maps.Clone(oldFiles)
 	maps.Copy(all, newFiles)
 	for _, path := range slices.Sorted(maps.Keys(all)) {
@@ -97,6 +107,7 @@ func compareFile(path string, oldFiles, newFiles tree) (File, bool) {
 		return f, f.Note != ""
 	case before.secret || after.secret: // a report is made to be posted
 		f.Note = "a secret, so not shown"
+	case !exists && !source.IsCodeOrProse(path): // it may be going because it should never have shipped
 	case before.text == nil || after.text == nil:
 		f.Note = fmt.Sprintf("binary or large, from %s to %s", text.Size(before.size), text.Size(after.size))
 	default:

@@ -1,0 +1,109 @@
+// Package mounts finds the paths under which a function's code looks for its Secrets and ConfigMaps.
+// Fission puts each at /secrets/NAMESPACE/NAME or /configs/NAMESPACE/NAME, so a rename moves it away from the code.
+package mounts
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/pkg/archive"
+	"github.com/fission-krm/fission-krm/pkg/fission"
+)
+
+// Mount is a Secret or ConfigMap that a Function gets as files.
+type Mount struct {
+	Function fission.Object
+	fission.Link
+	// IsCodeAtHand is false for an archive that is only published, and so may name any path.
+	IsCodeAtHand bool
+	// named holds the paths in the function's code and variables.
+	named []Path
+}
+
+// Path is a directory that code names. Its namespace may be an expression.
+type Path struct{ Top, Namespace, Name string }
+
+func (p Path) String() string { return "/" + p.Top + "/" + p.Namespace + "/" + p.Name }
+
+func topOf(kind fission.Kind) string {
+	if kind == fission.Secret {
+		return "secrets"
+	}
+	return "configs"
+}
+
+// LinksOf returns the links of a Function that become files. A container function gets variables instead.
+func LinksOf(fn fission.Object) []fission.Link {
+	if fn.Kind() != fission.Function || fn.Executor() == fission.Container {
+		return nil
+	}
+	return slices.DeleteFunc(fn.Links(), func(link fission.Link) bool {
+		return link.Field != "spec.secrets.name" && link.Field != "spec.configmaps.name"
+	})
+}
+
+// All returns the mounts of some objects. built has the remote archives that are at hand, by URL or image.
+func All(ctx context.Context, objects []fission.Object, built map[string]*archive.Blob) (all []Mount, _ error) {
+	inCode := map[fission.Object][]Path{}
+	byName := map[fission.Kind]map[string]fission.Object{fission.Package: {}, fission.Environment: {}}
+	for _, o := range objects {
+		if index := byName[o.Kind()]; index != nil {
+			index[o.Namespace()+"/"+o.Name()] = o
+		}
+	}
+	for _, fn := range objects {
+		links := LinksOf(fn)
+		if len(links) == 0 {
+			continue
+		}
+		pkg := byName[fission.Package][fn.Namespace()+"/"+node.Text(fn.Spec(), "package", "packageref", "name")]
+		env := byName[fission.Environment][fn.Namespace()+"/"+node.Text(fn.Spec(), "environment", "name")]
+		remote, isRemote := pkg.Remote()
+		blob := built[remote.URL+remote.Image]
+		if _, isKnown := inCode[pkg]; !isKnown {
+			var err error
+			if inCode[pkg], err = pathsInPackage(ctx, pkg, blob); err != nil {
+				return nil, err
+			}
+		}
+		named := slices.Concat(inCode[pkg], pathsIn([]byte(node.Canonical(node.Get(env.Spec(), "runtime")))))
+		for _, link := range links {
+			all = append(all, Mount{fn, link, !isRemote || blob != nil, named})
+		}
+	}
+	return all, nil
+}
+
+// PathTo returns the path under which the code looks for an object of the mount's kind.
+func (m Mount) PathTo(name string) (Path, bool) {
+	i := slices.IndexFunc(m.named, func(p Path) bool { return p.Top == topOf(m.To) && p.Name == name })
+	if i < 0 {
+		return Path{}, false
+	}
+	return m.named[i], true
+}
+
+// CheckNamespace fails if the code looks for the mount only in other namespaces. It takes default for one that
+// the deployer may yet replace.
+func (m Mount) CheckNamespace(namespace string) error {
+	name, _ := fission.CutKustomizeHash(m.Name())
+	wrong, isNamed := m.PathTo(name)
+	isRight := func(p Path) bool {
+		return p.Top == wrong.Top && p.Name == name && (p.Namespace == namespace || fission.CheckName(p.Namespace) != nil)
+	}
+	if !isNamed || namespace == "" || namespace == "default" || slices.ContainsFunc(m.named, isRight) {
+		return nil
+	}
+	return fmt.Errorf("%s: its code reads %s, and in the namespace %s Fission mounts that at %s; "+
+		"have the code take the path from a variable, and set that for this namespace, as in `env: {NAME: %[4]s}`",
+		m.Function, wrong, namespace, Path{wrong.Top, namespace, name})
+}
+
+// Moved is the error for a mount that kustomize renames away from a path in the code.
+func (m Mount) Moved(old Path, fix string) error {
+	return fmt.Errorf("%s: its code reads %s, and kustomize renames %s %s, which moves that path; %s, "+
+		"or pass the value in a variable, as in `env: {NAME: {%s: {name: %[4]s, key: KEY}}}`", m.Function, old, m.To,
+		old.Name, fix, map[fission.Kind]string{fission.Secret: "secretKeyRef", fission.ConfigMap: "configMapKeyRef"}[m.To])
+}
