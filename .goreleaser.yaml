@@ -1,5 +1,7 @@
 version: 2
 project_name: fission-krm
+before:
+  hooks: [make release-deploy]
 builds:
 - env: [CGO_ENABLED=0]
   goos: [linux, darwin, windows]
@@ -13,7 +15,7 @@ archives:
 - formats: [tar.gz]
   format_overrides:
   - {goos: windows, formats: [zip]}
-  files: [LICENSE, README.md, docs, deploy]
+  files: [LICENSE, README.md, CHANGELOG.md, docs, {src: bin/release/deploy, dst: deploy}]
 checksum:
   name_template: checksums.txt
 changelog:

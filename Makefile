@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build install test fuzz e2e stack stack-tools demo lint generate golden bench bench-stack image image-files release
+.PHONY: help build install test fuzz e2e stack stack-tools demo lint generate golden bench bench-stack image image-files release release-deploy
 
 TOOLS := $(CURDIR)/.tools
 STACK := $(CURDIR)/bin/stack
@@ -137,7 +137,12 @@ image: ## Build the image fission-krm:dev, without pulling any
 
 release: ## Build the release archives into dist/, without publishing them
 	$(call need,goreleaser,goreleaser)
-	goreleaser release --snapshot --clean
+	RELEASE_IMAGE='$(RELEASE_IMAGE)' goreleaser release --snapshot --clean
+
+# A copy of deploy/ that names the release's image.
+release-deploy:
+	rm -rf bin/release && mkdir -p bin/release && cp -R deploy bin/release/deploy
+	for file in deploy/*/*.yaml; do sed 's|fission-krm:dev|$(or $(RELEASE_IMAGE),$(IMAGE))|' $$file > bin/release/$$file; done
 
 # kustomize and kpt run a container as `nobody`, by name. Argo CD runs it as 999.
 image-files:

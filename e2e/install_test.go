@@ -58,6 +58,8 @@ func TestInstallFromARelease(t *testing.T) {
 	require.NoError(t, err)
 	narrowed := testkit.Repo(t, files{"config.yaml": strings.NewReplacer("linux, darwin, windows", runtime.GOOS,
 		"amd64, arm64", runtime.GOARCH).Replace(string(config))})
+	const image = "registry.example.com/fission-krm:v0.0.1"
+	checkout.Env = []string{"RELEASE_IMAGE=" + image}
 	checkout.Run(t, goreleaser, "release", "--snapshot", "--config", narrowed+"/config.yaml")
 
 	archives, err := filepath.Glob(checkout.Dir + "/dist/*.tar.gz")
@@ -70,7 +72,11 @@ func TestInstallFromARelease(t *testing.T) {
 	unpacked.Run(t, "tar", "-xzf", archives[0])
 	require.NoError(t, os.RemoveAll(checkout.Dir))
 	assert.Contains(t, unpacked.Run(t, "./fission-krm", "version"), "v0.0.1")
-	assert.FileExists(t, unpacked.Dir+"/deploy/argocd/plugin.yaml")
+	deploy := testkit.Read(t, testkit.Checkout("deploy"))
+	for name, content := range deploy {
+		deploy[name] = strings.ReplaceAll(content, "fission-krm:dev", image)
+	}
+	assert.Equal(t, deploy, testkit.Read(t, unpacked.Dir+"/deploy"))
 	assertWorksOutsideTheCheckout(t, unpacked.Dir+"/fission-krm")
 }
 

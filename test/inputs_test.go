@@ -53,23 +53,28 @@ func tryInputs(t *testing.T, inputs map[string]input) {
 	for name, i := range inputs {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if i.command == nil {
-				i.command = ours("render")
-			}
-			out := helloProject(t, i.function, i.files).Try(t, i.command...)
-			assert.Equal(t, i.fails != "", out.Code != 0, out.Stderr)
-			assert.Contains(t, out.Stderr, i.fails+i.warns)
-			assert.Contains(t, out.Stdout, i.prints)
-			switch {
-			case i.fails != "":
-				assert.Empty(t, out.Stdout)
-			case i.warns == "":
-				assert.Empty(t, out.Stderr)
-			}
-			if i.hides != "" {
-				assert.NotContains(t, out.Stdout+out.Stderr, i.hides)
-			}
+			i.check(t, helloProject(t, i.function, i.files))
 		})
+	}
+}
+
+func (i input) check(t *testing.T, project in) {
+	t.Helper()
+	if i.command == nil {
+		i.command = ours("render")
+	}
+	out := project.Try(t, i.command...)
+	assert.Equal(t, i.fails != "", out.Code != 0, out.Stderr)
+	assert.Contains(t, out.Stderr, i.fails+i.warns)
+	assert.Contains(t, out.Stdout, i.prints)
+	switch {
+	case i.fails != "":
+		assert.Empty(t, out.Stdout)
+	case i.warns == "":
+		assert.Empty(t, out.Stderr)
+	}
+	if i.hides != "" {
+		assert.NotContains(t, out.Stdout+out.Stderr, i.hides)
 	}
 }
 

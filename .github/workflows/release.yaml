@@ -29,9 +29,8 @@ jobs:
           --build-arg "VERSION=$GITHUB_REF_NAME" --build-arg "RELEASE_IMAGE=$image" --tag "$image" .
     - name: Publish deploy/ as a Flux artifact
       run: |
-        cp -r deploy "$RUNNER_TEMP/deploy"
-        sed -i "s|fission-krm:dev|$RELEASE_IMAGE|" "$RUNNER_TEMP"/deploy/*/*.yaml
-        flux push artifact "oci://ghcr.io/${GITHUB_REPOSITORY,,}/deploy:$GITHUB_REF_NAME" --path "$RUNNER_TEMP/deploy" \
+        make release-deploy
+        flux push artifact "oci://ghcr.io/${GITHUB_REPOSITORY,,}/deploy:$GITHUB_REF_NAME" --path bin/release/deploy \
           --source "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" --revision "$GITHUB_REF_NAME@sha1:$GITHUB_SHA" --reproducible
     - name: Publish the binaries
       uses: goreleaser/goreleaser-action@v7

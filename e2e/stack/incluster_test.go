@@ -216,6 +216,27 @@ func TestABadCommitLeavesTheLastReleaseServing(t *testing.T) {
 	p.equalsCheckout(t)
 }
 
+func TestAnArchiveThatIsNotPublishedGetsNoTraffic(t *testing.T) {
+	p := newProject(t, readyToRun)
+	dir, url := cluster.Files()
+	release := p.renderInCluster(t)
+	require.NoError(t, release(t))
+	p.serves(t)
+	for i, delivery := range []string{
+		"mode: url, url: {base: '" + url + "'}", "mode: oci, oci: {repository: " + cluster.Registry() + "/" + p.Namespace + "}",
+	} {
+		serving := p.specs(t, fission.Kinds()...)
+		p.edit(t, code(fmt.Sprint(p.Namespace, " ", i)), func(s *shop) { s.MoreSpec = "delivery: {" + delivery + "}" })
+		commit := p.push(t)
+		p.notifyFlux(t, gitRepository, "shop")
+		p.isRefused(t, "ArchiveMissing", "run `fission-krm publish`")
+		assert.Equal(t, serving, p.specs(t, fission.Kinds()...))
+		p.Run(t, "fission-krm", "publish", "--to", dir)
+		require.NoError(t, p.waitForController(t, commit))
+		p.serves(t)
+	}
+}
+
 func TestWhatAFissionArtifactMayNotUse(t *testing.T) {
 	p := newProject(t, readyToRun)
 	p.addGitRepository(t)

@@ -256,3 +256,21 @@ func SeedRapid() {
 	}
 	_ = flag.Set("rapid.nofailfile", "true")
 }
+
+// GitRepo commits files to a new repository, on the branch main. The user's own settings have no effect on it.
+func GitRepo(t testing.TB, files Files) Command {
+	t.Helper()
+	Need(t, "git")
+	home := t.TempDir()
+	repo := Command{Dir: Repo(t, files), Env: []string{"HOME=" + home, "XDG_CONFIG_HOME=" + home, "GIT_CONFIG_NOSYSTEM=1",
+		"GIT_AUTHOR_NAME=test", "GIT_AUTHOR_EMAIL=test@example.com", "GIT_COMMITTER_NAME=test",
+		"GIT_COMMITTER_EMAIL=test@example.com"}}
+	repo.Shell(t, "git init -q -b main; git add -A; git commit -qm first")
+	return repo
+}
+
+// Shell runs a script that must succeed, and returns its stdout.
+func (c Command) Shell(t testing.TB, script string) string {
+	t.Helper()
+	return c.Run(t, "sh", "-ec", script)
+}
