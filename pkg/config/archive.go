@@ -49,7 +49,7 @@ type Selection struct {
 	Exclude []Pattern `json:"exclude"`
 	// Globs for files that get mode 0755, besides scripts and ELF programs.
 	Executable []Pattern `json:"executable"`
-	// Env files and private keys that may ship, in gitignore syntax.
+	// Files that may ship although they look secret, or Git ignores them, in gitignore syntax.
 	Allow []Pattern `json:"allow"`
 }
 

@@ -266,6 +266,6 @@ type Specs struct {
 	Dir Path `json:"dir" jsonschema:"required"`
 	// Paths to leave out of every archive, in gitignore syntax, from the parent of dir.
 	Exclude []Pattern `json:"exclude"`
-	// Env files and private keys that may ship, in gitignore syntax, from the parent of dir.
+	// Files that may ship although they look secret, or Git ignores them, in gitignore syntax, from the parent of dir.
 	Allow []Pattern `json:"allow"`
 }
