@@ -135,7 +135,7 @@ func TestALongNameIsShortenedForItsSuffix(t *testing.T) {
 		assert.ElementsMatch(t, objects.Names(), render(".").Names())
 		for _, o := range objects {
 			assert.LessOrEqual(t, len(o.Name()), fission.MaxName)
-			assert.Equal(t, o.LogicalName()+o.Annotation(fission.AnnotationSuffix), o.StableName(), "its owner is known")
+			assert.Equal(t, o.LogicalName()+o.Annotation(fission.AnnotationSuffix), o.StableName(), "its owner")
 		}
 	}
 }

@@ -45,8 +45,8 @@ func TestALockThatHasLostAPartIsRefused(t *testing.T) {
 	lock := testkit.Read(t, project.Dir)["prod.yaml"]
 	items := regexp.MustCompile(`(?m)^  - object:\n(    .*\n)+`).FindAllString(lock, -1)
 	require.Len(t, items, 7)
-	parts := append(items, items[5]+items[6], "      B: \"y\"\n", regexp.MustCompile(`  index.*\n(    .*\n)+`).FindString(lock))
-	for _, part := range parts {
+	index := regexp.MustCompile(`  index.*\n(    .*\n)+`).FindString(lock)
+	for _, part := range append(items, items[5]+items[6], "      B: \"y\"\n", index) {
 		require.Contains(t, lock, part)
 		testkit.Write(t, project.Dir, files{"prod.yaml": strings.Replace(lock, part, "", 1)})
 		for _, command := range []string{"fission-krm render --overlay prod", promote, promote + " --only a"} {

@@ -223,7 +223,8 @@ func TestAnArchiveThatIsNotPublishedGetsNoTraffic(t *testing.T) {
 	require.NoError(t, release(t))
 	p.serves(t)
 	for i, delivery := range []string{
-		"mode: url, url: {base: '" + url + "'}", "mode: oci, oci: {repository: " + cluster.Registry() + "/" + p.Namespace + "}",
+		"mode: url, url: {base: '" + url + "'}", "mode: oci, oci: {repository: " + cluster.Registry() + "/" +
+			p.Namespace + "}",
 	} {
 		serving := p.specs(t, fission.Kinds()...)
 		p.edit(t, code(fmt.Sprint(p.Namespace, " ", i)), func(s *shop) { s.MoreSpec = "delivery: {" + delivery + "}" })

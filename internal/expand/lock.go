@@ -85,7 +85,8 @@ func (l Lock) Apply(ctx context.Context, s *model.Set) error {
 		o := declareWritten(s, written, model.FromLock, item.Object.Position())
 		o.Naming, o.Variables, o.VariablesAt, o.Overlaid = cmp.Or(item.Naming,
 			config.Stable), model.NewVariables(item.Env), o.At, item.Overlaid
-		o.Promoted = model.Promoted{From: item.From, Commit: item.Commit, Weight: item.Weight, LacksDigest: item.Digest == ""}
+		o.Promoted = model.Promoted{From: item.From, Commit: item.Commit, Weight: item.Weight,
+			LacksDigest: item.Digest == ""}
 		readVariant(o)
 		if l.MayHoldEnvFiles {
 			model.EachVariable(o.Node, func(variable *node.Node) { s.MarkFromEnvFile(node.Text(variable, "name")) })

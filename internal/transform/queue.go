@@ -9,7 +9,7 @@ import (
 
 // followTopic keeps a queue trigger's topic and the fields of KEDA and its connector in step. isSet reports the
 // fields that the overlay has set itself. It returns the fields that decide what is consumed, and could not follow.
-func followTopic(trigger fission.Object, before fission.Object, isSet func(path ...string) bool) (stale []fission.Echo) {
+func followTopic(trigger, before fission.Object, isSet func(path ...string) bool) (stale []fission.Echo) {
 	old := node.Text(before.Spec(), "topic")
 	echoes := trigger.Echoes(fission.EchoedTopic)
 	for _, echo := range echoes { // the overlay may have changed only the scaler's side
@@ -32,7 +32,7 @@ func followTopic(trigger fission.Object, before fission.Object, isSet func(path 
 	return stale
 }
 
-// sharesMessages reports whether two of KEDA's triggers are one consumer, so that each message goes to only one of them.
+// sharesMessages reports whether two of KEDA's triggers are one consumer, so that each message goes to only one.
 func sharesMessages(a, b fission.Object) bool {
 	source := func(o fission.Object) string {
 		spec := o.Spec()

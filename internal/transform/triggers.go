@@ -74,8 +74,9 @@ func (v overlaying) followChanges(o *model.Object, c *changedTrigger) {
 		v.Set.Problems.AddError(at, route.AddPrefix(o.Object, pathPrefix(o)))
 	case fission.QueueTrigger:
 		for _, echo := range followTopic(o.Object, c.before, c.isSet) {
-			v.Set.Problems.Errorf(at, "%s gets another topic, and %s cannot follow, so it would still consume or scale "+
-				"by the old one; set it too, as in %s", o, echo.Field(), echo.Setting(node.Text(o.Spec(), "topic")))
+			v.Set.Problems.Errorf(at, "%s gets another topic, and %s cannot follow, so it would still consume or "+
+				"scale by the old one; set it too, as in %s", o, echo.Field(),
+				echo.Setting(node.Text(o.Spec(), "topic")))
 		}
 		isNewInPreview := v.Preview != "" && o.Enabled != nil && o.Annotation(preview.Annotation) == ""
 		if isNewInPreview && sharesMessages(o.Object, c.before) {

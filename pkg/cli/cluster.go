@@ -65,7 +65,8 @@ It is safe to run again after any failure or kill.`,
 			}
 			client, result, err := a.connectAndRender(ctx, target, args, f.projectFlags)
 			if err == nil && !opts.DryRun {
-				err = a.publishFirst(ctx, result, publish.Options{ReachStore: throughCluster(target, result.Context)}, f)
+				publishing := publish.Options{ReachStore: throughCluster(target, result.Context)}
+				err = a.publishFirst(ctx, result, publishing, f)
 			}
 			if err != nil {
 				return err

@@ -72,7 +72,8 @@ func refuseEmpty(cmd *cobra.Command, args []string) (err error) {
 	}
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
 		if flag.Value.Type() == "string" && flag.Value.String() == "" {
-			err = usagef("--%s is empty, as from a variable that is not set; give it a value, or leave it out", flag.Name)
+			err = usagef("--%s is empty, as from a variable that is not set; give it a value, or leave it out",
+				flag.Name)
 		}
 	})
 	return err

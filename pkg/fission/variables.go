@@ -35,8 +35,8 @@ func (v *validation) variableRules(o Object, containers []*node.Node) {
 				v.errorf(o, "the variable %s is set twice, and Fission fails on a duplicate; "+
 					"remove one, or override it with `env`", name)
 			} else if user := usedBy[name]; user != "" {
-				v.errorf(o, "the variable %s uses $(%s), which comes after it, so the pod would get that text; list %[2]s "+
-					"first. If they use each other, or the text is meant, write $$(%[2]s)", user, name)
+				v.errorf(o, "the variable %s uses $(%s), which comes after it, so the pod would get that text; "+
+					"list %[2]s first. If they use each other, or the text is meant, write $$(%[2]s)", user, name)
 			}
 			seen[name] = true
 			for _, used := range UsedVariables(variable) {

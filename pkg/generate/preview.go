@@ -16,8 +16,9 @@ func (g *Generator) checkPreview(s *model.Set, isDeployed bool) {
 	name, written := g.Preview(), g.writtenOverlay()
 	if name == "" {
 		if isDeployed && written.HasPreviewPlaceholder() {
-			s.Problems.Errorf(written.Position(), "%s would stay as it is, since no preview is named; pass --preview NAME, "+
-				"or keep such values in an overlay that is only for previews", config.PreviewPlaceholder)
+			s.Problems.Errorf(written.Position(), "%s would stay as it is, since no preview is named; pass "+
+				"--preview NAME, or keep such values in an overlay that is only for previews",
+				config.PreviewPlaceholder)
 		}
 		return
 	}

@@ -121,8 +121,8 @@ func (g *Generator) checkEnvFiles(incoming *model.Set) {
 		switch {
 		case isExternal: // no lock holds such an Environment
 		case g.Root.MayBeGitIgnored(path):
-			incoming.Problems.Errorf(file.Position(), "Git ignores %s, and its values would go into the lock, which is "+
-				"made to be committed; move the secret ones to a Secret and use secretKeyRef, or make it the "+
+			incoming.Problems.Errorf(file.Position(), "Git ignores %s, and its values would go into the lock, which "+
+				"is made to be committed; move the secret ones to a Secret and use secretKeyRef, or make it the "+
 				"overlay's envFile, as in `overlays: {NAME: {functions: {\"*\": {envFile: %q}}}}`",
 				g.Root.Display(path), file.Text)
 		default:

@@ -26,8 +26,9 @@ func (g *Generator) relocate(release *model.Set) (copies []Copy) {
 		}
 		to, hasPlace := pack.Relocate(pkg, g.deliveries(overlay).For(g.ownDelivery(pkg.Logical)), g.Root)
 		if !hasPlace {
-			release.Problems.Errorf(overlay.Field("delivery").Position(), "%s would stay at %s, since promote cannot turn a "+
-				"zip into an image, or an image into a zip; give this overlay a place of the same kind", pkg, from)
+			release.Problems.Errorf(overlay.Field("delivery").Position(), "%s would stay at %s, since promote cannot "+
+				"turn a zip into an image, or an image into a zip; give this overlay a place of the same kind",
+				pkg, from)
 		}
 		if !hasPlace || to.Reference == from.URL+from.Image {
 			continue

@@ -100,7 +100,8 @@ func (r *Result) checkSpecsAreUsed(root *source.Root, dir string, levels []strin
 	}
 	isRenderedOutput := len(r.Generators) == 0 &&
 		slices.ContainsFunc(r.Objects, func(o fission.Object) bool { return o.Generator() != "" })
-	if isRenderedOutput || slices.ContainsFunc(named, func(path string) bool { return worktree.Within(specsDir, path) }) {
+	isNamed := slices.ContainsFunc(named, func(path string) bool { return worktree.Within(specsDir, path) })
+	if isRenderedOutput || isNamed {
 		return
 	}
 	r.Diagnostics.Errorf(diag.Position{}, "the spec directory %s is not used, and a deployer would prune all that it "+
@@ -156,6 +157,7 @@ func onlyChoosesOverlay(root *source.Root, dir string) bool {
 			return !strings.Contains(node.Text(patch, "patch"), kustomization.MarkerKind)
 		}) &&
 		!slices.ContainsFunc(node.Items(k, "components"), func(entry *node.Node) bool {
-			return !hasOnly(kustomization.Read(root, filepath.Join(dir, entry.Value)), "apiVersion", "kind", "configurations")
+			component := kustomization.Read(root, filepath.Join(dir, entry.Value))
+			return !hasOnly(component, "apiVersion", "kind", "configurations")
 		})
 }

@@ -34,7 +34,8 @@ var (
 	pgpassPattern     = lazyPattern(`(?m)^[^#\n]([^:\n]*:){4}\S`)
 	assignmentPattern = lazyPattern(`(?m)^[ \t]*[^#\s]`)
 	// This is for a manifest that does not parse, as a Helm template does not. SOPS starts each value with ENC[.
-	secretDataPattern = lazyPattern(`(?m)^(data|stringData):\s*\n(\s*#.*\n)*\s+[\w.-]+:[ \t]*["']?[\w+/|]+([^\w+/|\[]|$)`)
+	secretDataPattern = lazyPattern(`(?m)^(data|stringData):\s*\n(\s*#.*\n)*` +
+		`\s+[\w.-]+:[ \t]*["']?[\w+/|]+([^\w+/|\[]|$)`)
 	secretKindPattern = lazyPattern(`\bkind["']?[ \t]*:[ \t]*["']?Secret\b`)
 )
 

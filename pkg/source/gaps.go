@@ -129,7 +129,7 @@ func (g *globbing) wouldMatch(gap gapInWalk) (rel string, does bool) {
 	}
 	for i := range names {
 		isFile := i == len(names)-1 && !gap.MayBeDir
-		if rel := path.Join(names[:i+1]...); doublestar.MatchUnvalidated(g.pattern, rel) && !(isFile && g.dirsOnly) {
+		if rel := path.Join(names[:i+1]...); doublestar.MatchUnvalidated(g.pattern, rel) && (!isFile || !g.dirsOnly) {
 			return rel, true
 		}
 	}

@@ -79,7 +79,7 @@ func (g *ignoredFiles) judge(e entry) (isIgnored bool) {
 	return true
 }
 
-// isInShippedFolder reports whether dir is in an ignored folder that is the part's own, or holds dependencies or output.
+// isInShippedFolder reports whether dir is in an ignored folder: the part's own, or one of dependencies or output.
 func (g *ignoredFiles) isInShippedFolder(dir string, f *filter) bool {
 	key := folderOfPart{dir, f}
 	ships, isKnown := g.shipsWhole[key]
@@ -130,7 +130,8 @@ func (g *ignoredFiles) errors() (errs []error) {
 			for path.Dir(rel) != "." && g.root.git.IgnoresAllOf(filepath.Dir(p)) {
 				rel, p, slash = path.Dir(rel), filepath.Dir(p), "/"
 			}
-			if pattern := e.filter.pattern(rel + slash); len(patterns) < maxErrors && !slices.Contains(patterns, pattern) {
+			pattern := e.filter.pattern(rel + slash)
+			if len(patterns) < maxErrors && !slices.Contains(patterns, pattern) {
 				names, patterns = append(names, g.root.Display(p)+slash), append(patterns, pattern)
 			}
 		}

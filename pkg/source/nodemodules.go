@@ -45,7 +45,8 @@ func (s *selection) checkNodeModules(spec Spec) {
 		for _, name := range s.dependenciesOf(p.realDir) {
 			installed := s.findInstalled(p.realDir, name)
 			isLeftOutOnPurpose := p.path == "." && within(p.realDir, installed)
-			if installed != "" && !isLeftOutOnPurpose && !s.ships(p.path, name, installed) && len(s.errs) < before+enough {
+			if installed != "" && !isLeftOutOnPurpose && !s.ships(p.path, name, installed) &&
+				len(s.errs) < before+enough {
 				s.fail(s.lostModuleError(p, name, installed))
 			}
 		}

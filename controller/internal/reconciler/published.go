@@ -24,8 +24,9 @@ func (r *run) findPublished(ctx context.Context, archives []renderer.PublishedAr
 			return fmt.Errorf("the archive of the package %s is not at %s: %w; run `fission-krm publish`", a.Package,
 				a.Remote, err)
 		case err != nil && !r.object.Spec.AssumePublished:
-			return fmt.Errorf("the archive of the package %s cannot be fetched from %s: %w; run `fission-krm publish`, "+
-				"or if only Fission can fetch it, set `assumePublished: true`", a.Package, a.Remote, err)
+			return fmt.Errorf("the archive of the package %s cannot be fetched from %s: %w; "+
+				"run `fission-krm publish`, or if only Fission can fetch it, set `assumePublished: true`",
+				a.Package, a.Remote, err)
 		}
 		return nil
 	})

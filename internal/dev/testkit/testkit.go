@@ -262,7 +262,8 @@ func GitRepo(t testing.TB, files Files) Command {
 	t.Helper()
 	Need(t, "git")
 	home := t.TempDir()
-	repo := Command{Dir: Repo(t, files), Env: []string{"HOME=" + home, "XDG_CONFIG_HOME=" + home, "GIT_CONFIG_NOSYSTEM=1",
+	repo := Command{Dir: Repo(t, files), Env: []string{
+		"HOME=" + home, "XDG_CONFIG_HOME=" + home, "GIT_CONFIG_NOSYSTEM=1",
 		"GIT_AUTHOR_NAME=test", "GIT_AUTHOR_EMAIL=test@example.com", "GIT_COMMITTER_NAME=test",
 		"GIT_COMMITTER_EMAIL=test@example.com"}}
 	repo.Shell(t, "git init -q -b main; git add -A; git commit -qm first")

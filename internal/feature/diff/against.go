@@ -78,7 +78,8 @@ func copyInto(scratch, old, dir string, files []string) error {
 	for _, file := range files {
 		fromDir, _ := filepath.Rel(dir, file) // all of these are absolute
 		name, _ := filepath.Rel(scratch, filepath.Join(old, fromDir))
-		if _, err := export.Lstat(name); !errors.Is(err, fs.ErrNotExist) || export.MkdirAll(filepath.Dir(name), 0o700) != nil {
+		_, err := export.Lstat(name)
+		if !errors.Is(err, fs.ErrNotExist) || export.MkdirAll(filepath.Dir(name), 0o700) != nil {
 			continue // the revision has something there
 		}
 		if err := copyFile(export, name, file); err != nil {

@@ -53,7 +53,8 @@ func TestAStrictBucket(t *testing.T) {
 	s3 := httptest.NewServer(strictS3())
 	defer s3.Close()
 	for name, value := range map[string]string{
-		"AWS_ENDPOINT_URL": s3.URL, "AWS_REGION": "us-east-1", "AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "key",
+		"AWS_ENDPOINT_URL": s3.URL, "AWS_REGION": "us-east-1", "AWS_ACCESS_KEY_ID": "id",
+		"AWS_SECRET_ACCESS_KEY":     "key",
 		"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
 	} {
 		t.Setenv(name, value)

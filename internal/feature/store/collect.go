@@ -37,7 +37,9 @@ func (s *Store) collect(ctx context.Context, c storeapi.Collection) (storeapi.Co
 // removalLifetime is how long a removal that a killed replica has left holds up claims. gc gives up in half that time.
 const removalLifetime = time.Minute
 
-func (s *Store) removeUnlessKept(ctx context.Context, c storeapi.Collection, sum string) (keptBecause string, err error) {
+func (s *Store) removeUnlessKept(
+	ctx context.Context, c storeapi.Collection, sum string,
+) (keptBecause string, err error) {
 	s.marking.Lock()
 	defer s.marking.Unlock()
 	if keptBecause, err = s.whyKept(ctx, c, sum); keptBecause != "" || err != nil || !c.Delete {

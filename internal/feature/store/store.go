@@ -135,7 +135,8 @@ func (s *Store) mark(ctx context.Context, in Folder, sum string) error {
 	}
 	switch removal, err := s.stat(ctx, removals, sum); {
 	case err == nil && time.Since(removal.Modified) < removalLifetime:
-		return storeapi.Refusal{Status: http.StatusServiceUnavailable, Message: "gc is removing this archive; try again"}
+		return storeapi.Refusal{Status: http.StatusServiceUnavailable,
+			Message: "gc is removing this archive; try again"}
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return err
 	}

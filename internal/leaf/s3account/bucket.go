@@ -124,7 +124,8 @@ func (b *Bucket) Put(ctx context.Context, u Upload) error {
 		defer content.Close()
 		_, err := client.PutObject(ctx, b.name, b.key(u.Name), content, u.Size,
 			base64.StdEncoding.EncodeToString(sum.Sum(nil)), u.SHA256,
-			minio.PutObjectOptions{ContentType: u.ContentType, CacheControl: u.CacheControl, DisableContentSha256: true})
+			minio.PutObjectOptions{ContentType: u.ContentType, CacheControl: u.CacheControl,
+				DisableContentSha256: true})
 		return err
 	})
 	switch answer := minio.ToErrorResponse(err); {

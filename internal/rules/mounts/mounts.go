@@ -91,7 +91,8 @@ func (m Mount) CheckNamespace(namespace string) error {
 	name, _ := fission.CutKustomizeHash(m.Name())
 	wrong, isNamed := m.PathTo(name)
 	isRight := func(p Path) bool {
-		return p.Top == wrong.Top && p.Name == name && (p.Namespace == namespace || fission.CheckName(p.Namespace) != nil)
+		fitsNamespace := p.Namespace == namespace || fission.CheckName(p.Namespace) != nil
+		return p.Top == wrong.Top && p.Name == name && fitsNamespace
 	}
 	if !isNamed || namespace == "" || namespace == "default" || slices.ContainsFunc(m.named, isRight) {
 		return nil
@@ -103,7 +104,11 @@ func (m Mount) CheckNamespace(namespace string) error {
 
 // Moved is the error for a mount that kustomize renames away from a path in the code.
 func (m Mount) Moved(old Path, fix string) error {
+	keyRef := "secretKeyRef"
+	if m.To == fission.ConfigMap {
+		keyRef = "configMapKeyRef"
+	}
 	return fmt.Errorf("%s: its code reads %s, and kustomize renames %s %s, which moves that path; %s, "+
 		"or pass the value in a variable, as in `env: {NAME: {%s: {name: %[4]s, key: KEY}}}`", m.Function, old, m.To,
-		old.Name, fix, map[fission.Kind]string{fission.Secret: "secretKeyRef", fission.ConfigMap: "configMapKeyRef"}[m.To])
+		old.Name, fix, keyRef)
 }

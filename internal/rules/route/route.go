@@ -49,9 +49,9 @@ func AddPrefix(trigger fission.Object, prefix string) error {
 	for _, config := range []string{"ingressconfig", "routeConfig"} {
 		for key, value := range node.Entries(trigger.Spec(), config, "annotations") {
 			if !strings.Contains(value.Value, prefix+"/") && rewritesPath(trigger, key.Value, value) {
-				return fmt.Errorf("%s: the annotation %s rewrites the path in a way that cannot follow the prefix %s, so "+
-					"requests could run another function; in the overlay, write it with that prefix, or remove it "+
-					"with `spec: {%s: {annotations: {%[2]s: null}}}`", trigger, key.Value, prefix, config)
+				return fmt.Errorf("%s: the annotation %s rewrites the path in a way that cannot follow the prefix %s"+
+					", so requests could run another function; in the overlay, write it with that prefix, or remove "+
+					"it with `spec: {%s: {annotations: {%[2]s: null}}}`", trigger, key.Value, prefix, config)
 			}
 		}
 	}
