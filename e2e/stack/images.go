@@ -2,6 +2,7 @@ package stack
 
 import (
 	"embed"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,8 +16,15 @@ const (
 	// UnknownImage is the same runtime, under a name that does not say what it answers by itself.
 	UnknownImage = "registry.example.com/runtime"
 	// BrokenImage starts, and loads no code.
-	BrokenImage  = "registry.example.com/broken/python-env"
+	BrokenImage = "registry.example.com/broken/python-env"
+	// FlakyImage is the same runtime again. Each container's first pull of it fails.
+	FlakyImage   = "registry.example.com/flaky/python-env"
 	BuilderImage = "ghcr.io/fission/python-builder"
+
+	NodeImage        = "ghcr.io/fission/node-env"
+	NodeBuilderImage = "ghcr.io/fission/node-builder"
+	// LazyImage runs Python too. Like Fission's image of that name, it loads code only when that is called.
+	LazyImage = "ghcr.io/fission/dotnet8-env"
 )
 
 //go:embed images
@@ -28,7 +36,7 @@ func (c *Cluster) images() (map[string]kubelet.Image, error) {
 	if err := os.CopyFS(c.scratch, imageFiles); err != nil {
 		return nil, err
 	}
-	if err := os.Chmod(ours+"/build", 0o755); err != nil {
+	if err := errors.Join(os.Chmod(ours+"/build-python", 0o755), os.Chmod(ours+"/build-node", 0o755)); err != nil {
 		return nil, err
 	}
 	redis, err := exec.LookPath("redis-server")
@@ -49,6 +57,14 @@ func (c *Cluster) images() (map[string]kubelet.Image, error) {
 			Files: map[string]string{"/runtime.py": ours + "/runtime.py"},
 		}
 	}
+	flaky := python()
+	flaky.FailedPulls = 1
+	builder := func(command string) kubelet.Image {
+		return kubelet.Image{
+			HostPrograms: true,
+			Files:        map[string]string{"/builder": programs + "/builder", "/usr/local/bin/build": ours + command},
+		}
+	}
 	const nobody, nonRoot = 65534, 65532
 	return map[string]kubelet.Image{
 		"ghcr.io/fission/fission-bundle":      alone("fission-bundle", nonRoot),
@@ -61,10 +77,12 @@ func (c *Cluster) images() (map[string]kubelet.Image, error) {
 			Files: map[string]string{"/opt/redis": filepath.Dir(filepath.Dir(redis))}, // with its libraries
 		},
 		RuntimeImage: python(), UnknownImage: python(), BrokenImage: python("broken"),
-		BuilderImage: {
-			HostPrograms: true,
-			Files:        map[string]string{"/builder": programs + "/builder", "/usr/local/bin/build": ours + "/build"},
+		FlakyImage: flaky, LazyImage: python("lazy"),
+		NodeImage: {
+			HostPrograms: true, Entrypoint: []string{"node", "/runtime.mjs"},
+			Files: map[string]string{"/runtime.mjs": ours + "/runtime.mjs"},
 		},
+		BuilderImage: builder("/build-python"), NodeBuilderImage: builder("/build-node"),
 		"fission-krm": { // the files of our real image, which has no shell
 			FromScratch: true, Entrypoint: []string{"fission-krm"}, User: nobody,
 			Files: map[string]string{

@@ -42,22 +42,11 @@ func (c *container) wait(ctx context.Context, reason, message string) {
 }
 
 // keepRunning runs the container, and again for as long as the policy says and the Pod is wanted.
+// As in Kubernetes, the first restart comes at once.
 func (c *container) keepRunning(ctx context.Context, policy corev1.RestartPolicy) {
-	name, _, _ := strings.Cut(c.spec.Image, "@")
-	if colon := strings.LastIndex(name, ":"); colon > strings.LastIndex(name, "/") {
-		name = name[:colon]
-	}
-	image, found := c.pod.Images[name]
-	if !found {
-		c.wait(ctx, "ErrImagePull", fmt.Sprintf("failed to resolve reference %q: not found", c.spec.Image))
-		if pause(c.pod.wanted, 10*time.Second) {
-			c.wait(ctx, "ImagePullBackOff", fmt.Sprintf("Back-off pulling image %q", c.spec.Image))
-		}
-		<-c.pod.wanted.Done()
-		return
-	}
-	for backOff := time.Second; c.pod.wanted.Err() == nil; backOff = min(2*backOff, time.Minute) {
-		if err := c.runOnce(ctx, image); err != nil {
+	image, isPulled := c.pull(ctx)
+	for restarts := 0; isPulled && c.pod.wanted.Err() == nil; {
+		if err := c.runOnce(ctx, image, restarts); err != nil {
 			c.wait(ctx, "CreateContainerConfigError", err.Error())
 			pause(c.pod.wanted, time.Second)
 			continue
@@ -67,15 +56,20 @@ func (c *container) keepRunning(ctx context.Context, policy corev1.RestartPolicy
 			return
 		}
 		c.pod.report(ctx, func() {
-			c.status.LastTerminationState, c.status.State = c.status.State, waiting("CrashLoopBackOff", "")
-			c.status.RestartCount++
+			c.status.LastTerminationState = c.status.State
+			if restarts > 0 {
+				c.status.State = waiting("CrashLoopBackOff", "back-off restarting failed container")
+			}
 		})
-		pause(c.pod.wanted, backOff)
+		if restarts > 0 {
+			pause(c.pod.wanted, backOff(restarts))
+		}
+		restarts++
 	}
 }
 
 // runOnce returns when the container has exited, or an error if it could not be started.
-func (c *container) runOnce(ctx context.Context, image Image) error {
+func (c *container) runOnce(ctx context.Context, image Image, restarts int) error {
 	root := filepath.Join(c.pod.dir, "containers", c.spec.Name)
 	defer removeRoot(root)
 	if err := c.makeRoot(root, image); err != nil {
@@ -85,8 +79,7 @@ func (c *container) runOnce(ctx context.Context, image Image) error {
 	if err != nil {
 		return err
 	}
-	log, err := os.OpenFile(c.pod.logPath(c.pod.object.Namespace, c.pod.object.Name, c.spec.Name),
-		os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
+	log, err := newLog(c.pod.logPath(c.pod.object.Namespace, c.pod.object.Name, c.spec.Name))
 	if err != nil {
 		return err
 	}
@@ -95,14 +88,19 @@ func (c *container) runOnce(ctx context.Context, image Image) error {
 	if err := c.pod.network.inside(cmd.Start); err != nil {
 		return err
 	}
+	if c.pod.GoesFirst(c.pod.object) {
+		_ = syscall.Setpriority(syscall.PRIO_PGRP, cmd.Process.Pid, -10) // it may have ended
+	}
 	started := metav1.Now()
 	c.pod.report(ctx, func() {
+		c.status.RestartCount = int32(restarts)
 		c.status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: started}}
 		c.status.ImageID, c.status.Started, c.status.Ready = c.spec.Image, new(true), c.spec.ReadinessProbe == nil
 	})
 	running, exited := context.WithCancel(ctx)
 	var helpers sync.WaitGroup
-	helpers.Go(func() { c.probe(running) })
+	helpers.Go(func() { c.probeReadiness(running) })
+	helpers.Go(func() { c.stopWhenUnhealthy(running, cmd.Process) })
 	helpers.Go(func() { c.stopWhenDeleted(running, cmd.Process) })
 	_ = cmd.Wait()                                      // the exit code says it all
 	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // whatever it has started goes with it
@@ -155,15 +153,31 @@ func (c *container) user(image Image) uint32 {
 	return uint32(*cmp.Or(own.RunAsUser, pods.RunAsUser, &image.User))
 }
 
-// stopWhenDeleted runs the preStop hook, if it is a sleep, and then asks the process to end.
 func (c *container) stopWhenDeleted(running context.Context, process *os.Process) {
 	select {
 	case <-running.Done():
-		return
 	case <-c.pod.wanted.Done():
+		c.askToStop(running, process)
 	}
+}
+
+// stopWhenUnhealthy ends a container that fails its liveness probe, within the Pod's grace period.
+func (c *container) stopWhenUnhealthy(running context.Context, process *os.Process) {
+	if !c.failsLiveness(running) || c.pod.wanted.Err() != nil {
+		return
+	}
+	c.pod.Log.Printf("%s/%s: %s has failed its liveness probe", c.pod.object.Namespace, c.pod.object.Name, c.spec.Name)
+	grace, cancel := context.WithTimeout(running, gracePeriod(*c.pod.object.Spec.TerminationGracePeriodSeconds))
+	defer cancel()
+	c.askToStop(grace, process)
+	<-grace.Done()
+	_ = process.Kill() // it may have ended
+}
+
+// askToStop runs the preStop hook, if it is a sleep, and then signals the process.
+func (c *container) askToStop(ctx context.Context, process *os.Process) {
 	if hooks := c.spec.Lifecycle; hooks != nil && hooks.PreStop != nil && hooks.PreStop.Sleep != nil {
-		pause(running, time.Duration(hooks.PreStop.Sleep.Seconds)*time.Second)
+		pause(ctx, time.Duration(hooks.PreStop.Sleep.Seconds)*time.Second)
 	}
 	_ = process.Signal(syscall.SIGTERM) // it may have ended
 }

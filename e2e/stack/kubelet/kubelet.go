@@ -2,9 +2,9 @@
 //
 // Each Pod gets a network namespace and an address on a bridge, and each container a root
 // directory of its own, with its image's files and its volumes. Init containers, restarts,
-// readiness probes, preStop sleeps, grace periods and logs work as in Kubernetes. Resource
-// limits, liveness probes, security contexts other than the user, and later changes to a
-// mounted ConfigMap or Secret are ignored.
+// pull errors, readiness and liveness probes, preStop sleeps, grace periods and logs work as in
+// Kubernetes. Resource limits, startup probes, security contexts other than the user, and later
+// changes to a mounted ConfigMap or Secret are ignored.
 //
 // It must run as root, in network and mount namespaces of its own, and leaves it to their end to clean up.
 package kubelet
@@ -38,6 +38,8 @@ type Image struct {
 	FromScratch bool
 	Entrypoint  []string
 	User        int64
+	// FailedPulls is how often each container fails to pull it, before the error goes away.
+	FailedPulls int
 }
 
 // Config says where a kubelet works.
@@ -48,6 +50,8 @@ type Config struct {
 	APIServer netip.AddrPort
 	// Images holds every image that can be pulled, by its name without a tag.
 	Images map[string]Image
+	// GoesFirst chooses the Pods that get the processor before all else.
+	GoesFirst func(*corev1.Pod) bool
 	// Dir holds the Pods' files, and LogDir the containers' logs.
 	Dir, LogDir string
 	Log         *log.Logger

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"errors"
+	"io/fs"
 	"net"
 	"net/http"
 	"net/netip"
@@ -21,7 +23,18 @@ func (c *Config) logPath(namespace, pod, container string) string {
 	return filepath.Join(c.LogDir, namespace+"_"+pod+"_"+container+".log")
 }
 
-// serveLogs answers the API server, for `kubectl logs`. A log holds every run of its container, and is not followed.
+// previousSuffix ends the name of the log of a container's run before the last.
+const previousSuffix = ".previous"
+
+// newLog starts the log of one run of a container.
+func newLog(path string) (*os.File, error) {
+	if err := os.Rename(path, path+previousSuffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return os.Create(path)
+}
+
+// serveLogs answers the API server, for `kubectl logs`. A log is not followed.
 func (c *Config) serveLogs(ctx context.Context) error {
 	certPEM, keyPEM, err := cert.GenerateSelfSignedCertKey(NodeName, nil, nil)
 	if err != nil {
@@ -37,7 +50,11 @@ func (c *Config) serveLogs(ctx context.Context) error {
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /containerLogs/{namespace}/{pod}/{container}", func(w http.ResponseWriter, r *http.Request) {
-		log, err := os.ReadFile(c.logPath(r.PathValue("namespace"), r.PathValue("pod"), r.PathValue("container")))
+		path := c.logPath(r.PathValue("namespace"), r.PathValue("pod"), r.PathValue("container"))
+		if r.FormValue("previous") == "true" {
+			path += previousSuffix
+		}
+		log, err := os.ReadFile(path)
 		if err != nil {
 			http.Error(w, "the container has not started", http.StatusBadRequest)
 			return
@@ -46,7 +63,11 @@ func (c *Config) serveLogs(ctx context.Context) error {
 		if tail, err := strconv.Atoi(r.FormValue("tailLines")); err == nil {
 			lines = lines[max(0, len(lines)-tail):]
 		}
-		_, _ = w.Write(bytes.Join(lines, nil))
+		log = bytes.Join(lines, nil)
+		if limit, err := strconv.Atoi(r.FormValue("limitBytes")); err == nil {
+			log = log[:min(len(log), limit)]
+		}
+		_, _ = w.Write(log)
 	})
 	go func() {
 		c.Log.Print(http.Serve(tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{pair}}), mux))

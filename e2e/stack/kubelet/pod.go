@@ -46,9 +46,13 @@ func (k *kubelet) newPod(ctx context.Context, object *corev1.Pod) *pod {
 
 // terminate starts the Pod's grace period. Of several, the first to end counts.
 func (p *pod) terminate(graceSeconds int64) {
-	const shortest = 2 // as in Kubernetes
 	p.unwant()
-	time.AfterFunc(time.Duration(max(graceSeconds, shortest))*time.Second, p.kill)
+	time.AfterFunc(gracePeriod(graceSeconds), p.kill)
+}
+
+func gracePeriod(seconds int64) time.Duration {
+	const shortest = 2 // as in Kubernetes
+	return time.Duration(max(seconds, shortest)) * time.Second
 }
 
 // run takes the Pod through its life, and removes it once it is deleted.
