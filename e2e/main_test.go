@@ -64,6 +64,7 @@ func run(m *testing.M) (code int, err error) {
 		"PATH": testkit.Checkout("bin") + string(os.PathListSeparator) + os.Getenv("PATH"), "KUBECONFIG": os.DevNull,
 		"KUBERNETES_SERVICE_HOST": "",
 		"DOCKER_CONFIG":           scratch, "DOCKER_HOST": "unix://" + filepath.Join(scratch, "docker.sock"),
+		"CONTAINERS_CONF": scratch + "/containers.conf", "CONTAINERS_STORAGE_CONF": scratch + "/storage.conf",
 		"AWS_EC2_METADATA_DISABLED": "true", "AWS_SHARED_CREDENTIALS_FILE": os.DevNull, "AWS_CONFIG_FILE": os.DevNull,
 		"AWS_ENDPOINT_URL_S3":         "",
 		"AWS_WEB_IDENTITY_TOKEN_FILE": "", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI": "",

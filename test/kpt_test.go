@@ -16,10 +16,9 @@ import (
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
 
-// kptRender runs the function from elsewhere, as kpt does.
 func kptRender(t *testing.T, dir string) {
 	t.Helper()
-	out := testkit.KptRender(t, dir, in{Dir: t.TempDir()}, "fission-krm")
+	out := testkit.KptRender(t, dir)
 	require.Zero(t, out.Code, out.Stderr)
 }
 
@@ -102,7 +101,14 @@ func TestKptFailureIsStructuredAndLosesNothing(t *testing.T) {
 	dir := filepath.Join(testkit.Examples(t), "kpt")
 	kptRender(t, dir)
 	require.NoError(t, os.RemoveAll(filepath.Join(dir, "src/hello")))
-	out := testkit.KptRender(t, dir, in{}, "fission-krm")
+	before := testkit.Read(t, dir)
+	failed := testkit.KptRender(t, dir)
+	assert.Equal(t, 1, failed.Code)
+	assert.Contains(t, failed.Stderr, "src/hello does not exist")
+	delete(before, "Kptfile") // newer releases of kpt write the failure into it
+	assert.Subset(t, testkit.Read(t, dir), before)
+
+	out := testkit.PlayKpt(t, dir, in{}, "fission-krm")
 	assert.Equal(t, 1, out.Code)
 	list := testkit.Parse(t, out.Stdout)[0]
 	assert.Len(t, node.Items(list.Node, "items"), 6, "the package comes back as it was")
@@ -173,7 +179,7 @@ func TestEmbeddedSourcesGiveTheSameObjects(t *testing.T) {
 
 	// A container gets the items, and a package path that means nothing in there.
 	hidden := in{Dir: t.TempDir()}
-	out := testkit.KptRender(t, dir, hidden, "sh", "-c",
+	out := testkit.PlayKpt(t, dir, hidden, "sh", "-c",
 		"sed 's|package-path: .*|package-path: /nowhere|' | fission-krm")
 	require.Zero(t, out.Code, out.Stderr)
 	assert.Equal(t, want.Canonical(), testkit.KptObjects(t, dir).Canonical())
@@ -181,7 +187,7 @@ func TestEmbeddedSourcesGiveTheSameObjects(t *testing.T) {
 
 	testkit.Write(t, dir, files{"src/a/new.py": ""})
 	for _, out := range []testkit.Outcome{in{Dir: dir}.Try(t, "fission-krm", "embed", "--check"),
-		in{Dir: dir}.Try(t, "fission-krm", "render"), testkit.KptRender(t, dir, hidden, "fission-krm")} {
+		in{Dir: dir}.Try(t, "fission-krm", "render"), testkit.KptRender(t, dir)} {
 		assert.Equal(t, 1, out.Code)
 		assert.Contains(t, out.Stderr, "shop.embedded.yaml is stale (src/a/new.py); run `fission-krm embed`")
 	}
@@ -192,7 +198,7 @@ func TestKptRefusesWhatWouldNeverSettle(t *testing.T) {
 	route := strings.Replace(handWrittenRoute, "web", "hello", 1)
 	dir := testkit.Repo(t, files{"fission.yaml": testkit.Config(strings.Replace(simple, "dir: src", "dir: .", 1)),
 		"route.yaml": route, "src/main.py": "x"})
-	assert.Contains(t, testkit.KptRender(t, dir, in{}, "fission-krm").Stderr,
+	assert.Contains(t, testkit.KptRender(t, dir).Stderr,
 		"route.yaml: this manifest is in the archive of Package hello")
 
 	testkit.Write(t, dir, files{"fission.yaml": testkit.Config(simple)})
@@ -200,7 +206,7 @@ func TestKptRefusesWhatWouldNeverSettle(t *testing.T) {
 	moved := testkit.Parse(t, testkit.Read(t, dir)["route.yaml"])[0]
 	node.SetText(moved.Node, "prod", "metadata", "namespace") // as a later set-namespace would
 	testkit.Write(t, dir, files{"route.yaml": fission.RNodes(testkit.Objects{moved})[0].MustString()})
-	assert.Contains(t, testkit.KptRender(t, dir, in{}, "fission-krm").Stderr,
+	assert.Contains(t, testkit.KptRender(t, dir).Stderr,
 		"give both one namespace, here and in the config")
 }
 

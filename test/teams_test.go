@@ -149,7 +149,7 @@ func TestAPreviewUnderKpt(t *testing.T) {
 	t.Parallel()
 	dir := testkit.Repo(t, files{"src/main.py": "x", "fission.yaml": testkit.Config(simple + "\n  preview: pr-1")})
 	for range 2 {
-		out := testkit.KptRender(t, dir, in{Dir: dir}, "fission-krm")
+		out := testkit.KptRender(t, dir)
 		require.Zero(t, out.Code, out.Stderr)
 	}
 	assert.Equal(t, testkit.Parse(t, in{Dir: dir}.Run(t, "fission-krm", "render")).Names(),

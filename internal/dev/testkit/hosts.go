@@ -12,12 +12,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"sigs.k8s.io/kustomize/kyaml/kio"
-	"sigs.k8s.io/kustomize/kyaml/kio/kioutil"
-	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
-	"github.com/fission-krm/fission-krm/pkg/fission"
 )
 
 // Checkout returns a path in this repository.
@@ -116,58 +112,6 @@ func (c Command) Run(t testing.TB, args ...string) string {
 // KustomizeBuild is the command line that runs exec functions.
 func KustomizeBuild(dir string) []string {
 	return []string{"kustomize", "build", "--enable-alpha-plugins", "--enable-exec", dir}
-}
-
-// KptRender does to the package in dir what `kpt fn render` does with one
-// function, which is run as the given command: it sends every file that is not
-// under src/, and replaces them with what comes back.
-func KptRender(t testing.TB, dir string, function Command, args ...string) Outcome {
-	t.Helper()
-	const packagePath = "internal.config.kubernetes.io/package-path"
-	files := &kio.LocalPackageReadWriter{
-		PackagePath: dir, MatchFilesGlob: []string{"*.yaml", "Kptfile"}, PreserveSeqIndent: true,
-		SetAnnotations: map[string]string{packagePath: dir},
-		FileSkipFunc:   func(rel string) bool { return strings.HasPrefix(filepath.ToSlash(rel), "src/") },
-	}
-	items, err := files.Read()
-	require.NoError(t, err)
-	var input bytes.Buffer
-	writer := kio.ByteWriter{Writer: &input, KeepReaderAnnotations: true, WrappingKind: kio.ResourceListKind,
-		WrappingAPIVersion: kio.ResourceListAPIVersion}
-	for _, item := range items {
-		if item.GetAnnotations()[kioutil.PathAnnotation] == "fission.yaml" {
-			writer.FunctionConfig = item.Copy()
-		}
-	}
-	require.NoError(t, writer.Write(items))
-	function.Stdin = input.String()
-	out := function.Try(t, args...)
-	if out.Code != 0 {
-		return out
-	}
-	items, err = (&kio.ByteReader{Reader: strings.NewReader(out.Stdout), OmitReaderAnnotations: true}).Read()
-	require.NoError(t, err)
-	for _, item := range items {
-		require.NoError(t, item.PipeE(yaml.ClearAnnotation(packagePath)))
-	}
-	require.NoError(t, files.Write(items))
-	return out
-}
-
-// KptObjects returns what `kpt live apply` would take from the package in dir.
-func KptObjects(t testing.TB, dir string) (objects Objects) {
-	t.Helper()
-	for name, content := range Read(t, dir) {
-		if !strings.HasSuffix(name, ".yaml") || strings.HasPrefix(name, "src/") {
-			continue
-		}
-		for _, o := range Parse(t, content) {
-			if o.IsFission() || o.Kind() == fission.ConfigMap {
-				objects = append(objects, o)
-			}
-		}
-	}
-	return objects
 }
 
 // ArgoApp is an app as Argo CD's plugin server sets it up.

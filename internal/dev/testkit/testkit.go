@@ -223,7 +223,14 @@ func Need(t testing.TB, program string) string {
 // Skip skips a test, and says so even without -v.
 func Skip(t testing.TB, why string) {
 	t.Helper()
-	message := fmt.Sprintf("SKIPPED %s: %s\n", t.Name(), why)
+	Announce(t, "SKIPPED", why)
+	t.SkipNow()
+}
+
+// Announce says what a test that passes has not shown. It is printed again at the end of `make`.
+func Announce(t testing.TB, heading, what string) {
+	t.Helper()
+	message := fmt.Sprintf("%s %s: %.300s\n", heading, t.Name(), strings.Join(strings.Fields(what), " "))
 	fmt.Fprint(os.Stderr, message)
 	if log := os.Getenv("SKIP_LOG"); log != "" {
 		// `go test` hides the output of a package that passes; make prints this file.
@@ -233,7 +240,6 @@ func Skip(t testing.TB, why string) {
 		require.NoError(t, err)
 		require.NoError(t, f.Close())
 	}
-	t.SkipNow()
 }
 
 // Golden compares got with a file, or rewrites the file under `make golden`.
