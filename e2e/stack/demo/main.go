@@ -1,14 +1,17 @@
-// Demo starts the test cluster, deploys an example to it, and stays up until Ctrl-C. Run it with `make demo`.
+// Demo starts the test cluster with a Git remote that Flux follows, and stays up until Ctrl-C. Run it with `make demo`.
 package main
 
 import (
 	"context"
+	"errors"
+	"flag"
 	"fmt"
-	"io"
 	"log"
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"strings"
 
 	"k8s.io/client-go/rest"
 
@@ -18,9 +21,12 @@ import (
 
 const example = "examples/argocd"
 
-var kubeconfig = testkit.Checkout("bin/demo.kubeconfig")
+var outputDir = flag.String("dir", testkit.Checkout("bin"), "where to put the kubeconfig and the logs")
+
+func kubeconfig() string { return filepath.Join(*outputDir, "demo.kubeconfig") }
 
 func main() {
+	flag.Parse()
 	log.SetFlags(0)
 	run := outside
 	if stack.InSandbox() {
@@ -31,13 +37,13 @@ func main() {
 	}
 }
 
-// outside opens two ports on the host's loopback, and hands them to the sandbox. Nothing else leads in or out.
+// outside opens three ports on the host's loopback, and hands them to the sandbox. Nothing else leads in or out.
 func outside(ctx context.Context) error {
 	if err := stack.Missing(); err != nil {
 		return err
 	}
 	var sockets []*os.File
-	for range 2 {
+	for range 3 {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 		if err != nil {
 			return err
@@ -48,7 +54,7 @@ func outside(ctx context.Context) error {
 		}
 		sockets = append(sockets, socket)
 	}
-	defer os.Remove(kubeconfig)
+	defer os.Remove(kubeconfig())
 	code, err := stack.RunInSandbox(sockets...)
 	if err == nil && code != stack.Interrupted {
 		err = fmt.Errorf("the cluster has stopped with exit code %d", code)
@@ -57,80 +63,84 @@ func outside(ctx context.Context) error {
 }
 
 func inside(ctx context.Context) error {
-	log.Print("Starting Kubernetes, Fission, Flux and Argo CD. This takes about half a minute.")
+	log.Print("Starting Kubernetes, Fission, Flux and Argo CD, and deploying an example. This takes about a minute.")
 	cluster, err := stack.Start(ctx, stack.Options{
-		Namespaces: []string{"dev", "prod"}, LogDir: testkit.Checkout("bin/demo-logs"),
+		Namespaces: []string{"dev", "prod"}, LogDir: filepath.Join(*outputDir, "demo-logs"),
 	})
 	if err != nil {
 		return err
 	}
-	apiServer, err := forward(ctx, os.NewFile(3, "API server"), cluster.APIServer())
-	if err != nil {
-		return err
-	}
-	router, err := forward(ctx, os.NewFile(4, "router"), cluster.Router)
-	if err != nil {
-		return err
-	}
-	if err := deploy(ctx, cluster.Config); err != nil {
+	apiServer, apiServerErr := forward(ctx, os.NewFile(3, "API server"), cluster.APIServer())
+	router, routerErr := forward(ctx, os.NewFile(4, "router"), cluster.Router)
+	gitServer, gitErr := forward(ctx, os.NewFile(5, "Git server"), cluster.WebServer())
+	remote, deployErr := deploy(ctx, cluster)
+	if err := errors.Join(apiServerErr, routerErr, gitErr, deployErr); err != nil {
 		return err
 	}
 	fromHost := rest.CopyConfig(cluster.Config)
 	fromHost.Host = "https://" + apiServer
-	if err := stack.WriteKubeconfig(kubeconfig, fromHost, "default"); err != nil {
+	if err := stack.WriteKubeconfig(kubeconfig(), fromHost, "default"); err != nil {
 		return err
 	}
-	fmt.Printf(`
-The cluster is up, and %[1]s is deployed. In another terminal, as root, in %[2]s:
-
-  curl http://%[3]s/hello
-  export KUBECONFIG=%[4]s PATH="$PWD/bin:$PWD/.tools/bin:$PATH"
-  kubectl get functions,packages,pods
-
-Edit %[1]s/src/hello/main.py, and roll the change out:
-
-  fission-krm apply %[1]s --prune
-
-Fission watches the namespaces default, dev and prod. The logs are in %[5]s.
-Press Ctrl-C to stop.
-`, example, testkit.Checkout(), router, kubeconfig, cluster.LogDir)
+	fmt.Printf(instructions, example, testkit.Checkout(), router, kubeconfig(),
+		strings.Replace(remote, cluster.WebServer(), gitServer, 1), cluster.LogDir)
 	select {}
 }
 
-func deploy(ctx context.Context, config *rest.Config) error {
-	path := os.TempDir() + "/demo.kubeconfig"
-	if err := stack.WriteKubeconfig(path, config, "default"); err != nil {
-		return err
-	}
-	apply := exec.CommandContext(ctx, "fission-krm", "apply", "--kubeconfig", path, testkit.Checkout(example))
-	apply.Stdout, apply.Stderr = os.Stdout, os.Stderr
-	return apply.Run()
-}
+const instructions = `
+The cluster is up, and Flux has deployed a copy of %[1]s from Git. In another terminal, as root, in %[2]s:
 
-// forward passes the connections to a socket of the host on to an address in the sandbox. It returns the socket's.
-func forward(ctx context.Context, socket *os.File, target string) (string, error) {
-	listener, err := net.FileListener(socket)
-	if err != nil {
+  curl http://%[3]s/hello
+  export KUBECONFIG="%[4]s" PATH="$PWD/bin:$PWD/.tools/bin:$PATH"
+  kubectl get functions,packages,pods
+
+Clone it, edit it, and push:
+
+  cd "$(mktemp -d)" && git clone %[5]s && cd hello
+  sed -i s/world/GitOps/ src/hello/main.py
+  git -c user.name=demo -c user.email=demo@example.com commit -am "Greet GitOps"
+  git push
+
+Watch it roll out. Flux waits 30 seconds between the build and the move:
+
+  until curl -s http://%[3]s/hello | grep GitOps; do flux get kustomizations; sleep 3; done
+  fission-krm status
+
+Fission watches the namespaces default, dev and prod. The logs are in %[6]s.
+Press Ctrl-C to stop.
+`
+
+// deployScript does what docs/flux.md tells a user to do. The comment that `flux` prints belongs in the GitRepository.
+const deployScript = `
+cp -R "$EXAMPLE/fission.yaml" "$EXAMPLE/src" .
+git init --quiet --initial-branch=main
+git add --all
+git -c user.name=demo -c user.email=demo@example.com commit --quiet --message="Add a function"
+git push --quiet "$REMOTE" main
+
+objects=$(fission-krm flux --in-cluster --name hello --source GitRepository/hello --target-namespace default)
+flux create source git hello --url "$REMOTE" --branch main --interval 3s --export | kubectl apply -f -
+kubectl patch -n flux-system gitrepository/hello --type merge --patch "$(echo "$objects" | sed -n 's/^#   //p')"
+echo "$objects" | kubectl apply -f -
+kubectl wait -n flux-system kustomization/hello-build --for condition=Ready --timeout 3m
+flux reconcile kustomization hello-serve --timeout 3m
+curl --silent --fail --retry 30 --retry-delay 1 --retry-all-errors --output /dev/null "http://$ROUTER/hello"
+`
+
+// deploy pushes the example to a new repository, and returns its URL once Flux has deployed it.
+func deploy(ctx context.Context, cluster *stack.Cluster) (remote string, err error) {
+	path := filepath.Join(os.TempDir(), "demo.kubeconfig")
+	remote, remoteErr := cluster.NewRepository(ctx, "hello")
+	dir, dirErr := os.MkdirTemp("", "hello")
+	if err := errors.Join(remoteErr, dirErr, stack.WriteKubeconfig(path, cluster.Config, "default")); err != nil {
 		return "", err
 	}
-	go func() {
-		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			go pipe(ctx, client, target)
-		}
-	}()
-	return listener.Addr().String(), nil
-}
-
-func pipe(ctx context.Context, client net.Conn, target string) {
-	defer client.Close()
-	server, err := new(net.Dialer).DialContext(ctx, "tcp", target)
-	if err != nil {
-		log.Print(err)
-		return
+	script := exec.CommandContext(ctx, "bash", "-eo", "pipefail", "-c", deployScript)
+	script.Dir = dir
+	script.Env = append(os.Environ(),
+		"KUBECONFIG="+path, "EXAMPLE="+testkit.Checkout(example), "REMOTE="+remote, "ROUTER="+cluster.Router)
+	if output, err := script.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("deploying %s: %w\n%s", example, err, output)
 	}
-	go func() {
-		defer server.Close()
-		_, _ = io.Copy(server, client)
-	}()
-	_, _ = io.Copy(client, server)
+	return remote, nil
 }

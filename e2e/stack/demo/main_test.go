@@ -1,0 +1,51 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fission-krm/fission-krm/e2e/stack"
+	"github.com/fission-krm/fission-krm/internal/dev/testkit"
+)
+
+// TestThePrintedCommandsDeployAPush starts the demo, and runs each command that it prints.
+func TestThePrintedCommandsDeployAPush(t *testing.T) {
+	if missing := stack.Missing(); missing != nil {
+		require.NotEqual(t, "true", os.Getenv("CI"), "CI may skip nothing: %v", missing)
+		testkit.Skip(t, missing.Error())
+	}
+	ctx, stop := context.WithTimeout(t.Context(), 10*time.Minute)
+	defer stop()
+	dir := t.TempDir()
+	demo := exec.CommandContext(ctx, testkit.Checkout("bin/demo"), "-dir", dir)
+	demo.Stderr, demo.Cancel = os.Stderr, func() error { return demo.Process.Signal(os.Interrupt) }
+	stdout, err := demo.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, demo.Start())
+
+	var commands []string
+	for lines := bufio.NewScanner(stdout); lines.Scan() && !strings.HasPrefix(lines.Text(), "Press Ctrl-C"); {
+		if command, isCommand := strings.CutPrefix(lines.Text(), "  "); isCommand {
+			commands = append(commands, command)
+		}
+	}
+	require.NotEmpty(t, commands)
+	user := testkit.Command{Dir: testkit.Checkout(), Env: []string{
+		"TMPDIR=" + t.TempDir(), "HOME=" + t.TempDir(), "KUBECONFIG=" + os.DevNull, "no_proxy=127.0.0.1",
+	}}
+	seen := user.Run(t, "timeout", "5m", "bash", "-ec", strings.Join(commands, "\n"))
+	assert.Regexp(t, `(?s)^Hello, world!\n.*\nHello, GitOps!\n.*healthy`, seen)
+
+	stop()
+	_ = demo.Wait() // it reports the context's end
+	assert.True(t, demo.ProcessState.Success())
+	assert.NoFileExists(t, dir+"/demo.kubeconfig")
+}
