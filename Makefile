@@ -17,6 +17,8 @@ RELEASE_IMAGE ?=
 FUZZTIME ?= 30s
 IMAGE ?= fission-krm:dev
 IMAGE_FILES ?= bin/image
+# Docker counts only if its engine answers. podman and buildah share their images.
+ENGINE ?= $(shell docker info >/dev/null 2>&1 && echo docker || command -v buildah || command -v podman)
 CA_BUNDLE ?= $(firstword $(wildcard /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/cert.pem))
 BUILDFLAGS := -trimpath -ldflags '-s -w -X $(MODULE)/pkg/cli.releaseVersion=$(VERSION) -X $(MODULE)/pkg/cli.releaseImage=$(RELEASE_IMAGE) -X main.releaseImage=$(RELEASE_IMAGE)'
 BUILD := CGO_ENABLED=0 go build $(BUILDFLAGS)
@@ -25,7 +27,7 @@ IN_CONTROLLER := cd controller && CGO_ENABLED=0 GOFLAGS="$$GOFLAGS -trimpath"
 # Other projects' programs compile much faster without inlining or debug information.
 TOOLFLAGS := -gcflags='all=-l -dwarf=false' -ldflags='-s -w'
 
-# Runs `go test`, and then shows what was skipped, which it would hide.
+# Runs `go test`, and then shows what it would hide: skipped tests, stand-ins and known failures.
 define go-test
 @mkdir -p bin && : > "$(SKIP_LOG)"
 go $(1)
@@ -71,19 +73,20 @@ fuzz: ## Fuzz each reader for FUZZTIME
 	  done; \
 	done
 
-e2e: ## Run the tests against a real registry, S3 server and Docker engine, and test installation
-	$(call need,flux weed actionlint goreleaser helm,flux=2.8 seaweedfs=4.18 actionlint goreleaser kubernetes-helm)
+e2e: ## Run the tests against a real registry and S3 server, run our image, and test installation
+	$(call need,flux weed actionlint goreleaser helm buildah,flux=2.8 seaweedfs=4.18 actionlint goreleaser kubernetes-helm buildah netavark)
 	$(call go-test,-C e2e test -count=1 -timeout=15m $(TESTFLAGS) .)
 
 stack: stack-tools $(STACK)/fission-krm-$(RELEASED) ## Run the tests on the real Fission, Flux and Argo CD; needs Linux and root
-	$(call go-test,-C e2e test -count=1 -timeout=40m -parallel=8 -v $(TESTFLAGS) ./stack $(STACKFLAGS))
+	$(call go-test,-C e2e test -count=1 -timeout=40m -parallel=16 -v $(TESTFLAGS) $(if $(STACKFLAGS),./stack $(STACKFLAGS),./stack/...))
 
-demo: stack-tools ## Start that cluster with an example, until Ctrl-C; needs Linux and root
-	go -C e2e build -o ../bin/demo ./stack/demo
+demo: stack-tools ## Start that cluster with a Git remote that Flux follows, until Ctrl-C; needs Linux and root
 	@exec bin/demo
 
 stack-tools: build image-files $(STACK)/fission-bundle $(STACK)/argocd
-	$(call need-debian,nft docker-registry /usr/bin/git /usr/bin/python3,nftables docker-registry git python3)
+	go -C e2e build -o ../bin/demo ./stack/demo
+	$(call need-debian,nft docker-registry /usr/bin/git /usr/bin/python3 curl,nftables docker-registry git python3 curl)
+	$(call need-debian,/usr/bin/node /usr/bin/npm,nodejs npm)
 	$(call need,$(addprefix $(TOOLS)/bin/,kube-apiserver kubectl etcd coredns helm flux redis-server sops age-keygen),kubernetes-server=1.34 kubernetes-client=1.34 etcd coredns kubernetes-helm flux=2.8 redis-server go-sops age)
 
 $(STACK)/fission-bundle: $(wildcard e2e/tools/fission-flux/go.*)
@@ -128,12 +131,14 @@ bench: build ## Compare our speed and memory with a zip, sha256sum, base64 loop
 
 bench-stack: stack-tools ## Measure the controller, the store and gc in the test cluster; needs Linux and root
 	go -C e2e test -timeout=25m -run '^$$' -bench FromSource -benchtime 7x ./stack -namespaces=0
+	go -C e2e test -timeout=25m -run '^$$' -bench PushToLive -benchtime 3x ./stack -namespaces=12
 	go -C e2e test -timeout=25m -run '^$$' -bench 'Projects|Gigabyte|Collecting' -benchtime 1x ./stack -namespaces=0
 
-image: ## Build the image fission-krm:dev, without pulling any
+image: ## Build the image fission-krm:dev with Docker, buildah or podman, without pulling any
+	$(if $(ENGINE),,$(error start a Docker engine, or install buildah or podman))
 	GOOS=linux $(MAKE) image-files
 	{ printf 'FROM scratch AS build\nCOPY . /out/\n'; sed -n '/^FROM scratch$$/,$$p' Dockerfile; } > "$(IMAGE_FILES).Dockerfile"
-	docker build -t $(IMAGE) -f "$(IMAGE_FILES).Dockerfile" "$(IMAGE_FILES)"
+	$(ENGINE) build -t $(IMAGE) -f "$(IMAGE_FILES).Dockerfile" "$(IMAGE_FILES)"
 
 release: ## Build the release archives into dist/, without publishing them
 	$(call need,goreleaser,goreleaser)

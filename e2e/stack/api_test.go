@@ -32,7 +32,7 @@ const (
 	pod           = fission.Kind("Pod")
 )
 
-func resource(t *testing.T, kind fission.Kind, namespace string) dynamic.ResourceInterface {
+func resource(t testing.TB, kind fission.Kind, namespace string) dynamic.ResourceInterface {
 	t.Helper()
 	mapping, err := cluster.mapper.RESTMapping(schema.ParseGroupKind(string(kind)))
 	if err != nil {
@@ -46,12 +46,12 @@ func resource(t *testing.T, kind fission.Kind, namespace string) dynamic.Resourc
 }
 
 // lasting is a context that also works during a test's cleanup.
-func lasting(t *testing.T) context.Context {
+func lasting(t testing.TB) context.Context {
 	t.Helper()
 	return context.WithoutCancel(t.Context())
 }
 
-func toObject(t *testing.T, u *unstructured.Unstructured) fission.Object {
+func toObject(t testing.TB, u *unstructured.Unstructured) fission.Object {
 	t.Helper()
 	u.SetManagedFields(nil)
 	n := &yaml.Node{}
@@ -59,14 +59,14 @@ func toObject(t *testing.T, u *unstructured.Unstructured) fission.Object {
 	return fission.Object{Node: n}
 }
 
-func get(t *testing.T, kind fission.Kind, namespace, name string) fission.Object {
+func get(t testing.TB, kind fission.Kind, namespace, name string) fission.Object {
 	t.Helper()
 	u, err := resource(t, kind, namespace).Get(lasting(t), name, metav1.GetOptions{})
 	require.NoError(t, err)
 	return toObject(t, u)
 }
 
-func list(t *testing.T, namespace string, kinds ...fission.Kind) (objects testkit.Objects) {
+func list(t testing.TB, namespace string, kinds ...fission.Kind) (objects testkit.Objects) {
 	t.Helper()
 	for _, kind := range kinds {
 		found, err := resource(t, kind, namespace).List(lasting(t), metav1.ListOptions{})
@@ -79,7 +79,7 @@ func list(t *testing.T, namespace string, kinds ...fission.Kind) (objects testki
 }
 
 // patch merges YAML into an object, as another tool would.
-func patch(t *testing.T, kind fission.Kind, namespace, name, changes string) {
+func patch(t testing.TB, kind fission.Kind, namespace, name, changes string) {
 	t.Helper()
 	body, err := yaml.MustParse(changes).MarshalJSON()
 	require.NoError(t, err)
@@ -89,7 +89,7 @@ func patch(t *testing.T, kind fission.Kind, namespace, name, changes string) {
 }
 
 // tryApply is `kubectl apply --server-side --force-conflicts`. It returns each object's resourceVersion.
-func tryApply(t *testing.T, manifests string) (map[string]string, error) {
+func tryApply(t testing.TB, manifests string) (map[string]string, error) {
 	t.Helper()
 	versions := map[string]string{}
 	options := metav1.PatchOptions{FieldManager: "kubectl", FieldValidation: "Strict", Force: new(true)}
@@ -105,7 +105,7 @@ func tryApply(t *testing.T, manifests string) (map[string]string, error) {
 	return versions, nil
 }
 
-func apply(t *testing.T, manifests string) map[string]string {
+func apply(t testing.TB, manifests string) map[string]string {
 	t.Helper()
 	versions, err := tryApply(t, manifests)
 	require.NoError(t, err)
@@ -113,7 +113,7 @@ func apply(t *testing.T, manifests string) map[string]string {
 }
 
 // kubeconfig returns a variable that names a new kubeconfig.
-func kubeconfig(t *testing.T, config *rest.Config, namespace string) string {
+func kubeconfig(t testing.TB, config *rest.Config, namespace string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "kubeconfig")
 	require.NoError(t, stack.WriteKubeconfig(path, config, namespace))
@@ -128,7 +128,7 @@ func as(user string) *rest.Config {
 }
 
 // unwatchedNamespace creates a namespace in which Fission does nothing but admit objects.
-func unwatchedNamespace(t *testing.T) string {
+func unwatchedNamespace(t testing.TB) string {
 	t.Helper()
 	u := &unstructured.Unstructured{}
 	u.SetGroupVersionKind(schema.GroupVersionKind{Version: "v1", Kind: "Namespace"})

@@ -38,7 +38,7 @@ func benchProject(b *testing.B, w workload.Workload) in {
 }
 
 const benchCommit = "git add -A; git -c user.name=test -c user.email=test@example.com commit -qm edit; " +
-	"git -c http.postBuffer=64m push -q origin main; "
+	"git push -q origin main; "
 
 // addArtifacts pushes a project, and adds its GitRepository and so many FissionArtifacts.
 func addArtifacts(b *testing.B, project in, name string, count int) {
@@ -115,7 +115,6 @@ func BenchmarkFromSourceToArtifact(b *testing.B) {
 		require.False(b, from.IsZero() || to.IsZero(), "no new artifact")
 		delays = append(delays, to.Sub(from).Seconds())
 	}
-	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(median(delays), "s/artifact")
 	b.ReportMetric(median(renders), "s/render")
@@ -175,3 +174,37 @@ func BenchmarkCollectingFourTimesAsMuch(b *testing.B) {
 	b.ReportMetric(seconds[1], "s/2000")
 	b.ReportMetric(seconds[1]/seconds[0], "x/500")
 }
+
+// BenchmarkPushToLive gives the median time from the start of a release of ready-to-run code to its first answer.
+// The deployer is told of each commit at once, as by a webhook.
+func BenchmarkPushToLive(b *testing.B) {
+	require.NoError(b, missing)
+	withoutPrune := deployer{"apply", func(_ testing.TB, p *project) release { return p.command("fission-krm apply") }}
+	for _, row := range []struct {
+		deployer  deployer
+		isChecked bool
+	}{{byController, false}, {byController, true}, {byArgoCD, false}, {byArgoCD, true}, {withoutPrune, false}} {
+		b.Run(fmt.Sprintf("%s,rollout.check=%t", row.deployer.name, row.isChecked), func(b *testing.B) {
+			p := anotherProject(b, readyToRun, poolmgr, func(s *shop) { s.IsChecked, s.Timeout = row.isChecked, 2 })
+			release := row.deployer.setUp(b, p)
+			require.NoError(b, release(b))
+			var delays []float64
+			for b.Loop() {
+				p.edit(b, code(fmt.Sprint("release ", len(delays))))
+				start, live := time.Now(), make(chan time.Time, 1)
+				go func() {
+					_ = wait.PollUntilContextTimeout(b.Context(), requestInterval, patience, true,
+						func(ctx context.Context) (bool, error) { return call(ctx, p.path("orders")).body == p.answer(), nil })
+					live <- time.Now()
+				}()
+				require.NoError(b, release(b))
+				delays = append(delays, (<-live).Sub(start).Seconds())
+				p.serves(b)
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(median(delays), "s/release")
+		})
+	}
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

@@ -58,30 +58,6 @@ func faultsOf(scenario int) []fault {
 	return faults[scenario%len(faults):][:1]
 }
 
-// releases makes a change that must roll out with no failed request.
-func (p *project) releases(t *testing.T, name string, release release, edit func(*shop)) {
-	t.Helper()
-	before := p.answer()
-	p.edit(t, edit)
-	p.losesNothing(t, name, []string{before, p.answer()}, func() {
-		require.NoError(t, release(t), name)
-		p.serves(t)
-	})
-}
-
-func (p *project) losesNothing(t *testing.T, name string, right []string, work func()) {
-	t.Helper()
-	losesNothingAt(t, p.path("orders"), name, right, work)
-}
-
-func losesNothingAt(t *testing.T, path, name string, right []string, work func()) {
-	t.Helper()
-	count := duringAt(t, path, right, work)
-	t.Logf("%-45s %s", name+":", count)
-	assert.Empty(t, count.failed, name)
-	assert.Empty(t, count.wrong, name)
-}
-
 // holdsBack makes a change that must be reported, and get no request. It leaves the project on disk as it was.
 func (p *project) holdsBack(t *testing.T, s scenario, release release, f fault) {
 	t.Helper()
@@ -141,7 +117,7 @@ func TestCheckedRollouts(t *testing.T) {
 	needCluster(t)
 	for i, s := range checkedScenarios {
 		t.Run(s.String(), func(t *testing.T) {
-			p, release := s.install(t, checked, readyToRun, withRoomInPods)
+			p, release := s.install(t, checked, readyToRun)
 			for j, f := range faultsOf(i) {
 				p.holdsBack(t, s, release, f)
 				p.releases(t, "its fix", release, code(fmt.Sprint("fix-", j)))
@@ -157,7 +133,7 @@ func TestCheckedRollouts(t *testing.T) {
 	}
 }
 
-// TestGoodReleasesAreWarm is for its counts. It logs the slowest request, which means little beside other tests.
+// Its client sends one request at a time, so one pod is enough, and any request that needs another came too early.
 func TestGoodReleasesAreWarm(t *testing.T) {
 	needClusterAlone(t)
 	chosen := checkedScenarios[:1]
@@ -166,37 +142,61 @@ func TestGoodReleasesAreWarm(t *testing.T) {
 	}
 	for _, s := range chosen {
 		t.Run(s.String(), func(t *testing.T) {
-			p := anotherProject(t, checked, readyToRun, func(shop *shop) {
-				shop.Executor, shop.Timeout, shop.PoolSize = s.executor, 3, 3
-			})
+			p := anotherProject(t, checked, readyToRun, func(shop *shop) { shop.Executor, shop.Timeout = s.executor, 2 })
 			release := s.deployer.setUp(t, p)
 			require.NoError(t, release(t))
-			p.releases(t, "good code", release, code("v2"))
-			if *everyScenario {
-				p.releases(t, "env", release, func(s *shop) { s.Greeting = "welcome" })
-				p.releases(t, "a rollback", release, func(s *shop) { s.Code, s.Greeting = "v1", "hello" })
-				p.settles(t)
+			p.serves(t)
+			for _, c := range []change{
+				{name: "new code", edit: code("v2")},
+				{name: "env", edit: func(s *shop) { s.Greeting = "welcome" }},
+				{name: "a rollback", edit: func(s *shop) { s.Code, s.Greeting = "v1", "hello" }},
+			} {
+				before := p.answer()
+				p.edit(t, c.edit)
+				client := p.client(before, p.answer())
+				client.atOnce = 1
+				count := client.during(t, func() {
+					require.NoError(t, release(t), c.name)
+					client.awaitAnswer(t, p.answer())
+				})
+				t.Logf("%-12s %s", c.name+":", count)
+				promises(t, count.noneFailed(), count.noneWrong(), count.noneCold())
 			}
 		})
 	}
 }
 
+// This shows that the faults are faults, so that holding them back proves something.
 func TestEachFaultIsAnOutageWithoutTheCheck(t *testing.T) {
 	needCluster(t)
 	for _, f := range faults {
 		t.Run(f.name, func(t *testing.T) {
 			p := newProject(t, poolmgr, readyToRun)
 			p.apply(t, "--no-check")
-			right := p.answer()
+			good := p.answer()
 			p.serves(t)
 			p.edit(t, f.edit)
 			p.apply(t, "--no-check")
-			eventually(t, func() string {
-				ctx, cancel := context.WithTimeout(t.Context(), 15*time.Second)
-				defer cancel()
-				got := call(ctx, p.path("orders"))
-				return unless(got.body != right, "it still answers %s", got)
+			eventually(t, func() string { // a Function that keeps its name loses its pods
+				return unless(p.podsOf(t, p.function(t)) == nil, "a pod of the last release is left")
 			})
+			client := p.client(good)
+			var requests sync.WaitGroup
+			for range 2 {
+				requests.Go(func() { client.send(t.Context()) })
+			}
+			requests.Wait()
+			count := client.tally()
+			t.Log(count)
+			if p.Code == "wrong" {
+				assert.Len(t, count.wrong, count.sent)
+				assert.Equal(t, p.answer(), count.last.body)
+				return
+			}
+			assert.Len(t, count.failed, count.sent)
+			for _, got := range count.failed {
+				assert.GreaterOrEqual(t, got.status, http.StatusInternalServerError, got)
+			}
 		})
 	}
 }
@@ -210,7 +210,7 @@ func TestALongRequestOutlivesTheMove(t *testing.T) {
 	for _, s := range chosen {
 		t.Run(s.String(), func(t *testing.T) {
 			// Its pods would end five seconds after their Function.
-			p, release := s.install(t, checked, readyToRun, withRoomInPods)
+			p, release := s.install(t, checked, readyToRun)
 			p.edit(t, code("v2"))
 			releasing, done := context.WithCancel(t.Context())
 			var client sync.WaitGroup
@@ -240,7 +240,7 @@ func TestARevertAndTwoReleasesAtOnce(t *testing.T) {
 	}
 	for _, s := range chosen {
 		t.Run(s.String(), func(t *testing.T) {
-			p, release := s.install(t, checked, readyToRun, withRoomInPods)
+			p, release := s.install(t, checked, readyToRun)
 			p.holdsBack(t, s, release, faults[3])
 			p.releases(t, "a revert", release, func(*shop) {})
 			p.settles(t)
@@ -280,7 +280,7 @@ func (p *project) startRelease(t *testing.T, d deployer) {
 
 func TestAStableFunctionIsCheckedAsATwin(t *testing.T) {
 	s := scenario{byFluxGit, fission.Poolmgr, config.Stable}
-	p, release := s.install(t, checked, readyToRun, withRoomInPods)
+	p, release := s.install(t, checked, readyToRun)
 	p.holdsBack(t, s, release, faults[3])
 	// Another Environment, whose old pods Fission would leave serving.
 	p.edit(t, func(s *shop) { s.Greeting = "welcome" })

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/fission-krm/fission-krm/internal/dev/testkit"
 	"github.com/fission-krm/fission-krm/internal/leaf/node"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
@@ -19,32 +20,57 @@ import (
 type deployer struct {
 	name string
 	// setUp does what a user does once, as the docs describe it.
-	setUp func(t *testing.T, p *project) release
+	setUp func(t testing.TB, p *project) release
 }
 
 // release deploys the project as it is on disk, and returns when the deployer has succeeded or failed.
-type release func(t *testing.T) error
+type release func(t testing.TB) error
 
 var (
 	byApply   = deployer{"apply", setUpApply}
 	byFluxGit = deployer{"flux-git", setUpFluxGit}
 	byFluxOCI = deployer{"flux-oci", setUpFluxOCI}
 	byArgoCD  = deployer{"argocd", setUpArgoCD}
+	// These two apply everything at once.
+	byKubectl = deployer{"kubectl", setUpKubectl}
+	byKpt     = deployer{"kpt", setUpKpt}
 
-	deployers = []deployer{byApply, byFluxGit, byFluxOCI, byArgoCD}
+	// stagedDeployers wait for builds.
+	stagedDeployers = []deployer{byApply, byFluxGit, byFluxOCI, byArgoCD}
 )
 
-func setUpApply(_ *testing.T, p *project) release {
-	return func(t *testing.T) error {
-		if out := p.Try(t, "fission-krm", "apply", "--prune", "--timeout="+patience.String()); out.Code != 0 {
-			return errors.New(out.Stderr)
+// command returns the release that a shell script makes.
+func (p *project) command(script string) release {
+	return func(t testing.TB) error {
+		if out := p.Try(t, "bash", "-eo", "pipefail", "-c", script); out.Code != 0 {
+			return errors.New(out.Stdout + out.Stderr)
 		}
 		return nil
 	}
 }
 
+func setUpKubectl(t testing.TB, p *project) release {
+	testkit.Write(t, p.Dir, files{"kustomization.yaml": "generators: [fission.yaml]"})
+	return p.command("kustomize build --enable-alpha-plugins --enable-exec . | kubectl apply -f -")
+}
+
+func setUpKpt(t testing.TB, p *project) release {
+	if !testkit.HasKpt() {
+		testkit.Skip(t, "kpt is not on PATH, and no package manager has it")
+	}
+	testkit.Write(t, p.Dir, files{
+		"Kptfile": testkit.Kptfile("exec: fission-krm"), ".krmignore": "orders/\nextra/\n",
+	})
+	p.Run(t, "kpt", "live", "init", "--namespace="+p.Namespace)
+	return p.command("kpt fn render --allow-exec; kpt live apply --reconcile-timeout=1m")
+}
+
+func setUpApply(_ testing.TB, p *project) release {
+	return p.command("fission-krm apply --prune --timeout=" + patience.String())
+}
+
 // addRemote gives the project a repository on the Git server, and returns its URL.
-func (p *project) addRemote(t *testing.T) string {
+func (p *project) addRemote(t testing.TB) string {
 	t.Helper()
 	url, err := cluster.NewRepository(t.Context(), p.Namespace)
 	require.NoError(t, err)
@@ -53,15 +79,14 @@ func (p *project) addRemote(t *testing.T) string {
 }
 
 // push commits everything, pushes it, and returns the commit.
-func (p *project) push(t *testing.T) string {
+func (p *project) push(t testing.TB) string {
 	t.Helper()
 	return strings.TrimSpace(p.Run(t, "sh", "-ec", "git add -A; "+
 		"git -c user.name=test -c user.email=test@example.com commit -q --allow-empty -m release; "+
-		"git -c http.postBuffer=64m push -q origin main; "+ // Go's CGI takes no chunked body
-		"git rev-parse HEAD"))
+		"git push -q origin main; git rev-parse HEAD"))
 }
 
-func (p *project) addGitRepository(t *testing.T) {
+func (p *project) addGitRepository(t testing.TB) {
 	t.Helper()
 	apply(t, fmt.Sprintf("{apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, "+
 		"metadata: {name: shop, namespace: %s}, spec: {interval: 1h, url: %q, ref: {branch: main}}}",
@@ -69,16 +94,16 @@ func (p *project) addGitRepository(t *testing.T) {
 }
 
 // fluxObjects returns what `fission-krm flux` prints for the project.
-func (p *project) fluxObjects(t *testing.T, args ...string) string {
+func (p *project) fluxObjects(t testing.TB, args ...string) string {
 	t.Helper()
 	args = append(args, fmt.Sprint("--check=", p.IsChecked))
 	return p.Run(t, append([]string{"fission-krm", "flux", "--name=shop", "--namespace=" + p.Namespace}, args...)...)
 }
 
-func setUpFluxGit(t *testing.T, p *project) release {
+func setUpFluxGit(t testing.TB, p *project) release {
 	p.addGitRepository(t)
 	apply(t, p.fluxObjects(t, "--source=GitRepository/shop", "--path=deploy"))
-	return func(t *testing.T) error { return p.releaseThroughGit(t, "fission-krm", p.kustomizations()...) }
+	return func(t testing.TB) error { return p.releaseThroughGit(t, "fission-krm", p.kustomizations()...) }
 }
 
 func (p *project) kustomizations() []string {
@@ -88,36 +113,36 @@ func (p *project) kustomizations() []string {
 	return []string{"shop-build", "shop-serve"}
 }
 
-func (p *project) releaseThroughGit(t *testing.T, binary string, kustomizations ...string) error {
+func (p *project) releaseThroughGit(t testing.TB, binary string, kustomizations ...string) error {
 	t.Helper()
 	p.Run(t, binary, "render", "--deployer=flux", "-o", "deploy")
 	return p.waitForFlux(t, gitRepository, p.push(t), kustomizations...)
 }
 
-func setUpFluxOCI(t *testing.T, p *project) release {
+func setUpFluxOCI(t testing.TB, p *project) release {
 	url := "oci://" + cluster.Registry() + "/" + p.Namespace + ":main"
 	apply(t, p.fluxObjects(t, "--url="+url, "--insecure"))
-	return func(t *testing.T) error {
+	return func(t testing.TB) error {
 		_, digest, _ := strings.Cut(strings.TrimSpace(p.Run(t, "fission-krm", "push", url)), "@")
 		return p.waitForFlux(t, ociRepository, digest, p.kustomizations()...)
 	}
 }
 
 // notifyFlux tells Flux that there is something new, as its Receiver does.
-func (p *project) notifyFlux(t *testing.T, kind fission.Kind, name string) {
+func (p *project) notifyFlux(t testing.TB, kind fission.Kind, name string) {
 	t.Helper()
 	patch(t, kind, p.Namespace, name,
 		fmt.Sprintf("metadata: {annotations: {reconcile.fluxcd.io/requestedAt: '%d'}}", time.Now().UnixNano()))
 }
 
 // waitForFlux waits until the Kustomizations have applied a revision, one after the other, or one has failed to.
-func (p *project) waitForFlux(t *testing.T, source fission.Kind, revision string, kustomizations ...string) error {
+func (p *project) waitForFlux(t testing.TB, source fission.Kind, revision string, kustomizations ...string) error {
 	t.Helper()
 	p.notifyFlux(t, source, "shop")
 	return p.waitForStages(t, revision, kustomizations...)
 }
 
-func (p *project) waitForStages(t *testing.T, revision string, kustomizations ...string) (err error) {
+func (p *project) waitForStages(t testing.TB, revision string, kustomizations ...string) (err error) {
 	t.Helper()
 	for _, name := range kustomizations {
 		eventually(t, func() string {
@@ -160,7 +185,7 @@ spec:
   syncPolicy: {automated: {prune: true}, retry: {limit: 5, refresh: true}}
 `
 
-func setUpArgoCD(t *testing.T, p *project) release {
+func setUpArgoCD(t testing.TB, p *project) release {
 	manifest := fmt.Sprintf(argoCDApplication, p.Namespace, p.addRemote(t), p.PluginParameters)
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -168,7 +193,7 @@ func setUpArgoCD(t *testing.T, p *project) release {
 		}
 		assert.NoError(t, resource(t, application, "argocd").Delete(lasting(t), p.Namespace, metav1.DeleteOptions{}))
 	})
-	return func(t *testing.T) (err error) {
+	return func(t testing.TB) (err error) {
 		commit := p.push(t)
 		apply(t, manifest)
 		eventually(t, func() string {

@@ -36,7 +36,7 @@ func TestAConfigMapThatKustomizeRenamesIsChecked(t *testing.T) {
 	}
 	for _, s := range chosen {
 		t.Run(s.String(), func(t *testing.T) {
-			p := newProject(t, readyToRun, withRoomInPods, func(shop *shop) {
+			p := newProject(t, readyToRun, func(shop *shop) {
 				shop.Executor, shop.Timeout, shop.MoreFunction = s.executor, 2, "configMaps: [settings]"
 				shop.IsChecked = s.deployer.name != "apply" || s.executor == fission.Newdeploy
 			})

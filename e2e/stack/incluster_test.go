@@ -21,16 +21,16 @@ const (
 	externalArtifact = fission.Kind("ExternalArtifact.source.toolkit.fluxcd.io")
 )
 
-var byController = deployer{"flux-in-cluster", func(t *testing.T, p *project) release { return p.renderInCluster(t) }}
+var byController = deployer{"flux-in-cluster", func(t testing.TB, p *project) release { return p.renderInCluster(t) }}
 
 // renderInCluster applies what `flux --in-cluster` prints, and pastes its comment into the GitRepository.
-func (p *project) renderInCluster(t *testing.T, args ...string) release {
+func (p *project) renderInCluster(t testing.TB, args ...string) release {
 	t.Helper()
 	p.addGitRepository(t)
 	printed := p.fluxObjects(t, append(args, "--in-cluster", "--source=GitRepository/shop")...)
 	patch(t, gitRepository, p.Namespace, "shop", pasted(printed))
 	apply(t, printed)
-	return func(t *testing.T) error { return p.waitForController(t, p.push(t)) }
+	return func(t testing.TB) error { return p.waitForController(t, p.push(t)) }
 }
 
 // pasted returns the indented lines of a YAML comment.
@@ -44,7 +44,7 @@ func pasted(printed string) (yaml string) {
 }
 
 // waitForRender returns the revision that a revision of the source has given, or why it has given none.
-func (p *project) waitForRender(t *testing.T, source fission.Kind, sourceRevision string) (revision string, err error) {
+func (p *project) waitForRender(t testing.TB, source fission.Kind, sourceRevision string) (revision string, err error) {
 	t.Helper()
 	p.notifyFlux(t, source, "shop")
 	eventually(t, func() string {
@@ -62,7 +62,7 @@ func (p *project) waitForRender(t *testing.T, source fission.Kind, sourceRevisio
 	return revision, err
 }
 
-func (p *project) waitForController(t *testing.T, commit string) error {
+func (p *project) waitForController(t testing.TB, commit string) error {
 	t.Helper()
 	revision, err := p.waitForRender(t, gitRepository, commit)
 	if err != nil {
@@ -72,7 +72,7 @@ func (p *project) waitForController(t *testing.T, commit string) error {
 }
 
 // equalsCheckout holds the controller's artifact against what `render` gives here.
-func (p *project) equalsCheckout(t *testing.T, args ...string) {
+func (p *project) equalsCheckout(t testing.TB, args ...string) {
 	t.Helper()
 	rendered, unpacked := t.TempDir(), t.TempDir()
 	p.Run(t, append([]string{"fission-krm", "render", "--deployer=flux", "-o", rendered}, args...)...)
@@ -83,7 +83,7 @@ func (p *project) equalsCheckout(t *testing.T, args ...string) {
 }
 
 // throughStore gives the project 20 MB of source.
-func (p *project) throughStore(t *testing.T) {
+func (p *project) throughStore(t testing.TB) {
 	t.Helper()
 	p.edit(t, func(s *shop) { s.MoreSpec += "\n  delivery: {store: {}}" })
 	testkit.Write(t, p.Dir, files{"orders/model.bin": testkit.Noise(1, 20<<20), "orders/whose": p.Namespace})
@@ -124,11 +124,10 @@ func TestAPushDeploysTheOverlaysExample(t *testing.T) {
 
 func TestAPushDeploysAPromotedLockWithACheck(t *testing.T) {
 	p := newProject(t, poolmgr, readyToRun, checked, func(s *shop) {
-		s.RequestsPerPod = *requestsPerPod
 		s.MoreSpec = "delivery: {mode: store}\n  overlays: {dev: {}, prod: {lock: prod.lock.yaml}}"
 	})
 	release := p.renderInCluster(t, "--overlay=prod")
-	promote := func(t *testing.T) error {
+	promote := func(t testing.TB) error {
 		p.Run(t, "fission-krm", "promote", "--from=dev", "--to=prod")
 		return release(t)
 	}
@@ -145,7 +144,7 @@ func TestAPushDeploysAPromotedLockWithACheck(t *testing.T) {
 	p.isRefused(t, "StoreFailed", "a lock cannot make it again")
 }
 
-func (p *project) isRendered(t *testing.T, sourceRevision string) {
+func (p *project) isRendered(t testing.TB, sourceRevision string) {
 	t.Helper()
 	eventually(t, func() string {
 		ready := condition(get(t, fissionArtifact, p.Namespace, "shop"), "Ready")
@@ -154,7 +153,7 @@ func (p *project) isRendered(t *testing.T, sourceRevision string) {
 	})
 }
 
-func (p *project) isRefused(t *testing.T, reason, message string) {
+func (p *project) isRefused(t testing.TB, reason, message string) {
 	t.Helper()
 	eventually(t, func() string {
 		ready := condition(get(t, fissionArtifact, p.Namespace, "shop"), "Ready")
@@ -281,5 +280,5 @@ func TestMovingFromPushToTheController(t *testing.T) {
 		p.Run(t, "kubectl", "delete", "ocirepository", "shop")
 	})
 	assert.Equal(t, serving, p.specs(t, fission.Kinds()...))
-	p.releases(t, "new code", func(t *testing.T) error { return p.waitForController(t, p.push(t)) }, code("v2"))
+	p.releases(t, "new code", func(t testing.TB) error { return p.waitForController(t, p.push(t)) }, code("v2"))
 }

@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -49,7 +48,6 @@ func (c *Cluster) installFission(ctx context.Context) error {
 		"--namespace=fission", "--kube-version=1.34.0", "--no-hooks",
 		"--set=analytics=false,mqt_keda.enabled=false,persistence.enabled=false,routerServiceType=ClusterIP",
 		"--set=executor.enableOCIImageVolume=false", // so the fetcher loads OCI archives, and not the kubelet
-		"--set=router.roundTrip.timeout="+cmp.Or(c.DialTimeout, 50*time.Millisecond).String(),
 		"--set=additionalFissionNamespaces={"+strings.Join(c.Namespaces, ",")+"}")
 	if err != nil {
 		return err
@@ -89,11 +87,6 @@ func (c *Cluster) installFlux(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// Flux asks again every 30 s whether a dependency is ready, and tries a download for minutes. That would
-	// be most of a test's time.
-	const lastArgument = "        - --enable-leader-election\n        env:"
-	manifests = bytes.Replace(manifests, []byte(lastArgument), []byte("        - --requeue-dependency=1s\n"+
-		"        - --http-retry=1\n        - --concurrent=20\n"+lastArgument), 1)
 	gate, err := os.ReadFile(checkout("deploy/flux/external-artifact.yaml"))
 	err = errors.Join(err, c.writeFile("flux/flux.yaml", manifests), c.writeFile("flux/external-artifact.yaml", gate),
 		c.writeFile("flux/kustomization.yaml", []byte(fluxKustomization)))
@@ -112,11 +105,14 @@ func (c *Cluster) installFlux(ctx context.Context) error {
 	return c.installController(ctx)
 }
 
-// fluxKustomization has the patch that docs/flux.md gives.
+// fluxKustomization has the patch that docs/flux.md gives. It also gives Flux a worker for each test: with its own
+// four, a test would wait for the builds of other tests.
 const fluxKustomization = `
 resources: [flux.yaml]
 patches:
 - {path: external-artifact.yaml, target: {kind: Deployment, name: kustomize-controller}}
+- patch: '- {op: add, path: /spec/template/spec/containers/0/args/-, value: --concurrent=32}'
+  target: {kind: Deployment, name: kustomize-controller}
 `
 
 // storeVolume is what a provisioner would make for the store's claim.

@@ -28,11 +28,7 @@ var (
 	field = testkit.Field
 
 	everyScenario = flag.Bool("every-scenario", false, "run each deployer with each executor and naming")
-	// A poolmgr Function that starts cold under traffic can lose one of these with each request, and then stall.
-	requestsPerPod = flag.Int("requests-per-pod", maxRequests, "the requestsPerPod of poolmgr Functions under traffic")
-	// With Fission's default of 50ms, the router drops healthy pods when many tests share few cores.
-	dialTimeout = flag.Duration("dial-timeout", 500*time.Millisecond, "how long the router tries to reach a pod")
-	namespaces  = flag.Int("namespaces", 142, "how many namespaces Fission watches; each test takes one")
+	namespaces    = flag.Int("namespaces", 180, "how many namespaces Fission watches; each test takes one")
 
 	// cluster is shared by all tests. It is nil if missing says why it cannot be started.
 	cluster *testCluster
@@ -61,9 +57,12 @@ func run(m *testing.M) (int, error) {
 		return m.Run(), nil //nolint:nilerr // Each test reports it.
 	}
 	if !stack.InSandbox() {
+		if err := testkit.InstallKustomize(); err != nil {
+			return 0, err
+		}
 		return stack.RunInSandbox()
 	}
-	options := stack.Options{DialTimeout: *dialTimeout, LogDir: testkit.Checkout("bin/stack-logs")}
+	options := stack.Options{LogDir: testkit.Checkout("bin/stack-logs")}
 	unused := make(chan string, *namespaces)
 	for i := range *namespaces {
 		options.Namespaces = append(options.Namespaces, fmt.Sprint("test-", i))
@@ -81,6 +80,10 @@ func run(m *testing.M) (int, error) {
 	code := m.Run()
 	if code != 0 {
 		log.Printf("the logs of every program and container are in %s", options.LogDir)
+	}
+	ranAll := flag.Lookup("test.run").Value.String() == "" && flag.Lookup("test.skip").Value.String() == ""
+	if code == 0 && ranAll {
+		return 0, checkEveryKnownFailureRan()
 	}
 	return code, nil
 }
@@ -105,7 +108,7 @@ func needClusterAlone(t *testing.T) {
 const patience = 3 * time.Minute
 
 // eventually waits until state returns "". Until then, state says what is missing.
-func eventually(t *testing.T, state func() string) {
+func eventually(t testing.TB, state func() string) {
 	t.Helper()
 	deadline := time.Now().Add(patience)
 	for now := state(); now != ""; now = state() {

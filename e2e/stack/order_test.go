@@ -59,7 +59,7 @@ func TestApplyCanBeKilledAtAnyWrite(t *testing.T) {
 	for i := range 50 {
 		right = append(right, fmt.Sprint("k", i, " hello"))
 	}
-	count := p.during(t, right, func() {
+	count := p.client(right...).during(t, func() {
 		// Each release is killed one write later than the one before, and is then run again.
 		for finished := false; !finished; kills++ {
 			require.Less(t, kills, 50)

@@ -80,7 +80,7 @@ func TestTheControllerMayDie(t *testing.T) {
 		p.Run(t, "kubectl", "-n", "flux-system", "delete", "pod", "-l", "app=fission-krm-controller")
 		p.notifyFlux(t, kustomization, "shop-build")
 		p.notifyFlux(t, kustomization, "shop-serve")
-		p.stagesSay(t, "ArtifactFailed", "DependencyNotReady")
+		p.stagesSay(t, "Progressing", "ArtifactFailed", "DependencyNotReady") // Flux tries a download for minutes
 		assert.Equal(t, serving, p.specs(t, fission.Kinds()...))
 
 		function := p.function(t).Name()

@@ -35,8 +35,8 @@ type shop struct {
 	HasExtra   bool
 	Entrypoint string
 	// Timeout is that of a request, in seconds, and so is how long an old Function stays.
-	Timeout                  int
-	RequestsPerPod, PoolSize int
+	Timeout  int
+	PoolSize int
 	// GracePeriod is that of a pod, in seconds. The default is 5.
 	GracePeriod int
 	// Trigger replaces the route of orders.
@@ -57,7 +57,7 @@ const (
 
 const shopConfig = `
   namespace: {{.Namespace}}
-  defaults: {environment: python, spec: {functionTimeout: {{.Timeout}}, requestsPerPod: {{.RequestsPerPod}} }}
+  defaults: {environment: python, spec: {functionTimeout: {{.Timeout}} }}
   {{if .IsChecked}}rollout: {check: true, image: fission-krm}{{end}}
   environments:
   - name: python
@@ -86,15 +86,22 @@ func (s shop) GreetsFromEnvironment() bool {
 	return s.Executor == fission.Newdeploy && s.Naming == config.Stable
 }
 
-func (s shop) files(t *testing.T) files {
+func (s shop) files(t testing.TB) files {
 	t.Helper()
 	var spec strings.Builder
 	require.NoError(t, template.Must(template.New("").Parse(shopConfig)).Execute(&spec, s))
 	all := files{
-		"fission.yaml":  testkit.Config(spec.String()),
+		"fission.yaml":  testkit.LocalConfig(spec.String()),
 		"extra/main.py": "def main():\n    return 'extra'\n",
 		"orders/main.py": "import os\nfrom version import CODE\n\ndef main():\n    return CODE + ' ' + " +
 			"os.environ['GREETING']\n",
+	}
+	if s.Image == stack.NodeImage {
+		delete(all, "orders/main.py")
+		all["orders/index.js"] = "const {CODE} = require('./version');\n" +
+			"module.exports = async () => ({status: 200, body: `${CODE} ${process.env.GREETING}`});\n"
+		all["orders/version.js"] = fmt.Sprintf("exports.CODE = %q;\n", s.Code)
+		return all
 	}
 	version := fmt.Sprintf("CODE = %q\n", s.Code)
 	switch s.Code {
@@ -132,15 +139,15 @@ func newProject(t *testing.T, adjust ...func(*shop)) *project {
 	return anotherProject(t, adjust...)
 }
 
-func anotherProject(t *testing.T, adjust ...func(*shop)) *project {
+func anotherProject(t testing.TB, adjust ...func(*shop)) *project {
 	t.Helper()
 	namespace, ok := <-cluster.unused
 	require.True(t, ok, "every namespace is taken; raise -namespaces")
 	t.Log("namespace", namespace)
 	p := &project{
 		shop: shop{
-			Namespace: namespace, Executor: fission.Newdeploy, Naming: config.Hashed, MaxScale: 5,
-			Entrypoint: "main.main", Timeout: 15, RequestsPerPod: 1, PoolSize: 1,
+			Namespace: namespace, Executor: fission.Newdeploy, Naming: config.Hashed, MaxScale: 20,
+			Entrypoint: "main.main", Timeout: 15, PoolSize: 1,
 			Code: "v1", Greeting: "hello", Image: stack.RuntimeImage, Builder: stack.BuilderImage,
 		},
 		in: in{Dir: t.TempDir(), Env: []string{kubeconfig(t, cluster.Config, namespace)}},
@@ -160,7 +167,7 @@ func withExtra(s *shop)  { s.HasExtra = true }
 
 func code(version string) func(*shop) { return func(s *shop) { s.Code = version } }
 
-func (p *project) edit(t *testing.T, adjust ...func(*shop)) {
+func (p *project) edit(t testing.TB, adjust ...func(*shop)) {
 	t.Helper()
 	for _, f := range adjust {
 		f(&p.shop)
@@ -169,7 +176,7 @@ func (p *project) edit(t *testing.T, adjust ...func(*shop)) {
 }
 
 // free ends the project's pods, to leave room for other tests.
-func (p *project) free(t *testing.T) {
+func (p *project) free(t testing.TB) {
 	t.Helper()
 	if t.Failed() {
 		kubectl := exec.CommandContext(lasting(t), "kubectl", "get", "-o", "yaml",
@@ -187,20 +194,20 @@ func (p *project) free(t *testing.T) {
 }
 
 // live returns the project's Fission objects.
-func (p *project) live(t *testing.T) testkit.Objects {
+func (p *project) live(t testing.TB) testkit.Objects {
 	t.Helper()
 	return list(t, p.Namespace, fission.Kinds()...)
 }
 
 // function returns the Function that the route of orders leads to.
-func (p *project) function(t *testing.T) fission.Object {
+func (p *project) function(t testing.TB) fission.Object {
 	t.Helper()
 	trigger := get(t, fission.HTTPTrigger, p.Namespace, "orders")
 	return get(t, fission.Function, p.Namespace, field(trigger, "spec.functionref.name"))
 }
 
 // specs returns what is declared of each object of the given kinds. Fission's controllers write to the rest.
-func (p *project) specs(t *testing.T, kinds ...fission.Kind) map[string]string {
+func (p *project) specs(t testing.TB, kinds ...fission.Kind) map[string]string {
 	t.Helper()
 	specs := map[string]string{}
 	for _, o := range list(t, p.Namespace, kinds...) {
@@ -213,12 +220,12 @@ func (p *project) specs(t *testing.T, kinds ...fission.Kind) map[string]string {
 }
 
 // apply runs `fission-krm apply`, which must succeed, and returns its messages.
-func (p *project) apply(t *testing.T, args ...string) string {
+func (p *project) apply(t testing.TB, args ...string) string {
 	t.Helper()
 	return p.applyWith(t, "fission-krm", args...)
 }
 
-func (p *project) applyWith(t *testing.T, binary string, args ...string) string {
+func (p *project) applyWith(t testing.TB, binary string, args ...string) string {
 	t.Helper()
 	out := p.Try(t, append([]string{binary, "apply", "--timeout=" + patience.String()}, args...)...)
 	require.Zero(t, out.Code, out.Stderr)
@@ -227,7 +234,7 @@ func (p *project) applyWith(t *testing.T, binary string, args ...string) string 
 }
 
 // waitForExecutor waits until the executor has made its write to each new Function, and removed each old one.
-func (p *project) waitForExecutor(t *testing.T) {
+func (p *project) waitForExecutor(t testing.TB) {
 	t.Helper()
 	eventually(t, func() string {
 		for _, fn := range list(t, p.Namespace, fission.Function) {
@@ -240,7 +247,7 @@ func (p *project) waitForExecutor(t *testing.T) {
 }
 
 // fails runs a command of ours that must fail, and returns its messages.
-func (p *project) fails(t *testing.T, args ...string) string {
+func (p *project) fails(t testing.TB, args ...string) string {
 	t.Helper()
 	out := p.Try(t, append([]string{"fission-krm"}, args...)...)
 	require.Equal(t, 1, out.Code, out.Stderr)
@@ -248,7 +255,7 @@ func (p *project) fails(t *testing.T, args ...string) string {
 }
 
 // refuses runs a command that must fail without changing anything.
-func (p *project) refuses(t *testing.T, want string, args ...string) {
+func (p *project) refuses(t testing.TB, want string, args ...string) {
 	t.Helper()
 	before := p.specs(t, fission.Kinds()...)
 	assert.Contains(t, p.fails(t, args...), want)

@@ -19,6 +19,8 @@ type change struct {
 	edit func(*shop)
 	// failsWith is part of the deployer's report, if the release is to be held back.
 	failsWith string
+	// keepsFunction means that the release leaves the Function of orders as it is.
+	keepsFunction bool
 	// then checks what the answers do not show.
 	then func(*testing.T, *project)
 }
@@ -26,12 +28,12 @@ type change struct {
 // life is what happens to a project after its first install, in this order.
 var life = []change{
 	{name: "new code", edit: code("v2")},
-	{name: "a broken build", edit: code(doesNotBuild), failsWith: "ailed"},
+	{name: "a broken build", edit: code(doesNotBuild), failsWith: "ailed", keepsFunction: true},
 	{name: "its fix", edit: code("v3")},
 	{name: "a rollback", edit: code("v2")},
-	{name: "maxScale", edit: func(s *shop) { s.MaxScale = 8 }, then: scalesToMaxScale},
+	{name: "maxScale", edit: func(s *shop) { s.MaxScale = 30 }, then: scalesToMaxScale},
 	{name: "env", edit: func(s *shop) { s.Greeting = "welcome" }},
-	{name: "a removed function", edit: func(s *shop) { s.HasExtra = false }, then: extraIsGone},
+	{name: "a removed function", edit: func(s *shop) { s.HasExtra = false }, keepsFunction: true, then: extraIsGone},
 }
 
 // scenario is a way to run that life.
@@ -41,24 +43,38 @@ type scenario struct {
 	naming   config.Naming
 }
 
-// scenarios has each deployer, and each executor with each naming. -every-scenario runs all sixteen.
+// scenarios has each deployer, and each executor with each naming. -every-scenario has all sixteen
+// combinations of those that wait for builds.
 var scenarios = []scenario{
 	{byApply, fission.Poolmgr, config.Stable},
 	{byFluxGit, fission.Newdeploy, config.Hashed},
 	{byFluxOCI, fission.Poolmgr, config.Hashed},
 	{byArgoCD, fission.Newdeploy, config.Stable},
+	{byKubectl, fission.Poolmgr, config.Hashed},
+	{byKpt, fission.Poolmgr, config.Hashed},
 }
 
 func chosenScenarios() (chosen []scenario) {
 	if !*everyScenario {
 		return scenarios
 	}
-	for _, d := range deployers {
-		for _, s := range scenarios {
+	for _, d := range stagedDeployers {
+		for _, s := range scenarios[:4] {
 			chosen = append(chosen, scenario{d, s.executor, s.naming})
 		}
 	}
-	return chosen
+	return append(chosen, scenarios[4:]...)
+}
+
+func (s scenario) isStaged() bool {
+	return slices.ContainsFunc(stagedDeployers, func(d deployer) bool { return d.name == s.deployer.name })
+}
+
+// life leaves out what a deployer cannot do: wait for a build, or prune.
+func (s scenario) life() []change {
+	return slices.DeleteFunc(slices.Clone(life), func(c change) bool {
+		return c.failsWith != "" && !s.isStaged() || c.name == "a removed function" && s.deployer.name == byKubectl.name
+	})
 }
 
 func (s scenario) String() string {
@@ -75,46 +91,66 @@ func (s scenario) install(t *testing.T, adjust ...func(*shop)) (*project, releas
 	return p, release
 }
 
-func withRoomInPods(s *shop) { s.RequestsPerPod = *requestsPerPod }
-
 func TestLife(t *testing.T) {
 	needCluster(t)
 	for _, s := range chosenScenarios() {
 		t.Run(s.String(), func(t *testing.T) {
-			p, release := s.install(t, withExtra, withRoomInPods)
+			p, release := s.install(t, withExtra, func(shop *shop) {
+				if !s.isStaged() {
+					readyToRun(shop)
+				}
+			})
 			p.answers(t, "extra", "extra")
 			serving := p.answer()
-			for _, c := range life {
-				right := []string{serving}
-				if p.edit(t, c.edit); c.failsWith == "" {
+			for _, c := range s.life() {
+				before := serving
+				p.edit(t, c.edit)
+				if c.failsWith == "" {
 					serving = p.answer()
 				}
-				count := p.during(t, append(slices.Clone(right), serving), func() {
-					if err := release(t); c.failsWith == "" {
-						require.NoError(t, err, c.name)
-					} else {
-						require.ErrorContains(t, err, c.failsWith, c.name)
-					}
-					if c.name == "env" && s.executor == fission.Poolmgr && s.naming == config.Stable &&
-						s.deployer.name != "apply" {
-						// As docs/rollout.md says.
-						p.Run(t, "kubectl", "delete", "pod", "--wait=false", "-l", "functionName=orders")
-					}
-					p.answers(t, "orders", serving)
-					p.oldPodsAreGone(t)
-				})
-				t.Logf("%-20s %s", c.name+":", count)
-				assert.Empty(t, count.wrong, c.name)
-				if s.executor != fission.Poolmgr || c.failsWith != "" {
-					// Poolmgr may refuse requests while it starts cold.
-					assert.Empty(t, count.failed, c.name)
-				}
-				if c.then != nil {
-					c.then(t, p)
+				if !t.Run(c.name, func(t *testing.T) { p.goesThrough(t, s, release, c, before, serving) }) {
+					return
 				}
 			}
 		})
 	}
+}
+
+// goesThrough releases one change under traffic. orders gives one answer before it, and one after.
+func (p *project) goesThrough(t *testing.T, s scenario, release release, c change, before, after string) {
+	t.Helper()
+	client := p.client(before, after)
+	if s.executor == fission.Poolmgr {
+		client.atOnce = 2 // more could stall the Function for minutes, and with it the changes that follow
+	}
+	count := client.during(t, func() {
+		pods := p.podsOf(t, p.function(t))
+		err := release(t)
+		if c.failsWith != "" {
+			require.ErrorContains(t, err, c.failsWith)
+			return
+		}
+		require.NoError(t, err)
+		if c.name == "env" && s.executor == fission.Poolmgr && s.naming == config.Stable && s.deployer.name != "apply" {
+			// As docs/rollout.md says.
+			p.Run(t, "kubectl", "delete", "pod", "--wait=false", "-l", "functionName=orders")
+		}
+		if s.executor == fission.Poolmgr && !c.keepsFunction {
+			p.awaitOtherPods(t, client, pods)
+		}
+		client.awaitAnswer(t, after)
+		p.oldPodsAreGone(t)
+	})
+	t.Log(count)
+	p.answers(t, "orders", after)
+	if c.then != nil {
+		c.then(t, p)
+	}
+	findings := []string{count.noneFailed(), count.noneWrong()}
+	if s.executor == fission.Poolmgr && !c.keepsFunction { // newdeploy loads code unasked
+		findings = append(findings, count.noneCold())
+	}
+	promises(t, findings...)
 }
 
 // oldPodsAreGone waits for the end of a stable newdeploy Function's rolling update. Until

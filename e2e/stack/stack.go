@@ -14,9 +14,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"time"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -35,8 +35,6 @@ var (
 
 // Options adjust Start.
 type Options struct {
-	// DialTimeout is how long Fission's router tries to reach a pod before it drops it. 0 is its default.
-	DialTimeout time.Duration
 	// Namespaces are created, and Fission watches them as well as default.
 	Namespaces []string
 	// LogDir is emptied, and gets the log of every program and container. It outlasts the cluster.
@@ -69,6 +67,7 @@ func Missing() error {
 	for _, program := range []string{
 		"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "etcd", "coredns", "kubectl",
 		"helm", "flux", "redis-server", "nft", "docker-registry", "/usr/bin/git", "/usr/bin/python3",
+		"/usr/bin/node", "/usr/bin/npm", "curl",
 		programs + "/fission-bundle", programs + "/argocd", checkout("bin/image/usr/local/bin/fission-krm-controller"),
 	} {
 		if _, err := exec.LookPath(program); err != nil {
@@ -125,7 +124,13 @@ func (c *Cluster) startKubelet(ctx context.Context, network *kubelet.Network) er
 	}
 	return kubelet.Start(ctx, kubelet.Config{
 		Client: client, Network: network, APIServer: netip.AddrPortFrom(serviceAddresses.Addr().Next(), 443),
-		Images: images, Dir: filepath.Join(c.scratch, "pods"), LogDir: c.LogDir,
+		Images: images, GoesFirst: carriesRequests, Dir: filepath.Join(c.scratch, "pods"), LogDir: c.LogDir,
 		Log: log.New(logFile, "", log.Ltime|log.Lmicroseconds),
 	})
+}
+
+// carriesRequests reports whether a Pod is on a request's way. In a real cluster such Pods do not share two cores
+// with the control plane, the deployers and a dozen tests, and the router gives a pod only 50 ms to accept a connection.
+func carriesRequests(pod *corev1.Pod) bool {
+	return pod.Labels["svc"] == "router" || pod.Labels["executorType"] != ""
 }

@@ -18,7 +18,7 @@ func TestTurningTheCheckOnAndOff(t *testing.T) {
 	}
 	for _, s := range chosen {
 		t.Run(s.String(), func(t *testing.T) {
-			p, release := s.install(t, readyToRun, withRoomInPods)
+			p, release := s.install(t, readyToRun)
 			isFlux := s.deployer.name == byFluxGit.name
 			printKustomizations := func() { apply(t, p.fluxObjects(t, "--source=GitRepository/shop", "--path=deploy")) }
 			p.losesNothing(t, "on", []string{p.answer()}, func() {

@@ -55,8 +55,8 @@ func (p *project) uids(t *testing.T) (uids []string) {
 
 func TestTakeoverFromFissionSpec(t *testing.T) {
 	needCluster(t)
-	takeovers := map[string]func(*testing.T, *project) release{
-		"apply": func(t *testing.T, p *project) release {
+	takeovers := map[string]func(testing.TB, *project) release{
+		"apply": func(t testing.TB, p *project) release {
 			p.apply(t, "--dry-run", "--force-conflicts")
 			p.apply(t, "--force-conflicts")
 			for _, o := range list(t, p.Namespace, fission.Environment, fission.Function, fission.HTTPTrigger) {
@@ -65,7 +65,7 @@ func TestTakeoverFromFissionSpec(t *testing.T) {
 			return byApply.setUp(t, p)
 		},
 		"flux": byFluxGit.setUp,
-		"argocd": func(t *testing.T, p *project) release {
+		"argocd": func(t testing.TB, p *project) release {
 			p.Run(t, "fission-krm", "init")
 			return byArgoCD.setUp(t, p)
 		},
@@ -129,7 +129,7 @@ func TestTakeoverOfAKustomization(t *testing.T) {
 	p.serves(t)
 	before := p.uids(t)
 
-	count := p.during(t, []string{"v1 hello", "v2 hello"}, func() {
+	p.losesNothing(t, "the takeover", []string{"v1 hello", "v2 hello"}, func() {
 		p.Run(t, "flux", "suspend", "kustomization", "existing", "-n", p.Namespace)
 		require.NoError(t, os.RemoveAll(filepath.Join(p.Dir, "old")))
 		apply(t, p.fluxObjects(t, "--source=GitRepository/shop", "--path=deploy", "--serve-name=existing"))
@@ -139,8 +139,6 @@ func TestTakeoverOfAKustomization(t *testing.T) {
 		require.NoError(t, p.releaseThroughGit(t, "fission-krm", "shop-build", "existing"))
 		p.serves(t)
 	})
-	t.Log(count)
-	assert.Empty(t, count.wrong)
 	assert.Equal(t, before, p.uids(t), "nothing is pruned or recreated")
 }
 

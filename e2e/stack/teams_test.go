@@ -39,11 +39,11 @@ func TestTheScaffoldsDevAndProdShareACluster(t *testing.T) {
 }
 
 func withALock(s *shop) {
-	s.Timeout, s.RequestsPerPod = 4, *requestsPerPod
+	s.Timeout = 4
 	s.MoreSpec += "\n  overlay: prod\n  overlays: {dev: {}, prod: {lock: prod.lock.yaml}}"
 }
 
-func (p *project) promote(t *testing.T, args ...string) {
+func (p *project) promote(t testing.TB, args ...string) {
 	t.Helper()
 	p.Run(t, append([]string{"fission-krm", "promote", "--from=dev", "--to=prod"}, args...)...)
 }
@@ -123,7 +123,7 @@ func TestPromotingOneOfTwoFunctionsThatShareAPackage(t *testing.T) {
 	p.answers(t, "sibling", "v1 hi")
 	sibling := field(p.live(t).Get(t, fission.Function, "sibling"), "metadata.uid")
 	losesNothingAt(t, p.path("sibling"), "the function that stays", []string{"v1 hi"}, func() {
-		p.releases(t, "the function that moves", func(t *testing.T) error {
+		p.releases(t, "the function that moves", func(t testing.TB) error {
 			p.promote(t, "--only=orders")
 			return setUpApply(t, p)(t)
 		}, code("v2"))

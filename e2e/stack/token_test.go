@@ -59,7 +59,7 @@ func addGuardedRouter(t *testing.T) string {
 func TestARouterThatWantsAToken(t *testing.T) {
 	const rollout = "rollout: {check: true, image: fission-krm, router: fission/guarded, " +
 		"tokenSecretRef: {name: router-token, key: token}}"
-	p := newProject(t, readyToRun, poolmgr, withRoomInPods, func(s *shop) { s.Timeout, s.MoreSpec = 2, rollout })
+	p := newProject(t, readyToRun, poolmgr, func(s *shop) { s.Timeout, s.MoreSpec = 2, rollout })
 	direct := append(slices.Clone(p.Env), "FISSION_ROUTER_URL="+addGuardedRouter(t))
 	var token string
 	eventually(t, func() string {
@@ -75,7 +75,7 @@ func TestARouterThatWantsAToken(t *testing.T) {
 	assert.Regexp(t, `Function \S+ checked`, p.apply(t))
 	p.serves(t)
 
-	p = anotherProject(t, readyToRun, poolmgr, withRoomInPods, func(s *shop) { s.Timeout, s.MoreSpec = 2, rollout })
+	p = anotherProject(t, readyToRun, poolmgr, func(s *shop) { s.Timeout, s.MoreSpec = 2, rollout })
 	p.Run(t, "kubectl", "create", "secret", "generic", "router-token", "--from-literal=token="+token)
 	s := scenario{byArgoCD, fission.Poolmgr, config.Hashed}
 	release := s.deployer.setUp(t, p)
