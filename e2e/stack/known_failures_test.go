@@ -4,7 +4,8 @@ package stack_test
 // tests must fail, in the way that its row shows, and `make stack` prints them at its end. To fix one, delete its row.
 var knownFailures = []knownFailure{
 	// A poolmgr Function starts cold when it changes in place, or when nothing checks it. Fission may then refuse requests.
-	{`TestLife/[^/]*,poolmgr,[^/]*/(new_code|its_fix|a_rollback|maxScale|env)`, coldStart},
+	{`TestLife/[^/]*,poolmgr,[^/]*/(new_code|its_fix|maxScale|env)`, coldStart},
+	{`TestLife/(apply|flux-git|flux-oci|argocd|kpt),poolmgr,[^/]*/a_rollback`, coldStart}, // kubectl has pruned nothing
 	{`TestASettingChangesUnderTraffic/.*`, coldStart + `|status says healthy`},
 
 	// Only `apply` checks by default.
@@ -26,6 +27,7 @@ var knownFailures = []knownFailure{
 	{`TestAReleaseThatFailsRequestsGoesBack/.*`, `still has the traffic|the deployer reports success|status says healthy`},
 
 	// The deployer does the steps, so its order and its races are ours.
+	{`TestPushRevertAndPushAgain`, `requests failed`},
 	{`TestAHotfixBesideABrokenBuild/.*`, `the hotfix is not live`},
 	{`TestTheStoreRestartsDuringARelease`, `the release is refused`},
 	{`TestTwoAppliesAtOnce`, `the older commit serves`},

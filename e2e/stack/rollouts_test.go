@@ -62,8 +62,9 @@ func TestASettingChangesUnderTraffic(t *testing.T) {
 // podsOf returns the names of the pods that have loaded a Function, and are not ending.
 func (p *project) podsOf(t *testing.T, fn fission.Object) (names []string) {
 	t.Helper()
+	uid := field(fn, "metadata.uid")
 	for _, o := range list(t, p.Namespace, pod) {
-		if field(o, "metadata.labels.functionName") == fn.Name() && field(o, "metadata.deletionTimestamp") == "" {
+		if field(o, "metadata.labels.functionUid") == uid && field(o, "metadata.deletionTimestamp") == "" {
 			names = append(names, o.Name())
 		}
 	}
@@ -126,7 +127,7 @@ func TestAReleaseThatFailsRequestsGoesBack(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			p, release := byDefault(row.deployer).install(t, readyToRun, func(s *shop) {
-				s.IsChecked, s.Timeout = row.isChecked, 2
+				s.IsChecked, s.Timeout = row.isChecked, 5
 			})
 			testkit.Write(t, p.Dir, files{"orders/main.py": row.main})
 			client, status := p.client(p.answer()), ""
@@ -142,6 +143,46 @@ func TestAReleaseThatFailsRequestsGoesBack(t *testing.T) {
 				"after %d failed requests it still has the traffic", len(count.failed)))
 		})
 	}
+}
+
+// When Flux reconciles a Kustomization twice in a row, it may lose the second status: in about half of such reverts,
+// shop-check then still says that it has applied the release whose Function it has just removed. Here it always does.
+func TestPushRevertAndPushAgain(t *testing.T) {
+	p, _ := byDefault(byController).install(t, readyToRun, checked)
+	functions := func(want int) {
+		eventually(t, func() string {
+			have := list(t, p.Namespace, fission.Function).Names()
+			return unless(len(have) == want, "the Functions are %v", have)
+		})
+	}
+	push := func(version string) string {
+		p.edit(t, code(version))
+		revision, err := p.waitForRender(t, gitRepository, p.push(t))
+		require.NoError(t, err)
+		return revision
+	}
+	client := p.client("v1 hello", "v2 hello")
+	count := client.during(t, func() {
+		reverted := push("v2")
+		functions(2)
+		require.NoError(t, p.waitForStages(t, push("v1"), "shop-build"))
+		functions(1)
+		eventually(t, func() string {
+			ready := condition(get(t, kustomization, p.Namespace, "shop-check"), "Ready")
+			return unless(ready.Status == "True", "shop-check says %s", ready.Message)
+		})
+		p.Run(t, "kubectl", "patch", "kustomization/shop-check", "--subresource=status", "--type=merge", "-p",
+			fmt.Sprintf(`{"status": {"lastAppliedRevision": %q}}`, reverted))
+		// Which of the two Kustomizations sees the push first is a race too. Suspended, this one comes last.
+		p.Run(t, "flux", "suspend", "kustomization", "shop-check", "-n", p.Namespace)
+		check := get(t, kustomization, p.Namespace, "shop-check")
+		p.Run(t, "kubectl", "patch", "kustomization/shop-check", "--subresource=status", "--type=merge", "-p",
+			`{"status": {"observedGeneration": `+field(check, "metadata.generation")+`}}`)
+		require.NoError(t, p.waitForStages(t, push("v2"), "shop-serve"))
+		client.awaitAnswer(t, "v2 hello")
+	})
+	t.Log(count)
+	promises(t, count.noneFailed(), count.noneWrong())
 }
 
 func TestAHotfixBesideABrokenBuild(t *testing.T) {
@@ -182,7 +223,7 @@ func TestTheStoreRestartsDuringARelease(t *testing.T) {
 }
 
 func TestTwoAppliesAtOnce(t *testing.T) {
-	p := newProject(t, readyToRun, func(s *shop) { s.Timeout = 1 })
+	p := newProject(t, readyToRun, func(s *shop) { s.Timeout = 5 })
 	p.apply(t)
 	p.serves(t)
 	older := &project{shop: p.shop, in: in{Dir: testkit.Repo(t, nil)}}
@@ -220,7 +261,7 @@ func TestTwoAppliesAtOnce(t *testing.T) {
 }
 
 func TestLittleIsLeftAfterManyReleases(t *testing.T) {
-	p := newProject(t, readyToRun, poolmgr, func(s *shop) { s.Timeout = 1 })
+	p := newProject(t, readyToRun, poolmgr, func(s *shop) { s.Timeout = 5 })
 	const releases = 15
 	var right []string
 	for i := range releases {

@@ -28,7 +28,7 @@ func (p *project) runtimeOf(t *testing.T, selector string) (url, restarts string
 	t.Helper()
 	eventually(t, func() string {
 		out := p.Try(t, "kubectl", "get", "pod", "-l", selector, "-o", `jsonpath={.items[0].status.podIP} `+
-			`{.items[0].status.containerStatuses[?(@.name=="python")].restartCount}`)
+			`{.items[0].status.containerStatuses[?(@.name!="fetcher")].restartCount}`)
 		address, count, _ := strings.Cut(out.Stdout, " ")
 		url, restarts = "http://"+address+":8888", count
 		return unless(out.Code == 0 && address != "" && send(t.Context(), http.MethodGet, url+"/healthz", nil).status != 0,
@@ -95,7 +95,7 @@ func TestABadReleaseIsHeldBack(t *testing.T) {
 			files{"orders/version.py": "raise RuntimeError('no database')\n"}, "no database"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p, release := byDefault(byApply).install(t, readyToRun, row.adjust, func(s *shop) { s.Timeout = 2 })
+			p, release := byDefault(byApply).install(t, readyToRun, row.adjust, func(s *shop) { s.Timeout = 4 })
 			testkit.Write(t, p.Dir, row.code)
 			p.promisesToHoldBack(t, release, p.answer(), row.cause)
 		})
@@ -126,7 +126,7 @@ func TestANodeDependencyWithACommand(t *testing.T) {
 func TestALoadFailureIsTriedOnce(t *testing.T) {
 	p := newProject(t, readyToRun, poolmgr, code(doesNotLoad))
 	assert.Contains(t, p.fails(t, "apply"), "no database")
-	logs, err := filepath.Glob(filepath.Join(cluster.LogDir, p.Namespace+"_*_python.log"))
+	logs, err := filepath.Glob(filepath.Join(cluster.LogDir, p.Namespace+"_*.log"))
 	require.NoError(t, err)
 	loads := 0
 	for _, path := range logs {
