@@ -119,7 +119,7 @@ lint: bin/golangci-lint ## Run go vet and golangci-lint on every module, and che
 generate: ## Rewrite the files that are derived from code
 	go -C e2e run ./genfields > pkg/fission/fields.json~
 	mv pkg/fission/fields.json~ pkg/fission/fields.json
-	go run ./internal/dev/gen
+	go run ./hack/gen
 	$(IN_CONTROLLER) go tool controller-gen object crd paths=./api/... output:crd:dir=../deploy/controller
 	go run . render examples/flux-git -o examples/flux-git/rendered
 
@@ -127,7 +127,7 @@ golden: ## Rewrite the golden files; a changed name or checksum rebuilds users' 
 	UPDATE_GOLDEN=1 go test -count=1 -run Golden ./...
 
 bench: build ## Compare our speed and memory with a zip, sha256sum, base64 loop
-	go run ./internal/dev/bench bin/fission-krm "$$(go tool -n kustomize)" $(WORKLOADS)
+	go run ./hack/bench bin/fission-krm "$$(go tool -n kustomize)" $(WORKLOADS)
 
 bench-stack: stack-tools ## Measure the controller, the store and gc in the test cluster; needs Linux and root
 	go -C e2e test -timeout=25m -run '^$$' -bench FromSource -benchtime 7x ./stack -namespaces=0

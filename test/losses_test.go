@@ -17,7 +17,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/registry"
 	"github.com/stretchr/testify/assert"
 
-	"github.com/fission-krm/fission-krm/internal/dev/testkit"
+	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
 const configMap = "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}}"

@@ -20,8 +20,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/fission-krm/fission-krm/e2e/stack"
-	"github.com/fission-krm/fission-krm/internal/dev/testkit"
-	"github.com/fission-krm/fission-krm/internal/dev/workload"
+	"github.com/fission-krm/fission-krm/internal/testkit"
+	"github.com/fission-krm/fission-krm/hack/workload"
 	"github.com/fission-krm/fission-krm/internal/rules/fluxsource"
 	"github.com/fission-krm/fission-krm/internal/rules/storeapi"
 )

@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/restmapper"
 
 	"github.com/fission-krm/fission-krm/e2e/stack"
-	"github.com/fission-krm/fission-krm/internal/dev/testkit"
+	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
 type (

@@ -7,9 +7,9 @@ import (
 	"context"
 	"path/filepath"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/budget"
-	"github.com/fission-krm/fission-krm/internal/leaf/node"
-	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/budget"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/internal/pack"
 	"github.com/fission-krm/fission-krm/internal/settings"

@@ -8,7 +8,7 @@ import (
 
 	"sigs.k8s.io/kustomize/api/types"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
 )
 

@@ -6,8 +6,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/budget"
-	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/budget"
+	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/leaf/problems"
 	"github.com/fission-krm/fission-krm/pkg/archive"
 	"github.com/fission-krm/fission-krm/pkg/config"

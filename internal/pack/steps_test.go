@@ -3,7 +3,7 @@ package pack_test
 import (
 	"testing"
 
-	"github.com/fission-krm/fission-krm/internal/dev/steptest"
+	"github.com/fission-krm/fission-krm/internal/pipeline/steptest"
 	"github.com/fission-krm/fission-krm/internal/expand"
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/internal/pack"

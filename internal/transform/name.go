@@ -6,8 +6,8 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/rules/checks"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/node"
-	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/diag"

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fission-krm/fission-krm/internal/dev/steptest"
+	"github.com/fission-krm/fission-krm/internal/pipeline/steptest"
 	"github.com/fission-krm/fission-krm/internal/expand"
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/internal/transform"

@@ -3,7 +3,7 @@ package transform
 import (
 	"context"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/internal/rules/checks"
 	"github.com/fission-krm/fission-krm/pkg/diag"

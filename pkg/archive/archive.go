@@ -28,7 +28,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
+	"github.com/fission-krm/fission-krm/internal/parallel"
 	"github.com/fission-krm/fission-krm/pkg/source"
 )
 

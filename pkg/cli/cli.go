@@ -20,9 +20,9 @@ import (
 	"runtime/debug"
 	"syscall"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/text"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
+	"github.com/fission-krm/fission-krm/internal/parallel"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"

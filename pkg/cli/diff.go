@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/feature/diff"
+	"github.com/fission-krm/fission-krm/internal/diff"
 	"github.com/fission-krm/fission-krm/pkg/cluster"
 	"github.com/fission-krm/fission-krm/pkg/publish"
 )

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/fission-krm/fission-krm/internal/feature/projectfile"
+	"github.com/fission-krm/fission-krm/internal/projectfile"
 
 	"github.com/spf13/cobra"
 

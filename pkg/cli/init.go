@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/feature/scaffold"
+	"github.com/fission-krm/fission-krm/internal/scaffold"
 	"github.com/fission-krm/fission-krm/pkg/config"
 )
 

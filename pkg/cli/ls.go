@@ -5,7 +5,7 @@ import (
 	"context"
 	"encoding/json"
 
-	"github.com/fission-krm/fission-krm/internal/feature/listing"
+	"github.com/fission-krm/fission-krm/internal/listing"
 
 	"github.com/spf13/cobra"
 )

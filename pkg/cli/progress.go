@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // statusLine shows passing state. On a terminal it rewrites one line. In a log it prints only what is new.

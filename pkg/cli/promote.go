@@ -8,9 +8,9 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/fission-krm/fission-krm/internal/feature/git"
-	"github.com/fission-krm/fission-krm/internal/feature/projectfile"
-	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/git"
+	"github.com/fission-krm/fission-krm/internal/projectfile"
+	"github.com/fission-krm/fission-krm/internal/text"
 
 	"github.com/spf13/cobra"
 

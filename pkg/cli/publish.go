@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 
-	"github.com/fission-krm/fission-krm/internal/feature/git"
+	"github.com/fission-krm/fission-krm/internal/git"
 	"github.com/fission-krm/fission-krm/internal/rules/storeapi"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/pkg/cluster"
 	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/fission"

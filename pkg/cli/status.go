@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/feature/status"
+	"github.com/fission-krm/fission-krm/internal/status"
 	"github.com/fission-krm/fission-krm/pkg/cluster"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/publish"

@@ -10,7 +10,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/rules/checks"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
+	"github.com/fission-krm/fission-krm/internal/parallel"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	yaml11 "sigs.k8s.io/yaml"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 	"github.com/fission-krm/fission-krm/pkg/generate"
 )

@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/expand"
-	"github.com/fission-krm/fission-krm/internal/leaf/node"
-	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/internal/release"
 	"github.com/fission-krm/fission-krm/internal/rules/kustomization"

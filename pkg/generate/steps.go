@@ -9,9 +9,9 @@ import (
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/expand"
-	"github.com/fission-krm/fission-krm/internal/leaf/budget"
-	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
-	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/budget"
+	"github.com/fission-krm/fission-krm/internal/parallel"
+	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/internal/pack"
 	"github.com/fission-krm/fission-krm/internal/transform"

@@ -9,7 +9,7 @@ import (
 	"github.com/kptdev/krm-functions-sdk/go/fn/testhelpers"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fission-krm/fission-krm/internal/dev/testkit"
+	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
 // The SDK's runner sends each directory's files as the items, and compares the answer with its _expected.yaml.

@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
 	"github.com/fission-krm/fission-krm/internal/rules/mounts"
 	"github.com/fission-krm/fission-krm/pkg/diag"

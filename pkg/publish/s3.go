@@ -6,7 +6,7 @@ import (
 	"io"
 	"io/fs"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/s3account"
+	"github.com/fission-krm/fission-krm/internal/s3account"
 	"github.com/fission-krm/fission-krm/pkg/archive"
 )
 

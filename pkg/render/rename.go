@@ -1,7 +1,7 @@
 package render
 
 import (
-	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/internal/rules/checks"
 	"github.com/fission-krm/fission-krm/pkg/fission"

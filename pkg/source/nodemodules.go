@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // Node looks for a package's dependencies from where the package really is. Links are stored as copies, so a

@@ -14,8 +14,8 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
-	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/parallel"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // File describes one file of an archive.

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
+	"github.com/fission-krm/fission-krm/internal/parallel"
 )
 
 // place is a directory during a walk.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/pkg/source"
 )
 

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/controller/internal/renderer"
-	"github.com/fission-krm/fission-krm/internal/leaf/parallel"
+	"github.com/fission-krm/fission-krm/internal/parallel"
 	"github.com/fission-krm/fission-krm/pkg/publish"
 )
 

@@ -21,7 +21,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/controller/api/v1alpha1"
 	"github.com/fission-krm/fission-krm/controller/internal/renderer"
-	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/rules/fluxsource"
 )
 

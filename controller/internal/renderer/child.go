@@ -14,8 +14,8 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/atomicfile"
-	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/atomicfile"
+	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/rules/storeapi"
 	"github.com/fission-krm/fission-krm/pkg/config"
 	"github.com/fission-krm/fission-krm/pkg/diag"

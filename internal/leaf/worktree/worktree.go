@@ -12,7 +12,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/text"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // Finder finds the checkout that each directory belongs to, and remembers it. It is safe for concurrent use.

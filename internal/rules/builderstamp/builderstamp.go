@@ -11,7 +11,7 @@ import (
 	"encoding/hex"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )

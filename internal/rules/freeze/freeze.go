@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/node"
+	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/pkg/fission"
 )
 
