@@ -8,8 +8,8 @@ builds:
   goarch: [amd64, arm64]
   flags: [-trimpath]
   ldflags:
-  - -s -w -X github.com/fission-krm/fission-krm/pkg/cli.releaseVersion=v{{ .Version }}
-  - -X github.com/fission-krm/fission-krm/pkg/cli.releaseImage={{ envOrDefault "RELEASE_IMAGE" "" }}
+  - -s -w -X github.com/fission-krm/fission-krm/internal/cli.releaseVersion=v{{ .Version }}
+  - -X github.com/fission-krm/fission-krm/internal/cli.releaseImage={{ envOrDefault "RELEASE_IMAGE" "" }}
   mod_timestamp: "{{ .CommitTimestamp }}"
 archives:
 - formats: [tar.gz]

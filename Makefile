@@ -117,8 +117,8 @@ lint: bin/golangci-lint ## Run go vet and golangci-lint on every module, and che
 	cd e2e && ../bin/golangci-lint run
 
 generate: ## Rewrite the files that are derived from code
-	go -C e2e run ./genfields > pkg/fission/fields.json~
-	mv pkg/fission/fields.json~ pkg/fission/fields.json
+	go -C e2e run ./genfields > internal/fission/fields.json~
+	mv internal/fission/fields.json~ internal/fission/fields.json
 	go run ./hack/gen
 	$(IN_CONTROLLER) go tool controller-gen object crd paths=./api/... output:crd:dir=../deploy/controller
 	go run . render examples/flux-git -o examples/flux-git/rendered

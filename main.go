@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/fission-krm/fission-krm/pkg/cli"
+	"github.com/fission-krm/fission-krm/internal/cli"
 )
 
 func main() {

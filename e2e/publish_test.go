@@ -20,8 +20,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fission-krm/fission-krm/internal/testkit"
-	"github.com/fission-krm/fission-krm/pkg/fission"
-	"github.com/fission-krm/fission-krm/pkg/publish"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/publish"
 	"github.com/fission-krm/fission-krm/pkg/render"
 )
 

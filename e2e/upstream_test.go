@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fission-krm/fission-krm/internal/testkit"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // unarchive unpacks as Fission's fetcher does, and returns the files and those that are executable.
@@ -50,7 +50,7 @@ func TestFissionUnpacksOurZips(t *testing.T) {
 }
 
 func TestFieldsAreThoseOfTheCRDs(t *testing.T) {
-	committed, err := os.ReadFile(testkit.Checkout("pkg/fission/fields.json"))
+	committed, err := os.ReadFile(testkit.Checkout("internal/fission/fields.json"))
 	require.NoError(t, err)
 	assert.Equal(t, string(committed), in{}.Run(t, "go", "run", "./genfields"), "run `make generate`")
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/testkit"
 	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // sourceOf finds the directory of a package. The examples keep it in src/NAME, beside the config or in the base.

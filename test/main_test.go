@@ -12,7 +12,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/fission-krm/fission-krm/internal/testkit"
-	"github.com/fission-krm/fission-krm/pkg/cli"
+	"github.com/fission-krm/fission-krm/internal/cli"
 )
 
 type (

@@ -31,17 +31,17 @@ func TestWhatTheLastReleaseWroteStillOpens(t *testing.T) {
 // layers lists the folders of the product from the bottom up. A package imports from its own line or an earlier one.
 var layers = [][]string{
 	{"internal/leaf", "pkg/diag"},
-	{"pkg/source", "pkg/archive", "pkg/fission"},
-	{"pkg/config", "pkg/specs"},
+	{"internal/source", "internal/archive", "internal/fission"},
+	{"internal/config", "internal/specs"},
 	{"internal/rules"},
 	{"internal/model"},
 	{"internal/settings", "internal/pack"},
 	{"internal/expand", "internal/transform", "internal/kustomize", "internal/release"},
 	{"pkg/generate"},
-	{"pkg/krm"},
-	{"pkg/render", "pkg/publish", "pkg/cluster"},
+	{"internal/krm"},
+	{"pkg/render", "internal/publish", "internal/cluster"},
 	{"internal/feature"},
-	{"pkg/cli"},
+	{"internal/cli"},
 	{"internal/dev"},
 }
 

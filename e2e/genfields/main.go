@@ -1,4 +1,4 @@
-// Command genfields prints pkg/fission/fields.json: the names and types of the
+// Command genfields prints internal/fission/fields.json: the names and types of the
 // fields in Fission's CRDs, taken from the release that this module requires.
 package main
 
@@ -17,7 +17,7 @@ import (
 	apiextensions "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 type shape struct {

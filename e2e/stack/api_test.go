@@ -17,7 +17,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/e2e/stack"
 	"github.com/fission-krm/fission-krm/internal/testkit"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // The kinds of other projects, written as Object.Kind gives them.

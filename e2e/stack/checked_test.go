@@ -19,8 +19,8 @@ import (
 
 	"github.com/fission-krm/fission-krm/e2e/stack"
 	"github.com/fission-krm/fission-krm/internal/testkit"
-	"github.com/fission-krm/fission-krm/pkg/config"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // fault is a release that builds, and must not get traffic.

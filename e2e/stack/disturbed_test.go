@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/fission-krm/fission-krm/internal/testkit"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // behindGate returns the project with a kubeconfig whose requests pass gate, which reports whether it has answered.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/fission-krm/fission-krm/e2e/stack"
 	"github.com/fission-krm/fission-krm/internal/testkit"
-	"github.com/fission-krm/fission-krm/pkg/config"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // These releases could get past the check, or be held back by it for no reason.

@@ -14,8 +14,8 @@ import (
 
 	"github.com/fission-krm/fission-krm/e2e/stack"
 	"github.com/fission-krm/fission-krm/internal/testkit"
-	"github.com/fission-krm/fission-krm/pkg/config"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // released is the binary of the last release. The Makefile builds it.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/testkit"
 	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // week is the project of docs/recipes.md. Only its namespaces are the test's own.

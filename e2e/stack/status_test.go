@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	product "github.com/fission-krm/fission-krm/pkg/cluster"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	product "github.com/fission-krm/fission-krm/internal/cluster"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // hasStatus waits until `status` gives a function a state for a reason, and returns what it says to a person.

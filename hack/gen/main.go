@@ -5,7 +5,7 @@ import (
 	"log"
 
 	"github.com/fission-krm/fission-krm/internal/atomicfile"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 func main() {
@@ -29,7 +29,7 @@ func generated() (map[string][]byte, error) {
 	encoded, err := encodeSchema(schema)
 	return map[string][]byte{
 		"deploy/kustomize/fission-references.yaml": fission.KustomizeConfig(),
-		"pkg/config/schema.json":                   encoded,
+		"internal/config/schema.json":                   encoded,
 		"docs/reference.md":                        reference(schema),
 	}, err
 }

@@ -10,14 +10,14 @@ import (
 
 	"github.com/invopop/jsonschema"
 
-	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/internal/config"
 )
 
 func configSchema() (*jsonschema.Schema, error) {
 	r := &jsonschema.Reflector{
 		RequiredFromJSONSchemaTags: true, ExpandedStruct: true, Anonymous: true, Mapper: specialType,
 	}
-	if err := r.AddGoComments("github.com/fission-krm/fission-krm", "pkg/config",
+	if err := r.AddGoComments("github.com/fission-krm/fission-krm", "internal/config",
 		jsonschema.WithFullComment()); err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func encodeSchema(schema *jsonschema.Schema) ([]byte, error) {
 const referenceHead = "# Config reference\n\n" +
 	"Every field of a `FissionPackageGenerator`. [Writing a config](config.md) has the rules that span fields.\n" +
 	"`make generate` writes this page, and the JSON Schema that `fission-krm schema` prints, " +
-	"from the Go types in `pkg/config`.\n"
+	"from the Go types in `internal/config`.\n"
 
 // reference returns the docs page, with a section for each type in the order that they are met.
 func reference(schema *jsonschema.Schema) []byte {

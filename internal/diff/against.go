@@ -12,7 +12,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/git"
 	"github.com/fission-krm/fission-krm/internal/rules/drift"
 	"github.com/fission-krm/fission-krm/pkg/diag"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/pkg/render"
 )
 

@@ -15,9 +15,9 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/rules/freeze"
 
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/pkg/generate"
-	"github.com/fission-krm/fission-krm/pkg/source"
+	"github.com/fission-krm/fission-krm/internal/source"
 )
 
 // Side is one of two releases.

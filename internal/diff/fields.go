@@ -19,8 +19,8 @@ import (
 	"github.com/fission-krm/fission-krm/internal/rules/checks"
 	"github.com/fission-krm/fission-krm/internal/rules/deployer"
 	"github.com/fission-krm/fission-krm/internal/rules/quantity"
-	"github.com/fission-krm/fission-krm/pkg/fission"
-	"github.com/fission-krm/fission-krm/pkg/source"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/source"
 )
 
 // fields returns an object's values by path, without what follows from other

@@ -9,9 +9,9 @@ import (
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
-	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/pkg/diag"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // Input takes in the items that a host has sent.

@@ -17,10 +17,10 @@ import (
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/model"
-	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/pkg/diag"
-	"github.com/fission-krm/fission-krm/pkg/fission"
-	"github.com/fission-krm/fission-krm/pkg/source"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/source"
 )
 
 // Lock adds the objects of an overlay's lock. It reads no source.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/model"
-	"github.com/fission-krm/fission-krm/pkg/config"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 func (x *expansion) expandTrigger(t config.Trigger, function, namespace string) {

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/pkg/publish"
+	"github.com/fission-krm/fission-krm/internal/publish"
 )
 
 // Describe asks Git, if it is there, for what the flags leave open.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
-	"github.com/fission-krm/fission-krm/pkg/config"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // plugin is an entry under generators, transformers or validators: one of kustomize's own, inline, or ours.

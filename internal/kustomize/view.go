@@ -19,7 +19,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
-	"github.com/fission-krm/fission-krm/pkg/source"
+	"github.com/fission-krm/fission-krm/internal/source"
 )
 
 // view is the disk as kustomize sees it: confined to the root, with its

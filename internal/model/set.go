@@ -9,10 +9,10 @@ import (
 	"github.com/fission-krm/fission-krm/internal/budget"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/leaf/problems"
-	"github.com/fission-krm/fission-krm/pkg/archive"
-	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/internal/archive"
+	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/pkg/diag"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // Step is one change to a Set. It adds what is wrong with the user's input to Problems and carries

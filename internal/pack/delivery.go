@@ -11,10 +11,10 @@ import (
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/model"
-	"github.com/fission-krm/fission-krm/pkg/archive"
-	"github.com/fission-krm/fission-krm/pkg/config"
-	"github.com/fission-krm/fission-krm/pkg/fission"
-	"github.com/fission-krm/fission-krm/pkg/source"
+	"github.com/fission-krm/fission-krm/internal/archive"
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/source"
 )
 
 // Deliveries are those that a package may inherit.

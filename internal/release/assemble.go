@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/model"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // claim is an item's to go into the lock. Of several Packages or Environments of one name, the lowest rank keeps it.

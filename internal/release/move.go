@@ -10,8 +10,8 @@ import (
 	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/internal/rules/route"
-	"github.com/fission-krm/fission-krm/pkg/config"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // Move is a promotion. Its fields are as in generate.PromoteOptions.

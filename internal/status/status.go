@@ -9,7 +9,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/pkg/cluster"
+	"github.com/fission-krm/fission-krm/internal/cluster"
 )
 
 const (

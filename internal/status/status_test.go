@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/fission-krm/fission-krm/internal/status"
-	"github.com/fission-krm/fission-krm/pkg/cluster"
+	"github.com/fission-krm/fission-krm/internal/cluster"
 )
 
 func TestThreeFunctions(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/rules/storeapi"
-	"github.com/fission-krm/fission-krm/pkg/source"
+	"github.com/fission-krm/fission-krm/internal/source"
 )
 
 // Server is a Store's two ports.

@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/fission-krm/fission-krm/internal/rules/storeapi"
-	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/internal/config"
 )
 
 // Reviewer has the API server say whose a token is, and whether RBAC allows it a verb on `archives` in the store's

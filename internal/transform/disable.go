@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/model"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // Disable drops what an overlay has turned off, what refers to that, and the Packages that nothing else uses.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // Namespaces gives every new object and every nested reference its namespace, and drops what is declared twice.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/model"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // Relink points every reference at the present name of its target.

@@ -6,7 +6,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/internal/rules/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/rules/deployer"
-	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/internal/config"
 )
 
 // Stage adds what makes a rollout safe: the deployer's annotations, and the stamp that keeps a builder alive.

@@ -9,7 +9,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/expand"
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/internal/transform"
-	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/internal/config"
 )
 
 func input(s steptest.Setup) model.Step {

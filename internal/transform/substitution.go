@@ -6,7 +6,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/model"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // Substitution passes a function's wish for Flux's variable substitution on to those of its triggers that need it.

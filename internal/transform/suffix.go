@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/model"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // Suffix puts an overlay's nameSuffix after the names of what some generators have made. No hash covers it.

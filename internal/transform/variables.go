@@ -12,8 +12,8 @@ import (
 	"github.com/fission-krm/fission-krm/internal/rules/deployer"
 	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
 	"github.com/fission-krm/fission-krm/internal/rules/preview"
-	"github.com/fission-krm/fission-krm/pkg/config"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // Variables makes the variables of poolmgr and newdeploy functions take effect. Released Fission

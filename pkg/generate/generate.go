@@ -20,11 +20,11 @@ import (
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/internal/rules/deployer"
 	"github.com/fission-krm/fission-krm/internal/settings"
-	"github.com/fission-krm/fission-krm/pkg/archive"
-	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/internal/archive"
+	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/pkg/diag"
-	"github.com/fission-krm/fission-krm/pkg/fission"
-	"github.com/fission-krm/fission-krm/pkg/source"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/source"
 )
 
 // Options are what a command line or a host adds to a config. They outrank it.

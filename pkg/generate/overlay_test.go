@@ -10,7 +10,7 @@ import (
 	yaml11 "sigs.k8s.io/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/pkg/generate"
 )
 

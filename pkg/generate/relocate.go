@@ -5,8 +5,8 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/internal/pack"
-	"github.com/fission-krm/fission-krm/pkg/config"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // Copy is an archive that must be put in another place before a lock that names the place is used.

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/testkit"
-	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/internal/config"
 )
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {

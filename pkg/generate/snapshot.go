@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/fission-krm/fission-krm/pkg/diag"
-	"github.com/fission-krm/fission-krm/pkg/source"
+	"github.com/fission-krm/fission-krm/internal/source"
 )
 
 // Snapshot returns a copy of every file that a run reads, with any overlay. On

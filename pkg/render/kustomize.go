@@ -10,10 +10,10 @@ import (
 	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
 	"github.com/fission-krm/fission-krm/internal/rules/mounts"
 	"github.com/fission-krm/fission-krm/pkg/diag"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/pkg/generate"
-	"github.com/fission-krm/fission-krm/pkg/krm"
-	"github.com/fission-krm/fission-krm/pkg/source"
+	"github.com/fission-krm/fission-krm/internal/krm"
+	"github.com/fission-krm/fission-krm/internal/source"
 )
 
 func (r *Result) kustomize(ctx context.Context, root *source.Root, opts generate.Options) (err error) {

@@ -15,9 +15,9 @@ import (
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/rules/builderstamp"
-	"github.com/fission-krm/fission-krm/pkg/fission"
-	"github.com/fission-krm/fission-krm/pkg/krm"
-	"github.com/fission-krm/fission-krm/pkg/source"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/krm"
+	"github.com/fission-krm/fission-krm/internal/source"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // owner is what tells one project's objects from another's, here as in a cluster.

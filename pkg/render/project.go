@@ -12,10 +12,10 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
-	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/pkg/generate"
-	"github.com/fission-krm/fission-krm/pkg/source"
-	"github.com/fission-krm/fission-krm/pkg/specs"
+	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/specs"
 )
 
 // project is what a path on the command line stands for.

@@ -4,7 +4,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/model"
 	"github.com/fission-krm/fission-krm/internal/rules/checks"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // A generator names an object before kustomize patches it, sets its image or renames its ConfigMap. Such a change

@@ -7,7 +7,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/controller/internal/renderer"
 	"github.com/fission-krm/fission-krm/internal/parallel"
-	"github.com/fission-krm/fission-krm/pkg/publish"
+	"github.com/fission-krm/fission-krm/internal/publish"
 )
 
 // findPublished fails unless each archive can be fetched. CI may publish it a moment after the push, so this is

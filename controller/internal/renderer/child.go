@@ -17,9 +17,9 @@ import (
 	"github.com/fission-krm/fission-krm/internal/atomicfile"
 	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/rules/storeapi"
-	"github.com/fission-krm/fission-krm/pkg/config"
+	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/pkg/diag"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/pkg/generate"
 	"github.com/fission-krm/fission-krm/pkg/render"
 )

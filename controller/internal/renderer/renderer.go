@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // ChildArgument is the argument with which a program must call Child.

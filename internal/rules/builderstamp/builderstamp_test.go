@@ -8,7 +8,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/testkit"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rules/builderstamp"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 func environment(t *testing.T, metadata, spec string) fission.Object {

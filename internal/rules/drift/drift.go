@@ -11,7 +11,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/rules/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/rules/deployer"
 	"github.com/fission-krm/fission-krm/internal/rules/quantity"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // Declared returns a copy of an object without what a server, a controller or a deployer adds. That includes

@@ -10,7 +10,7 @@ import (
 	"maps"
 
 	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // Release is a Function with its Environment. That is the zero Object if it is not known.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/pkg/source"
+	"github.com/fission-krm/fission-krm/internal/source"
 )
 
 // CheckDocuments fails for a file of which kustomize would read only a part. It splits a file at lines

@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/pkg/archive"
-	"github.com/fission-krm/fission-krm/pkg/fission"
+	"github.com/fission-krm/fission-krm/internal/archive"
+	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // Mount is a Secret or ConfigMap that a Function gets as files.

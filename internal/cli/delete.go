@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fission-krm/fission-krm/internal/cluster"
+)
+
+func (a *app) deleteCommand() *cobra.Command {
+	var f projectFlags
+	var target cluster.Target
+	var opts cluster.ApplyOptions
+	cmd := &cobra.Command{
+		Use:   "delete [PATH]",
+		Short: "Remove a project or a preview from the cluster",
+		Long: `Remove a project or a preview from the cluster.
+
+Triggers go first, and Functions once their requests have had time to end. Older
+releases go too. What another project or a preview still uses stays, as do Secrets,
+ConfigMaps and all else that is not Fission's and was not generated.`,
+		Example: "  fission-krm delete --preview pr-12\n  fission-krm delete --overlay staging --dry-run",
+		RunE: a.run(func(ctx context.Context, args []string) error {
+			client, result, err := a.connectAndRender(ctx, target, args, f)
+			if err != nil {
+				return err
+			}
+			defer a.showProgress(&opts)()
+			report, hasFound := opts.Report, false
+			opts.Report = func(e cluster.Event) {
+				hasFound = true
+				report(e)
+			}
+			if err = client.Delete(ctx, result.Objects, opts); err == nil && !hasFound {
+				a.logf("nothing of it is deployed")
+			}
+			return err
+		}),
+	}
+	f.register(cmd)
+	addTarget(cmd, &target)
+	cmd.Flags().BoolVar(&opts.DryRun, "dry-run", false, "only say what would be deleted")
+	cmd.Flags().BoolVar(&opts.SkipPods, "no-wait-for-pods", false, "do not wait for requests to end")
+	return cmd
+}

@@ -1,0 +1,50 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/fission-krm/fission-krm/internal/projectfile"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fission-krm/fission-krm/pkg/generate"
+	"github.com/fission-krm/fission-krm/internal/krm"
+	"github.com/fission-krm/fission-krm/pkg/render"
+)
+
+func (a *app) embedCommand() *cobra.Command {
+	var check bool
+	cmd := &cobra.Command{
+		Use:   "embed [PATH]",
+		Short: "Copy sources into a resource, for kpt's containers",
+		Long: `Copy sources into a resource, for kpt's containers.
+
+kpt mounts nothing into a function's container. This writes NAME.embedded.yaml
+beside the config, with every file that the config reads. The container then
+gives the same names and archives as a run on the files themselves.`,
+		Example: "  fission-krm embed && kpt fn render\n  fission-krm embed --check",
+		Args:    cobra.MaximumNArgs(1),
+		RunE: a.run(func(ctx context.Context, args []string) error {
+			generators, err := render.Generators(pathArg(args))
+			errs := []error{err}
+			for _, g := range generators {
+				errs = append(errs, a.embed(ctx, g, check))
+			}
+			return errors.Join(errs...)
+		}),
+	}
+	cmd.Flags().BoolVar(&check, "check", false, "write nothing, and fail if the copy is stale")
+	return cmd
+}
+
+func (a *app) embed(ctx context.Context, g *generate.Generator, check bool) error {
+	if check {
+		return projectfile.CheckEmbedded(ctx, g)
+	}
+	err := projectfile.WriteEmbedded(ctx, g)
+	if err == nil {
+		a.logf("wrote %s", g.Root.Display(krm.EmbeddedPath(g)))
+	}
+	return err
+}

@@ -1,0 +1,171 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/fission-krm/fission-krm/internal/git"
+	"github.com/fission-krm/fission-krm/internal/projectfile"
+	"github.com/fission-krm/fission-krm/internal/text"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fission-krm/fission-krm/internal/cluster"
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/pkg/generate"
+	"github.com/fission-krm/fission-krm/internal/publish"
+	"github.com/fission-krm/fission-krm/pkg/render"
+)
+
+type promoteFlags struct {
+	generate.PromoteOptions
+	target                          cluster.Target
+	requirePublished, noPin, dryRun bool
+}
+
+func (a *app) promoteCommand() *cobra.Command {
+	var f promoteFlags
+	var weight int
+	cmd := &cobra.Command{
+		Use:   "promote [PATH] --from OVERLAY --to OVERLAY",
+		Short: "Move a release, or some of its functions, into an overlay's lock",
+		Long: `Move a release, or some of its functions, into an overlay's lock.
+
+If the --from overlay has a lock, the release is taken from that, and otherwise from
+the working tree. An overlay with a lock reads no source, so it stays as it is until
+the next promote. Each change is printed. Commit the lock to deploy it.
+
+Archives for the store are published and pinned there, through the kube context.`,
+		Example: `  fission-krm promote --from staging --to prod --dry-run
+  fission-krm promote --from dev --to prod --only orders
+  fission-krm promote --from staging --to prod --weight 10`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	cmd.RunE = a.run(func(ctx context.Context, args []string) error {
+		f.Weight = &weight
+		switch {
+		case f.To == "" || f.From == "" && weight != 0:
+			return usagef("--from and --to must each name an overlay")
+		case weight < 0 || weight > 100:
+			return usagef("--weight is a percentage, from 0 to 100")
+		case cmd.Flags().Changed("only") && len(f.Only) == 0: // as from a variable that is not set
+			return usagef("--only names no function; leave it out to promote all")
+		}
+		return a.promote(ctx, pathArg(args), f)
+	})
+	flags := cmd.Flags()
+	flags.StringVar(&f.From, "from", "", "the overlay whose release to take")
+	flags.StringVar(&f.To, "to", "", "the overlay whose lock to write")
+	flags.StringSliceVar(&f.Only, "only", nil, "move only these functions, and leave the others as they are")
+	flags.IntVar(&weight, "weight", 100, "the percentage of requests for changed functions; 0 ends a canary")
+	flags.BoolVar(&f.Force, "force", false, "also undo what was promoted from elsewhere, such as a hotfix")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "print the changes, and write and upload nothing")
+	flags.BoolVar(&f.noPin, "no-pin", false, "leave the store alone; gc --store may then remove what is not deployed")
+	addRequirePublished(cmd, &f.requirePublished)
+	addTarget(cmd, &f.target)
+	completeOverlay(cmd, "from")
+	completeOverlay(cmd, "to")
+	return cmd
+}
+
+func (a *app) promote(ctx context.Context, path string, f promoteFlags) error {
+	generators, err := render.Generators(path)
+	if err != nil {
+		return err
+	}
+	if len(generators) > 1 {
+		return fmt.Errorf("the file holds %d configs, and promote takes one; give each a file of its own",
+			len(generators))
+	}
+	g, repository := generators[0], git.Around(path)
+	f.Commit = repository.Commit(ctx, projectfile.Locks(g))
+	f.Contains = func(commit, ancestor string) (bool, bool) { return repository.Contains(ctx, commit, ancestor) }
+	p, err := g.PromoteWith(ctx, f.PromoteOptions)
+	if err != nil {
+		return err
+	}
+	if !f.dryRun {
+		required := func() (string, error) { return g.Config.Spec.Overlays[f.To].Context, nil }
+		opts := publish.Options{ReachStore: throughCluster(f.target, required)}
+		if err := a.placeArchives(ctx, p, f, opts); err != nil {
+			return err
+		}
+	}
+	a.report(p.Diagnostics)
+	if err := a.print(changeTable(p.Changes)); err != nil {
+		return err
+	}
+	if f.dryRun {
+		a.logf("%s; %s was not written (dry run)", text.Count(len(p.Changes), "change"), g.Root.Display(p.Path))
+		return nil
+	}
+	if err := a.writeLock(ctx, g, p); err != nil {
+		return err
+	}
+	if !f.requirePublished && slices.ContainsFunc(p.Packages, func(p generate.Package) bool {
+		return p.Delivery != config.Literal && (f.noPin || p.Delivery != config.Store)
+	}) {
+		a.logf("info: the lock refers to remote archives; "+
+			"run `fission-krm publish --overlay %s` before the source changes, unless that is done", f.From)
+	}
+	return nil
+}
+
+func changeTable(changes []generate.Change) []byte {
+	var out strings.Builder
+	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	for _, c := range changes {
+		fmt.Fprintln(table, strings.TrimSuffix(c.Action+"\t"+c.Subject+"\t"+c.Detail, "\t"))
+	}
+	_ = table.Flush() // a Builder never fails
+	return []byte(text.Visible(out.String()))
+}
+
+// placeArchives makes sure of a new lock's archives before the lock is written.
+func (a *app) placeArchives(ctx context.Context, p *generate.Promotion, f promoteFlags, opts publish.Options) error {
+	if f.noPin && slices.ContainsFunc(p.Copies, func(c generate.Copy) bool { return c.To.Delivery == config.Store }) {
+		return fmt.Errorf("archives must be copied into the store for %s; leave out --no-pin", f.To)
+	}
+	outcomes, err := publish.Copy(ctx, p.Copies, opts)
+	if a.logOutcomes(outcomes); err != nil {
+		return errors.Join(err, fmt.Errorf("the lock was not written, as its archives could not be copied to where "+
+			"the delivery of %s says", f.To))
+	}
+	if f.requirePublished {
+		err = publish.Require(ctx, fission.View(p.Objects), p.Packages)
+	}
+	if err != nil || f.noPin {
+		return err
+	}
+	return a.pin(ctx, p, opts)
+}
+
+// pin puts a new lock's archives in the store for good.
+func (a *app) pin(ctx context.Context, p *generate.Promotion, opts publish.Options) error {
+	_, err := a.publish(ctx, forStore(p.Packages), opts)
+	if err == nil {
+		err = publish.Pin(ctx, fission.View(p.Objects), opts)
+	}
+	if err != nil {
+		return errors.Join(err, errors.New("the lock was not written, as its archives could not be pinned in the "+
+			"store; to write it anyway, pass --no-pin"))
+	}
+	return nil
+}
+
+func (a *app) writeLock(ctx context.Context, g *generate.Generator, p *generate.Promotion) error {
+	switch changed, err := projectfile.WriteLock(ctx, g.Root, p); {
+	case err != nil:
+		return err
+	case changed:
+		a.logf("wrote %s", g.Root.Display(p.Path))
+	default:
+		a.logf("%s is up to date", g.Root.Display(p.Path))
+	}
+	return nil
+}

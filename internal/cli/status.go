@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fission-krm/fission-krm/internal/status"
+	"github.com/fission-krm/fission-krm/internal/cluster"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/publish"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	var f projectFlags
+	var target cluster.Target
+	var all bool
+	output := "text"
+	cmd := &cobra.Command{
+		Use:   "status [PATH]",
+		Short: "Show whether the cluster runs this project, and what stalls it",
+		Long: `Show whether the cluster runs this project, and what stalls it.
+
+For each function it shows the build and the triggers, and each problem with its
+fix. It changes nothing. The exit code is 1 unless all is deployed and healthy.`,
+		Example: "  fission-krm status --overlay prod\n  fission-krm status --preview pr-12 --output json",
+		RunE: a.run(func(ctx context.Context, args []string) error {
+			client, result, err := a.connectAndRender(ctx, target, args, f)
+			if err != nil {
+				return err
+			}
+			opts := publish.Options{Timeout: 10 * time.Second, ReachStore: throughCluster(target, result.Context)}
+			found, err := client.Status(ctx, result.Objects, cluster.StatusOptions{
+				ProbeArchive: func(ctx context.Context, archive fission.Remote) (bool, error) {
+					return publish.Probe(ctx, archive, opts)
+				},
+			})
+			switch {
+			case err != nil:
+			case output == "json":
+				err = printJSON(a, found)
+			default:
+				err = a.print([]byte(status.Text(found, all)))
+			}
+			if err == nil && !found.Healthy {
+				return errDiffers
+			}
+			return err
+		}),
+	}
+	f.register(cmd)
+	addTarget(cmd, &target)
+	cmd.Flags().BoolVar(&all, "all", false, "list every function and whole logs, however long that gets")
+	addChoice(cmd, &output, "output", "the format", "text", "json")
+	return cmd
+}
