@@ -22,8 +22,8 @@ import (
 	"github.com/fission-krm/fission-krm/e2e/stack"
 	"github.com/fission-krm/fission-krm/internal/testkit"
 	"github.com/fission-krm/fission-krm/hack/workload"
-	"github.com/fission-krm/fission-krm/internal/rules/fluxsource"
-	"github.com/fission-krm/fission-krm/internal/rules/storeapi"
+	"github.com/fission-krm/fission-krm/internal/flux/fluxsource"
+	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 )
 
 // benchProject writes a workload, and returns it with an administrator's kubeconfig.

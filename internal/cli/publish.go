@@ -6,7 +6,7 @@ import (
 	"errors"
 
 	"github.com/fission-krm/fission-krm/internal/git"
-	"github.com/fission-krm/fission-krm/internal/rules/storeapi"
+	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/spf13/cobra"

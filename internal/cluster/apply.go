@@ -18,8 +18,8 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/parallel"
-	"github.com/fission-krm/fission-krm/internal/rules/builderstamp"
-	"github.com/fission-krm/fission-krm/internal/rules/quantity"
+	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
+	"github.com/fission-krm/fission-krm/internal/fission/quantity"
 	"github.com/fission-krm/fission-krm/internal/fission"
 )
 

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/rules/checks"
-	"github.com/fission-krm/fission-krm/internal/rules/preview"
+	"github.com/fission-krm/fission-krm/internal/checks"
+	"github.com/fission-krm/fission-krm/internal/preview"
 	"github.com/fission-krm/fission-krm/internal/fission"
 )
 

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/rules/deployer"
+	"github.com/fission-krm/fission-krm/internal/deployer"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"

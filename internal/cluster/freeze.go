@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/fission-krm/fission-krm/internal/rules/freeze"
+	"github.com/fission-krm/fission-krm/internal/fission/freeze"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
 )

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/rules/checks"
+	"github.com/fission-krm/fission-krm/internal/checks"
 
 	"github.com/fission-krm/fission-krm/internal/parallel"
 

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/rules/checks"
-	"github.com/fission-krm/fission-krm/internal/rules/preview"
+	"github.com/fission-krm/fission-krm/internal/checks"
+	"github.com/fission-krm/fission-krm/internal/preview"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"

@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/fission-krm/fission-krm/internal/rules/checks"
+	"github.com/fission-krm/fission-krm/internal/checks"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
 )

@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/git"
-	"github.com/fission-krm/fission-krm/internal/rules/drift"
+	"github.com/fission-krm/fission-krm/internal/fission/drift"
 	"github.com/fission-krm/fission-krm/pkg/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/pkg/render"

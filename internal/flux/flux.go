@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/rules/fluxsource"
+	"github.com/fission-krm/fission-krm/internal/flux/fluxsource"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
 )

@@ -15,7 +15,7 @@ import (
 	"github.com/minio/minio-go/v7"
 
 	"github.com/fission-krm/fission-krm/internal/s3account"
-	"github.com/fission-krm/fission-krm/internal/rules/storeapi"
+	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 )
 
 // Bucket is a Backend in S3, for any number of replicas.

@@ -19,7 +19,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/store/storetest"
 	"github.com/fission-krm/fission-krm/internal/store"
-	"github.com/fission-krm/fission-krm/internal/rules/storeapi"
+	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 )
 
 // strictS3 is a bucket in eu-west-1 with Object Lock, for credentials that may not list it.

@@ -12,7 +12,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/rules/storeapi"
+	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/source"
 )
 

@@ -17,7 +17,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/store/storetest"
 	"github.com/fission-krm/fission-krm/internal/testkit"
 	"github.com/fission-krm/fission-krm/internal/store"
-	"github.com/fission-krm/fission-krm/internal/rules/storeapi"
+	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 )
 
 func TestOnAVolume(t *testing.T) {

@@ -8,12 +8,12 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/fission-krm/fission-krm/internal/expand"
+	"github.com/fission-krm/fission-krm/internal/pipeline/expand"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/model"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/release"
-	"github.com/fission-krm/fission-krm/internal/rules/kustomization"
+	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/source"
 )

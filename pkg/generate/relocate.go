@@ -3,8 +3,8 @@ package generate
 import (
 	"slices"
 
-	"github.com/fission-krm/fission-krm/internal/model"
-	"github.com/fission-krm/fission-krm/internal/pack"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/pipeline/pack"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
 )

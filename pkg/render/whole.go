@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/rules/preview"
-	"github.com/fission-krm/fission-krm/internal/settings"
+	"github.com/fission-krm/fission-krm/internal/preview"
+	"github.com/fission-krm/fission-krm/internal/pipeline/settings"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/pkg/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"

@@ -22,7 +22,7 @@ import (
 	"github.com/fission-krm/fission-krm/controller/api/v1alpha1"
 	"github.com/fission-krm/fission-krm/controller/internal/renderer"
 	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/rules/fluxsource"
+	"github.com/fission-krm/fission-krm/internal/flux/fluxsource"
 )
 
 type source interface {

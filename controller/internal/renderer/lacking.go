@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/leaf/worktree"
-	"github.com/fission-krm/fission-krm/internal/rules/fluxsource"
+	"github.com/fission-krm/fission-krm/internal/flux/fluxsource"
 )
 
 // checkout is Flux's artifact of a Git commit.

@@ -1,0 +1,97 @@
+package transform_test
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/fission-krm/fission-krm/internal/pipeline/steptest"
+	"github.com/fission-krm/fission-krm/internal/pipeline/expand"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/pipeline/transform"
+	"github.com/fission-krm/fission-krm/internal/config"
+)
+
+func input(s steptest.Setup) model.Step {
+	return expand.Input{Items: s.Input, Naming: s.Config.Spec.Naming}
+}
+
+func shorthand(s steptest.Setup) model.Step {
+	return expand.Shorthand{Spec: s.Config.Spec, Root: s.Root}
+}
+
+// lock reads the file `items` as those of a lock.
+func lock(s steptest.Setup) model.Step {
+	items, _ := s.Root.ReadFile(filepath.Join(s.Root.Base(), "items"))
+	content, _ := config.ParseLock([]byte("apiVersion: fission-krm.dev/v1alpha1\nkind: FissionPackageLock\n"+
+		"metadata: {name: l}\nspec: {generator: shop, items: ["+
+		strings.ReplaceAll(string(items), "{kind:", "{apiVersion: fission.io/v1, kind:")+"]}"), "lock")
+	return expand.Lock{Root: s.Root, Content: content}
+}
+
+func TestSteps(t *testing.T) {
+	for name, steps := range map[string]func(steptest.Setup) model.Steps{
+		"namespaces": func(s steptest.Setup) model.Steps {
+			return model.Steps{
+				input(s), shorthand(s), transform.Namespaces{Forced: s.Overlay().Namespace, Default: "home"},
+			}
+		},
+		"restore": func(s steptest.Setup) model.Steps {
+			return model.Steps{input(s), transform.Restore{}}
+		},
+		"overlay": func(s steptest.Setup) model.Steps {
+			return model.Steps{input(s), transform.Overlay{Settings: s.Overlay(), Root: s.Root}}
+		},
+		"triggers": func(s steptest.Setup) model.Steps {
+			return model.Steps{input(s), transform.Overlay{Settings: s.Overlay(), Root: s.Root}}
+		},
+		"disable": func(s steptest.Setup) model.Steps {
+			return model.Steps{
+				input(s), shorthand(s), transform.Overlay{Settings: s.Overlay(), Root: s.Root}, transform.Disable{},
+			}
+		},
+		"suffix": func(s steptest.Setup) model.Steps {
+			return model.Steps{
+				input(s), shorthand(s), transform.Suffix{Text: "-dev",
+					Generators: []string{"shop"}}, transform.Relink{},
+			}
+		},
+		"variants": func(s steptest.Setup) model.Steps {
+			return model.Steps{lock(s), transform.Variants{}}
+		},
+		"canary": func(s steptest.Setup) model.Steps {
+			return model.Steps{lock(s), transform.Split{}, transform.Name{}, transform.MergeTwins{}, transform.Relink{}}
+		},
+		"preview": func(s steptest.Setup) model.Steps {
+			return model.Steps{input(s), shorthand(s), transform.Preview{Name: "pr"}}
+		},
+		"envfiles": func(s steptest.Setup) model.Steps {
+			return model.Steps{transform.ReadEnvFiles{Settings: s.Overlay(), Root: s.Root}}
+		},
+		"checked": func(s steptest.Setup) model.Steps {
+			return model.Steps{
+				input(s), shorthand(s), transform.Checked{Rollout: s.Config.Spec.Rollout}, transform.Variables{},
+			}
+		},
+		"substitution": func(s steptest.Setup) model.Steps {
+			return model.Steps{shorthand(s), transform.Substitution{}}
+		},
+		"variables": func(s steptest.Setup) model.Steps {
+			return model.Steps{shorthand(s), transform.Variables{}}
+		},
+		"name": func(s steptest.Setup) model.Steps {
+			return model.Steps{input(s), transform.Name{}}
+		},
+		"relink": func(s steptest.Setup) model.Steps {
+			return model.Steps{input(s), transform.Relink{}}
+		},
+		"stage": func(s steptest.Setup) model.Steps {
+			return model.Steps{input(s), transform.Stage{Deployer: s.Config.Spec.Deployer}}
+		},
+		"validate": func(s steptest.Setup) model.Steps {
+			return model.Steps{input(s), transform.Validate{}}
+		},
+	} {
+		t.Run(name, func(t *testing.T) { steptest.Run(t, name, steps) })
+	}
+}
