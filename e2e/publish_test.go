@@ -19,10 +19,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fission-krm/fission-krm/internal/testkit"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/publish"
-	"github.com/fission-krm/fission-krm/pkg/render"
+	"github.com/fission-krm/fission-krm/internal/render"
+	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
 const largeSize = 1 << 20

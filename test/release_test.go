@@ -30,16 +30,16 @@ func TestWhatTheLastReleaseWroteStillOpens(t *testing.T) {
 
 // layers lists the folders of the product from the bottom up. A package imports from its own line or an earlier one.
 var layers = [][]string{
-	{"internal/leaf", "pkg/diag"},
+	{"internal/leaf", "internal/diag"},
 	{"internal/source", "internal/archive", "internal/fission"},
 	{"internal/config", "internal/specs"},
 	{"internal/rules"},
 	{"internal/pipeline/model"},
 	{"internal/pipeline/settings", "internal/pipeline/pack"},
-	{"internal/pipeline/expand", "internal/pipeline/transform", "internal/kustomize", "internal/release"},
-	{"pkg/generate"},
+	{"internal/pipeline/expand", "internal/pipeline/transform", "internal/kustomize", "internal/promote"},
+	{"internal/pipeline"},
 	{"internal/krm"},
-	{"pkg/render", "internal/publish", "internal/cluster"},
+	{"internal/render", "internal/publish", "internal/cluster"},
 	{"internal/feature"},
 	{"internal/cli"},
 	{"internal/dev"},

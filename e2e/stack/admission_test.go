@@ -7,15 +7,16 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/fission-krm/fission-krm/internal/testkit"
+	"github.com/fission-krm/fission-krm/internal/cluster"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
 func TestEveryExampleIsAdmitted(t *testing.T) {
 	needCluster(t)
 	examples := testkit.Examples(t)
 	projects := map[string][]string{
-		"everything": {testkit.Checkout("pkg/generate/testdata/everything"), "--overlay", "prod"},
+		"everything": {testkit.Checkout("internal/pipeline/testdata/everything"), "--overlay", "prod"},
 	}
 	for _, name := range testkit.ExampleProjects(t, examples) {
 		projects[name] = []string{filepath.Join(examples, name)}

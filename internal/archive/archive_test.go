@@ -3,6 +3,7 @@ package archive_test
 import (
 	"archive/tar"
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -18,9 +19,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fission-krm/fission-krm/internal/testkit"
 	"github.com/fission-krm/fission-krm/internal/archive"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
 func TestMain(m *testing.M) {
@@ -29,7 +30,7 @@ func TestMain(m *testing.M) {
 }
 
 func selectInline(t require.TestingT, files testkit.Files, executable ...string) *source.Tree {
-	tree, err := source.NewMemoryRoot(source.Snapshot{}).Select(source.Spec{
+	tree, err := source.NewMemoryRoot(source.Snapshot{}).Select(context.Background(), source.Spec{
 		Parts: []source.Part{{Files: files, Executable: executable}},
 	})
 	require.NoError(t, err)
@@ -145,7 +146,7 @@ func TestBlobNeverCompletesWithOtherBytes(t *testing.T) {
 	dir := testkit.Repo(t, testkit.Files{"src/a": prose(1, 600_000), "src/z": "before"})
 	root, err := source.NewRoot(dir)
 	require.NoError(t, err)
-	tree, err := root.Select(source.Spec{Parts: []source.Part{{Dir: filepath.Join(dir, "src")}}})
+	tree, err := root.Select(t.Context(), source.Spec{Parts: []source.Part{{Dir: filepath.Join(dir, "src")}}})
 	require.NoError(t, err)
 	blob := build(t, tree, archive.Request{Format: archive.Stored}).Blob
 

@@ -24,10 +24,14 @@ const (
 // ErrExceeded is wrapped by every error of a Budget.
 var ErrExceeded = errors.New("split the project into several that are rendered apart")
 
-// Limits are those of generate.Limits.
+// Limits bound a render. Past one, it fails with a diagnostic of the kind diag.OverLimit. Zero means the default.
 type Limits struct {
-	Objects       int
-	Bytes, Memory int64
+	// Objects is how many may be generated. The default is 20,000.
+	Objects int
+	// Bytes is how much source may be read. The default is 64 GiB.
+	Bytes int64
+	// Memory is in bytes, and is estimated from the YAML, files and inline archives. The default is 1 GiB.
+	Memory int64
 }
 
 // Budget is safe for concurrent use. The nil Budget allows everything.

@@ -12,10 +12,10 @@ import (
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/preview"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/preview"
 )
 
 // What we write on objects for a checked rollout.
@@ -151,15 +151,13 @@ type Target struct {
 
 // Targets returns those for some of a project's objects, less the Functions that say `check: false`.
 func Targets(project, some []fission.Object, isChangedLater func(fission.Object) bool) (targets []Target, _ error) {
-	type id struct{ namespace, name string }
-	withGET := map[id]bool{}
+	withGET := map[fission.ID]bool{}
 	for _, o := range project {
 		isGET := func(method *node.Node) bool { return node.Text(method) == http.MethodGet }
 		if o.Kind() == fission.HTTPTrigger && (isGET(node.Get(o.Spec(), "method")) ||
 			slices.ContainsFunc(node.Items(o.Spec(), "methods"), isGET)) {
 			for _, link := range o.Links() {
-				withGET[id{o.Namespace(), link.Name()}] = withGET[id{o.Namespace(), link.Name()}] ||
-					link.To == fission.Function
+				withGET[o.Target(link)] = true
 			}
 		}
 	}
@@ -167,7 +165,7 @@ func Targets(project, some []fission.Object, isChangedLater func(fission.Object)
 		if fn.Kind() != fission.Function || fn.Annotation(AnnotationCheck) == "false" {
 			continue
 		}
-		target := Target{Name: fn.Name(), HasGETRoute: withGET[id{fn.Namespace(), fn.Name()}]}
+		target := Target{Name: fn.Name(), HasGETRoute: withGET[fn.ID()]}
 		if isChangedLater(fn) {
 			next := fission.Object{Node: node.Map(
 				node.S("apiVersion", fn.APIVersion()), node.S("kind", string(fn.Kind())),

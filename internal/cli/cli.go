@@ -20,15 +20,13 @@ import (
 	"runtime/debug"
 	"syscall"
 
-	"github.com/fission-krm/fission-krm/internal/text"
-
-	"github.com/fission-krm/fission-krm/internal/parallel"
-
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/fission-krm/fission-krm/pkg/diag"
+	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/krm"
+	"github.com/fission-krm/fission-krm/internal/parallel"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // Main runs the command line of this process, and returns its exit code.

@@ -6,10 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/cluster"
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/publish"
-	"github.com/fission-krm/fission-krm/pkg/render"
+	"github.com/fission-krm/fission-krm/internal/render"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 func addTarget(cmd *cobra.Command, t *cluster.Target) {
@@ -109,7 +110,7 @@ func (a *app) showProgress(opts *cluster.ApplyOptions) (done func()) {
 		status.clear()
 		a.logf("warning: %s", message)
 	}
-	opts.Waiting = func(what string, pending []cluster.ID) {
+	opts.Waiting = func(what string, pending []fission.ID) {
 		names := make([]string, len(pending))
 		for i, id := range pending {
 			names[i] = id.Name

@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 
-	"github.com/fission-krm/fission-krm/internal/projectfile"
-
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/pkg/generate"
 	"github.com/fission-krm/fission-krm/internal/krm"
-	"github.com/fission-krm/fission-krm/pkg/render"
+	"github.com/fission-krm/fission-krm/internal/pipeline"
+	"github.com/fission-krm/fission-krm/internal/render"
 )
 
 func (a *app) embedCommand() *cobra.Command {
@@ -38,11 +36,11 @@ gives the same names and archives as a run on the files themselves.`,
 	return cmd
 }
 
-func (a *app) embed(ctx context.Context, g *generate.Generator, check bool) error {
+func (a *app) embed(ctx context.Context, g *pipeline.Generator, check bool) error {
 	if check {
-		return projectfile.CheckEmbedded(ctx, g)
+		return krm.RequireEmbedded(ctx, g)
 	}
-	err := projectfile.WriteEmbedded(ctx, g)
+	err := krm.WriteEmbedded(ctx, g)
 	if err == nil {
 		a.logf("wrote %s", g.Root.Display(krm.EmbeddedPath(g)))
 	}

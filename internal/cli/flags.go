@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/pkg/render"
+	"github.com/fission-krm/fission-krm/internal/render"
 )
 
 // projectFlags are what every command that renders takes.

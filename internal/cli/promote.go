@@ -8,22 +8,22 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/fission-krm/fission-krm/internal/git"
-	"github.com/fission-krm/fission-krm/internal/projectfile"
-	"github.com/fission-krm/fission-krm/internal/text"
-
 	"github.com/spf13/cobra"
 
 	"github.com/fission-krm/fission-krm/internal/cluster"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/pkg/generate"
+	"github.com/fission-krm/fission-krm/internal/git"
+	"github.com/fission-krm/fission-krm/internal/pipeline"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/promote"
 	"github.com/fission-krm/fission-krm/internal/publish"
-	"github.com/fission-krm/fission-krm/pkg/render"
+	"github.com/fission-krm/fission-krm/internal/render"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 type promoteFlags struct {
-	generate.PromoteOptions
+	promote.Options
 	target                          cluster.Target
 	requirePublished, noPin, dryRun bool
 }
@@ -83,9 +83,9 @@ func (a *app) promote(ctx context.Context, path string, f promoteFlags) error {
 			len(generators))
 	}
 	g, repository := generators[0], git.Around(path)
-	f.Commit = repository.Commit(ctx, projectfile.Locks(g))
+	f.Commit = repository.Commit(ctx, promote.Locks(g))
 	f.Contains = func(commit, ancestor string) (bool, bool) { return repository.Contains(ctx, commit, ancestor) }
-	p, err := g.PromoteWith(ctx, f.PromoteOptions)
+	p, err := promote.Plan(ctx, g, f.Options)
 	if err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func (a *app) promote(ctx context.Context, path string, f promoteFlags) error {
 	if err := a.writeLock(ctx, g, p); err != nil {
 		return err
 	}
-	if !f.requirePublished && slices.ContainsFunc(p.Packages, func(p generate.Package) bool {
+	if !f.requirePublished && slices.ContainsFunc(p.Packages, func(p model.Package) bool {
 		return p.Delivery != config.Literal && (f.noPin || p.Delivery != config.Store)
 	}) {
 		a.logf("info: the lock refers to remote archives; "+
@@ -116,7 +116,7 @@ func (a *app) promote(ctx context.Context, path string, f promoteFlags) error {
 	return nil
 }
 
-func changeTable(changes []generate.Change) []byte {
+func changeTable(changes []promote.Change) []byte {
 	var out strings.Builder
 	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
 	for _, c := range changes {
@@ -127,8 +127,8 @@ func changeTable(changes []generate.Change) []byte {
 }
 
 // placeArchives makes sure of a new lock's archives before the lock is written.
-func (a *app) placeArchives(ctx context.Context, p *generate.Promotion, f promoteFlags, opts publish.Options) error {
-	if f.noPin && slices.ContainsFunc(p.Copies, func(c generate.Copy) bool { return c.To.Delivery == config.Store }) {
+func (a *app) placeArchives(ctx context.Context, p *promote.Promotion, f promoteFlags, opts publish.Options) error {
+	if f.noPin && slices.ContainsFunc(p.Copies, func(c promote.Copy) bool { return c.To.Delivery == config.Store }) {
 		return fmt.Errorf("archives must be copied into the store for %s; leave out --no-pin", f.To)
 	}
 	outcomes, err := publish.Copy(ctx, p.Copies, opts)
@@ -146,7 +146,7 @@ func (a *app) placeArchives(ctx context.Context, p *generate.Promotion, f promot
 }
 
 // pin puts a new lock's archives in the store for good.
-func (a *app) pin(ctx context.Context, p *generate.Promotion, opts publish.Options) error {
+func (a *app) pin(ctx context.Context, p *promote.Promotion, opts publish.Options) error {
 	_, err := a.publish(ctx, forStore(p.Packages), opts)
 	if err == nil {
 		err = publish.Pin(ctx, fission.View(p.Objects), opts)
@@ -158,8 +158,8 @@ func (a *app) pin(ctx context.Context, p *generate.Promotion, opts publish.Optio
 	return nil
 }
 
-func (a *app) writeLock(ctx context.Context, g *generate.Generator, p *generate.Promotion) error {
-	switch changed, err := projectfile.WriteLock(ctx, g.Root, p); {
+func (a *app) writeLock(ctx context.Context, g *pipeline.Generator, p *promote.Promotion) error {
+	switch changed, err := promote.WriteLock(ctx, g.Root, p); {
 	case err != nil:
 		return err
 	case changed:

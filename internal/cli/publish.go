@@ -5,19 +5,18 @@ import (
 	"context"
 	"errors"
 
-	"github.com/fission-krm/fission-krm/internal/git"
-	"github.com/fission-krm/fission-krm/internal/store/storeapi"
-
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/cluster"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/pkg/generate"
+	"github.com/fission-krm/fission-krm/internal/git"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/publish"
-	"github.com/fission-krm/fission-krm/pkg/render"
+	"github.com/fission-krm/fission-krm/internal/render"
+	"github.com/fission-krm/fission-krm/internal/store/storeapi"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 func addRequirePublished(cmd *cobra.Command, value *bool) {
@@ -74,7 +73,7 @@ The store is reached through the kube context.`,
 }
 
 // publish uploads archives, prints a summary, and returns how many are in place.
-func (a *app) publish(ctx context.Context, packages []generate.Package, opts publish.Options) (int, error) {
+func (a *app) publish(ctx context.Context, packages []model.Package, opts publish.Options) (int, error) {
 	status := a.newStatusLine()
 	if status.terminal {
 		opts.Progress = func(done, total int64) {
@@ -124,7 +123,7 @@ func (a *app) publishFirst(ctx context.Context, result *render.Result, opts publ
 }
 
 func requirePublished(
-	ctx context.Context, objects []fission.Object, built []generate.Package, opts publish.Options,
+	ctx context.Context, objects []fission.Object, built []model.Package, opts publish.Options,
 ) error {
 	return errors.Join(publish.Require(ctx, objects, built), publish.RequireStored(ctx, objects, opts))
 }
@@ -163,7 +162,7 @@ It prints the artifact's reference by digest. The same input gives the same dige
 			if err := a.publishFirst(ctx, result, opts, f); err != nil {
 				return err
 			}
-			git.Describe(ctx, pathArg(args[1:]), &artifact)
+			artifact.DescribeOrigin(ctx, git.Around(pathArg(args[1:])))
 			digest, err := artifact.Push(ctx, tag, opts.Timeout)
 			if err != nil {
 				return err

@@ -14,12 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/fission-krm/fission-krm/internal/store"
-	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/cluster"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/pkg/generate"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/store"
+	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 )
 
 // storeWay is publish.Options.ReachStore.
@@ -57,9 +57,9 @@ func fromPod(own storeapi.Service) storeWay {
 	}
 }
 
-func forStore(packages []generate.Package) []generate.Package {
+func forStore(packages []model.Package) []model.Package {
 	return slices.DeleteFunc(slices.Clone(packages),
-		func(p generate.Package) bool { return p.Delivery != config.Store })
+		func(p model.Package) bool { return p.Delivery != config.Store })
 }
 
 type serviceFlag struct{ value *storeapi.Service }

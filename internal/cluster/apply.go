@@ -16,11 +16,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/parallel"
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/fission/quantity"
-	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/parallel"
 )
 
 const (
@@ -49,7 +49,7 @@ const (
 
 // Event is something that was done, or in a dry run would be.
 type Event struct {
-	ID     ID
+	ID     fission.ID
 	Action Action
 	// Reason says why an object is kept or deleted, or what its check could not do.
 	Reason string
@@ -73,7 +73,7 @@ type ApplyOptions struct {
 	Timeout time.Duration
 	// Report and Waiting, if set, are told of events, and of what is being waited for.
 	Report  func(Event)
-	Waiting func(what string, pending []ID)
+	Waiting func(what string, pending []fission.ID)
 	// Warn, if set, is told of what may be wrong but does not stop the rollout.
 	Warn func(message string)
 }
@@ -97,15 +97,15 @@ type rollout struct {
 	*Client
 	ApplyOptions
 	items    []*item
-	desired  map[ID]*item
+	desired  map[fission.ID]*item
 	lineages map[lineage]bool
 	// handWritten holds the objects without a generator that Delete removes.
-	handWritten map[ID]bool
+	handWritten map[fission.ID]bool
 	// initial is the Fission objects in the cluster before anything was changed.
 	initial       []*live
-	initiallyUsed map[ID]bool
+	initiallyUsed map[fission.ID]bool
 	installations installations
-	builders      map[ID]*builderWatch
+	builders      map[fission.ID]*builderWatch
 	// checker is nil if there is to be no check.
 	checker *checker
 	// isBorrowed means that the objects are another deployer's, and only those that are missing will be written.
@@ -139,7 +139,7 @@ func (r *rollout) prepare(ctx context.Context, objects []fission.Object) (err er
 			!slices.ContainsFunc(objects, isCRD)) {
 			return err
 		}
-		r.items, r.desired[idOf(it.Object)] = append(r.items, it), it
+		r.items, r.desired[it.Object.ID()] = append(r.items, it), it
 	}
 	if r.installations, err = r.findInstallations(ctx); err != nil {
 		return err
@@ -201,7 +201,7 @@ func (r *rollout) rehearse(ctx context.Context, it *item) (err error) {
 	if it.before, err = it.resource.Get(ctx, it.Name(), metav1.GetOptions{}); apierrors.IsNotFound(err) {
 		it.before = nil
 	} else if err != nil {
-		return fmt.Errorf("%s: %w", idOf(it.Object), err)
+		return fmt.Errorf("%s: %w", it.Object.ID(), err)
 	}
 	if r.isBorrowed && it.before != nil {
 		return nil
@@ -209,7 +209,7 @@ func (r *rollout) rehearse(ctx context.Context, it *item) (err error) {
 	// Not on one that serves without it: a write that changes no spec makes poolmgr leak pods.
 	if isHashedFunction(it) && it.Generator() != "" && !r.isBorrowed &&
 		(it.before == nil || it.before.GetAnnotations()[annotationDeclared] != "" ||
-			!r.initiallyUsed[idOf(it.Object)]) {
+			!r.initiallyUsed[it.Object.ID()]) {
 		it.SetAnnotation(annotationDeclared, "apply")
 	}
 	if it.Kind() == fission.Environment || it.Kind() == fission.Function {
@@ -218,7 +218,7 @@ func (r *rollout) rehearse(ctx context.Context, it *item) (err error) {
 		quantity.Respell(it.Object, inCluster)
 	}
 	err = r.send(ctx, it, metav1.DryRunAll)
-	if apierrors.IsNotFound(err) && r.desired[ID{Kind: fission.Namespace, Name: it.Namespace()}] != nil {
+	if apierrors.IsNotFound(err) && r.desired[fission.ID{Kind: fission.Namespace, Name: it.Namespace()}] != nil {
 		return nil // its namespace is yet to be created
 	}
 	if err != nil {
@@ -242,7 +242,7 @@ func (r *rollout) applyAll(ctx context.Context, match func(*item) bool) error {
 		})
 		for i, action := range actions {
 			if action != "" {
-				r.report(Event{ID: idOf(items[i].Object), Action: action})
+				r.report(Event{ID: items[i].Object.ID(), Action: action})
 			}
 		}
 		if err != nil {
@@ -345,7 +345,7 @@ func (r *rollout) warnf(format string, args ...any) {
 	}
 }
 
-func (r *rollout) waiting(what string, pending []ID) {
+func (r *rollout) waiting(what string, pending []fission.ID) {
 	if r.Waiting != nil && len(pending) > 0 {
 		r.Waiting(what, pending)
 	}

@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
-	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
 )
 
 const (
@@ -37,7 +37,7 @@ type builderWatch struct {
 
 // checkBuilder makes sure that builds on an Environment can start. It fails if the builder's image cannot be
 // pulled, and restarts a builder that a write to the Environment's metadata has cut off: see builderstamp.
-func (r *rollout) checkBuilder(ctx context.Context, id ID) error {
+func (r *rollout) checkBuilder(ctx context.Context, id fission.ID) error {
 	watch := r.builders[id]
 	if watch == nil || !watch.TryLock() {
 		return nil
@@ -79,7 +79,7 @@ func (r *rollout) checkBuilder(ctx context.Context, id ID) error {
 	return nil
 }
 
-func (all installations) repairCommand(env ID) string {
+func (all installations) repairCommand(env fission.ID) string {
 	namespace := cmp.Or(all.serving(env.Namespace).namespace, "fission")
 	return "kubectl delete pod -n " + namespace + " -l svc=buildermgr"
 }
@@ -96,7 +96,7 @@ func (r *rollout) isCutOffFromBuilder(ctx context.Context, env *live) bool {
 		})
 }
 
-func (r *rollout) isBuilding(ctx context.Context, env ID) bool {
+func (r *rollout) isBuilding(ctx context.Context, env fission.ID) bool {
 	packages, err := r.read(ctx, []string{env.Namespace}, fission.Package)
 	return err != nil || slices.ContainsFunc(packages, func(pkg *live) bool {
 		return pkg.buildStatus() == "running" && environmentOf(pkg.Object) == env

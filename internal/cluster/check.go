@@ -12,10 +12,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/parallel"
 	"github.com/fission-krm/fission-krm/internal/checks"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/parallel"
 )
 
 // CheckOptions adjust Check. The zero value is ready.
@@ -122,7 +122,7 @@ func (k *checker) plan(
 	}
 	for _, target := range targets {
 		t := &trial{
-			checker: k, id: ID{fission.Function, namespace, target.Name}, owner: owner, hasGETRoute: target.HasGETRoute,
+			checker: k, id: fission.ID{Kind: fission.Function, Namespace: namespace, Name: target.Name}, owner: owner, hasGETRoute: target.HasGETRoute,
 		}
 		deployed := functions[target.Name]
 		switch {
@@ -199,7 +199,7 @@ func (k *checker) run(ctx context.Context, trials []*trial) error {
 }
 
 // awaitMark waits for something that only newer releases of Fission write, and not for long.
-func (k *checker) awaitMark(ctx context.Context, id ID, isMarked func(*live) bool) (l *live, err error) {
+func (k *checker) awaitMark(ctx context.Context, id fission.ID, isMarked func(*live) bool) (l *live, err error) {
 	patience := 3 * routerTimeout
 	if k.isSilent.Load() {
 		patience = 2 * time.Second

@@ -86,7 +86,7 @@ func (r *rollout) takeBack(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	made, triggered := map[ID]*live{}, map[ID]bool{}
+	made, triggered := map[fission.ID]*live{}, map[fission.ID]bool{}
 	for _, it := range r.items {
 		for _, id := range targets(it.Object) {
 			triggered[id] = triggered[id] || it.Kind().IsTrigger()
@@ -127,7 +127,7 @@ func (r *rollout) removePodsOf(ctx context.Context, functions []*live) (err erro
 // drain waits for as long as a request to any of the Functions may take.
 func (r *rollout) drain(ctx context.Context, functions []*live) error {
 	var longest time.Duration
-	var ids []ID
+	var ids []fission.ID
 	for _, fn := range functions {
 		longest, ids = max(longest, checks.DrainTime(fn.Object)), append(ids, fn.id())
 	}

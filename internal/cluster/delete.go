@@ -9,10 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/checks"
-	"github.com/fission-krm/fission-krm/internal/preview"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/preview"
 )
 
 // Delete removes a project or a preview: all that its generators have made, in any release, and its hand-written
@@ -31,13 +31,13 @@ func (r *rollout) prepareDeletion(ctx context.Context, objects []fission.Object)
 	if err := refuseUnnamed(objects, "delete"); err != nil {
 		return err
 	}
-	r.handWritten = map[ID]bool{}
+	r.handWritten = map[fission.ID]bool{}
 	for _, o := range r.inNamespace(objects) {
 		if r.items = append(r.items, &item{Object: o}); preview.Owner(o) != "" {
 			continue
 		}
-		if r.handWritten[idOf(o)] = o.IsFission(); !o.IsFission() {
-			r.report(Event{idOf(o), Kept, "it is not one of Fission's kinds; `kubectl delete` removes it"})
+		if r.handWritten[o.ID()] = o.IsFission(); !o.IsFission() {
+			r.report(Event{o.ID(), Kept, "it is not one of Fission's kinds; `kubectl delete` removes it"})
 		}
 	}
 	if r.installations, err = r.findInstallations(ctx); err != nil {
@@ -74,7 +74,7 @@ func (r *rollout) removeJobs(ctx context.Context) error {
 		isOurs[owner{fn.Namespace(), checks.Owner(fn.Object)}] = preview.Owner(fn.Object) != ""
 	}
 	remove := func(u *unstructured.Unstructured) (err error) {
-		id := ID{fission.Kind(u.GetKind()), u.GetNamespace(), u.GetName()}
+		id := fission.ID{Kind: fission.Kind(u.GetKind()), Namespace: u.GetNamespace(), Name: u.GetName()}
 		if !isOurs[owner{id.Namespace, u.GetAnnotations()[checks.AnnotationOwner]}] {
 			return nil
 		}

@@ -7,27 +7,27 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fission-krm/fission-krm/internal/checks"
-	"github.com/fission-krm/fission-krm/internal/preview"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/preview"
 )
 
 // survey is a project beside one reading of its namespaces.
 type survey struct {
 	*Client
 	objects  []fission.Object
-	desired  map[ID]fission.Object
+	desired  map[fission.ID]fission.Object
 	lineages map[lineage]bool
 	all      []*live
-	byID     map[ID]*live
+	byID     map[fission.ID]*live
 }
 
 func (c *Client) newSurvey(ctx context.Context, objects []fission.Object) (_ *survey, err error) {
 	s := &survey{
-		Client: c, objects: c.inNamespace(objects), desired: map[ID]fission.Object{}, lineages: map[lineage]bool{},
-		byID: map[ID]*live{},
+		Client: c, objects: c.inNamespace(objects), desired: map[fission.ID]fission.Object{}, lineages: map[lineage]bool{},
+		byID: map[fission.ID]*live{},
 	}
 	for _, o := range s.objects {
-		s.desired[idOf(o)], s.lineages[lineageOf(o)] = o, preview.Owner(o) != ""
+		s.desired[o.ID()], s.lineages[lineageOf(o)] = o, preview.Owner(o) != ""
 	}
 	s.all, err = c.read(ctx, fissionNamespaces(s.objects), fission.Kinds()...)
 	s.all = slices.DeleteFunc(s.all, func(l *live) bool { return l.isTerminating() || checks.IsTemporary(l.Object) })
@@ -70,7 +70,7 @@ func (c *Client) Deployed(ctx context.Context, objects []fission.Object) (deploy
 	if err != nil {
 		return nil, err
 	}
-	current, isNeeded := map[ID]bool{}, map[ID]bool{}
+	current, isNeeded := map[fission.ID]bool{}, map[fission.ID]bool{}
 	for _, o := range s.objects {
 		for _, id := range targets(o) {
 			isNeeded[id] = true
@@ -94,7 +94,7 @@ func (c *Client) Deployed(ctx context.Context, objects []fission.Object) (deploy
 	}
 	for _, namespace := range fissionNamespaces(s.objects) {
 		add := func(u *unstructured.Unstructured) error { // with its archive, which a survey does not keep
-			if o := view(u); current[idOf(o)] && (o.IsFission() || o.Generator() != "") {
+			if o := view(u); current[o.ID()] && (o.IsFission() || o.Generator() != "") {
 				deployed = append(deployed, o)
 			}
 			return nil

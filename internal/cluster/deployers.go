@@ -7,17 +7,16 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/deployer"
-
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/fission-krm/fission-krm/internal/deployer"
 	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // deployers is what the Flux Kustomizations and Argo CD Applications in a cluster declare.
 type deployers struct {
-	holders map[ID]string
+	holders map[fission.ID]string
 	// busy has every Kustomization, by namespace/name. One that is at work may declare more than it has said yet.
 	busy map[string]bool
 	apps map[string]bool
@@ -45,7 +44,7 @@ type deployerStatus struct {
 }
 
 func (c *Client) readDeployers(ctx context.Context) (*deployers, error) {
-	d := &deployers{holders: map[ID]string{}, busy: map[string]bool{}, apps: map[string]bool{}}
+	d := &deployers{holders: map[fission.ID]string{}, busy: map[string]bool{}, apps: map[string]bool{}}
 	for _, kind := range []struct {
 		apiVersion, name string
 		add              func(*unstructured.Unstructured, deployerStatus)
@@ -79,7 +78,7 @@ func (d *deployers) addKustomization(u *unstructured.Unstructured, s deployerSta
 	for _, entry := range s.Status.Inventory.Entries {
 		if parts := strings.Split(entry.ID, "_"); len(parts) == 4 && parts[2] == fission.Group {
 			// Namespace_name_group_kind.
-			d.holders[ID{fission.Kind(parts[3]), parts[0], parts[1]}] = "Kustomization " + name
+			d.holders[fission.ID{Kind: fission.Kind(parts[3]), Namespace: parts[0], Name: parts[1]}] = "Kustomization " + name
 		}
 	}
 }
@@ -88,7 +87,7 @@ func (d *deployers) addApplication(u *unstructured.Unstructured, s deployerStatu
 	d.apps[u.GetName()], d.apps[u.GetNamespace()+"_"+u.GetName()] = true, true
 	for _, r := range s.Status.Resources {
 		if r.Group == fission.Group {
-			d.holders[ID{fission.Kind(r.Kind), r.Namespace, r.Name}] = "Application " + u.GetName()
+			d.holders[fission.ID{Kind: fission.Kind(r.Kind), Namespace: r.Namespace, Name: r.Name}] = "Application " + u.GetName()
 		}
 	}
 }

@@ -4,9 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/fission-krm/fission-krm/internal/fission/freeze"
-
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/freeze"
 )
 
 // checkFrozen refuses changes that would leave a running Function on its old code for good.
@@ -50,11 +49,11 @@ func (it *item) applied(asItIs fission.Object) fission.Object {
 	return view(it.after)
 }
 
-func environmentOf(fn fission.Object) ID {
+func environmentOf(fn fission.Object) fission.ID {
 	for _, id := range targets(fn) {
 		if id.Kind == fission.Environment {
 			return id
 		}
 	}
-	return ID{}
+	return fission.ID{}
 }

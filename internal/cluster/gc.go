@@ -8,13 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/checks"
-
-	"github.com/fission-krm/fission-krm/internal/parallel"
-
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/fission-krm/fission-krm/internal/checks"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/parallel"
 )
 
 // CollectOptions adjust Collect.
@@ -42,7 +40,7 @@ func (c *Client) Collect(ctx context.Context, opts CollectOptions) ([]Event, err
 		opts.Namespaces = fissionNamespaces(opts.Declared)
 	}
 	var deleted []Event
-	changed, functions := map[ID]bool{}, map[string][]*live{}
+	changed, functions := map[fission.ID]bool{}, map[string][]*live{}
 	for {
 		start := time.Now()
 		state, err := c.readForCollection(ctx, opts)
@@ -179,17 +177,17 @@ func (c *collection) functionUse() functionUse {
 }
 
 // plan returns what to delete, in order, and why the rest stays. changed holds what could not be deleted just now.
-func (c *collection) plan(opts CollectOptions, changed map[ID]bool, now time.Time) ([]*live, []Event) {
+func (c *collection) plan(opts CollectOptions, changed map[fission.ID]bool, now time.Time) ([]*live, []Event) {
 	all, deployers := c.candidates, c.deployers
 	for _, o := range opts.Declared {
-		deployers.holders[idOf(o)] = "the project"
+		deployers.holders[o.ID()] = "the project"
 	}
 	slices.SortFunc(all, func(a, b *live) int { // newest first; within a second, by the order of writing
 		return cmp.Or(b.created.Compare(a.created), cmp.Compare(len(b.resourceVersion), len(a.resourceVersion)),
 			cmp.Compare(b.resourceVersion, a.resourceVersion))
 	})
 	use := c.functionUse()
-	usable, toDelete, reasons := map[series]int{}, map[ID]*live{}, map[ID]string{}
+	usable, toDelete, reasons := map[series]int{}, map[fission.ID]*live{}, map[fission.ID]string{}
 	for _, l := range all {
 		if l.Generator() == "" && !checks.IsTemporary(l.Object) || l.isTerminating() {
 			continue

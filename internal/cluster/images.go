@@ -10,9 +10,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // imageTimeout is how long a rollout waits to learn whether an image can be pulled. Then it goes on.
@@ -49,7 +49,7 @@ func pullStateOf(image string, pods []pod) (state pullState) {
 }
 
 // err is nil if any pod has the image: then it is one node that has a problem, and not the release.
-func (s pullState) err(user ID, image string) error {
+func (s pullState) err(user fission.ID, image string) error {
 	if s.pulled || s.failure == "" {
 		return nil
 	}
@@ -67,7 +67,7 @@ func (r *rollout) checkBuilderImage(ctx context.Context, env *live) error {
 
 // workload is an object that Fission starts pods for without waiting for a request.
 type workload struct {
-	id    ID
+	id    fission.ID
 	image string
 	// uid is the object's own, which its pods have in a label.
 	uid string
@@ -77,7 +77,7 @@ type workload struct {
 
 // workloads returns those among the items that match: Environments with a pool, or Functions with a minScale.
 func (r *rollout) workloads(match func(*item) bool) (all []workload) {
-	before := map[ID]string{}
+	before := map[fission.ID]string{}
 	for _, l := range r.initial {
 		before[l.id()] = imageOf(l.Object)
 	}
@@ -95,8 +95,8 @@ func (r *rollout) workloads(match func(*item) bool) (all []workload) {
 		}
 		if hasPods && withImage != nil && it.after != nil {
 			image := imageOf(withImage.Object)
-			isNew := it.before == nil || before[idOf(withImage.Object)] != image
-			all = append(all, workload{idOf(it.Object), image, string(it.after.GetUID()), isNew})
+			isNew := it.before == nil || before[withImage.Object.ID()] != image
+			all = append(all, workload{it.Object.ID(), image, string(it.after.GetUID()), isNew})
 		}
 	}
 	return all
@@ -120,7 +120,7 @@ func (r *rollout) checkImages(ctx context.Context, match func(*item) bool) error
 	if r.DryRun || r.SkipPods || r.cannotListPods || len(pending) == 0 {
 		return nil
 	}
-	var ids []ID
+	var ids []fission.ID
 	err := poll(ctx, min(r.Timeout, imageTimeout), func() (bool, error) {
 		pods, err := r.podsByOwner(ctx)
 		if r.cannotListPods = apierrors.IsForbidden(err); err != nil {

@@ -9,43 +9,30 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/checks"
-	"github.com/fission-krm/fission-krm/internal/preview"
-
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
-	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/checks"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/preview"
 )
 
-// ID names an object in a cluster.
-type ID struct {
-	Kind            fission.Kind
-	Namespace, Name string
-}
-
-func (id ID) String() string {
-	return string(id.Kind) + " " + strings.TrimPrefix(id.Namespace+"/"+id.Name, "/")
-}
-
-func idNames(ids []ID) (names []string) {
+func idNames(ids []fission.ID) (names []string) {
 	for _, id := range ids {
 		names = append(names, id.String())
 	}
 	return names
 }
 
-func idOf(o fission.Object) ID { return ID{o.Kind(), o.Namespace(), o.Name()} }
-
 // targets returns what an object refers to.
-func targets(o fission.Object) (ids []ID) {
+func targets(o fission.Object) (ids []fission.ID) {
 	for _, link := range o.Links() {
 		if !link.Self {
-			ids = append(ids, ID{link.To, cmp.Or(link.Namespace(), o.Namespace()), link.Name()})
+			ids = append(ids, o.Target(link))
 		}
 	}
 	return ids
@@ -86,7 +73,7 @@ func view(u *unstructured.Unstructured) (o fission.Object) {
 	return o
 }
 
-func (l *live) id() ID { return idOf(l.Object) }
+func (l *live) id() fission.ID { return l.Object.ID() }
 
 func (l *live) isTerminating() bool { return node.Get(l.Node, "metadata", "deletionTimestamp") != nil }
 
@@ -112,7 +99,7 @@ func (l *live) condition(name string) metav1.Condition {
 }
 
 // get returns one of Fission's objects.
-func (c *Client) get(ctx context.Context, id ID) (*live, error) {
+func (c *Client) get(ctx context.Context, id fission.ID) (*live, error) {
 	resource, _, err := c.resource(ctx, fission.APIVersion, string(id.Kind), id.Namespace)
 	if err != nil {
 		return nil, err
@@ -148,8 +135,8 @@ func (c *Client) read(ctx context.Context, namespaces []string, kinds ...fission
 
 // rescueReferenced takes out of toDelete whatever an object that stays refers to, directly or not. It
 // returns who refers to each.
-func rescueReferenced(all []*live, toDelete map[ID]*live) map[ID]ID {
-	neededBy := map[ID]ID{}
+func rescueReferenced(all []*live, toDelete map[fission.ID]*live) map[fission.ID]fission.ID {
+	neededBy := map[fission.ID]fission.ID{}
 	staying := slices.DeleteFunc(slices.Clone(all), func(l *live) bool { return toDelete[l.id()] != nil })
 	for i := 0; i < len(staying); i++ { // it grows
 		for _, id := range targets(staying[i].Object) {
@@ -163,7 +150,7 @@ func rescueReferenced(all []*live, toDelete map[ID]*live) map[ID]ID {
 }
 
 // inDeletionOrder puts each object before those that it refers to.
-func inDeletionOrder(toDelete map[ID]*live) (sorted []*live) {
+func inDeletionOrder(toDelete map[fission.ID]*live) (sorted []*live) {
 	for _, l := range toDelete {
 		sorted = append(sorted, l)
 	}
@@ -184,7 +171,7 @@ func (c *Client) remove(ctx context.Context, l *live) (unchanged bool, err error
 }
 
 // delete succeeds if the object is gone already.
-func (c *Client) delete(ctx context.Context, apiVersion string, id ID, only *metav1.Preconditions) error {
+func (c *Client) delete(ctx context.Context, apiVersion string, id fission.ID, only *metav1.Preconditions) error {
 	resource, _, err := c.resource(ctx, apiVersion, string(id.Kind), id.Namespace)
 	if err == nil {
 		withItsPods := metav1.DeletePropagationBackground // which is the default for all but a Job
@@ -202,8 +189,8 @@ func referrerKinds() []fission.Kind {
 }
 
 // inUse returns what triggers refer to, other than those of a check.
-func inUse(all []*live) map[ID]bool {
-	used := map[ID]bool{}
+func inUse(all []*live) map[fission.ID]bool {
+	used := map[fission.ID]bool{}
 	for _, l := range all {
 		if (l.Kind().IsTrigger() || slices.Contains(fission.LaterKinds(), l.Kind())) && !checks.IsTemporary(l.Object) {
 			for _, id := range targets(l.Object) {

@@ -13,8 +13,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // troubleLimit is how long a pod may be unable to start. An operator may be just about to write its Secret.
@@ -90,7 +90,7 @@ func (t *trial) watchLoading(ctx context.Context, last *atomic.Pointer[answer]) 
 			why, isFinal := p.trouble()
 			if why == "" && t.hasFailedToLoad(ctx, p) {
 				// Such a pod does not try again by itself.
-				id := ID{"Pod", p.Metadata.Namespace, p.Metadata.Name}
+				id := fission.ID{Kind: "Pod", Namespace: p.Metadata.Namespace, Name: p.Metadata.Name}
 				if slices.Contains(t.earlierPods, id.Name) && t.delete(ctx, "v1", id, nil) == nil {
 					continue
 				}

@@ -16,11 +16,11 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
-	"github.com/fission-krm/fission-krm/internal/preview"
-	"github.com/fission-krm/fission-krm/internal/fission/quantity"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
+	"github.com/fission-krm/fission-krm/internal/fission/quantity"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/preview"
 )
 
 const (
@@ -37,14 +37,14 @@ func (r *rollout) checkOwner(it *item) error {
 	}
 	if theirs := it.before.GetAnnotations()[preview.Annotation]; theirs != it.Annotation(preview.Annotation) {
 		return fmt.Errorf("%s exists already, and a preview shares no object with the project or with another "+
-			"preview; give the preview another name", idOf(it.Object))
+			"preview; give the preview another name", it.Object.ID())
 	}
 	owner := it.before.GetAnnotations()[fission.AnnotationGenerator]
 	if owner == "" || owner == it.Generator() || declaredSpec(it.before) == declaredSpec(it.after) {
 		return nil
 	}
 	return fmt.Errorf("%s belongs to the generator %q, which declares it differently; rename one, "+
-		"or take it over with --force-conflicts", idOf(it.Object), owner)
+		"or take it over with --force-conflicts", it.Object.ID(), owner)
 }
 
 // declaredSpec leaves out the builder's stamp, which differs from one generator to the next.
@@ -80,7 +80,7 @@ func (r *rollout) adopt(ctx context.Context, it *item) (adopted bool, err error)
 		return err
 	})
 	if err != nil {
-		return false, fmt.Errorf("%s: taking its fields over: %w", idOf(it.Object), err)
+		return false, fmt.Errorf("%s: taking its fields over: %w", it.Object.ID(), err)
 	}
 	return adopted, nil
 }

@@ -8,14 +8,13 @@ import (
 	"testing"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
@@ -64,7 +63,7 @@ func TestPlanOfACollection(t *testing.T) {
 				generatedPackage("c", "failed"), "kind: Package, metadata: {name: by-hand}"),
 			others: lives(t,
 				"kind: Function, metadata: {name: f}, spec: {package: {packageref: {name: '"+c.function+"'}}}"),
-			deployers: &deployers{holders: map[ID]string{{fission.Package, "shop", c.held}: "Kustomization k"}},
+			deployers: &deployers{holders: map[fission.ID]string{{fission.Package, "shop", c.held}: "Kustomization k"}},
 		}
 		toDelete, kept := state.plan(c.opts, nil, epoch.Add(4*time.Hour))
 		assert.Equal(t, c.want, names(toDelete), name)
@@ -95,7 +94,7 @@ func TestOnlyAnotherToolsFieldsAreAConflict(t *testing.T) {
 
 func TestARolloutEndsWithTheStepThatFailed(t *testing.T) {
 	r, failure := &rollout{}, errors.New("failed")
-	event := Event{ID: ID{Name: "f"}, Action: Created}
+	event := Event{ID: fission.ID{Name: "f"}, Action: Created}
 	outcomes, err := r.run(t.Context(), []step{
 		{"first", func(context.Context) error { r.report(event); return nil }},
 		{"second", func(context.Context) error { r.warnf("slow"); return failure }},

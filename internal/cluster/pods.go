@@ -9,8 +9,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/fission-krm/fission-krm/internal/parallel"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/parallel"
 )
 
 // pod is the part of a Pod that says how far it has got.
@@ -161,6 +161,6 @@ func (c *Client) removeStalePods(ctx context.Context, namespace string, all inst
 			!isUnused[uid] && (!isOurs || exists && environment == meta.Labels[labelEnvironmentName]) {
 			return nil
 		}
-		return ignoreForbidden(c.delete(ctx, "v1", ID{"Pod", meta.Namespace, meta.Name}, nil))
+		return ignoreForbidden(c.delete(ctx, "v1", fission.ID{Kind: "Pod", Namespace: meta.Namespace, Name: meta.Name}, nil))
 	})
 }

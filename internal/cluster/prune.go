@@ -5,13 +5,12 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/fission-krm/fission-krm/internal/checks"
-
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/fission-krm/fission-krm/internal/checks"
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/preview"
-	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/specs"
 )
 
@@ -55,7 +54,7 @@ func (r *rollout) pruneOnce(ctx context.Context) (done bool, err error) {
 		return false, err
 	}
 	all = slices.DeleteFunc(append(all, configMaps...), func(l *live) bool { return checks.IsTemporary(l.Object) })
-	toDelete := map[ID]*live{}
+	toDelete := map[fission.ID]*live{}
 	for i, l := range all {
 		if next := r.desired[l.id()]; next != nil && r.DryRun {
 			all[i] = &live{Object: next.Object}

@@ -12,9 +12,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 const (
@@ -98,7 +98,7 @@ func (r *rollout) checkRoutesOf(it *item, holders map[route][]*live) error {
 			}
 			return fmt.Errorf("%s: the router already serves %s for %s, "+
 				"and would refuse one of the two as a conflict; %s",
-				idOf(it.Object), wanted, holder.id(), fix)
+				it.Object.ID(), wanted, holder.id(), fix)
 		}
 	}
 	return nil
@@ -111,14 +111,14 @@ func (r *rollout) waitForRoutes(ctx context.Context, match func(*item) bool) err
 	if r.DryRun || len(pending) == 0 || !r.fissionWritesConditions() {
 		return nil
 	}
-	verdicts := map[ID]metav1.Condition{}
+	verdicts := map[fission.ID]metav1.Condition{}
 	err := poll(ctx, min(r.Timeout, routerTimeout), func() (bool, error) {
 		triggers, _ := r.read(ctx, r.namespaces(), fission.HTTPTrigger) // after an error, the next round asks again
 		for _, trigger := range triggers {
 			verdicts[trigger.id()] = trigger.condition(conditionAdmitted)
 		}
 		pending = slices.DeleteFunc(pending, func(it *item) bool {
-			return verdicts[idOf(it.Object)].Status == metav1.ConditionTrue
+			return verdicts[it.Object.ID()].Status == metav1.ConditionTrue
 		})
 		return len(pending) == 0, nil
 	})
@@ -126,9 +126,9 @@ func (r *rollout) waitForRoutes(ctx context.Context, match func(*item) bool) err
 		return err
 	}
 	var refusals []error
-	var unanswered []ID
+	var unanswered []fission.ID
 	for _, it := range pending {
-		id := idOf(it.Object)
+		id := it.Object.ID()
 		switch verdict := verdicts[id]; {
 		case verdict.Status == "":
 			unanswered = append(unanswered, id)

@@ -18,7 +18,7 @@ import (
 func (r *rollout) send(ctx context.Context, it *item, dryRun ...string) error {
 	body, err := yaml.NewRNode(it.Node).MarshalJSON()
 	if err != nil {
-		return fmt.Errorf("%s: %w", idOf(it.Object), err)
+		return fmt.Errorf("%s: %w", it.Object.ID(), err)
 	}
 	patch := func(force bool) (err error) {
 		it.after, err = it.resource.Patch(ctx, it.Name(), types.ApplyPatchType, body, metav1.PatchOptions{
@@ -29,13 +29,13 @@ func (r *rollout) send(ctx context.Context, it *item, dryRun ...string) error {
 	if err = patch(r.ForceConflicts); apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) {
 		if conflicts := conflictsWithOtherTools(it.Kind(), err); len(conflicts) > 0 {
 			return fmt.Errorf("%s: %s\nAnother tool has set those fields. Make the config agree with it, "+
-				"or take them over with --force-conflicts", idOf(it.Object), strings.Join(conflicts, "\n"))
+				"or take them over with --force-conflicts", it.Object.ID(), strings.Join(conflicts, "\n"))
 		}
 		err = patch(true)
 	}
 	if err != nil {
 		it.after = nil
-		return fmt.Errorf("%s: %w", idOf(it.Object), err)
+		return fmt.Errorf("%s: %w", it.Object.ID(), err)
 	}
 	return nil
 }

@@ -10,12 +10,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
+	"github.com/fission-krm/fission-krm/internal/fission/freeze"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/parallel"
 	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
-	"github.com/fission-krm/fission-krm/internal/fission/freeze"
-	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // examination is a survey with all else that can say why a function stalls. It takes a few lists, whatever
@@ -28,10 +28,10 @@ type examination struct {
 	deployments     map[string][]deployment
 	pods            map[string][]pod
 	routeHolders    map[route][]*live
-	archiveProblems map[ID][]Problem
+	archiveProblems map[fission.ID][]Problem
 	// triggers has the project's, by Function. isCovered has the objects that are reported with a function.
-	triggers  map[ID][]fission.Object
-	isCovered map[ID]bool
+	triggers  map[fission.ID][]fission.Object
+	isCovered map[fission.ID]bool
 	unchecked []string
 }
 
@@ -54,7 +54,7 @@ func ownerOf(m metav1.ObjectMeta) string {
 	return cmp.Or(m.Labels[labelFunctionUID], m.Labels["environmentUid"])
 }
 
-func (e *examination) builderKey(env ID) string {
+func (e *examination) builderKey(env fission.ID) string {
 	return e.installations.builderNamespace(env.Namespace) + "/" + env.Name
 }
 
@@ -117,14 +117,14 @@ func (e *examination) gatherWorkloads(ctx context.Context) error {
 // probeArchives looks for those that Fission is yet to fetch. A source is not needed once it is built.
 func (e *examination) probeArchives(ctx context.Context, opts StatusOptions) error {
 	packages := slices.DeleteFunc(slices.Clone(e.objects), func(o fission.Object) bool {
-		deployed := e.byID[idOf(o)]
+		deployed := e.byID[o.ID()]
 		_, isRemote := o.Remote()
 		return opts.ProbeArchive == nil || o.Kind() != fission.Package || !isRemote || deployed == nil ||
 			o.Role() == fission.Source && deployed.isBuilt()
 	})
 	isMissing, errs := make([]bool, len(packages)), make([]error, len(packages))
 	remoteOf := func(pkg fission.Object) fission.Remote {
-		remote, _ := e.byID[idOf(pkg)].Remote()
+		remote, _ := e.byID[pkg.ID()].Remote()
 		return remote
 	}
 	err := parallel.Limit(requests, len(packages), func(i int) error {
@@ -133,10 +133,10 @@ func (e *examination) probeArchives(ctx context.Context, opts StatusOptions) err
 		}
 		return nil
 	})
-	e.archiveProblems = map[ID][]Problem{}
+	e.archiveProblems = map[fission.ID][]Problem{}
 	for i, pkg := range packages {
 		if isMissing[i] {
-			e.archiveProblems[idOf(pkg)] = []Problem{{state: Stalled, Reason: "MissingArchive",
+			e.archiveProblems[pkg.ID()] = []Problem{{state: Stalled, Reason: "MissingArchive",
 				Message: fmt.Sprintf("The archive of %s is not at %s (%v), so no new pod or build can start.",
 					pkg, remoteOf(pkg), errs[i]),
 				Fix: "Run `fission-krm publish`. For a lock, do that for the overlay that it was promoted from, " +
@@ -174,7 +174,7 @@ func (e *examination) buildProblems(pkg *live) []Problem {
 	return []Problem{{state: Waiting, Reason: "Building", Message: "The build has not finished.", Fix: "Wait for it."}}
 }
 
-func (e *examination) builderProblem(id ID, hasFailed bool) (_ Problem, isStalled bool) {
+func (e *examination) builderProblem(id fission.ID, hasFailed bool) (_ Problem, isStalled bool) {
 	env, builders := e.byID[id], e.deployments[e.builderKey(id)]
 	isCurrent := func(d deployment) bool { return d.Metadata.Labels[labelBuilderVersion] == env.resourceVersion }
 	switch {
@@ -242,7 +242,7 @@ func (e *examination) podProblems(fn *live) []Problem {
 }
 
 func (e *examination) isBuilt(fn *live) bool {
-	return !slices.ContainsFunc(targets(fn.Object), func(id ID) bool {
+	return !slices.ContainsFunc(targets(fn.Object), func(id fission.ID) bool {
 		return id.Kind == fission.Package && (e.byID[id] == nil || !e.byID[id].isBuilt())
 	})
 }
@@ -260,14 +260,14 @@ func (e *examination) routeProblems(trigger fission.Object) []Problem {
 		return nil
 	}
 	var verdict metav1.Condition
-	if deployed := e.byID[idOf(trigger)]; deployed != nil {
+	if deployed := e.byID[trigger.ID()]; deployed != nil {
 		verdict = deployed.condition(conditionAdmitted)
 	}
 	for _, wanted := range routesOf(trigger) {
 		for _, holder := range e.routeHolders[wanted] {
 			isSameRouter := e.installations.serving(holder.Namespace()).namespace ==
 				e.installations.serving(trigger.Namespace()).namespace
-			if holder.id() != idOf(trigger) && isSameRouter && (isFalse(verdict) || !e.isOurs(holder)) {
+			if holder.id() != trigger.ID() && isSameRouter && (isFalse(verdict) || !e.isOurs(holder)) {
 				return []Problem{{state: Stalled, Reason: "RouteConflict",
 					Message: fmt.Sprintf("The router serves %s for %s, which had it first.", wanted, holder.id()),
 					Fix: "Change the path, host or methods of one of them. An overlay can move all its routes, " +
@@ -279,7 +279,7 @@ func (e *examination) routeProblems(trigger fission.Object) []Problem {
 		return nil
 	}
 	return []Problem{{state: Stalled, Reason: verdict.Reason, Fix: "Correct the trigger, or deploy what it names.",
-		Message: fmt.Sprintf("The router refuses %s: %s", idOf(trigger), verdict.Message)}}
+		Message: fmt.Sprintf("The router refuses %s: %s", trigger.ID(), verdict.Message)}}
 }
 
 // buildLog undoes Fission's storing of line breaks as \n.

@@ -9,10 +9,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/drift"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/fission/drift"
-	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // Status is what `status --output json` prints. Its fields are a public interface.
@@ -83,7 +83,7 @@ func (c *Client) Status(ctx context.Context, objects []fission.Object, opts Stat
 	if err != nil {
 		return Status{}, err
 	}
-	e := &examination{survey: s, triggers: map[ID][]fission.Object{}, isCovered: map[ID]bool{}}
+	e := &examination{survey: s, triggers: map[fission.ID][]fission.Object{}, isCovered: map[fission.ID]bool{}}
 	if err := e.gather(ctx, opts); err != nil {
 		return Status{}, err
 	}
@@ -131,7 +131,7 @@ const (
 func (e *examination) function(fn fission.Object, serving []*live) FunctionStatus {
 	status := FunctionStatus{Name: fn.StableName(), Namespace: fn.Namespace(), Object: fn.Name()}
 	problems := e.namespaceProblems(fn.Namespace())
-	switch deployed := e.byID[idOf(fn)]; {
+	switch deployed := e.byID[fn.ID()]; {
 	case deployed != nil:
 		problems = slices.Concat(problems, e.driftProblems(fn), e.podProblems(deployed))
 	case len(serving) > 0:
@@ -141,7 +141,7 @@ func (e *examination) function(fn fission.Object, serving []*live) FunctionStatu
 		problems = append(problems, Problem{state: Missing, Reason: "Missing", Fix: deployFix,
 			Message: "The function is not deployed."})
 	}
-	isDeployed := e.byID[idOf(fn)] != nil
+	isDeployed := e.byID[fn.ID()] != nil
 	for _, id := range targets(fn) {
 		if e.isCovered[id] = true; isDeployed && (id.Kind == fission.Package || id.Kind == fission.Environment) {
 			problems = append(problems, e.dependencyProblems(id)...)
@@ -151,8 +151,8 @@ func (e *examination) function(fn fission.Object, serving []*live) FunctionStatu
 		}
 		problems = append(problems, e.archiveProblems[id]...)
 	}
-	for _, trigger := range e.triggers[idOf(fn)] {
-		e.isCovered[idOf(trigger)] = true
+	for _, trigger := range e.triggers[fn.ID()] {
+		e.isCovered[trigger.ID()] = true
 		status.Triggers = append(status.Triggers, describeTrigger(trigger))
 		status.Weight = max(status.Weight, node.Number(trigger.Spec(), "functionref", "functionweights", fn.Name()))
 		if isDeployed {
@@ -192,9 +192,9 @@ func describeTrigger(trigger fission.Object) string {
 
 // driftProblems compares one of the project's objects with the cluster's.
 func (e *examination) driftProblems(o fission.Object) []Problem {
-	deployed := e.byID[idOf(o)]
+	deployed := e.byID[o.ID()]
 	if deployed == nil {
-		return []Problem{{state: Outdated, Reason: "Missing", Message: idOf(o).String() + " is not deployed.",
+		return []Problem{{state: Outdated, Reason: "Missing", Message: o.ID().String() + " is not deployed.",
 			Fix: deployFix}}
 	}
 	if o.Kind() == fission.Package { // its name covers its content
@@ -202,12 +202,12 @@ func (e *examination) driftProblems(o fission.Object) []Problem {
 	}
 	if fields := drift.Fields(o, deployed.Object); len(fields) > 0 {
 		return []Problem{{state: Outdated, Reason: "Outdated", Fix: deployFix,
-			Message: fmt.Sprintf("%s differs from the project in %s.", idOf(o), text.List(fields))}}
+			Message: fmt.Sprintf("%s differs from the project in %s.", o.ID(), text.List(fields))}}
 	}
 	return nil
 }
 
-func (e *examination) dependencyProblems(id ID) []Problem {
+func (e *examination) dependencyProblems(id fission.ID) []Problem {
 	switch {
 	case e.desired[id].Node != nil:
 		return e.driftProblems(e.desired[id])
@@ -217,7 +217,7 @@ func (e *examination) dependencyProblems(id ID) []Problem {
 	return nil
 }
 
-func absent(id ID) Problem {
+func absent(id fission.ID) Problem {
 	return Problem{state: Stalled, Reason: "No" + string(id.Kind), Message: id.String() + " does not exist.",
 		Fix: "Declare it in the project, or have its owner deploy it. A preview uses that of its overlay."}
 }
@@ -234,7 +234,7 @@ func (e *examination) otherProblems() (problems []Problem) {
 		}
 	}
 	for _, o := range e.objects {
-		if id := idOf(o); slices.Contains(fission.Kinds(), o.Kind()) && o.Kind() != fission.Function &&
+		if id := o.ID(); slices.Contains(fission.Kinds(), o.Kind()) && o.Kind() != fission.Function &&
 			!e.isCovered[id] {
 			problems = slices.Concat(problems, e.driftProblems(o), e.routeProblems(o), e.archiveProblems[id])
 			if pkg := e.byID[id]; pkg != nil && o.Kind() == fission.Package {

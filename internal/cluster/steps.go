@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/checks"
-
 	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
@@ -34,7 +33,7 @@ func (c *Client) RollOut(ctx context.Context, objects []fission.Object, opts App
 
 func (c *Client) newRollout(opts ApplyOptions) *rollout {
 	opts.Timeout = cmp.Or(opts.Timeout, DefaultTimeout)
-	return &rollout{Client: c, ApplyOptions: opts, desired: map[ID]*item{}}
+	return &rollout{Client: c, ApplyOptions: opts, desired: map[fission.ID]*item{}}
 }
 
 type step struct {

@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 
-	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/store/storeapi"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // ReachStore returns the way to the store at namespace/Service: through the API server, with a token of the
@@ -125,7 +125,7 @@ func (c *Client) CollectStore(ctx context.Context, opts CollectStoreOptions) (ev
 		return nil, fmt.Errorf("the store %s: %w", opts.Service, err)
 	}
 	for _, v := range collected {
-		event := Event{ID{Kind: "Archive", Name: v.ID}, Kept, v.KeptBecause}
+		event := Event{fission.ID{Kind: "Archive", Name: v.ID}, Kept, v.KeptBecause}
 		if v.KeptBecause == "" {
 			event.Action, event.Reason = Deleted, text.Size(v.Size)
 		}

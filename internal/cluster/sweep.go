@@ -168,7 +168,7 @@ func (s *sweep) once(ctx context.Context) (done bool, err error) {
 // plan returns what to remove now, in order, and whether that is all.
 func (s *sweep) plan(all []*live, keep sets.Set[string], now time.Time) (due []*live, done bool) {
 	all = slices.DeleteFunc(all, (*live).isTerminating)
-	old := map[ID]*live{}
+	old := map[fission.ID]*live{}
 	for _, l := range all {
 		isOurs := l.Annotation(checks.AnnotationSweptBy) == s.Owner
 		if s.OnlyPods { // also those from before the check was turned on

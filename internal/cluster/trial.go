@@ -18,11 +18,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/parallel"
 	"github.com/fission-krm/fission-krm/internal/checks"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/parallel"
 )
 
 // trial is the check of one Function.
@@ -33,7 +33,7 @@ import (
 // for Ready, route anew, and only then warm it.
 type trial struct {
 	*checker
-	id          ID
+	id          fission.ID
 	owner       string
 	manifest    fission.Object
 	hasGETRoute bool
@@ -83,7 +83,7 @@ func (t *trial) run(ctx context.Context) (err error) {
 
 func (t *trial) chooseProbe(ctx context.Context) {
 	// Without an Environment that we can read, the runtime is not known.
-	if env, err := t.get(ctx, ID{fission.Environment, t.id.Namespace, environmentOf(t.manifest).Name}); err == nil {
+	if env, err := t.get(ctx, fission.ID{Kind: fission.Environment, Namespace: t.id.Namespace, Name: environmentOf(t.manifest).Name}); err == nil {
 		t.probe = checks.RuntimeProbe(imageOf(env.Object))
 	}
 	if t.isRuntimeProbe = t.probe != nil; t.probe == nil {
@@ -95,7 +95,7 @@ func (t *trial) chooseProbe(ctx context.Context) {
 }
 
 // createTwin makes a copy of the Function. With nothing to call, it runs under newdeploy, which loads code unasked.
-func (t *trial) createTwin(ctx context.Context) (ID, error) {
+func (t *trial) createTwin(ctx context.Context) (fission.ID, error) {
 	twin := t.temporary(fission.Function, node.Bare(t.manifest.Spec()))
 	twin.Move(t.id.Namespace)
 	for _, link := range twin.Links() {
@@ -113,7 +113,7 @@ func (t *trial) createTwin(ctx context.Context) (ID, error) {
 	for _, field := range []string{"MinScale", "MaxScale"} {
 		node.Set(twin.Spec(), node.Int(1), fission.StrategyPath(field)...)
 	}
-	return idOf(twin), t.create(ctx, twin)
+	return twin.ID(), t.create(ctx, twin)
 }
 
 func (t *trial) temporary(kind fission.Kind, spec *node.Node) fission.Object {
@@ -138,13 +138,13 @@ func (t *trial) create(ctx context.Context, o fission.Object) error {
 		return err
 	}
 	if _, err := resource.Create(ctx, u, metav1.CreateOptions{FieldManager: fieldManager}); err != nil {
-		return fmt.Errorf("creating the temporary %s: %w", idOf(o), err)
+		return fmt.Errorf("creating the temporary %s: %w", o.ID(), err)
 	}
 	return nil
 }
 
 // discard deletes a temporary object, even after Ctrl-C. What it misses, the next check or gc removes.
-func (t *trial) discard(ctx context.Context, id ID) {
+func (t *trial) discard(ctx context.Context, id fission.ID) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), routerTimeout)
 	defer cancel()
 	if t.delete(ctx, fission.APIVersion, id, nil) == nil && id.Kind == fission.Function && t.subject != nil {
@@ -165,12 +165,12 @@ func (t *trial) withRoute(ctx context.Context, work func(caller) error) error {
 			node.F("methods", node.Strings(config.Method("").Values()...)),
 			node.F("functionref", node.Map(node.S("type", "name"), node.S("name", t.subject.Name()))),
 		))
-		defer t.discard(ctx, idOf(trigger))
+		defer t.discard(ctx, trigger.ID())
 		if err := t.create(ctx, trigger); err != nil {
 			return err
 		}
 		isAdmitted := func(l *live) bool { return l.condition(conditionAdmitted).Status == metav1.ConditionTrue }
-		if _, err := t.awaitMark(ctx, idOf(trigger), isAdmitted); err != nil {
+		if _, err := t.awaitMark(ctx, trigger.ID(), isAdmitted); err != nil {
 			return err
 		}
 	}

@@ -9,16 +9,15 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
-
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/parallel"
 	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
-	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 var errTimeout = errors.New("timed out")
@@ -53,14 +52,14 @@ func (r *rollout) waitFor(
 			found[i], err = check(items[i])
 			return err
 		})
-		var pending []ID
+		var pending []fission.ID
 		var rest []*item
 		states = nil
 		for i, it := range items {
 			if found[i] != "" {
-				pending = append(pending, idOf(it.Object))
+				pending = append(pending, it.Object.ID())
 				rest = append(rest, it)
-				states = append(states, fmt.Sprintf("%s (%s)", idOf(it.Object), found[i]))
+				states = append(states, fmt.Sprintf("%s (%s)", it.Object.ID(), found[i]))
 			}
 		}
 		if items = rest; err == nil {
@@ -78,7 +77,7 @@ func (r *rollout) waitFor(
 // duringWait sorts the errors of a read. An API server may well restart during a long build.
 func duringWait(it *item, err error) (state string, _ error) {
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-		return "", fmt.Errorf("%s: %w", idOf(it.Object), err)
+		return "", fmt.Errorf("%s: %w", it.Object.ID(), err)
 	}
 	return err.Error(), nil
 }
@@ -87,11 +86,11 @@ func (r *rollout) waitForBuilds(ctx context.Context) error {
 	if r.DryRun {
 		return nil
 	}
-	r.builders = map[ID]*builderWatch{}
-	var declared []ID
+	r.builders = map[fission.ID]*builderWatch{}
+	var declared []fission.ID
 	for _, it := range r.items {
 		if builderstamp.HasBuilder(it.Object) {
-			declared, r.builders[idOf(it.Object)] = append(declared, idOf(it.Object)), &builderWatch{}
+			declared, r.builders[it.Object.ID()] = append(declared, it.Object.ID()), &builderWatch{}
 		} else if it.Kind() == fission.Package && r.builders[environmentOf(it.Object)] == nil {
 			r.builders[environmentOf(it.Object)] = &builderWatch{}
 		}

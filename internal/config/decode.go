@@ -9,8 +9,8 @@ import (
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/leaf/problems"
 	"github.com/fission-krm/fission-krm/internal/text"
 )
 
@@ -18,7 +18,7 @@ import (
 // libraries stop at the first unknown field, convert 1.10 to a string without
 // a word, and forget where each value was written.
 type decoder struct {
-	problems problems.Collector
+	problems diag.Collector
 	// broken holds values that did not decode. Checks on them would only mislead.
 	broken map[*value]bool
 	fields map[reflect.Type]map[string]field

@@ -9,11 +9,10 @@ import (
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/leaf/problems"
-	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/pkg/diag"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // Limits on a config.
@@ -36,7 +35,7 @@ func Load(root *source.Root, p string) ([]*Config, error) {
 		return nil, err
 	}
 	var configs []*Config
-	var found problems.Collector
+	var found diag.Collector
 	size := 0
 	for i := 0; i < len(docs) && size <= maxValues; i++ {
 		d := newDecoder()

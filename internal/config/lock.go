@@ -1,8 +1,10 @@
 package config
 
 import (
+	"bytes"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/source"
@@ -82,3 +84,13 @@ func ParseLock(data []byte, file string) (*Lock, error) {
 	}
 	return lock, nil
 }
+
+// WasLock reports whether a file is a lock, however damaged: it has a lock's kind, or starts as only our files do.
+func WasLock(data []byte) bool {
+	docs, _ := node.Parse(data)
+	isLock := func(doc *node.Node) bool { return node.Text(doc, "kind") == LockKind }
+	return slices.ContainsFunc(docs, isLock) || bytes.HasPrefix(data, []byte(LockHeader))
+}
+
+// LockHeader is the first line of a lock.
+const LockHeader = source.GeneratedHeader + " Change it with `fission-krm promote`, and roll back with `git revert`.\n"

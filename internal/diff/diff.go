@@ -10,13 +10,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/checks"
-
-	"github.com/fission-krm/fission-krm/internal/fission/freeze"
-
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/pkg/generate"
+	"github.com/fission-krm/fission-krm/internal/fission/freeze"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/source"
 )
 
@@ -24,7 +22,7 @@ import (
 type Side struct {
 	Objects []fission.Object
 	// Packages has the archives that were built from local files, if any.
-	Packages []generate.Package
+	Packages []model.Package
 	// FromEnvFiles names the variables whose values are not to be shown.
 	FromEnvFiles []string
 	// IgnoresSuffix matches objects whatever nameSuffix their overlays have.
@@ -75,12 +73,6 @@ type Field struct {
 	New  *string `json:"new"`
 }
 
-// key identifies an object across releases.
-type key struct {
-	kind            fission.Kind
-	namespace, name string
-}
-
 // nameOf returns what an object is called in both releases.
 func (r *release) nameOf(o fission.Object) string {
 	if prefix, suffix := o.Affixes(); r.IgnoresSuffix {
@@ -104,18 +96,18 @@ func (c comparison) isRenamed(before, after fission.Object) bool {
 type release struct {
 	Side
 	// byKey has several where a lock holds two releases of a function or of a Package.
-	byKey  map[key][]fission.Object
-	byName map[key]fission.Object
+	byKey  map[fission.ID][]fission.Object
+	byName map[fission.ID]fission.Object
 	// isHidden reports whether a variable may have come from an env file, on either side.
 	isHidden func(name string) bool
 }
 
 func newRelease(s Side) *release {
-	r := &release{Side: s, byKey: map[key][]fission.Object{}, byName: map[key]fission.Object{}}
+	r := &release{Side: s, byKey: map[fission.ID][]fission.Object{}, byName: map[fission.ID]fission.Object{}}
 	for _, o := range s.Objects {
-		r.byName[key{o.Kind(), o.Namespace(), o.Name()}] = o
+		r.byName[o.ID()] = o
 		if !isDerived(o) && !checks.IsJobPart(o) {
-			k := key{o.Kind(), o.Namespace(), r.nameOf(o)}
+			k := o.ID().WithName(r.nameOf(o))
 			r.byKey[k] = append(r.byKey[k], o)
 		}
 	}
@@ -128,7 +120,7 @@ func isDerived(o fission.Object) bool {
 }
 
 func (r *release) target(o fission.Object, link fission.Link) (fission.Object, bool) {
-	target, ok := r.byName[key{link.To, cmp.Or(link.Namespace(), o.Namespace()), link.Name()}]
+	target, ok := r.byName[o.Target(link)]
 	return target, ok
 }
 
@@ -177,13 +169,13 @@ func Compare(ctx context.Context, from, to Side, download Download) Report {
 }
 
 // changesOf pairs the objects of one name. One that comes in beside another is compared with that.
-func (c comparison) changesOf(ctx context.Context, k key) (changes []Change) {
+func (c comparison) changesOf(ctx context.Context, k fission.ID) (changes []Change) {
 	olds, news := c.old.byKey[k], c.new.byKey[k]
 	replaced := slices.DeleteFunc(slices.Clone(olds), func(before fission.Object) bool {
 		return slices.ContainsFunc(news, func(after fission.Object) bool { return !c.isRenamed(before, after) })
 	})
 	for _, after := range news {
-		change := Change{Kind: k.kind, Namespace: k.namespace, Name: k.name, Effect: Add}
+		change := Change{Kind: k.Kind, Namespace: k.Namespace, Name: k.Name, Effect: Add}
 		switch same := slices.IndexFunc(olds, func(o fission.Object) bool { return !c.isRenamed(o, after) }); {
 		case same >= 0:
 			c.explain(ctx, &change, olds[same], after)
@@ -203,7 +195,7 @@ func (c comparison) changesOf(ctx context.Context, k key) (changes []Change) {
 		}
 	}
 	for _, before := range replaced {
-		change := Change{Kind: k.kind, Namespace: k.namespace, Name: k.name, Effect: Remove}
+		change := Change{Kind: k.Kind, Namespace: k.Namespace, Name: k.Name, Effect: Remove}
 		if len(news) > 0 {
 			change.Effect, change.Reasons = Update, []string{"of its two releases, " + before.Name() + " ends"}
 		}
@@ -244,7 +236,7 @@ func (c comparison) explainFunction(change *Change, before, after fission.Object
 	oldPackage, newPackage := c.old.follow(before, fission.Package), c.new.follow(after, fission.Package)
 	if c.isRenamed(oldPackage, newPackage) {
 		if change.Effect = Roll; newPackage.Role() == fission.Source &&
-			c.old.byName[key{fission.Package, newPackage.Namespace(), newPackage.Name()}].Node == nil {
+			c.old.byName[newPackage.ID()].Node == nil {
 			change.Effect = Rebuild
 		}
 		if oldPackage.Node != nil && newPackage.Node != nil { // else the fields say it

@@ -13,13 +13,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/pipeline/model"
-	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/checks"
 	"github.com/fission-krm/fission-krm/internal/deployer"
-	"github.com/fission-krm/fission-krm/internal/fission/quantity"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
+	"github.com/fission-krm/fission-krm/internal/fission/quantity"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/source"
 )
 
@@ -28,7 +28,8 @@ import (
 func (r *release) fields(original fission.Object) map[string]string {
 	o := fission.Object{Node: node.Clone(original.Node)}
 	node.DeleteItems(o.Spec(), func(ref *node.Node) bool {
-		return isDerived(r.byName[key{fission.ConfigMap, o.Namespace(), node.Text(ref, "name")}])
+		id := fission.ID{Kind: fission.ConfigMap, Namespace: o.Namespace(), Name: node.Text(ref, "name")}
+		return isDerived(r.byName[id])
 	}, "configmaps")
 	for _, link := range o.Links() {
 		if target, ok := r.target(o, link); ok {

@@ -55,15 +55,15 @@ func (o Object) Link(to Kind) (Link, bool) {
 
 // Referred returns those of the objects that any of from names.
 func Referred(objects, from []Object) []Object {
-	named := map[objectKey]bool{}
+	named := map[ID]bool{}
 	for _, o := range from {
 		for _, link := range o.Links() {
-			named[objectKey{link.To, o.Namespace(), link.Name()}] = true
-			named[objectKey{link.To, "", link.Name()}] = true // the deployer will choose its namespace
+			named[ID{link.To, o.Namespace(), link.Name()}] = true
+			named[ID{link.To, "", link.Name()}] = true // the deployer will choose its namespace
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(objects), func(o Object) bool {
-		return !named[objectKey{o.Kind(), o.Namespace(), o.Name()}]
+		return !named[o.ID()]
 	})
 }
 

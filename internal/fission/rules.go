@@ -9,9 +9,9 @@ import (
 
 	"github.com/robfig/cron/v3"
 
+	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/pkg/diag"
 )
 
 func (v *validation) kindRules(o Object) {

@@ -8,10 +8,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
+	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/leaf/problems"
 	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/pkg/diag"
 )
 
 // Validator finds what Fission would refuse, and what it would admit and then
@@ -23,29 +22,24 @@ type Validator struct {
 	Position func(Object) diag.Position
 }
 
-type objectKey struct {
-	kind            Kind
-	namespace, name string
-}
-
 type validation struct {
 	Validator
-	byKey map[objectKey]Object
+	byKey map[ID]Object
 	// byName and lookalikes have keys without a namespace. The latter holds each object under
 	// every name that a reference could have been meant to give it.
-	byName     map[objectKey]Object
-	lookalikes map[objectKey][]Object
+	byName     map[ID]Object
+	lookalikes map[ID][]Object
 	names      map[Kind]*text.Choices
 	routes     map[route]Object
-	problems   problems.Collector
+	problems   diag.Collector
 }
 
 // Validate checks the Fission objects among the given ones.
 func (v Validator) Validate(objects []Object) diag.List {
-	run := &validation{Validator: v, byKey: make(map[objectKey]Object, len(objects)), routes: map[route]Object{}}
+	run := &validation{Validator: v, byKey: make(map[ID]Object, len(objects)), routes: map[route]Object{}}
 	run.index(objects)
 	for _, o := range objects {
-		key := objectKey{o.Kind(), o.Namespace(), o.Name()}
+		key := o.ID()
 		if first, taken := run.byKey[key]; taken && o.IsFission() {
 			run.errorf(o, "the name is taken by %s; rename one", cmp.Or(run.position(first).String(), "another"))
 		}
@@ -60,12 +54,12 @@ func (v Validator) Validate(objects []Object) diag.List {
 }
 
 func (v *validation) index(objects []Object) {
-	v.byName, v.lookalikes, v.names = map[objectKey]Object{}, map[objectKey][]Object{}, map[Kind]*text.Choices{}
+	v.byName, v.lookalikes, v.names = map[ID]Object{}, map[ID][]Object{}, map[Kind]*text.Choices{}
 	logicalNames := map[Kind][]string{}
 	for _, o := range objects {
 		kind, name := o.Kind(), o.Name()
-		if _, taken := v.byName[objectKey{kind, "", name}]; !taken {
-			v.byName[objectKey{kind, "", name}] = o
+		if _, taken := v.byName[ID{kind, "", name}]; !taken {
+			v.byName[ID{kind, "", name}] = o
 		}
 		names := []string{name}
 		if !o.IsEnvironmentCopy() {
@@ -75,7 +69,7 @@ func (v *validation) index(objects []Object) {
 			names = append(names, unhashed)
 		}
 		for _, name := range names {
-			v.lookalikes[objectKey{kind, "", name}] = append(v.lookalikes[objectKey{kind, "", name}], o)
+			v.lookalikes[ID{kind, "", name}] = append(v.lookalikes[ID{kind, "", name}], o)
 		}
 		if !o.IsEnvironmentCopy() {
 			logicalNames[kind] = append(logicalNames[kind], o.LogicalName())
@@ -175,12 +169,12 @@ func (v *validation) metadata(o Object) {
 // target returns the object that a link names, if it is among those being validated.
 func (v *validation) target(o Object, link Link) (Object, bool) {
 	namespace := cmp.Or(link.Namespace(), o.Namespace())
-	if target, ok := v.byKey[objectKey{link.To, namespace, link.Name()}]; ok {
+	if target, ok := v.byKey[ID{link.To, namespace, link.Name()}]; ok {
 		return target, true
 	}
-	target, ok := v.byKey[objectKey{link.To, "", link.Name()}]
+	target, ok := v.byKey[ID{link.To, "", link.Name()}]
 	if !ok && namespace == "" { // the deployer will choose a namespace
-		target, ok = v.byName[objectKey{link.To, "", link.Name()}]
+		target, ok = v.byName[ID{link.To, "", link.Name()}]
 	}
 	return target, ok
 }
@@ -208,7 +202,7 @@ func (v *validation) link(o Object, link Link) {
 		}
 		return
 	}
-	if others := v.lookalikes[objectKey{link.To, "", link.Name()}]; len(others) > 0 {
+	if others := v.lookalikes[ID{link.To, "", link.Name()}]; len(others) > 0 {
 		other := others[0]
 		stale := cmp.Or(other.Namespace(), "default") == cmp.Or(o.Namespace(), "default")
 		v.report(errorIf(stale || mustExist(o, link)), o, "%s names %s %q, %s",
@@ -229,10 +223,10 @@ func (v *validation) link(o Object, link Link) {
 
 // qualifiedLink is for an annotation that has namespace/name, which kustomize does not follow.
 func (v *validation) qualifiedLink(o Object, link Link, namespace, name string) {
-	if _, found := v.byKey[objectKey{link.To, namespace, name}]; found {
+	if _, found := v.byKey[ID{link.To, namespace, name}]; found {
 		return
 	}
-	for _, other := range v.lookalikes[objectKey{link.To, "", name}] {
+	for _, other := range v.lookalikes[ID{link.To, "", name}] {
 		if other.Name() != name && cmp.Or(other.Namespace(), namespace) == namespace {
 			v.errorf(o, "%s names %s %q, which is now called %q, and kustomize cannot follow a name that has a "+
 				"namespace before it; write %q, or give its generator `options: {disableNameSuffixHash: true}`",

@@ -8,29 +8,31 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
+	"github.com/fission-krm/fission-krm/internal/atomicfile"
 	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/pkg/generate"
+	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/pipeline"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 const embeddedKind = "FissionEmbeddedSource"
 
 // EmbeddedPath returns the absolute path of the file that holds g's embedded sources.
-func EmbeddedPath(g *generate.Generator) string {
+func EmbeddedPath(g *pipeline.Generator) string {
 	return filepath.Join(g.Config.BaseDir(), g.Config.Metadata.Name+".embedded.yaml")
 }
 
 // Embed returns the content of that file: a local-config object with a copy of
 // every file that g reads, for a container that kpt runs without mounts.
-func Embed(ctx context.Context, g *generate.Generator) ([]byte, error) {
+func Embed(ctx context.Context, g *pipeline.Generator) ([]byte, error) {
 	snapshot, err := g.Snapshot(ctx)
 	if err != nil {
 		return nil, err
@@ -96,7 +98,7 @@ func decodeEmbedded(doc *yaml.Node) (source.Snapshot, error) {
 }
 
 // CheckEmbedded fails if g has embedded sources that differ from those on disk.
-func CheckEmbedded(ctx context.Context, g *generate.Generator) error {
+func CheckEmbedded(ctx context.Context, g *pipeline.Generator) error {
 	p := EmbeddedPath(g)
 	data, err := g.Root.Fork().ReadFile(p)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -133,4 +135,26 @@ func CheckEmbedded(ctx context.Context, g *generate.Generator) error {
 			text.List(slices.Compact(stale)))
 	}
 	return nil
+}
+
+// RequireEmbedded fails if a generator's embedded sources are missing or stale.
+func RequireEmbedded(ctx context.Context, g *pipeline.Generator) error {
+	if _, err := os.Stat(EmbeddedPath(g)); errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s does not exist; run `fission-krm embed`", g.Root.Display(EmbeddedPath(g)))
+	}
+	return CheckEmbedded(ctx, g)
+}
+
+// WriteEmbedded writes a generator's embedded sources.
+func WriteEmbedded(ctx context.Context, g *pipeline.Generator) error {
+	path := EmbeddedPath(g)
+	old, err := g.Root.Fork().ReadFile(path) // which follows no link out of the root
+	if !errors.Is(err, fs.ErrNotExist) && !bytes.HasPrefix(text.ToUTF8(old), []byte(source.GeneratedHeader)) {
+		return fmt.Errorf("%s was not written by fission-krm; move it away", g.Root.Display(path))
+	}
+	data, err := Embed(ctx, g)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(path, data)
 }

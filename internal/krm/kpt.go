@@ -13,19 +13,19 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/checks"
-	"github.com/fission-krm/fission-krm/internal/preview"
-
 	"github.com/kptdev/krm-functions-sdk/go/fn"
 	"sigs.k8s.io/kustomize/kyaml/kio/kioutil"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/checks"
 	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/pkg/diag"
+	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/pkg/generate"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/pipeline"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/preview"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // packagePath is the absolute directory, on the host, of the package that an item is in.
@@ -71,10 +71,10 @@ func kptResults(list diag.List) (results fn.Results) {
 type kptPackage struct {
 	items   []fission.Object
 	config  fission.Object
-	options generate.Options
+	options pipeline.Options
 }
 
-func (p *kptPackage) render(ctx context.Context, functionConfig fission.Object) (*generate.Result, error) {
+func (p *kptPackage) render(ctx context.Context, functionConfig fission.Object) (*pipeline.Result, error) {
 	if err := p.configure(functionConfig); err != nil {
 		return nil, err
 	}
@@ -179,7 +179,7 @@ func (p *kptPackage) inSamePackage(o fission.Object) bool {
 
 func (p *kptPackage) run(
 	ctx context.Context, root *source.Root, origin config.Origin, embedded bool,
-) (*generate.Result, error) {
+) (*pipeline.Result, error) {
 	doc := p.config.Node
 	if written := findConfig(root.Fork(), filepath.Join(origin.Dir, path.Base(origin.File)), doc); written != nil {
 		doc = written
@@ -190,7 +190,7 @@ func (p *kptPackage) run(
 	if err != nil {
 		return nil, err
 	}
-	g := &generate.Generator{Config: c, Root: root, Options: p.options, Locate: func(o fission.Object) diag.Position {
+	g := &pipeline.Generator{Config: c, Root: root, Options: p.options, Locate: func(o fission.Object) diag.Position {
 		return diag.Position{File: filepath.ToSlash(pathOf(o))}
 	}}
 	input := slices.DeleteFunc(slices.Clone(p.items), func(o fission.Object) bool {
@@ -210,7 +210,7 @@ func (p *kptPackage) run(
 
 // checkNotArchived refuses an archive that holds a manifest which this run may rewrite, since each run
 // would then change it.
-func (p *kptPackage) checkNotArchived(root *source.Root, input []fission.Object, packages []generate.Package) error {
+func (p *kptPackage) checkNotArchived(root *source.Root, input []fission.Object, packages []model.Package) error {
 	manifests := map[[sha256.Size]byte]string{}
 	for _, o := range input {
 		if !o.IsFission() || o.Generator() != "" || !p.inSamePackage(o) {

@@ -18,18 +18,17 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/fission-krm/fission-krm/pkg/generate"
-
 	"sigs.k8s.io/kustomize/kyaml/fn/framework"
 	"sigs.k8s.io/kustomize/kyaml/kio"
 	"sigs.k8s.io/kustomize/kyaml/kio/kioutil"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/pkg/diag"
+	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/pipeline"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // maxInput bounds the ResourceList.
@@ -146,7 +145,7 @@ func withAdvice(err error, advice string) error {
 }
 
 // warnOfMissingCheck is for hosts that may rename objects after us, so that a Job could not name them.
-func warnOfMissingCheck(g *generate.Generator) (warnings diag.List) {
+func warnOfMissingCheck(g *pipeline.Generator) (warnings diag.List) {
 	if rollout := g.Rollout(); rollout.IsChecked() {
 		warnings.Warnf(rollout.Field("check").Position(), "this output has no check; "+
 			"deploy with `fission-krm apply`, `push`, `render --deployer` or the Argo CD plugin to get one")

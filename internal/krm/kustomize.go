@@ -12,12 +12,12 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/fn/framework"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/pkg/diag"
+	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/pkg/generate"
+	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/pipeline"
 	"github.com/fission-krm/fission-krm/internal/source"
 )
 
@@ -53,7 +53,7 @@ func processKustomize(ctx context.Context, list *framework.ResourceList, notes *
 	items := slices.DeleteFunc(slices.Clone(list.Items), func(item *yaml.RNode) bool {
 		return sameConfig(item.YNode(), doc) && fission.Object{Node: item.YNode()}.Annotation(kustomizeID) == ""
 	})
-	var result *generate.Result
+	var result *pipeline.Result
 	g, err := OpenInKustomization(root, root.Base(), doc)
 	if err == nil {
 		result, err = Kustomize(ctx, g, items)
@@ -75,7 +75,7 @@ func processKustomize(ctx context.Context, list *framework.ResourceList, notes *
 }
 
 // hintAtWeights is for a generator, which cannot know whether kustomize will go on to rename its Functions.
-func hintAtWeights(result *generate.Result, isTransformer bool) (hints diag.List) {
+func hintAtWeights(result *pipeline.Result, isTransformer bool) (hints diag.List) {
 	if !isTransformer && slices.ContainsFunc(fission.View(result.Objects), func(o fission.Object) bool {
 		return o.Annotation(fission.AnnotationCanary) != ""
 	}) {
@@ -92,7 +92,7 @@ func sameConfig(a, b *yaml.Node) bool {
 }
 
 // OpenInKustomization returns the generator for a config that the kustomization in dir lists.
-func OpenInKustomization(root *source.Root, dir string, doc *yaml.Node) (*generate.Generator, error) {
+func OpenInKustomization(root *source.Root, dir string, doc *yaml.Node) (*pipeline.Generator, error) {
 	origin := config.Origin{Dir: dir}
 	// kustomize does not say where the config is, and has respelt it on the way:
 	// a date has become a string by now. The file has the lines and the truth.
@@ -105,7 +105,7 @@ func OpenInKustomization(root *source.Root, dir string, doc *yaml.Node) (*genera
 		}
 	}
 	c, err := config.Decode(root, doc, origin)
-	return &generate.Generator{Config: c, Root: root}, err
+	return &pipeline.Generator{Config: c, Root: root}, err
 }
 
 // findConfig returns the document in the file at p that holds the same config as doc, or nil.
@@ -145,12 +145,11 @@ func specOf(doc *yaml.Node) string {
 
 // Kustomize runs g within a kustomize build: as a generator if there are no
 // items, and otherwise as a transformer.
-func Kustomize(ctx context.Context, g *generate.Generator, items []*yaml.RNode) (*generate.Result, error) {
-	type id struct{ name, namespace string }
-	before := map[fission.Object]id{}
+func Kustomize(ctx context.Context, g *pipeline.Generator, items []*yaml.RNode) (*pipeline.Result, error) {
+	before := map[fission.Object]fission.ID{}
 	marked := false
 	for _, o := range fission.View(items) {
-		before[o] = id{o.Name(), o.Namespace()}
+		before[o] = o.ID()
 		marked = marked || isMarker(o) && o.Annotation(fission.AnnotationName) == g.Config.Metadata.Name
 	}
 	g.ReuseInput = true
@@ -166,8 +165,8 @@ func Kustomize(ctx context.Context, g *generate.Generator, items []*yaml.RNode) 
 	for _, o := range fission.View(result.Objects) {
 		old, wasInput := before[o]
 		switch {
-		case wasInput && old != id{o.Name(), o.Namespace()}:
-			addPreviousID(o, old.name, old.namespace)
+		case wasInput && old != o.ID():
+			addPreviousID(o, old.Name, old.Namespace)
 		case !wasInput && o.Name() != o.LogicalName() && !o.IsEnvironmentCopy() && o.IsFission():
 			addPreviousID(o, o.LogicalName(), o.Namespace())
 		}
@@ -193,7 +192,7 @@ func addPreviousID(o fission.Object, name, namespace string) {
 // marker returns an object that proves to a kustomization that the function
 // ran. Without --enable-exec, kustomize skips it without a word, and a patch on
 // the marker turns that into an error. kustomize drops it from the output.
-func marker(g *generate.Generator, items []fission.Object) fission.Object {
+func marker(g *pipeline.Generator, items []fission.Object) fission.Object {
 	o := fission.Object{Node: node.Map(
 		node.S("apiVersion", config.APIVersion),
 		node.S("kind", kustomization.MarkerKind),

@@ -5,20 +5,21 @@ import (
 	"context"
 	"slices"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
-	"github.com/fission-krm/fission-krm/internal/fission/mounts"
-	"github.com/fission-krm/fission-krm/pkg/diag"
+	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/pkg/generate"
+	"github.com/fission-krm/fission-krm/internal/fission/mounts"
+	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/pipeline"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/source"
 )
 
 // checkMountPaths fails if kustomize is going to move a Secret or ConfigMap away from the path that code reads it at.
 // It sees the objects, and the kustomization that runs it, but not those that build on that one.
-func checkMountPaths(ctx context.Context, root *source.Root, result *generate.Result) error {
+func checkMountPaths(ctx context.Context, root *source.Root, result *pipeline.Result) error {
 	objects := fission.View(result.Objects)
-	all, err := mounts.All(ctx, objects, generate.Blobs(result.Packages))
+	all, err := mounts.All(ctx, objects, model.Blobs(result.Packages))
 	if len(all) == 0 {
 		return err
 	}

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
+	"github.com/fission-krm/fission-krm/internal/node"
 )
 
 // kustomize's time grows with the square of the number of objects. So those of our objects that
@@ -29,29 +29,17 @@ type output struct {
 type group struct {
 	placeholder string // its name
 	objects     []fission.Object
-	byName      map[reference]fission.Object
+	byName      map[fission.ID]fission.Object
 	// outward lists what they refer to besides each other.
-	outward []reference
+	outward []fission.ID
 }
-
-type reference struct {
-	kind fission.Kind
-	name string
-}
-
-type id struct {
-	reference
-	namespace string
-}
-
-func idOf(o fission.Object) id { return id{reference{o.Kind(), o.Name()}, o.Namespace()} }
 
 // byName finds objects under every name that kustomize would.
-func byName(objects []fission.Object) map[reference]fission.Object {
-	index := make(map[reference]fission.Object, 2*len(objects))
+func byName(objects []fission.Object) map[fission.ID]fission.Object {
+	index := make(map[fission.ID]fission.Object, 2*len(objects))
 	for _, o := range objects {
 		for _, name := range append(kustomization.List(o, kustomization.PreviousNames), o.Name()) {
-			index[reference{o.Kind(), name}] = o
+			index[fission.ID{Kind: o.Kind(), Name: name}] = o
 		}
 	}
 	return index
@@ -76,7 +64,7 @@ func (b *build) bypass(path string, objects []fission.Object) (passed []fission.
 		}
 		out.groups, placeholders = append(out.groups, g), append(placeholders, g.newPlaceholder(namespace))
 		for _, ref := range g.outward {
-			kinds[ref.kind] = true
+			kinds[ref.Kind] = true
 		}
 	}
 	if len(out.groups) == 0 {
@@ -94,7 +82,7 @@ func (b *build) markNeeded(objects []fission.Object, needed map[fission.Object]b
 	mark = func(o fission.Object) {
 		needed[o] = true
 		for _, link := range o.Links() {
-			if target, ok := index[reference{link.To, link.Name()}]; ok && !needed[target] {
+			if target, ok := index[o.Target(link).InAnyNamespace()]; ok && !needed[target] {
 				mark(target)
 			}
 		}
@@ -108,12 +96,12 @@ func (b *build) markNeeded(objects []fission.Object, needed map[fission.Object]b
 
 func (g *group) newPlaceholder(namespace string) fission.Object {
 	g.byName = byName(g.objects)
-	links, seen := node.List(), map[reference]bool{}
+	links, seen := node.List(), map[fission.ID]bool{}
 	for _, o := range g.objects {
 		for _, link := range o.Links() {
-			if ref := (reference{link.To, link.Name()}); g.byName[ref].Node == nil && !seen[ref] {
+			if ref := o.Target(link).InAnyNamespace(); g.byName[ref].Node == nil && !seen[ref] {
 				g.outward, seen[ref] = append(g.outward, ref), true
-				links.Content = append(links.Content, node.Map(node.S(string(ref.kind), ref.name)))
+				links.Content = append(links.Content, node.Map(node.S(string(ref.Kind), ref.Name)))
 			}
 		}
 	}
@@ -166,11 +154,11 @@ func (b *build) rejoin(built []fission.Object) (all []fission.Object, ok bool) {
 			}
 		}
 	}
-	seen := map[id]fission.Object{}
+	seen := map[fission.ID]fission.Object{}
 	for _, o := range all {
-		key := id{reference{o.Kind(), o.LogicalName()}, o.Namespace()}
+		key := o.ID().WithName(o.LogicalName())
 		if o.IsEnvironmentCopy() {
-			key.name += "-" + o.Annotation(fission.AnnotationHash)
+			key.Name += "-" + o.Annotation(fission.AnnotationHash)
 		}
 		if other, taken := seen[key]; taken && (bypassed[o] || bypassed[other]) {
 			return nil, false
@@ -187,17 +175,17 @@ func (g *group) treatedLike(placeholder fission.Object) (treated []fission.Objec
 	if !isOurs {
 		return nil
 	}
-	renamed := make(map[reference]string, len(g.byName)+len(g.outward))
+	renamed := make(map[fission.ID]string, len(g.byName)+len(g.outward))
 	for ref, target := range g.byName {
 		renamed[ref] = prefix + target.Name() + suffix
 	}
 	for i, link := range node.Items(placeholder.Node, "links") {
-		renamed[g.outward[i]] = node.Text(link, string(g.outward[i].kind))
+		renamed[g.outward[i]] = node.Text(link, string(g.outward[i].Kind))
 	}
 	for _, original := range g.objects {
 		o := fission.Object{Node: node.Clone(original.Node)}
 		for _, link := range o.Links() {
-			link.Rename(renamed[reference{link.To, link.Name()}])
+			link.Rename(renamed[o.Target(link).InAnyNamespace()])
 		}
 		node.SetText(o.Node, prefix+o.Name()+suffix, "metadata", "name")
 		if namespace := placeholder.Namespace(); namespace != "" {

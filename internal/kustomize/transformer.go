@@ -8,10 +8,10 @@ import (
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/api/types"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
+	"github.com/fission-krm/fission-krm/internal/node"
 )
 
 func (b *build) rewriteTransformers(dir string, k *types.Kustomization) (*types.Kustomization, error) {
@@ -38,16 +38,16 @@ func (b *build) rewriteTransformers(dir string, k *types.Kustomization) (*types.
 			return nil, fmt.Errorf("%s: `render` cannot run a %s as a transformer over `vars`; "+
 				"`kustomize edit fix --vars` turns them into replacements", b.Root.Display(dir), config.Kind)
 		}
-		place := make(map[id]int, len(input))
+		place := make(map[fission.ID]int, len(input))
 		for i, o := range input {
-			place[idOf(o)] = i - len(input)
+			place[o.ID()] = i - len(input)
 		}
 		objects, err := b.RunConfig(dir, plugin.ours, input)
 		if err != nil {
 			return nil, err
 		}
 		// kustomize puts what a transformer has renamed at the end, with what is new.
-		slices.SortStableFunc(objects, func(x, y fission.Object) int { return place[idOf(x)] - place[idOf(y)] })
+		slices.SortStableFunc(objects, func(x, y fission.Object) int { return place[x.ID()] - place[y.ID()] })
 		file := b.view.add(dir, nil)
 		if err := b.show(filepath.Join(dir, file), objects); err != nil {
 			return nil, err

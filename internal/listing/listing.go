@@ -9,12 +9,12 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/pkg/generate"
-	"github.com/fission-krm/fission-krm/pkg/render"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/render"
+	"github.com/fission-krm/fission-krm/internal/store/storeapi"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // Listing is what `ls --output json` prints. Its fields are a public interface.
@@ -50,7 +50,7 @@ type listedOmission struct {
 // New goes by the final objects, since a kustomization may have moved or renamed them.
 func New(result *render.Result) Listing {
 	type key struct{ name, hash, reference string }
-	built := map[key]generate.Package{}
+	built := map[key]model.Package{}
 	for _, p := range result.Packages {
 		built[key{p.Name, p.Hash, p.Reference}] = p
 	}
@@ -79,7 +79,7 @@ func New(result *render.Result) Listing {
 	return l
 }
 
-func (l *listedPackage) addFiles(p generate.Package) {
+func (l *listedPackage) addFiles(p model.Package) {
 	if l.Raw, l.Size = p.Raw, int64(len(p.Literal)); p.Delivery != config.Literal {
 		l.Size = p.Blob.Size
 	}

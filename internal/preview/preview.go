@@ -5,10 +5,10 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/fission/route"
-	"github.com/fission-krm/fission-krm/pkg/diag"
+	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/route"
+	"github.com/fission-krm/fission-krm/internal/node"
 )
 
 const (
@@ -48,18 +48,13 @@ type Preview struct {
 	Position func(fission.Object) diag.Position
 }
 
-type id struct {
-	kind            fission.Kind
-	namespace, name string
-}
-
 // Make renames and reroutes those of the objects that are not shared, and not of the preview yet. Their references
 // must be to present names. Leaving out what is shared or off is for the caller.
 func (p Preview) Make(objects []fission.Object) (problems diag.List) {
 	if p.Position == nil {
 		p.Position = func(fission.Object) diag.Position { return diag.Position{} }
 	}
-	renamed := map[id]string{}
+	renamed := map[fission.ID]string{}
 	var copies []fission.Object
 	for _, o := range objects {
 		switch of := o.Annotation(Annotation); {
@@ -67,7 +62,7 @@ func (p Preview) Make(objects []fission.Object) (problems diag.List) {
 		case of != "":
 			problems.Errorf(p.Position(o), "%s is of the preview %q, and this is %q; name one preview", o, of, p.Name)
 		default:
-			before := id{o.Kind(), o.Namespace(), o.Name()}
+			before := o.ID()
 			o.AddSuffix("-" + p.Name)
 			for _, echo := range o.Echoes(fission.EchoedName) { // or the preview could take the overlay's calls
 				node.Retext(echo.Node, echo.Node.Value+"-"+p.Name)
@@ -79,7 +74,7 @@ func (p Preview) Make(objects []fission.Object) (problems diag.List) {
 		if o.SetAnnotation(Annotation, p.Name); o.Generator() == "" {
 			o.SetAnnotation(annotationOwner, p.Generator)
 		}
-		if _, isTaken := renamed[id{o.Kind(), o.Namespace(), o.Name()}]; isTaken {
+		if _, isTaken := renamed[o.ID()]; isTaken {
 			problems.Errorf(p.Position(o), "%s would be called %s in the preview, and would replace the project's own "+
 				"%[2]s; give the preview another name", o, o.Name())
 		}
@@ -89,7 +84,7 @@ func (p Preview) Make(objects []fission.Object) (problems diag.List) {
 	}
 	for _, o := range objects {
 		for _, link := range o.Links() {
-			if name, ok := renamed[id{link.To, cmp.Or(link.Namespace(), o.Namespace()), link.Name()}]; ok {
+			if name, ok := renamed[o.Target(link)]; ok {
 				link.Rename(name)
 			}
 		}

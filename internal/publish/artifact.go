@@ -3,6 +3,7 @@ package publish
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -11,6 +12,7 @@ import (
 	"io"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -21,8 +23,9 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	"github.com/klauspost/compress/gzip"
 
-	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/archive"
+	"github.com/fission-krm/fission-krm/internal/git"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 const (
@@ -145,4 +148,11 @@ func untar(content io.Reader) (map[string][]byte, error) {
 			return nil, err
 		}
 	}
+}
+
+// DescribeOrigin asks Git for what the artifact's Source and Revision leave open.
+func (a *Artifact) DescribeOrigin(ctx context.Context, repository git.Repository) {
+	a.Source = cmp.Or(a.Source, repository.Origin(ctx))
+	a.Source = regexp.MustCompile(`(?i)^(https?://)[^/]*@`).ReplaceAllString(a.Source, "$1") // CI puts its token there
+	a.Revision = cmp.Or(a.Revision, repository.Revision(ctx))
 }

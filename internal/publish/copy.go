@@ -12,23 +12,24 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
-	"github.com/fission-krm/fission-krm/internal/atomicfile"
-	"github.com/fission-krm/fission-krm/internal/parallel"
-	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/archive"
+	"github.com/fission-krm/fission-krm/internal/atomicfile"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/pkg/generate"
+	"github.com/fission-krm/fission-krm/internal/parallel"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/promote"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 )
 
 // Copy puts the archives of a promotion in their new places. Those that are only published go through a temporary file.
-func Copy(ctx context.Context, copies []generate.Copy, opts Options) (_ []Outcome, err error) {
+func Copy(ctx context.Context, copies []promote.Copy, opts Options) (_ []Outcome, err error) {
 	dir, err := os.MkdirTemp("", "fission-krm-")
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	s, packages := newSession(opts.Timeout, 3), make([]generate.Package, len(copies))
+	s, packages := newSession(opts.Timeout, 3), make([]model.Package, len(copies))
 	err = parallel.Limit(uploads, len(copies), func(i int) error {
 		if packages[i] = copies[i].To; packages[i].Archive != nil {
 			return nil

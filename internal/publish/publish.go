@@ -21,12 +21,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/parallel"
-	"github.com/fission-krm/fission-krm/internal/s3account"
-	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/archive"
 	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/pkg/generate"
+	"github.com/fission-krm/fission-krm/internal/parallel"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/s3account"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // DefaultTimeout is how long a connection may make no progress.
@@ -84,7 +84,7 @@ func newSession(timeout time.Duration, attempts int) *session {
 
 // Archives uploads the remote archives that are not there yet. It returns
 // the outcomes of those that succeeded, in order, even if others have failed.
-func Archives(ctx context.Context, packages []generate.Package, opts Options) ([]Outcome, error) {
+func Archives(ctx context.Context, packages []model.Package, opts Options) ([]Outcome, error) {
 	s := newSession(opts.Timeout, 5)
 	var transfers []*transfer
 	progress := &progress{report: opts.Progress}
@@ -119,7 +119,7 @@ func Archives(ctx context.Context, packages []generate.Package, opts Options) ([
 	return outcomes, err
 }
 
-func (s *session) destination(p generate.Package, opts Options) (destination, error) {
+func (s *session) destination(p model.Package, opts Options) (destination, error) {
 	switch p.Delivery {
 	case config.OCI:
 		return s.newImage(p)

@@ -19,7 +19,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/fission-krm/fission-krm/internal/archive"
-	"github.com/fission-krm/fission-krm/pkg/generate"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 )
 
 // image is an archive in a registry. It gets a tag, since registries collect manifests that have none.
@@ -29,7 +29,7 @@ type image struct {
 	tag name.Tag
 }
 
-func (s *session) newImage(p generate.Package) (*image, error) {
+func (s *session) newImage(p model.Package) (*image, error) {
 	repository, digest, _ := strings.Cut(p.Reference, "@sha256:")
 	tag, err := name.NewTag(repository + ":" + p.Name + "-" + digest[:16])
 	return &image{s, archive.NewImage(p.Blob), tag}, err

@@ -15,31 +15,30 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/source"
-
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 
-	"github.com/fission-krm/fission-krm/internal/parallel"
-	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/archive"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/pkg/generate"
+	"github.com/fission-krm/fission-krm/internal/parallel"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/store/storeapi"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // Require fails unless the archive of every generated Package can be fetched.
 // Fission marks a build whose download fails as failed for good. built gives
 // the sizes to expect, where they are known. Archives in the store are left to RequireStored.
-func Require(ctx context.Context, objects []fission.Object, built []generate.Package) error {
+func Require(ctx context.Context, objects []fission.Object, built []model.Package) error {
 	return require(ctx, objects, built, func(_, described error) error {
 		return fmt.Errorf("%w; run `fission-krm publish` first", described)
 	})
 }
 
 func require(
-	ctx context.Context, objects []fission.Object, built []generate.Package, judge func(cause, described error) error,
+	ctx context.Context, objects []fission.Object, built []model.Package, judge func(cause, described error) error,
 ) error {
 	s := newSession(10*time.Second, 3) // Argo CD gives a plugin a minute
 	sizes := map[string]int64{}
@@ -80,8 +79,8 @@ func remotePackages(objects []fission.Object, stored bool) (packages []fission.O
 // RequireOthers is Require for the archives that a release cannot publish itself: those of a lock, and those that
 // are made elsewhere. If one may be there although this machine cannot tell, the error ends in unsureFix.
 // Without such advice, only an archive that is surely missing or wrong is an error.
-func RequireOthers(ctx context.Context, objects []fission.Object, built []generate.Package, unsureFix string) error {
-	blobs := generate.Blobs(built)
+func RequireOthers(ctx context.Context, objects []fission.Object, built []model.Package, unsureFix string) error {
+	blobs := model.Blobs(built)
 	others := slices.DeleteFunc(slices.Clone(objects), func(o fission.Object) bool {
 		remote, _ := o.Remote()
 		return blobs[remote.URL+remote.Image] != nil

@@ -16,14 +16,15 @@ import (
 
 	"golang.org/x/tools/txtar"
 
-	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/pkg/generate"
-	"github.com/fission-krm/fission-krm/pkg/render"
+	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
+	"github.com/fission-krm/fission-krm/internal/pipeline"
+	"github.com/fission-krm/fission-krm/internal/promote"
+	"github.com/fission-krm/fission-krm/internal/render"
 	"github.com/fission-krm/fission-krm/internal/source"
 	"github.com/fission-krm/fission-krm/internal/specs"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // Each template is a txtar archive. Files of one name in several of them are joined.
@@ -163,7 +164,8 @@ func addLock(ctx context.Context, files map[string][]byte) error {
 	if err != nil {
 		return err
 	}
-	promotion, err := (&generate.Generator{Config: configs[0], Root: root}).Promote(ctx, "dev", "prod")
+	promotion, err := promote.Plan(ctx, &pipeline.Generator{Config: configs[0], Root: root},
+		promote.Options{From: "dev", To: "prod", Force: true})
 	if err == nil {
 		files[root.Display(promotion.Path)] = promotion.Content
 	}

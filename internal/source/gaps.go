@@ -10,26 +10,26 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/worktree"
+	"github.com/fission-krm/fission-krm/internal/git"
 )
 
 // This file refuses to take for deleted what a checkout only lacks.
 
 // gaps returns what the checkout lacks at, below or above a real directory.
-func (r *Root) gaps(dir string) ([]worktree.Gap, error) {
+func (r *Root) gaps(dir string) ([]git.Gap, error) {
 	if r.git == nil || r.Lacking != nil {
 		return nil, nil
 	}
 	return r.git.Gaps(dir)
 }
 
-func (r *Root) gapError(gap worktree.Gap) error {
+func (r *Root) gapError(gap git.Gap) error {
 	name := r.Display(gap.Path)
 	switch gap.Cause {
-	case worktree.Sparse:
+	case git.Sparse:
 		return fmt.Errorf("%s is in Git, and this sparse checkout lacks it; run `git sparse-checkout disable`, "+
 			"or add it to the checkout", name)
-	case worktree.LinkAsText:
+	case git.LinkAsText:
 		return fmt.Errorf("%s is a symbolic link in Git, and this checkout has only the link's text; "+
 			"clone again with `git clone -c core.symlinks=true`, or exclude it and ship its target with `add`", name)
 	}
@@ -48,7 +48,7 @@ func (r *Root) refuseGapAt(target string, isDir bool) error {
 		dir = filepath.Dir(target)
 	}
 	gaps, err := r.gaps(dir)
-	if i := slices.IndexFunc(gaps, func(gap worktree.Gap) bool { return gap.Path == target }); i >= 0 && !isDir {
+	if i := slices.IndexFunc(gaps, func(gap git.Gap) bool { return gap.Path == target }); i >= 0 && !isDir {
 		return r.gapError(gaps[i])
 	}
 	return err
@@ -70,7 +70,7 @@ func (r *Root) refuseMissingGap(p string) error {
 
 // gapInWalk is a gap, with its slash-separated path from the start of a walk.
 type gapInWalk struct {
-	worktree.Gap
+	git.Gap
 	rel string
 }
 
@@ -97,7 +97,7 @@ func (s *selection) refuseGaps(f *filter, dir *place, entries []fs.DirEntry) []f
 		if isThere && entries[i].IsDir() && len(gap.rel) >= len(dir.rel) {
 			continue
 		}
-		if isThere && gap.Cause == worktree.LinkAsText {
+		if isThere && gap.Cause == git.LinkAsText {
 			entries = slices.Delete(slices.Clone(entries), i, i+1)
 		}
 		if f.wouldShip(gap) {
@@ -140,7 +140,7 @@ func (g *globbing) wouldMatch(gap gapInWalk) (rel string, does bool) {
 // refuseGaps fails for a gap that hides a match, unless an ignore file leaves that out.
 func (g *globbing) refuseGaps(dir, pattern string, top *place) error {
 	var hidden []Match
-	causes := map[string]worktree.Gap{}
+	causes := map[string]git.Gap{}
 	for _, gap := range g.gaps {
 		rel, wouldMatch := g.wouldMatch(gap)
 		match := Match{filepath.Join(top.shown, rel), rel != gap.rel || gap.MayBeDir}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/fission-krm/fission-krm/internal/git"
 	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/leaf/worktree"
 )
 
 // This file keeps what Git ignores out of archives, unless it is meant to ship.
@@ -62,16 +62,16 @@ type folderOfPart struct {
 
 // judge reports whether Git ignores a file, and notes it if the config does not mean it to ship.
 func (g *ignoredFiles) judge(e entry) (isIgnored bool) {
-	git, file := g.root.git, e.blob.path
+	finder, file := g.root.git, e.blob.path
 	if e.member != "" {
 		file = e.origin
 	}
 	switch {
-	case git == nil || g.root.Lacking != nil || file == "" || !git.IsUntracked(file):
+	case finder == nil || g.root.Lacking != nil || file == "" || !finder.IsUntracked(file):
 		return false
 	case g.isInShippedFolder(filepath.Dir(file), e.filter):
 		return true
-	case !git.Ignores(file):
+	case !finder.Ignores(file):
 		return false
 	case !e.allowed && !e.filter.isOfFile && !g.isIncludedByName(e):
 		g.refused = append(g.refused, e)
@@ -96,7 +96,7 @@ func (g *ignoredFiles) isInShippedFolder(dir string, f *filter) bool {
 // isIncludedByName reports whether an include asks for an ignored file. It does if it names the file or an ignored
 // folder above it, or if Git ignores all that its wildcard could match, as with *.js beside TypeScript.
 func (g *ignoredFiles) isIncludedByName(e entry) bool {
-	git := g.root.git
+	finder := g.root.git
 	for _, written := range e.filter.writtenIncludes {
 		for _, pattern := range expandBraces(written) {
 			for rel, p := e.rel, e.origin; rel != "."; rel, p = path.Dir(rel), filepath.Dir(p) {
@@ -104,15 +104,15 @@ func (g *ignoredFiles) isIncludedByName(e entry) bool {
 				switch {
 				case !doublestar.MatchUnvalidated(pattern, rel):
 				case strings.Trim(name, "*") == "":
-					if git.IgnoresAllOf(filepath.Dir(p)) {
+					if finder.IgnoresAllOf(filepath.Dir(p)) {
 						return true
 					}
 				case rel != e.rel:
-					if git.IgnoresAllOf(p) {
+					if finder.IgnoresAllOf(p) {
 						return true
 					}
 				case !strings.Contains(name, "*"),
-					git.Ignores(filepath.Join(filepath.Dir(p), strings.ReplaceAll(name, "*", worktree.AnyName))):
+					finder.Ignores(filepath.Join(filepath.Dir(p), strings.ReplaceAll(name, "*", git.AnyName))):
 					return true
 				}
 			}

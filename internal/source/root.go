@@ -9,8 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/fission-krm/fission-krm/internal/git"
 	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/leaf/worktree"
 )
 
 // Root is the directory tree that may be read. Set its fields and call Enclose
@@ -28,7 +28,7 @@ type Root struct {
 	// OnRead, if set, is told the absolute path of each file that is read or shipped, from several goroutines.
 	OnRead func(path string)
 
-	git   *worktree.Finder // nil if the files are not on disk
+	git   *git.Finder // nil if the files are not on disk
 	store store
 	base  string // messages give paths relative to it
 	dir   string // the boundary; empty until Enclose if nothing else sets one
@@ -70,7 +70,7 @@ func openRoot(dir string, boundaryOf func(dir string) (boundary, why string, err
 	}
 	boundary, why, err := boundaryOf(base)
 	r := newRoot(&disk{boundary: boundary}, base)
-	r.dir, r.why, r.git = boundary, why, &worktree.Finder{IsLitter: isLitter}
+	r.dir, r.why, r.git = boundary, why, &git.Finder{IsLitter: isLitter}
 	if why == givenRoot || why == argoRoot || why == containerRoot {
 		r.git.Ceiling = boundary
 	}
@@ -117,7 +117,7 @@ func (r *Root) Enclose(paths []string) {
 	r.store = &disk{boundary: r.dir}
 }
 
-func within(dir, p string) bool { return worktree.Within(dir, p) }
+func within(dir, p string) bool { return git.Within(dir, p) }
 
 // Join returns the absolute path for one that a config in dir gives. A leading
 // slash means the root.

@@ -136,10 +136,7 @@ func (t *Tree) describe(e entry) string {
 
 // Select finds the files of spec. Selecting every tree before scanning any
 // lets them share the reading of common files.
-func (r *Root) Select(spec Spec) (*Tree, error) { return r.SelectContext(context.Background(), spec) }
-
-// SelectContext is Select, and stops when ctx ends.
-func (r *Root) SelectContext(ctx context.Context, spec Spec) (*Tree, error) {
+func (r *Root) Select(ctx context.Context, spec Spec) (*Tree, error) {
 	s := &selection{Tree: &Tree{root: r}, ctx: ctx}
 	for i, part := range spec.Parts {
 		s.addPart(part, spec.Lone, i > 0)

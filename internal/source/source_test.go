@@ -43,7 +43,7 @@ func scan(t *testing.T, dir string, spec Spec) (*Manifest, error) {
 		}
 	}
 	spec.Parts = parts
-	tree, err := root.Select(spec)
+	tree, err := root.Select(t.Context(), spec)
 	if err != nil {
 		return nil, err
 	}
@@ -302,7 +302,7 @@ func TestSharedDirectoryIsReadOnce(t *testing.T) {
 	clear(counter.reads)
 	var trees []*Tree
 	for i := range 59 { // each differs, so that only the files are shared
-		tree, err := root.Select(Spec{
+		tree, err := root.Select(t.Context(), Spec{
 			Parts: []Part{{Dir: filepath.Join(dir, "src")}, {Files: map[string]string{"n": fmt.Sprint(i)}}},
 		})
 		require.NoError(t, err)
@@ -324,7 +324,7 @@ func TestFileThatChangesIsAnError(t *testing.T) {
 		for name, newSize := range map[string]int{"grows": size + 1, "shrinks": size - 1, "is rewritten": size} {
 			t.Run(fmt.Sprint(size, " bytes ", name), func(t *testing.T) {
 				dir := testkit.Repo(t, files{"src/m": strings.Repeat("a", size)})
-				tree, err := newRoot(&disk{}, dir).Select(one(Part{Dir: filepath.Join(dir, "src")}))
+				tree, err := newRoot(&disk{}, dir).Select(t.Context(), one(Part{Dir: filepath.Join(dir, "src")}))
 				require.NoError(t, err)
 				testkit.Write(t, dir, files{"src/m": strings.Repeat("b", newSize)})
 				require.NoError(t, os.Chtimes(filepath.Join(dir, "src/m"), time.Time{}, time.Unix(1, 0)))

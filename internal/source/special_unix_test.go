@@ -36,7 +36,7 @@ func (closed) readInto(p string, _ []byte, _ int64) error {
 
 func TestUnreadableFile(t *testing.T) {
 	dir := testkit.Repo(t, files{"src/m": ""})
-	tree, err := newRoot(closed{&disk{}}, dir).Select(one(Part{Dir: filepath.Join(dir, "src")}))
+	tree, err := newRoot(closed{&disk{}}, dir).Select(t.Context(), one(Part{Dir: filepath.Join(dir, "src")}))
 	require.NoError(t, err)
 	_, err = tree.Scan(t.Context(), Visitor{})
 	require.EqualError(t, err, "src/m: permission denied; make it readable for this user, or exclude it")

@@ -21,12 +21,11 @@ import (
 
 	"github.com/git-pkgs/gitignore"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/leaf/problems"
-	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/pkg/diag"
+	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 const deploymentConfigFile = "fission-deployment-config.yaml"
@@ -75,7 +74,7 @@ type reader struct {
 	objects     []Object
 	uploads     map[string]*upload
 	uploadNames *text.Choices
-	problems    problems.Collector
+	problems    diag.Collector
 }
 
 // Read returns the objects in the absolute directory dir. The list holds warnings, and errors if there are any.

@@ -10,11 +10,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fission-krm/fission-krm/internal/diag"
+	"github.com/fission-krm/fission-krm/internal/git"
 	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/leaf/worktree"
-	"github.com/fission-krm/fission-krm/pkg/diag"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // upload is an ArchiveUploadSpec.
@@ -120,7 +120,7 @@ func (r *reader) layout(u *upload) (*source.Spec, error) {
 // rootdir, and first for a lone zip, from where it runs.
 func (r *reader) base(u *upload) string {
 	workDir := cmp.Or(r.opts.WorkDir, r.project())
-	if workDir == r.dir || !worktree.Within(workDir, r.project()) {
+	if workDir == r.dir || !git.Within(workDir, r.project()) {
 		workDir = r.project()
 	}
 	exists := func(name string) bool {

@@ -15,13 +15,15 @@ import (
 	"syscall"
 
 	"github.com/fission-krm/fission-krm/internal/atomicfile"
-	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/store/storeapi"
+	"github.com/fission-krm/fission-krm/internal/budget"
 	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/pkg/diag"
+	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/pkg/generate"
-	"github.com/fission-krm/fission-krm/pkg/render"
+	"github.com/fission-krm/fission-krm/internal/pipeline"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/render"
+	"github.com/fission-krm/fission-krm/internal/store/storeapi"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // Child is the whole of the child process. It reads a Request, and writes a Result.
@@ -60,9 +62,9 @@ func (r Request) render(ctx context.Context) (result Result, _ error) {
 	if err != nil {
 		return result, err
 	}
-	options := render.Options{Root: top, CheckImage: r.CheckImage, Options: generate.Options{
+	options := render.Options{Root: top, CheckImage: r.CheckImage, Options: pipeline.Options{
 		Overlay: r.Overlay, Preview: r.Preview, Namespace: r.Namespace, Images: r.Images, Deployer: config.Flux,
-		Limits: generate.Limits{Memory: r.Limits.Memory, Bytes: r.Limits.Source},
+		Limits: budget.Limits{Memory: r.Limits.Memory, Bytes: r.Limits.Source},
 	}}
 	if r.IsGit {
 		if options.Lacking, err = markLacking(top); err != nil {
@@ -117,7 +119,7 @@ func remoteArchives(objects []fission.Object) (stored []StoredArchive, published
 	return stored, published
 }
 
-func (w Workspace) writeArchives(ctx context.Context, packages []generate.Package) error {
+func (w Workspace) writeArchives(ctx context.Context, packages []model.Package) error {
 	for _, p := range packages {
 		if p.Delivery != config.Store {
 			continue

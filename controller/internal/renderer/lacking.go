@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/leaf/worktree"
 	"github.com/fission-krm/fission-krm/internal/flux/fluxsource"
+	"github.com/fission-krm/fission-krm/internal/git"
 )
 
 // checkout is Flux's artifact of a Git commit.
@@ -31,14 +31,14 @@ func markLacking(top string) (map[string]string, error) {
 	return c.lacking, c.compare(".", ".git")
 }
 
-func (c checkout) readIndex(gitDir string) ([]worktree.Entry, error) {
+func (c checkout) readIndex(gitDir string) ([]git.Entry, error) {
 	data, err := c.ReadFile(path.Join(gitDir, "index"))
 	if err != nil {
 		return nil, fmt.Errorf("the artifact has no %s/index, so nothing tells whether Flux has left out files, as it "+
 			"does with images, zips and links; end the GitRepository's spec.ignore with these lines:\n%s", gitDir,
 			strings.TrimSpace(fluxsource.Ignore("GitRepository")))
 	}
-	entries, err := worktree.ParseIndex(data)
+	entries, err := git.ParseIndex(data)
 	if err != nil {
 		return nil, fmt.Errorf("reading %s/index: %w", gitDir, err)
 	}
@@ -65,7 +65,7 @@ func (c checkout) compare(dir, gitDir string) error {
 	return nil
 }
 
-func (c checkout) markFile(name string, entry worktree.Entry) error {
+func (c checkout) markFile(name string, entry git.Entry) error {
 	if entry.IsLink() {
 		return c.mark(name, true, "is a symbolic link, and Flux leaves links out of its artifacts; "+
 			"commit the files in its place, or ship its target with `add`, or exclude it")
@@ -86,7 +86,7 @@ func (c checkout) compareSubmodule(dir, gitDir, rel string) error {
 		return fmt.Errorf("the submodule %s: %w; add the line `!.gitmodules` to the GitRepository's spec.ignore",
 			name, err)
 	}
-	for _, m := range worktree.Submodules(string(data)) {
+	for _, m := range git.Submodules(string(data)) {
 		if path.Clean(m.Path) == rel {
 			return c.compare(name, path.Join(gitDir, "modules", m.Name))
 		}

@@ -14,13 +14,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/pkg/diag"
+	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // Lock adds the objects of an overlay's lock. It reads no source.

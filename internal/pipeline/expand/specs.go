@@ -5,13 +5,13 @@ import (
 	"context"
 	"slices"
 
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/diag"
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/pipeline/pack"
 	"github.com/fission-krm/fission-krm/internal/pipeline/settings"
-	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/pkg/diag"
-	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/source"
 	"github.com/fission-krm/fission-krm/internal/specs"
 )

@@ -7,12 +7,10 @@ import (
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/budget"
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/leaf/problems"
-	"github.com/fission-krm/fission-krm/internal/archive"
 	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/pkg/diag"
+	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
 )
 
 // Step is one change to a Set. It adds what is wrong with the user's input to Problems and carries
@@ -43,7 +41,7 @@ type Set struct {
 
 	All      []*Object
 	Packages []Package
-	Problems problems.Collector
+	Problems diag.Collector
 	// Incomplete means that some objects could not be read, so further steps would only miss them.
 	Incomplete bool
 	// EnvFiles holds those that have given a value.
@@ -51,22 +49,7 @@ type Set struct {
 	// FromEnvFiles has the names of the variables that they set.
 	FromEnvFiles map[string]bool
 
-	named map[alias][]*Object
-}
-
-// Package is generate.Package.
-type Package struct {
-	Name, Namespace string
-	Role            fission.Role
-	*archive.Archive
-	Delivery  config.Mode
-	Reference string
-	Upload    string
-}
-
-type alias struct {
-	kind fission.Kind
-	name string
+	named map[fission.ID][]*Object
 }
 
 // Add adds an object under its name, and under some more.
@@ -79,17 +62,19 @@ func (s *Set) Add(o *Object, aliases ...string) {
 // Alias lets an object be found under more names.
 func (s *Set) Alias(o *Object, names ...string) {
 	if s.named == nil {
-		s.named = map[alias][]*Object{}
+		s.named = map[fission.ID][]*Object{}
 	}
 	for _, name := range names {
-		if key := (alias{o.Kind(), name}); !slices.Contains(s.named[key], o) {
+		if key := (fission.ID{Kind: o.Kind(), Name: name}); !slices.Contains(s.named[key], o) {
 			s.named[key] = append(s.named[key], o)
 		}
 	}
 }
 
 // Named returns the objects that have or had a name, in any namespace, even if they are dropped.
-func (s *Set) Named(kind fission.Kind, name string) []*Object { return s.named[alias{kind, name}] }
+func (s *Set) Named(kind fission.Kind, name string) []*Object {
+	return s.named[fission.ID{Kind: kind, Name: name}]
+}
 
 // OfKind returns the objects of some kinds.
 func (s *Set) OfKind(kinds ...fission.Kind) (matching []*Object) {
@@ -115,7 +100,7 @@ func (s *Set) Find(from *Object, kind fission.Kind, namespace, name string) *Obj
 	namespace = cmp.Or(namespace, from.Namespace())
 	var best *Object
 	bestScore := -1
-	for _, o := range s.named[alias{kind, name}] {
+	for _, o := range s.named[fission.ID{Kind: kind, Name: name}] {
 		if o.Dropped || namespace != "" && o.Namespace() != "" && o.Namespace() != namespace {
 			continue
 		}

@@ -9,14 +9,14 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/fission-krm/fission-krm/internal/archive"
 	"github.com/fission-krm/fission-krm/internal/budget"
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/diag"
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/parallel"
-	"github.com/fission-krm/fission-krm/internal/leaf/problems"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
-	"github.com/fission-krm/fission-krm/internal/archive"
-	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/source"
 )
 
@@ -105,7 +105,7 @@ type Scan struct {
 // Apply implements model.Step.
 func (scan Scan) Apply(ctx context.Context, s *model.Set) error {
 	jobs, err := selectTrees(ctx, s, scan.Root, scan.Config)
-	var found problems.Collector
+	var found diag.Collector
 	for _, j := range jobs {
 		tree, err := j.tree()
 		if err == nil {
@@ -157,7 +157,7 @@ func selectTree(
 	if err := budget.From(ctx).Err(); err != nil {
 		return nil, err
 	}
-	tree, err := root.SelectContext(ctx, spec)
+	tree, err := root.Select(ctx, spec)
 	if err != nil {
 		return nil, err
 	}

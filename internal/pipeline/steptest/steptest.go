@@ -14,13 +14,13 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
-	"github.com/fission-krm/fission-krm/internal/testkit"
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/diag"
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
-	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/pkg/diag"
-	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
 // Case is one row of a table.

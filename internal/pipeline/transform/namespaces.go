@@ -8,9 +8,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fission-krm/fission-krm/internal/pipeline/model"
-	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 )
 
 // Namespaces gives every new object and every nested reference its namespace, and drops what is declared twice.
@@ -41,13 +41,9 @@ func (n Namespaces) Apply(_ context.Context, s *model.Set) error {
 }
 
 func dropDuplicates(s *model.Set) {
-	type id struct {
-		kind            fission.Kind
-		namespace, name string
-	}
-	declared := make(map[id]*model.Object, len(s.All))
+	declared := make(map[fission.ID]*model.Object, len(s.All))
 	for _, o := range s.All {
-		key := id{o.Kind(), o.Namespace(), o.LockName()}
+		key := o.ID().WithName(o.LockName())
 		first := declared[key]
 		if first == nil && o.Prefix+o.Suffix == "" && !o.IsEnvironmentCopy() {
 			declared[key] = o

@@ -7,13 +7,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/diag"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/route"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/preview"
-	"github.com/fission-krm/fission-krm/internal/fission/route"
-	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/pkg/diag"
-	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // changedTrigger is a trigger that an overlay has settings for.

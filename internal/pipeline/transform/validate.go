@@ -3,11 +3,11 @@ package transform
 import (
 	"context"
 
+	"github.com/fission-krm/fission-krm/internal/checks"
+	"github.com/fission-krm/fission-krm/internal/diag"
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
-	"github.com/fission-krm/fission-krm/internal/checks"
-	"github.com/fission-krm/fission-krm/pkg/diag"
-	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // Validate reports what Fission would refuse or ignore.

@@ -1,0 +1,37 @@
+package fission
+
+import (
+	"cmp"
+	"strings"
+)
+
+// ID is an object's identity.
+type ID struct {
+	Kind      Kind
+	Namespace string
+	Name      string
+}
+
+func (id ID) String() string {
+	return string(id.Kind) + " " + strings.TrimPrefix(id.Namespace+"/"+id.Name, "/")
+}
+
+// WithName returns the ID of another object of the same kind and namespace.
+func (id ID) WithName(name string) ID {
+	id.Name = name
+	return id
+}
+
+// InAnyNamespace returns the ID without its namespace, as a key for all the objects of that kind and name.
+func (id ID) InAnyNamespace() ID {
+	id.Namespace = ""
+	return id
+}
+
+// ID returns the object's identity.
+func (o Object) ID() ID { return ID{o.Kind(), o.Namespace(), o.Name()} }
+
+// Target returns the identity of what one of the object's links names.
+func (o Object) Target(link Link) ID {
+	return ID{link.To, cmp.Or(link.Namespace(), o.Namespace()), link.Name()}
+}

@@ -1,0 +1,337 @@
+package promote
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/route"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/text"
+)
+
+// move is a promotion. Its fields are as in generate.PromoteOptions.
+type move struct {
+	From   string
+	Target config.Overlay
+	Only   []string
+	// Weight is from 0, which ends a canary, to 100, which moves all.
+	Weight   int
+	Force    bool
+	Commit   string
+	Contains func(commit, ancestor string) (contains, isKnown bool)
+}
+
+// Change is generate.Change.
+type Change struct {
+	Action, Subject, Detail string
+}
+
+type moving struct {
+	move
+	old, incoming *release
+	units         []*unit
+	changes       []Change
+	refusals      []error
+	routes        map[fission.ID]bool
+}
+
+// Apply returns the objects of the new lock, in order. It uses the sets up: old is the lock's, and may be empty.
+func (m move) Apply(old, incoming *model.Set) ([]*model.Object, []Change, error) {
+	v := &moving{move: m, old: read(old, true), incoming: read(incoming, false)}
+	if len(v.incoming.canary) > 0 {
+		return nil, nil, fmt.Errorf("%s is in the middle of a canary, so it has two releases; "+
+			"finish that with a promote that has no weight, or end it with --weight 0", m.From)
+	}
+	for _, it := range v.incoming.all {
+		it.LacksDigest = false
+		if it.Overlaid = it.IsNamedIn(m.Target); it.Kind() == fission.Function {
+			if it.From = m.From; it.Origin != model.FromLock {
+				it.Commit = m.Commit
+			}
+		}
+	}
+	keys := v.incoming.functions()
+	keys = append(keys, slices.DeleteFunc(v.old.functions(), func(k fission.ID) bool { return v.incoming.main[k] != nil })...)
+	if err := v.checkOnly(keys); err != nil {
+		return nil, nil, err
+	}
+	for _, k := range keys {
+		v.moveFunction(k)
+	}
+	loose, order := v.old.loose, slices.Concat(v.old.all, v.incoming.all)
+	if m.isWhole() {
+		loose, order = v.incoming.loose, v.incoming.all
+		v.noteLoose()
+	} else {
+		loose = append(loose, v.originalsOfVariants()...)
+	}
+	if len(v.refusals) > 0 {
+		return nil, nil, errors.Join(append(v.refusals, fmt.Errorf("no lock was written, as that could undo a hotfix; "+
+			"bring it into %s first, name only the other functions with --only, or pass --force", m.From))...)
+	}
+	return assemble(v.units, loose, order), v.changes, nil
+}
+
+// originalsOfVariants returns the Environments of which a function that stays runs on a variant. Without its
+// original, the variant would take that name, and the function would be rebuilt.
+func (v *moving) originalsOfVariants() (originals []*item) {
+	hasVariant := map[fission.ID]bool{}
+	for _, u := range v.units {
+		for _, it := range u.needs() {
+			hasVariant[it.key()] = hasVariant[it.key()] || it.wasVariant && it.isOld
+		}
+	}
+	for _, it := range v.old.all {
+		if it.Kind() == fission.Environment && !it.wasVariant && hasVariant[it.key()] {
+			originals = append(originals, it)
+		}
+	}
+	return originals
+}
+
+func (m move) isWhole() bool { return len(m.Only) == 0 && m.Weight == 100 }
+
+func (v *moving) checkOnly(keys []fission.ID) (err error) {
+	var names []string
+	for _, k := range keys {
+		names = append(names, k.Name)
+	}
+	for _, name := range v.Only {
+		if !slices.Contains(names, name) {
+			err = errors.Join(err, fmt.Errorf("--only: neither release has a function %q; %s", name,
+				text.Suggest(name, names)))
+		}
+	}
+	return err
+}
+
+func (v *moving) keep(units ...*unit) {
+	v.units = append(v.units, slices.DeleteFunc(units, func(u *unit) bool { return u == nil })...)
+}
+
+func (v *moving) note(action string, k fission.ID, details ...string) {
+	subject := k.Name
+	if k.Kind != fission.Function {
+		subject = string(k.Kind) + " " + k.Name
+	}
+	details = slices.DeleteFunc(details, func(detail string) bool { return detail == "" })
+	v.changes = append(v.changes, Change{action, subject, strings.Join(details, "; ")})
+}
+
+func (v *moving) moveFunction(k fission.ID) {
+	current, canary, next := v.old.main[k], v.old.canary[k], v.incoming.main[k]
+	if len(v.Only) > 0 && !slices.Contains(v.Only, k.Name) {
+		v.keep(current, canary)
+		return
+	}
+	isCanary := canary != nil && next != nil && canary.whole == next.whole
+	if v.Weight > 0 && !isCanary {
+		v.guard(canary, next)
+	}
+	switch {
+	case v.Weight == 0:
+		if v.keep(current); canary != nil {
+			v.note("revert", k, fmt.Sprintf("its canary had %d%% of requests", canary.Weight))
+		}
+	case current.equals(next):
+		// After a whole promotion, what came from elsewhere has come this way too, and needs no more guarding.
+		if current.From == v.From || current.From == "" || !v.isWhole() {
+			next.From, next.Commit = current.From, current.Commit
+		}
+		v.keep(next)
+		if env := current.target(fission.Environment); canary != nil {
+			v.note("revert", k, v.From+" has the release from before the canary")
+		} else if env != nil && env.wasVariant && v.isWhole() {
+			v.note("update", k, "it moves from a copy of its Environment to the Environment itself")
+		}
+	case v.Weight < 100:
+		v.split(k, current, canary, next)
+	case next == nil:
+		v.guard(current, nil)
+		v.note("remove", k)
+	case isCanary:
+		v.guard(current, next)
+		next.Commit = cmp.Or(canary.Commit, next.Commit)
+		v.keep(next)
+		v.note("finish", k, fmt.Sprintf("from %d%% to all requests", canary.Weight), commits(current, next))
+	case current == nil:
+		v.keep(next)
+		v.note("add", k, commits(nil, next))
+	default:
+		v.guard(current, next)
+		v.keep(next)
+		ends := ""
+		if canary != nil {
+			ends = "this ends its canary, which ran another release"
+		}
+		v.note("update", k, differences(current, next), ends, commits(current, next))
+	}
+}
+
+// split keeps the current release whole, triggers and all. The canary brings only the routes that are new.
+func (v *moving) split(k fission.ID, current, canary, next *unit) {
+	const untilTheEnd = "this takes effect when the canary is finished"
+	if v.keep(current); next == nil {
+		v.note("wait", k, "it is to be removed", untilTheEnd)
+		return
+	}
+	if current != nil && current.whole == next.whole {
+		v.note("wait", k, "only its triggers change", untilTheEnd)
+		return
+	}
+	isRoute := func(trigger *item) bool { return trigger.Kind() == fission.HTTPTrigger }
+	what := differences(current, next)
+	next.triggers = slices.DeleteFunc(next.triggers, func(t *item) bool { return !isRoute(t) || v.isRouteTaken(t) })
+	if len(next.triggers) == 0 && (current == nil || !slices.ContainsFunc(current.triggers, isRoute)) {
+		v.note("wait", k, "it has no route to split, or an older function still has that", untilTheEnd)
+		return
+	}
+	v.guard(current, next)
+	next.Weight = v.Weight
+	share, isSame := fmt.Sprintf("%d%% of requests", v.Weight), canary != nil && canary.whole == next.whole
+	switch {
+	case current == nil:
+		share = "it is new, so it gets all requests to its routes"
+	case isSame:
+		share = fmt.Sprintf("from %d%% to %s", canary.Weight, share)
+	case canary != nil:
+		share += ", in place of an earlier canary"
+	}
+	if v.keep(next); isSame {
+		next.Commit = cmp.Or(canary.Commit, next.Commit)
+	}
+	if !isSame || canary.Weight != v.Weight {
+		v.note("split", k, share, what, commits(current, next))
+	}
+}
+
+// isRouteTaken reports whether the current release has a trigger of that name, or for that host and path.
+func (v *moving) isRouteTaken(trigger *item) bool {
+	address := func(it *item) fission.ID {
+		return fission.ID{Name: route.Host(it.Object.Object) + route.Path(it.Object.Object)}
+	}
+	if v.routes == nil {
+		v.routes = map[fission.ID]bool{}
+		for _, old := range v.old.all {
+			if fn := old.target(fission.Function); old.Kind() == fission.HTTPTrigger && (fn == nil || fn.Weight == 0) {
+				v.routes[old.key()], v.routes[address(old)] = true, true
+			}
+		}
+	}
+	return v.routes[trigger.key()] || v.routes[address(trigger)]
+}
+
+// guard refuses to replace or remove a function that has come from another overlay, or from another branch,
+// unless Git says that its replacement is from a later commit.
+func (v *moving) guard(current, next *unit) {
+	if current == nil || current.From == "" || v.Force {
+		return
+	}
+	isSameOverlay, commit := current.From == v.From, v.Commit
+	if next != nil {
+		commit = next.Commit
+	}
+	// A lock has no commit for a function that it lacks, and that removal was guarded on its way in.
+	isRemovedFromLock := next == nil && slices.ContainsFunc(v.incoming.all, func(it *item) bool {
+		return it.Origin == model.FromLock
+	})
+	if isSameOverlay && (current.Commit == "" || isRemovedFromLock) {
+		return
+	}
+	newer, older := strings.TrimSuffix(commit, dirty), strings.TrimSuffix(current.Commit, dirty)
+	contains, isKnown := newer == older, newer == older
+	if !isKnown && newer != "" && older != "" && v.Contains != nil {
+		contains, isKnown = v.Contains(newer, older)
+	}
+	isLaterCommit := next != nil && newer != older && older == current.Commit
+	if contains && (isSameOverlay || isLaterCommit) {
+		return
+	}
+	found := fmt.Sprintf("%s was promoted from %s", current.Logical, current.From)
+	if current.Commit != "" {
+		found += " at commit " + short(current.Commit)
+	}
+	switch {
+	case isSameOverlay && !isKnown:
+		found += ", and this checkout cannot tell whether the new release has that commit; run " +
+			"`git fetch --unshallow`, or fetch its branch. If that branch is merged and gone, this is expected"
+	case next == nil:
+		found += ", and would be removed, as " + v.From + " has no such function"
+	case isSameOverlay:
+		found += ", which is not in the history of the new release; after a squash merge or a rebase, that is expected"
+	default:
+		found += ", and the release in " + v.From + " may lack that change"
+	}
+	v.refusals = append(v.refusals, errors.New(found))
+}
+
+// dirty ends a commit whose work tree had changes, as in the output of `git describe`.
+const dirty = "-dirty"
+
+func short(commit string) string {
+	hash := strings.TrimSuffix(commit, dirty)
+	return fmt.Sprintf("%.10s%s", hash, commit[len(hash):])
+}
+
+func commits(current, next *unit) string {
+	switch {
+	case next.Commit == "":
+		return ""
+	case current == nil || current.Commit == "" || current.Commit == next.Commit:
+		return "commit " + short(next.Commit)
+	}
+	return "commit " + short(current.Commit) + " -> " + short(next.Commit)
+}
+
+func differences(current, next *unit) string {
+	if current == nil {
+		return ""
+	}
+	var parts []string
+	differs := func(kind fission.Kind, part func(*item) string) bool {
+		before, after := current.target(kind), next.target(kind)
+		return (before == nil) != (after == nil) || before != nil && part(before) != part(after)
+	}
+	own := func(it *item) string { return it.own }
+	if differs(fission.Package, func(it *item) string { return it.Annotation(fission.AnnotationContentHash) }) {
+		parts = append(parts, "code")
+	} else if differs(fission.Package, own) {
+		parts = append(parts, "Package settings")
+	}
+	if current.own != next.own {
+		parts = append(parts, "settings")
+	}
+	if differs(fission.Environment, own) || len(parts) == 0 && current.whole != next.whole {
+		parts = append(parts, "Environment")
+	}
+	if !slices.Equal(current.triggerDigests(), next.triggerDigests()) {
+		parts = append(parts, "triggers")
+	}
+	return "changes " + strings.Join(parts, ", ")
+}
+
+func (v *moving) noteLoose() {
+	find := func(r *release, k fission.ID) *item {
+		if i := slices.IndexFunc(r.all, func(it *item) bool { return it.key() == k }); i >= 0 {
+			return r.all[i]
+		}
+		return nil
+	}
+	for _, it := range v.incoming.loose {
+		if before := find(v.old, it.key()); before == nil {
+			v.note("add", it.key())
+		} else if before.own != it.own {
+			v.note("update", it.key())
+		}
+	}
+	for _, it := range v.old.loose {
+		if find(v.incoming, it.key()) == nil {
+			v.note("remove", it.key())
+		}
+	}
+}

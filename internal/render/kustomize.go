@@ -1,0 +1,70 @@
+package render
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/fission-krm/fission-krm/internal/diag"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/mounts"
+	"github.com/fission-krm/fission-krm/internal/krm"
+	"github.com/fission-krm/fission-krm/internal/kustomize"
+	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/pipeline"
+	"github.com/fission-krm/fission-krm/internal/source"
+)
+
+func (r *Result) kustomize(ctx context.Context, root *source.Root, opts pipeline.Options) (err error) {
+	hasCanary := false
+	r.Objects, err = kustomize.Build(ctx, kustomize.Options{
+		Root: root, Namespace: opts.Namespace, HostNamespace: opts.HostNamespace,
+		EnableHelm: r.opts.EnableHelm, EnableRemote: r.opts.EnableRemote,
+		RunConfig: func(dir string, doc *node.Node, items []fission.Object) ([]fission.Object, error) {
+			g, err := krm.OpenInKustomization(root.Fork(), dir, doc)
+			if err != nil {
+				return nil, err
+			}
+			r.configure(g, opts)
+			result, err := krm.Kustomize(ctx, g, fission.RNodes(items))
+			if err != nil {
+				return nil, err
+			}
+			r.collect(g, result)
+			if opts.HostNamespace != "" {
+				clearNamespaces(result.InHostNamespace)
+			}
+			objects := fission.View(result.Objects)
+			r.generated.record(objects)
+			for _, o := range objects {
+				for _, link := range mounts.LinksOf(o) {
+					r.declaredMounts[link.Name()] = true
+				}
+			}
+			hasCanary = hasCanary || slices.ContainsFunc(objects, func(o fission.Object) bool {
+				return o.Annotation(fission.AnnotationCanary) != ""
+			})
+			return objects, nil
+		},
+	})
+	if _, isOurs := errors.AsType[diag.List](err); err != nil && hasCanary && !isOurs {
+		err = errors.Join(err, errors.New("during a canary, two Functions answer to one name; give a patch on that "+
+			"name a `target`, and for a hand-written trigger, list a config with `spec: {}` under `transformers:`"))
+	}
+	// The component that the hint asks for is built in.
+	r.Diagnostics = slices.DeleteFunc(r.Diagnostics, func(d diag.Diagnostic) bool { return d.Kind == diag.NoTrigger })
+	return err
+}
+
+// clearNamespaces takes the host's namespace off objects until the build ends, so that a patch that
+// names none finds them.
+func clearNamespaces(objects []fission.Object) {
+	for _, o := range objects {
+		o.Move("")
+		node.Delete(o.Node, "metadata", "namespace")
+		if o.Annotation(kustomization.PreviousNamespaces) != "" {
+			o.SetAnnotation(kustomization.PreviousNamespaces, "default")
+		}
+	}
+}

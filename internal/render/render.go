@@ -1,0 +1,272 @@
+// Package render turns a project on disk into its final manifests: a config
+// file, or a kustomization built in process. Unless an option asks, it runs no other
+// program and uses no network. It writes only through Files and WriteDir.
+package render
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/fission-krm/fission-krm/internal/budget"
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/deployer"
+	"github.com/fission-krm/fission-krm/internal/diag"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
+	"github.com/fission-krm/fission-krm/internal/fission/quantity"
+	"github.com/fission-krm/fission-krm/internal/krm"
+	"github.com/fission-krm/fission-krm/internal/kustomize"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/parallel"
+	"github.com/fission-krm/fission-krm/internal/pipeline"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/text"
+)
+
+// Options are those of the generator, and those of the source root.
+type Options struct {
+	pipeline.Options
+	// Root is the directory outside which nothing is read. With it, and an absolute path, a render
+	// depends on nothing but its arguments. Without it, the root is found as by source.NewRoot.
+	Root string
+	// CheckImage is the image that runs a checked rollout, unless the config names one.
+	CheckImage string
+	// WithoutJobs leaves out the Jobs of a checked rollout, for a caller that does not hand the result to a deployer.
+	WithoutJobs bool
+	// EnableHelm lets a kustomization run helm, and EnableRemote lets it download files and run git.
+	// Either ends the promise that a render is offline, and reads only below Root.
+	EnableHelm, EnableRemote bool
+	// Explain, Output and Lacking are as in source.Root.
+	Explain bool
+	Output  fs.FileInfo
+	Lacking map[string]string
+	// FindGitIgnored fills in Result.GitIgnored.
+	FindGitIgnored bool
+}
+
+// Result is a rendered project.
+type Result struct {
+	Objects  []fission.Object
+	Packages []model.Package
+	// Generators are those that ran.
+	Generators []*pipeline.Generator
+	// Diagnostics holds warnings and hints.
+	Diagnostics diag.List
+	// FromEnvFiles is as in pipeline.Result.
+	FromEnvFiles []string
+	// GitIgnored holds the absolute paths of the files that were read although Git ignores them, if that was asked for.
+	GitIgnored []string
+
+	// declaredMounts has the names under which generated Functions mount something, before kustomize changes them.
+	declaredMounts      map[string]bool
+	version             fission.Version
+	opts                Options
+	root                *source.Root
+	envFiles            []config.Path
+	generated           asGenerated
+	kustomized, hasJobs bool
+}
+
+// Path renders a config file, or a directory with a kustomization, a fission.yaml or specs/.
+// It is safe for concurrent use, and returns as soon as ctx ends.
+func Path(ctx context.Context, path string, opts Options) (*Result, error) {
+	ctx = budget.Start(ctx, opts.Limits)
+	result, err := parallel.Abandon(ctx, func() (*Result, error) { return renderPath(ctx, path, opts) })
+	if errors.Is(err, budget.ErrExceeded) {
+		err = diag.List{{Severity: diag.Error, Kind: diag.OverLimit, Message: err.Error()}}
+	}
+	return result, err
+}
+
+func renderPath(ctx context.Context, path string, opts Options) (*Result, error) {
+	p, err := open(path, opts.Root, true)
+	if err != nil {
+		return nil, err
+	}
+	p.root.Explain, p.root.Output, p.root.Lacking = opts.Explain, opts.Output, opts.Lacking
+	r := &Result{opts: opts, root: p.root, generated: asGenerated{}, declaredMounts: map[string]bool{},
+		kustomized: p.isKustomization}
+	var read sync.Map
+	if opts.FindGitIgnored {
+		p.root.OnRead = func(path string) { read.Store(path, true) }
+	}
+	if p.isKustomization {
+		err = r.kustomize(ctx, p.root, opts.Options)
+	} else {
+		err = r.generate(ctx, p, opts.Options)
+	}
+	if err == nil {
+		err = r.keepMountPaths(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.checkAllIsUsed(p)
+	r.relinkWeights()
+	r.setImages(opts.Images)
+	r.finishPreview()
+	r.generated.renameChanged(r.Objects)
+	r.finish(opts.Options)
+	r.finishChecked()
+	if err := r.Diagnostics.Err(); err != nil {
+		return nil, err
+	}
+	if err := r.checkOverlayDirectory(ctx, p, path); err != nil {
+		return nil, err
+	}
+	for key := range read.Range {
+		if path, _ := key.(string); p.root.IsGitIgnored(path) {
+			r.GitIgnored = append(r.GitIgnored, path)
+		}
+	}
+	return r, nil
+}
+
+func (r *Result) generate(ctx context.Context, p project, opts pipeline.Options) error {
+	generators, err := p.generators()
+	if err != nil {
+		return err
+	}
+	for _, g := range generators {
+		r.configure(g, opts)
+		result, err := g.Run(ctx, nil)
+		if err == nil {
+			err = krm.CheckEmbedded(ctx, g)
+		}
+		if err != nil {
+			if r.Diagnostics.AddError(diag.Position{}, err); budget.From(ctx).Err() != nil {
+				break
+			}
+			continue
+		}
+		r.collect(g, result)
+		r.Objects = append(r.Objects, fission.View(result.Objects)...)
+	}
+	if len(generators) > 1 {
+		r.Objects = fission.Sorted(r.Objects)
+	}
+	return cmp.Or(ctx.Err(), r.Diagnostics.Err())
+}
+
+// configure hands the options to a generator. One that lacks the overlay
+// runs with none, unless it would then use its default, as in dev's settings for prod.
+func (r *Result) configure(g *pipeline.Generator, opts pipeline.Options) {
+	if _, ok := g.Config.Spec.Overlays[opts.Overlay]; !ok && g.Config.Spec.Overlay == "" {
+		opts.Overlay = ""
+	}
+	g.Options = opts
+	r.Generators = append(r.Generators, g)
+}
+
+func (r *Result) collect(g *pipeline.Generator, result *pipeline.Result) {
+	r.Packages = append(r.Packages, result.Packages...)
+	r.FromEnvFiles = append(r.FromEnvFiles, result.FromEnvFiles...)
+	if !isTrue(g.Config.Metadata.Annotations[annotationPlain]) {
+		r.envFiles = append(r.envFiles, result.EnvFiles...)
+	}
+	r.Diagnostics.Add(result.Diagnostics...)
+}
+
+// finish applies the options to what no generator has seen, and checks the final objects.
+func (r *Result) finish(opts pipeline.Options) {
+	var overlays []string
+	for _, g := range r.Generators {
+		overlays = slices.AppendSeq(overlays, maps.Keys(g.Config.Spec.Overlays))
+		stated, _ := fission.ParseVersion(g.Config.Spec.FissionVersion) // decoding has checked it
+		r.version = cmp.Or(stated, r.version)
+	}
+	if opts.Overlay != "" && !slices.Contains(overlays, opts.Overlay) {
+		r.Diagnostics.Add(diag.Diagnostic{Severity: diag.Error, Kind: diag.NoRelease,
+			Message: fmt.Sprintf("unknown overlay %q; %s", opts.Overlay, text.Suggest(opts.Overlay, overlays))})
+	}
+	for _, o := range r.Objects {
+		if config.Is(o.Node) {
+			r.Diagnostics.Errorf(diag.Position{},
+				"%s is listed under `resources:`, where nothing runs it; list it under `generators:`", o)
+		}
+		if namespace := cmp.Or(o.Namespace(), opts.HostNamespace); opts.HostNamespace != "" &&
+			(o.IsFission() || o.Generator() != "") {
+			o.SetNamespace(namespace, nil)
+		}
+	}
+	if opts.Deployer != "" {
+		deployer.Annotate(r.Objects, opts.Deployer)
+		for _, o := range r.Objects {
+			readyForCluster(o)
+		}
+	}
+	if len(r.Objects) == 0 {
+		r.Diagnostics.Errorf(diag.Position{},
+			"the result is empty, and a deployer would prune all that was; list a config under `generators:`")
+	}
+	if !r.kustomized && len(r.Generators) == 1 {
+		return // the generator has validated these very objects
+	}
+	// A generator has already said where those problems are that it could see.
+	known := map[string]bool{}
+	for _, d := range r.Diagnostics {
+		known[d.Message] = true
+	}
+	found := fission.Validator{Version: r.version}.Validate(r.Objects)
+	r.Diagnostics.Add(slices.DeleteFunc(found, func(d diag.Diagnostic) bool { return known[d.Message] })...)
+}
+
+// readyForCluster makes the changes that must come last, when no host will touch the object again.
+func readyForCluster(o fission.Object) {
+	builderstamp.Update(o) // kustomize may have added labels since the generator ran
+	quantity.Respell(o, fission.Object{})
+}
+
+// Context returns the kube context that the overlays in effect insist on, if any.
+func (r *Result) Context() (string, error) {
+	context := ""
+	for _, g := range r.Generators {
+		own := g.Overlay().Context
+		if own != "" && context != "" && own != context {
+			return "", fmt.Errorf("the overlays in effect name two contexts, %q and %q; render them apart", context,
+				own)
+		}
+		context = cmp.Or(own, context)
+	}
+	return context, nil
+}
+
+// Stage returns the objects of one stage, in the order to apply them.
+func (r *Result) Stage(stage fission.Stage) []fission.Object {
+	build, serve := fission.Split(r.Objects)
+	check, live := fission.SplitChecked(serve)
+	switch stage {
+	case fission.Build:
+		return build
+	case fission.Check:
+		return check
+	case fission.Live:
+		return live
+	}
+	return serve
+}
+
+// WriteYAML writes objects of the result as one stream, or nothing if one cannot
+// be encoded. Those of a kustomization are formatted as kustomize would.
+func (r *Result) WriteYAML(w io.Writer, objects []fission.Object) error {
+	docs := make([]*node.Node, len(objects))
+	for i, o := range objects {
+		docs[i] = o.Node
+	}
+	if !r.kustomized {
+		return node.Write(w, docs...)
+	}
+	data, err := node.EncodeWith(kustomize.Format, docs...)
+	if err == nil {
+		_, err = w.Write(data)
+	}
+	return err
+}
