@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fission-krm/fission-krm/internal/testkit"
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
 const (
@@ -85,19 +85,20 @@ func TestComponentReachesEveryReference(t *testing.T) {
 namespace: prod
 namePrefix: a-
 nameSuffix: -z
-images: [{name: python-env, newTag: "2"}, {name: python-builder, newTag: "3"}, {name: web, newTag: "4"}]
+images: [{name: python-env, newTag: "2"}, {name: web, newTag: "4"}]
 patches:
 - target: {kind: Function, name: hello}
   patch: '[{"op": "add", "path": "/spec/functionTimeout", "value": 5}]'
 - patch: '{apiVersion: fission.io/v1, kind: Function, metadata: {name: web}, spec: {functionTimeout: 6}}'
 `
+	withBuilder := strings.Replace(overlay, "images: [", `images: [{name: python-builder, newTag: "3"}, `, 1)
 	repo := kustomized(t, files{
 		"base/fission.yaml": testkit.Config(everyReference),
 		"base/kustomization.yaml": generator + component + "secretGenerator: [{name: db, " +
 			"literals: [k=v]}]\nconfigMapGenerator: [{name: settings, literals: [k=v]}]\n",
 		"prod/route.yaml": handWrittenRoute, "prod/kustomization.yaml": overlay,
 		// The same, with a transformer after the prefix and a further level after that.
-		"tuned/route.yaml": handWrittenRoute, "tuned/kustomization.yaml": overlay + "transformers: [fission.yaml]\n",
+		"tuned/route.yaml": handWrittenRoute, "tuned/kustomization.yaml": withBuilder + "transformers: [fission.yaml]\n",
 		"tuned/fission.yaml": named("tune", "\n  overlay: o\n  overlays: {o: {environments: {python: {env: {E: "+
 			"f}}}, functions: {hello: {env: {G: h}}, web: {env: {G: h}}}}}"),
 		"outer/route.yaml":         strings.NewReplacer("by-hand", "outer", "web", "hello").Replace(handWrittenRoute),
@@ -113,14 +114,14 @@ patches:
 		assert.Equal(t, "6", field(web, "spec.functionTimeout"))
 		assert.Equal(t, "web:4", field(web, "spec.podspec.containers.image"))
 		assert.Equal(t, hello.Namespace(), field(objects.Get(t, fission.WatchTrigger, "hello"), "spec.namespace"))
-		assert.Equal(t, "python-builder:3", field(objects.Get(t, fission.Environment,
-			field(objects.Get(t, fission.Package, "hello"), "spec.environment.name")), "spec.builder.image"))
 		require.Len(t, objects.OfKind(fission.Environment), 2)
 		require.Len(t, objects.OfKind(fission.ConfigMap), 2)
 		for _, env := range objects.OfKind(fission.Environment) {
 			assert.Equal(t, "python-env:2", field(env, "spec.runtime.image"))
 		}
 		if dir != "prod" {
+			assert.Equal(t, "python-builder:3", field(objects.Get(t, fission.Environment,
+				field(objects.Get(t, fission.Package, "hello"), "spec.environment.name")), "spec.builder.image"))
 			assert.Equal(t, map[string]string{"A": "", "B": "", "C": "d", "E": "f", "G": "h"},
 				objects.Variables(t, "hello"))
 		}

@@ -9,7 +9,7 @@ import (
 )
 
 func TestGeneratedFilesAreFresh(t *testing.T) {
-	t.Chdir("../../..")
+	t.Chdir("../..")
 	files, err := generated()
 	require.NoError(t, err)
 	require.Len(t, files, 3)

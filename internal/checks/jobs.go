@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -14,11 +15,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/deployer"
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/deployer"
-	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // The flags of `fission-krm job`. A sweep also reads FlagKeep from the Job of a release that is being checked.
@@ -46,6 +47,10 @@ type Jobs struct {
 
 // Add annotates a project's final objects, and returns them with two Jobs and their rights for each namespace.
 func (j Jobs) Add(objects []fission.Object) ([]fission.Object, error) {
+	if j.Rollout.Image == "" {
+		return nil, errors.New("rollout.check runs fission-krm inside the cluster, and this build has no published " +
+			"image; run `make image`, push it where the cluster can pull it, and name it in rollout.image")
+	}
 	for _, o := range objects {
 		isNeeded := o.Name() == j.Rollout.ImagePullSecret ||
 			j.Rollout.TokenSecretRef != nil && o.Name() == j.Rollout.TokenSecretRef.Name

@@ -22,7 +22,7 @@ func addTarget(cmd *cobra.Command, t *cluster.Target) {
 func (a *app) renderFor(
 	ctx context.Context, client *cluster.Client, args []string, f projectFlags,
 ) (*render.Result, error) {
-	f.HostNamespace = client.Namespace
+	f.HostNamespace, f.IsForCluster = client.Namespace, true
 	result, err := a.render(ctx, args, f)
 	if err != nil {
 		return nil, err

@@ -63,7 +63,7 @@ func (a *app) runRender(ctx context.Context, args []string, f renderFlags) error
 	if f.outputDir == "-" {
 		return usagef("-o takes a directory; leave it out to print")
 	}
-	f.forDeployer = true
+	f.forDeployer, f.IsForCluster = true, f.outputDir != ""
 	result, err := a.render(ctx, args, f.projectFlags)
 	if err == nil && f.wholeDirectory {
 		err = result.CheckBystanders(pathArg(args))

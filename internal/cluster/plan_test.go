@@ -63,7 +63,7 @@ func TestPlanOfACollection(t *testing.T) {
 				generatedPackage("c", "failed"), "kind: Package, metadata: {name: by-hand}"),
 			others: lives(t,
 				"kind: Function, metadata: {name: f}, spec: {package: {packageref: {name: '"+c.function+"'}}}"),
-			deployers: &deployers{holders: map[fission.ID]string{{fission.Package, "shop", c.held}: "Kustomization k"}},
+			deployers: &deployers{holders: map[fission.ID]string{{Kind: fission.Package, Namespace: "shop", Name: c.held}: "Kustomization k"}},
 		}
 		toDelete, kept := state.plan(c.opts, nil, epoch.Add(4*time.Hour))
 		assert.Equal(t, c.want, names(toDelete), name)

@@ -28,6 +28,12 @@ func (id ID) InAnyNamespace() ID {
 	return id
 }
 
+// OrInDefault returns the ID with the namespace default if it has none, which is how kustomize compares them.
+func (id ID) OrInDefault() ID {
+	id.Namespace = cmp.Or(id.Namespace, "default")
+	return id
+}
+
 // ID returns the object's identity.
 func (o Object) ID() ID { return ID{o.Kind(), o.Namespace(), o.Name()} }
 

@@ -61,6 +61,9 @@ func processKustomize(ctx context.Context, list *framework.ResourceList, notes *
 	if err == nil {
 		err = checkMountPaths(ctx, root, result)
 	}
+	if err == nil && len(list.Items) > len(items) { // as a generator
+		err = checkLaterChanges(ctx, root, doc)
+	}
 	if err != nil {
 		if nothingMounted() && root.Missed() {
 			err = withAdvice(err, mountAdvice)

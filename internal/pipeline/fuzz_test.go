@@ -56,7 +56,7 @@ func FuzzIgnoreFile(f *testing.F) {
 }
 
 func FuzzLock(f *testing.F) {
-	f.Add([]byte(testkit.Read(f, "testdata")["everything.TrialLock.golden"]))
+	f.Add([]byte(testkit.Read(f, "testdata")["everything.lock.golden"]))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		runInMemory(t, "l.yaml", data, prod+" {lock: l.yaml, functions: {'*': {maxScale: 3}}}")
 	})
@@ -109,7 +109,7 @@ func TestValuesOfTheWrongShape(t *testing.T) {
 		"specs": {specOf("f", "include: [src/*]"), func(t *testing.T, data []byte) {
 			runInMemory(t, "specs/f.yaml", data, fromSpecs)
 		}},
-		"lock": {golden["everything.TrialLock.golden"], func(t *testing.T, data []byte) {
+		"lock": {golden["everything.lock.golden"], func(t *testing.T, data []byte) {
 			runInMemory(t, "l.yaml", data, prod+" {lock: l.yaml, functions: {'*': {maxScale: 3, env: {A: b}}}}")
 		}},
 		"input":    {handWritten, transformInMemory},

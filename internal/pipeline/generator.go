@@ -54,6 +54,8 @@ type Generator struct {
 	ReuseInput bool
 	// Locate, if set, says where an input object is written.
 	Locate func(fission.Object) diag.Position
+	// Finisher, if set, finishes the objects later, with all the others of a render.
+	Finisher *Finisher
 	// TrialLock, if set, stands in for the overlay's lock file.
 	TrialLock *config.Lock
 }

@@ -32,7 +32,7 @@ func TestGoldenLockEqualsUnlockedAndStaysPut(t *testing.T) {
 	inProd := pipeline.Options{Overlay: "prod"}
 	want := render(t, dir, inProd)
 	config := strings.Replace(testkit.Read(t, dir)["fission.yaml"], "    prod:\n", `    dev: {namespace: dev, functions: {"*": {env: {DEV: "1"}, naming: hashed}}}
-    staging: {lock: staging.TrialLock.yaml}
+    staging: {lock: staging.lock.yaml}
     prod:
       lock: prod.lock.yaml
 `, 1)
@@ -42,7 +42,7 @@ func TestGoldenLockEqualsUnlockedAndStaysPut(t *testing.T) {
 		"prod.lock.yaml does not exist; write it with `fission-krm promote --from OVERLAY --to prod`")
 
 	require.NoError(t, promoteTo(t, dir, "dev", "staging"))
-	testkit.Golden(t, "testdata/everything.TrialLock.golden", testkit.Read(t, dir)["staging.TrialLock.yaml"])
+	testkit.Golden(t, "testdata/everything.lock.golden", testkit.Read(t, dir)["staging.lock.yaml"])
 	testkit.Write(t, dir, files{"src/orders/main.py": "not yet released"})
 	require.NoError(t, promoteTo(t, dir, "staging", "prod"))
 	locked := render(t, dir, inProd)

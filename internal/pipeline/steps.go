@@ -1,26 +1,18 @@
 package pipeline
 
 import (
-	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
-
-	"github.com/fission-krm/fission-krm/internal/budget"
 	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/parallel"
 	"github.com/fission-krm/fission-krm/internal/pipeline/expand"
+	"github.com/fission-krm/fission-krm/internal/pipeline/finish"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/pipeline/pack"
 	"github.com/fission-krm/fission-krm/internal/pipeline/transform"
-	"github.com/fission-krm/fission-krm/internal/text"
 )
 
-// purpose says which of the steps a run needs.
+// This file lists all that happens to a project: generate makes a config's objects, and finish sees the final ones.
+
+// purpose says which of the steps of generate a run needs.
 type purpose int
 
 const (
@@ -32,8 +24,8 @@ const (
 	forSnapshot
 )
 
-// steps is all that a generator does, in order.
-func (g *Generator) steps(p purpose, input []fission.Object) (steps model.Steps) {
+// generateSteps makes the objects of one config, and applies its overlay to them and to the input.
+func (g *Generator) generateSteps(p purpose, input []fission.Object) (steps model.Steps) {
 	spec, overlay := g.Config.Spec, g.Overlay()
 	for _, row := range []struct {
 		neededFor purpose
@@ -46,26 +38,22 @@ func (g *Generator) steps(p purpose, input []fission.Object) (steps model.Steps)
 		{forRender | forSnapshot, g.namespaces()},
 		{forRender, transform.Restore{}},
 		{forRender, transform.Overlay{
-			Settings: overlay, Root: g.Root, Images: g.Images, Declared: g.declaredNames, Promoting: g.TrialLock != nil,
+			Settings: overlay, Root: g.Root, Declared: g.declaredNames, Promoting: g.TrialLock != nil,
 			Preview: g.Preview(), Written: g.writtenOverlay(),
 		}},
 		{forSnapshot, transform.ReadEnvFiles{Settings: overlay, Root: g.Root}},
+		// Names hash these images, so they cannot wait for finish.
+		{forRender, transform.Images{ByName: g.Images, IsPreview: g.Preview() != ""}},
 		{forRender, transform.Disable{MayDropInput: g.ReuseInput}},
 		{forRender, transform.State{}},
 		{forRender, transform.Suffix{Text: overlay.NameSuffix, Generators: g.Family()}},
 		{forRender, transform.Variants{}},
 		{forRender, transform.Split{}},
 		{forRender, transform.Checked{Rollout: g.Rollout()}},
-		{forRender, transform.Variables{}},
 		{forRender | forLock, pack.Archives{Root: g.Root, Config: g.Config, Deliveries: g.Deliveries(overlay)}},
 		{forSnapshot, pack.Scan{Root: g.Root, Config: g.Config}},
-		{forRender, transform.Name{}},
-		{forRender, transform.MergeTwins{}},
-		{forRender, transform.Relink{}},
-		{forRender, transform.Preview{Name: g.Preview(), InKustomize: g.ReuseInput}},
+		{forRender, namingSteps()},
 		{forRender, transform.Substitution{}},
-		{forRender, transform.Stage{Deployer: g.Deployer()}},
-		{forRender, transform.Validate{}},
 	} {
 		if row.neededFor&p != 0 {
 			steps = append(steps, row.step)
@@ -74,99 +62,57 @@ func (g *Generator) steps(p purpose, input []fission.Object) (steps model.Steps)
 	return steps
 }
 
-// expansion returns the step that adds the config's objects: from the input, a lock or the working tree.
-func (g *Generator) expansion(input []fission.Object) model.Step {
-	overlay, family := g.Overlay(), g.Family()
-	isOurs := func(o fission.Object) bool { return o.IsFission() && slices.Contains(family, o.Generator()) }
-	switch {
-	case g.ReuseInput && slices.ContainsFunc(input, isOurs):
-		return expand.Reuse{Config: g.Config, Overlay: overlay}
-	case overlay.Lock.Text != "":
-		return expand.Lock{
-			Overlay: overlay, OverlayName: g.OverlayName(), Root: g.Root, Generators: family, Content: g.TrialLock,
-			MayHoldEnvFiles: g.Config.HasEnvFileOutsideOverlays(),
-		}
-	}
-	return g.workingTree(overlay)
+// namingSteps copies Environments for the Functions that need their own, and hashes the names.
+func namingSteps() model.Steps {
+	return model.Steps{transform.Variables{}, transform.Name{}, transform.MergeTwins{}, transform.Relink{}}
 }
 
-func (g *Generator) workingTree(overlay config.Overlay) model.Step {
-	spec := g.Config.Spec
+// finishSettings are what finishSteps needs to know.
+type finishSettings struct {
+	Options
+	// isWholeRender is false for a generator that finishes its own objects, since a host has them next.
+	isWholeRender bool
+	// inKustomize means that this host is kustomize.
+	inKustomize bool
+	// isDelivered means that the generators have applied deliverySteps. See Finisher.MatchesKustomize.
+	isDelivered          bool
+	packages             []model.Package
+	externalEnvironments []string
+	respell              bool
+	rollout              config.Rollout
+	jobsFor              config.Deployer
+}
+
+// finishSteps is all that must see the final objects. A render applies it once, after kustomize.
+func finishSteps(f finishSettings) (steps model.Steps) {
+	const always = true
+	for _, row := range []struct {
+		isNeeded bool
+		step     model.Step
+	}{
+		{f.isWholeRender, finish.DefaultNamespace{Namespace: f.HostNamespace}},
+		{f.isWholeRender, finish.KeepMountPaths{Packages: f.packages}},
+		{f.isWholeRender, finish.RelinkWeights{}},
+		// These outrank kustomize's own, and also reach what no generator has seen.
+		{f.isWholeRender, transform.Images{ByName: f.Images, IsPreview: f.Preview != ""}},
+		{f.isWholeRender, finish.CheckImages{Images: f.Images, External: f.externalEnvironments, IsPreview: f.Preview != ""}},
+		{f.isWholeRender, finish.FollowChanges{Naming: model.Steps{transform.Restore{}, namingSteps()}}},
+		{f.isWholeRender, finish.RenameChecked{}},
+		{always, finish.Preview{Name: f.Preview, InKustomize: f.inKustomize, MayChangeInput: f.isWholeRender}},
+		{!f.isDelivered, deliverySteps(f.Deployer, f.respell)},
+		{always, finish.Validate{}},
+		{f.isWholeRender, finish.Jobs{Rollout: f.rollout, Deployer: f.jobsFor}},
+	} {
+		if row.isNeeded {
+			steps = append(steps, row.step)
+		}
+	}
+	return steps
+}
+
+// deliverySteps prepares objects for whoever applies them.
+func deliverySteps(deployer config.Deployer, respell bool) model.Steps {
 	return model.Steps{
-		expand.Specs{From: cmp.Or(overlay.Specs, spec.Specs), Root: g.Root, Naming: spec.Naming},
-		expand.Shorthand{Spec: spec, Root: g.Root, Namespace: g.Namespace(), Deliveries: g.Deliveries(overlay)},
-		expand.SkipUnusedSpecs{},
+		finish.ForDeployer{Deployer: deployer, Respell: respell}, finish.StampBuilders{HandWrittenToo: deployer != ""},
 	}
-}
-
-// Deliveries returns the config's settings for the delivery of archives, with those of an overlay.
-func (g *Generator) Deliveries(overlay config.Overlay) pack.Deliveries {
-	return pack.Deliveries{Config: g.Config.Spec.Delivery, Overlay: overlay.Delivery}
-}
-
-func (g *Generator) namespaces() transform.Namespaces {
-	own := cmp.Or(g.Config.Spec.Namespace, g.Config.Metadata.Namespace)
-	return transform.Namespaces{Forced: g.forcedNamespace(), Default: g.Namespace(), IsHostDefault: own == ""}
-}
-
-// Family returns the names of the configs that this one is `from`, the farthest first, and then its own.
-func (g *Generator) Family() (names []string) {
-	for _, base := range g.Config.Bases() {
-		names = append(names, base.Name)
-	}
-	return append(names, g.Config.Metadata.Name)
-}
-
-// declaredNames returns the names that the working tree gives objects of some kinds, in any overlay. It
-// may list source directories.
-func (g *Generator) declaredNames(ctx context.Context, kinds ...fission.Kind) (names []string) {
-	for name, overlay := range g.Config.Spec.Overlays {
-		if overlay.Specs != nil || name == g.OverlayName() {
-			s := &model.Set{}
-			_ = g.workingTree(overlay).Apply(g.withBudget(ctx), s) // what is wrong there is not wrong with the lock
-			names = append(names, s.LogicalNames(kinds...)...)
-		}
-	}
-	return names
-}
-
-func (g *Generator) withBudget(ctx context.Context) context.Context {
-	return budget.Start(ctx, g.Limits)
-}
-
-// newSet fails if the options do not suit the config.
-func (g *Generator) newSet(p purpose) (*model.Set, error) {
-	s, spec := &model.Set{Generator: g.Config.Metadata.Name}, g.Config.Spec
-	if _, ok := spec.Overlays[g.Options.Overlay]; g.Options.Overlay != "" && !ok {
-		s.Problems.Add(diag.Diagnostic{
-			Severity: diag.Error, Kind: diag.NoRelease, Position: spec.Field("overlays").Position(),
-			Message: fmt.Sprintf("unknown overlay %q; %s", g.Options.Overlay,
-				text.Suggest(g.Options.Overlay, slices.Collect(maps.Keys(spec.Overlays)))),
-		})
-	}
-	g.checkPreview(s, p == forRender && g.TrialLock == nil)
-	var err error
-	s.Version, err = fission.ParseVersion(spec.FissionVersion)
-	s.Problems.AddError(spec.Field("fissionVersion").Position(), err)
-	return s, s.Problems.Err()
-}
-
-// run applies the steps for a purpose. Even if it succeeds, the set may have problems.
-func (g *Generator) run(ctx context.Context, p purpose, input []fission.Object) (*model.Set, error) {
-	s, err := g.newSet(p)
-	if err != nil {
-		return nil, err
-	}
-	if budget.From(ctx) == nil { // else several generators share it
-		ctx = g.withBudget(ctx)
-	}
-	g.Root.Enclose(g.Config.Reach())
-	if err = budget.From(ctx).SpendValues(g.Config.Size()); err == nil {
-		err = parallel.Protect(func() error { return g.steps(p, input).Apply(ctx, s) })
-	}
-	if errors.Is(err, budget.ErrExceeded) {
-		at := diag.Position{File: g.Config.Position().File}
-		err = diag.List{{Severity: diag.Error, Kind: diag.OverLimit, Position: at, Message: err.Error()}}
-	}
-	return s, err
 }

@@ -62,7 +62,7 @@ func (p Preview) Make(objects []fission.Object) (problems diag.List) {
 		case of != "":
 			problems.Errorf(p.Position(o), "%s is of the preview %q, and this is %q; name one preview", o, of, p.Name)
 		default:
-			before := o.ID()
+			before := o.ID().OrInDefault()
 			o.AddSuffix("-" + p.Name)
 			for _, echo := range o.Echoes(fission.EchoedName) { // or the preview could take the overlay's calls
 				node.Retext(echo.Node, echo.Node.Value+"-"+p.Name)
@@ -74,7 +74,7 @@ func (p Preview) Make(objects []fission.Object) (problems diag.List) {
 		if o.SetAnnotation(Annotation, p.Name); o.Generator() == "" {
 			o.SetAnnotation(annotationOwner, p.Generator)
 		}
-		if _, isTaken := renamed[o.ID()]; isTaken {
+		if _, isTaken := renamed[o.ID().OrInDefault()]; isTaken {
 			problems.Errorf(p.Position(o), "%s would be called %s in the preview, and would replace the project's own "+
 				"%[2]s; give the preview another name", o, o.Name())
 		}
@@ -84,7 +84,7 @@ func (p Preview) Make(objects []fission.Object) (problems diag.List) {
 	}
 	for _, o := range objects {
 		for _, link := range o.Links() {
-			if name, ok := renamed[o.Target(link)]; ok {
+			if name, ok := renamed[o.Target(link).OrInDefault()]; ok {
 				link.Rename(name)
 			}
 		}

@@ -1,13 +1,13 @@
 package render
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/fission/mounts"
 	"github.com/fission-krm/fission-krm/internal/krm"
 	"github.com/fission-krm/fission-krm/internal/kustomize"
 	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
@@ -36,19 +36,17 @@ func (r *Result) kustomize(ctx context.Context, root *source.Root, opts pipeline
 				clearNamespaces(result.InHostNamespace)
 			}
 			objects := fission.View(result.Objects)
-			r.generated.record(objects)
-			for _, o := range objects {
-				for _, link := range mounts.LinksOf(o) {
-					r.declaredMounts[link.Name()] = true
-				}
-			}
 			hasCanary = hasCanary || slices.ContainsFunc(objects, func(o fission.Object) bool {
 				return o.Annotation(fission.AnnotationCanary) != ""
 			})
 			return objects, nil
 		},
 	})
-	if _, isOurs := errors.AsType[diag.List](err); err != nil && hasCanary && !isOurs {
+	_, isOurs := errors.AsType[diag.List](err)
+	if err != nil && !isOurs {
+		err = cmp.Or(r.finisher.Validate(ctx).Err(), err) // our words say more than kustomize's
+	}
+	if err != nil && !isOurs && hasCanary {
 		err = errors.Join(err, errors.New("during a canary, two Functions answer to one name; give a patch on that "+
 			"name a `target`, and for a hand-written trigger, list a config with `spec: {}` under `transformers:`"))
 	}

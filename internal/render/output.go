@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/krm"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/source"
@@ -51,10 +50,6 @@ func (r *Result) Files() (map[string][]byte, error) {
 		var names []string
 		byName := map[string][]fission.Object{}
 		for _, o := range r.Stage(stage) {
-			if builderstamp.Get(o) != "" { // kustomize may have added labels since the generator ran
-				o = fission.Object{Node: node.Clone(o.Node)}
-				builderstamp.Update(o)
-			}
 			name := krm.FileName(o)
 			if byName[name] = append(byName[name], o); len(byName[name]) == 1 {
 				names = append(names, name)
@@ -67,7 +62,7 @@ func (r *Result) Files() (map[string][]byte, error) {
 		}
 		// With the references, a targetNamespace that Flux adds reaches nested namespaces too.
 		data, err := kustomizationOf(names, node.Strings(referencesFile))
-		_, references, _ := bytes.Cut(fission.KustomizeConfigOf(r.Objects, r.version), []byte("\n\n"))
+		_, references, _ := bytes.Cut(fission.KustomizeConfigOf(r.Objects, r.version()), []byte("\n\n"))
 		errs = append(errs, add(path.Join(string(stage), kustomizationFile), data, err),
 			add(path.Join(string(stage), referencesFile), references, nil))
 	}

@@ -16,11 +16,8 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/budget"
 	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/internal/deployer"
 	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
-	"github.com/fission-krm/fission-krm/internal/fission/quantity"
 	"github.com/fission-krm/fission-krm/internal/krm"
 	"github.com/fission-krm/fission-krm/internal/kustomize"
 	"github.com/fission-krm/fission-krm/internal/node"
@@ -41,6 +38,9 @@ type Options struct {
 	CheckImage string
 	// WithoutJobs leaves out the Jobs of a checked rollout, for a caller that does not hand the result to a deployer.
 	WithoutJobs bool
+	// IsForCluster keeps Environments building through changes to the labels that a kustomization gives them.
+	// A Deployer implies it. Otherwise the result is byte for byte that of the kustomize binary, which cannot do that.
+	IsForCluster bool
 	// EnableHelm lets a kustomization run helm, and EnableRemote lets it download files and run git.
 	// Either ends the promise that a render is offline, and reads only below Root.
 	EnableHelm, EnableRemote bool
@@ -65,14 +65,11 @@ type Result struct {
 	// GitIgnored holds the absolute paths of the files that were read although Git ignores them, if that was asked for.
 	GitIgnored []string
 
-	// declaredMounts has the names under which generated Functions mount something, before kustomize changes them.
-	declaredMounts      map[string]bool
-	version             fission.Version
-	opts                Options
-	root                *source.Root
-	envFiles            []config.Path
-	generated           asGenerated
-	kustomized, hasJobs bool
+	opts       Options
+	root       *source.Root
+	finisher   *pipeline.Finisher
+	envFiles   []config.Path
+	kustomized bool
 }
 
 // Path renders a config file, or a directory with a kustomization, a fission.yaml or specs/.
@@ -92,8 +89,9 @@ func renderPath(ctx context.Context, path string, opts Options) (*Result, error)
 		return nil, err
 	}
 	p.root.Explain, p.root.Output, p.root.Lacking = opts.Explain, opts.Output, opts.Lacking
-	r := &Result{opts: opts, root: p.root, generated: asGenerated{}, declaredMounts: map[string]bool{},
-		kustomized: p.isKustomization}
+	r := &Result{opts: opts, root: p.root, kustomized: p.isKustomization}
+	r.finisher = &pipeline.Finisher{Options: opts.Options, CheckImage: opts.CheckImage, WithoutJobs: opts.WithoutJobs}
+	r.finisher.MatchesKustomize = p.isKustomization && opts.Deployer == "" && !opts.IsForCluster
 	var read sync.Map
 	if opts.FindGitIgnored {
 		p.root.OnRead = func(path string) { read.Store(path, true) }
@@ -103,20 +101,19 @@ func renderPath(ctx context.Context, path string, opts Options) (*Result, error)
 	} else {
 		err = r.generate(ctx, p, opts.Options)
 	}
-	if err == nil {
-		err = r.keepMountPaths(ctx)
-	}
 	if err != nil {
 		return nil, err
 	}
 	r.checkAllIsUsed(p)
-	r.relinkWeights()
-	r.setImages(opts.Images)
-	r.finishPreview()
-	r.generated.renameChanged(r.Objects)
-	r.finish(opts.Options)
-	r.finishChecked()
-	if err := r.Diagnostics.Err(); err != nil {
+	r.checkWhole()
+	var found diag.List
+	r.Objects, found, err = r.finisher.Finish(ctx, r.Objects)
+	r.Diagnostics.Add(found...)
+	if len(r.Objects) == 0 {
+		r.Diagnostics.Errorf(diag.Position{},
+			"the result is empty, and a deployer would prune all that was; list a config under `generators:`")
+	}
+	if err := cmp.Or(err, r.Diagnostics.Err()); err != nil {
 		return nil, err
 	}
 	if err := r.checkOverlayDirectory(ctx, p, path); err != nil {
@@ -162,7 +159,7 @@ func (r *Result) configure(g *pipeline.Generator, opts pipeline.Options) {
 	if _, ok := g.Config.Spec.Overlays[opts.Overlay]; !ok && g.Config.Spec.Overlay == "" {
 		opts.Overlay = ""
 	}
-	g.Options = opts
+	g.Options, g.Finisher = opts, r.finisher
 	r.Generators = append(r.Generators, g)
 }
 
@@ -175,54 +172,41 @@ func (r *Result) collect(g *pipeline.Generator, result *pipeline.Result) {
 	r.Diagnostics.Add(result.Diagnostics...)
 }
 
-// finish applies the options to what no generator has seen, and checks the final objects.
-func (r *Result) finish(opts pipeline.Options) {
+// checkWhole reports what no single generator can see.
+func (r *Result) checkWhole() {
 	var overlays []string
 	for _, g := range r.Generators {
 		overlays = slices.AppendSeq(overlays, maps.Keys(g.Config.Spec.Overlays))
-		stated, _ := fission.ParseVersion(g.Config.Spec.FissionVersion) // decoding has checked it
-		r.version = cmp.Or(stated, r.version)
+		if g.Preview() != "" && g.Preview() != r.Preview() {
+			r.Diagnostics.Errorf(g.Config.Position(), "this is the preview %q, and another config is the preview %q; "+
+				"name one preview", g.Preview(), r.Preview())
+		}
 	}
-	if opts.Overlay != "" && !slices.Contains(overlays, opts.Overlay) {
+	if overlay := r.opts.Overlay; overlay != "" && !slices.Contains(overlays, overlay) {
 		r.Diagnostics.Add(diag.Diagnostic{Severity: diag.Error, Kind: diag.NoRelease,
-			Message: fmt.Sprintf("unknown overlay %q; %s", opts.Overlay, text.Suggest(opts.Overlay, overlays))})
+			Message: fmt.Sprintf("unknown overlay %q; %s", overlay, text.Suggest(overlay, overlays))})
+	}
+	if r.Preview() != "" && len(r.Generators) == 0 {
+		r.Diagnostics.Errorf(diag.Position{}, "a preview needs a config to own it; list one under `transformers:`")
 	}
 	for _, o := range r.Objects {
 		if config.Is(o.Node) {
 			r.Diagnostics.Errorf(diag.Position{},
 				"%s is listed under `resources:`, where nothing runs it; list it under `generators:`", o)
 		}
-		if namespace := cmp.Or(o.Namespace(), opts.HostNamespace); opts.HostNamespace != "" &&
-			(o.IsFission() || o.Generator() != "") {
-			o.SetNamespace(namespace, nil)
-		}
 	}
-	if opts.Deployer != "" {
-		deployer.Annotate(r.Objects, opts.Deployer)
-		for _, o := range r.Objects {
-			readyForCluster(o)
-		}
-	}
-	if len(r.Objects) == 0 {
-		r.Diagnostics.Errorf(diag.Position{},
-			"the result is empty, and a deployer would prune all that was; list a config under `generators:`")
-	}
-	if !r.kustomized && len(r.Generators) == 1 {
-		return // the generator has validated these very objects
-	}
-	// A generator has already said where those problems are that it could see.
-	known := map[string]bool{}
-	for _, d := range r.Diagnostics {
-		known[d.Message] = true
-	}
-	found := fission.Validator{Version: r.version}.Validate(r.Objects)
-	r.Diagnostics.Add(slices.DeleteFunc(found, func(d diag.Diagnostic) bool { return known[d.Message] })...)
 }
 
-// readyForCluster makes the changes that must come last, when no host will touch the object again.
-func readyForCluster(o fission.Object) {
-	builderstamp.Update(o) // kustomize may have added labels since the generator ran
-	quantity.Respell(o, fission.Object{})
+// Preview returns the name of the preview that was rendered, if it was one.
+func (r *Result) Preview() string { return r.finisher.PreviewName() }
+
+// version returns the release of Fission that the last config to name one is for.
+func (r *Result) version() (version fission.Version) {
+	for _, g := range r.Generators {
+		stated, _ := fission.ParseVersion(g.Config.Spec.FissionVersion) // decoding has checked it
+		version = cmp.Or(stated, version)
+	}
+	return version
 }
 
 // Context returns the kube context that the overlays in effect insist on, if any.

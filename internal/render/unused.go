@@ -7,7 +7,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/diag"
@@ -72,7 +71,7 @@ func (r *Result) hasRun(root *source.Root, path string) bool {
 	return slices.ContainsFunc(docs, func(doc *node.Node) bool {
 		name := fission.Object{Node: doc}.Name()
 		return slices.ContainsFunc(r.Objects, func(o fission.Object) bool {
-			return name != "" && (o.Generator() == name || config.Is(o.Node)) // finish reports a config there
+			return name != "" && (o.Generator() == name || config.Is(o.Node)) // checkWhole reports that
 		})
 	})
 }
@@ -154,7 +153,7 @@ func onlyChoosesOverlay(root *source.Root, dir string) bool {
 	docs, _ := node.Parse(data)
 	return len(docs) == 1 && hasOnly(node.Get(docs[0], "spec"), "from", "overlay") &&
 		!slices.ContainsFunc(node.Items(k, "patches"), func(patch *node.Node) bool {
-			return !strings.Contains(node.Text(patch, "patch"), kustomization.MarkerKind)
+			return !kustomization.IsGuard(node.Text(patch, "patch"))
 		}) &&
 		!slices.ContainsFunc(node.Items(k, "components"), func(entry *node.Node) bool {
 			component := kustomization.Read(root, filepath.Join(dir, entry.Value))

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // LocalConfig marks an object that is never applied.
@@ -89,6 +89,20 @@ func Levels(root *source.Root, dir string) []string {
 		}
 	}
 	return levels
+}
+
+// ChangesObjects reports whether the kustomization k may change the spec of an object, other than its references.
+func ChangesObjects(k *node.Node) bool {
+	fields := []string{
+		"patches", "patchesStrategicMerge", "patchesJson6902", "images", "replacements", "components", "transformers",
+	}
+	return slices.ContainsFunc(fields, func(field string) bool { return len(node.Items(k, field)) > 0 })
+}
+
+// IsGuard reports whether an inline patch is one for the marker, which does nothing but make sure that a config has run.
+func IsGuard(patch string) bool {
+	docs, _ := node.Parse([]byte(patch))
+	return len(docs) == 1 && node.Text(docs[0], "kind") == MarkerKind
 }
 
 // RenamesGenerated reports whether the kustomization k generates a Secret or ConfigMap, and then changes its name.

@@ -75,6 +75,11 @@ type Object struct {
 	// Overlaid is as in config.LockItem.
 	Overlaid bool
 	Promoted
+	// AsGenerated is a final object as a generator left it. It is nil if no generator has seen the object.
+	AsGenerated *Object
+	// IsSettled keeps the name of a Package, or the name and the Environment of a Function.
+	IsSettled bool
+
 	// Code is what a Package is yet to get.
 	Code *Code
 	// FilesErr says why a spec's Package has no Code, which matters only if the Package is used.

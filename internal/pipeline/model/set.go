@@ -86,6 +86,21 @@ func (s *Set) OfKind(kinds ...fission.Kind) (matching []*Object) {
 	return matching
 }
 
+// Unsettled is OfKind without the objects that keep their names.
+func (s *Set) Unsettled(kind fission.Kind) []*Object {
+	return slices.DeleteFunc(s.OfKind(kind), func(o *Object) bool { return o.IsSettled })
+}
+
+// Get returns the object that has an identity now, or nil. No namespace is the same as default.
+func (s *Set) Get(id fission.ID) *Object {
+	for _, o := range s.Named(id.Kind, id.Name) {
+		if o.ID().OrInDefault() == id.OrInDefault() && !o.Dropped {
+			return o
+		}
+	}
+	return nil
+}
+
 // LogicalNames returns those of the objects of some kinds.
 func (s *Set) LogicalNames(kinds ...fission.Kind) (names []string) {
 	for _, o := range s.OfKind(kinds...) {
@@ -174,6 +189,25 @@ func (s *Set) Output() []fission.Object {
 		}
 	}
 	return append(input, fission.Sorted(made)...)
+}
+
+// OutputBesideItsKind is Output, with each new object before the first of its kind in the input.
+func (s *Set) OutputBesideItsKind() (output []fission.Object) {
+	made := map[fission.Kind][]fission.Object{}
+	all := slices.DeleteFunc(slices.Clone(s.All), func(o *Object) bool { return o.External })
+	for _, o := range all {
+		if !o.IsInput() && !o.Dropped {
+			made[o.Kind()] = append(made[o.Kind()], o.Object)
+		}
+	}
+	for _, o := range all {
+		output = append(output, made[o.Kind()]...)
+		delete(made, o.Kind())
+		if o.IsInput() && !o.Dropped {
+			output = append(output, o.Object)
+		}
+	}
+	return output
 }
 
 // Weigh counts against the render's budget what objects have grown by. A step calls it wherever a little

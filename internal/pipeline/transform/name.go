@@ -19,12 +19,12 @@ type Name struct{}
 
 // Apply implements model.Step.
 func (Name) Apply(_ context.Context, s *model.Set) error {
-	for _, pkg := range s.OfKind(fission.Package) {
+	for _, pkg := range s.Unsettled(fission.Package) {
 		if pkg.Annotation(fission.AnnotationContentHash) != "" {
 			rename(s, pkg, packageHash(s, pkg))
 		}
 	}
-	for _, fn := range s.OfKind(fission.Function) {
+	for _, fn := range s.Unsettled(fission.Function) {
 		nameFunction(s, fn)
 	}
 	for _, watch := range s.OfKind(fission.WatchTrigger) { // Fission up to 1.24 ignores updates to these

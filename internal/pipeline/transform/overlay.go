@@ -6,19 +6,18 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/pipeline/settings"
-	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/source"
 )
 
-// Overlay applies the settings of one deployment target, and then the images of the command line.
+// Overlay applies the settings of one deployment target.
 type Overlay struct {
 	Settings config.Overlay
 	Root     *source.Root
-	Images   map[string]string
 	// Declared returns the names in the working tree, which a locked overlay's keys may be meant for.
 	Declared func(context.Context, ...fission.Kind) []string
 	// Preview is the name of the preview, if this is one. Written is Settings before that was filled in.
@@ -58,14 +57,7 @@ func (v overlaying) overlayEnvironments(ctx context.Context) error {
 				o.Diverges = o.Diverges || o.External || isForPreview
 			}})
 	}
-	err := v.applyPatches(ctx, section{"environment", []fission.Kind{fission.Environment}}, patches, environments)
-	for _, env := range environments {
-		if image, ok := v.Images[env.Logical]; ok {
-			settings.SetImage(env.Object, image)
-			env.Diverges = env.External || v.Preview != ""
-		}
-	}
-	return err
+	return v.applyPatches(ctx, section{"environment", []fission.Kind{fission.Environment}}, patches, environments)
 }
 
 func (v overlaying) overlayFunctions(ctx context.Context) error {
@@ -92,9 +84,6 @@ func (v overlaying) overlayFunctions(ctx context.Context) error {
 		v.warnIfSkippedByAll(v.Settings.Functions[key], matched[key])
 	}
 	for _, fn := range functions {
-		if image, ok := v.Images[fn.Logical]; ok && len(v.Set.Named(fission.Environment, fn.Logical)) == 0 {
-			settings.SetContainerImage(fn.Object, image)
-		}
 		if at, ok := raisedBy[fn]; ok {
 			v.checkScale(fn, at)
 		}

@@ -4,10 +4,10 @@ import (
 	"context"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // Restore undoes what earlier generators did to the input, so that this one starts
@@ -18,7 +18,7 @@ type Restore struct{}
 func (Restore) Apply(_ context.Context, s *model.Set) error {
 	derived := map[*model.Object]bool{}
 	for _, o := range s.All {
-		if !o.IsInput() || !o.IsFission() {
+		if !o.IsInput() || !o.IsFission() || o.IsSettled {
 			continue
 		}
 		restoreLinks(o)
@@ -29,8 +29,9 @@ func (Restore) Apply(_ context.Context, s *model.Set) error {
 		}
 	}
 	for _, fn := range s.OfKind(fission.Function) {
-		stillUsed, _ := s.Follow(fn, fission.Environment)
-		delete(derived, stillUsed)
+		for _, stillUsed := range s.Targets(fn) {
+			delete(derived, stillUsed)
+		}
 	}
 	for _, o := range s.All {
 		o.Dropped = o.Dropped || derived[o]

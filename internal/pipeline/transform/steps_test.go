@@ -5,11 +5,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fission-krm/fission-krm/internal/pipeline/steptest"
+	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/pipeline/expand"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/pipeline/steptest"
 	"github.com/fission-krm/fission-krm/internal/pipeline/transform"
-	"github.com/fission-krm/fission-krm/internal/config"
 )
 
 func input(s steptest.Setup) model.Step {
@@ -62,9 +62,6 @@ func TestSteps(t *testing.T) {
 		"canary": func(s steptest.Setup) model.Steps {
 			return model.Steps{lock(s), transform.Split{}, transform.Name{}, transform.MergeTwins{}, transform.Relink{}}
 		},
-		"preview": func(s steptest.Setup) model.Steps {
-			return model.Steps{input(s), shorthand(s), transform.Preview{Name: "pr"}}
-		},
 		"envfiles": func(s steptest.Setup) model.Steps {
 			return model.Steps{transform.ReadEnvFiles{Settings: s.Overlay(), Root: s.Root}}
 		},
@@ -84,12 +81,6 @@ func TestSteps(t *testing.T) {
 		},
 		"relink": func(s steptest.Setup) model.Steps {
 			return model.Steps{input(s), transform.Relink{}}
-		},
-		"stage": func(s steptest.Setup) model.Steps {
-			return model.Steps{input(s), transform.Stage{Deployer: s.Config.Spec.Deployer}}
-		},
-		"validate": func(s steptest.Setup) model.Steps {
-			return model.Steps{input(s), transform.Validate{}}
 		},
 	} {
 		t.Run(name, func(t *testing.T) { steptest.Run(t, name, steps) })

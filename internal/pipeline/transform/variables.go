@@ -7,13 +7,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/deployer"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
-	"github.com/fission-krm/fission-krm/internal/deployer"
-	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/preview"
-	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // Variables makes the variables of poolmgr and newdeploy functions take effect. Released Fission
@@ -22,7 +23,7 @@ type Variables struct{}
 
 // Apply implements model.Step.
 func (Variables) Apply(ctx context.Context, s *model.Set) error {
-	for _, fn := range s.OfKind(fission.Function) {
+	for _, fn := range s.Unsettled(fission.Function) {
 		env, name := s.Follow(fn, fission.Environment)
 		needsCopy := wouldChange(fn.Variables, env) ||
 			env != nil && !env.IsEnvironmentCopy() && (isChecked(fn) || env.Diverges)
@@ -99,6 +100,34 @@ func copyEnvironment(s *model.Set, fn, env *model.Object) *model.Object {
 	return c
 }
 
+// IsCopyOf reports whether a Function's Environment copy has all that it would get from the declared one now.
+func IsCopyOf(copied, declared, fn *model.Object) bool {
+	variables := model.Variables{}
+	for _, name := range text.SplitList(fn.Annotation(model.AnnotationVariables)) {
+		variables[name] = model.FindVariable(copied.RuntimeContainers(copied.Names()...), name)
+	}
+	// This is all of an Environment that a copy takes over, with the Function's variables.
+	essence := func(env *model.Object) string {
+		o := &model.Object{Object: fission.Object{Node: node.Clone(env.Node)}, Logical: env.Logical, Base: env.Base}
+		for _, link := range o.Links() {
+			if link.Self && slices.Contains(env.Names(), link.Name()) {
+				link.Rename(env.Logical)
+			}
+		}
+		node.Delete(o.Spec(), "builder")
+		node.Delete(o.Spec(), "poolsize")
+		o.SetVariables(variables)
+		annotations := node.Map()
+		for key := range node.Entries(declared.Node, "metadata", "annotations") {
+			if isInherited(key.Value) {
+				node.SetText(annotations, env.Annotation(key.Value), key.Value)
+			}
+		}
+		return node.Canonical(node.List(o.Spec(), annotations, labelsOf(env)))
+	}
+	return essence(copied) == essence(declared)
+}
+
 // rollWith makes a stable newdeploy Function roll when its Environment's
 // variables change, which Fission does not do by itself. It does roll when a
 // Function's ConfigMaps change. It returns the name of the one that it adds.
@@ -168,8 +197,13 @@ func wouldChange(vars model.Variables, env *model.Object) bool {
 
 // environmentVariables returns all that decides the variables of an Environment's runtime, or nil.
 func environmentVariables(env *model.Object) *node.Node {
+	return RuntimeVariables(env.Object, env.Names()...)
+}
+
+// RuntimeVariables returns the env and envFrom of an Environment's runtime, or nil.
+func RuntimeVariables(env fission.Object, formerNames ...string) *node.Node {
 	all := node.List()
-	for _, c := range env.RuntimeContainers(env.Names()...) {
+	for _, c := range env.RuntimeContainers(formerNames...) {
 		all.Content = slices.Concat(all.Content, node.Items(c, "env"), node.Items(c, "envFrom"))
 	}
 	if len(all.Content) == 0 {

@@ -1,7 +1,6 @@
-package render
+package finish
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -14,26 +13,42 @@ import (
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 )
 
-// keepMountPaths makes sure that code still finds the Secrets and ConfigMaps that it names by their paths.
-func (r *Result) keepMountPaths(ctx context.Context) error {
-	all, err := mounts.All(ctx, r.Objects, model.Blobs(r.Packages))
-	for _, m := range all {
-		r.Diagnostics.AddError(diag.Position{}, m.CheckNamespace(cmp.Or(m.Function.Namespace(), r.opts.HostNamespace)))
-		if r.kustomized {
-			r.keepMountPath(m)
+// KeepMountPaths makes sure that code still finds the Secrets and ConfigMaps that it names by their paths.
+type KeepMountPaths struct{ Packages []model.Package }
+
+// Apply implements model.Step.
+func (k KeepMountPaths) Apply(ctx context.Context, s *model.Set) error {
+	r := mounting{Set: s, declaredMounts: map[string]bool{}}
+	for _, fn := range s.OfKind(fission.Function) {
+		if fn.AsGenerated == nil {
+			continue
 		}
+		for _, link := range mounts.LinksOf(fn.AsGenerated.Object) {
+			r.declaredMounts[link.Name()] = true
+		}
+	}
+	all, err := mounts.All(ctx, s.Output(), model.Blobs(k.Packages))
+	for _, m := range all {
+		s.Problems.AddError(diag.Position{}, m.CheckNamespace(m.Function.Namespace()))
+		r.keepMountPath(m)
 	}
 	return err
 }
 
-func (r *Result) keepMountPath(m mounts.Mount) {
+type mounting struct {
+	*model.Set
+	// declaredMounts has the names under which generated Functions mount something, before kustomize changes them.
+	declaredMounts map[string]bool
+}
+
+func (r mounting) keepMountPath(m mounts.Mount) {
 	isMounted := func(name string) bool {
 		return slices.ContainsFunc(mounts.LinksOf(m.Function), func(link fission.Link) bool {
 			return link.To == m.To && link.Name() == name
 		})
 	}
-	original, isOurs := r.find(m.To, m.Function.Namespace(), m.Name())
-	if !isOurs || r.declaredMounts[m.Name()] {
+	original := r.Get(m.Function.Target(m.Link))
+	if original == nil || r.declaredMounts[m.Name()] {
 		return
 	}
 	unhashed, _ := fission.CutKustomizeHash(m.Name())
@@ -42,25 +57,25 @@ func (r *Result) keepMountPath(m mounts.Mount) {
 		if isRead && !r.declaredMounts[unhashed] && strings.Contains(unhashed, name) && !isMounted(name) &&
 			!isMounted(unhashed) {
 			// A copy under the old name would be shared by all that the prefix is there to keep apart.
-			r.Diagnostics.AddError(diag.Position{}, m.Moved(old, "take it out of reach of namePrefix and nameSuffix"))
+			r.Problems.AddError(diag.Position{}, m.Moved(old, "take it out of reach of namePrefix and nameSuffix"))
 			return
 		}
 	}
 	_, isRead := m.PathTo(unhashed)
 	mayBeRead := !m.IsCodeAtHand && r.declaredMounts[unhashed]
 	if (isRead || mayBeRead) && !isMounted(unhashed) {
-		r.mountCopy(m, original, unhashed)
+		r.mountCopy(m, original.Object, unhashed)
 	}
 }
 
 // mountCopy mounts a copy of an object under the name that it had before kustomize hashed it. The original stays
 // mounted too, so that new data still changes the Function.
-func (r *Result) mountCopy(m mounts.Mount, original fission.Object, name string) {
-	if _, exists := r.find(m.To, original.Namespace(), name); !exists {
+func (r mounting) mountCopy(m mounts.Mount, original fission.Object, name string) {
+	if r.Get(original.ID().WithName(name)) == nil {
 		copied := fission.Object{Node: node.Clone(original.Node)}
 		node.SetText(copied.Node, name, "metadata", "name")
 		node.Delete(copied.Node, "immutable")
-		r.Objects = slices.Insert(r.Objects, slices.Index(r.Objects, original), copied)
+		r.Add(&model.Object{Object: copied, Logical: name, Base: name})
 	}
 	field := strings.ToLower(string(m.To)) + "s"
 	list := slices.Clone(node.Items(m.Function.Spec(), field))
@@ -68,14 +83,4 @@ func (r *Result) mountCopy(m mounts.Mount, original fission.Object, name string)
 	ref := node.Clone(list[i])
 	node.SetText(ref, name, "name")
 	node.Set(m.Function.Spec(), node.List(slices.Insert(list, i, ref)...), field)
-}
-
-func (r *Result) find(kind fission.Kind, namespace, name string) (fission.Object, bool) {
-	i := slices.IndexFunc(r.Objects, func(o fission.Object) bool {
-		return o.Name() == name && o.Kind() == kind && cmp.Or(o.Namespace(), "default") == cmp.Or(namespace, "default")
-	})
-	if i < 0 {
-		return fission.Object{}, false
-	}
-	return r.Objects[i], true
 }

@@ -1,0 +1,78 @@
+package krm
+
+import (
+	"context"
+
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/diag"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kustomize"
+	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/pipeline"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/source"
+)
+
+// checkLaterChanges fails if the kustomization that runs a generator goes on to change an Environment or a Package,
+// and no transformer of ours follows that change. It finds out by building the kustomization in process. What builds
+// on this kustomization is out of a generator's sight.
+func checkLaterChanges(ctx context.Context, root *source.Root, doc *yaml.Node) error {
+	root = root.Fork()
+	if !kustomization.ChangesObjects(kustomization.Read(root, root.Base())) || !isLastGenerator(root, doc) {
+		return nil
+	}
+	finisher := &pipeline.Finisher{}
+	objects, err := kustomize.Build(ctx, kustomize.Options{
+		Root: root,
+		RunConfig: func(dir string, doc *yaml.Node, items []fission.Object) ([]fission.Object, error) {
+			g, err := OpenInKustomization(root.Fork(), dir, doc)
+			if err != nil {
+				return nil, err
+			}
+			g.Finisher = finisher
+			result, err := Kustomize(ctx, g, fission.RNodes(items))
+			if err != nil {
+				return nil, err
+			}
+			return fission.View(result.Objects), nil
+		},
+	})
+	if err != nil { // It needs another plugin, or a part that a container lacks. kustomize reports its own faults.
+		return ctx.Err()
+	}
+	var problems diag.List
+	reported := map[*model.Object]bool{}
+	for _, o := range finisher.Outdated(objects) {
+		if reported[o.Changed] {
+			continue
+		}
+		reported[o.Changed] = true
+		effect := "would run without that change"
+		if o.Object.Kind() == fission.Package {
+			effect = "would not be built again"
+		}
+		problems.Errorf(diag.Position{File: root.Display(kustomization.Find(root, root.Base()))},
+			"this changes %s after the generator has run, and %s %s; make the change in the config, list a %s "+
+				"with `spec: {}` last under `transformers:`, or build with `fission-krm render`",
+			o.Changed, o.Object, effect, config.Kind)
+	}
+	return problems.Err()
+}
+
+// isLastGenerator reports whether the kustomization lists no config of ours after doc, so that only one of them checks.
+func isLastGenerator(root *source.Root, doc *yaml.Node) bool {
+	last := doc
+	for _, entry := range kustomization.Entries(root, root.Base(), "generators") {
+		data, _ := root.ReadFile(root.Join(root.Base(), entry)) // it may be a directory, or YAML
+		docs, _ := node.Parse(data)
+		for _, listed := range docs {
+			if config.Is(listed) {
+				last = listed
+			}
+		}
+	}
+	return sameConfig(last, doc)
+}
