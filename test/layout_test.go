@@ -35,7 +35,7 @@ func TestImports(t *testing.T) {
 				assert.Equal(t, "internal/kustomize", pkg, "only one package touches kustomize's global state")
 			}
 			if pkg == "internal/source" {
-				assert.NotRegexp(t, "^internal/(fission|config|secrets|node)$", imported, "source only selects and hashes")
+				assert.NotRegexp(t, "^internal/(fission|config|secrets)$", imported, "source only selects and hashes")
 			}
 		}
 	}

@@ -67,8 +67,8 @@ type Builder struct {
 	shared sharedFiles
 }
 
-// Build reads the tree once, and makes all that was asked for in that pass.
-func (b *Builder) Build(ctx context.Context, tree *source.Tree, req Request) (*Archive, error) {
+// Build reads the tree once, and makes all that was asked for in that pass. It also shows each file to observer.
+func (b *Builder) Build(ctx context.Context, tree *source.Tree, req Request, observer source.Visitor) (*Archive, error) {
 	var visitor source.Visitor
 	var lit *literal
 	if req.LiteralLimit > 0 {
@@ -82,7 +82,7 @@ func (b *Builder) Build(ctx context.Context, tree *source.Tree, req Request) (*A
 		enc = newEncoder(req.Format, tree, sum)
 		visitor.Ordered = enc.add
 	}
-	manifest, err := tree.Scan(ctx, visitor)
+	manifest, err := tree.Scan(ctx, observer.And(visitor))
 	if err != nil {
 		return nil, err
 	}

@@ -39,7 +39,7 @@ func selectInline(t require.TestingT, files testkit.Files, executable ...string)
 
 func build(t *testing.T, tree *source.Tree, request archive.Request) *archive.Archive {
 	t.Helper()
-	a, err := new(archive.Builder).Build(t.Context(), tree, request)
+	a, err := new(archive.Builder).Build(t.Context(), tree, request, source.Visitor{})
 	require.NoError(t, err)
 	return a
 }
@@ -164,7 +164,7 @@ func TestBlobNeverCompletesWithOtherBytes(t *testing.T) {
 
 func TestWhiteoutNameIsRefusedInAnImage(t *testing.T) {
 	_, err := new(archive.Builder).Build(t.Context(), selectInline(t, testkit.Files{"a/.wh.b": ""}),
-		archive.Request{Format: archive.Layer})
+		archive.Request{Format: archive.Layer}, source.Visitor{})
 	require.ErrorContains(t, err, "a/.wh.b: in an OCI image")
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission/freeze"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
-	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/secrets"
 )
 
 // Side is one of two releases.
@@ -133,13 +133,13 @@ func (r *release) follow(o fission.Object, kind fission.Kind) (target fission.Ob
 }
 
 // built returns what is known of a Package's files, which is nothing if they are not at hand.
-func (r *release) built(pkg fission.Object) source.Manifest {
+func (r *release) findings(pkg fission.Object) secrets.Findings {
 	for _, p := range r.Packages {
 		if p.Name == pkg.LogicalName() && p.Hash == pkg.Annotation(fission.AnnotationContentHash) {
-			return *p.Manifest
+			return p.Findings
 		}
 	}
-	return source.Manifest{}
+	return secrets.Findings{}
 }
 
 // Download fetches an archive that neither side has at hand.
@@ -220,7 +220,7 @@ func (c comparison) explain(ctx context.Context, change *Change, before, after f
 		if !sameContent(before, after) {
 			c.explainFiles(ctx, change, before, after)
 		}
-		if c.old.LacksGitIgnored && c.new.built(after).HasGitIgnored {
+		if c.old.LacksGitIgnored && c.new.findings(after).HasGitIgnored {
 			change.Reasons = append(change.Reasons, "it has files that Git ignores, so how those were is unknown")
 			if len(change.Fields) == 0 {
 				change.Effect = cmp.Or(change.Effect, Unknown)

@@ -16,11 +16,12 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 	"github.com/klauspost/compress/zip"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/secrets"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 const (
@@ -71,7 +72,7 @@ func (c comparison) explainFiles(ctx context.Context, change *Change, before, af
 			return
 		}
 	}
-	for _, path := range slices.Concat(c.old.built(before).Secrets, c.new.built(after).Secrets) {
+	for _, path := range slices.Concat(c.old.findings(before).Secrets, c.new.findings(after).Secrets) {
 		for _, files := range []tree{oldFiles, newFiles} {
 			for _, name := range []string{path, rawName} {
 				if file, isThere := files[name]; isThere {
@@ -107,7 +108,7 @@ func compareFile(path string, oldFiles, newFiles tree) (File, bool) {
 		return f, f.Note != ""
 	case before.secret || after.secret: // a report is made to be posted
 		f.Note = "a secret, so not shown"
-	case !exists && !source.IsCodeOrProse(path): // it may be going because it should never have shipped
+	case !exists && !secrets.IsCodeOrProse(path): // it may be going because it should never have shipped
 	case before.text == nil || after.text == nil:
 		f.Note = fmt.Sprintf("binary or large, from %s to %s", text.Size(before.size), text.Size(after.size))
 	default:
@@ -165,7 +166,7 @@ func (t tree) add(path string, mode fs.FileMode, r io.Reader, budget *int64) err
 	if *budget -= size + rest; *budget < 0 {
 		return fmt.Errorf("an archive unpacks to more than %s", text.Size(maxArchive))
 	}
-	c := content{size: size + rest, executable: mode&0o111 != 0, secret: source.LooksSecret(path, head.Bytes())}
+	c := content{size: size + rest, executable: mode&0o111 != 0, secret: secrets.LooksSecret(path, head.Bytes())}
 	if sum.Sum(c.sum[:0]); rest == 0 && text.IsText(head.Bytes()) {
 		c.text = new(head.String())
 	}

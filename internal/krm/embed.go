@@ -19,6 +19,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline"
+	"github.com/fission-krm/fission-krm/internal/secrets"
 	"github.com/fission-krm/fission-krm/internal/source"
 	"github.com/fission-krm/fission-krm/internal/text"
 )
@@ -37,11 +38,14 @@ func Embed(ctx context.Context, g *pipeline.Generator) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(snapshot.Private) > 0 {
+	private := slices.DeleteFunc(snapshot.Ignored, func(name string) bool {
+		return !slices.Contains(snapshot.EnvFiles, name) && !secrets.LooksSecret(name, snapshot.Files[name])
+	})
+	if len(private) > 0 {
 		//nolint:staticcheck // A name.
 		return nil, fmt.Errorf("Git ignores %s, and a copy would go into a file that is made to be committed; "+
 			"move the secret values to a Secret and use secretKeyRef, or take the file out of .gitignore",
-			text.List(snapshot.Private))
+			text.List(private))
 	}
 	spec := node.Map(node.Optional("base", snapshot.Base))
 	for _, name := range slices.Sorted(maps.Keys(snapshot.Files)) {

@@ -67,9 +67,6 @@ func Run(ctx context.Context, in io.Reader, out io.Writer) (diag.List, error) {
 
 // isFromKpt reports whether the items are files of a package. kustomize sends no paths.
 func isFromKpt(input []byte) bool {
-	if !bytes.Contains(input, []byte("config.kubernetes.io/path")) {
-		return false
-	}
 	list, err := yaml.Parse(string(input))
 	return err == nil && slices.ContainsFunc(node.Items(list.YNode(), "items"), func(item *yaml.Node) bool {
 		o := fission.Object{Node: item}

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"bufio"
 	"bytes"
 	"crypto/rand"
 	"fmt"
@@ -21,29 +22,7 @@ func Encode(docs ...*Node) ([]byte, error) {
 }
 
 // Write is Encode without the copy in memory. If a document cannot be encoded, it writes nothing.
-func Write(w io.Writer, docs ...*Node) error {
-	byLibrary := make([][]byte, len(docs))
-	err := parallel.Each(len(docs), func(i int) (err error) {
-		if doc := docs[i]; !IsMap(doc) || len(doc.Content) == 0 || !isSimpleTree(doc) {
-			byLibrary[i], err = EncodeWith(libraryFormat, doc)
-		}
-		return err
-	})
-	var pending []byte
-	for i := 0; i < len(docs) && err == nil; i++ {
-		if i > 0 {
-			pending = append(pending, separator...)
-		}
-		if pending = append(pending, byLibrary[i]...); byLibrary[i] == nil {
-			pending = appendMap(pending, docs[i], 0, false)
-		}
-		if len(pending) >= 64<<10 || i == len(docs)-1 {
-			_, err = w.Write(pending)
-			pending = pending[:0]
-		}
-	}
-	return err
-}
+func Write(w io.Writer, docs ...*Node) error { return WriteWith(w, libraryFormat, docs...) }
 
 const separator = "---\n"
 
@@ -53,28 +32,34 @@ func libraryFormat(doc *Node) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-// EncodeWith is Encode with another format for each document.
-func EncodeWith(format func(*Node) ([]byte, error), docs ...*Node) ([]byte, error) {
-	parts := make([][]byte, len(docs))
-	err := parallel.Each(len(docs), func(i int) error {
-		var stash Stash
-		defer stash.Restore()
-		stash.Take(docs[i])
-		out, err := format(docs[i])
-		if err != nil {
-			return fmt.Errorf("writing YAML: %w", err)
-		}
-		parts[i] = stash.Splice(out)
-		return nil
+// WriteWith is Write with another format for each document.
+func WriteWith(w io.Writer, format func(*Node) ([]byte, error), docs ...*Node) error {
+	parts, stashes := make([][]byte, len(docs)), make([]Stash, len(docs))
+	err := parallel.Each(len(docs), func(i int) (err error) {
+		defer stashes[i].Restore()
+		stashes[i].Take(docs[i])
+		parts[i], err = format(docs[i])
+		return err
 	})
-	return bytes.Join(parts, []byte(separator)), err
+	if err != nil {
+		return fmt.Errorf("writing YAML: %w", err)
+	}
+	buffered := bufio.NewWriterSize(w, 64<<10) // it keeps the first error for Flush
+	for i, part := range parts {
+		if i > 0 {
+			_, _ = buffered.WriteString(separator)
+		}
+		_, _ = buffered.Write(stashes[i].Splice(part))
+	}
+	return buffered.Flush()
 }
 
 // minStashed is the length from which a scalar is worth keeping from the encoder.
 const minStashed = 1024
 
 // Stash keeps long plain scalars away from the YAML encoder, which would
-// spend more time on them than it took to compress what they hold. Take swaps
+// spend more time on them than it took to compress what they hold: a third of a render of the workload fleet.
+// Take swaps
 // them for tokens, and Splice puts them into the encoded text.
 type Stash struct {
 	token  string
@@ -89,7 +74,7 @@ func (s *Stash) Take(n *Node) {
 			s.Take(child)
 		}
 	}
-	if len(n.Value) < minStashed || n.Style != 0 || n.Tag != yaml.NodeTagString || !isSimple(n) {
+	if len(n.Value) < minStashed || n.Style != 0 || n.Tag != yaml.NodeTagString || !isBase64(n.Value) {
 		return
 	}
 	if s.token == "" {
@@ -98,6 +83,23 @@ func (s *Stash) Take(n *Node) {
 	s.nodes, s.values = append(s.nodes, n), append(s.values, n.Value)
 	n.Value = s.token + strconv.Itoa(len(s.values)-1) + "x"
 }
+
+// isBase64 reports whether the encoder would write a text just as it is, as it does with the base64 of a zip.
+func isBase64(s string) bool {
+	for _, c := range []byte(s) {
+		if !base64Characters[c] {
+			return false
+		}
+	}
+	return !needsQuotes(s)
+}
+
+var base64Characters = func() (table [256]bool) {
+	for _, c := range "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/=" {
+		table[c] = true
+	}
+	return table
+}()
 
 // Restore undoes Take.
 func (s *Stash) Restore() {

@@ -59,9 +59,14 @@ func kustomizationUses(root *source.Root, dir string, buildsPlugins bool, seen m
 	return false
 }
 
+// namesKind reports whether a file holds a config. One that is not YAML counts if the kind's name is anywhere in it.
 func namesKind(root *source.Root, path string) bool {
 	data, _ := root.ReadFile(path)
-	return bytes.Contains(text.ToUTF8(data), []byte(config.Kind))
+	docs, err := node.Parse(data)
+	if err != nil {
+		return bytes.Contains(text.ToUTF8(data), []byte(config.Kind))
+	}
+	return slices.ContainsFunc(docs, func(doc *node.Node) bool { return node.Text(doc, "kind") == config.Kind })
 }
 
 // CheckBystanders fails if the project in dir is not a kustomization, and has

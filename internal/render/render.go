@@ -248,9 +248,5 @@ func (r *Result) WriteYAML(w io.Writer, objects []fission.Object) error {
 	if !r.kustomized {
 		return node.Write(w, docs...)
 	}
-	data, err := node.EncodeWith(kustomize.Format, docs...)
-	if err == nil {
-		_, err = w.Write(data)
-	}
-	return err
+	return node.WriteWith(w, kustomize.Format, docs...)
 }

@@ -31,7 +31,6 @@ type blob struct {
 	uses   atomic.Int32 // by how many trees
 	loaded sync.Once    // only for a shared blob
 	kept   bool
-	data   []byte
 	digest digest
 	err    error
 }
@@ -40,7 +39,8 @@ type blob struct {
 type digest struct {
 	sha256 [sha256.Size]byte
 	crc32  uint32
-	traits traits
+	// head is the whole of a file that is held, and otherwise its first piece.
+	head []byte
 }
 
 func textBlob(content string) *blob {
@@ -128,22 +128,13 @@ func (b *blob) load(buf []byte, cancelled func() error) (digest, error) {
 		if err := b.readInto(buf); err != nil {
 			return digest{}, err
 		}
-		return digest{sha256.Sum256(buf), crc32.ChecksumIEEE(buf), inspect(buf)}, nil
+		return digest{sha256.Sum256(buf), crc32.ChecksumIEEE(buf), buf}, nil
 	}
 	var d digest
-	var seam []byte // the end of one piece and the start of the next
-	sum, first, isText := sha256.New(), true, false
+	sum := sha256.New()
 	err := b.stream(func(piece []byte) error {
-		if first {
-			d.traits, first = inspect(piece), false
-			d.traits.ours = isOurs(piece) // of a file that is held, Tree.load looks only if it has to
-			isText = bytes.IndexByte(piece, 0) < 0
-		}
-		if isText && !d.traits.privateKey { // a large program may well hold a library's test keys
-			const longestStartOfKey = 256
-			seam = append(seam, piece[:min(len(piece), longestStartOfKey)]...)
-			d.traits.privateKey = holdsPrivateKey(seam) || holdsPrivateKey(piece)
-			seam = append(seam[:0], piece[max(0, len(piece)-longestStartOfKey):]...)
+		if d.head == nil {
+			d.head = bytes.Clone(piece)
 		}
 		sum.Write(piece)
 		d.crc32 = crc32.Update(d.crc32, crc32.IEEETable, piece)
@@ -160,14 +151,10 @@ func (b *blob) loadShared(cached *atomic.Int64, cancelled func() error) bool {
 		return false
 	}
 	b.loaded.Do(func() {
-		if b.size <= maxHeldFile {
-			if cached.Add(b.size) > maxCached {
-				return
-			}
-			b.data = make([]byte, b.size)
+		b.kept = cached.Add(b.heldSize()) <= maxCached || b.size > maxHeldFile
+		if b.kept {
+			b.digest, b.err = b.load(make([]byte, b.heldSize()), cancelled)
 		}
-		b.kept = true
-		b.digest, b.err = b.load(b.data, cancelled)
 	})
 	return b.kept
 }

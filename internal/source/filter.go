@@ -17,30 +17,30 @@ import (
 
 const ignoreFile = ".fissionignore"
 
-// filter judges the paths of one Part, which are relative to the part and slash-separated.
-type filter struct {
+// Filter judges the paths of one Part, which are relative to the part and slash-separated.
+type Filter struct {
 	include, executable globs
 	exclude, allow      rules
 	ignored             rules // from ignore files
-	// writtenIncludes are the globs of include as the user wrote them, and realDir is the part's Dir without links.
-	writtenIncludes []string
-	realDir         string
+	// WrittenIncludes are the globs of include as the user wrote them, and RealDir is the part's Dir without links.
+	WrittenIncludes []string
+	RealDir         string
 	// mistakes holds the lines of ignore files that do not match what they seem meant to.
 	mistakes     []mistake
 	usedExcludes map[string]bool
 	// isOfSpecs means that the patterns are set for a whole spec directory.
 	isOfSpecs bool
-	// isOfFile means that the part is one file, and isAdded that it is not the archive's first.
-	isOfFile, isAdded bool
+	// IsOfFile means that the part is one file, and isAdded that it is not the archive's first.
+	IsOfFile, isAdded bool
 }
 
-func newFilter(p Part) (*filter, error) {
-	f := &filter{isOfSpecs: p.PatternDir != "", isOfFile: p.File != "", usedExcludes: map[string]bool{}}
+func newFilter(p Part) (*Filter, error) {
+	f := &Filter{isOfSpecs: p.PatternDir != "", IsOfFile: p.File != "", usedExcludes: map[string]bool{}}
 	var errs [4]error
 	f.include, errs[0] = newGlobs("include", p.Include)
-	f.writtenIncludes = f.include.patterns
+	f.WrittenIncludes = f.include.patterns
 	if p.WrittenInclude != nil {
-		f.writtenIncludes = p.WrittenInclude
+		f.WrittenIncludes = p.WrittenInclude
 	}
 	f.executable, errs[1] = newGlobs("executable", p.Executable)
 	errs[2] = f.exclude.add(strings.Join(p.Exclude, "\n"), "", "exclude")
@@ -63,7 +63,7 @@ func prefixFrom(top, dir string) string {
 // omits says why a path is left out, or "" if it is not. exclude has the last
 // word over ignore files. What is left out by default comes back only by name,
 // as in "!.venv": a broad "!*/" must not let in what differs between machines.
-func (f *filter) omits(rel string, isDir bool) string {
+func (f *Filter) omits(rel string, isDir bool) string {
 	m := f.exclude.match(rel, isDir)
 	if !m.Matched {
 		m = f.ignored.match(rel, isDir)
@@ -81,7 +81,7 @@ func (f *filter) omits(rel string, isDir bool) string {
 }
 
 // omitsWithParents is omits for a path whose directories have not been walked.
-func (f *filter) omitsWithParents(rel string, isDir bool) string {
+func (f *Filter) omitsWithParents(rel string, isDir bool) string {
 	for i, c := range rel {
 		if c != '/' {
 			continue
@@ -93,7 +93,7 @@ func (f *filter) omitsWithParents(rel string, isDir bool) string {
 	return f.omits(rel, isDir)
 }
 
-func (f *filter) allows(rel string, isDir bool) bool {
+func (f *Filter) Allows(rel string, isDir bool) bool {
 	return f.allow.match(strings.TrimSuffix(rel, "/"), isDir).Ignored
 }
 
@@ -131,7 +131,7 @@ func (r *rules) match(rel string, isDir bool) gitignore.MatchResult {
 }
 
 // loadIgnoreFile adds the ignore file at p, which rules the directory scope below the filter's anchor.
-func (s *selection) loadIgnoreFile(f *filter, p, scope string) {
+func (s *selection) loadIgnoreFile(f *Filter, p, scope string) {
 	patterns, mistakes, err := s.root.readPatterns(p)
 	for _, m := range mistakes {
 		m.scope = strings.TrimSuffix(scope, "/")
@@ -158,7 +158,7 @@ func (r *Root) readPatterns(p string) (patterns string, mistakes []mistake, err 
 		return "", nil, fmt.Errorf("%s: %w", r.Display(p), err)
 	}
 	for i, line := range strings.Split(string(data), "\n") {
-		if m := mistakeIn(strings.TrimSuffix(line, "\r")); m.advice != "" && len(mistakes) < maxErrors {
+		if m := mistakeIn(strings.TrimSuffix(line, "\r")); m.advice != "" && len(mistakes) < MaxErrors {
 			m.advice = fmt.Sprintf("%s:%d: %s", r.Display(p), i+1, m.advice)
 			mistakes = append(mistakes, m)
 		}

@@ -88,7 +88,7 @@ func (r *Root) gapsBelow(dir *place) (found []gapInWalk, _ error) {
 
 // refuseGaps fails for each gap that would ship, other than those that the walk will meet further down.
 // It returns the entries that are not gaps themselves.
-func (s *selection) refuseGaps(f *filter, dir *place, entries []fs.DirEntry) []fs.DirEntry {
+func (s *selection) refuseGaps(f *Filter, dir *place, entries []fs.DirEntry) []fs.DirEntry {
 	gaps, err := s.root.gapsBelow(dir)
 	s.fail(err)
 	for _, gap := range gaps {
@@ -107,7 +107,7 @@ func (s *selection) refuseGaps(f *filter, dir *place, entries []fs.DirEntry) []f
 	return entries
 }
 
-func (f *filter) wouldShip(gap gapInWalk) bool {
+func (f *Filter) wouldShip(gap gapInWalk) bool {
 	switch {
 	case gap.rel == "":
 		return true

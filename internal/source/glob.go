@@ -67,14 +67,14 @@ func (r *Root) Sources(dir, pattern string) ([]Match, error) {
 // Unignored removes the matches that the ignore files from the directory top down leave out.
 func (r *Root) Unignored(top string, matches []Match) ([]Match, error) {
 	s := &selection{Tree: &Tree{root: r}}
-	filters := map[string]*filter{}
+	filters := map[string]*Filter{}
 	matches = slices.DeleteFunc(matches, func(m Match) bool {
 		parent := filepath.Dir(m.Path)
 		if m.Path == top { // its parent may be outside the root
 			return false
 		}
 		if filters[parent] == nil {
-			filters[parent] = &filter{ignored: rules{prefix: prefixFrom(top, parent)}}
+			filters[parent] = &Filter{ignored: rules{prefix: prefixFrom(top, parent)}}
 			s.loadOuterIgnoreFiles(filters[parent], top)
 			s.loadIgnoreFileIn(filters[parent], parent, filters[parent].ignored.prefix)
 		}
@@ -99,7 +99,7 @@ type globbing struct {
 }
 
 func (g *globbing) walk(dir *place) error {
-	entries, err := g.root.list(dir.target)
+	entries, err := g.root.List(dir.target)
 	if err != nil {
 		return g.root.pathError(dir.shown, err)
 	}
@@ -142,7 +142,7 @@ func (g *globbing) walk(dir *place) error {
 
 // holdsFiles is false for a directory that another checkout would not have. It leaves errors to whoever reads it.
 func (r *Root) holdsFiles(dir string) bool {
-	entries, err := r.list(dir)
+	entries, err := r.List(dir)
 	return err != nil || slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
 		return !isLitter(e.Name()) && (!e.IsDir() || r.holdsFiles(filepath.Join(dir, e.Name())))
 	})

@@ -23,7 +23,7 @@ type mistake struct {
 // mistakeIn says why a line of an ignore file will not match what it seems meant to.
 func mistakeIn(line string) mistake {
 	escapes := strings.NewReplacer(`\\`, "", `\ `, "", `\#`, "", `\!`, "", `\[`, "", `\]`, "", `\?`, "")
-	switch meant := expandBraces(line); {
+	switch meant := ExpandBraces(line); {
 	case strings.HasPrefix(line, "#"):
 	case len(meant) > 1:
 		return mistake{advice: "braces have no meaning here, as in Git; give each a line: " + text.List(meant),
@@ -42,37 +42,37 @@ func mistakeIn(line string) mistake {
 }
 
 // checkMeantPatterns fails if a pattern misses one of the part's files that it seems meant for.
-func (s *selection) checkMeantPatterns(part Part, f *filter, shipped []entry) {
-	firstMatch := func(prefix, scope string, patterns []string) (entry, bool) {
+func (s *selection) checkMeantPatterns(part Part, f *Filter, shipped []Entry) {
+	firstMatch := func(prefix, scope string, patterns []string) (Entry, bool) {
 		corrected := rules{prefix: prefix}
 		_ = corrected.add(strings.Join(patterns, "\n"), scope, "") // a pattern that is not valid matches nothing
-		i := slices.IndexFunc(shipped, func(e entry) bool { return corrected.match(e.rel, false).Ignored })
+		i := slices.IndexFunc(shipped, func(e Entry) bool { return corrected.match(e.InPart, false).Ignored })
 		if i < 0 {
-			return entry{}, false
+			return Entry{}, false
 		}
 		return shipped[i], true
 	}
 	for _, written := range part.Exclude {
-		meant := relativeToDir(part, expandBraces(written))
+		meant := relativeToDir(part, ExpandBraces(written))
 		if slices.Equal(meant, []string{written}) || slices.ContainsFunc(meant, isNegated) {
 			continue
 		}
 		// If it does leave out something as it is written, its folder only happens to be called like dir.
 		if e, misses := firstMatch(f.exclude.prefix, "", meant); misses && !f.usedExcludes[written] {
 			s.fail(fmt.Errorf("exclude %q does not leave out %s, as patterns are relative to dir and have no braces; "+
-				"write %s", written, s.describe(e), f.setting("exclude", meant...)))
+				"write %s", written, s.Describe(&e), f.Setting("exclude", meant...)))
 		}
 	}
 	for _, written := range f.executable.unused() {
 		meant := relativeToDir(part, []string{written})
 		if e, misses := firstMatch("", "", meant); misses && meant[0] != written {
 			s.fail(fmt.Errorf("executable %q does not match %s, as patterns are relative to dir; write %s", written,
-				s.describe(e), f.setting("executable", meant...)))
+				s.Describe(&e), f.Setting("executable", meant...)))
 		}
 	}
 	for _, m := range f.mistakes {
 		if e, misses := firstMatch(f.ignored.prefix, m.scope, m.meant); misses {
-			s.fail(fmt.Errorf("%s. As it is, %s would ship", m.advice, s.describe(e)))
+			s.fail(fmt.Errorf("%s. As it is, %s would ship", m.advice, s.Describe(&e)))
 		} else {
 			s.warnOnce("%s", m.advice)
 		}
@@ -95,14 +95,14 @@ func relativeToDir(part Part, patterns []string) []string {
 	return patterns
 }
 
-// expandBraces does what a shell would, up to a limit.
-func expandBraces(pattern string) (expanded []string) {
+// ExpandBraces does what a shell would, up to a limit.
+func ExpandBraces(pattern string) (expanded []string) {
 	start, end := strings.Index(pattern, "{"), strings.Index(pattern, "}")
 	if start < 0 || end < start || !strings.Contains(pattern[start:end], ",") || strings.Count(pattern, ",") > 12 {
 		return []string{pattern}
 	}
 	for choice := range strings.SplitSeq(pattern[start+1:end], ",") {
-		expanded = append(expanded, expandBraces(pattern[:start]+choice+pattern[end+1:])...)
+		expanded = append(expanded, ExpandBraces(pattern[:start]+choice+pattern[end+1:])...)
 	}
 	return expanded
 }

@@ -56,8 +56,8 @@ type Snapshot struct {
 	Base string
 	// Files maps paths, relative to the project's directory, to their content.
 	Files map[string][]byte
-	// Private lists those that Git ignores, and that are env files or look like secrets.
-	Private []string
+	// Ignored lists those that Git ignores, and that are copied whole. EnvFiles lists those that give variables.
+	Ignored, EnvFiles []string
 }
 
 // Recorded returns the files read since Record, relative to the absolute directory dir.
@@ -84,9 +84,11 @@ func (r *Root) Recorded(dir string) (Snapshot, error) {
 		if s.Files[rel] = data; err != nil {
 			return s, err
 		}
-		isEnvFile := uses[p]&asText != 0 && !isManifestName(p) && !strings.HasSuffix(p, "ignore")
-		if (isEnvFile || uses[p]&asMembers == 0 && LooksSecret(rel, data)) && r.MayBeGitIgnored(p) {
-			s.Private = append(s.Private, rel)
+		if uses[p]&asText != 0 && !isManifestName(p) && !strings.HasSuffix(p, "ignore") {
+			s.EnvFiles = append(s.EnvFiles, rel)
+		}
+		if uses[p]&asMembers == 0 && r.MayBeGitIgnored(p) {
+			s.Ignored = append(s.Ignored, rel)
 		}
 	}
 	return s, nil

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/klauspost/compress/zip"
+
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // IsJar reports whether name is that of a Java archive, which is never repacked.
@@ -26,7 +28,7 @@ func IsZip(data []byte) bool {
 // settleSingleFile applies spec.Lone to the one entry.
 func (s *selection) settleSingleFile(spec Spec) {
 	e := s.entries[0]
-	if spec.Lone == Pass || IsJar(e.path) {
+	if spec.Lone == Pass || IsJar(e.Path) {
 		s.raw = true
 		s.checkUnopenedFilters(spec.Parts[0], e)
 		return
@@ -35,7 +37,7 @@ func (s *selection) settleSingleFile(spec Spec) {
 	// the garbage collector closes it.
 	file, err := s.root.store.open(e.blob.path)
 	if err != nil {
-		s.fail(s.root.pathError(e.origin, err))
+		s.fail(s.root.pathError(e.Origin, err))
 		return
 	}
 	magic := make([]byte, 4)
@@ -52,31 +54,32 @@ func (s *selection) settleSingleFile(spec Spec) {
 }
 
 // checkUnopenedFilters reports the filters that have no effect on a file that is not opened.
-func (s *selection) checkUnopenedFilters(part Part, e entry) {
+func (s *selection) checkUnopenedFilters(part Part, e Entry) {
 	f, _ := newFilter(part) // addPart has checked it
-	if f.exclude.match(e.path, false).Ignored {
-		s.fail(fmt.Errorf("%s is the archive's only file, and exclude leaves it out; change either", s.describe(e)))
+	if f.exclude.match(e.Path, false).Ignored {
+		s.fail(fmt.Errorf("%s is the archive's only file, and exclude leaves it out; change either", s.Describe(&e)))
 	}
-	f.include.match(e.path)
-	f.executable.match(e.path)
+	f.include.match(e.Path)
+	f.executable.match(e.Path)
 	s.checkUsed(part, f)
 }
 
 // checkNotBrokenZip refuses a file that is only named like a zip. A Git LFS
 // pointer is left to Scan, which has a better message for it.
-func (s *selection) checkNotBrokenZip(e entry) {
-	if !strings.EqualFold(path.Ext(e.path), ".zip") {
+func (s *selection) checkNotBrokenZip(e Entry) {
+	if !strings.EqualFold(path.Ext(e.Path), ".zip") {
 		return
 	}
-	if head := make([]byte, min(e.blob.size, 1024)); e.blob.readInto(head) != nil || !inspect(head).lfsPointer {
-		s.fail(fmt.Errorf("%s is not a zip file; build it again", s.describe(e)))
+	head := make([]byte, min(e.blob.size, 1024))
+	if e.blob.readInto(head) != nil || !text.IsLFSPointer(head) {
+		s.fail(fmt.Errorf("%s is not a zip file; build it again", s.Describe(&e)))
 	}
 }
 
-func (s *selection) unpack(part Part, archive entry, file io.ReaderAt) {
+func (s *selection) unpack(part Part, archive Entry, file io.ReaderAt) {
 	reader, err := zip.NewReader(file, archive.blob.size)
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // addMember names such paths
-		s.fail(fmt.Errorf("%s is a damaged zip (%w); build it again", s.describe(archive), cause(err)))
+		s.fail(fmt.Errorf("%s is a damaged zip (%w); build it again", s.Describe(&archive), cause(err)))
 		return
 	}
 	f, err := newFilter(part)
@@ -85,12 +88,12 @@ func (s *selection) unpack(part Part, archive entry, file io.ReaderAt) {
 		return
 	}
 	for _, member := range reader.File {
-		if s.exhausted(archive.origin) {
+		if s.exhausted(archive.Origin) {
 			return
 		}
 		mode := member.Mode()
-		e := entry{
-			origin: archive.origin, member: member.Name, executable: mode&0o111 != 0,
+		e := Entry{
+			Origin: archive.Origin, Member: member.Name, executable: mode&0o111 != 0,
 			blob: &blob{size: int64(min(member.UncompressedSize64, MaxSize+1)), opener: member.Open},
 		}
 		before := len(s.entries)
@@ -102,11 +105,11 @@ func (s *selection) unpack(part Part, archive entry, file io.ReaderAt) {
 			continue
 		case mode&fs.ModeType != 0:
 			s.fail(fmt.Errorf("%s is a link or special file, which Fission refuses; "+
-				"zip what it points to, or exclude it", s.describe(e)))
+				"zip what it points to, or exclude it", s.Describe(&e)))
 		case member.Flags&1 != 0:
-			s.fail(fmt.Errorf("%s is encrypted; zip it without a password", s.describe(e)))
+			s.fail(fmt.Errorf("%s is encrypted; zip it without a password", s.Describe(&e)))
 		}
-		s.root.recordMember(archive.origin, member.Name)
+		s.root.recordMember(archive.Origin, member.Name)
 	}
 	s.checkUsed(part, f)
 	s.checkMeantPatterns(part, f, s.entries)

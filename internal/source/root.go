@@ -294,8 +294,8 @@ func (r *Root) blob(target string, info fs.FileInfo) *blob {
 	return b
 }
 
-// list returns the entries of the real directory dir, sorted by name.
-func (r *Root) list(dir string) ([]fs.DirEntry, error) {
+// List returns the entries of the real directory dir, sorted by name.
+func (r *Root) List(dir string) ([]fs.DirEntry, error) {
 	r.mu.Lock()
 	listing := r.listings[dir]
 	if listing == nil {
@@ -306,12 +306,15 @@ func (r *Root) list(dir string) ([]fs.DirEntry, error) {
 	return listing()
 }
 
+// Holds reports whether an absolute path is inside the root.
+func (r *Root) Holds(p string) bool { return within(r.dir, p) }
+
 // Has reports whether the real directory dir is inside the root, and has an entry of that name.
 func (r *Root) Has(dir, name string) bool {
 	if !within(r.dir, dir) {
 		return false
 	}
-	entries, _ := r.list(dir)
+	entries, _ := r.List(dir)
 	_, found := findEntry(entries, name)
 	return found
 }

@@ -15,7 +15,6 @@ import (
 	"sync"
 
 	"github.com/fission-krm/fission-krm/internal/parallel"
-	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // File describes one file of an archive.
@@ -38,10 +37,6 @@ type Manifest struct {
 	// Omitted is filled if the Root has Explain set.
 	Omitted  []Omission
 	Warnings []string
-	// Secrets holds the paths of the files that ship only because they are allowed.
-	Secrets []string
-	// HasGitIgnored means that some of the files are in no commit.
-	HasGitIgnored bool
 }
 
 // Content is a file while it is being scanned. It is valid only during the call it is passed to.
@@ -52,23 +47,31 @@ type Content struct {
 	// Shared means that another tree has this file too, so work on it is worth keeping.
 	Shared bool
 
-	tree   *Tree
-	ctx    context.Context
-	data   []byte
-	traits traits
+	// Entry says where the file is from. Unlike the rest, it stays valid.
+	Entry *Entry
+	// Head is the whole file if IsHeld, and otherwise its start.
+	Head []byte
+
+	tree *Tree
+	ctx  context.Context
+	// isOurs marks a config, a lock or output of ours, which is left out.
+	isOurs bool
 }
+
+// IsHeld reports whether the file is small enough to be in memory.
+func (c *Content) IsHeld() bool { return c.Size <= maxHeldFile }
 
 // WriteTo writes the file's bytes to w. A large file is read again for it, and
 // is an error if it has changed.
 func (c *Content) WriteTo(w io.Writer) (int64, error) {
-	if c.Size <= maxHeldFile {
-		n, err := w.Write(c.data)
+	if c.IsHeld() {
+		n, err := w.Write(c.Head)
 		return int64(n), err
 	}
 	var written int64
 	var crc uint32
 	var writeErr error
-	e := c.tree.entries[c.Index]
+	e := c.Entry
 	err := e.blob.stream(func(piece []byte) error {
 		crc = crc32.Update(crc, crc32.IEEETable, piece)
 		var n int
@@ -85,14 +88,14 @@ func (c *Content) WriteTo(w io.Writer) (int64, error) {
 	return written, c.tree.readError(e, err)
 }
 
-func (t *Tree) readError(e entry, err error) error {
+func (t *Tree) readError(e *Entry, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case e.member != "":
-		return fmt.Errorf("%s: %w; build the zip again", t.describe(e), cause(err))
+	case e.Member != "":
+		return fmt.Errorf("%s: %w; build the zip again", t.Describe(e), cause(err))
 	}
-	return t.root.pathError(e.origin, err)
+	return t.root.pathError(e.Origin, err)
 }
 
 // Visitor receives the files of a scan. Either function may be nil.
@@ -101,6 +104,22 @@ type Visitor struct {
 	Parallel func(*Content) error
 	// Ordered is called next, for one file at a time in path order.
 	Ordered func(*Content) error
+}
+
+// And returns a visitor that calls v, and then next.
+func (v Visitor) And(next Visitor) Visitor {
+	both := func(first, second func(*Content) error) func(*Content) error {
+		return func(c *Content) (err error) {
+			if first != nil {
+				err = first(c)
+			}
+			if second != nil && err == nil {
+				err = second(c)
+			}
+			return err
+		}
+	}
+	return Visitor{both(v.Parallel, next.Parallel), both(v.Ordered, next.Ordered)}
 }
 
 // A batch is read by one goroutine, and ends at whichever limit comes first.
@@ -121,7 +140,7 @@ type batch struct {
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Scan reads each file once, on all cores and in bounded memory, and passes it
-// to v. It fails for secrets, Git LFS pointers and what Git ignores, and reports them all.
+// to v.
 func (t *Tree) Scan(ctx context.Context, v Visitor) (*Manifest, error) {
 	batches := t.batches()
 	ahead := min(runtime.GOMAXPROCS(0), maxReaders) + 2
@@ -132,9 +151,6 @@ func (t *Tree) Scan(ctx context.Context, v Visitor) (*Manifest, error) {
 
 	m := &Manifest{Raw: t.raw, Files: make([]File, 0, len(t.entries)), Omitted: slices.Clone(t.omitted),
 		Warnings: slices.Clone(t.warnings)}
-	var refused []error
-	secrets := &guard{Tree: t}
-	ignored := &ignoredFiles{Tree: t, shipsWhole: map[folderOfPart]bool{}}
 	started := 0
 	for i, b := range batches {
 		for ; started < min(i+ahead, len(batches)); started++ {
@@ -148,28 +164,36 @@ func (t *Tree) Scan(ctx context.Context, v Visitor) (*Manifest, error) {
 			return nil, b.err
 		}
 		for j := range b.contents {
-			c := &b.contents[j]
-			if err := t.judge(c, m, secrets, ignored); err != nil && len(refused) < maxErrors {
-				refused = append(refused, err)
-			}
-			if v.Ordered != nil && !c.traits.ours && len(refused)+len(secrets.keys)+len(ignored.refused) == 0 {
-				if err := v.Ordered(c); err != nil {
-					return nil, err
-				}
+			if err := t.take(&b.contents[j], m, v); err != nil {
+				return nil, err
 			}
 		}
 		buffers.Put(b.buffer)
 		b.buffer, b.contents = nil, nil
 	}
-	refused = slices.Concat(refused, secrets.keyErrors(), ignored.errors())
 	if len(m.Files) == 0 {
-		refused = append(refused, errNoFiles)
-	}
-	if len(refused) > 0 {
-		return nil, errors.Join(refused...)
+		return nil, errNoFiles
 	}
 	m.Hash = contentHash(m.Files, m.Raw)
 	return m, nil
+}
+
+// take notes a file in the manifest, and passes it on.
+func (t *Tree) take(c *Content, m *Manifest, v Visitor) error {
+	if c.isOurs {
+		if t.root.Explain {
+			m.Omitted = append(m.Omitted, Omission{c.Path, "a fission-krm config, lock or output"})
+		}
+		return nil
+	}
+	m.Files = append(m.Files, c.File)
+	if c.Entry.Origin != "" && c.Entry.Member == "" {
+		t.root.record(c.Entry.Origin, asArchived)
+	}
+	if v.Ordered == nil {
+		return nil
+	}
+	return v.Ordered(c)
 }
 
 func (t *Tree) batches() (batches []*batch) {
@@ -201,15 +225,15 @@ func (t *Tree) read(ctx context.Context, b *batch, v Visitor) error {
 	}
 	free := *b.buffer
 	b.contents = make([]Content, len(entries))
-	for i, e := range entries {
+	for i := range entries {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		c := &b.contents[i]
-		*c = Content{Index: b.start + i, tree: t, ctx: ctx, data: free[:e.blob.heldSize()]}
-		free = free[len(c.data):]
-		err := t.load(e, c)
-		if err == nil && v.Parallel != nil && !c.traits.ours {
+		c, e := &b.contents[i], &entries[i]
+		*c = Content{Index: b.start + i, Entry: e, Head: free[:e.blob.heldSize()], tree: t, ctx: ctx}
+		free = free[len(c.Head):]
+		err := t.load(c)
+		if err == nil && v.Parallel != nil && !c.isOurs {
 			err = v.Parallel(c)
 		}
 		if err != nil {
@@ -226,67 +250,22 @@ func (b *blob) heldSize() int64 {
 	return b.size
 }
 
-func (t *Tree) load(e entry, c *Content) error {
+func (t *Tree) load(c *Content) error {
+	e := c.Entry
 	var d digest
 	var err error
-	if c.Shared = e.blob.loadShared(&t.root.cached, c.ctx.Err); c.Shared {
-		c.data, d, err = e.blob.data, e.blob.digest, e.blob.err
+	c.Shared = e.blob.loadShared(&t.root.cached, c.ctx.Err)
+	if c.Shared {
+		d, err = e.blob.digest, e.blob.err
 	} else {
-		d, err = e.blob.load(c.data, c.ctx.Err)
+		d, err = e.blob.load(c.Head, c.ctx.Err)
 	}
-	c.File = File{Path: e.path, Mode: 0o644, Size: e.blob.size, SHA256: d.sha256, CRC32: d.crc32}
-	if e.executable || d.traits.program {
+	c.File, c.Head = File{Path: e.Path, Mode: 0o644, Size: e.blob.size, SHA256: d.sha256, CRC32: d.crc32}, d.head
+	if e.executable || isProgram(c.Head) {
 		c.Mode = 0o755
 	}
-	c.traits = d.traits
-	// The name is this entry's, since links can give one file several.
-	c.traits.credentials = credentialsIn(e.path, c.data)
-	isOurManifest := isManifestName(e.path) && (d.traits.ours || isOurs(c.data))
-	c.traits.ours = (isOurManifest || isPublished(c.File)) && !t.raw
+	c.isOurs = !t.raw && (isManifestName(e.Path) && isOurs(c.Head) || isPublished(c.File))
 	return t.readError(e, err)
-}
-
-// judge notes a file in the manifest, and says if it must not ship.
-func (t *Tree) judge(c *Content, m *Manifest, secrets *guard, ignored *ignoredFiles) error {
-	e := t.entries[c.Index]
-	if c.traits.ours {
-		if t.root.Explain {
-			m.Omitted = append(m.Omitted, Omission{e.path, "a fission-krm config, lock or output"})
-		}
-		return nil
-	}
-	m.Files = append(m.Files, c.File)
-	if e.origin != "" && e.member == "" {
-		t.root.record(e.origin, asArchived)
-	}
-	if c.traits.lfsPointer {
-		return errors.New(t.describe(e) + " " + text.LFSAdvice)
-	}
-	switch problem := shebangProblem(c.traits); {
-	case problem == "":
-	case e.mustRun:
-		return errors.New(t.describe(e) + problem)
-	default:
-		m.Warnings = append(m.Warnings, t.describe(e)+problem)
-	}
-	isSecret, err := secrets.judge(e, c)
-	if isSecret {
-		m.Secrets = append(m.Secrets, e.path)
-	}
-	if !isSecret || e.allowed { // one error is enough for a file
-		m.HasGitIgnored = ignored.judge(e) || m.HasGitIgnored
-	}
-	return err
-}
-
-func shebangProblem(t traits) string {
-	switch {
-	case t.crlfShebang:
-		return " has a #! line that ends in CRLF, which Linux cannot run; save it with LF line ends"
-	case t.bomShebang:
-		return " has a byte order mark before its #! line, which Linux cannot run; save it as UTF-8 without one"
-	}
-	return ""
 }
 
 func contentHash(files []File, raw bool) string {

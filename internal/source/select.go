@@ -22,8 +22,6 @@ type Spec struct {
 	Command string
 	// Lone applies when the only part is a File.
 	Lone SingleFile
-	// IsBuilt means that a builder installs the dependencies.
-	IsBuilt bool
 }
 
 // SingleFile says what becomes of a file that is alone in its archive.
@@ -65,7 +63,8 @@ type Part struct {
 // Tree is the selected files of one archive, sorted by path.
 type Tree struct {
 	root     *Root
-	entries  []entry
+	entries  []Entry
+	links    []Directory
 	raw      bool
 	size     int64
 	omitted  []Omission
@@ -77,20 +76,44 @@ type Omission struct {
 	Path, Reason string
 }
 
-type entry struct {
-	path   string // in the archive
-	origin string // on disk, as the user knows it; empty for inline files
-	member string // inside origin, if that is a zip
-	// rel is the path in the part that filter judges.
-	rel        string
-	filter     *filter
+// Directory is one that an archive has through a link.
+type Directory struct {
+	// Path is in the archive, InPart in the part that Filter judges, and RealDir on disk.
+	Path, InPart, RealDir string
+	Filter                *Filter
+}
+
+// Entry is a file that has been selected.
+type Entry struct {
+	Path   string // in the archive
+	Origin string // on disk, as the user knows it; empty for inline files
+	Member string // inside Origin, if that is a zip
+	// InPart is the path in the part that Filter judges.
+	InPart string
+	Filter *Filter
+	// IsAllowed means that the part's `allow` names the file.
+	IsAllowed bool
+
 	blob       *blob
 	executable bool
-	// mustRun means that the file is of no use unless Linux can start it.
-	mustRun bool
-	allowed bool
-	// withheld says why the file is not to ship, if it is not.
-	withheld string
+}
+
+// RealPath returns where the file is on disk, without links. It is "" for an inline file, or a zip's member.
+func (e *Entry) RealPath() string { return e.blob.path }
+
+// Root returns the root that the files are read from.
+func (t *Tree) Root() *Root { return t.root }
+
+// Links returns the directories that the archive has through links.
+func (t *Tree) Links() []Directory { return t.links }
+
+// FirstBelow returns the first file below a directory of the archive, or nil.
+func (t *Tree) FirstBelow(dir string) *Entry {
+	i, _ := t.search(dir + "/")
+	if i < len(t.entries) && strings.HasPrefix(t.entries[i].Path, dir+"/") {
+		return &t.entries[i]
+	}
+	return nil
 }
 
 // Raw reports whether the tree is one file that is delivered as it is.
@@ -102,7 +125,7 @@ func (t *Tree) Size() int64 { return t.size }
 // PathBytes returns the sum of the lengths of the files' paths.
 func (t *Tree) PathBytes() (n int64) {
 	for _, e := range t.entries {
-		n += int64(len(e.path))
+		n += int64(len(e.Path))
 	}
 	return n
 }
@@ -119,19 +142,20 @@ func (t *Tree) Content(path string) []byte {
 }
 
 func (t *Tree) search(path string) (index int, found bool) {
-	return slices.BinarySearchFunc(t.entries, path, func(e entry, path string) int {
-		return strings.Compare(e.path, path)
+	return slices.BinarySearchFunc(t.entries, path, func(e Entry, path string) int {
+		return strings.Compare(e.Path, path)
 	})
 }
 
-func (t *Tree) describe(e entry) string {
+// Describe names a file for a message.
+func (t *Tree) Describe(e *Entry) string {
 	switch {
-	case e.origin == "":
-		return "inline file " + e.path
-	case e.member != "":
-		return e.member + " in " + t.root.Display(e.origin)
+	case e.Origin == "":
+		return "inline file " + e.Path
+	case e.Member != "":
+		return e.Member + " in " + t.root.Display(e.Origin)
 	}
-	return t.root.Display(e.origin)
+	return t.root.Display(e.Origin)
 }
 
 // Select finds the files of spec. Selecting every tree before scanning any
@@ -148,15 +172,13 @@ func (r *Root) Select(ctx context.Context, spec Spec) (*Tree, error) {
 		return nil, err
 	}
 	if len(s.entries) > MaxFiles { // by its last file
-		s.exhausted(s.entries[0].origin)
+		s.exhausted(s.entries[0].Origin)
 	}
-	slices.SortStableFunc(s.entries, func(a, b entry) int { return strings.Compare(a.path, b.path) })
+	slices.SortStableFunc(s.entries, func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
 	s.checkPaths()
-	s.checkNodeModules(spec)
 	for i := range s.entries {
 		e := &s.entries[i]
-		e.mustRun = e.path == spec.Command
-		e.executable = e.executable || e.mustRun || strings.HasSuffix(e.path, ".sh")
+		e.executable = e.executable || e.Path == spec.Command || strings.HasSuffix(e.Path, ".sh")
 		e.blob.uses.Add(1)
 		s.size += e.blob.size
 	}
@@ -179,19 +201,18 @@ func (r *Root) Select(ctx context.Context, spec Spec) (*Tree, error) {
 
 var errNoFiles = errors.New("the archive has no files; check its path, include, exclude and " + ignoreFile)
 
-// maxErrors bounds the problems reported for one archive.
-const maxErrors = 25
+// MaxErrors bounds the problems reported for one archive.
+const MaxErrors = 25
 
 type selection struct {
 	*Tree
-	ctx          context.Context
-	visited      int
-	nodePackages []nodePackage
-	errs         []error
+	ctx     context.Context
+	visited int
+	errs    []error
 }
 
 func (s *selection) fail(err error) {
-	if err != nil && len(s.errs) < maxErrors {
+	if err != nil && len(s.errs) < MaxErrors {
 		s.errs = append(s.errs, err)
 	}
 }
@@ -222,7 +243,7 @@ func (s *selection) addPart(part Part, single SingleFile, isAdded bool) {
 		return // its filters are for the members, if it turns out to be a zip
 	default:
 		for _, name := range slices.Sorted(maps.Keys(part.Files)) {
-			s.addMember(part, f, name, entry{blob: textBlob(part.Files[name])})
+			s.addMember(part, f, name, Entry{blob: textBlob(part.Files[name])})
 		}
 	}
 	if len(s.errs) == before {
@@ -231,7 +252,7 @@ func (s *selection) addPart(part Part, single SingleFile, isAdded bool) {
 	}
 }
 
-func (s *selection) checkUsed(part Part, f *filter) {
+func (s *selection) checkUsed(part Part, f *Filter) {
 	if !part.Optional {
 		for _, pattern := range f.include.unused() {
 			s.fail(fmt.Errorf("include %q matches no file that ships; "+
@@ -244,7 +265,7 @@ func (s *selection) checkUsed(part Part, f *filter) {
 }
 
 // addFile puts one file under To. As with cp, To is the file's new name if it looks like one.
-func (s *selection) addFile(part Part, f *filter, single SingleFile) {
+func (s *selection) addFile(part Part, f *Filter, single SingleFile) {
 	b, err := s.root.file(part.File)
 	if err != nil {
 		s.fail(err)
@@ -259,18 +280,18 @@ func (s *selection) addFile(part Part, f *filter, single SingleFile) {
 	case looksLikeFile && !strings.HasSuffix(part.To, "/"):
 		target = path.Clean(part.To)
 	}
-	s.entries = append(s.entries, entry{
-		path: target, rel: name, filter: f, origin: part.File, blob: b,
-		executable: f.executable.match(name), allowed: f.allow.match(name, false).Ignored,
+	s.entries = append(s.entries, Entry{
+		Path: target, InPart: name, Filter: f, Origin: part.File, blob: b,
+		executable: f.executable.match(name), IsAllowed: f.allow.match(name, false).Ignored,
 	})
 }
 
 // addMember adds a file that comes with its whole path: inline, or from a zip.
-func (s *selection) addMember(part Part, f *filter, name string, e entry) {
+func (s *selection) addMember(part Part, f *Filter, name string, e Entry) {
 	rel := path.Clean(strings.ReplaceAll(name, `\`, "/"))
 	if rel == "." || rel == ".." || strings.HasPrefix(rel, "../") || path.IsAbs(rel) {
-		e.path = name
-		s.fail(fmt.Errorf("%s is not a path inside the archive; make it relative, without \"..\"", s.describe(e)))
+		e.Path = name
+		s.fail(fmt.Errorf("%s is not a path inside the archive; make it relative, without \"..\"", s.Describe(&e)))
 		return
 	}
 	if reason := f.omitsWithParents(rel, false); reason != "" {
@@ -281,22 +302,22 @@ func (s *selection) addMember(part Part, f *filter, name string, e entry) {
 }
 
 // add takes the file at rel in the part, unless a filter leaves it out.
-func (s *selection) add(part Part, f *filter, rel string, e entry) {
-	e.path, e.rel, e.filter = rel, rel, f
+func (s *selection) add(part Part, f *Filter, rel string, e Entry) {
+	e.Path, e.InPart, e.Filter = rel, rel, f
 	if part.To != "" {
-		e.path = path.Join(part.To, rel)
+		e.Path = path.Join(part.To, rel)
 	}
 	reason := f.omits(rel, false)
 	if reason == "" && len(f.include.patterns) > 0 && !f.include.match(rel) {
 		reason = notIncluded
 	}
 	if reason != "" {
-		s.omit(e.path, false, reason)
+		s.omit(e.Path, false, reason)
 		return
 	}
-	s.fail(s.root.refuseLacking(e.origin))
+	s.fail(s.root.refuseLacking(e.Origin))
 	e.executable = f.executable.match(rel) || e.executable
-	e.allowed = f.allow.match(rel, false).Ignored
+	e.IsAllowed = f.allow.match(rel, false).Ignored
 	s.entries = append(s.entries, e)
 }
 
@@ -305,25 +326,25 @@ const notIncluded = "not matched by include"
 // checkPaths refuses what an unpacker would refuse, or silently overwrite.
 func (s *selection) checkPaths() {
 	for i, e := range s.entries {
-		if !utf8.ValidString(e.path) || strings.ContainsRune(e.path, 0) {
-			s.fail(fmt.Errorf("the name of %q is not UTF-8 text; rename it", s.describe(e)))
+		if !utf8.ValidString(e.Path) || strings.ContainsRune(e.Path, 0) {
+			s.fail(fmt.Errorf("the name of %q is not UTF-8 text; rename it", s.Describe(&e)))
 		}
-		if strings.Count(e.path, "/") > MaxDepth || len(e.path) > 4096 {
-			s.fail(fmt.Errorf("%s is more than %d directories or 4096 bytes deep; shorten the path", s.describe(e),
+		if strings.Count(e.Path, "/") > MaxDepth || len(e.Path) > 4096 {
+			s.fail(fmt.Errorf("%s is more than %d directories or 4096 bytes deep; shorten the path", s.Describe(&e),
 				MaxDepth))
 		}
-		if i > 0 && s.entries[i-1].path == e.path {
+		if i > 0 && s.entries[i-1].Path == e.Path {
 			s.fail(fmt.Errorf("%s and %s both go to %s in the archive; exclude one, or move it with `to`",
-				s.describe(s.entries[i-1]), s.describe(e), e.path))
+				s.Describe(&s.entries[i-1]), s.Describe(&e), e.Path))
 		}
 		// What lies below a path sorts after it, though not always next to it.
 		for _, next := range s.entries[i+1:] {
-			if !strings.HasPrefix(next.path, e.path) {
+			if !strings.HasPrefix(next.Path, e.Path) {
 				break
 			}
-			if strings.HasPrefix(next.path[len(e.path):], "/") {
+			if strings.HasPrefix(next.Path[len(e.Path):], "/") {
 				s.fail(fmt.Errorf("%s goes to %s, which %s needs as a directory; exclude one, or move it with `to`",
-					s.describe(e), e.path, s.describe(next)))
+					s.Describe(&e), e.Path, s.Describe(&next)))
 				break
 			}
 		}

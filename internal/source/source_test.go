@@ -178,19 +178,6 @@ func TestRefusals(t *testing.T) {
 			want: "src/m and b/m both go to m"},
 		"file and directory": {files: files{"src/m": "", "src/m.py": "", "b/m/x": ""},
 			spec: Spec{Parts: []Part{{}, {Dir: "../b"}}}, want: "src/m goes to m, which b/m/x needs as a directory"},
-		"env file": {files: files{"src/main.py": "", "src/.env": ""},
-			want: "src/.env looks like an env file, and an archive would hide it from review; " +
-				"leave it out with `exclude: [\"/.env\"]`, or ship it with `allow: [\"/.env\"]`"},
-		"named env file": {
-			files: files{"src/a/.env.production": ""}, want: "src/a/.env.production looks like an env file",
-		},
-		"private key": {files: files{"src/tls.txt": pemKey}, want: "src/tls.txt looks like a private key"},
-		"key in JSON": {files: files{"src/sa.json": fmt.Sprintf(`{"private_key": %q}`, pemKey)},
-			want: "src/sa.json looks like a private key"},
-		"LFS pointer": {files: files{"src/m.bin": "version https://git-lfs.github.com/spec/v1\noid sha256:0\n"},
-			want: "src/m.bin is a Git LFS pointer"},
-		"LFS pointer as zip": {files: files{"a.zip": "version https://git-lfs.github.com/spec/v1\n"}, spec: zipped,
-			want: "a.zip is a Git LFS pointer"},
 		"inline escape": {spec: one(Part{Files: map[string]string{"../x": ""}}),
 			want: "inline file ../x is not a path inside the archive"},
 		"too deep": {
@@ -206,8 +193,6 @@ func TestRefusals(t *testing.T) {
 		"link in a zip": {
 			files: files{"a.zip": testkit.Zip(t, link)}, spec: zipped, want: "l in a.zip is a link",
 		},
-		"secret in a zip": {files: files{"a.zip": testkit.Zip(t, zip.FileHeader{Name: ".env"})}, spec: zipped,
-			want: ".env in a.zip looks like an env file"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := testkit.Repo(t, tc.files)
@@ -260,16 +245,14 @@ func TestLoneFiles(t *testing.T) {
 }
 
 func TestExplainsAndWarns(t *testing.T) {
-	dir := testkit.Repo(t, files{"src/run": "#!/bin/sh\r\n", "src/win": "\ufeff#!/bin/sh\n", "src/t/x": "",
+	dir := testkit.Repo(t, files{"src/run": "", "src/t/x": "",
 		"src/a.log": "", "src/.fissionignore": "# logs\n*.log"})
 	m, err := scan(t, dir, one(Part{Exclude: []string{"t/"}, Executable: []string{"bin/*"}}))
 	require.NoError(t, err)
 	assert.Equal(t, []Omission{{".fissionignore", "left out by default"}, {"a.log", "src/.fissionignore:2: *.log"},
 		{"t/", "exclude t/"}}, m.Omitted)
-	require.Len(t, m.Warnings, 3)
+	require.Len(t, m.Warnings, 1)
 	assert.Contains(t, m.Warnings[0], `executable "bin/*" matches no file`)
-	assert.Contains(t, m.Warnings[1], "src/run has a #! line that ends in CRLF")
-	assert.Contains(t, m.Warnings[2], "src/win has a byte order mark before its #! line")
 }
 
 // counting is a store that counts reads.

@@ -85,19 +85,19 @@ func (r *Root) start(dir string) (*place, error) {
 	return &place{shown: dir, target: target}, nil
 }
 
-func (s *selection) addDir(part Part, f *filter) {
+func (s *selection) addDir(part Part, f *Filter) {
 	top, err := s.root.start(part.Dir)
 	if err != nil {
 		s.fail(err)
 		return
 	}
-	f.realDir = top.target
+	f.RealDir = top.target
 	s.loadOuterIgnoreFiles(f, part.IgnoreDir)
 	s.walk(part, f, top)
 }
 
 // loadOuterIgnoreFiles adds those of top, and of the directories between it and the filter's own.
-func (s *selection) loadOuterIgnoreFiles(f *filter, top string) {
+func (s *selection) loadOuterIgnoreFiles(f *Filter, top string) {
 	for i, c := range "/" + f.ignored.prefix {
 		if scope := f.ignored.prefix[:i]; c == '/' && scope != f.ignored.prefix {
 			s.loadIgnoreFileIn(f, filepath.Join(top, scope), scope)
@@ -105,8 +105,8 @@ func (s *selection) loadOuterIgnoreFiles(f *filter, top string) {
 	}
 }
 
-func (s *selection) loadIgnoreFileIn(f *filter, dir, scope string) {
-	entries, _ := s.root.list(dir) // a directory above may well be closed to listing
+func (s *selection) loadIgnoreFileIn(f *Filter, dir, scope string) {
+	entries, _ := s.root.List(dir) // a directory above may well be closed to listing
 	if hasIgnoreFile(entries) {
 		s.loadIgnoreFile(f, filepath.Join(dir, ignoreFile), scope)
 	} else if gaps, _ := s.root.gaps(filepath.Join(dir, ignoreFile)); len(gaps) > 0 {
@@ -125,8 +125,8 @@ func findEntry(sorted []fs.DirEntry, name string) (index int, found bool) {
 	})
 }
 
-func (s *selection) walk(part Part, f *filter, dir *place) {
-	entries, err := s.root.list(dir.target)
+func (s *selection) walk(part Part, f *Filter, dir *place) {
+	entries, err := s.root.List(dir.target)
 	if err != nil {
 		s.fail(s.root.pathError(dir.shown, err))
 		return
@@ -157,7 +157,7 @@ func (s *selection) walk(part Part, f *filter, dir *place) {
 		}
 		if err == nil && mode.IsRegular() {
 			if s.root.Output == nil || !os.SameFile(p.info, s.root.Output) {
-				s.add(part, f, p.rel, entry{origin: p.shown, blob: s.root.blob(p.target, p.info)})
+				s.add(part, f, p.rel, Entry{Origin: p.shown, blob: s.root.blob(p.target, p.info)})
 			}
 			continue
 		}
@@ -177,7 +177,7 @@ func (s *selection) walk(part Part, f *filter, dir *place) {
 			s.fail(s.root.depthError(p.shown))
 		default:
 			if !e.IsDir() {
-				s.noteNodePackage(part, f, p)
+				s.links = append(s.links, Directory{path.Join(part.To, p.rel), p.rel, p.target, f})
 			}
 			p.rel += "/"
 			s.walk(part, f, &p)
@@ -189,7 +189,7 @@ func (s *selection) walk(part Part, f *filter, dir *place) {
 }
 
 // listAhead lists a directory's subdirectories on all cores, if there are many. A listing also measures its files.
-func (s *selection) listAhead(f *filter, dir *place, entries []fs.DirEntry) {
+func (s *selection) listAhead(f *Filter, dir *place, entries []fs.DirEntry) {
 	var names []string
 	for _, e := range entries {
 		if e.IsDir() && f.include.reaches(dir.rel+e.Name()) && f.omits(dir.rel+e.Name(), true) == "" {
@@ -199,7 +199,7 @@ func (s *selection) listAhead(f *filter, dir *place, entries []fs.DirEntry) {
 	if many := 8; len(names) >= many {
 		_ = parallel.Each(len(names), func(i int) error { // the walk asks again, and reports errors in order
 			if s.ctx.Err() == nil {
-				_, _ = s.root.list(filepath.Join(dir.target, names[i]))
+				_, _ = s.root.List(filepath.Join(dir.target, names[i]))
 			}
 			return nil
 		})

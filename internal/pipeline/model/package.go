@@ -4,6 +4,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/archive"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/secrets"
 )
 
 // Package is an archive that a run built, and how it reaches the cluster.
@@ -12,6 +13,7 @@ type Package struct {
 	Name, Namespace string
 	Role            fission.Role
 	*archive.Archive
+	secrets.Findings
 	// Delivery is literal, url, store or oci.
 	Delivery config.Mode
 	// Reference is the URL, or the image as repository@digest.

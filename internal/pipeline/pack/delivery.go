@@ -8,13 +8,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/archive"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // Deliveries are those that a package may inherit.
@@ -87,7 +87,8 @@ func (step Archives) deliver(j *job) (model.Package, error) {
 	if err != nil {
 		return model.Package{}, err
 	}
-	p := model.Package{Name: j.pkg.Logical, Namespace: j.pkg.Namespace(), Role: j.pkg.Code.Role, Archive: a}
+	p := model.Package{Name: j.pkg.Logical, Namespace: j.pkg.Namespace(), Role: j.pkg.Code.Role, Archive: a.Archive}
+	p.Findings = a.Findings
 	var field *node.Node
 	switch {
 	case a.Raw && a.Files[0].Size == 0:
@@ -97,7 +98,7 @@ func (step Archives) deliver(j *job) (model.Package, error) {
 		p.Delivery = config.Literal
 		field = node.Map(node.S("type", "literal"), node.S("literal", encodeBase64(a.Literal)))
 	case a.Blob == nil:
-		return p, tooLarge(j.plan, a, j.pkg.Origin)
+		return p, tooLarge(j.plan, a.Archive, j.pkg.Origin)
 	case j.plan.usesStore():
 		field = toStore(&p, j.plan.Delivery, a.Blob.SHA256)
 	case j.plan.request.Format == archive.Stored:

@@ -17,6 +17,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/parallel"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/secrets"
 	"github.com/fission-krm/fission-krm/internal/source"
 )
 
@@ -33,7 +34,16 @@ type job struct {
 	pkg, env *model.Object
 	plan     plan
 	tree     func() (*source.Tree, error)
-	build    func() (*archive.Archive, error)
+	build    func() (built, error)
+	withheld *settingsFiles
+	// command is the path, in the archive, of what a builder runs.
+	command string
+}
+
+// built is an archive that has passed its inspection.
+type built struct {
+	*archive.Archive
+	secrets.Findings
 }
 
 // Apply implements model.Step.
@@ -43,12 +53,14 @@ func (a Archives) Apply(ctx context.Context, s *model.Set) error {
 		return err
 	}
 	a.shareBuilds(ctx, s.Version, jobs)
-	built, errs := make([]model.Package, len(jobs)), make([]error, len(jobs))
+	packages, errs := make([]model.Package, len(jobs)), make([]error, len(jobs))
 	err = parallel.Each(len(jobs), func(i int) error {
-		if budget.From(ctx).Err() == nil {
-			if built[i], errs[i] = a.deliver(jobs[i]); errs[i] == nil {
-				_ = budget.From(ctx).Spend(budget.Limits{Memory: int64(len(built[i].Literal)) * budget.PerLiteralByte})
-			}
+		if budget.From(ctx).Err() != nil {
+			return nil //nolint:nilerr // It is reported below, once.
+		}
+		packages[i], errs[i] = a.deliver(jobs[i])
+		if errs[i] == nil {
+			_ = budget.From(ctx).Spend(budget.Limits{Memory: int64(len(packages[i].Literal)) * budget.PerLiteralByte})
 		}
 		return nil
 	})
@@ -62,8 +74,8 @@ func (a Archives) Apply(ctx context.Context, s *model.Set) error {
 			setArchive(j.pkg, j.pkg.Code.Role, URL("unknown", ""), "unknown")
 			continue
 		}
-		adviseOn(s, j, built[i])
-		s.Packages = append(s.Packages, built[i])
+		adviseOn(s, j, packages[i])
+		s.Packages = append(s.Packages, packages[i])
 	}
 	hintAtTwins(s)
 	return nil
@@ -76,20 +88,26 @@ func (a Archives) shareBuilds(ctx context.Context, version fission.Version, jobs
 		request archive.Request
 	}
 	var builder archive.Builder
-	builds := map[buildKey]func() (*archive.Archive, error){}
+	builds := map[buildKey]func() (built, error){}
 	for _, j := range jobs {
 		tree, err := j.tree()
 		if err == nil {
 			j.plan, err = planDelivery(j, tree, a.Deliveries.For(j.pkg.Code.Delivery), version)
 		}
 		if err != nil {
-			j.build = func() (*archive.Archive, error) { return nil, err }
+			j.build = func() (built, error) { return built{}, err }
 			continue
 		}
 		key := buildKey{tree, j.plan.request}
 		if builds[key] == nil {
-			builds[key] = sync.OnceValues(func() (*archive.Archive, error) {
-				return builder.Build(ctx, tree, key.request)
+			builds[key] = sync.OnceValues(func() (built, error) {
+				inspection := j.inspect(tree)
+				made, err := builder.Build(ctx, tree, key.request, inspection.visitor())
+				if err := cmp.Or(err, inspection.err()); err != nil {
+					return built{}, err
+				}
+				made.Warnings = append(made.Warnings, inspection.warnings...)
+				return built{made, inspection.Findings}, nil
 			})
 		}
 		j.build = builds[key]
@@ -109,7 +127,9 @@ func (scan Scan) Apply(ctx context.Context, s *model.Set) error {
 	for _, j := range jobs {
 		tree, err := j.tree()
 		if err == nil {
-			_, err = tree.Scan(ctx, source.Visitor{})
+			inspection := j.inspect(tree)
+			_, err = tree.Scan(ctx, inspection.visitor())
+			err = cmp.Or(err, inspection.err())
 		}
 		found.AddError(j.pkg.Code.At, err)
 	}
@@ -126,20 +146,20 @@ func selectTrees(ctx context.Context, s *model.Set, root *source.Root, c *config
 		}
 		env, _ := s.Follow(pkg, fission.Environment)
 		spec := pkg.Code.Files
-		spec.IsBuilt = pkg.Code.Role == fission.Source
+		isBuilt := pkg.Code.Role == fission.Source
 		if words := strings.Fields(node.Text(pkg.Spec(), "buildcmd")); len(words) > 0 {
 			spec.Command = path.Clean(words[0])
 		}
 		if spec.Lone != source.Wrap && pkg.Code.Role == fission.Deployment && env != nil && env.KeepsArchive() {
 			spec.Lone = source.Pass
 		}
-		key := fmt.Sprintf("%#v", spec)
+		key := fmt.Sprintf("%#v %t", spec, isBuilt)
 		if trees[key] == nil {
 			trees[key] = sync.OnceValues(func() (*source.Tree, error) {
-				return selectTree(ctx, root, spec, withheld())
+				return selectTree(ctx, root, spec, isBuilt)
 			})
 		}
-		jobs = append(jobs, &job{pkg: pkg, env: env, tree: trees[key]})
+		jobs = append(jobs, &job{pkg: pkg, env: env, tree: trees[key], withheld: withheld(), command: spec.Command})
 	}
 	err := parallel.Each(len(jobs), func(i int) error {
 		_, _ = jobs[i].tree() // the caller asks again, and reports errors in order
@@ -151,17 +171,17 @@ func selectTrees(ctx context.Context, s *model.Set, root *source.Root, c *config
 	return jobs, nil
 }
 
-func selectTree(
-	ctx context.Context, root *source.Root, spec source.Spec, withheld *settingsFiles,
-) (*source.Tree, error) {
+func selectTree(ctx context.Context, root *source.Root, spec source.Spec, isBuilt bool) (*source.Tree, error) {
 	if err := budget.From(ctx).Err(); err != nil {
 		return nil, err
 	}
 	tree, err := root.Select(ctx, spec)
+	if err == nil {
+		err = checkNodeModules(tree, isBuilt)
+	}
 	if err != nil {
 		return nil, err
 	}
-	tree.Withhold(withheld.why)
 	memory := int64(tree.Len())*budget.PerFile + 3*tree.PathBytes()
 	return tree, budget.From(ctx).Spend(budget.Limits{Bytes: tree.Size(), Memory: memory})
 }

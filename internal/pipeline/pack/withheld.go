@@ -1,17 +1,15 @@
 package pack
 
 import (
-	"bytes"
 	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
+	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/source"
 )
 
@@ -98,10 +96,6 @@ func (f *settingsFiles) search(dir string) {
 func (f *settingsFiles) searchFile(dir, path string) {
 	data, _ := f.probe.ReadFile(path) // whatever needs the file reports what is wrong with it
 	isKustomization := slices.Contains(kustomization.FileNames(), filepath.Base(path))
-	data = text.ToUTF8(data)
-	if !isKustomization && !bytes.Contains(data, []byte("envFile")) && !bytes.Contains(data, []byte("builtin")) {
-		return
-	}
 	docs, _ := node.Parse(data)
 	for _, doc := range docs {
 		for _, file := range kustomization.SettingsFiles(doc) {
