@@ -138,3 +138,19 @@ func TestRenderPrintsWhatKustomizeDoes(t *testing.T) {
 	})
 	assert.Greater(t, compared, 50, "most kustomizations must build")
 }
+
+func TestAPatchOnManyFunctionsGivesWhatKustomizeDoes(t *testing.T) {
+	t.Parallel()
+	spec := "\n  environments: [{name: e, image: i}]\n  packages: [{name: shared, environment: e, deployment: {dir: src}}]\n  functions:"
+	for i := range 70 {
+		code := []string{"package: shared", "environment: e, deployment: {dir: src}, env: {A: a}"}[i%2]
+		spec += fmt.Sprintf("\n  - {name: f%dx, %s, secrets: [db], triggers: [{http: {path: /%[1]d}}]}", i, code)
+	}
+	repo := kustomized(t, files{
+		"base/fission.yaml": testkit.Config(spec), "base/src/main.py": "x", "base/late.yaml": drawnFiles["late.yaml"],
+		"base/route.yaml": strings.Replace(drawnFiles["route.yaml"], "billing", "f3x", 1),
+		"base/kustomization.yaml": generator + component + "resources: [route.yaml, late.yaml]\nnamePrefix: p-\n" +
+			"secretGenerator: [{name: db, literals: [k=v]}]\npatches: " + jsonPatch(`{kind: Function, group: fission.io}`, "/spec/idletimeout", `9`),
+	})
+	assert.Len(t, build(t, repo, "base").OfKind(fission.Function), 70) // which compares the two
+}

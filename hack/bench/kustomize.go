@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/fission-krm/fission-krm/hack/workload"
@@ -48,6 +49,30 @@ func (b *bench) measureOverlay(dir string) error {
 	}
 	fmt.Fprintf(b.table, "fleet under an overlay\t\t\t\t\t\t%s\t\t%s\n", ours, theirs)
 	b.atMost("overlay, ours / kustomize", ratio(ours.median(), theirs.median()), 0.5)
+	return nil
+}
+
+// measurePatch gives the growth of a build in which a patch selects every Function.
+func (b *bench) measurePatch(dir string) error {
+	const function = "  - {name: f#, environment: e, deployment: {files: {a.py: x#}}, triggers: [{http: {path: /f#}}]}\n"
+	var sizes []*timing
+	for _, n := range []int{200, 2000} {
+		project := filepath.Join(dir, strconv.Itoa(n))
+		err := workload.WriteFiles(project, map[string]string{
+			"fission.yaml": bareConfig + "  environments: [{name: e, image: i}]\n  functions:\n" + repeat(n, function),
+			"kustomization.yaml": "generators: [fission.yaml]\npatches:\n" +
+				"- {target: {kind: Function}, patch: '- {op: add, path: /spec/idletimeout, value: 9}'}",
+		})
+		if err != nil {
+			return err
+		}
+		sizes = append(sizes, b.rendering(project, 0))
+	}
+	if err := alternate(3, sizes...); err != nil {
+		return err
+	}
+	fmt.Fprintf(b.table, "a patch on 200 Functions\t\t\t\t\t\t%s\n", sizes[0])
+	b.atMost("a patch on every Function, 2,000 / 200", ratio(sizes[1].median(), sizes[0].median()), 13)
 	return nil
 }
 

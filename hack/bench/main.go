@@ -73,7 +73,7 @@ func run(binary, kustomize string, only []string) error {
 		name    string
 		measure func(dir string) error
 	}{{"overlay", b.measureOverlay}, {"growth", b.measureGrowth}, {"publish", b.measurePublish},
-		{"limits", b.measureLimits}} {
+		{"limits", b.measureLimits}, {"patch", b.measurePatch}, {"diff", b.measureDiff}} {
 		if len(only) > 0 && !slices.Contains(only, other.name) {
 			continue
 		}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/diff"
 	"github.com/fission-krm/fission-krm/internal/cluster"
+	"github.com/fission-krm/fission-krm/internal/diff"
 	"github.com/fission-krm/fission-krm/internal/publish"
 )
 
@@ -103,7 +103,7 @@ func (a *app) besideCluster(ctx context.Context, args []string, f diffFlags) (be
 func (a *app) besideRelease(
 	ctx context.Context, args []string, f diffFlags, kind, scratch string,
 ) (before, now diff.Side, _ error) {
-	f.FindGitIgnored = kind == "git"
+	f.RecordReads = kind == "git"
 	result, err := a.render(ctx, args, f.projectFlags)
 	if err != nil {
 		return before, now, err

@@ -34,50 +34,53 @@ func renderSide(ctx context.Context, path string, opts render.Options) (Side, er
 // which must stay until the sides have been compared. A project, overlay or lock that the revision lacks has no
 // objects. No revision has what Git ignores, so today's files stand in for that.
 func AtRevision(
-	ctx context.Context, path, revision, scratch string, now *render.Result, opts render.Options,
+	ctx context.Context, path, name, scratch string, now *render.Result, opts render.Options,
 ) (Side, error) {
 	repository := git.Around(path)
-	old, err := repository.Export(ctx, revision, scratch)
+	revision, err := repository.Revision(ctx, name)
 	if err != nil {
 		return Side{}, err
 	}
-	if err := copyInto(scratch, old, repository.Dir, now.GitIgnored); err != nil {
-		return Side{}, err
-	}
+	project := filepath.FromSlash(revision.Prefix)
 	if repository.Dir != path {
-		old = filepath.Join(old, filepath.Base(path))
+		project = filepath.Join(project, filepath.Base(path))
 	}
-	if _, err := os.Stat(old); errors.Is(err, fs.ErrNotExist) {
-		return Side{}, nil
+	attempt := func(dir string, only []string) (Side, error) {
+		opts.Root = filepath.Join(scratch, dir)
+		if opts.Lacking, err = revision.Export(ctx, opts.Root, only); err != nil {
+			return Side{}, err
+		}
+		if err := copyInto(opts.Root, revision.Top, now.GitIgnored); err != nil {
+			return Side{}, err
+		}
+		if _, err := os.Stat(filepath.Join(opts.Root, project)); errors.Is(err, fs.ErrNotExist) {
+			return Side{}, render.ErrNoProject
+		}
+		return renderSide(ctx, filepath.Join(opts.Root, project), opts)
 	}
-	opts.Root = scratch
-	side, err := renderSide(ctx, old, opts)
+	// Most revisions need only the directories that today's render has read. Any other fails the first attempt.
+	side, err := attempt("some", now.Read)
+	if err != nil && len(opts.Lacking) > 0 {
+		side, err = attempt("all", nil)
+	}
 	problems, _ := errors.AsType[diag.List](err)
-	if errors.Is(err, render.ErrNoProject) ||
-		slices.ContainsFunc(problems, func(d diag.Diagnostic) bool { return d.Kind == diag.NoRelease }) {
+	hasNoRelease := slices.ContainsFunc(problems, func(d diag.Diagnostic) bool { return d.Kind == diag.NoRelease })
+	if hasNoRelease || errors.Is(err, render.ErrNoProject) {
 		return Side{}, nil
 	}
 	side.LacksGitIgnored = true
 	return side, err
 }
 
-// copyInto gives the export in scratch those of the files that it lacks. Its directory old stands for dir.
-func copyInto(scratch, old, dir string, files []string) error {
-	dir, err := filepath.Abs(dir)
-	if err == nil {
-		dir, err = filepath.EvalSymlinks(dir)
-	}
-	if err != nil {
-		return err
-	}
+// copyInto gives the export in scratch those of the files of the work tree top that it lacks.
+func copyInto(scratch, top string, files []string) error {
 	export, err := os.OpenRoot(scratch)
 	if err != nil {
 		return err
 	}
 	defer export.Close()
 	for _, file := range files {
-		fromDir, _ := filepath.Rel(dir, file) // all of these are absolute
-		name, _ := filepath.Rel(scratch, filepath.Join(old, fromDir))
+		name, _ := filepath.Rel(top, file) // both are absolute
 		_, err := export.Lstat(name)
 		if !errors.Is(err, fs.ErrNotExist) || export.MkdirAll(filepath.Dir(name), 0o700) != nil {
 			continue // the revision has something there

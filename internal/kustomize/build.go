@@ -6,6 +6,7 @@
 package kustomize
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -15,10 +16,10 @@ import (
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/api/types"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
+	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/source"
 )
 
@@ -46,7 +47,7 @@ type build struct {
 	hasSchema      bool
 	// hasRemote means that the build has parts which only kustomize will see.
 	hasRemote bool
-	// outputs are those of the generators of which some objects bypass kustomize.
+	// outputs are those of the generators whose objects need not all go through one build.
 	outputs []*output
 	// literals holds archives by the digests that stand for them, since kustomize encodes each object many times.
 	literals map[string]string
@@ -65,18 +66,16 @@ func Build(ctx context.Context, opts Options) ([]fission.Object, error) {
 	if err := b.rewrite(top); err != nil {
 		return nil, err
 	}
-	objects, err := b.run(top.dir, krusty.ReorderOptionUnspecified)
-	if len(b.outputs) > 0 && ctx.Err() == nil {
-		if err == nil {
-			if all, ok := b.rejoin(objects); ok {
-				return b.withLiterals(all), nil
-			}
-		}
-		// Only kustomize can word its errors, or choose among objects of one name.
-		if err = b.bypassNothing(); err == nil {
-			objects, err = b.run(top.dir, krusty.ReorderOptionUnspecified)
+	if len(b.outputs) > 0 {
+		if objects, ok := b.runInBatches(); ok {
+			return b.withLiterals(objects), nil
 		}
 	}
+	// Only kustomize can word its errors, or choose among objects of one name.
+	if err := cmp.Or(ctx.Err(), b.bypassNothing()); err != nil {
+		return nil, err
+	}
+	objects, err := b.run(top.dir, krusty.ReorderOptionUnspecified)
 	return b.withLiterals(objects), err
 }
 
@@ -154,12 +153,17 @@ func (b *build) rewriteGenerators(dir string, k *types.Kustomization) error {
 			name, path = b.view.addComponent(dir)
 			k.Components = slices.Insert(k.Components, len(k.Components)-ownComponents, name)
 		}
-		passed, configuration := b.bypass(path, objects)
-		if err := b.show(path, passed); err != nil {
-			return err
+		if b.reach.everything {
+			err = b.show(path, objects)
+		} else {
+			links := b.view.add(dir, linksConfiguration(nil))
+			k.Configurations, b.view.added[path] = append(k.Configurations, links), nil
+			b.outputs = append(b.outputs, &output{
+				path: path, linksPath: filepath.Join(dir, links), objects: objects, batches: b.batches(objects),
+			})
 		}
-		if configuration != nil {
-			k.Configurations = append(k.Configurations, b.view.add(dir, configuration))
+		if err != nil {
+			return err
 		}
 		// It would pass, and a strategic merge makes kustomize parse Kubernetes' whole schema.
 		k.Patches = slices.DeleteFunc(k.Patches, func(p types.Patch) bool { return isGuardOf(plugin.ours, p) })

@@ -20,9 +20,12 @@ const placeholderKind = "FissionKrmPlaceholder"
 
 // output is what one generator gave.
 type output struct {
-	path    string
-	objects []fission.Object
-	groups  []*group
+	// path is the file that kustomize finds the objects in, and linksPath the configuration for their placeholders.
+	path, linksPath string
+	objects         []fission.Object
+	batches         [][]fission.Object
+	// groups are those of the batch that kustomize is shown now.
+	groups []*group
 }
 
 // group is the objects of one output and namespace that bypass kustomize.
@@ -45,18 +48,19 @@ func byName(objects []fission.Object) map[fission.ID]fission.Object {
 	return index
 }
 
-// bypass returns the objects to show kustomize in the file at path, and the configuration that their placeholders need.
-func (b *build) bypass(path string, objects []fission.Object) (passed []fission.Object, configuration []byte) {
+// showBatch shows kustomize those of some objects of an output that it must see, and placeholders for the others.
+func (b *build) showBatch(output int, objects []fission.Object) error {
 	byNamespace := map[string][]fission.Object{}
 	for _, o := range objects {
 		byNamespace[o.Namespace()] = append(byNamespace[o.Namespace()], o)
 	}
-	out := &output{path: path, objects: objects}
+	out := b.outputs[output]
+	out.groups = nil
 	needed, kinds := map[fission.Object]bool{}, map[fission.Kind]bool{}
 	var placeholders []fission.Object
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
 		b.markNeeded(byNamespace[namespace], needed)
-		g := &group{placeholder: fmt.Sprintf("fission-krm-placeholder-%d-%d-x", len(b.outputs), len(out.groups))}
+		g := &group{placeholder: fmt.Sprintf("fission-krm-placeholder-%d-%d-x", output, len(out.groups))}
 		if g.objects = slices.DeleteFunc(byNamespace[namespace], func(o fission.Object) bool {
 			return needed[o]
 		}); len(g.objects) == 0 {
@@ -67,29 +71,17 @@ func (b *build) bypass(path string, objects []fission.Object) (passed []fission.
 			kinds[ref.Kind] = true
 		}
 	}
-	if len(out.groups) == 0 {
-		return objects, nil
-	}
-	b.outputs = append(b.outputs, out)
-	passed = slices.DeleteFunc(slices.Clone(objects), func(o fission.Object) bool { return !needed[o] })
-	return append(passed, placeholders...), linksConfiguration(slices.Sorted(maps.Keys(kinds)))
+	b.view.added[out.linksPath] = linksConfiguration(slices.Sorted(maps.Keys(kinds)))
+	passed := slices.DeleteFunc(slices.Clone(objects), func(o fission.Object) bool { return !needed[o] })
+	return b.show(out.path, append(passed, placeholders...))
 }
 
 // markNeeded marks the objects that kustomize must see: those that it may single out, and what these refer to.
 func (b *build) markNeeded(objects []fission.Object, needed map[fission.Object]bool) {
 	index := byName(objects)
-	var mark func(fission.Object)
-	mark = func(o fission.Object) {
-		needed[o] = true
-		for _, link := range o.Links() {
-			if target, ok := index[o.Target(link).InAnyNamespace()]; ok && !needed[target] {
-				mark(target)
-			}
-		}
-	}
 	for _, o := range objects {
-		if b.reach.singlesOut(o) {
-			mark(o)
+		if b.reach.knows(o) || b.reach.selects(o) || differsFromAPlaceholder(o) {
+			markWithTargets(o, index, needed)
 		}
 	}
 }
@@ -120,9 +112,6 @@ func linksConfiguration(kinds []fission.Kind) (configuration []byte) {
 		}
 		configuration = fmt.Appendf(configuration, "- {group: %q, version: v1, kind: %s, fieldSpecs: [{kind: %s, "+
 			"path: links/%[2]s}]}\n", apiGroup, kind, placeholderKind)
-	}
-	if configuration == nil {
-		return nil
 	}
 	return append([]byte("nameReference:\n"), configuration...)
 }
@@ -165,7 +154,6 @@ func (b *build) rejoin(built []fission.Object) (all []fission.Object, ok bool) {
 		}
 		seen[key] = o
 	}
-	sortFissionObjects(all)
 	return all, true
 }
 

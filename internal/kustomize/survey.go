@@ -1,7 +1,6 @@
 package kustomize
 
 import (
-	"bytes"
 	"cmp"
 	"path/filepath"
 	"regexp"
@@ -11,11 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/kustomize/api/types"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // reach is what the kustomizations of a build can do to our objects, beyond what they do to all objects alike.
@@ -24,15 +23,18 @@ type reach struct {
 	everything bool
 	// kinds match those that a patch selects without naming one object.
 	kinds []*regexp.Regexp
-	// mentions is the text of patches and of hand-written Fission objects.
-	mentions []byte
-	images   bool
+	// names holds each value in patches and in hand-written Fission objects that could be a name, or end in one.
+	names sets.Set[string]
+	// handWritten is the number of objects under resources.
+	handWritten int
+	images      bool
 	// copiesValues means that a field of one object may end up in another, or be cut to pieces.
 	copiesValues bool
 }
 
 func (b *build) survey() {
 	r := &b.reach
+	r.names = sets.New[string]()
 	for _, l := range b.levels {
 		k := l.kustomization
 		//nolint:staticcheck // Still in use.
@@ -53,9 +55,7 @@ func (b *build) survey() {
 			r.addPatch(nil, string(p), b.textOf(l.dir, string(p)))
 		}
 		for _, file := range l.files {
-			if content := b.textOf("", file); bytes.Contains(content, []byte(fission.Group)) {
-				r.mentions = append(r.mentions, content...)
-			}
+			r.addResources(b.textOf("", file))
 		}
 	}
 }
@@ -100,38 +100,73 @@ func isOurConfiguration(data []byte) bool {
 	return ok && ours.IsSuperset(theirs)
 }
 
+func (r *reach) addResources(file []byte) {
+	docs, _ := node.Parse(file) // kustomize reports what is wrong with it
+	for _, doc := range docs {
+		for _, item := range append(slices.Clone(node.Items(doc, "items")), doc) {
+			r.handWritten++
+			if (fission.Object{Node: item}).IsFission() {
+				r.addNames(item)
+			}
+		}
+	}
+}
+
+func (r *reach) addNames(n *node.Node) {
+	if fission.IsSubdomain(n.Value) {
+		r.names.Insert(n.Value)
+	}
+	for _, child := range n.Content {
+		r.addNames(child)
+	}
+}
+
 func (r *reach) addPatch(target *types.Selector, inline string, file []byte) {
-	r.mentions = append(append(r.mentions, inline...), file...)
+	for _, patch := range [][]byte{[]byte(inline), file} {
+		docs, err := node.Parse(patch)
+		r.everything = r.everything || err != nil
+		r.addNames(node.List(docs...))
+	}
 	if target == nil {
 		return
 	}
 	if target.Name != "" && regexp.QuoteMeta(target.Name) == target.Name {
-		r.mentions = append(r.mentions, target.Name...)
+		r.names.Insert(target.Name)
 		return
 	}
 	kind, err := regexp.Compile("^(?:" + cmp.Or(target.Kind, ".*") + ")$")
-	if r.everything = r.everything || err != nil || kind.MatchString(placeholderKind); err == nil {
+	r.everything = r.everything || err != nil || kind.MatchString(placeholderKind)
+	if err == nil {
 		r.kinds = append(r.kinds, kind)
 	}
 }
 
-// singlesOut reports whether the build may treat a generated object otherwise than a placeholder beside it.
-func (r *reach) singlesOut(o fission.Object) bool {
-	isMentioned := func(name string) bool { return bytes.Contains(r.mentions, []byte(name)) }
-	switch {
-	case r.everything, o.APIVersion() != fission.APIVersion:
-	case o.Kind() == fission.Environment && !o.IsEnvironmentCopy(): // other generators refer to it
-	case isMentioned(o.Name()), !o.IsEnvironmentCopy() && isMentioned(o.LogicalName()):
-	case slices.ContainsFunc(r.kinds, func(kind *regexp.Regexp) bool { return kind.MatchString(string(o.Kind())) }):
-	case r.images && (o.Kind() == fission.Environment || node.Get(o.Spec(), "podspec") != nil):
-	case slices.ContainsFunc(o.Links(), func(l fission.Link) bool {
-		return strings.HasSuffix(l.Field, "functionweights")
-	}):
-		// kustomize cannot rename these.
-	default:
-		return hasHostAnnotation(o) || refersToAnotherNamespace(o)
+// knows reports whether something in the build may refer to a generated object by its name.
+func (r *reach) knows(o fission.Object) bool {
+	isDeclaredEnvironment := o.Kind() == fission.Environment && !o.IsEnvironmentCopy() // other generators refer to it
+	if isDeclaredEnvironment || o.APIVersion() != fission.APIVersion {
+		return true
 	}
-	return true
+	name, logical := o.Name(), o.LogicalName()
+	for mentioned := range r.names { // with any prefix and suffix
+		if strings.Contains(mentioned, name) || !o.IsEnvironmentCopy() && strings.Contains(mentioned, logical) {
+			return true
+		}
+	}
+	return false
+}
+
+// selects reports whether a patch or an image may apply to a generated object, whatever its name.
+func (r *reach) selects(o fission.Object) bool {
+	hasImage := o.Kind() == fission.Environment || node.Get(o.Spec(), "podspec") != nil
+	return r.images && hasImage ||
+		slices.ContainsFunc(r.kinds, func(kind *regexp.Regexp) bool { return kind.MatchString(string(o.Kind())) })
+}
+
+// differsFromAPlaceholder reports whether even what kustomize does to all objects would be different for this one.
+func differsFromAPlaceholder(o fission.Object) bool {
+	hasWeights := node.Get(o.Spec(), "functionref", "functionweights") != nil // kustomize cannot rename those
+	return hasWeights || hasHostAnnotation(o) || refersToAnotherNamespace(o)
 }
 
 func hasHostAnnotation(o fission.Object) bool {

@@ -154,5 +154,5 @@ func untar(content io.Reader) (map[string][]byte, error) {
 func (a *Artifact) DescribeOrigin(ctx context.Context, repository git.Repository) {
 	a.Source = cmp.Or(a.Source, repository.Origin(ctx))
 	a.Source = regexp.MustCompile(`(?i)^(https?://)[^/]*@`).ReplaceAllString(a.Source, "$1") // CI puts its token there
-	a.Revision = cmp.Or(a.Revision, repository.Revision(ctx))
+	a.Revision = cmp.Or(a.Revision, repository.Head(ctx))
 }

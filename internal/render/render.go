@@ -48,8 +48,8 @@ type Options struct {
 	Explain bool
 	Output  fs.FileInfo
 	Lacking map[string]string
-	// FindGitIgnored fills in Result.GitIgnored.
-	FindGitIgnored bool
+	// RecordReads fills in Result.Read and Result.GitIgnored.
+	RecordReads bool
 }
 
 // Result is a rendered project.
@@ -62,8 +62,8 @@ type Result struct {
 	Diagnostics diag.List
 	// FromEnvFiles is as in pipeline.Result.
 	FromEnvFiles []string
-	// GitIgnored holds the absolute paths of the files that were read although Git ignores them, if that was asked for.
-	GitIgnored []string
+	// Read holds the absolute paths of the files that were read, and GitIgnored those of them that Git ignores.
+	Read, GitIgnored []string
 
 	opts       Options
 	root       *source.Root
@@ -93,7 +93,7 @@ func renderPath(ctx context.Context, path string, opts Options) (*Result, error)
 	r.finisher = &pipeline.Finisher{Options: opts.Options, CheckImage: opts.CheckImage, WithoutJobs: opts.WithoutJobs}
 	r.finisher.MatchesKustomize = p.isKustomization && opts.Deployer == "" && !opts.IsForCluster
 	var read sync.Map
-	if opts.FindGitIgnored {
+	if opts.RecordReads {
 		p.root.OnRead = func(path string) { read.Store(path, true) }
 	}
 	if p.isKustomization {
@@ -120,7 +120,9 @@ func renderPath(ctx context.Context, path string, opts Options) (*Result, error)
 		return nil, err
 	}
 	for key := range read.Range {
-		if path, _ := key.(string); p.root.IsGitIgnored(path) {
+		path, _ := key.(string)
+		r.Read = append(r.Read, path)
+		if p.root.IsGitIgnored(path) {
 			r.GitIgnored = append(r.GitIgnored, path)
 		}
 	}
