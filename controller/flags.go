@@ -73,7 +73,8 @@ func (sizeFlag) Type() string     { return "size" }
 
 func (f sizeFlag) Set(s string) error {
 	size, err := resource.ParseQuantity(s)
-	if *f.bytes = size.Value(); err != nil || *f.bytes <= 0 {
+	*f.bytes = size.Value()
+	if err != nil || *f.bytes <= 0 {
 		return errors.New("expected a size such as 512Mi")
 	}
 	return nil

@@ -20,10 +20,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/fission-krm/fission-krm/e2e/stack"
-	"github.com/fission-krm/fission-krm/internal/testkit"
 	"github.com/fission-krm/fission-krm/hack/workload"
 	"github.com/fission-krm/fission-krm/internal/flux/fluxsource"
 	"github.com/fission-krm/fission-krm/internal/store/storeapi"
+	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
 // benchProject writes a workload, and returns it with an administrator's kubeconfig.

@@ -43,8 +43,9 @@ func (b *bench) measureGrowth(dir string) error {
 		var sizes []*timing
 		for _, n := range []int{500, 2000} {
 			project := filepath.Join(dir, fmt.Sprint(i, "-", n))
-			if err := workload.WriteFiles(project,
-				map[string]string{"fission.yaml": bareConfig + "  functions:\n" + repeat(n, shape.line)}); err != nil {
+			err := workload.WriteFiles(project,
+				map[string]string{"fission.yaml": bareConfig + "  functions:\n" + repeat(n, shape.line)})
+			if err != nil {
 				return err
 			}
 			sizes = append(sizes, b.rendering(project, shape.code))

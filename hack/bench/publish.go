@@ -23,8 +23,9 @@ func (b *bench) measurePublish(dir string) error {
 	var total int64
 	for size, count := range map[int64]int{50_000: 4000, 4_000_000: 100, 400_000_000: 1} {
 		for i := range count {
-			if err := workload.WriteFile(filepath.Join(dir, fmt.Sprintf("src/large/%d/%d", size, i)),
-				io.LimitReader(noise, size)); err != nil {
+			err := workload.WriteFile(filepath.Join(dir, fmt.Sprintf("src/large/%d/%d", size, i)),
+				io.LimitReader(noise, size))
+			if err != nil {
 				return err
 			}
 			total += size

@@ -84,7 +84,8 @@ func readAndHash(dir string) (size int64, err error) {
 				return err
 			}
 			n, err := syscall.Read(fd, buffer)
-			if _ = syscall.Close(fd); err != nil {
+			_ = syscall.Close(fd)
+			if err != nil {
 				return err
 			}
 			sha256.Sum256(buffer[:n])

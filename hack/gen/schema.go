@@ -17,8 +17,9 @@ func configSchema() (*jsonschema.Schema, error) {
 	r := &jsonschema.Reflector{
 		RequiredFromJSONSchemaTags: true, ExpandedStruct: true, Anonymous: true, Mapper: specialType,
 	}
-	if err := r.AddGoComments("github.com/fission-krm/fission-krm", "internal/config",
-		jsonschema.WithFullComment()); err != nil {
+	err := r.AddGoComments("github.com/fission-krm/fission-krm", "internal/config",
+		jsonschema.WithFullComment())
+	if err != nil {
 		return nil, err
 	}
 	schema := r.Reflect(&config.Config{})
@@ -31,7 +32,8 @@ func configSchema() (*jsonschema.Schema, error) {
 					AnyOf: []*jsonschema.Schema{{Type: list.Type, Items: list.Items}, {Type: "null"}}}
 			}
 		}
-		if check, ok := definition.Properties.Get("check"); ok && check.Ref != "" {
+		check, ok := definition.Properties.Get("check")
+		if ok && check.Ref != "" {
 			alternatives := []*jsonschema.Schema{{Ref: check.Ref}, {Type: "boolean"}}
 			*check = jsonschema.Schema{Description: check.Description, AnyOf: alternatives}
 		}
@@ -91,7 +93,8 @@ func reference(schema *jsonschema.Schema) []byte {
 		for _, alternative := range s.AnyOf {
 			choices = append(choices, describe(alternative))
 		}
-		switch name := strings.TrimPrefix(s.Ref, "#/$defs/"); {
+		name := strings.TrimPrefix(s.Ref, "#/$defs/")
+		switch {
 		case name != "":
 			if !slices.Contains(names, name) {
 				names = append(names, name)

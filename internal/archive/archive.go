@@ -215,7 +215,8 @@ type withheld struct {
 
 func (h *withheld) Write(p []byte) (int, error) {
 	n := max(0, min(h.free, int64(len(p))))
-	if h.last = append(h.last, p[n:]...); len(h.last) > 1 {
+	h.last = append(h.last, p[n:]...)
+	if len(h.last) > 1 {
 		return 0, ErrChanged
 	}
 	h.free -= n

@@ -57,7 +57,8 @@ func (e *tarEncoder) add(c *source.Content) error {
 	}
 	// Paths are sorted, so a directory is new exactly if the previous file was not in it.
 	for i, char := range c.Path {
-		if dir := c.Path[:i+1]; char == '/' && !strings.HasPrefix(e.previous, dir) {
+		dir := c.Path[:i+1]
+		if char == '/' && !strings.HasPrefix(e.previous, dir) {
 			if err := e.header(tar.TypeDir, source.File{Path: dir, Mode: 0o755}); err != nil {
 				return err
 			}

@@ -63,7 +63,8 @@ func (l *literal) release() {
 
 func newLiteral(tree *source.Tree, limit int, shared *sharedFiles) *literal {
 	l := &literal{raw: tree.Raw(), limit: int64(limit), shared: shared, entries: make([]*packedFile, tree.Len())}
-	if l.scratch, _ = scratches.Get().(*[]byte); !l.raw {
+	l.scratch, _ = scratches.Get().(*[]byte)
+	if !l.raw {
 		l.total.Store(zipOverhead)
 	}
 	return l

@@ -39,7 +39,8 @@ func Prepare(path string, content io.Reader) (Pending, error) {
 	if err != nil {
 		return p, writeError(path, err)
 	}
-	if old, statErr := os.Stat(path); statErr == nil && old.Mode().IsRegular() {
+	old, statErr := os.Stat(path)
+	if statErr == nil && old.Mode().IsRegular() {
 		err = f.Chmod(old.Mode().Perm())
 	}
 	if err == nil {

@@ -94,7 +94,8 @@ func Set(fn fission.Object, c config.Check) {
 
 // Own returns a Function's own check, or nil.
 func Own(fn fission.Object) (own *Request, err error) {
-	if written := fn.Annotation(AnnotationCheck); written != "" && written != "false" {
+	written := fn.Annotation(AnnotationCheck)
+	if written != "" && written != "false" {
 		if err := json.Unmarshal([]byte(written), &own); err != nil {
 			return nil, fmt.Errorf("the annotation %s is damaged (%w); set `check` in the config", AnnotationCheck, err)
 		}

@@ -247,13 +247,15 @@ func (p project) job(purpose string, args []string, version string, deadline tim
 	container := node.Items(spec, "template", "spec", "containers")[0]
 	node.SetText(container, p.Rollout.Image, "image")
 	node.Set(container, node.Strings(append([]string{"job", purpose}, args...)...), "args")
-	if ref := p.Rollout.TokenSecretRef; ref != nil && purpose == JobCheck {
+	ref := p.Rollout.TokenSecretRef
+	if ref != nil && purpose == JobCheck {
 		from := node.Map(node.S("name", ref.Name), node.S("key", ref.Key), node.F("optional", node.Bool(ref.Optional)))
 		variable := node.Map(node.S("name", "FISSION_AUTH_TOKEN"),
 			node.F("valueFrom", node.Map(node.F("secretKeyRef", from))))
 		node.Append(container, variable, "env")
 	}
-	if version += node.Canonical(spec); p.Deployer == config.ArgoCD {
+	version += node.Canonical(spec)
+	if p.Deployer == config.ArgoCD {
 		version = "" // a hook of the same name replaces a failed one
 	}
 	job := p.object("batch/v1", "Job", p.name(purpose, version), purpose, node.F("spec", spec))

@@ -60,7 +60,8 @@ type argoParameter struct {
 
 func (f *renderFlags) readArgoParameters(encoded string) error {
 	var parameters []argoParameter
-	if err := json.Unmarshal([]byte(encoded), &parameters); err != nil && encoded != "" {
+	err := json.Unmarshal([]byte(encoded), &parameters)
+	if err != nil && encoded != "" {
 		return fmt.Errorf("ARGOCD_APP_PARAMETERS: %w", err)
 	}
 	for _, p := range parameters {
@@ -83,7 +84,8 @@ func (f *renderFlags) readArgoParameters(encoded string) error {
 				return fmt.Errorf("the plugin parameter preview: %w", err)
 			}
 		case "publish":
-			if f.fillStore = p.String == "true"; !f.fillStore && p.String != "false" {
+			f.fillStore = p.String == "true"
+			if !f.fillStore && p.String != "false" {
 				return fmt.Errorf(`the plugin parameter %s must be the string "true" or "false"`, p.Name)
 			}
 		case "image":

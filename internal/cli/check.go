@@ -56,7 +56,8 @@ FISSION_ROUTER_URL, with FISSION_AUTH_TOKEN if that is set.`,
 			if err != nil {
 				return err
 			}
-			if opts.Router = routerOf(result.Rollout()); create {
+			opts.Router = routerOf(result.Rollout())
+			if create {
 				return client.Warm(ctx, result.Objects, opts)
 			}
 			return client.Check(ctx, result.Objects, opts)

@@ -32,7 +32,8 @@ ConfigMaps and all else that is not Fission's and was not generated.`,
 				hasFound = true
 				report(e)
 			}
-			if err = client.Delete(ctx, result.Objects, opts); err == nil && !hasFound {
+			err = client.Delete(ctx, result.Objects, opts)
+			if err == nil && !hasFound {
 				a.logf("nothing of it is deployed")
 			}
 			return err

@@ -54,7 +54,8 @@ The exit code is 1 if there is a difference, unless --exit-zero is given.`,
 func (a *app) runDiff(ctx context.Context, args []string, f diffFlags) (err error) {
 	kind, name, hasName := strings.Cut(f.against, ":")
 	if _, err := os.Stat(f.against); err == nil {
-		if kind = ""; f.against == "cluster" {
+		kind = ""
+		if f.against == "cluster" {
 			a.logf("info: comparing with ./cluster; for the cluster itself, pass --against cluster:")
 		}
 	}
@@ -85,7 +86,8 @@ func (a *app) runDiff(ctx context.Context, args []string, f diffFlags) (err erro
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err = a.printReport(report, f.output); err == nil && len(report.Changes) > 0 && !f.exitZero {
+	err = a.printReport(report, f.output)
+	if err == nil && len(report.Changes) > 0 && !f.exitZero {
 		return errDiffers
 	}
 	return err

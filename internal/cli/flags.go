@@ -54,7 +54,8 @@ func completeOverlay(cmd *cobra.Command, flag string) {
 func exclusive(cmd *cobra.Command, flag string, others ...string) {
 	earlier := cmd.PreRunE
 	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
-		if i := slices.IndexFunc(others, cmd.Flags().Changed); i >= 0 && cmd.Flags().Changed(flag) {
+		i := slices.IndexFunc(others, cmd.Flags().Changed)
+		if i >= 0 && cmd.Flags().Changed(flag) {
 			return usagef("--%s does not go with --%s; leave one out", flag, others[i])
 		}
 		if earlier != nil {
@@ -89,7 +90,8 @@ func pathArg(args []string) string {
 // render renders the project that args names, and prints its warnings.
 func (a *app) render(ctx context.Context, args []string, f projectFlags) (*render.Result, error) {
 	if file, ok := a.stdout.(*os.File); ok {
-		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+		info, err := file.Stat()
+		if err == nil && info.Mode().IsRegular() {
 			f.Output = info
 		}
 	}
@@ -143,7 +145,8 @@ func (c choice[T]) String() string { return string(*c.value) }
 func (c choice[T]) Type() string   { return strings.Join(c.values, "|") }
 
 func (c choice[T]) Set(s string) error {
-	if s = strings.ToLower(s); !slices.Contains(c.values, s) {
+	s = strings.ToLower(s)
+	if !slices.Contains(c.values, s) {
 		return fmt.Errorf("use %s", strings.Join(c.values, " or "))
 	}
 	*c.value = T(s)

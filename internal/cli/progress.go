@@ -26,7 +26,8 @@ func (s *statusLine) show(format string, args ...any) {
 	if s.terminal && time.Since(s.drawn) < 100*time.Millisecond {
 		return
 	}
-	switch line := text.Visible(fmt.Sprintf(format, args...)); {
+	line := text.Visible(fmt.Sprintf(format, args...))
+	switch {
 	case line == s.shown:
 	case s.terminal:
 		s.shown, s.drawn = line, time.Now()

@@ -132,7 +132,8 @@ func (a *app) placeArchives(ctx context.Context, p *promote.Promotion, f promote
 		return fmt.Errorf("archives must be copied into the store for %s; leave out --no-pin", f.To)
 	}
 	outcomes, err := publish.Copy(ctx, p.Copies, opts)
-	if a.logOutcomes(outcomes); err != nil {
+	a.logOutcomes(outcomes)
+	if err != nil {
 		return errors.Join(err, fmt.Errorf("the lock was not written, as its archives could not be copied to where "+
 			"the delivery of %s says", f.To))
 	}
@@ -159,7 +160,8 @@ func (a *app) pin(ctx context.Context, p *promote.Promotion, opts publish.Option
 }
 
 func (a *app) writeLock(ctx context.Context, g *pipeline.Generator, p *promote.Promotion) error {
-	switch changed, err := promote.WriteLock(ctx, g.Root, p); {
+	changed, err := promote.WriteLock(ctx, g.Root, p)
+	switch {
 	case err != nil:
 		return err
 	case changed:

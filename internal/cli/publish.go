@@ -113,7 +113,8 @@ func (a *app) publishFirst(ctx context.Context, result *render.Result, opts publ
 		unsureFix = ""
 	}
 	err := publish.RequireOthers(ctx, result.Objects, result.Packages, unsureFix)
-	switch stored := publish.RequireStored(ctx, result.Objects, opts); {
+	stored := publish.RequireStored(ctx, result.Objects, opts)
+	switch {
 	case errors.Is(stored, storeapi.ErrAbsent):
 		err = errors.Join(err, stored)
 	case stored != nil && !f.assumePublished:

@@ -41,7 +41,8 @@ func throughCluster(target cluster.Target, required func() (string, error)) stor
 		client, err := connect()
 		way, isKnown := known[service]
 		if err == nil && !isKnown {
-			if way.Base, way.Transport, err = client.ReachStore(service); err == nil {
+			way.Base, way.Transport, err = client.ReachStore(service)
+			if err == nil {
 				known[service] = way
 			}
 		}
@@ -68,7 +69,8 @@ func (f serviceFlag) String() string { return string(*f.value) }
 func (serviceFlag) Type() string     { return "NAMESPACE/SERVICE" }
 
 func (f serviceFlag) Set(s string) error {
-	if *f.value = storeapi.Service(s); !fission.IsService(s) {
+	*f.value = storeapi.Service(s)
+	if !fission.IsService(s) {
 		return errors.New("expected namespace/Service, such as " + string(storeapi.Default))
 	}
 	return nil

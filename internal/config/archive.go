@@ -150,7 +150,8 @@ func (a *Archive) check(d *decoder) {
 	switch form {
 	case "url":
 		d.checkURL(a.Field("url"), a.URL, "http", "https")
-		if a.SHA256 = strings.ToLower(strings.TrimPrefix(a.SHA256, "sha256:")); !sha256Pattern().MatchString(a.SHA256) {
+		a.SHA256 = strings.ToLower(strings.TrimPrefix(a.SHA256, "sha256:"))
+		if !sha256Pattern().MatchString(a.SHA256) {
 			d.errorf(a.Field("sha256"), "url needs the archive's SHA-256, 64 hex digits, "+
 				"so that new content gets a new name; `sha256sum` prints it")
 		}
@@ -171,7 +172,8 @@ func (a *Addition) check(d *decoder) {
 
 func (s *Selection) checkTo(d *decoder, at Location) {
 	s.To = Pattern(strings.TrimLeft(string(s.To), "/"))
-	if to := path.Clean(string(s.To)); to == ".." || strings.HasPrefix(to, "../") {
+	to := path.Clean(string(s.To))
+	if to == ".." || strings.HasPrefix(to, "../") {
 		d.errorf(at.Field("to"), "%q leads out of the archive; give a path inside it", s.To)
 	}
 }
@@ -199,7 +201,8 @@ func (v *Delivery) check(d *decoder) {
 	}
 	if v.OCI.Repository != "" {
 		v.OCI.Repository = strings.TrimRight(strings.TrimPrefix(v.OCI.Repository, "oci://"), "/")
-		if _, err := name.NewRepository(v.OCI.Repository); err != nil || strings.Contains(v.OCI.Repository, "@") {
+		_, err := name.NewRepository(v.OCI.Repository)
+		if err != nil || strings.Contains(v.OCI.Repository, "@") {
 			d.errorf(v.Field("oci", "repository"),
 				"must be a lower-case repository such as registry.example.com/shop/fn, without credentials, "+
 					"a tag or a digest")

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // checkNames checks those of the given fields that are set.
@@ -38,7 +38,8 @@ func (d *decoder) checkName(v *value) {
 
 func (c *Config) check(d *decoder) {
 	d.checkNames(c.Field("metadata"), "namespace")
-	if name := c.Metadata.Name; name != "" && !fission.IsSubdomain(name) {
+	name := c.Metadata.Name
+	if name != "" && !fission.IsSubdomain(name) {
 		d.errorf(c.Field("metadata", "name"), "%q is not a valid name; use lower-case letters, digits, dashes and dots",
 			name)
 	}
@@ -49,7 +50,8 @@ func (s *Spec) check(d *decoder) {
 	if _, err := fission.ParseVersion(s.FissionVersion); err != nil {
 		d.errorf(s.Field("fissionVersion"), "%v", err)
 	}
-	if _, ok := s.Overlays[s.Overlay]; s.Overlay != "" && !ok {
+	_, ok := s.Overlays[s.Overlay]
+	if s.Overlay != "" && !ok {
 		d.errorf(s.Field("overlay"), "unknown overlay %q; %s", s.Overlay,
 			text.Suggest(s.Overlay, slices.Collect(maps.Keys(s.Overlays))))
 	}

@@ -169,7 +169,8 @@ func (d *decoder) refuseOctal(v *value) {
 	for _, child := range v.children {
 		d.refuseOctal(child)
 	}
-	if octal, decimal, isAmbiguous := node.Octal(v.node); isAmbiguous &&
+	octal, decimal, isAmbiguous := node.Octal(v.node)
+	if isAmbiguous &&
 		!strings.HasSuffix(strings.ToLower(v.key), "mode") {
 		d.reject(v, "%s is ambiguous, as YAML reads a leading zero as octal; write %d or %d", v.node.Value, decimal,
 			octal)
@@ -221,7 +222,8 @@ func (d *decoder) fieldsOf(t reflect.Type) map[string]field {
 	if d.fields[t] == nil {
 		d.fields[t] = map[string]field{}
 		for _, f := range reflect.VisibleFields(t) {
-			if name := f.Tag.Get("json"); name != "" && name != "-" {
+			name := f.Tag.Get("json")
+			if name != "" && name != "-" {
 				d.fields[t][name] = field{f.Index, strings.HasPrefix(f.Tag.Get("jsonschema"), "required")}
 			}
 		}
@@ -257,7 +259,8 @@ func (d *decoder) decodeStruct(v *value, out reflect.Value) {
 			missing = append(missing, name)
 		}
 	}
-	if slices.Sort(missing); len(missing) > 0 {
+	slices.Sort(missing)
+	if len(missing) > 0 {
 		d.errorf(Location{v}, "needs %s", strings.Join(missing, " and "))
 	}
 	if c, ok := out.Addr().Interface().(checker); ok {
@@ -271,7 +274,8 @@ func suggestField(name string, fields map[string]field) string {
 		return text.Suggest(name, names)
 	}
 	hint := "the fields here are " + strings.Join(names, ", ")
-	if _, ok := fields["labels"]; ok && fields["spec"].index != nil {
+	_, ok := fields["labels"]
+	if ok && fields["spec"].index != nil {
 		hint += "; Fission's own fields go under spec"
 	}
 	return hint

@@ -1,8 +1,6 @@
 package config
 
-import (
-	"github.com/fission-krm/fission-krm/internal/fission"
-)
+import "github.com/fission-krm/fission-krm/internal/fission"
 
 // applyDefaults merges spec.defaults into the functions and packages of the config v.
 func applyDefaults(v *value) *value {
@@ -74,7 +72,8 @@ func codeDefaults(defaults, entry *value) *value {
 		role, defaults = "deployment", defaults.without("source", "buildcmd")
 	}
 	forms := []string{"dir", "files", "file", "url", "sha256", "oci"}
-	switch own := written(Location{entry.get(role)}, forms); {
+	own := written(Location{entry.get(role)}, forms)
+	switch {
 	case len(own) == 0:
 		return defaults
 	case own[0] == "dir" || own[0] == "files":

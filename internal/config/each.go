@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // For returns the function that an entry with `each` stands for at one match.
@@ -74,7 +74,8 @@ func (f filler) value(v *value, isPattern bool) *value {
 func (f filler) variables(v Variables) Variables {
 	filled := Variables{EnvFile: Path{v.EnvFile.Location, f.text.Replace(v.EnvFile.Text)}, Env: map[string]*EnvValue{}}
 	for name, value := range v.Env {
-		if filled.Env[name] = nil; value != nil {
+		filled.Env[name] = nil
+		if value != nil {
 			filled.Env[name] = new(EnvValue)
 			newDecoder().decode(f.value(value.v, false), reflect.ValueOf(filled.Env[name]).Elem())
 		}

@@ -118,9 +118,11 @@ func envValue(rest string, following []string) (value string, more int, err erro
 	quote, line := start[0], start[1:]
 	for {
 		for i := 0; i < len(line); i++ {
-			switch c := line[i]; {
+			c := line[i]
+			switch {
 			case c == quote:
-				if tail := strings.TrimSpace(line[i+1:]); tail != "" && tail[0] != '#' {
+				tail := strings.TrimSpace(line[i+1:])
+				if tail != "" && tail[0] != '#' {
 					return "", more,
 						errors.New("text follows the closing quote; put the whole value in one pair of quotes")
 				}

@@ -81,7 +81,8 @@ func (c *Config) Size() int { return c.size }
 
 // fits counts values that are about to be held, and reports whether they are within the limit.
 func (d *decoder) fits(v *value, values int) bool {
-	if d.size += values; d.size > maxValues {
+	d.size += values
+	if d.size > maxValues {
 		d.errorf(Location{v}, "with `from` and `defaults`, the config has more than %d values; split it", maxValues)
 	}
 	return d.size <= maxValues
@@ -170,7 +171,8 @@ func (d *decoder) inherit(root *source.Root, v *value, c *Config, chain []string
 	}
 	spec := merge(base.get("spec"), v.get("spec"))
 	for _, list := range []string{"environments", "packages", "functions"} {
-		if first, more := base.get("spec", list), v.get("spec", list); first.isList() && more.isList() {
+		first, more := base.get("spec", list), v.get("spec", list)
+		if first.isList() && more.isList() {
 			spec = spec.replacing(more.with(slices.Concat(first.children, more.children)))
 		}
 	}
@@ -185,7 +187,8 @@ func (d *decoder) inherit(root *source.Root, v *value, c *Config, chain []string
 // YAML reads that as null, which removes what the base has.
 func (d *decoder) refuseEmptyKeys(base, over *value, keys ...string) {
 	for _, key := range keys {
-		if v := over.get(key); v != nil && v.isNull() && v.node.Value == "" && !base.get(key).isNull() {
+		v := over.get(key)
+		if v != nil && v.isNull() && v.node.Value == "" && !base.get(key).isNull() {
 			d.errorf(Location{v}, "is empty, which would remove what %s has there; delete the line, "+
 				"or write `%s: null` if you mean that", base.get(key).origin.File, key)
 		}
@@ -230,7 +233,8 @@ func (c *Config) Reach() []string {
 		if i := strings.IndexAny(name, "*?[{"); i >= 0 {
 			name = name[:strings.LastIndex(name[:i], "/")+1]
 		}
-		if reach = append(reach, dir); !strings.HasPrefix(name, "/") {
+		reach = append(reach, dir)
+		if !strings.HasPrefix(name, "/") {
 			reach = append(reach, filepath.Join(dir, filepath.FromSlash(name)))
 		}
 	}

@@ -64,7 +64,8 @@ func (v *value) get(path ...string) *value {
 			return nil
 		}
 		i := slices.IndexFunc(v.children, func(c *value) bool { return c.key == step })
-		if n, err := strconv.Atoi(step); v.isList() && err == nil && n < len(v.children) {
+		n, err := strconv.Atoi(step)
+		if v.isList() && err == nil && n < len(v.children) {
 			i = n
 		}
 		if i < 0 {
@@ -76,7 +77,8 @@ func (v *value) get(path ...string) *value {
 }
 
 func (v *value) text(path ...string) string {
-	if v = v.get(path...); v.isNull() {
+	v = v.get(path...)
+	if v.isNull() {
 		return ""
 	}
 	return v.node.Value
@@ -193,7 +195,8 @@ func (l Location) Field(path ...string) Location {
 func (l Location) Size() (size int) {
 	var count func(*value)
 	count = func(v *value) {
-		if size += 1 + len(v.node.Value)/128; v.key != "" {
+		size += 1 + len(v.node.Value)/128
+		if v.key != "" {
 			size++
 		}
 		for i := 0; i < len(v.children) && size <= 2*maxValues; i++ {
@@ -235,7 +238,8 @@ func (l Location) Conflicts(other Location) (fields []string) {
 		return nil
 	}
 	for _, a := range l.v.children {
-		switch b := other.v.get(a.key); {
+		b := other.v.get(a.key)
+		switch {
 		case b == nil:
 		case a.isMap() && b.isMap() && l.v.key != "env":
 			for _, field := range (Location{a}).Conflicts(Location{b}) {

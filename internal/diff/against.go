@@ -111,7 +111,8 @@ func copyFile(export *os.Root, name, file string) error {
 func OfOverlay(ctx context.Context, path, overlay string, now Side, opts render.Options) (Side, error) {
 	opts.Overlay = overlay
 	side, err := renderSide(ctx, path, opts)
-	if to := namespacesOf(now); len(to) == 1 && len(namespacesOf(side)) == 1 {
+	to := namespacesOf(now)
+	if len(to) == 1 && len(namespacesOf(side)) == 1 {
 		for _, o := range side.Objects {
 			if o.Namespace() != "" {
 				o.Move(to[0])

@@ -176,7 +176,8 @@ func (c comparison) changesOf(ctx context.Context, k fission.ID) (changes []Chan
 	})
 	for _, after := range news {
 		change := Change{Kind: k.Kind, Namespace: k.Namespace, Name: k.Name, Effect: Add}
-		switch same := slices.IndexFunc(olds, func(o fission.Object) bool { return !c.isRenamed(o, after) }); {
+		same := slices.IndexFunc(olds, func(o fission.Object) bool { return !c.isRenamed(o, after) })
+		switch {
 		case same >= 0:
 			c.explain(ctx, &change, olds[same], after)
 		case len(replaced) > 0:
@@ -212,8 +213,10 @@ func (c comparison) explain(ctx context.Context, change *Change, before, after f
 	case fission.Function:
 		c.explainFunction(change, before, after)
 	case fission.Package:
-		if change.Reasons = c.packageReasons(before, after); len(change.Reasons) > 0 {
-			if change.Effect = Update; after.Role() == fission.Source && c.isRenamed(before, after) {
+		change.Reasons = c.packageReasons(before, after)
+		if len(change.Reasons) > 0 {
+			change.Effect = Update
+			if after.Role() == fission.Source && c.isRenamed(before, after) {
 				change.Effect = Rebuild
 			}
 		}
@@ -235,7 +238,8 @@ func (c comparison) explain(ctx context.Context, change *Change, before, after f
 func (c comparison) explainFunction(change *Change, before, after fission.Object) {
 	oldPackage, newPackage := c.old.follow(before, fission.Package), c.new.follow(after, fission.Package)
 	if c.isRenamed(oldPackage, newPackage) {
-		if change.Effect = Roll; newPackage.Role() == fission.Source &&
+		change.Effect = Roll
+		if newPackage.Role() == fission.Source &&
 			c.old.byName[newPackage.ID()].Node == nil {
 			change.Effect = Rebuild
 		}
@@ -247,7 +251,8 @@ func (c comparison) explainFunction(change *Change, before, after fission.Object
 	}
 	onlyScale, staleVariables := true, false
 	for _, f := range change.Fields {
-		if isVariable := strings.HasPrefix(f.Path, "env."); isVariable && !c.rollsForVariables(before, after) {
+		isVariable := strings.HasPrefix(f.Path, "env.")
+		if isVariable && !c.rollsForVariables(before, after) {
 			staleVariables = true
 		} else if needsPods(f.Path) {
 			change.Effect = cmp.Or(change.Effect, Roll)
@@ -256,7 +261,8 @@ func (c comparison) explainFunction(change *Change, before, after fission.Object
 			f.Path == "spec.concurrency")
 	}
 	if c.isRenamed(before, after) {
-		if change.Effect = cmp.Or(change.Effect, Roll); len(change.Reasons)+len(change.Fields) == 0 {
+		change.Effect = cmp.Or(change.Effect, Roll)
+		if len(change.Reasons)+len(change.Fields) == 0 {
 			change.Reasons = []string{"its name changes from " + before.Name() + " to " + after.Name()}
 		}
 	}

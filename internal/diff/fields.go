@@ -76,7 +76,8 @@ func (r *release) fields(original fission.Object) map[string]string {
 			node.Delete(c, "env")
 		}
 	}
-	if check, _ := checks.Own(o); check != nil && len(check.Headers) > 0 { // they are how a check logs in
+	check, _ := checks.Own(o)
+	if check != nil && len(check.Headers) > 0 { // they are how a check logs in
 		for name, value := range check.Headers {
 			values["check.headers."+name] = hiddenMark + value
 		}
@@ -92,7 +93,8 @@ func (r *release) fields(original fission.Object) map[string]string {
 const hiddenMark = "\x00hidden:"
 
 func (r *release) hide(variable *node.Node) {
-	if value := node.Get(variable, "value"); value != nil && r.isHidden(node.Text(variable, "name")) {
+	value := node.Get(variable, "value")
+	if value != nil && r.isHidden(node.Text(variable, "name")) {
 		node.Retext(value, hiddenMark+value.Value)
 	}
 }
@@ -127,7 +129,8 @@ func withoutDeployerDefaults(o, original fission.Object) {
 	if original.Annotation(checks.AnnotationSweptBy) != "" {
 		o.SetAnnotation(deployer.FluxPrune, "")
 	}
-	if wave := checks.LiveWave(original); wave != "" && o.Annotation(deployer.ArgoWave) == wave {
+	wave := checks.LiveWave(original)
+	if wave != "" && o.Annotation(deployer.ArgoWave) == wave {
 		o.SetAnnotation(deployer.ArgoWave, "")
 	}
 }
@@ -200,7 +203,8 @@ func changedFields(before, after map[string]string, secret bool) (fields []Field
 			}
 			return new(passwordInURL().ReplaceAllString(value, "$1(hidden)@"))
 		}
-		if f := (Field{path, shown(before), shown(after)}); before[path] != after[path] ||
+		f := (Field{path, shown(before), shown(after)})
+		if before[path] != after[path] ||
 			(f.Old == nil) != (f.New == nil) {
 			fields = append(fields, f)
 		}

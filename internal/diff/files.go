@@ -163,11 +163,13 @@ func (t tree) add(path string, mode fs.FileMode, r io.Reader, budget *int64) err
 		return err
 	}
 	rest, err := io.Copy(sum, io.LimitReader(r, *budget))
-	if *budget -= size + rest; *budget < 0 {
+	*budget -= size + rest
+	if *budget < 0 {
 		return fmt.Errorf("an archive unpacks to more than %s", text.Size(maxArchive))
 	}
 	c := content{size: size + rest, executable: mode&0o111 != 0, secret: secrets.LooksSecret(path, head.Bytes())}
-	if sum.Sum(c.sum[:0]); rest == 0 && text.IsText(head.Bytes()) {
+	sum.Sum(c.sum[:0])
+	if rest == 0 && text.IsText(head.Bytes()) {
 		c.text = new(head.String())
 	}
 	t[path] = c

@@ -41,7 +41,8 @@ func Load(ctx context.Context, from string, opts render.Options) (Side, error) {
 			return Side{}, fmt.Errorf("%s: %w", name, err)
 		}
 		for _, doc := range docs {
-			if documents++; node.Text(doc, "metadata", "name") != "" {
+			documents++
+			if node.Text(doc, "metadata", "name") != "" {
 				side.Objects = append(side.Objects, fission.Object{Node: doc})
 			}
 		}

@@ -9,8 +9,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 func (c Change) subject() string {
@@ -74,7 +74,8 @@ func (r Report) Summary() string {
 				n++
 			}
 		}
-		if others -= n; n > 0 {
+		others -= n
+		if n > 0 {
 			parts = append(parts, fmt.Sprintf("%s to %s", text.Count(n, "function"), effect))
 		}
 	}
@@ -91,7 +92,8 @@ func visible(line string) string { return text.Visible(strings.ReplaceAll(line, 
 func (r Report) Text(colour bool) string {
 	var b strings.Builder
 	line := func(code, indent, s string) {
-		if s = visible(s); colour && code != "" {
+		s = visible(s)
+		if colour && code != "" {
 			s = "\x1b[" + code + "m" + s + "\x1b[0m"
 		}
 		b.WriteString(indent + s + "\n")

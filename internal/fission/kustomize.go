@@ -46,7 +46,8 @@ func kustomizeConfig(version Version, isNeeded func(reference) bool) []byte {
 		}
 	}
 	for _, to := range targets {
-		if fmt.Fprintf(&b, "- kind: %s\n  version: v1\n", to); slices.Contains(append(Kinds(), LaterKinds()...), to) {
+		fmt.Fprintf(&b, "- kind: %s\n  version: v1\n", to)
+		if slices.Contains(append(Kinds(), LaterKinds()...), to) {
 			fmt.Fprintf(&b, "  group: %s\n", Group)
 		}
 		b.WriteString("  fieldSpecs:\n")

@@ -110,7 +110,8 @@ func (s *step) collect(holder *yaml.Node, links []Link) []Link {
 			}
 			continue
 		}
-		switch n := node.Get(holder, next.key); {
+		n := node.Get(holder, next.key)
+		switch {
 		case n == nil:
 		case next.link == nil:
 			links = next.collect(n, links)
@@ -151,7 +152,8 @@ func (o Object) SetNamespace(namespace string, follows func(old string) bool) {
 	for _, path := range namespacePaths(o.Kind()) {
 		n := node.Get(o.Node, strings.Split(path, "/")...)
 		for _, holder := range append([]*yaml.Node{n}, node.Items(n)...) {
-			if old := node.Text(holder, "namespace"); node.IsMap(holder) &&
+			old := node.Text(holder, "namespace")
+			if node.IsMap(holder) &&
 				(old == "" || follows != nil && follows(old)) {
 				node.SetText(holder, namespace, "namespace")
 			}

@@ -29,7 +29,8 @@ func hashOf(name string) string { return fmt.Sprintf("%.5x", sha256.Sum256([]byt
 // BaseName returns the object's name with a hash, as it is before its suffix. It is shortened to leave room for that.
 func (o Object) BaseName(hash string) string {
 	logical, room := o.LogicalName(), MaxName-len(o.Annotation(AnnotationSuffix))
-	if base := HashedName(logical, hash); len(base) <= room || room == MaxName {
+	base := HashedName(logical, hash)
+	if len(base) <= room || room == MaxName {
 		return base
 	}
 	return shortened(logical, cmp.Or(hash, hashOf(logical)), room)

@@ -43,7 +43,8 @@ func (o Object) IsFission() bool { return strings.HasPrefix(o.APIVersion(), Grou
 // the group, so that another project's Function is not taken for Fission's.
 func (o Object) Kind() Kind {
 	kind := node.Text(o.Node, "kind")
-	if group, _, ok := strings.Cut(o.APIVersion(), "/"); ok && group != Group ||
+	group, _, ok := strings.Cut(o.APIVersion(), "/")
+	if ok && group != Group ||
 		!ok && slices.Contains(Kinds(), Kind(kind)) {
 		kind += "." + group
 	}
@@ -152,7 +153,8 @@ func mergedContainers(part *yaml.Node, names []string) (containers []*yaml.Node)
 		containers = append(containers, own)
 	}
 	for _, c := range node.Items(part, "podspec", "containers") {
-		if name := node.Text(c, "name"); name != "" && (name == node.Text(own, "name") ||
+		name := node.Text(c, "name")
+		if name != "" && (name == node.Text(own, "name") ||
 			slices.Contains(names, name)) {
 			containers = append(containers, c)
 		}

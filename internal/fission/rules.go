@@ -36,7 +36,8 @@ func (v *validation) kindRules(o Object) {
 			}
 		}
 	case WatchTrigger:
-		if watched := node.Text(o.Spec(), "namespace"); o.Namespace() != "" && watched != o.Namespace() &&
+		watched := node.Text(o.Spec(), "namespace")
+		if o.Namespace() != "" && watched != o.Namespace() &&
 			v.Version.Has(sameNamespaceVersion) {
 			v.errorf(o, "spec.namespace is %q, and Fission lets a trigger watch only its own; set it to %q", watched,
 				o.Namespace())
@@ -45,7 +46,8 @@ func (v *validation) kindRules(o Object) {
 }
 
 func (v *validation) environmentRules(o Object) {
-	if version := node.Number(o.Spec(), "version"); version < 1 || version > 3 {
+	version := node.Number(o.Spec(), "version")
+	if version < 1 || version > 3 {
 		v.errorf(o, "spec.version must be 1, 2 or 3")
 	}
 	pool := node.Number(o.Spec(), "poolsize")
@@ -58,7 +60,8 @@ func (v *validation) environmentRules(o Object) {
 	v.variableRules(o, o.RuntimeContainers())
 	image := node.Text(o.Spec(), "runtime", "image")
 	for _, c := range node.Items(o.Spec(), "runtime", "podspec", "containers") {
-		if name := node.Text(c, "name"); node.Text(c, "image") == image && node.Get(c, "command") == nil &&
+		name := node.Text(c, "name")
+		if node.Text(c, "image") == image && node.Get(c, "command") == nil &&
 			name != o.Name() {
 			v.errorf(o, "container %q has the runtime image, so Fission wants it named after the Environment; "+
 				"rename it to %q", name, o.LogicalName())
@@ -140,7 +143,8 @@ func (v *validation) functionRules(o Object) {
 			v.errorf(o, "names no %s, which a %s function needs", to, executor)
 		}
 	}
-	if podspec := node.Get(o.Spec(), "podspec"); podspec != nil && len(podspec.Content) > 0 {
+	podspec := node.Get(o.Spec(), "podspec")
+	if podspec != nil && len(podspec.Content) > 0 {
 		v.report(diag.Warning, o,
 			"Fission ignores spec.podspec under %s; move it to the Environment's spec.runtime.podspec", executor)
 	}
@@ -205,7 +209,8 @@ func (v *validation) routeRules(o Object) {
 	}
 	for _, r.method = range slices.DeleteFunc(methods, func(m string) bool { return m == "" }) {
 		// Namespaces in one render may be bound for different clusters, and so for different routers.
-		if first, taken := v.routes[r]; taken && first != o {
+		first, taken := v.routes[r]
+		if taken && first != o {
 			v.report(errorIf(first.Namespace() == o.Namespace()), o, "%s %s is also the route of %s in namespace %s, "+
 				"and the router would pick either; change a path, method or host",
 				r.method, shown, first, cmp.Or(first.Namespace(), "default"))
@@ -250,7 +255,8 @@ func (v *validation) queueRules(o Object) {
 		types = append(types, "aws-sqs-queue", "aws-kinesis-stream", "gcp-pubsub", "stan", "rabbitmq", "redis",
 			"nats-jetstream")
 	}
-	if queue := node.Text(o.Spec(), "messageQueueType"); !slices.Contains(types, queue) && !v.isUnknown(o, queue) {
+	queue := node.Text(o.Spec(), "messageQueueType")
+	if !slices.Contains(types, queue) && !v.isUnknown(o, queue) {
 		v.report(errorIf(v.Version <= KnownVersion), o, "Fission has no queue type %q for this mqtkind; %s", queue,
 			text.Suggest(queue, types))
 	}

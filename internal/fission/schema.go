@@ -131,7 +131,8 @@ func (c *conformer) check(name string, n *yaml.Node) {
 			c.below(strconv.Itoa(i), func() { c.check(s.Of, item) })
 		}
 	case "quantity":
-		if _, err := resource.ParseQuantity(n.Value); err != nil && c.path[len(c.path)-1] != "port" {
+		_, err := resource.ParseQuantity(n.Value)
+		if err != nil && c.path[len(c.path)-1] != "port" {
 			// A port may be a name.
 			c.report(n, false, "%q is not a quantity; write it like 128Mi or 100m", n.Value)
 		}
@@ -167,7 +168,8 @@ func misfit(typ string, n *yaml.Node) string {
 
 // retype reads a scalar as a YAML 1.1 parser does that knows the field's type.
 func retype(typ string, n *yaml.Node) {
-	switch word := strings.ToLower(n.Value); {
+	word := strings.ToLower(n.Value)
+	switch {
 	case typ == "string" || typ == "enum" || typ == "quantity":
 		n.Tag = yaml.NodeTagString
 	case typ == "boolean" && slices.Contains([]string{"y", "yes", "on", "n", "no", "off"}, word):
@@ -188,7 +190,8 @@ func zeroOf(name string) *yaml.Node {
 }
 
 func properCase(s string, names []string) string {
-	if i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, s) }); i >= 0 &&
+	i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, s) })
+	if i >= 0 &&
 		!slices.Contains(names, s) {
 		return names[i]
 	}

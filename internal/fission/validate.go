@@ -40,7 +40,8 @@ func (v Validator) Validate(objects []Object) diag.List {
 	run.index(objects)
 	for _, o := range objects {
 		key := o.ID()
-		if first, taken := run.byKey[key]; taken && o.IsFission() {
+		first, taken := run.byKey[key]
+		if taken && o.IsFission() {
 			run.errorf(o, "the name is taken by %s; rename one", cmp.Or(run.position(first).String(), "another"))
 		}
 		run.byKey[key] = o
@@ -65,7 +66,8 @@ func (v *validation) index(objects []Object) {
 		if !o.IsEnvironmentCopy() {
 			names = append(names, o.LogicalName())
 		}
-		if unhashed, isHashed := CutKustomizeHash(name); isHashed && !o.IsFission() {
+		unhashed, isHashed := CutKustomizeHash(name)
+		if isHashed && !o.IsFission() {
 			names = append(names, unhashed)
 		}
 		for _, name := range names {
@@ -142,7 +144,8 @@ func (v *validation) metadata(o Object) {
 		tolerated := o.Wave() == TriggerWave && IsSubdomain(o.Name()) && v.Version.Has(25) && o.Generator() == ""
 		v.report(errorIf(!tolerated), o, "%v", err)
 	}
-	if err := CheckName(o.Namespace()); err != nil && o.Namespace() != "" {
+	err := CheckName(o.Namespace())
+	if err != nil && o.Namespace() != "" {
 		v.errorf(o, "namespace: %v", err)
 	}
 	for key, value := range node.Entries(o.Node, "metadata", "labels") {
@@ -195,7 +198,8 @@ func (v *validation) link(o Object, link Link) {
 		return
 	}
 	if target, found := v.target(o, link); found {
-		if suffix := target.Annotation(AnnotationSuffix); suffix != "" && o.Annotation(AnnotationSuffix) == "" {
+		suffix := target.Annotation(AnnotationSuffix)
+		if suffix != "" && o.Annotation(AnnotationSuffix) == "" {
 			v.report(diag.Warning, o, "it is hand-written, so it lacks the suffix %s of %s, and overlays that share a "+
 				"namespace would overwrite it; declare it in the config, or move nameSuffix to the "+
 				"kustomization", suffix, target)
@@ -259,7 +263,8 @@ func (v *validation) linkNamespace(o Object, link Link) (ok bool) {
 		return false
 	}
 	field := strings.TrimSuffix(link.Field, "name") + "namespace"
-	switch namespace := link.Namespace(); {
+	namespace := link.Namespace()
+	switch {
 	case o.Namespace() == "" || namespace == o.Namespace():
 		return true
 	case namespace == "":

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/flux/fluxsource"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/flux/fluxsource"
+	"github.com/fission-krm/fission-krm/internal/node"
 )
 
 // Layout says where the stages are, and what to call the objects.

@@ -24,13 +24,15 @@ func (l *Layout) Complete(url, source string) error {
 		return errors.New("--overlay, --preview and --image go with --in-cluster; " +
 			"otherwise pass them to `render` or `push`")
 	}
-	if l.Name = cmp.Or(l.Name, "fission"); l.Preview != "" { // or these would replace the overlay's own, and prune it
+	l.Name = cmp.Or(l.Name, "fission")
+	if l.Preview != "" { // or these would replace the overlay's own, and prune it
 		l.Name = strings.TrimSuffix(l.Name, "-"+l.Preview) + "-" + l.Preview
 	}
 	if err := fission.CheckName(l.Name); err != nil {
 		return fmt.Errorf("%w, with --name", err)
 	}
-	if l.ServeName = cmp.Or(l.ServeName, l.Name+"-serve"); l.ServeName == l.Name+"-build" ||
+	l.ServeName = cmp.Or(l.ServeName, l.Name+"-serve")
+	if l.ServeName == l.Name+"-build" ||
 		l.Check && l.ServeName == l.Name+"-check" {
 		return errors.New("--serve-name is the name of the build or check Kustomization; choose another --name")
 	}

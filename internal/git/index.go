@@ -149,7 +149,8 @@ func (c *checkout) from(name string) []Entry {
 
 func (c *checkout) find(path string) (Entry, bool) {
 	name := c.name(path)
-	if rest := c.from(name); len(rest) > 0 && rest[0].Name == name {
+	rest := c.from(name)
+	if len(rest) > 0 && rest[0].Name == name {
 		return rest[0], true
 	}
 	return Entry{}, false

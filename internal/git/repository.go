@@ -22,7 +22,8 @@ type Repository struct {
 
 // Around returns the repository of a file or directory.
 func Around(path string) Repository {
-	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+	info, err := os.Stat(path)
+	if err != nil || !info.IsDir() {
 		path = filepath.Dir(path)
 	}
 	return Repository{Dir: path}
@@ -35,7 +36,8 @@ func (r Repository) run(ctx context.Context, args ...string) (string, error) {
 	}
 	cmd.Stdin = strings.NewReader(r.stdin)
 	out, err := cmd.Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && len(exit.Stderr) > 0 {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	if ok && len(exit.Stderr) > 0 {
 		err = fmt.Errorf("git: %s (%w)", bytes.TrimSpace(exit.Stderr), err)
 	}
 	return strings.TrimSuffix(string(out), "\n"), err
@@ -62,7 +64,8 @@ func (r Repository) Commit(ctx context.Context, except []string) string {
 // Contains reports whether the history of a commit has another. A clone that lacks a part of it does not know.
 func (r Repository) Contains(ctx context.Context, commit, ancestor string) (contains, isKnown bool) {
 	_, err := r.run(ctx, "merge-base", "--is-ancestor", "--end-of-options", ancestor, commit)
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == 1 {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	if ok && exit.ExitCode() == 1 {
 		shallow, _ := r.run(ctx, "rev-parse", "--is-shallow-repository")
 		return false, shallow == "false"
 	}

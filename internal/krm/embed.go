@@ -80,7 +80,8 @@ func readable(data []byte) *yaml.Node {
 		block.Style = yaml.LiteralStyle
 	}
 	encoded, err := node.Encode(node.Map(node.F("files", node.Map(node.F("file", block)))))
-	if docs, _ := node.Parse(encoded); err != nil || len(docs) != 1 ||
+	docs, _ := node.Parse(encoded)
+	if err != nil || len(docs) != 1 ||
 		node.Text(docs[0], "files", "file") != string(data) {
 		return nil
 	}
@@ -130,11 +131,13 @@ func CheckEmbedded(ctx context.Context, g *pipeline.Generator) error {
 	for _, name := range slices.Concat(slices.Collect(maps.Keys(current.Files)),
 		slices.Collect(maps.Keys(embedded.Files))) {
 		now, exists := current.Files[name]
-		if then, existed := embedded.Files[name]; exists != existed || !bytes.Equal(now, then) {
+		then, existed := embedded.Files[name]
+		if exists != existed || !bytes.Equal(now, then) {
 			stale = append(stale, name)
 		}
 	}
-	if slices.Sort(stale); len(stale) > 0 {
+	slices.Sort(stale)
+	if len(stale) > 0 {
 		return fmt.Errorf("%s is stale (%s); run `fission-krm embed`", g.Root.Display(p),
 			text.List(slices.Compact(stale)))
 	}

@@ -132,7 +132,8 @@ func (p *kptPackage) configure(functionConfig fission.Object) error {
 	case isOptions:
 		p.config = found[0]
 	default:
-		if p.config = functionConfig; pathOf(functionConfig) == "" && len(found) == 1 { // kpt fn eval
+		p.config = functionConfig
+		if pathOf(functionConfig) == "" && len(found) == 1 { // kpt fn eval
 			p.config.SetAnnotation(kioutil.PathAnnotation, pathOf(found[0]))
 		}
 	}
@@ -148,7 +149,8 @@ func (p *kptPackage) sources() (root *source.Root, origin config.Origin, embedde
 			dir, origin.HasLines = candidate, true
 		}
 	}
-	if i := slices.IndexFunc(p.items, p.isEmbeddedCopy); i >= 0 && !origin.HasLines {
+	i := slices.IndexFunc(p.items, p.isEmbeddedCopy)
+	if i >= 0 && !origin.HasLines {
 		snapshot, err := decodeEmbedded(p.items[i].Node)
 		if err != nil {
 			return nil, origin, false, fmt.Errorf("%s: %w", pathOf(p.items[i]), err)

@@ -91,7 +91,8 @@ func (b *build) runInBatches() (all []fission.Object, ok bool) {
 		if err != nil {
 			return nil, false
 		}
-		if built, ok = b.rejoin(built); !ok {
+		built, ok = b.rejoin(built)
+		if !ok {
 			return nil, false
 		}
 		var more []fission.Object

@@ -185,7 +185,8 @@ func (b *build) show(path string, objects []fission.Object) (err error) {
 	for i, o := range objects {
 		docs[i] = node.Clone(o.Node)
 		const long = 1024
-		if literal := literalOf(docs[i]); len(node.Text(literal)) > long && !b.reach.copiesValues {
+		literal := literalOf(docs[i])
+		if len(node.Text(literal)) > long && !b.reach.copiesValues {
 			digest := fmt.Sprintf("sha256/%x", sha256.Sum256([]byte(literal.Value)))
 			b.literals[digest], literal.Value = literal.Value, digest
 		}

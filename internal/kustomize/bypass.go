@@ -61,9 +61,10 @@ func (b *build) showBatch(output int, objects []fission.Object) error {
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
 		b.markNeeded(byNamespace[namespace], needed)
 		g := &group{placeholder: fmt.Sprintf("fission-krm-placeholder-%d-%d-x", output, len(out.groups))}
-		if g.objects = slices.DeleteFunc(byNamespace[namespace], func(o fission.Object) bool {
+		g.objects = slices.DeleteFunc(byNamespace[namespace], func(o fission.Object) bool {
 			return needed[o]
-		}); len(g.objects) == 0 {
+		})
+		if len(g.objects) == 0 {
 			continue
 		}
 		out.groups, placeholders = append(out.groups, g), append(placeholders, g.newPlaceholder(namespace))
@@ -91,7 +92,8 @@ func (g *group) newPlaceholder(namespace string) fission.Object {
 	links, seen := node.List(), map[fission.ID]bool{}
 	for _, o := range g.objects {
 		for _, link := range o.Links() {
-			if ref := o.Target(link).InAnyNamespace(); g.byName[ref].Node == nil && !seen[ref] {
+			ref := o.Target(link).InAnyNamespace()
+			if g.byName[ref].Node == nil && !seen[ref] {
 				g.outward, seen[ref] = append(g.outward, ref), true
 				links.Content = append(links.Content, node.Map(node.S(string(ref.Kind), ref.Name)))
 			}
@@ -149,7 +151,8 @@ func (b *build) rejoin(built []fission.Object) (all []fission.Object, ok bool) {
 		if o.IsEnvironmentCopy() {
 			key.Name += "-" + o.Annotation(fission.AnnotationHash)
 		}
-		if other, taken := seen[key]; taken && (bypassed[o] || bypassed[other]) {
+		other, taken := seen[key]
+		if taken && (bypassed[o] || bypassed[other]) {
 			return nil, false
 		}
 		seen[key] = o

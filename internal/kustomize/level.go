@@ -8,8 +8,8 @@ import (
 
 	"sigs.k8s.io/kustomize/api/types"
 
-	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // level is one kustomization of a build.
@@ -74,7 +74,8 @@ func (b *build) readKustomization(path string) (*types.Kustomization, error) {
 		return nil, err
 	}
 	k := &types.Kustomization{}
-	if data, err = text.Decode(data); err == nil {
+	data, err = text.Decode(data)
+	if err == nil {
 		err = cmp.Or(kustomization.CheckKustomization(data), k.Unmarshal(data))
 	}
 	if err != nil {

@@ -6,15 +6,14 @@ import (
 	"path/filepath"
 	"slices"
 
-	"sigs.k8s.io/kustomize/api/types"
-
 	"sigs.k8s.io/kustomize/api/konfig"
+	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
+	"github.com/fission-krm/fission-krm/internal/node"
 )
 
 // plugin is an entry under generators, transformers or validators: one of kustomize's own, inline, or ours.
@@ -34,7 +33,8 @@ func (b *build) plugins(dir string, entries []string) (plugins []plugin, err err
 			return nil, err
 		}
 		for _, doc := range docs {
-			switch o := (fission.Object{Node: doc}); {
+			o := (fission.Object{Node: doc})
+			switch {
 			case config.Is(doc):
 				plugins = append(plugins, plugin{ours: doc})
 			case downloads(doc) && !b.EnableRemote:
@@ -68,7 +68,8 @@ func (b *build) plugins(dir string, entries []string) (plugins []plugin, err err
 func isInline(entry string) bool { return len(inlineConfigs(entry)) > 0 }
 
 func inlineConfigs(entry string) []*yaml.Node {
-	if docs, _ := node.Parse([]byte(entry)); len(docs) > 0 && node.IsMap(docs[0]) {
+	docs, _ := node.Parse([]byte(entry))
+	if len(docs) > 0 && node.IsMap(docs[0]) {
 		return docs
 	}
 	return nil
@@ -106,7 +107,8 @@ func (b *build) pluginConfigs(dir, entry string) (docs []*yaml.Node, err error) 
 	if err != nil {
 		return nil, err
 	}
-	if docs, err = node.Parse(data); err == nil && len(docs) == 0 {
+	docs, err = node.Parse(data)
+	if err == nil && len(docs) == 0 {
 		err = errors.New("the file is empty, and a deployer would prune all that it generated; " +
 			"restore it, or take it off the list")
 	}

@@ -10,8 +10,8 @@ import (
 
 	"sigs.k8s.io/kustomize/api/types"
 
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
+	"github.com/fission-krm/fission-krm/internal/node"
 )
 
 // keepLocal keeps kustomize from cloning or downloading, which it would do by itself, unless that is enabled.
@@ -44,7 +44,8 @@ func (b *build) keepLocal(dir string, k *types.Kustomization) error {
 			if !isRepository(entry) && !isDownload(entry) {
 				continue
 			}
-			if _, info, err := b.Root.Resolve(filepath.Join(dir, entry)); err != nil || info.IsDir() ||
+			_, info, err := b.Root.Resolve(filepath.Join(dir, entry))
+			if err != nil || info.IsDir() ||
 				isDownload(entry) {
 				if err := b.allowRemote(dir); err != nil {
 					return err
@@ -58,7 +59,8 @@ func (b *build) keepLocal(dir string, k *types.Kustomization) error {
 }
 
 func (b *build) allowRemote(dir string) error {
-	if b.hasRemote = true; b.EnableRemote {
+	b.hasRemote = true
+	if b.EnableRemote {
 		return nil
 	}
 	return fmt.Errorf("%s refers to a remote file or base, and `render` works offline; "+

@@ -64,7 +64,8 @@ func New(result *render.Result) Listing {
 			Delivery: config.Literal, Files: []listedFile{}, Omitted: []listedOmission{}}
 		remote, isRemote := o.Remote()
 		if isRemote {
-			if listed.Delivery, listed.Reference = config.URL, remote.String(); remote.Image != "" {
+			listed.Delivery, listed.Reference = config.URL, remote.String()
+			if remote.Image != "" {
 				listed.Delivery = config.OCI
 			} else if _, _, isStored := storeapi.Parse(remote.URL); isStored {
 				listed.Delivery = config.Store
@@ -80,7 +81,8 @@ func New(result *render.Result) Listing {
 }
 
 func (l *listedPackage) addFiles(p model.Package) {
-	if l.Raw, l.Size = p.Raw, int64(len(p.Literal)); p.Delivery != config.Literal {
+	l.Raw, l.Size = p.Raw, int64(len(p.Literal))
+	if p.Delivery != config.Literal {
 		l.Size = p.Blob.Size
 	}
 	for _, f := range p.Files {

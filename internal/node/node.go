@@ -42,7 +42,8 @@ func needsQuotes(s string) bool {
 			return true
 		}
 	}
-	if c := s[0] | 0x20; (c < 'a' || c > 'z') && s[0] != '/' {
+	c := s[0] | 0x20
+	if (c < 'a' || c > 'z') && s[0] != '/' {
 		return true
 	}
 	if len(s) > len("false") {
@@ -146,7 +147,8 @@ func Get(n *Node, path ...string) *Node {
 
 // Text returns the scalar at path.
 func Text(n *Node, path ...string) string {
-	if n = Get(n, path...); n != nil {
+	n = Get(n, path...)
+	if n != nil {
 		return n.Value
 	}
 	return ""
@@ -160,7 +162,8 @@ func Number(n *Node, path ...string) int {
 
 // Items returns the elements of the sequence at path.
 func Items(n *Node, path ...string) []*Node {
-	if n = Get(n, path...); n != nil && n.Kind == yaml.SequenceNode {
+	n = Get(n, path...)
+	if n != nil && n.Kind == yaml.SequenceNode {
 		return n.Content
 	}
 	return nil
@@ -200,7 +203,8 @@ func Set(n, value *Node, path ...string) {
 
 // SetText puts a string at path, and leaves an equal one as it was written.
 func SetText(n *Node, value string, path ...string) {
-	if old := Get(n, path...); old == nil || old.Value != value {
+	old := Get(n, path...)
+	if old == nil || old.Value != value {
 		Set(n, String(value), path...)
 	}
 }
@@ -242,7 +246,8 @@ func Delete(n *Node, path ...string) {
 
 // DeleteIfEmpty removes the key at path if it holds an empty mapping or sequence.
 func DeleteIfEmpty(n *Node, path ...string) {
-	if v := Get(n, path...); v != nil && v.Kind != yaml.ScalarNode && len(v.Content) == 0 {
+	v := Get(n, path...)
+	if v != nil && v.Kind != yaml.ScalarNode && len(v.Content) == 0 {
 		Delete(n, path...)
 	}
 }

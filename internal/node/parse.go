@@ -121,7 +121,8 @@ func (f *flattener) flatten(n *Node, depth int) error {
 			maxDepth)
 	}
 	if n.Kind == yaml.AliasNode {
-		if f.aliased += Count(n.Alias); f.aliased > maxAliasedNodes {
+		f.aliased += Count(n.Alias)
+		if f.aliased > maxAliasedNodes {
 			return fmt.Errorf("line %d: %w", n.Line, ErrAliases)
 		}
 		*n = *Clone(n.Alias)

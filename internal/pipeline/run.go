@@ -83,7 +83,8 @@ func (g *Generator) withBudget(ctx context.Context) context.Context {
 // newSet fails if the options do not suit the config.
 func (g *Generator) newSet(p purpose) (*model.Set, error) {
 	s, spec := &model.Set{Generator: g.Config.Metadata.Name}, g.Config.Spec
-	if _, ok := spec.Overlays[g.Options.Overlay]; g.Options.Overlay != "" && !ok {
+	_, ok := spec.Overlays[g.Options.Overlay]
+	if g.Options.Overlay != "" && !ok {
 		s.Problems.Add(diag.Diagnostic{
 			Severity: diag.Error, Kind: diag.NoRelease, Position: spec.Field("overlays").Position(),
 			Message: fmt.Sprintf("unknown overlay %q; %s", g.Options.Overlay,
@@ -107,7 +108,8 @@ func (g *Generator) run(ctx context.Context, p purpose, input []fission.Object) 
 		ctx = g.withBudget(ctx)
 	}
 	g.Root.Enclose(g.Config.Reach())
-	if err = budget.From(ctx).SpendValues(g.Config.Size()); err == nil {
+	err = budget.From(ctx).SpendValues(g.Config.Size())
+	if err == nil {
 		err = parallel.Protect(func() error { return g.apply(ctx, p, input, s) })
 	}
 	if errors.Is(err, budget.ErrExceeded) {
@@ -118,7 +120,8 @@ func (g *Generator) run(ctx context.Context, p purpose, input []fission.Object) 
 }
 
 func (g *Generator) apply(ctx context.Context, p purpose, input []fission.Object, s *model.Set) error {
-	if err := g.generateSteps(p, input).Apply(ctx, s); err != nil || p != forRender {
+	err := g.generateSteps(p, input).Apply(ctx, s)
+	if err != nil || p != forRender {
 		return err
 	}
 	if g.Finisher != nil && s.Problems.Err() == nil { // after an error, finishing finds the others at once

@@ -64,7 +64,7 @@ func (g *Generator) generateSteps(p purpose, input []fission.Object) (steps mode
 
 // namingSteps copies Environments for the Functions that need their own, and hashes the names.
 func namingSteps() model.Steps {
-	return model.Steps{transform.Variables{}, transform.Name{}, transform.MergeTwins{}, transform.Relink{}}
+	return model.Steps{transform.Variables{}, transform.Name{}, transform.MergeEqualVariants{}, transform.Relink{}}
 }
 
 // finishSettings are what finishSteps needs to know.

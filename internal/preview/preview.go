@@ -57,7 +57,8 @@ func (p Preview) Make(objects []fission.Object) (problems diag.List) {
 	renamed := map[fission.ID]string{}
 	var copies []fission.Object
 	for _, o := range objects {
-		switch of := o.Annotation(Annotation); {
+		of := o.Annotation(Annotation)
+		switch {
 		case IsShared(o), of == p.Name:
 		case of != "":
 			problems.Errorf(p.Position(o), "%s is of the preview %q, and this is %q; name one preview", o, of, p.Name)
@@ -71,7 +72,8 @@ func (p Preview) Make(objects []fission.Object) (problems diag.List) {
 		}
 	}
 	for _, o := range copies {
-		if o.SetAnnotation(Annotation, p.Name); o.Generator() == "" {
+		o.SetAnnotation(Annotation, p.Name)
+		if o.Generator() == "" {
 			o.SetAnnotation(annotationOwner, p.Generator)
 		}
 		if _, isTaken := renamed[o.ID().OrInDefault()]; isTaken {

@@ -20,7 +20,8 @@ type claim struct {
 func newClaim(it *item, isForCanary bool) claim {
 	rank := 0
 	for _, yields := range []bool{isForCanary, it.wasVariant, !it.isOld} {
-		if rank *= 2; yields {
+		rank *= 2
+		if yields {
 			rank++
 		}
 	}
@@ -68,9 +69,10 @@ func chooseVariants(claims []claim) (chosen []*item, standsFor map[*item]*item) 
 	for _, c := range claims {
 		others := byName[c.key()]
 		isShared := c.Kind() == fission.Package || c.Kind() == fission.Environment
-		if i := slices.IndexFunc(others, func(other *item) bool {
+		i := slices.IndexFunc(others, func(other *item) bool {
 			return other == c.item || isShared && other.whole == c.whole
-		}); i >= 0 {
+		})
+		if i >= 0 {
 			standsFor[c.item] = others[i]
 			continue
 		}

@@ -49,8 +49,10 @@ func (m move) Apply(old, incoming *model.Set) ([]*model.Object, []Change, error)
 	}
 	for _, it := range v.incoming.all {
 		it.LacksDigest = false
-		if it.Overlaid = it.IsNamedIn(m.Target); it.Kind() == fission.Function {
-			if it.From = m.From; it.Origin != model.FromLock {
+		it.Overlaid = it.IsNamedIn(m.Target)
+		if it.Kind() == fission.Function {
+			it.From = m.From
+			if it.Origin != model.FromLock {
 				it.Commit = m.Commit
 			}
 		}
@@ -135,7 +137,8 @@ func (v *moving) moveFunction(k fission.ID) {
 	}
 	switch {
 	case v.Weight == 0:
-		if v.keep(current); canary != nil {
+		v.keep(current)
+		if canary != nil {
 			v.note("revert", k, fmt.Sprintf("its canary had %d%% of requests", canary.Weight))
 		}
 	case current.equals(next):
@@ -176,7 +179,8 @@ func (v *moving) moveFunction(k fission.ID) {
 // split keeps the current release whole, triggers and all. The canary brings only the routes that are new.
 func (v *moving) split(k fission.ID, current, canary, next *unit) {
 	const untilTheEnd = "this takes effect when the canary is finished"
-	if v.keep(current); next == nil {
+	v.keep(current)
+	if next == nil {
 		v.note("wait", k, "it is to be removed", untilTheEnd)
 		return
 	}
@@ -202,7 +206,8 @@ func (v *moving) split(k fission.ID, current, canary, next *unit) {
 	case canary != nil:
 		share += ", in place of an earlier canary"
 	}
-	if v.keep(next); isSame {
+	v.keep(next)
+	if isSame {
 		next.Commit = cmp.Or(canary.Commit, next.Commit)
 	}
 	if !isSame || canary.Weight != v.Weight {
@@ -218,7 +223,8 @@ func (v *moving) isRouteTaken(trigger *item) bool {
 	if v.routes == nil {
 		v.routes = map[fission.ID]bool{}
 		for _, old := range v.old.all {
-			if fn := old.target(fission.Function); old.Kind() == fission.HTTPTrigger && (fn == nil || fn.Weight == 0) {
+			fn := old.target(fission.Function)
+			if old.Kind() == fission.HTTPTrigger && (fn == nil || fn.Weight == 0) {
 				v.routes[old.key()], v.routes[address(old)] = true, true
 			}
 		}

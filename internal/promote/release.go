@@ -124,7 +124,8 @@ func (r *release) group() {
 		if it.Kind() != fission.Function {
 			continue
 		}
-		if units[it] = (&unit{item: it}); it.Weight > 0 {
+		units[it] = (&unit{item: it})
+		if it.Weight > 0 {
 			r.canary[it.key()] = units[it]
 		} else {
 			r.main[it.key()] = units[it]
@@ -134,7 +135,8 @@ func (r *release) group() {
 		}
 	}
 	for _, it := range r.all {
-		if u := units[it.target(fission.Function)]; u != nil && it.Kind().IsTrigger() {
+		u := units[it.target(fission.Function)]
+		if u != nil && it.Kind().IsTrigger() {
 			u.triggers = append(u.triggers, it)
 		} else if !isTaken[it] {
 			r.loose = append(r.loose, it)

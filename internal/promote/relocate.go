@@ -34,9 +34,10 @@ func relocate(g *pipeline.Generator, release *model.Set) (copies []Copy) {
 		if !hasPlace || to.Reference == from.URL+from.Image {
 			continue
 		}
-		if i := slices.IndexFunc(release.Packages, func(p model.Package) bool {
+		i := slices.IndexFunc(release.Packages, func(p model.Package) bool {
 			return p.Reference == from.URL+from.Image
-		}); i >= 0 {
+		})
+		if i >= 0 {
 			to.Archive = release.Packages[i].Archive
 		}
 		copies = append(copies, Copy{from, to})
@@ -63,7 +64,8 @@ func ownDelivery(g *pipeline.Generator, name string) config.Delivery {
 func references(objects []*model.Object) map[string]bool {
 	all := map[string]bool{}
 	for _, o := range objects {
-		if remote, isRemote := o.Remote(); isRemote && o.Kind() == fission.Package {
+		remote, isRemote := o.Remote()
+		if isRemote && o.Kind() == fission.Package {
 			all[remote.URL+remote.Image] = true
 		}
 	}

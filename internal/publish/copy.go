@@ -31,11 +31,13 @@ func Copy(ctx context.Context, copies []promote.Copy, opts Options) (_ []Outcome
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	s, packages := newSession(opts.Timeout, 3), make([]model.Package, len(copies))
 	err = parallel.Limit(uploads, len(copies), func(i int) error {
-		if packages[i] = copies[i].To; packages[i].Archive != nil {
+		packages[i] = copies[i].To
+		if packages[i].Archive != nil {
 			return nil
 		}
 		blob, err := s.downloadTo(ctx, filepath.Join(dir, strconv.Itoa(i)), copies[i].From, opts)
-		if packages[i].Archive = (&archive.Archive{Blob: blob}); err != nil {
+		packages[i].Archive = (&archive.Archive{Blob: blob})
+		if err != nil {
 			return s.secrets.scrub(fmt.Errorf("package %s: %s cannot be fetched: %w; publish the overlay that it "+
 				"comes from, at the commit that was promoted", packages[i].Name, copies[i].From, err))
 		}

@@ -43,7 +43,8 @@ func (s *session) newResource(base, name string, blob *archive.Blob) (*resource,
 			return nil, errors.New(tokenVariable + " would be sent unencrypted; upload to an https:// URL")
 		}
 		basic := base64.StdEncoding.EncodeToString([]byte(os.Getenv(userVariable) + ":" + token))
-		if r.authorization = "Bearer " + token; os.Getenv(userVariable) != "" {
+		r.authorization = "Bearer " + token
+		if os.Getenv(userVariable) != "" {
 			r.authorization = "Basic " + basic
 		}
 		s.secrets.add(token, basic)
@@ -145,7 +146,8 @@ func (r *resource) verify(ctx context.Context, mustSee bool) error {
 func (r *resource) removePartial(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	if status, length, _ := r.do(ctx, http.MethodHead, nil); status == http.StatusOK && length >= 0 &&
+	status, length, _ := r.do(ctx, http.MethodHead, nil)
+	if status == http.StatusOK && length >= 0 &&
 		length < r.blob.Size {
 		_, _, _ = r.do(ctx, http.MethodDelete, nil) // if this fails too, the next run replaces it, as its size is wrong
 	}

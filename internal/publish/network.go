@@ -130,7 +130,8 @@ func (s *session) retry(ctx context.Context, attempt func() error) error {
 		if errors.Is(err, io.ErrUnexpectedEOF) { // an answer that was cut short
 			fault, mayPass = passing{error: err}, true
 		}
-		if _, isFinal := errors.AsType[permanent](err); isFinal || !mayPass {
+		_, isFinal := errors.AsType[permanent](err)
+		if isFinal || !mayPass {
 			return withoutURL(err)
 		}
 		if n == s.attempts {

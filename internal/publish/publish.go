@@ -159,10 +159,12 @@ func (t *transfer) attempt(ctx context.Context) error {
 			return &sourceReader{ReadCloser: stream, transfer: t, fail: cancel}
 		})
 	}
-	if cause := context.Cause(ctx); err != nil && cause != nil {
+	cause := context.Cause(ctx)
+	if err != nil && cause != nil {
 		return permanent{cause} // the source's own error, which clients bury in theirs
 	}
-	if t.done = err == nil; t.done {
+	t.done = err == nil
+	if t.done {
 		t.count(t.blob.Size)
 	}
 	return err

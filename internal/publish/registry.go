@@ -97,7 +97,8 @@ func (s *session) registry(ctx context.Context, repository name.Repository, call
 	}
 	err = call(remote.WithContext(ctx), remote.WithAuth(auth), remote.WithTransport(s.transport),
 		remote.WithRetryBackoff(remote.Backoff{Steps: 1}), remote.WithRetryPredicate(func(error) bool { return false }))
-	if status := registryStatus(err); status == http.StatusUnauthorized || status == http.StatusForbidden {
+	status := registryStatus(err)
+	if status == http.StatusUnauthorized || status == http.StatusForbidden {
 		return fmt.Errorf("%w; run `docker login %s`, or set DOCKER_CONFIG to a directory with its credentials",
 			statusError(status), repository.RegistryStr())
 	}

@@ -198,7 +198,8 @@ func Download(ctx context.Context, from fission.Remote, limit int64) (data []byt
 	s := newSession(0, 3)
 	read := func(r io.ReadCloser) error {
 		defer r.Close()
-		if data, err = io.ReadAll(io.LimitReader(r, limit+1)); int64(len(data)) > limit {
+		data, err = io.ReadAll(io.LimitReader(r, limit+1))
+		if int64(len(data)) > limit {
 			return fmt.Errorf("it is over %s", text.Size(limit))
 		}
 		return err

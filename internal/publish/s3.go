@@ -6,8 +6,8 @@ import (
 	"io"
 	"io/fs"
 
-	"github.com/fission-krm/fission-krm/internal/s3account"
 	"github.com/fission-krm/fission-krm/internal/archive"
+	"github.com/fission-krm/fission-krm/internal/s3account"
 )
 
 func (s *session) newS3Account() (*s3account.Account, error) {

@@ -51,7 +51,8 @@ func (r *Result) Files() (map[string][]byte, error) {
 		byName := map[string][]fission.Object{}
 		for _, o := range r.Stage(stage) {
 			name := krm.FileName(o)
-			if byName[name] = append(byName[name], o); len(byName[name]) == 1 {
+			byName[name] = append(byName[name], o)
+			if len(byName[name]) == 1 {
 				names = append(names, name)
 			}
 		}
@@ -157,7 +158,8 @@ func readOutput(dir string) (ours map[string][]byte, foreign []string, err error
 
 // ReadDir returns the files of a directory that WriteDir wrote, or nothing if it is another kind of directory.
 func ReadDir(dir string) map[string][]byte {
-	if ours, _, err := readOutput(dir); err == nil && ours[kustomizationFile] != nil && !isUnfinished(ours) {
+	ours, _, err := readOutput(dir)
+	if err == nil && ours[kustomizationFile] != nil && !isUnfinished(ours) {
 		return ours
 	}
 	return nil

@@ -141,7 +141,8 @@ func (r *Result) generate(ctx context.Context, p project, opts pipeline.Options)
 			err = krm.CheckEmbedded(ctx, g)
 		}
 		if err != nil {
-			if r.Diagnostics.AddError(diag.Position{}, err); budget.From(ctx).Err() != nil {
+			r.Diagnostics.AddError(diag.Position{}, err)
+			if budget.From(ctx).Err() != nil {
 				break
 			}
 			continue
@@ -158,7 +159,8 @@ func (r *Result) generate(ctx context.Context, p project, opts pipeline.Options)
 // configure hands the options to a generator. One that lacks the overlay
 // runs with none, unless it would then use its default, as in dev's settings for prod.
 func (r *Result) configure(g *pipeline.Generator, opts pipeline.Options) {
-	if _, ok := g.Config.Spec.Overlays[opts.Overlay]; !ok && g.Config.Spec.Overlay == "" {
+	_, ok := g.Config.Spec.Overlays[opts.Overlay]
+	if !ok && g.Config.Spec.Overlay == "" {
 		opts.Overlay = ""
 	}
 	g.Options, g.Finisher = opts, r.finisher
@@ -184,7 +186,8 @@ func (r *Result) checkWhole() {
 				"name one preview", g.Preview(), r.Preview())
 		}
 	}
-	if overlay := r.opts.Overlay; overlay != "" && !slices.Contains(overlays, overlay) {
+	overlay := r.opts.Overlay
+	if overlay != "" && !slices.Contains(overlays, overlay) {
 		r.Diagnostics.Add(diag.Diagnostic{Severity: diag.Error, Kind: diag.NoRelease,
 			Message: fmt.Sprintf("unknown overlay %q; %s", overlay, text.Suggest(overlay, overlays))})
 	}

@@ -48,7 +48,8 @@ func WriteDir(dir string, files map[string][]byte) ([]Change, error) {
 	}
 	var removals, closed []string
 	for _, c := range changes {
-		switch isStage := path.Base(c.Path) == kustomizationFile; {
+		isStage := path.Base(c.Path) == kustomizationFile
+		switch {
 		case files[c.Path] == nil && isStage:
 			prepare(&closing, c.Path, []byte(unfinishedStage))
 			closed = append(closed, c.Path)

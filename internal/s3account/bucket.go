@@ -45,8 +45,10 @@ func (b *Bucket) call(request func(*minio.Core) error) error {
 		return err
 	}
 	err = request(client)
-	if named := minio.ToErrorResponse(err).Region; named != "" && named != region {
-		if client, _, err = b.connect(named); err == nil {
+	named := minio.ToErrorResponse(err).Region
+	if named != "" && named != region {
+		client, _, err = b.connect(named)
+		if err == nil {
 			err = request(client)
 		}
 	}
@@ -57,7 +59,8 @@ func (b *Bucket) call(request func(*minio.Core) error) error {
 func (b *Bucket) connect(region string) (_ *minio.Core, _ string, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if region = cmp.Or(region, b.region); b.client == nil || region != b.region {
+	region = cmp.Or(region, b.region)
+	if b.client == nil || region != b.region {
 		options := b.account.Options
 		options.Region, b.region = region, region
 		b.client, err = minio.NewCore(b.account.Host, &options)
@@ -116,7 +119,8 @@ var ErrFull = errors.New("the bucket is full")
 func (b *Bucket) Put(ctx context.Context, u Upload) error {
 	sum, first := md5.New(), u.Open() // A bucket with Object Lock demands it.
 	_, err := io.Copy(sum, first)
-	if _ = first.Close(); err != nil {
+	_ = first.Close()
+	if err != nil {
 		return err
 	}
 	err = b.call(func(client *minio.Core) error {
@@ -128,7 +132,8 @@ func (b *Bucket) Put(ctx context.Context, u Upload) error {
 				DisableContentSha256: true})
 		return err
 	})
-	switch answer := minio.ToErrorResponse(err); {
+	answer := minio.ToErrorResponse(err)
+	switch {
 	case answer.StatusCode == http.StatusInsufficientStorage || strings.Contains(answer.Code, "Quota"):
 		return fmt.Errorf("%w: %w", ErrFull, err)
 	case answer.StatusCode == http.StatusForbidden || answer.StatusCode == http.StatusUnauthorized:

@@ -67,9 +67,10 @@ func (p Project) Write(ctx context.Context) (written []string, kept []Kept, err 
 		delete(files, "kustomization.yaml")
 	}
 	names := slices.Sorted(maps.Keys(files))
-	if taken := slices.DeleteFunc(slices.Concat(names, render.ConfigNames()[1:]), func(name string) bool {
+	taken := slices.DeleteFunc(slices.Concat(names, render.ConfigNames()[1:]), func(name string) bool {
 		return !exists(name)
-	}); len(taken) > 0 {
+	})
+	if len(taken) > 0 {
 		return nil, nil, fmt.Errorf("%s already has %s, and init overwrites nothing; run it in another directory",
 			p.Dir, text.List(taken))
 	}
@@ -135,7 +136,8 @@ func (p Project) files(ctx context.Context) (map[string][]byte, error) {
 	} else {
 		parts = slices.Insert(parts, 1, "unchecked")
 	}
-	if name = cmp.Or(p.Name, name, "functions"); !hasSpecs {
+	name = cmp.Or(p.Name, name, "functions")
+	if !hasSpecs {
 		name = strings.TrimRight(name[:min(len(name), longest)], "-")
 	}
 	files := map[string][]byte{"components/fission-krm/fission-references.yaml": fission.KustomizeConfig()}

@@ -164,7 +164,8 @@ func coveringPatterns(files []*source.Entry) (patterns []string) {
 		}
 		patterns = append(patterns, top+"**/"+name)
 	}
-	if patterns = slices.Compact(slices.Sorted(slices.Values(patterns))); len(patterns) > 1 && dir != "." {
+	patterns = slices.Compact(slices.Sorted(slices.Values(patterns)))
+	if len(patterns) > 1 && dir != "." {
 		return []string{top}
 	}
 	return patterns

@@ -35,7 +35,8 @@ func (f *Filter) Setting(field string, patterns ...string) string {
 }
 
 func (s *selection) warnOnce(format string, args ...any) {
-	if warning := fmt.Sprintf(format, args...); !slices.Contains(s.warnings, warning) && len(s.warnings) < MaxErrors {
+	warning := fmt.Sprintf(format, args...)
+	if !slices.Contains(s.warnings, warning) && len(s.warnings) < MaxErrors {
 		s.warnings = append(s.warnings, warning)
 	}
 }
@@ -48,7 +49,8 @@ func (s *selection) adviseOnDirectory(f *Filter, dir *place, entries []fs.DirEnt
 	isVirtualEnv := slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == "pyvenv.cfg" })
 	caches := []string{".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox",
 		".ipynb_checkpoints", ".nyc_output", ".turbo"}
-	switch name := path.Base(dir.rel); {
+	name := path.Base(dir.rel)
+	switch {
 	case isVirtualEnv && len(s.errs) > errs:
 		s.errs = append(s.errs[:errs],
 			fmt.Errorf("%s is a Python virtual environment, which works only on this machine; "+

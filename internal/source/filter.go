@@ -68,7 +68,8 @@ func (f *Filter) omits(rel string, isDir bool) string {
 	if !m.Matched {
 		m = f.ignored.match(rel, isDir)
 	}
-	switch name := path.Base(rel); {
+	name := path.Base(rel)
+	switch {
 	case m.Ignored && m.Source == "exclude":
 		f.usedExcludes[m.Pattern] = true
 		return "exclude " + m.Pattern
@@ -158,7 +159,8 @@ func (r *Root) readPatterns(p string) (patterns string, mistakes []mistake, err 
 		return "", nil, fmt.Errorf("%s: %w", r.Display(p), err)
 	}
 	for i, line := range strings.Split(string(data), "\n") {
-		if m := mistakeIn(strings.TrimSuffix(line, "\r")); m.advice != "" && len(mistakes) < MaxErrors {
+		m := mistakeIn(strings.TrimSuffix(line, "\r"))
+		if m.advice != "" && len(mistakes) < MaxErrors {
 			m.advice = fmt.Sprintf("%s:%d: %s", r.Display(p), i+1, m.advice)
 			mistakes = append(mistakes, m)
 		}

@@ -48,7 +48,8 @@ func (r *Root) refuseGapAt(target string, isDir bool) error {
 		dir = filepath.Dir(target)
 	}
 	gaps, err := r.gaps(dir)
-	if i := slices.IndexFunc(gaps, func(gap git.Gap) bool { return gap.Path == target }); i >= 0 && !isDir {
+	i := slices.IndexFunc(gaps, func(gap git.Gap) bool { return gap.Path == target })
+	if i >= 0 && !isDir {
 		return r.gapError(gaps[i])
 	}
 	return err
@@ -146,7 +147,8 @@ func (g *globbing) refuseGaps(dir, pattern string, top *place) error {
 		match := Match{filepath.Join(top.shown, rel), rel != gap.rel || gap.MayBeDir}
 		// A directory that is there in part is walked later, with its own exclude.
 		isMatched := rel != gap.rel && slices.Contains(g.matches, match)
-		if _, isKnown := causes[match.Path]; wouldMatch && !isKnown && !isMatched &&
+		_, isKnown := causes[match.Path]
+		if wouldMatch && !isKnown && !isMatched &&
 			(!isHidden(rel) || isHidden(pattern)) {
 			hidden, causes[match.Path] = append(hidden, match), gap.Gap
 		}

@@ -29,7 +29,8 @@ func (r *Root) MayBeGitIgnored(p string) bool {
 
 // realNames returns p, and what it leads to if that is another path.
 func (r *Root) realNames(p string) []string {
-	if target, err := r.store.realPath(p); err == nil && target != p {
+	target, err := r.store.realPath(p)
+	if err == nil && target != p {
 		return []string{p, target}
 	}
 	return []string{p}

@@ -25,7 +25,8 @@ type Match struct {
 func (r *Root) Glob(dir, pattern string) ([]Match, error) {
 	g := globbing{root: r, dirsOnly: strings.HasSuffix(pattern, "/")}
 	base, rest := doublestar.SplitPattern(path.Clean(pattern))
-	if g.pattern = rest; !doublestar.ValidatePattern(rest) {
+	g.pattern = rest
+	if !doublestar.ValidatePattern(rest) {
 		return nil, fmt.Errorf("%q is not a valid glob; close its brackets and braces", pattern)
 	}
 	if rest == "." || rest == ".." {
@@ -40,7 +41,8 @@ func (r *Root) Glob(dir, pattern string) ([]Match, error) {
 	case g.pattern == "":
 		return []Match{{top.shown, true}}, nil
 	}
-	if err = g.walk(top); len(g.matches) == 0 {
+	err = g.walk(top)
+	if len(g.matches) == 0 {
 		r.missed.Store(true)
 	}
 	if err == nil {
@@ -109,7 +111,8 @@ func (g *globbing) walk(dir *place) error {
 	}
 	g.gaps = append(g.gaps, gaps...)
 	for _, e := range entries {
-		if g.visited++; g.visited > maxVisited {
+		g.visited++
+		if g.visited > maxVisited {
 			return fmt.Errorf("%q ranges over more than %d files; narrow it", g.pattern, maxVisited)
 		}
 		if isLitter(e.Name()) || !reaches(g.pattern, dir.rel+e.Name()) {

@@ -23,7 +23,8 @@ type mistake struct {
 // mistakeIn says why a line of an ignore file will not match what it seems meant to.
 func mistakeIn(line string) mistake {
 	escapes := strings.NewReplacer(`\\`, "", `\ `, "", `\#`, "", `\!`, "", `\[`, "", `\]`, "", `\?`, "")
-	switch meant := ExpandBraces(line); {
+	meant := ExpandBraces(line)
+	switch {
 	case strings.HasPrefix(line, "#"):
 	case len(meant) > 1:
 		return mistake{advice: "braces have no meaning here, as in Git; give each a line: " + text.List(meant),
@@ -58,14 +59,16 @@ func (s *selection) checkMeantPatterns(part Part, f *Filter, shipped []Entry) {
 			continue
 		}
 		// If it does leave out something as it is written, its folder only happens to be called like dir.
-		if e, misses := firstMatch(f.exclude.prefix, "", meant); misses && !f.usedExcludes[written] {
+		e, misses := firstMatch(f.exclude.prefix, "", meant)
+		if misses && !f.usedExcludes[written] {
 			s.fail(fmt.Errorf("exclude %q does not leave out %s, as patterns are relative to dir and have no braces; "+
 				"write %s", written, s.Describe(&e), f.Setting("exclude", meant...)))
 		}
 	}
 	for _, written := range f.executable.unused() {
 		meant := relativeToDir(part, []string{written})
-		if e, misses := firstMatch("", "", meant); misses && meant[0] != written {
+		e, misses := firstMatch("", "", meant)
+		if misses && meant[0] != written {
 			s.fail(fmt.Errorf("executable %q does not match %s, as patterns are relative to dir; write %s", written,
 				s.Describe(&e), f.Setting("executable", meant...)))
 		}

@@ -43,7 +43,8 @@ func (r *Root) record(p string, how use) {
 }
 
 func (r *Root) recordMember(zip, name string) {
-	if r.record(zip, asMembers); r.recording != nil {
+	r.record(zip, asMembers)
+	if r.recording != nil {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.recording.members[[2]string{zip, name}] = true
@@ -81,7 +82,8 @@ func (r *Root) Recorded(dir string) (Snapshot, error) {
 		if err == nil && uses[p]&(asText|asArchived) == 0 {
 			data, err = r.recording.withoutUnusedMembers(p, data)
 		}
-		if s.Files[rel] = data; err != nil {
+		s.Files[rel] = data
+		if err != nil {
 			return s, err
 		}
 		if uses[p]&asText != 0 && !isManifestName(p) && !strings.HasSuffix(p, "ignore") {

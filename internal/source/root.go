@@ -200,7 +200,8 @@ func (r *Root) refuseLacking(p string) error {
 }
 
 func (r *Root) missingHint(p string) string {
-	if rest, ok := strings.CutPrefix(p, r.dir); ok && r.dir != "" && within(r.dir, rest) {
+	rest, ok := strings.CutPrefix(p, r.dir)
+	if ok && r.dir != "" && within(r.dir, rest) {
 		return "; a leading slash means the root (" + r.why + "), so give a relative path"
 	}
 	var siblings []string

@@ -160,7 +160,8 @@ func (t *Tree) Scan(ctx context.Context, v Visitor) (*Manifest, error) {
 				readers.Go(func() { t.readBatch(ctx, next, v) })
 			}
 		}
-		if <-b.done; b.err != nil {
+		<-b.done
+		if b.err != nil {
 			return nil, b.err
 		}
 		for j := range b.contents {
@@ -200,7 +201,8 @@ func (t *Tree) batches() (batches []*batch) {
 	var size int64
 	start := 0
 	for i, e := range t.entries {
-		if size += e.blob.size; size >= batchBytes || i+1-start == batchFiles || i+1 == len(t.entries) {
+		size += e.blob.size
+		if size >= batchBytes || i+1-start == batchFiles || i+1 == len(t.entries) {
 			batches = append(batches, &batch{start: start, end: i + 1, done: make(chan struct{})})
 			start, size = i+1, 0
 		}

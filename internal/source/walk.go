@@ -99,7 +99,8 @@ func (s *selection) addDir(part Part, f *Filter) {
 // loadOuterIgnoreFiles adds those of top, and of the directories between it and the filter's own.
 func (s *selection) loadOuterIgnoreFiles(f *Filter, top string) {
 	for i, c := range "/" + f.ignored.prefix {
-		if scope := f.ignored.prefix[:i]; c == '/' && scope != f.ignored.prefix {
+		scope := f.ignored.prefix[:i]
+		if c == '/' && scope != f.ignored.prefix {
 			s.loadIgnoreFileIn(f, filepath.Join(top, scope), scope)
 		}
 	}
@@ -146,7 +147,8 @@ func (s *selection) walk(part Part, f *Filter, dir *place) {
 			return
 		}
 		if rel := dir.rel + e.Name(); !f.include.reaches(rel) {
-			if unmatched++; unmatched <= maxUnmatchedListed {
+			unmatched++
+			if unmatched <= maxUnmatchedListed {
 				s.omit(path.Join(part.To, rel), e.IsDir(), notIncluded)
 			}
 			continue
@@ -225,7 +227,8 @@ func (s *selection) exhausted(p string) bool {
 		s.visited, s.entries = maxVisited+1, nil
 		return true
 	}
-	if s.visited++; len(s.entries) > MaxFiles || s.visited > maxVisited {
+	s.visited++
+	if len(s.entries) > MaxFiles || s.visited > maxVisited {
 		s.fail(fmt.Errorf("%s has more than %d files, the limit for one archive; "+
 			"exclude some, or use a container function", s.root.Display(p), MaxFiles))
 		s.visited, s.entries = maxVisited+1, nil

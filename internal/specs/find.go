@@ -11,8 +11,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // Find returns the spec directory of a project in dir, relative to dir, or "" if it has none or several.
@@ -38,7 +38,8 @@ func Beside(dir string) string {
 // Candidates returns "specs" if dir has that directory, or else "." if it is a spec directory
 // itself, or else the nearest spec directories below it. They are slash-separated.
 func Candidates(dir string) (found []string) {
-	if info, err := os.Stat(filepath.Join(dir, "specs")); err == nil && info.IsDir() {
+	info, err := os.Stat(filepath.Join(dir, "specs"))
+	if err == nil && info.IsDir() {
 		return []string{"specs"}
 	}
 	if holdsSpecs(dir, ownKind()) {
@@ -58,7 +59,8 @@ func candidatesBelow(top, rel string, depth int) (found []string) {
 		return strings.TrimSuffix(e.Name(), filepath.Ext(e.Name())) == "fission" && !e.IsDir()
 	})
 	for _, e := range entries {
-		switch below := path.Join(rel, e.Name()); {
+		below := path.Join(rel, e.Name())
+		switch {
 		case isOtherProject || !e.IsDir() || e.Name()[0] == '.' || e.Name() == "node_modules":
 		case depth > 1:
 			found = append(found, candidatesBelow(top, below, depth-1)...)
@@ -82,7 +84,8 @@ var (
 func holdsSpecs(dir string, kind *regexp.Regexp) bool {
 	entries, _ := os.ReadDir(dir)
 	return slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
-		if ext := filepath.Ext(e.Name()); e.Name() == deploymentConfigFile || ext != ".yaml" && ext != ".yml" {
+		ext := filepath.Ext(e.Name())
+		if e.Name() == deploymentConfigFile || ext != ".yaml" && ext != ".yml" {
 			return e.Name() == deploymentConfigFile
 		}
 		info, err := e.Info()

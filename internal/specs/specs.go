@@ -91,7 +91,8 @@ func Read(root *source.Root, dir string, opts Options) ([]Object, diag.List) {
 		}
 		r.problems.AddError(diag.Position{File: root.Display(file)}, err)
 		for _, doc := range docs {
-			if values += node.Count(doc); values > node.MaxValues {
+			values += node.Count(doc)
+			if values > node.MaxValues {
 				r.problems.Errorf(diag.Position{}, "%s holds more than %d values; split the project", root.Display(dir),
 					node.MaxValues)
 				return nil, r.problems.List()
@@ -156,7 +157,8 @@ func (r *reader) specIgnore() (*gitignore.Matcher, error) {
 	for line := range strings.Lines(patterns) {
 		matcher.AddPatterns([]byte(line), filepath.Base(r.dir))
 		// The CLI matches whole paths, so for it specs/old.yaml and dev/env.yaml match at any depth.
-		if pattern, negated := strings.CutPrefix(line, "!"); strings.Index(pattern, "/") > 0 && line[0] != '#' {
+		pattern, negated := strings.CutPrefix(line, "!")
+		if strings.Index(pattern, "/") > 0 && line[0] != '#' {
 			matcher.AddPatterns([]byte(map[bool]string{true: "!"}[negated]+"**/"+pattern), "")
 		}
 	}
@@ -190,7 +192,8 @@ func (r *reader) warnOfOctal(n *node.Node, key string, at diag.Position) {
 	for _, item := range node.Items(n) {
 		r.warnOfOctal(item, key, at)
 	}
-	if octal, decimal, isAmbiguous := node.Octal(n); isAmbiguous && !strings.HasSuffix(strings.ToLower(key), "mode") {
+	octal, decimal, isAmbiguous := node.Octal(n)
+	if isAmbiguous && !strings.HasSuffix(strings.ToLower(key), "mode") {
 		r.problems.Warnf(diag.Position{File: at.File, Line: n.Line}, "%s is read as octal; write %d or %d", n.Value,
 			decimal, octal)
 	}
@@ -205,7 +208,8 @@ func (r *reader) project() string {
 }
 
 func (r *reader) document(doc *node.Node, at diag.Position) {
-	switch kind := fission.Kind(node.Text(field(doc, "kind"))); {
+	kind := fission.Kind(node.Text(field(doc, "kind")))
+	switch {
 	case kind == "DeploymentConfig", strings.HasPrefix(node.Text(doc, "apiVersion"), "fission-krm.dev/"):
 	case kind == "ArchiveUploadSpec":
 		r.addUpload(doc, at)

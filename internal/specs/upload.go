@@ -40,7 +40,8 @@ func (r *reader) addUpload(doc *node.Node, at diag.Position) {
 	}
 	u := &upload{name: node.Text(field(doc, "name")), rootDir: slashed(field(doc, "rootdir")), include: list("include"),
 		exclude: list("exclude"), at: at}
-	if first := r.uploads[u.name]; first != nil && (first.rootDir != u.rootDir ||
+	first := r.uploads[u.name]
+	if first != nil && (first.rootDir != u.rootDir ||
 		!slices.Equal(first.include, u.include) || !slices.Equal(first.exclude, u.exclude)) {
 		r.problems.Errorf(at, "ArchiveUploadSpec %q is already declared at %s, with other files; rename one", u.name,
 			first.at)
@@ -58,7 +59,8 @@ func (r *reader) warnOfUnusedUploads() {
 
 func (r *reader) attachFiles(pkg *Object) {
 	name, isLocal := strings.CutPrefix(node.Text(pkg.Archive(pkg.Role()), "url"), "archive://")
-	switch u := r.uploads[name]; {
+	u := r.uploads[name]
+	switch {
 	case !isLocal:
 	case u == nil:
 		pkg.FilesErr = fmt.Errorf("%s uses archive://%s, and no ArchiveUploadSpec has that name; %s", pkg, name,

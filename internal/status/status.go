@@ -8,8 +8,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/cluster"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 const (
@@ -95,7 +95,8 @@ func groupProblems(s cluster.Status) (groups []*group) {
 				groups = append(groups, byProblem[p])
 			}
 			g := byProblem[p]
-			if g.worst = max(g.worst, slices.Index(states(), fn.State)); fn.Name != "" &&
+			g.worst = max(g.worst, slices.Index(states(), fn.State))
+			if fn.Name != "" &&
 				!slices.Contains(g.functions, fn.Name) {
 				g.functions = append(g.functions, fn.Name)
 			}
@@ -123,9 +124,10 @@ func (g *group) write(b *strings.Builder, wholeLog bool) {
 func summary(s cluster.Status) string {
 	var parts []string
 	for _, state := range states() {
-		if n := len(slices.DeleteFunc(slices.Clone(s.Functions), func(fn cluster.FunctionStatus) bool {
+		n := len(slices.DeleteFunc(slices.Clone(s.Functions), func(fn cluster.FunctionStatus) bool {
 			return fn.State != state
-		})); n > 0 {
+		}))
+		if n > 0 {
 			parts = append(parts, fmt.Sprint(n, " ", state))
 		}
 	}

@@ -42,7 +42,8 @@ func (s *Store) removeUnlessKept(
 ) (keptBecause string, err error) {
 	s.marking.Lock()
 	defer s.marking.Unlock()
-	if keptBecause, err = s.whyKept(ctx, c, sum); keptBecause != "" || err != nil || !c.Delete {
+	keptBecause, err = s.whyKept(ctx, c, sum)
+	if keptBecause != "" || err != nil || !c.Delete {
 		return keptBecause, err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removalLifetime/2)
@@ -52,7 +53,8 @@ func (s *Store) removeUnlessKept(
 		return "", err
 	}
 	defer func() { err = errors.Join(err, s.Backend.Remove(ctx, removals, sum)) }()
-	if keptBecause, err = s.whyKept(ctx, c, sum); keptBecause != "" || err != nil {
+	keptBecause, err = s.whyKept(ctx, c, sum)
+	if keptBecause != "" || err != nil {
 		return keptBecause, err
 	}
 	for _, folder := range []Folder{archives, pins, claims} {
@@ -65,7 +67,8 @@ func (s *Store) removeUnlessKept(
 
 func (s *Store) whyKept(ctx context.Context, c storeapi.Collection, sum string) (string, error) {
 	for _, folder := range []Folder{archives, pins, claims} {
-		switch file, err := s.stat(ctx, folder, sum); {
+		file, err := s.stat(ctx, folder, sum)
+		switch {
 		case errors.Is(err, fs.ErrPermission):
 			return "", storeapi.Refusal{Status: http.StatusForbidden, Message: "the store may not read its " +
 				string(folder) + ", so it cannot tell what to keep; give its credentials s3:GetObject"}

@@ -12,8 +12,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 )
 
 // Server is a Store's two ports.

@@ -17,8 +17,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/store/storeapi"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // Store is the archives in a Backend.

@@ -18,8 +18,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
 )
 
 // Files maps slash-separated paths to content. Content that starts with "-> " makes a symbolic link.
@@ -192,7 +192,8 @@ func (all Objects) Variables(t testing.TB, function string) map[string]string {
 func Field(o fission.Object, path string) string {
 	n := o.Node
 	for key := range strings.SplitSeq(path, ".") {
-		if n = node.Get(n, key); len(node.Items(n)) > 0 {
+		n = node.Get(n, key)
+		if len(node.Items(n)) > 0 {
 			n = n.Content[0]
 		}
 	}
@@ -257,7 +258,8 @@ func Golden(t testing.TB, path, got string) {
 // SeedRapid makes property tests repeatable, unless -rapid.seed says otherwise. Call it from TestMain.
 func SeedRapid() {
 	flag.Parse()
-	if f := flag.Lookup("rapid.seed"); f != nil && f.Value.String() == "0" {
+	f := flag.Lookup("rapid.seed")
+	if f != nil && f.Value.String() == "0" {
 		_ = f.Value.Set("1")
 	}
 	_ = flag.Set("rapid.nofailfile", "true")

@@ -62,7 +62,8 @@ func (r *run) archive(workspace renderer.Workspace, digest string, source *meta.
 		return artifact, err
 	}
 	artifact.Metadata = map[string]string{originRevision: cmp.Or(source.Metadata[originRevision], source.Revision)}
-	if current := r.external.Status.Artifact; current != nil && current.Revision == artifact.Revision {
+	current := r.external.Status.Artifact
+	if current != nil && current.Revision == artifact.Revision {
 		artifact.Metadata, artifact.LastUpdateTime = current.Metadata, current.LastUpdateTime
 	}
 	return artifact, nil

@@ -83,7 +83,8 @@ type failure struct {
 }
 
 func failed(reason string, err error) error {
-	if _, hasReason := errors.AsType[failure](err); err == nil || hasReason {
+	_, hasReason := errors.AsType[failure](err)
+	if err == nil || hasReason {
 		return err
 	}
 	return failure{reason: reason, error: err}
@@ -116,7 +117,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	if err := run.report(ctx, published, err); err != nil {
 		return ctrl.Result{}, err
 	}
-	if cause, _ := errors.AsType[failure](err); err != nil && !cause.isStalled {
+	cause, _ := errors.AsType[failure](err)
+	if err != nil && !cause.isStalled {
 		return ctrl.Result{}, err
 	}
 	return ctrl.Result{RequeueAfter: r.Interval}, nil
@@ -141,7 +143,8 @@ func (r *run) reconcile(ctx context.Context) (publication, error) {
 	r.object.Status.LastAttemptedSourceRevision = source.Revision
 	requestedAt, _ := meta.ReconcileAnnotationValue(r.object.Annotations)
 	next := publication{inputs: inputs{r.object.UID, r.object.Generation, source.Digest, requestedAt}}
-	if last := r.lastPublication(); last.inputs == next.inputs && r.isIntact(ctx, last) {
+	last := r.lastPublication()
+	if last.inputs == next.inputs && r.isIntact(ctx, last) {
 		return last, nil
 	}
 	if err := r.reportProgress(ctx); err != nil {

@@ -21,8 +21,8 @@ import (
 
 	"github.com/fission-krm/fission-krm/controller/api/v1alpha1"
 	"github.com/fission-krm/fission-krm/controller/internal/renderer"
-	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/flux/fluxsource"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 type source interface {

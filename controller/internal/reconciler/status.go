@@ -99,6 +99,8 @@ func (r *run) changeExternal(ctx context.Context, change func(*sourcev1.External
 	return r.Client.Status().Patch(ctx, r.external.DeepCopy(), client.MergeFrom(before))
 }
 
+// writeStatus sends one patch. Flux's patch helper sends the conditions apart from the rest, so that a reader
+// could see Ready beside the revision before.
 func (r *run) writeStatus(ctx context.Context) error {
 	if equality.Semantic.DeepEqual(r.written.Status, r.object.Status) {
 		return nil

@@ -108,7 +108,8 @@ func writeOutput(dir string, files map[string][]byte) (digest string, _ error) {
 func remoteArchives(objects []fission.Object) (stored []StoredArchive, published []PublishedArchive) {
 	for _, o := range objects {
 		remote, isRemote := o.Remote()
-		switch _, _, isStored := storeapi.Parse(remote.URL); {
+		_, _, isStored := storeapi.Parse(remote.URL)
+		switch {
 		case o.Kind() != fission.Package || !isRemote:
 		case isStored:
 			stored = append(stored, StoredArchive{o.LogicalName(), remote.URL})
@@ -126,7 +127,8 @@ func (w Workspace) writeArchives(ctx context.Context, packages []model.Package) 
 		}
 		content := p.Blob.Open(ctx)
 		pending, err := atomicfile.Prepare(w.Archive(p.Blob.SHA256), content)
-		if _ = content.Close(); err == nil {
+		_ = content.Close()
+		if err == nil {
 			err = pending.Commit()
 		}
 		if err != nil {

@@ -14,8 +14,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // ChildArgument is the argument with which a program must call Child.

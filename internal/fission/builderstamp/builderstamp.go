@@ -11,9 +11,9 @@ import (
 	"encoding/hex"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
+	"github.com/fission-krm/fission-krm/internal/node"
 )
 
 const variable = "FISSION_KRM_METADATA"
@@ -65,7 +65,8 @@ func Renew(env fission.Object) {
 
 // KeepRenewal gives env the stamp that it has in the cluster, if that is a renewal of its own.
 func KeepRenewal(env, live fission.Object) {
-	if own, renewed := Get(env), Get(live); own != "" && strings.HasPrefix(renewed, own+"-") {
+	own, renewed := Get(env), Get(live)
+	if own != "" && strings.HasPrefix(renewed, own+"-") {
 		set(env, renewed)
 	}
 }

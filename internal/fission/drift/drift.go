@@ -7,11 +7,11 @@ import (
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/deployer"
-	"github.com/fission-krm/fission-krm/internal/fission/quantity"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
+	"github.com/fission-krm/fission-krm/internal/fission/quantity"
+	"github.com/fission-krm/fission-krm/internal/node"
 )
 
 // Declared returns a copy of an object without what a server, a controller or a deployer adds. That includes
@@ -49,7 +49,8 @@ func removeDefaults(kind fission.Kind, n *node.Node) {
 	}
 	for pair := range slices.Chunk(slices.Clone(n.Content), 2) {
 		key, value := pair[0].Value, pair[1]
-		if removeDefaults(kind, value); isZero(value) || isCRDDefault(kind, key, value.Value) {
+		removeDefaults(kind, value)
+		if isZero(value) || isCRDDefault(kind, key, value.Value) {
 			node.Delete(n, key)
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
 )
 
 // Release is a Function with its Environment. That is the zero Object if it is not known.

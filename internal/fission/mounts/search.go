@@ -12,9 +12,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/archive"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/source"
 )
 
@@ -31,7 +31,8 @@ func pathsIn(data []byte) (paths []Path) {
 			}
 			offset += i
 			isAbsolute := offset == 0 || bytes.ContainsAny(data[offset-1:offset], "\"'` \t\n=(:,<")
-			if match := pathPattern().FindSubmatch(data[offset:]); isAbsolute && match != nil {
+			match := pathPattern().FindSubmatch(data[offset:])
+			if isAbsolute && match != nil {
 				paths = append(paths, Path{string(match[1]), string(match[2]), string(match[3])})
 			}
 		}

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // Path returns the prefix that the router matches, or else the whole path.
@@ -69,7 +69,8 @@ func rewritesPath(trigger fission.Object, key string, value *node.Node) bool {
 // RemovePrefix undoes AddPrefix.
 func RemovePrefix(trigger fission.Object, prefix string) {
 	for _, field := range paths(trigger) {
-		if rest, ok := strings.CutPrefix(field.Value, prefix+"/"); ok && prefix != "" {
+		rest, ok := strings.CutPrefix(field.Value, prefix+"/")
+		if ok && prefix != "" {
 			node.Retext(field, "/"+rest)
 		}
 	}
@@ -94,7 +95,8 @@ func SetPath(trigger fission.Object, whole, prefix string) {
 // is true. It returns the fields that decide where requests go, and could not follow.
 func Follow(trigger, before fission.Object, isSet func(path ...string) bool) (stale []fission.Echo) {
 	for _, echo := range trigger.Echoes(fission.EchoedHost) {
-		switch host := Host(trigger); { // one that stayed would claim another overlay's
+		host := Host(trigger)
+		switch { // one that stayed would claim another overlay's
 		case host == "" || !isSet("host") || isSet(echo.Path...):
 		case len(echo.Node.Content) > 0:
 			node.Set(trigger.Spec(), node.Strings(host), echo.Path...)

@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // CheckDocuments fails for a file of which kustomize would read only a part. It splits a file at lines
@@ -26,7 +26,8 @@ func CheckDocuments(data []byte) error {
 	}
 	ended := 0
 	for i, line := range bytes.Split(decoded, []byte("\n")) {
-		switch trimmed := bytes.TrimSpace(line); {
+		trimmed := bytes.TrimSpace(line)
+		switch {
 		case bytes.HasPrefix(line, []byte("---")):
 			ended = 0
 		case bytes.HasPrefix(line, []byte("...")) && (len(line) == 3 || line[3] == ' ' || line[3] == '\t'):
@@ -113,7 +114,8 @@ func CheckEnvFile(data []byte) error {
 func CheckInputs(root *source.Root, dir string) error {
 	var errs []error
 	check := func(p string, check func([]byte) error) {
-		if data, err := root.ReadFile(p); err == nil && check(data) != nil {
+		data, err := root.ReadFile(p)
+		if err == nil && check(data) != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", root.Display(p), check(data)))
 		}
 	}
@@ -141,7 +143,8 @@ func CheckInputs(root *source.Root, dir string) error {
 		}
 		for _, entry := range Entries(root, dir, "resources", "bases", "components", "generators", "transformers",
 			"patchesStrategicMerge") {
-			if target, info, err := root.Resolve(filepath.Join(dir, entry)); err == nil && !info.IsDir() {
+			target, info, err := root.Resolve(filepath.Join(dir, entry))
+			if err == nil && !info.IsDir() {
 				check(target, CheckDocuments)
 			} else if err == nil && !seen[target] {
 				visit(target)

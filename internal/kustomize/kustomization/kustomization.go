@@ -41,7 +41,8 @@ func FileNames() []string {
 // Find returns the path of the kustomization in dir, or "".
 func Find(root *source.Root, dir string) string {
 	for _, name := range FileNames() {
-		if _, info, err := root.Resolve(filepath.Join(dir, name)); err == nil && !info.IsDir() {
+		_, info, err := root.Resolve(filepath.Join(dir, name))
+		if err == nil && !info.IsDir() {
 			return filepath.Join(dir, name)
 		}
 	}

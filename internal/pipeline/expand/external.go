@@ -7,14 +7,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/pipeline/model"
-	"github.com/fission-krm/fission-krm/internal/deployer"
-	"github.com/fission-krm/fission-krm/internal/pipeline/settings"
 	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/deployer"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/pipeline/settings"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // External adds the Environments that someone else deploys. No lock holds them, so they are always as they are today.
@@ -55,7 +55,8 @@ func (x External) Apply(ctx context.Context, s *model.Set) error {
 // inheritMetadata takes what the entry does not set, apart from what says who deploys the manifest.
 func inheritMetadata(o *model.Object, manifest fission.Object, section string, own map[string]*string) {
 	for key, value := range node.Entries(manifest.Node, "metadata", section) {
-		if _, isSet := own[key.Value]; !isSet && !deployer.IsBookkeeping(key.Value) &&
+		_, isSet := own[key.Value]
+		if !isSet && !deployer.IsBookkeeping(key.Value) &&
 			!strings.HasPrefix(key.Value, config.Group+"/") {
 			node.SetText(o.Node, value.Value, "metadata", section, key.Value)
 		}
@@ -75,7 +76,8 @@ func (x External) read(env config.Environment) (found fission.Object, _ error) {
 	var names []string
 	var matching []fission.Object
 	for _, doc := range docs {
-		if o := (fission.Object{Node: doc}); o.Kind() == fission.Environment && node.IsMap(o.Spec()) {
+		o := (fission.Object{Node: doc})
+		if o.Kind() == fission.Environment && node.IsMap(o.Spec()) {
 			names = append(names, o.Name())
 			if o.Name() == env.Name && cmp.Or(env.Namespace, o.Namespace()) == cmp.Or(o.Namespace(), env.Namespace) {
 				matching = append(matching, o)

@@ -92,7 +92,8 @@ func (r Reuse) Apply(_ context.Context, s *model.Set) error {
 		return o.IsFission() && o.Generator() == s.Generator
 	}) {
 		for _, field := range []string{"environments", "packages", "functions", "specs", "defaults", "delivery"} {
-			if at := spec.Field(field).Position(); spec.Has(field) && at.File == r.Config.Position().File {
+			at := spec.Field(field).Position()
+			if spec.Has(field) && at.File == r.Config.Position().File {
 				s.Problems.Errorf(at, "a transformer cannot add to what its base has generated; %s", fix)
 			}
 		}

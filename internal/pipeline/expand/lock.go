@@ -94,7 +94,8 @@ func (l Lock) Apply(ctx context.Context, s *model.Set) error {
 				s.MarkFromEnvFile(name)
 			}
 		}
-		if isCanary := o.Variant == model.CanaryVariant; isCanary != (o.Weight > 0) || o.Weight > 99 {
+		isCanary := o.Variant == model.CanaryVariant
+		if isCanary != (o.Weight > 0) || o.Weight > 99 {
 			s.Problems.Errorf(o.At, "%s: a canary, and only that, has a weight from 1 to 99; "+
 				"restore the lock from Git, and change weights with `fission-krm promote --weight`", o)
 		}
@@ -139,7 +140,8 @@ func itemDigest(o fission.Object, naming config.Naming, variables model.Variable
 
 // readVariant gives an object that is called NAME@VARIANT its logical name. Only the longer name finds it.
 func readVariant(o *model.Object) {
-	if o.Logical, o.Variant, _ = strings.Cut(o.Logical, "@"); o.Variant == "" {
+	o.Logical, o.Variant, _ = strings.Cut(o.Logical, "@")
+	if o.Variant == "" {
 		return
 	}
 	o.Base = o.Logical

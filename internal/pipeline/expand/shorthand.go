@@ -8,14 +8,14 @@ import (
 	"path/filepath"
 
 	"github.com/fission-krm/fission-krm/internal/budget"
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/text"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/pipeline/pack"
 	"github.com/fission-krm/fission-krm/internal/pipeline/settings"
-	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // What Fission's CLI writes where the user says nothing.
@@ -106,7 +106,8 @@ func (x *expansion) each(ctx context.Context, entry config.Function) (functions 
 		rel, _ := filepath.Rel(at.BaseDir(), match.Path) // both are absolute
 		rel = filepath.ToSlash(rel)
 		fn, err := entry.For(rel, match.IsDir)
-		switch first, clash := taken[fn.Name]; {
+		first, clash := taken[fn.Name]
+		switch {
 		case err != nil:
 			x.Set.Problems.AddError(at.Position(), err)
 		case clash:
@@ -179,7 +180,8 @@ func (x *expansion) expandFunction(fn config.Function) {
 	}
 	if fn.Inherited.Spec.Node != nil {
 		own := node.Clone(spec)
-		if containers := node.Items(own, "podspec", "containers"); len(containers) > 0 && fn.Port == nil {
+		containers := node.Items(own, "podspec", "containers")
+		if len(containers) > 0 && fn.Port == nil {
 			node.Delete(containers[0], "ports")
 		}
 		x.ApplyExtras(o, fn.Inherited.Extras)

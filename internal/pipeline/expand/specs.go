@@ -40,7 +40,8 @@ func (x Specs) Apply(ctx context.Context, s *model.Set) error {
 	s.Incomplete = s.Incomplete || found.Err() != nil
 	for _, written := range read {
 		o := declareWritten(s, written.Object, model.FromSpecs, written.Position)
-		switch role := written.Role(); {
+		role := written.Role()
+		switch {
 		case o.Kind() == fission.Function:
 			o.Naming = cmp.Or(x.Naming, config.Stable)
 			settings.Editor{Set: s}.CompleteFunction(o)

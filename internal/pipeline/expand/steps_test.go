@@ -3,9 +3,9 @@ package expand_test
 import (
 	"testing"
 
-	"github.com/fission-krm/fission-krm/internal/pipeline/steptest"
 	"github.com/fission-krm/fission-krm/internal/pipeline/expand"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/pipeline/steptest"
 	"github.com/fission-krm/fission-krm/internal/pipeline/transform"
 )
 

@@ -21,7 +21,8 @@ func (RenameChecked) Apply(_ context.Context, s *model.Set) error {
 			continue
 		}
 		functions = append(functions, fn)
-		if env, _ := s.Follow(fn, fission.Environment); env != nil && env.IsEnvironmentCopy() {
+		env, _ := s.Follow(fn, fission.Environment)
+		if env != nil && env.IsEnvironmentCopy() {
 			environments = append(environments, env)
 		}
 	}
@@ -30,7 +31,8 @@ func (RenameChecked) Apply(_ context.Context, s *model.Set) error {
 		for _, o := range some {
 			hasItsFirstName := o.AsGenerated != nil &&
 				o.Annotation(fission.AnnotationHash) == o.AsGenerated.Annotation(fission.AnnotationHash)
-			if now := digest(o.Object); hasItsFirstName && now != digest(o.AsGenerated.Object) {
+			now := digest(o.Object)
+			if hasItsFirstName && now != digest(o.AsGenerated.Object) {
 				renamed[o.ID()] = o.Object
 				rehash(o.Object, now)
 				s.Alias(o, o.Name())
@@ -72,7 +74,8 @@ func follow(o fission.Object, renamed map[fission.ID]fission.Object) {
 			continue
 		}
 		hash, canary := target.Annotation(fission.AnnotationHash), o.Annotation(fission.AnnotationCanary)
-		if prefix, suffix := target.Affixes(); canary != "" &&
+		prefix, suffix := target.Affixes()
+		if canary != "" &&
 			link.Name() == prefix+target.BaseName(canary)+suffix {
 			o.SetAnnotation(fission.AnnotationCanary, hash)
 		}

@@ -34,7 +34,8 @@ func (p Preview) Apply(_ context.Context, s *model.Set) error {
 		}
 		objects, positions[o.Object] = append(objects, o.Object), o.At
 		isNew, isTurnedOn := o.Annotation(preview.Annotation) == "", o.Enabled != nil && *o.Enabled
-		switch isWithheld := preview.IsShared(o.Object) || isNew && preview.IsOffByDefault(o.Object) && !isTurnedOn; {
+		isWithheld := preview.IsShared(o.Object) || isNew && preview.IsOffByDefault(o.Object) && !isTurnedOn
+		switch {
 		case isWithheld && p.InKustomize:
 			o.SetAnnotation(kustomization.LocalConfig, "true")
 		case isWithheld:

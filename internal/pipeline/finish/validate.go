@@ -18,7 +18,8 @@ func (Validate) Apply(_ context.Context, s *model.Set) error {
 	positions := make(map[fission.Object]diag.Position, len(s.All))
 	objects := s.Output()
 	for _, o := range s.All {
-		if positions[o.Object] = o.At; o.External && !o.Dropped {
+		positions[o.Object] = o.At
+		if o.External && !o.Dropped {
 			objects = append(objects, o.Object)
 		}
 	}
@@ -28,7 +29,8 @@ func (Validate) Apply(_ context.Context, s *model.Set) error {
 	s.Problems.Add(validator.Validate(objects)...)
 	for _, fn := range s.OfKind(fission.Function) {
 		check, _ := checks.Own(fn.Object) // the check itself reports one that is damaged
-		if env, _ := s.Follow(fn, fission.Environment); check != nil && env != nil {
+		env, _ := s.Follow(fn, fission.Environment)
+		if check != nil && env != nil {
 			if why := check.WhyUnreachable(node.Text(env.Spec(), "runtime", "image")); why != "" {
 				s.Problems.Errorf(fn.At, "%s: check: %s", fn, why)
 			}

@@ -123,7 +123,8 @@ func (s *Set) Find(from *Object, kind fission.Kind, namespace, name string) *Obj
 		for _, closer := range []bool{
 			o.Prefix == from.Prefix && o.Suffix == from.Suffix, o.Generator() == from.Generator(), o.Name() == name,
 		} {
-			if score *= 2; closer {
+			score *= 2
+			if closer {
 				score++
 			}
 		}
@@ -151,7 +152,8 @@ func TriggerKinds() []fission.Kind {
 // Targets returns those of the set's objects that from refers to.
 func (s *Set) Targets(from *Object) (targets []*Object) {
 	for _, link := range from.Links() {
-		if target := s.Find(from, link.To, link.Namespace(), link.Name()); target != nil && !link.Self {
+		target := s.Find(from, link.To, link.Namespace(), link.Name())
+		if target != nil && !link.Self {
 			targets = append(targets, target)
 		}
 	}

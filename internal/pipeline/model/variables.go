@@ -4,9 +4,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
 )
 
 // Variables maps names to entries of a container's env. nil removes a variable.

@@ -60,7 +60,8 @@ func checkNodeCommands(s *model.Set, j *job) {
 		return
 	}
 	for _, dir := range slices.Sorted(maps.Keys(lock.Packages)) {
-		if name, isModule := strings.CutPrefix(dir, "node_modules/"); isModule && lock.Packages[dir].Bin != nil &&
+		name, isModule := strings.CutPrefix(dir, "node_modules/")
+		if isModule && lock.Packages[dir].Bin != nil &&
 			!lock.Packages[dir].Dev {
 			s.Problems.Errorf(j.pkg.Code.At, "npm would link the command of %s into node_modules/.bin, and Fission "+
 				"refuses to load a build that has a link; put the line `bin-links=false` in an .npmrc beside "+
@@ -93,15 +94,16 @@ func checkBuildCommand(s *model.Set, pkg *model.Object, p model.Package) {
 	}
 }
 
-// hintAtTwins points out many Packages of the same files, as `fission function create` leaves them.
-func hintAtTwins(s *model.Set) {
+// hintAtEqualPackages points out many Packages of the same files, as `fission function create` leaves them.
+func hintAtEqualPackages(s *model.Set) {
 	const many = 3
-	twins := map[string][]string{}
+	byHash := map[string][]string{}
 	for _, p := range s.Packages {
-		twins[p.Hash] = append(twins[p.Hash], p.Name)
+		byHash[p.Hash] = append(byHash[p.Hash], p.Name)
 	}
 	for _, p := range s.Packages {
-		if names := twins[p.Hash]; len(names) >= many && names[0] == p.Name {
+		names := byHash[p.Hash]
+		if len(names) >= many && names[0] == p.Name {
 			s.Problems.Hintf("", diag.Position{}, "%d Packages hold the same files (%s); "+
 				"functions on one Environment can share one Package, which is stored and built once", len(names),
 				text.List(names))

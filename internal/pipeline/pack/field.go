@@ -3,9 +3,9 @@ package pack
 import (
 	"strings"
 
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
-	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/source"
 )
 
@@ -41,7 +41,8 @@ func SetExternal(pkg *model.Object, role fission.Role, archive *node.Node) {
 func externalHash(archive *node.Node) string {
 	identity := "url " + node.Text(archive, "url")
 	image := node.Text(archive, "oci", "image")
-	switch _, digest, pinned := strings.Cut(image, "@"); {
+	_, digest, pinned := strings.Cut(image, "@")
+	switch {
 	case node.Text(archive, "literal") != "":
 		identity = "literal " + strings.Join(strings.Fields(node.Text(archive, "literal")), "")
 	case pinned:

@@ -79,10 +79,12 @@ func (s modules) dependenciesOf(dir string) (names []string) {
 	if json.Unmarshal(text.ToUTF8(s.manifestIn(dir)), &manifest) == nil {
 		names = slices.AppendSeq(slices.Collect(maps.Keys(manifest.Dependencies)), maps.Keys(manifest.PeerDependencies))
 	}
-	if parent := filepath.Dir(dir); isOfPnpm(dir) && filepath.Base(parent) == "node_modules" {
+	parent := filepath.Dir(dir)
+	if isOfPnpm(dir) && filepath.Base(parent) == "node_modules" {
 		siblings, _ := s.probe.List(parent)
 		for _, sibling := range siblings {
-			if name := sibling.Name(); name != filepath.Base(dir) && !strings.ContainsAny(name[:1], ".@") {
+			name := sibling.Name()
+			if name != filepath.Base(dir) && !strings.ContainsAny(name[:1], ".@") {
 				names = append(names, name)
 			}
 		}

@@ -77,7 +77,7 @@ func (a Archives) Apply(ctx context.Context, s *model.Set) error {
 		adviseOn(s, j, packages[i])
 		s.Packages = append(s.Packages, packages[i])
 	}
-	hintAtTwins(s)
+	hintAtEqualPackages(s)
 	return nil
 }
 

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/pipeline/model"
-	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 )
 
 // IsOurs reports whether a Package's archive was made from files here, and not named by its URL or image.
@@ -23,7 +23,8 @@ func Relocate(pkg *model.Object, to config.Delivery, root *source.Root) (model.P
 	remote, _ := pkg.Remote()
 	p := model.Package{Name: pkg.Logical, Namespace: pkg.Namespace(), Role: pkg.Role()}
 	var field *node.Node
-	switch _, digest, isImage := strings.Cut(remote.Image, "@"); {
+	_, digest, isImage := strings.Cut(remote.Image, "@")
+	switch {
 	case isImage && to.OCI.Repository != "":
 		field = toRegistry(&p, to, digest)
 	case isImage:
@@ -53,7 +54,8 @@ func toStore(p *model.Package, to config.Delivery, sha256 string) *node.Node {
 
 func toURL(p *model.Package, to config.Delivery, sha256 string, root *source.Root) *node.Node {
 	p.Delivery, p.Upload = config.URL, to.URL.Upload.Text
-	if upload := to.URL.Upload; upload.Text != "" && !upload.IsURL() {
+	upload := to.URL.Upload
+	if upload.Text != "" && !upload.IsURL() {
 		p.Upload = upload.Abs(root)
 	}
 	p.Reference = to.URL.Base + "/" + source.PublishedName(p.Name, sha256)

@@ -3,10 +3,10 @@ package pack_test
 import (
 	"testing"
 
-	"github.com/fission-krm/fission-krm/internal/pipeline/steptest"
 	"github.com/fission-krm/fission-krm/internal/pipeline/expand"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/pipeline/pack"
+	"github.com/fission-krm/fission-krm/internal/pipeline/steptest"
 )
 
 func TestSteps(t *testing.T) {

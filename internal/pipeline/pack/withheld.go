@@ -64,7 +64,8 @@ func (f *settingsFiles) why(file string) string {
 }
 
 func (f *settingsFiles) add(path, reason string) {
-	if target, _, err := f.probe.Resolve(path); err == nil && f.reasons[target] == "" {
+	target, _, err := f.probe.Resolve(path)
+	if err == nil && f.reasons[target] == "" {
 		f.reasons[target] = reason
 	}
 }
@@ -110,7 +111,8 @@ func (f *settingsFiles) searchFile(dir, path string) {
 	}
 	plugins := kustomization.Plugins(f.probe, dir)
 	for i, entry := range append(plugins, kustomization.Entries(f.probe, dir, "resources", "bases", "components")...) {
-		switch target, info, err := f.probe.Resolve(filepath.Join(dir, entry)); {
+		target, info, err := f.probe.Resolve(filepath.Join(dir, entry))
+		switch {
 		case err != nil:
 		case info.IsDir():
 			f.search(target)

@@ -5,11 +5,10 @@ import (
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/checks"
-
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 )
 
 // GracePeriod is what Fission's CLI writes where the user says nothing.
@@ -19,11 +18,13 @@ const GracePeriod = 360
 // setting that cannot apply is an error if it was meant for this very function.
 func (e Editor) ChangeFunction(o *model.Object, s config.Settings, at config.Location, exact bool) {
 	spec, executor := o.Spec(), o.Executor()
-	if next := fission.Executor(node.Text(s.Spec.Node, fission.StrategyPath("ExecutorType")...)); next != "" &&
+	next := fission.Executor(node.Text(s.Spec.Node, fission.StrategyPath("ExecutorType")...))
+	if next != "" &&
 		next != executor {
 		executor = next // the other settings are meant for it
 		defer e.CompleteFunction(o)
-		if _, maxScale := o.Scale(); executor == fission.Poolmgr && maxScale > 0 {
+		_, maxScale := o.Scale()
+		if executor == fission.Poolmgr && maxScale > 0 {
 			node.Default(spec, node.Int(maxScale), "concurrency")
 		}
 	}
@@ -44,7 +45,8 @@ func (e Editor) ChangeFunction(o *model.Object, s config.Settings, at config.Loc
 			node.Set(spec, node.Int(*s.MaxScale), "concurrency")
 		}
 	}
-	switch containers := o.PodContainers(); {
+	containers := o.PodContainers()
+	switch {
 	case s.Image == "":
 	case len(containers) > 0:
 		node.SetText(containers[0], s.Image, "image")
@@ -62,7 +64,8 @@ func (e Editor) ChangeFunction(o *model.Object, s config.Settings, at config.Loc
 	setReferences(o, "configmaps", s.ConfigMaps)
 	e.SetVariables(o, s.Variables, at)
 	e.ApplyExtras(o, s.Extras)
-	if minScale := fission.StrategyPath("MinScale"); executor == fission.Poolmgr &&
+	minScale := fission.StrategyPath("MinScale")
+	if executor == fission.Poolmgr &&
 		node.Number(s.Spec.Node, minScale...) > 0 {
 		e.Set.Problems.Warnf(s.Spec.Field(minScale...).Position(),
 			"%s runs under poolmgr, which ignores MinScale; use `executor: newdeploy` to keep pods warm", o)

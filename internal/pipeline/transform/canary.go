@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 )
 
 // Split divides the requests of each route between a function's previous release and its canary.
@@ -25,7 +25,8 @@ func (Split) Apply(_ context.Context, s *model.Set) error {
 		if previous == nil { // a new function, which only new routes lead to
 			continue
 		}
-		if canaries[previous] = canary; previous.Naming != config.Hashed || canary.Naming != config.Hashed {
+		canaries[previous] = canary
+		if previous.Naming != config.Hashed || canary.Naming != config.Hashed {
 			s.Problems.Errorf(canary.At, "%s has a stable name, so two releases of it cannot run side by side; "+
 				"promote "+
 				"it with `naming: hashed` and no weight first, or name only the other functions with --only", canary)
@@ -33,7 +34,8 @@ func (Split) Apply(_ context.Context, s *model.Set) error {
 	}
 	for _, trigger := range s.OfKind(fission.HTTPTrigger) {
 		for _, previous := range s.Targets(trigger) {
-			switch canary := canaries[previous]; {
+			canary := canaries[previous]
+			switch {
 			case canary == nil:
 			case trigger.IsInput():
 				s.Problems.Warnf(trigger.At, "%s is hand-written, so it is not split, and stays on the previous "+
@@ -56,21 +58,21 @@ func functionReference(kind, name string, weights *node.Node) *node.Node {
 	return node.Map(node.S("type", kind), node.S("name", name), node.F("functionweights", weights))
 }
 
-// MergeTwins drops each variant that has got the same hashed name as another of its kind. So a function whose
+// MergeEqualVariants drops each variant that has got the same hashed name as another of its kind. So a function whose
 // canary would run the same pods is not split. The triggers that stay split are marked.
-type MergeTwins struct{}
+type MergeEqualVariants struct{}
 
 // Apply implements model.Step.
-func (MergeTwins) Apply(_ context.Context, s *model.Set) error {
+func (MergeEqualVariants) Apply(_ context.Context, s *model.Set) error {
 	for _, o := range s.OfKind(fission.Environment, fission.Package, fission.Function) {
 		if o.Variant == "" {
 			continue
 		}
 		s.Alias(o, o.Name())
-		for _, twin := range s.Named(o.Kind(), o.Name()) {
-			if twin != o && !twin.Dropped && twin.Name() == o.Name() && twin.Namespace() == o.Namespace() {
+		for _, other := range s.Named(o.Kind(), o.Name()) {
+			if other != o && !other.Dropped && other.Name() == o.Name() && other.Namespace() == o.Namespace() {
 				o.Dropped = true
-				s.Alias(twin, o.LockName())
+				s.Alias(other, o.LockName())
 			}
 		}
 	}

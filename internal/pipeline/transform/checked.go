@@ -3,10 +3,10 @@ package transform
 import (
 	"context"
 
-	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/checks"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 )
 
 // Checked marks the hashed Functions of a checked rollout. Each then gets a copy of its Environment, so

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 )
 
 // Disable drops what an overlay has turned off, what refers to that, and the Packages that nothing else uses.
@@ -33,7 +33,8 @@ func (d Disable) Apply(_ context.Context, s *model.Set) error {
 		}
 		off[o] = true
 		isOn := func(target *model.Object) bool { return target.Kind() == fission.Function && !off[target] }
-		if i := slices.IndexFunc(targets, isOn); i >= 0 && o.Kind().IsTrigger() {
+		i := slices.IndexFunc(targets, isOn)
+		if i >= 0 && o.Kind().IsTrigger() {
 			s.Problems.Errorf(o.At, "%s splits its requests between %s and a function that is turned off; "+
 				"turn the trigger off too, or change its functionref", o, targets[i])
 		}
@@ -51,7 +52,8 @@ func (d Disable) Apply(_ context.Context, s *model.Set) error {
 
 func (d Disable) drop(s *model.Set, off map[*model.Object]bool) {
 	for _, o := range s.All {
-		if o.Dropped = o.Dropped || off[o]; off[o] && o.IsInput() && !d.MayDropInput {
+		o.Dropped = o.Dropped || off[o]
+		if off[o] && o.IsInput() && !d.MayDropInput {
 			s.Problems.Errorf(o.At, "%s is turned off by the overlay, and leaving it out would delete its file; "+
 				"remove the file yourself, or declare it in the config", o)
 		}

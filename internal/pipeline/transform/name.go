@@ -85,7 +85,8 @@ func nameFunction(s *model.Set, fn *model.Object) {
 		hash = functionHash(s, fn)
 	}
 	if hash != "" && fn.Generator() == "" {
-		if namedBy = fn.Annotation(model.AnnotationNamedBy); namedBy == "" {
+		namedBy = fn.Annotation(model.AnnotationNamedBy)
+		if namedBy == "" {
 			namedBy = s.Generator
 		}
 	}
@@ -143,7 +144,8 @@ func functionHash(s *model.Set, fn *model.Object) string {
 		}
 		hash = model.Hash("pooled function", node.String(hash), rest)
 	}
-	if own := fn.Annotation(checks.AnnotationCheck); own != "" || isChecked(fn) {
+	own := fn.Annotation(checks.AnnotationCheck)
+	if own != "" || isChecked(fn) {
 		// A new check is tried on a new Function.
 		return model.Hash("checked function", node.Strings(hash, own), node.Bool(isChecked(fn)))
 	}
@@ -176,7 +178,8 @@ func hintAtUntriggered(s *model.Set) {
 	var at diag.Position
 	for _, fn := range s.OfKind(fission.Function) {
 		if fn.IsHashed() && !fn.IsInput() && !triggered[fn] && fn.Weight == 0 {
-			if names = append(names, fn.Logical); len(names) == 1 {
+			names = append(names, fn.Logical)
+			if len(names) == 1 {
 				at = fn.At
 			}
 		}

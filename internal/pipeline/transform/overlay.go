@@ -67,7 +67,8 @@ func (v overlaying) overlayFunctions(ctx context.Context) error {
 		patches = append(patches, patch{key: key, at: v.Settings.Field("functions", key), variables: p.Variables,
 			apply: func(o *model.Object, exact bool) {
 				v.ChangeFunction(o, p.Settings, p.Location, exact)
-				if o.Enabled = cmp.Or(p.Enabled, o.Enabled); !exact {
+				o.Enabled = cmp.Or(p.Enabled, o.Enabled)
+				if !exact {
 					matched[key] = append(matched[key], o)
 				}
 				if p.MinScale != nil {

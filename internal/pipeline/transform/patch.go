@@ -12,11 +12,11 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/text"
-	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // section is what one of an overlay's maps is for.
@@ -110,7 +110,8 @@ func (v overlaying) checkTie(o *model.Object, a, b patch) {
 	})
 	first, second := v.ReadVariables(a.variables, a.at), v.ReadVariables(b.variables, b.at)
 	for _, name := range slices.Sorted(maps.Keys(first)) {
-		if other, ok := second[name]; ok && node.Canonical(other) != node.Canonical(first[name]) {
+		other, ok := second[name]
+		if ok && node.Canonical(other) != node.Canonical(first[name]) {
 			fields = append(fields, "env."+name)
 		}
 	}

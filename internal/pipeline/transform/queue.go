@@ -3,8 +3,8 @@ package transform
 import (
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
 )
 
 // followTopic keeps a queue trigger's topic and the fields of KEDA and its connector in step. isSet reports the

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 )
 
 // Relink points every reference at the present name of its target.
@@ -44,7 +44,8 @@ func (Relink) Apply(_ context.Context, s *model.Set) error {
 // checkLostLink reports a reference that an earlier run relinked, and whose target is now in another namespace.
 func checkLostLink(s *model.Set, o *model.Object, link fission.Link) {
 	wasLinked := strings.Contains(o.Annotation(model.AnnotationOriginalNames)+",", "="+link.Name()+",")
-	if elsewhere := s.Named(link.To, link.Name()); wasLinked && len(elsewhere) > 0 {
+	elsewhere := s.Named(link.To, link.Name())
+	if wasLinked && len(elsewhere) > 0 {
 		s.Problems.Errorf(o.At, "%s is in namespace %q, and %s, which it was linked to, is in %q; "+
 			"give both one namespace, here and in the config, and let no later function change it", o, o.Namespace(),
 			elsewhere[0], elsewhere[0].Namespace())

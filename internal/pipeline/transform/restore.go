@@ -94,7 +94,8 @@ func restoreConfigMaps(s *model.Set, fn *model.Object) (configMap *model.Object)
 		return nil
 	}
 	node.DeleteItems(fn.Spec(), func(ref *node.Node) bool {
-		if found := s.Find(fn, fission.ConfigMap, "", node.Text(ref, "name")); found != nil && found.IsHashed() {
+		found := s.Find(fn, fission.ConfigMap, "", node.Text(ref, "name"))
+		if found != nil && found.IsHashed() {
 			configMap = found
 			return true
 		}

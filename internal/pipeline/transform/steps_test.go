@@ -60,7 +60,7 @@ func TestSteps(t *testing.T) {
 			return model.Steps{lock(s), transform.Variants{}}
 		},
 		"canary": func(s steptest.Setup) model.Steps {
-			return model.Steps{lock(s), transform.Split{}, transform.Name{}, transform.MergeTwins{}, transform.Relink{}}
+			return model.Steps{lock(s), transform.Split{}, transform.Name{}, transform.MergeEqualVariants{}, transform.Relink{}}
 		},
 		"envfiles": func(s steptest.Setup) model.Steps {
 			return model.Steps{transform.ReadEnvFiles{Settings: s.Overlay(), Root: s.Root}}

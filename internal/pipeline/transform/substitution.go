@@ -4,9 +4,9 @@ import (
 	"context"
 	"strings"
 
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
-	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
 // Substitution passes a function's wish for Flux's variable substitution on to those of its triggers that need it.
@@ -18,7 +18,8 @@ func (Substitution) Apply(_ context.Context, s *model.Set) error {
 		if !o.Kind().IsTrigger() || o.Generator() == "" || o.Annotation(fission.AnnotationSubstitute) != "" {
 			continue
 		}
-		if fn, _ := s.Follow(o, fission.Function); fn != nil && strings.Contains(node.Canonical(o.Node), "${") {
+		fn, _ := s.Follow(o, fission.Function)
+		if fn != nil && strings.Contains(node.Canonical(o.Node), "${") {
 			o.SetAnnotation(fission.AnnotationSubstitute, fn.Annotation(fission.AnnotationSubstitute))
 		}
 	}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 )
 
 // Suffix puts an overlay's nameSuffix after the names of what some generators have made. No hash covers it.
@@ -24,7 +24,8 @@ func (x Suffix) Apply(_ context.Context, s *model.Set) error {
 			continue
 		}
 		o.AddSuffix(x.Text)
-		if _, o.Suffix = o.Affixes(); o.Variant == "" {
+		_, o.Suffix = o.Affixes()
+		if o.Variant == "" {
 			s.Alias(o, o.Name())
 		}
 	}

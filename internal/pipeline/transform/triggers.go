@@ -94,7 +94,8 @@ func (v overlaying) changeTrigger(o *model.Object, p config.TriggerPatch) {
 		}
 	}
 	o.Enabled = cmp.Or(p.Enabled, o.Enabled)
-	switch kind := o.Kind(); {
+	kind := o.Kind()
+	switch {
 	case kind == fission.HTTPTrigger && p.HTTP != nil:
 		v.changeRoute(o, *p.HTTP)
 	case kind == fission.TimeTrigger:
@@ -138,7 +139,8 @@ func (v overlaying) changeRoute(o *model.Object, p config.HTTPPatch) {
 		return
 	}
 	prefix := strings.TrimRight(p.PathPrefix, "/")
-	if o.SetAnnotation(model.AnnotationPathPrefix, prefix); prefix != "" && route.ShowsPrefix(o.Object) {
+	o.SetAnnotation(model.AnnotationPathPrefix, prefix)
+	if prefix != "" && route.ShowsPrefix(o.Object) {
 		v.Set.Problems.Warnf(p.Field("pathPrefix").Position(),
 			"%s has keepPrefix, so its function will see paths that "+
 				"start with %s; let it accept those, or give this trigger `pathPrefix: /`", o, prefix)

@@ -155,9 +155,10 @@ func addDerived(s *model.Set, o, fn, env *model.Object, hash string) *model.Obje
 	o.SetAnnotation(preview.Annotation, namedLike.Annotation(preview.Annotation))
 	o.SetHash(hash)
 	others := s.Named(o.Kind(), o.Name())
-	switch i := slices.IndexFunc(others, func(other *model.Object) bool {
+	i := slices.IndexFunc(others, func(other *model.Object) bool {
 		return other.Name() == o.Name() && other.Namespace() == o.Namespace()
-	}); {
+	})
+	switch {
 	case i < 0:
 		o.SetAnnotation(fission.AnnotationGenerator, cmp.Or(fn.Owner, s.Generator))
 		s.Add(o, o.Base)

@@ -4,11 +4,11 @@ import (
 	"context"
 	"slices"
 
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/pipeline/model"
-	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 )
 
 // Variants deals with a lock that holds an Environment twice, as it does when only some of its functions have been
@@ -30,12 +30,14 @@ func (Variants) Apply(_ context.Context, s *model.Set) error {
 			used, _ := s.Follow(o, fission.Environment)
 			return used != env
 		})
-		if declared := s.Find(env, fission.Environment, "", env.Logical); declared != nil && !env.IsInput() {
+		declared := s.Find(env, fission.Environment, "", env.Logical)
+		if declared != nil && !env.IsInput() {
 			users = slices.DeleteFunc(users, func(user *model.Object) bool {
 				return suffices(declared, env, user) && moveTo(user, declared)
 			})
 		}
-		if env.Dropped = len(users) == 0; env.Dropped {
+		env.Dropped = len(users) == 0
+		if env.Dropped {
 			continue
 		}
 		nameVariant(s, env, slices.ContainsFunc(users, isSourcePackage))
