@@ -1,0 +1,49 @@
+package kube
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
+	"github.com/fission-krm/fission-krm/internal/node"
+)
+
+// LabelBuilderVersion, on a builder, is the resourceVersion of the Environment that it was made for.
+const LabelBuilderVersion = "envResourceVersion"
+
+// Builder is what Fission runs to build the Packages of an Environment.
+type Builder struct {
+	// IsLost means that Fission has one only for an earlier resourceVersion of the Environment, and will make no
+	// other. See builderstamp.
+	IsLost bool
+	Pods   []corev1.Pod
+}
+
+// ReadBuilder looks for the builder of an Environment.
+func (c *Client) ReadBuilder(ctx context.Context, env *Object, all Installations) (builder Builder, _ error) {
+	namespace, labels := all.BuilderNamespace(env.Namespace()), "owner=buildermgr,envName="+env.Name()
+	deployments, err := ListAs[metav1.PartialObjectMetadata](ctx, c, Deployment, namespace, labels)
+	if err != nil {
+		return builder, err
+	}
+	isCurrent := func(d metav1.PartialObjectMetadata) bool { return d.Labels[LabelBuilderVersion] == env.ResourceVersion }
+	builder.IsLost = builderstamp.HasBuilder(env.Object) && len(deployments) > 0 &&
+		!slices.ContainsFunc(deployments, isCurrent)
+	builder.Pods, err = c.Pods(ctx, namespace, labels+","+LabelBuilderVersion+"="+env.ResourceVersion)
+	return builder, err
+}
+
+// RestartBuilder has Fission make a new builder for an Environment, and changes annotations in the same write.
+func (c *Client) RestartBuilder(ctx context.Context, env *Object, annotations map[string]*string) (*Object, error) {
+	renewed := fission.Object{Node: node.Clone(env.Node)}
+	builderstamp.Renew(renewed)
+	return c.Merge(ctx, env.ID(), Change{
+		Metadata: ChangedMetadata{ResourceVersion: env.ResourceVersion, Annotations: annotations},
+		Spec:     yaml.NewRNode(node.Map(node.F("builder", node.Get(renewed.Spec(), "builder")))),
+	})
+}

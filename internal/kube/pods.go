@@ -1,0 +1,194 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/rest"
+
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
+)
+
+// Labels that Fission puts on pods and Deployments.
+const (
+	LabelExecutor       = "executorType"
+	LabelFunctionName   = "functionName"
+	LabelFunctionUID    = "functionUid"
+	LabelEnvironment    = "environmentName"
+	LabelEnvironmentUID = "environmentUid"
+	// LabelPooled is "true" on a pod of poolmgr's until that is given to a Function.
+	LabelPooled = "managed"
+	// LabelGeneration is that of the Function, when poolmgr gave it the pod.
+	LabelGeneration = "fission.io/function-generation"
+	// FetcherContainer is the container that brings the code into a function's pod.
+	FetcherContainer = "fetcher"
+)
+
+// Pods returns the pods that have the labels.
+func (c *Client) Pods(ctx context.Context, namespace, labels string) ([]corev1.Pod, error) {
+	return ListAs[corev1.Pod](ctx, c, Pod, namespace, labels)
+}
+
+// PodID returns the identity of a pod.
+func PodID(p corev1.Pod) fission.ID {
+	return fission.ID{Kind: Pod, Namespace: p.Namespace, Name: p.Name}
+}
+
+// IsEnding reports whether a pod is being deleted.
+func IsEnding(p corev1.Pod) bool { return p.DeletionTimestamp != nil }
+
+// IsReady reports whether all of a pod's containers are, and it is not being deleted.
+func IsReady(p corev1.Pod) bool {
+	isUnready := func(s corev1.ContainerStatus) bool { return !s.Ready }
+	statuses := p.Status.ContainerStatuses
+	return !IsEnding(p) && len(statuses) > 0 && !slices.ContainsFunc(statuses, isUnready)
+}
+
+// IsServing reports whether a pod has loaded its Function, and is ready. poolmgr says the first in an annotation.
+func IsServing(p corev1.Pod) bool {
+	return IsReady(p) && (p.Labels[LabelExecutor] != string(fission.Poolmgr) || p.Annotations["svcHost"] != "")
+}
+
+// CountServing returns how many of the pods are.
+func CountServing(pods []corev1.Pod) (count int) {
+	for _, p := range pods {
+		if IsServing(p) {
+			count++
+		}
+	}
+	return count
+}
+
+// RuntimeContainer returns the name of the container that runs a function's code.
+func RuntimeContainer(p corev1.Pod) string {
+	for _, container := range p.Spec.Containers {
+		if container.Name != FetcherContainer {
+			return container.Name
+		}
+	}
+	return ""
+}
+
+// Exits returns how often the container that runs a function's code has ended.
+func Exits(p corev1.Pod) int {
+	for _, s := range p.Status.ContainerStatuses {
+		switch {
+		case s.Name != RuntimeContainer(p):
+		case s.State.Terminated != nil, s.State.Waiting != nil && s.LastTerminationState.Terminated != nil:
+			return int(s.RestartCount) + 1
+		default:
+			return int(s.RestartCount)
+		}
+	}
+	return 0
+}
+
+// Trouble says why a pod cannot start, or returns "". The kubelet tries again unless the trouble is final.
+func Trouble(p corev1.Pod) (why string, isFinal bool) {
+	for _, s := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
+		waiting := s.State.Waiting
+		switch {
+		case IsEnding(p):
+		case s.RestartCount >= 2 && !s.Ready:
+			return fmt.Sprintf("container %s of pod %s keeps exiting", s.Name, p.Name), true
+		case waiting == nil, slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason):
+		case strings.Contains(waiting.Reason, "Image"):
+			isFinal = waiting.Reason == "InvalidImageName" || waiting.Reason == "ErrImageNeverPull"
+			return fmt.Sprintf("the image %s cannot be pulled (%s: %s)", imageOf(p, s.Name), waiting.Reason,
+				waiting.Message), isFinal
+		default:
+			why = fmt.Sprintf("pod %s cannot start (%s: %s)", p.Name, waiting.Reason, waiting.Message)
+		}
+	}
+	return why, false
+}
+
+func imageOf(p corev1.Pod, container string) string {
+	for _, c := range slices.Concat(p.Spec.InitContainers, p.Spec.Containers) {
+		if c.Name == container {
+			return c.Image
+		}
+	}
+	return ""
+}
+
+// TroubleOfAll is Trouble for pods of which none is ready. If one is, it is a node that has a problem.
+func TroubleOfAll(pods []corev1.Pod) (p corev1.Pod, why string, isFinal bool) {
+	if slices.ContainsFunc(pods, IsReady) {
+		return p, "", false
+	}
+	for _, p = range pods {
+		why, isFinal = Trouble(p)
+		if why != "" {
+			break
+		}
+	}
+	return p, why, isFinal
+}
+
+// LogOptions say which log to read, and how much of its end.
+type LogOptions struct {
+	Container string
+	Lines     int
+	// Previous asks for that of the container's run before this one.
+	Previous, Follow bool
+}
+
+// OpenLog returns a container's log.
+func (c *Client) OpenLog(ctx context.Context, p corev1.Pod, options LogOptions) (io.ReadCloser, error) {
+	client, err := c.rest, error(nil)
+	if options.Follow { // with no timeout
+		client, err = rest.UnversionedRESTClientFor(c.config)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return client.Get().AbsPath("/api/v1/namespaces", p.Namespace, "pods", p.Name, "log").
+		Param("container", options.Container).Param("tailLines", strconv.Itoa(options.Lines)).
+		Param("previous", strconv.FormatBool(options.Previous)).Param("follow", strconv.FormatBool(options.Follow)).
+		SetHeader("Accept", "*/*").Stream(ctx)
+}
+
+// Log returns the end of a container's log, or "" if it cannot be read.
+func (c *Client) Log(ctx context.Context, p corev1.Pod, options LogOptions) string {
+	log, err := c.OpenLog(ctx, p, options)
+	if err != nil {
+		return ""
+	}
+	defer log.Close()
+	data, _ := io.ReadAll(io.LimitReader(log, 1<<20)) // what has come may hold the cause
+	return strings.TrimRight(string(data), "\n")
+}
+
+// DeletePod ends a pod within a time, or within its own grace period if that is shorter.
+func (c *Client) DeletePod(ctx context.Context, p corev1.Pod, within time.Duration) error {
+	options := metav1.DeleteOptions{GracePeriodSeconds: new(int64(within.Seconds()))}
+	own := p.Spec.TerminationGracePeriodSeconds
+	if own != nil && *own < *options.GracePeriodSeconds {
+		options.GracePeriodSeconds = nil
+	}
+	return c.Delete(ctx, PodID(p), options)
+}
+
+// UsedByOtherPods returns the Secrets and ConfigMaps that the pods of a namespace refer to, other than Fission's.
+func (c *Client) UsedByOtherPods(ctx context.Context, namespace string) (map[fission.ID]bool, error) {
+	used := map[fission.ID]bool{}
+	err := c.Each(ctx, Pod, namespace, "!"+LabelExecutor, func(u *unstructured.Unstructured) error {
+		// A container function holds a pod's spec, and the table of references knows that.
+		spec := node.Map(node.F("podspec", View(u).Spec()))
+		for _, id := range fission.New(fission.APIVersion, string(fission.Function), namespace, "", spec).Targets() {
+			used[id] = true
+		}
+		return nil
+	})
+	return used, err
+}

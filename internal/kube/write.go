@@ -1,0 +1,203 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
+)
+
+// Action is what is done to an object.
+type Action string
+
+// The actions.
+const (
+	Created    Action = "created"
+	Configured Action = "configured"
+	Unchanged  Action = "unchanged"
+	Deleted    Action = "deleted"
+	Kept       Action = "kept"
+	Checked    Action = "checked"
+)
+
+// Event is something that was done, or in a dry run would be.
+type Event struct {
+	ID     fission.ID
+	Action Action
+	// Reason says why, or what a check could not show.
+	Reason string
+}
+
+func (e Event) String() string {
+	return strings.TrimSuffix(fmt.Sprintf("%s %s: %s", e.ID, e.Action, e.Reason), ": ")
+}
+
+// Create makes an object, or with metav1.DryRunAll has the server try to.
+func (c *Client) Create(ctx context.Context, o fission.Object, dryRun ...string) (*Object, error) {
+	resource, _, err := c.Resource(ctx, GroupVersionKind(o.Kind()), o.Namespace())
+	if err != nil {
+		return nil, err
+	}
+	u := &unstructured.Unstructured{}
+	body, err := o.MarshalJSON()
+	if err := cmp.Or(err, u.UnmarshalJSON(body)); err != nil {
+		return nil, fmt.Errorf("%s: %w", o.ID(), err)
+	}
+	u, err = resource.Create(ctx, u, metav1.CreateOptions{
+		FieldManager: FieldManager, FieldValidation: metav1.FieldValidationStrict, DryRun: dryRun,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", o.ID(), err)
+	}
+	return NewObject(u), nil
+}
+
+// Replace gives an object the labels, annotations and spec of another. It fails if the object has changed since it
+// was read.
+func (c *Client) Replace(ctx context.Context, live *Object, with fission.Object) (*Object, error) {
+	type operation struct {
+		Op    string      `json:"op"`
+		Path  string      `json:"path"`
+		Value *yaml.RNode `json:"value"`
+	}
+	var operations []operation
+	for _, path := range [][]string{{"metadata", "labels"}, {"metadata", "annotations"}, {"spec"}} {
+		value := yaml.NewRNode(cmp.Or(node.Get(with.Node, path...), node.Map()))
+		operations = append(operations, operation{"add", "/" + strings.Join(path, "/"), value})
+	}
+	body, err := json.Marshal(operations)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", live.ID(), err)
+	}
+	body = fmt.Appendf(body[:len(body)-1], `,{"op":"add","path":"/metadata/resourceVersion","value":%q}]`,
+		live.ResourceVersion)
+	return c.patch(ctx, live.ID(), types.JSONPatchType, body)
+}
+
+// ReplaceSpec gives an object the spec of o, whoever has set its fields.
+func (c *Client) ReplaceSpec(ctx context.Context, o fission.Object) (*Object, error) {
+	spec, err := yaml.NewRNode(o.Spec()).MarshalJSON()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", o.ID(), err)
+	}
+	return c.patch(ctx, o.ID(), types.JSONPatchType, fmt.Appendf(nil, `[{"op":"add","path":"/spec","value":%s}]`, spec))
+}
+
+// ReplaceStatus gives an object a status, unless it has been deleted and made anew.
+func (c *Client) ReplaceStatus(ctx context.Context, id fission.ID, uid types.UID, status json.RawMessage) (*Object, error) {
+	const operations = `[{"op":"test","path":"/metadata/uid","value":%q},{"op":"add","path":"/status","value":%s}]`
+	return c.patch(ctx, id, types.JSONPatchType, fmt.Appendf(nil, operations, uid, status), "status")
+}
+
+// Rebuild has Fission build a Package again.
+func (c *Client) Rebuild(ctx context.Context, pkg *Object) (*Object, error) {
+	return c.Merge(ctx, pkg.ID(), Change{
+		Metadata: ChangedMetadata{ResourceVersion: pkg.ResourceVersion},
+		Status:   yaml.NewRNode(node.Map(node.S("buildstatus", "pending"))),
+	}, "status")
+}
+
+// Change is a JSON merge patch.
+type Change struct {
+	Metadata ChangedMetadata `json:"metadata"`
+	Spec     *yaml.RNode     `json:"spec,omitempty"`
+	Status   *yaml.RNode     `json:"status,omitempty"`
+}
+
+// ChangedMetadata is the metadata of a Change.
+type ChangedMetadata struct {
+	// ResourceVersion, if set, makes the change fail with a conflict unless the object is still at it.
+	ResourceVersion string `json:"resourceVersion,omitempty"`
+	// Annotations that are nil are removed.
+	Annotations map[string]*string `json:"annotations,omitempty"`
+}
+
+// Merge applies a change to an object, or to one of its subresources.
+func (c *Client) Merge(ctx context.Context, id fission.ID, change Change, subresource ...string) (*Object, error) {
+	body, err := json.Marshal(change)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", id, err)
+	}
+	return c.patch(ctx, id, types.MergePatchType, body, subresource...)
+}
+
+func (c *Client) patch(
+	ctx context.Context, id fission.ID, kind types.PatchType, body []byte, subresource ...string,
+) (*Object, error) {
+	resource, _, err := c.Resource(ctx, GroupVersionKind(id.Kind), id.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	options := metav1.PatchOptions{FieldManager: FieldManager, FieldValidation: metav1.FieldValidationStrict}
+	u, err := resource.Patch(ctx, id.Name, kind, body, options, subresource...)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", id, err)
+	}
+	return NewObject(u), nil
+}
+
+// Delete succeeds if the object is gone already.
+func (c *Client) Delete(ctx context.Context, id fission.ID, options metav1.DeleteOptions) error {
+	resource, _, err := c.Resource(ctx, GroupVersionKind(id.Kind), id.Namespace)
+	if err == nil {
+		err = resource.Delete(ctx, id.Name, options)
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("deleting %s: %w", id, err)
+	}
+	return nil
+}
+
+// DeleteUnchanged deletes an object, and fails with a conflict if it has been written to since it was read.
+func (c *Client) DeleteUnchanged(ctx context.Context, o *Object) error {
+	only := &metav1.Preconditions{UID: &o.UID, ResourceVersion: &o.ResourceVersion}
+	return c.Delete(ctx, o.ID(), metav1.DeleteOptions{Preconditions: only})
+}
+
+// IsRace reports whether a write has failed only because another writer came first.
+func IsRace(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
+}
+
+// ErrTimeout is what Poll returns when its time is up.
+var ErrTimeout = errors.New("timed out")
+
+// Poll asks until done says yes or fails, ever less often.
+func Poll(ctx context.Context, timeout time.Duration, done func() (bool, error)) error {
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	pauses := wait.Backoff{Duration: 40 * time.Millisecond, Factor: 1.2, Cap: time.Second, Steps: math.MaxInt}
+	var failure error
+	err := pauses.DelayFunc().Until(limited, true, true, func(context.Context) (isDone bool, _ error) {
+		isDone, failure = done()
+		return isDone, failure
+	})
+	if err != nil && failure == nil {
+		return cmp.Or(ctx.Err(), ErrTimeout)
+	}
+	return err
+}
+
+// Sleep waits for a time, or until the context ends.
+func Sleep(ctx context.Context, duration time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(duration):
+		return nil
+	}
+}
