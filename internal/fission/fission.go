@@ -7,6 +7,7 @@ package fission
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -44,6 +45,9 @@ const (
 	CRD         Kind = "CustomResourceDefinition.apiextensions.k8s.io"
 )
 
+// Rollout is our own kind, which holds a Function and its triggers.
+const Rollout Kind = "FissionRollout.fission-krm.dev"
+
 // Kinds returns Fission's kinds, each after those that it refers to.
 func Kinds() []Kind {
 	return []Kind{Environment, Package, Function, HTTPTrigger, TimeTrigger, QueueTrigger, WatchTrigger, CanaryConfig}
@@ -57,6 +61,12 @@ const (
 
 // LaterKinds returns the kinds that came after KnownVersion, and refer to those of Kinds.
 func LaterKinds() []Kind { return []Kind{functionAlias, functionVersion, workflow} }
+
+// TriggerKinds returns the kinds that invoke a Function.
+func TriggerKinds() []Kind { return []Kind{HTTPTrigger, TimeTrigger, QueueTrigger, WatchTrigger} }
+
+// ReferrerKinds returns the kinds that keep a Function in use.
+func ReferrerKinds() []Kind { return slices.Concat(TriggerKinds(), []Kind{CanaryConfig}, LaterKinds()) }
 
 // IsTrigger reports whether objects of the kind invoke a Function.
 func (k Kind) IsTrigger() bool {
@@ -89,6 +99,12 @@ const (
 	AnnotationKeyspace = "fission-krm.dev/default-keyspace"
 	// AnnotationCanary is on an HTTPTrigger that a promotion has split. It is the hash of the new Function.
 	AnnotationCanary = "fission-krm.dev/canary"
+	// AnnotationPathPrefix is what an overlay has put before a route.
+	AnnotationPathPrefix = "fission-krm.dev/path-prefix"
+	// AnnotationRendered is the name that a Function was rendered with, if the engine may have given it another.
+	AnnotationRendered = "fission-krm.dev/rendered"
+	// AnnotationRuntime is an Environment's `runtime`.
+	AnnotationRuntime = "fission-krm.dev/runtime"
 	// AnnotationStage, set by a user to a Stage, moves an object to that stage.
 	AnnotationStage = "fission-krm.dev/stage"
 )

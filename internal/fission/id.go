@@ -2,6 +2,7 @@ package fission
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 )
 
@@ -40,4 +41,33 @@ func (o Object) ID() ID { return ID{o.Kind(), o.Namespace(), o.Name()} }
 // Target returns the identity of what one of the object's links names.
 func (o Object) Target(link Link) ID {
 	return ID{link.To, cmp.Or(link.Namespace(), o.Namespace()), link.Name()}
+}
+
+// Targets returns the identities of what the object refers to.
+func (o Object) Targets() (ids []ID) {
+	for _, link := range o.Links() {
+		if !link.Self {
+			ids = append(ids, o.Target(link))
+		}
+	}
+	return ids
+}
+
+// Refers returns the identity of the first object of a kind that the object refers to, or the zero ID.
+func (o Object) Refers(to Kind) ID {
+	link, ok := o.Link(to)
+	if !ok {
+		return ID{}
+	}
+	return o.Target(link)
+}
+
+// Namespaces returns those that hold any of Fission's objects.
+func Namespaces(objects []Object) (namespaces []string) {
+	for _, o := range objects {
+		if o.IsFission() && !slices.Contains(namespaces, o.Namespace()) {
+			namespaces = append(namespaces, o.Namespace())
+		}
+	}
+	return namespaces
 }

@@ -38,7 +38,7 @@ func (o Object) BaseName(hash string) string {
 
 // Affixes returns what an overlay, a preview or a host has put before and after the logical or hashed name.
 func (o Object) Affixes() (prefix, suffix string) {
-	name, base := o.Name(), o.BaseName(o.Annotation(AnnotationHash))
+	name, base := cmp.Or(o.Annotation(AnnotationRendered), o.Name()), o.BaseName(o.Annotation(AnnotationHash))
 	if i := strings.LastIndex(name, base+o.Annotation(AnnotationSuffix)); i >= 0 {
 		return name[:i], name[i+len(base):]
 	}
@@ -75,4 +75,16 @@ func (o Object) SetKeyspace() {
 	if o.Annotation(AnnotationKeyspace) != "" && node.IsMap(node.Get(o.Spec(), "state")) {
 		node.SetText(o.Spec(), o.BaseName("")+o.Annotation(AnnotationSuffix), "state", "keyspace")
 	}
+}
+
+// Renamed returns a copy of the object under another name. The container that is named after it follows.
+func (o Object) Renamed(name string) Object {
+	renamed := o.Clone()
+	for _, link := range renamed.Links() {
+		if link.Self && link.Name() == o.Name() {
+			link.Rename(name)
+		}
+	}
+	node.SetText(renamed.Node, name, "metadata", "name")
+	return renamed
 }

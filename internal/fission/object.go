@@ -13,7 +13,30 @@ import (
 
 // Object is a view of a Kubernetes object, of any kind. Reading it never fails:
 // what is absent or ill-typed reads as empty.
+//
+// +kubebuilder:validation:Type=object
+// +kubebuilder:pruning:PreserveUnknownFields
 type Object struct{ Node *yaml.Node }
+
+// New returns an object that has only a name and a spec.
+func New(apiVersion, kind, namespace, name string, spec *yaml.Node) Object {
+	return Object{node.Map(
+		node.S("apiVersion", apiVersion), node.S("kind", kind),
+		node.F("metadata", node.Map(node.S("name", name), node.Optional("namespace", namespace))), node.F("spec", spec),
+	)}
+}
+
+// Clone returns a copy that shares nothing with the object.
+func (o Object) Clone() Object { return Object{node.Clone(o.Node)} }
+
+// MarshalJSON implements json.Marshaler.
+func (o Object) MarshalJSON() ([]byte, error) { return yaml.NewRNode(o.Node).MarshalJSON() }
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (o *Object) UnmarshalJSON(data []byte) (err error) {
+	o.Node, err = node.FromJSON(data)
+	return err
+}
 
 // View returns views of objects.
 func View(objects []*yaml.RNode) []Object {
@@ -171,8 +194,10 @@ func (o Object) Builder() (image, command string) {
 	return image, node.Text(o.Spec(), "builder", "command")
 }
 
-// Runtime returns which of Fission's runtimes an Environment's image is named after, such as python, or "".
-func (o Object) Runtime() string { return RuntimeOf(node.Text(o.Spec(), "runtime", "image")) }
+// Runtime returns which of Fission's runtimes an Environment says it has, or its image is named after, or "".
+func (o Object) Runtime() string {
+	return cmp.Or(o.Annotation(AnnotationRuntime), RuntimeOf(node.Text(o.Spec(), "runtime", "image")))
+}
 
 // RuntimeOf is Runtime for an image, such as ghcr.io/fission/go-env-1.25:1.33.
 func RuntimeOf(image string) string {

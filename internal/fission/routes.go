@@ -10,20 +10,9 @@ import (
 
 // routeProblem says why Fission's router could not compile a route, or why no request would ever match it.
 func routeProblem(route string) string {
-	expression, literal := "", ""
-	for rest := route; rest != ""; {
-		before, parameter, after, isClosed := cutParameter(rest)
-		if !isClosed {
-			return "has a brace without its partner, so the router would not serve it; write a parameter like {id}"
-		}
-		expression, literal, rest = expression+regexp.QuoteMeta(before), literal+before, after
-		if parameter != "" {
-			name, pattern, hasPattern := strings.Cut(parameter[1:len(parameter)-1], ":")
-			if !hasPattern {
-				pattern = "[^/]+"
-			}
-			expression, literal = expression+"(?P<"+name+">"+pattern+")", literal+"x"
-		}
+	expression, literal, isClosed := readRoute(route, "x")
+	if !isClosed {
+		return "has a brace without its partner, so the router would not serve it; write a parameter like {id}"
 	}
 	if literal != route { // only a route with parameters is an expression
 		if _, err := regexp.Compile(expression); err != nil {
@@ -65,4 +54,45 @@ func cutParameter(route string) (before, parameter, after string, isClosed bool)
 		}
 	}
 	return route, "", "", depth == 0
+}
+
+// readRoute returns the expression that the router makes of a route, and the route with a value for each parameter.
+func readRoute(route, value string) (expression, filled string, isClosed bool) {
+	for rest := route; rest != ""; {
+		before, parameter, after, isClosed := cutParameter(rest)
+		if !isClosed {
+			return "", "", false
+		}
+		expression, filled, rest = expression+regexp.QuoteMeta(before), filled+before, after
+		if parameter != "" {
+			name, pattern, hasPattern := strings.Cut(parameter[1:len(parameter)-1], ":")
+			if !hasPattern {
+				pattern = "[^/]+"
+			}
+			expression, filled = expression+"(?P<"+name+">"+pattern+")", filled+value
+		}
+	}
+	return expression, filled, true
+}
+
+// FillRoute returns a route with one value for each of its parameters.
+func FillRoute(route, value string) string {
+	_, filled, _ := readRoute(route, value)
+	return filled
+}
+
+// MatchRoute reports whether a route matches a whole path, and returns the values of its parameters.
+func MatchRoute(route, path string) (parameters map[string]string, isMatch bool) {
+	expression, _, _ := readRoute(route, "")
+	compiled, err := regexp.Compile("^" + expression + "$")
+	if err != nil {
+		return nil, false
+	}
+	values, parameters := compiled.FindStringSubmatch(path), map[string]string{}
+	for i, value := range values {
+		if name := compiled.SubexpNames()[i]; name != "" {
+			parameters[name] = value
+		}
+	}
+	return parameters, values != nil
 }

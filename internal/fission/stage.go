@@ -12,9 +12,6 @@ type Stage string
 const (
 	Build Stage = "build"
 	Serve Stage = "serve"
-	// With `rollout.check`, Serve is made of Check, and then Live.
-	Check Stage = "check"
-	Live  Stage = "live"
 )
 
 // Split returns the objects of each stage, in the order to apply them.
@@ -39,28 +36,8 @@ func Split(objects []Object) (build, serve []Object) {
 	return build, serve
 }
 
-// SplitChecked divides the serve stage. Check holds what can be applied before traffic moves:
-// hashed Functions, and what any Function refers to.
-func SplitChecked(serve []Object) (check, live []Object) {
-	functions := slices.DeleteFunc(slices.Clone(serve), func(o Object) bool { return o.Kind() != Function })
-	needed := map[Object]bool{}
-	for _, o := range Referred(serve, slices.Concat(functions, Referred(serve, functions))) {
-		needed[o] = o.Kind() != Function // a container function names itself
-	}
-	for _, o := range serve {
-		chosen := Stage(o.Annotation(AnnotationStage))
-		early := needed[o] || o.Kind() == Function && o.IsHashed()
-		if chosen == Check || early && chosen != Live {
-			check = append(check, o)
-		} else {
-			live = append(live, o)
-		}
-	}
-	return check, live
-}
-
-// TriggerWave is the last wave.
-const TriggerWave = 4
+// PackageWave is that of builds, and TriggerWave is the last.
+const PackageWave, TriggerWave = 2, 4
 
 // Wave numbers the steps of a rollout: 1 for Environments, 2 for Packages, 3 for
 // Functions, 4 for the rest of Fission's kinds, and 0 for what is not Fission's.

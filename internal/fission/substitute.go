@@ -12,15 +12,15 @@ const AnnotationSubstitute = "kustomize.toolkit.fluxcd.io/substitute"
 
 func hasFluxPlaceholder(value string) bool { return strings.Contains(value, "${") }
 
-// isSubstituted reports whether Flux may fill in an object's placeholders. For a generated one, it must be asked to.
-func isSubstituted(o Object) bool {
+// IsSubstituted reports whether Flux may fill in an object's placeholders. For a generated one, it must be asked to.
+func IsSubstituted(o Object) bool {
 	setting := o.Annotation(AnnotationSubstitute)
 	return setting != "disabled" && (setting != "" || o.Generator() == "")
 }
 
 // isUnknown reports whether a value cannot be checked yet. It is an error if nothing will ever fill it in.
 func (v *validation) isUnknown(o Object, value string) bool {
-	if hasFluxPlaceholder(value) && !isSubstituted(o) {
+	if hasFluxPlaceholder(value) && !IsSubstituted(o) {
 		v.errorf(o, "%s; or have Flux fill it in, with the annotation `%s: enabled`",
 			text.PlaceholderAdvice(cmp.Or(text.Placeholder(value), value)), AnnotationSubstitute)
 	}

@@ -123,7 +123,7 @@ func (v *validation) object(o Object) {
 		v.errorf(o, "needs a spec")
 		return
 	}
-	for _, m := range (&conformer{whole: true, allowsPlaceholders: isSubstituted(o)}).run(o.Kind(), o.Spec()) {
+	for _, m := range (&conformer{whole: true, allowsPlaceholders: IsSubstituted(o)}).run(o.Kind(), o.Spec()) {
 		if !m.Unknown || v.Version <= KnownVersion {
 			v.report(errorIf(!m.Unknown || o.Generator() != ""), o, "%s: %s", m.Field(), m.Message)
 		}
@@ -164,8 +164,9 @@ func (v *validation) metadata(o Object) {
 			v.errorf(o, "annotation %s: %s", key.Value, problem)
 		}
 	}
-	if stage := Stage(o.Annotation(AnnotationStage)); !slices.Contains([]Stage{"", Build, Serve, Check, Live}, stage) {
-		v.errorf(o, "the annotation %s must be build or serve, or else check or live", AnnotationStage)
+	// Stored manifests may say check or live, which are parts of serve.
+	if !slices.Contains([]Stage{"", Build, Serve, "check", "live"}, Stage(o.Annotation(AnnotationStage))) {
+		v.errorf(o, "the annotation %s must be build or serve", AnnotationStage)
 	}
 }
 

@@ -3,7 +3,13 @@ package node
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
+	"maps"
 	"regexp"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/kustomize/kyaml/yaml"
 )
 
 // unescapeJSON rewrites the two JSON escapes that the YAML parser refuses:
@@ -20,4 +26,43 @@ func unescapeJSON(data []byte) []byte {
 		}
 		return []byte(s)
 	})
+}
+
+// FromJSON is FromJSONValue for a document.
+func FromJSON(data []byte) (*Node, error) {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	var value any
+	err := decoder.Decode(&value)
+	return FromJSONValue(value), err
+}
+
+// FromJSONValue returns the node for what a JSON decoder has made, with the keys of each map in order.
+// The YAML library would write the value out and parse it again, which takes thirty times as long.
+func FromJSONValue(value any) *Node {
+	switch v := value.(type) {
+	case map[string]any:
+		n := Map()
+		for _, key := range slices.Sorted(maps.Keys(v)) {
+			n.Content = append(n.Content, String(key), FromJSONValue(v[key]))
+		}
+		return n
+	case []any:
+		n := List()
+		for _, item := range v {
+			n.Content = append(n.Content, FromJSONValue(item))
+		}
+		return n
+	case string:
+		return String(v)
+	case bool:
+		return Bool(v)
+	case nil:
+		return &Node{Kind: yaml.ScalarNode, Tag: yaml.NodeTagNull, Value: "null"}
+	}
+	number := &Node{Kind: yaml.ScalarNode, Tag: yaml.NodeTagInt, Value: fmt.Sprint(value)}
+	if strings.ContainsAny(number.Value, ".eE") {
+		number.Tag = yaml.NodeTagFloat
+	}
+	return number
 }

@@ -1,0 +1,97 @@
+package api
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fission-krm/fission-krm/internal/fission"
+)
+
+// Settings are those of a config's `rollout`. What is not set has its default.
+type Settings struct {
+	// Observe is how long a release is judged after it has got the traffic. 0s turns that off.
+	// +optional
+	Observe *metav1.Duration `json:"observe,omitempty"`
+	// +optional
+	Canary *Canary `json:"canary,omitempty"`
+	// MinRequests ends an observation early, once so many have gone well.
+	// +optional
+	MinRequests *int `json:"minRequests,omitempty"`
+	// MaxErrorIncrease is a number of percentage points.
+	// +optional
+	MaxErrorIncrease string `json:"maxErrorIncrease,omitempty"`
+	// MaxLatency bounds the 95th percentile.
+	// +optional
+	MaxLatency *metav1.Duration `json:"maxLatency,omitempty"`
+	// Router is namespace/Service. The controller accepts only those that its flag names.
+	// +optional
+	Router string `json:"router,omitempty"`
+	// TokenSecretRef holds the token for a router that wants one.
+	// +optional
+	TokenSecretRef *SecretKey `json:"tokenSecretRef,omitempty"`
+}
+
+// Canary moves traffic in steps.
+type Canary struct {
+	// Steps are percentages.
+	// +optional
+	Steps []int `json:"steps,omitempty"`
+	// +optional
+	Interval *metav1.Duration `json:"interval,omitempty"`
+	// +kubebuilder:validation:Enum=promote;hold
+	// +optional
+	OnLowTraffic string `json:"onLowTraffic,omitempty"`
+}
+
+// SecretKey is a key of a Secret in the rollout's namespace.
+type SecretKey struct {
+	Name string `json:"name"`
+	Key  string `json:"key"`
+	// +optional
+	Optional bool `json:"optional,omitempty"`
+}
+
+// Override returns s with the fields that over sets.
+func (s Settings) Override(over Settings) Settings {
+	return Settings{
+		Observe: cmp.Or(over.Observe, s.Observe), Canary: cmp.Or(over.Canary, s.Canary),
+		MinRequests: cmp.Or(over.MinRequests, s.MinRequests), MaxLatency: cmp.Or(over.MaxLatency, s.MaxLatency),
+		MaxErrorIncrease: cmp.Or(over.MaxErrorIncrease, s.MaxErrorIncrease),
+		Router:           cmp.Or(over.Router, s.Router), TokenSecretRef: cmp.Or(over.TokenSecretRef, s.TokenSecretRef),
+	}
+}
+
+// WithDefaults fills in what is not set. The result has a Canary, which may have no steps.
+func (s Settings) WithDefaults() Settings {
+	s = Settings{
+		Observe: &metav1.Duration{Duration: time.Minute}, Canary: &Canary{}, MinRequests: new(50),
+		MaxErrorIncrease: "1", MaxLatency: &metav1.Duration{},
+	}.Override(s)
+	canary := *s.Canary
+	canary.Interval = cmp.Or(canary.Interval, &metav1.Duration{Duration: 2 * time.Minute})
+	s.Canary = &canary
+	return s
+}
+
+// SettingsOf returns those that one of a Function's annotations holds.
+func SettingsOf(fn fission.Object, annotation string) (s Settings, _ error) {
+	err := json.Unmarshal([]byte(cmp.Or(fn.Annotation(annotation), "{}")), &s)
+	if err != nil {
+		return s, fmt.Errorf("the annotation %s is damaged (%w); set `rollout` in the config", annotation, err)
+	}
+	return s, nil
+}
+
+// AddSettings merges settings into one of a Function's annotations. With none, the Function stays as it is.
+func AddSettings(fn fission.Object, annotation string, more Settings) {
+	if more == (Settings{}) {
+		return
+	}
+	earlier, _ := SettingsOf(fn, annotation)           // one that is damaged is replaced
+	encoded, _ := json.Marshal(earlier.Override(more)) // it holds only numbers and text
+	fn.SetAnnotation(annotation, string(encoded))
+}

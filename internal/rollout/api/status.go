@@ -1,0 +1,174 @@
+package api
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Phase is how far a rollout has got.
+type Phase string
+
+// The phases, in their order.
+const (
+	Building  Phase = "Building"
+	Loading   Phase = "Loading"
+	Checking  Phase = "Checking"
+	Moving    Phase = "Moving"
+	Observing Phase = "Observing"
+	Ready     Phase = "Ready"
+	Failed    Phase = "Failed"
+)
+
+// Phases returns them all.
+func Phases() []Phase { return []Phase{Building, Loading, Checking, Moving, Observing, Ready, Failed} }
+
+// The conditions, as kstatus reads them.
+const (
+	ConditionReady       = "Ready"
+	ConditionReconciling = "Reconciling"
+	ConditionStalled     = "Stalled"
+)
+
+// The reasons of a failure.
+const (
+	ReasonInvalid     = "Invalid"
+	ReasonBuildFailed = "BuildFailed"
+	ReasonRefused     = "Refused"
+	ReasonCheckFailed = "CheckFailed"
+	ReasonRouteFailed = "RouteRefused"
+	ReasonTurnedBack  = "TurnedBack"
+	ReasonGroupFailed = "GroupFailed"
+)
+
+// Gate is something that the members of a group pass together.
+type Gate string
+
+// The gates, in their order.
+const (
+	GateCheck   Gate = "Check"
+	GateTraffic Gate = "Traffic"
+)
+
+// Status is how far the engine has got. All that keeps traffic safe is on the triggers, so it may be lost.
+type Status struct {
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// +kubebuilder:validation:Enum=Building;Loading;Checking;Moving;Observing;Ready;Failed
+	// +optional
+	Phase Phase `json:"phase,omitempty"`
+	// Message says what the rollout waits for, or why it has failed.
+	// +optional
+	Message string `json:"message,omitempty"`
+	// Serving is the Function that gets the traffic. During a canary it is the older one.
+	// +optional
+	Serving string `json:"serving,omitempty"`
+	// Weight is the percentage of requests that a canary gets.
+	// +optional
+	Weight int `json:"weight,omitempty"`
+	// +listType=map
+	// +listMapKey=type
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// LastHandledReconcileAt is the last request to try again that the engine has seen.
+	// +optional
+	LastHandledReconcileAt string `json:"lastHandledReconcileAt,omitempty"`
+
+	// Target is the digest of the spec that the fields below are about, and Since is when the engine first saw it.
+	// +optional
+	Target string `json:"target,omitempty"`
+	// +optional
+	Since metav1.Time `json:"since,omitzero"`
+	// Passed is the last gate that the target has passed.
+	// +optional
+	Passed Gate `json:"passed,omitempty"`
+	// +optional
+	Failure *Failure `json:"failure,omitempty"`
+	// Retries counts the attempts after a failure that may pass, and RetriedAt is the time of the last.
+	// +optional
+	Retries int `json:"retries,omitempty"`
+	// +optional
+	RetriedAt metav1.Time `json:"retriedAt,omitzero"`
+	// +optional
+	Observation *Observation `json:"observation,omitempty"`
+	// Retained holds the Secrets and ConfigMaps of this release and of earlier ones, until they are removed.
+	// +optional
+	Retained []Reference `json:"retained,omitempty"`
+}
+
+// Failure is why a release does not get the traffic.
+type Failure struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+	// MayPass means that the cause is outside the release, so the engine tries again by itself.
+	// +optional
+	MayPass bool `json:"mayPass,omitempty"`
+}
+
+// Observation is the start of a stretch of time in which the traffic of two Functions is compared.
+type Observation struct {
+	Old string `json:"old"`
+	// New is empty before the move.
+	// +optional
+	New string `json:"new,omitempty"`
+	// +optional
+	Weight int `json:"weight,omitempty"`
+	// QuietSince is set for as long as neither Function has had a request.
+	// +optional
+	QuietSince metav1.Time `json:"quietSince,omitzero"`
+	// Marks has the counters of each of the router's processes at the start.
+	// +optional
+	Marks map[string]Mark `json:"marks,omitempty"`
+	// Baseline is how the old Function did before the move.
+	// +optional
+	Baseline Counts `json:"baseline,omitzero"`
+}
+
+// Mark is the counters of one router.
+type Mark struct {
+	// +optional
+	Old Counts `json:"old,omitzero"`
+	// +optional
+	New Counts `json:"new,omitzero"`
+}
+
+// Counts sums up the answers of one Function.
+type Counts struct {
+	// +optional
+	Requests int64 `json:"requests,omitempty"`
+	// Failed counts the statuses 429, and 500 and above.
+	// +optional
+	Failed int64 `json:"failed,omitempty"`
+	// Slow counts the answers in the buckets above that which holds maxLatency.
+	// +optional
+	Slow int64 `json:"slow,omitempty"`
+	// AlsoSlow, if above zero, is how many in that bucket must have been slow too, given the time that all took.
+	// +optional
+	AlsoSlow int64 `json:"alsoSlow,omitempty"`
+}
+
+// Plus returns the sum of two counts.
+func (c Counts) Plus(other Counts) Counts {
+	return Counts{c.Requests + other.Requests, c.Failed + other.Failed, c.Slow + other.Slow, c.AlsoSlow + other.AlsoSlow}
+}
+
+// Since returns what has been counted after an earlier reading. Counters that have started anew count whole.
+func (c Counts) Since(earlier Counts) Counts {
+	if c.Requests < earlier.Requests || c.Failed < earlier.Failed {
+		return c
+	}
+	return c.Plus(Counts{-earlier.Requests, -earlier.Failed, -earlier.Slow, -earlier.AlsoSlow})
+}
+
+// IsReady reports whether a deployer has nothing more to wait for.
+func (s Status) IsReady() bool {
+	return slices.ContainsFunc(s.Conditions, func(c metav1.Condition) bool {
+		return c.Type == ConditionReady && c.Status == metav1.ConditionTrue
+	})
+}
+
+// IsCurrent reports whether the status is about the rollout's present spec.
+func (r *FissionRollout) IsCurrent() bool {
+	return r.Status.ObservedGeneration == r.Generation && r.Status.Phase != "" &&
+		r.Status.LastHandledReconcileAt == r.Annotations[AnnotationRetry]
+}

@@ -1,0 +1,130 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/parallel"
+	"github.com/fission-krm/fission-krm/internal/rollout"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/probe"
+	"github.com/fission-krm/fission-krm/internal/text"
+)
+
+// checksAtOnce bounds the checks that load code in one namespace at one time.
+const checksAtOnce = 16
+
+type runningProbe struct {
+	rollout.Progress
+	stop context.CancelFunc
+}
+
+func (m *memory) progress() map[rollout.ProbeKey]rollout.Progress {
+	m.Lock()
+	defer m.Unlock()
+	all := map[rollout.ProbeKey]rollout.Progress{}
+	for key, running := range m.probes {
+		all[key] = running.Progress
+	}
+	return all
+}
+
+func (m *memory) stopProbes(except []rollout.Probe) {
+	m.Lock()
+	defer m.Unlock()
+	for key, running := range m.probes {
+		if !slices.ContainsFunc(except, func(p rollout.Probe) bool { return p.ProbeKey == key }) {
+			running.stop()
+			delete(m.probes, key)
+		}
+	}
+}
+
+// runProbes makes the running probes those that are wanted. They outlast the step that starts them.
+func (d *Driver) runProbes(ctx context.Context, r *api.FissionRollout, m *memory, wanted []rollout.Probe) {
+	m.stopProbes(wanted)
+	m.Lock()
+	defer m.Unlock()
+	for _, request := range wanted {
+		if m.probes[request.ProbeKey] != nil {
+			continue
+		}
+		ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+		running := &runningProbe{stop: stop}
+		m.probes[request.ProbeKey] = running
+		report := func(progress rollout.Progress, log string) {
+			m.Lock()
+			isNews := running.Progress != progress
+			running.Progress, m.log = progress, log
+			m.Unlock()
+			if isNews {
+				d.Wake(r.ID())
+			}
+		}
+		copied := *r
+		d.probing.Go(func() { d.probe(ctx, &copied, request, report) })
+	}
+}
+
+func (d *Driver) probe(
+	ctx context.Context, r *api.FissionRollout, request rollout.Probe, report func(_ rollout.Progress, log string),
+) {
+	prober := probe.Prober{
+		Client: d.Client, Timeout: d.LoadTimeout, SettleTime: d.SettleTime,
+		Report: func(phase api.Phase, message string) { report(rollout.Progress{Phase: phase, Message: message}, "") },
+	}
+	caveat := ""
+	err := parallel.Protect(func() error {
+		release, err := d.takeSlot(ctx, r.Namespace)
+		if err != nil {
+			return err
+		}
+		defer release()
+		installations, err := d.Installations(ctx)
+		prober.PodNamespace = installations.FunctionNamespace(r.Namespace)
+		if err == nil && !d.SkipCheck {
+			prober.Router, prober.Token, err = d.Router(ctx, r)
+		}
+		if err == nil {
+			caveat, err = prober.Check(ctx, request)
+		}
+		return err
+	})
+	if ctx.Err() != nil {
+		return
+	}
+	if err != nil {
+		verdict, isVerdict := errors.AsType[*probe.Error](err)
+		if !isVerdict {
+			verdict = &probe.Error{Cause: err.Error(), MayPass: true}
+		}
+		report(rollout.Progress{Failure: &api.Failure{
+			Reason: api.ReasonCheckFailed, MayPass: verdict.MayPass,
+			Message: fmt.Sprintf("%s failed its check: %s", request.Function.ID(), text.Visible(verdict.Cause)),
+		}}, verdict.Log)
+		return
+	}
+	if prober.Router != nil && !request.OnlyWarms && !api.SkipsCheck(request.Function.Object) {
+		d.Report(kube.Event{ID: request.Function.ID(), Action: kube.Checked, Reason: caveat})
+	}
+	report(rollout.Progress{HasPassed: true, Message: caveat}, "")
+	prober.KeepWarm(ctx, request)
+}
+
+func (d *Driver) takeSlot(ctx context.Context, namespace string) (release func(), _ error) {
+	d.mu.Lock()
+	if d.slots[namespace] == nil {
+		d.slots[namespace] = make(chan struct{}, checksAtOnce)
+	}
+	slots := d.slots[namespace]
+	d.mu.Unlock()
+	select {
+	case slots <- struct{}{}:
+		return func() { <-slots }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}

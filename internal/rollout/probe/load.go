@@ -1,0 +1,286 @@
+package probe
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/rollout"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
+)
+
+const (
+	// troublePatience is how long a pod may be unable to start. The kubelet tries a pull again after 10, 20 and 40 s.
+	troublePatience = 90 * time.Second
+	// fetchPatience is how long a fetcher may fail. An operator may be just about to write a Secret.
+	fetchPatience = 10 * time.Second
+	// routerPatience is how long the router may fail to reach a pod that is ready.
+	routerPatience = 20 * time.Second
+)
+
+// isShared means that the Environment's pods load many Functions, so that none is labelled as this one's.
+func (c *check) isShared() bool {
+	return c.env != nil && c.Function.Executor() == fission.Poolmgr &&
+		node.Text(c.env.Spec(), "allowedFunctionsPerContainer") == "infinite"
+}
+
+// pods returns those of the Function.
+func (c *check) pods(ctx context.Context) ([]corev1.Pod, error) {
+	return c.Client.Pods(ctx, c.PodNamespace, kube.LabelFunctionUID+"="+string(c.Function.UID))
+}
+
+// load waits until the Function's code has loaded in its pods.
+func (c *check) load(ctx context.Context) error {
+	hasFinalizer := func(fn *kube.Object) bool { return len(node.Items(fn.Node, "metadata", "finalizers")) > 0 }
+	isPooled := c.Function.Executor() == fission.Poolmgr
+	if isPooled {
+		if err := c.preparePool(ctx); err != nil {
+			return err
+		}
+		pkg, err := c.Client.Get(ctx, c.Function.Refers(fission.Package))
+		if err == nil && pkg.HasConditions() { // else this Fission writes no marks at all
+			if err := c.awaitMark(ctx, hasFinalizer); err != nil {
+				return err
+			}
+		}
+	} else if err := c.prepareDeployment(ctx); err != nil {
+		return err
+	}
+	if err := c.endStalePods(ctx); err != nil {
+		return err
+	}
+	// What a fetcher could not get may be there a moment later. It does not try again by itself.
+	for start := time.Now(); ; {
+		err := c.loadOnce(ctx)
+		failure, isVerdict := errors.AsType[*Error](err)
+		if err == nil {
+			break
+		}
+		if !isVerdict || !failure.MayPass || time.Since(start) > fetchPatience {
+			return err
+		}
+		c.Report(api.Loading, failure.Cause)
+		if err := kube.Sleep(ctx, fetchPatience/5); err != nil {
+			return err
+		}
+	}
+	if isPooled && hasFinalizer(c.Function) {
+		return c.awaitMark(ctx, (*kube.Object).HasLoaded)
+	}
+	return nil
+}
+
+// awaitMark waits for one of Fission's own writes to the Function, and not for long.
+func (c *check) awaitMark(ctx context.Context, isMarked func(*kube.Object) bool) error {
+	err := kube.Poll(ctx, markPatience, func() (bool, error) {
+		fn, err := c.Client.Get(ctx, c.Function.ID())
+		if err == nil {
+			c.Function = fn
+		}
+		return err == nil && isMarked(fn), err
+	})
+	if errors.Is(err, kube.ErrTimeout) {
+		return nil
+	}
+	return err
+}
+
+// awaitPods asks until done says yes, and fails if the pods that it returns cannot start.
+func (c *check) awaitPods(ctx context.Context, done func() (pods []corev1.Pod, isDone bool, _ error)) error {
+	var troubledSince time.Time
+	state := ""
+	err := kube.Poll(ctx, c.Timeout, func() (bool, error) {
+		pods, isDone, err := done()
+		if isDone || err != nil {
+			return isDone, err
+		}
+		p, trouble, isFinal := kube.TroubleOfAll(pods)
+		state = cmp.Or(trouble, fmt.Sprintf("it has not loaded after %s", c.Timeout))
+		switch {
+		case len(pods) == 0:
+			state = "Fission has started no pod for it; is its executor running, and watching the namespace?"
+		case isFinal && kube.Exits(p) > 0:
+			return false, c.exited(ctx, p)
+		case isFinal:
+			return false, &Error{Cause: trouble}
+		case trouble != "":
+			c.Report(api.Loading, trouble)
+			troubledSince = cmp.Or(troubledSince, time.Now())
+			if time.Since(troubledSince) > troublePatience {
+				return false, kube.ErrTimeout
+			}
+		}
+		return false, nil
+	})
+	if errors.Is(err, kube.ErrTimeout) {
+		return &Error{Cause: state, MayPass: true}
+	}
+	return err
+}
+
+// preparePool waits until the Environment's pool has a pod to give. A pod keeps the values that its Secrets and
+// ConfigMaps had when it started, so those that are older than the release are replaced.
+func (c *check) preparePool(ctx context.Context) error {
+	if c.env == nil {
+		return nil
+	}
+	readsValues := slices.ContainsFunc(c.env.Links(), func(link fission.Link) bool {
+		return strings.HasPrefix(link.Field, "spec.runtime.") && strings.Contains(link.Field, ".env")
+	})
+	labels := fmt.Sprintf("%s=%s,%s=true", kube.LabelEnvironmentUID, c.env.UID, kube.LabelPooled)
+	release := c.Function.Written
+	return c.awaitPods(ctx, func() ([]corev1.Pod, bool, error) {
+		pods, err := c.Client.Pods(ctx, c.PodNamespace, labels)
+		isFresh := true
+		for _, p := range pods {
+			if err == nil && readsValues && !c.OnlyWarms && !c.IsServing && !kube.IsEnding(p) && p.CreationTimestamp.Time.Before(release) {
+				isFresh, err = false, c.Client.DeletePod(ctx, p, time.Second)
+			}
+		}
+		return pods, isFresh && slices.ContainsFunc(pods, kube.IsReady), err
+	})
+}
+
+// prepareDeployment gives a newdeploy or container Function as many pods as it should start with. Its autoscaler
+// takes them away again if the traffic does not need them.
+func (c *check) prepareDeployment(ctx context.Context) error {
+	minScale, maxScale := c.Function.Scale()
+	c.Pods = max(1, minScale, min(c.Pods, maxScale))
+	if c.Pods == minScale {
+		return nil
+	}
+	labels := kube.LabelFunctionUID + "=" + string(c.Function.UID)
+	return c.awaitPods(ctx, func() ([]corev1.Pod, bool, error) {
+		deployments, err := kube.ListAs[appsv1.Deployment](ctx, c.Client, kube.Deployment, c.PodNamespace, labels)
+		for _, d := range deployments {
+			if err == nil && (d.Spec.Replicas == nil || int(*d.Spec.Replicas) < c.Pods) {
+				id := fission.ID{Kind: kube.Deployment, Namespace: d.Namespace, Name: d.Name}
+				spec := yaml.NewRNode(node.Map(node.F("replicas", node.Int(c.Pods))))
+				_, err = c.Client.Merge(ctx, id, kube.Change{Spec: spec}, "scale")
+			}
+		}
+		return nil, len(deployments) > 0, err
+	})
+}
+
+// isStale is true of a pod that runs what a Function was before the engine changed it in place.
+func (c *check) isStale(p corev1.Pod) bool {
+	changed, _ := strconv.Atoi(c.Function.Annotation(api.AnnotationGeneration))
+	switch {
+	case !rollout.WasChangedInPlace(c.Function.Object), c.IsServing:
+		return false
+	case p.Labels[kube.LabelExecutor] == string(fission.Poolmgr):
+		generation, _ := strconv.Atoi(p.Labels[kube.LabelGeneration])
+		return generation < changed && (generation > 0 || !c.OnlyWarms)
+	}
+	return p.CreationTimestamp.Time.Before(c.Function.Written)
+}
+
+// endStalePods waits until no such pod could answer. The router keeps its connections to those of a Deployment.
+func (c *check) endStalePods(ctx context.Context) error {
+	return c.awaitPods(ctx, func() ([]corev1.Pod, bool, error) {
+		pods, err := c.pods(ctx)
+		isPooled, isClear := c.Function.Executor() == fission.Poolmgr, true
+		var fresh []corev1.Pod
+		for _, p := range pods {
+			if !c.isStale(p) {
+				fresh = append(fresh, p)
+				continue
+			}
+			isClear = isClear && isPooled && kube.IsEnding(p)
+			drain := api.DrainTime(c.Function.Object)
+			hasLongGrace := p.DeletionGracePeriodSeconds != nil && *p.DeletionGracePeriodSeconds > int64(drain.Seconds())
+			if err == nil && (isPooled && !kube.IsEnding(p) || hasLongGrace) {
+				err = c.Client.DeletePod(ctx, p, drain)
+			}
+		}
+		if err == nil && !isClear {
+			c.Report(api.Loading, "the pods of its last release are ending")
+			err = c.findFailure(ctx, fresh)
+		}
+		return fresh, isClear, err
+	})
+}
+
+func (c *check) loadOnce(ctx context.Context) error {
+	// A newdeploy pod is ready only once its code has loaded, but a container's as soon as it has started.
+	if c.Function.Executor() != fission.Poolmgr {
+		err := c.watchLoading(ctx, nil)
+		if err != nil || c.loader() == nil {
+			return err
+		}
+	}
+	return c.Router.WithRoute(ctx, c.Function, c.Token, func(call Caller) error {
+		// The request hangs for minutes while Fission tries pod after pod, so the pods are watched meanwhile.
+		calling, stop := context.WithCancel(ctx)
+		var last atomic.Pointer[Answer]
+		var calls sync.WaitGroup
+		calls.Go(func() {
+			_ = wait.PollUntilContextCancel(calling, time.Second, true, func(ctx context.Context) (bool, error) {
+				got := call(ctx, *c.loader())
+				last.Store(&got)
+				return got.isFromFunction(), nil
+			})
+		})
+		defer calls.Wait()
+		defer stop()
+		return c.watchLoading(ctx, &last)
+	})
+}
+
+// watchLoading follows the Function's pods. last is the answer to the latest request, if any are being sent.
+func (c *check) watchLoading(ctx context.Context, last *atomic.Pointer[Answer]) error {
+	wanted := c.Pods
+	if c.Function.Executor() == fission.Poolmgr {
+		wanted = 1
+	}
+	var silentSince time.Time
+	return c.awaitPods(ctx, func() ([]corev1.Pod, bool, error) {
+		var got *Answer
+		if last != nil { // it is read first, so that the pods are at least as new
+			got = last.Load()
+		}
+		pods, err := c.pods(ctx)
+		pods = slices.DeleteFunc(pods, c.isStale)
+		if err := cmp.Or(err, c.findFailure(ctx, pods)); err != nil {
+			return nil, false, err
+		}
+		hasPods := kube.CountServing(pods) >= wanted || c.isShared()
+		switch {
+		case got == nil:
+			return pods, hasPods && last == nil, nil
+		case c.showsLoaded(*got):
+			return pods, hasPods, nil
+		case got.Status == http.StatusUnauthorized && len(pods) == 0:
+			return nil, false, &Error{Cause: "the router wants a token; set rollout.tokenSecretRef", MayPass: true}
+		case got.isFromFunction() && c.isSignal:
+			return nil, false, c.wrongAnswer(ctx, *got, fmt.Sprintf("the %s runtime answers %s %s with", c.runtime.Name,
+				c.harmless.Method, c.harmless.Path))
+		case got.isFromFunction():
+			return nil, false, c.wrongAnswer(ctx, *got, "it has no `check`, and a GET of its route gives")
+		}
+		if !hasPods || silentSince.IsZero() {
+			silentSince = time.Now()
+		}
+		if time.Since(silentSince) > routerPatience {
+			return nil, false, c.wrongAnswer(ctx, *got, "its pod is ready, and the router still gives")
+		}
+		return pods, false, nil
+	})
+}

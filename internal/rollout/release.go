@@ -1,0 +1,182 @@
+package rollout
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/fission-krm/fission-krm/internal/deployer"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/drift"
+	"github.com/fission-krm/fission-krm/internal/fission/quantity"
+	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/preview"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
+)
+
+// Release is a Function as the engine makes it.
+type Release struct {
+	// Function has its rendered name, and runs on Copy.
+	Function fission.Object
+	// Copy is an Environment that only functions with the same settings share, and that is never changed. So a new
+	// runtime image reaches no Function that serves. It is the zero Object if the rollout has no Environment.
+	Copy fission.Object
+	// Digest covers all of both. A live Function that has it is this release.
+	Digest string
+	// KeepsName means that it must end up under its rendered name.
+	KeepsName bool
+}
+
+// NewRelease works out what the engine makes of one of a rollout's releases.
+func NewRelease(r *api.FissionRollout, wanted api.Release) Release {
+	fn := declared(wanted.Function)
+	for _, key := range []string{api.AnnotationGroup, api.AnnotationSettings, api.AnnotationDefaults} {
+		fn.SetAnnotation(key, "") // no pod depends on these
+	}
+	release := Release{Function: fn, KeepsName: r.Spec.KeepsName || !fn.IsHashed()}
+	if wanted.Environment.Node != nil {
+		release.Copy = copyEnvironment(wanted.Environment, fn)
+		fn.SetAnnotation(api.AnnotationRenderedOn, wanted.Environment.Name())
+		node.SetText(fn.Spec(), release.Copy.Name(), "environment", "name")
+	}
+	release.Digest = api.Digest(node.Canonical(fn.Node))
+	fn.SetAnnotation(fission.AnnotationRendered, fn.Name())
+	fn.SetAnnotation(api.AnnotationRelease, release.Digest)
+	fn.SetAnnotation(api.AnnotationRollout, r.Name)
+	return release
+}
+
+// declared returns a copy of an object with only what its author has to say.
+func declared(o fission.Object) fission.Object {
+	copied := fission.New(fission.APIVersion, string(o.Kind()), o.Namespace(), o.Name(), node.Bare(o.Spec()))
+	for _, section := range []string{"labels", "annotations"} {
+		for key, value := range node.Entries(o.Node, "metadata", section) {
+			if !deployer.IsBookkeeping(key.Value) && key.Value != deployer.KptInventory {
+				node.SetText(copied.Node, value.Value, "metadata", section, key.Value)
+			}
+		}
+	}
+	quantity.Respell(copied, fission.Object{})
+	return copied
+}
+
+func copyEnvironment(original, fn fission.Object) fission.Object {
+	env := declared(original)
+	node.Delete(env.Spec(), "builder")
+	poolSize := 0
+	if fn.Executor() == fission.Poolmgr {
+		poolSize = max(1, node.Number(env.Spec(), "poolsize"))
+	}
+	node.Set(env.Spec(), node.Int(poolSize), "poolsize")
+	env.SetAnnotation(api.AnnotationCopy, "true")
+	env.SetAnnotation(fission.AnnotationGenerator, cmp.Or(preview.Owner(fn), env.Generator()))
+	env.SetAnnotation(preview.Annotation, fn.Annotation(preview.Annotation))
+	hash := api.Digest(node.Canonical(env.Node))
+	env.SetAnnotation(fission.AnnotationName, original.LogicalName())
+	env.SetAnnotation(fission.AnnotationHash, hash)
+	env.SetAnnotation(api.AnnotationRollout, api.NameFor(fn)) // the one that makes it sees to its removal
+	prefix, suffix := original.Affixes()
+	name := prefix + env.BaseName(hash) + suffix
+	if len(name) > fission.MaxName {
+		name = fission.HashedName(original.Name(), hash)
+	}
+	return env.Renamed(name)
+}
+
+// Matches reports whether a live Function is this release.
+func (r Release) Matches(fn *kube.Object) bool {
+	if fn.IsTerminating || fn.Annotation(api.AnnotationRelease) != r.Digest {
+		return false
+	}
+	generation, _ := strconv.ParseInt(fn.Annotation(api.AnnotationGeneration), 10, 64)
+	isEdited := fn.Generation > generation && len(drift.Fields(r.named(fn.Name()), withoutRoll(fn.Object))) > 0
+	return !isEdited
+}
+
+// named returns the Function under a name.
+func (r Release) named(name string) fission.Object {
+	fn := r.Function.Renamed(name)
+	if r.KeepsName && name != r.Function.Name() {
+		node.Delete(fn.Spec(), "tool") // a stand-in must not take its name
+	}
+	return fn
+}
+
+// rollVariable makes Fission replace the pods of a container function.
+const rollVariable = "FISSION_KRM_RELEASE"
+
+// withRoll changes a field that makes Fission replace every pod. It does not for each change by itself.
+func withRoll(fn fission.Object, generation int64) fission.Object {
+	value := strconv.FormatInt(generation, 10)
+	fn.SetAnnotation(api.AnnotationGeneration, value)
+	fn.SetAnnotation(annotationChanged, value)
+	containers := node.Items(fn.Spec(), "podspec", "containers")
+	if fn.Executor() == fission.Container && len(containers) > 0 {
+		node.Append(containers[0], node.Map(node.S("name", rollVariable), node.S("value", value)), "env")
+	} else {
+		node.SetText(fn.Spec(), value, "package", "packageref", "resourceversion")
+	}
+	return fn
+}
+
+// WasChangedInPlace reports whether a Function may have had pods of another release.
+func WasChangedInPlace(fn fission.Object) bool {
+	generation := fn.Annotation(api.AnnotationGeneration)
+	return generation != "" && fn.Annotation(annotationChanged) == generation
+}
+
+// annotationChanged is the generation that a change in place has given a Function.
+const annotationChanged = "fission-krm.dev/changed"
+
+func withoutRoll(fn fission.Object) fission.Object {
+	fn = fn.Clone()
+	for _, container := range node.Items(fn.Spec(), "podspec", "containers") {
+		node.DeleteItems(container, func(v *node.Node) bool { return node.Text(v, "name") == rollVariable }, "env")
+	}
+	return fn
+}
+
+// AsRendered undoes what the engine has done to a Function or a trigger, so that it can be compared with a render.
+// renderedName gives that of a Function by its live one.
+func AsRendered(live fission.Object, renderedName func(string) string) fission.Object {
+	o := withoutRoll(live)
+	if o.Kind() == fission.Function {
+		o = o.Renamed(renderedName(o.Name()))
+	}
+	for _, link := range o.Links() {
+		switch on := o.Annotation(api.AnnotationRenderedOn); {
+		case link.To == fission.Function && !link.Self:
+			link.Rename(renderedName(link.Name()))
+		case link.To == fission.Environment && on != "":
+			link.Rename(on)
+		}
+	}
+	return o
+}
+
+// versionOf changes whenever a Function's pods would.
+func versionOf(fn *kube.Object) string { return fmt.Sprint(fn.UID, "/", fn.Generation) }
+
+// Validate says what is wrong with a rollout that no render of ours would have written.
+func Validate(r *api.FissionRollout) error {
+	for _, release := range r.Spec.Releases() {
+		fn, env := release.Function, release.Environment
+		switch {
+		case fn.Kind() != fission.Function || !node.IsMap(fn.Spec()):
+			return errors.New("spec.function must be one of Fission's Functions")
+		case env.Node != nil && (env.Kind() != fission.Environment || !node.IsMap(env.Spec())):
+			return errors.New("spec.environment must be one of Fission's Environments")
+		case api.NameFor(fn) != r.Name:
+			return fmt.Errorf("it holds the function %s, so it has been renamed after it was made; list the "+
+				"FissionRolloutTransformer last, in the kustomization that is built", api.NameFor(fn))
+		}
+	}
+	for _, trigger := range r.Spec.Triggers {
+		if !trigger.Kind().IsTrigger() || !node.IsMap(trigger.Spec()) {
+			return errors.New("spec.triggers must hold only Fission's triggers")
+		}
+	}
+	return nil
+}
