@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
@@ -73,6 +74,23 @@ func (d *decoder) decode(v *value, out reflect.Value) {
 			return
 		}
 		d.decodeStruct(v, out)
+	case *Duration:
+		duration, err := time.ParseDuration(v.node.Value)
+		if err != nil || duration < 0 {
+			d.reject(v, "must be a duration, such as 30s or 2m")
+		}
+		*target = Duration(duration)
+	case *float64:
+		var err error
+		if *target, err = strconv.ParseFloat(v.node.Value, 64); err != nil {
+			d.reject(v, "must be a number, such as 0.5")
+		}
+	case *Judging:
+		d.decodeStruct(v, out)
+		target.checkAt(d, Location{v})
+	case *Rollout:
+		d.decodeStruct(v, out)
+		target.checkAt(d, Location{v})
 	case *Function:
 		outer := d.unchecked
 		d.unchecked = outer || v.key == "defaults" || !v.get("each").isNull()

@@ -2,48 +2,142 @@ package config
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
 )
 
-// Rollout says how new code is checked.
+// Rollout says how a new release is checked and judged.
 type Rollout struct {
 	Location `json:"-"`
-	// true brings the check to Flux and Argo CD, and makes apply insist on it. false turns it off in apply too.
+	// false is for a cluster that cannot have the rollout controller. Deployers then get plain objects, and nothing
+	// checks or judges a release, not even apply. The default is true.
 	Check *bool `json:"check"`
-	// The image of fission-krm that runs the check inside the cluster. The default is that of this release.
-	Image string `json:"image"`
-	// A Secret in the project's namespace, with the credentials to pull that image.
-	ImagePullSecret string `json:"imagePullSecret"`
+	Judging
 	// Fission's router, as namespace/Service. The default is fission/router.
 	Router string `json:"router"`
-	// The token for a router that wants one, for the check inside the cluster.
+	// The token for a router that wants one.
 	TokenSecretRef *KeyRef `json:"tokenSecretRef"`
+	// Has no effect. Remove it.
+	Image string `json:"image"`
+	// Has no effect. Remove it.
+	ImagePullSecret string `json:"imagePullSecret"`
 }
+
+// Judging says how a release is judged by its traffic.
+type Judging struct {
+	// How long a release is compared with the one before, once it has the traffic. The default is 1m, and 0 turns it off.
+	Observe *Duration `json:"observe"`
+	// Moves the traffic in steps.
+	Canary *Canary `json:"canary"`
+	// How many requests end the observation early, if they have gone well. The default is 50.
+	MinRequests *int `json:"minRequests"`
+	// By how many percentage points the share of failed requests may rise. The default is 1.
+	MaxErrorIncrease *float64 `json:"maxErrorIncrease"`
+	// The most that the 95th percentile may take, up to 10s. By default latency is not judged.
+	MaxLatency *Duration `json:"maxLatency"`
+}
+
+// Canary gives a release the requests of its routes a part at a time.
+type Canary struct {
+	Location `json:"-"`
+	// Rising percentages, such as [10, 50]. An empty list moves all at once.
+	Steps []int `json:"steps" jsonschema:"required"`
+	// How long each step lasts. The default is 2m.
+	Interval *Duration `json:"interval"`
+	// What to do at the end of a step that has had fewer than minRequests. The default is promote.
+	OnLowTraffic LowTraffic `json:"onLowTraffic"`
+}
+
+// Duration is written like 30s or 2m.
+type Duration time.Duration
+
+// LowTraffic is what a canary does without enough requests.
+type LowTraffic string
+
+// Values implements Enum.
+func (LowTraffic) Values() []string { return []string{"promote", "hold"} }
 
 // Override returns r with the fields that over sets.
 func (r Rollout) Override(over Rollout) Rollout {
 	return Rollout{
 		Location: cmp.Or(over.Location, r.Location), Check: cmp.Or(over.Check, r.Check),
-		Image: cmp.Or(over.Image, r.Image), ImagePullSecret: cmp.Or(over.ImagePullSecret, r.ImagePullSecret),
 		Router: cmp.Or(over.Router, r.Router), TokenSecretRef: cmp.Or(over.TokenSecretRef, r.TokenSecretRef),
+		Judging: Judging{
+			Observe: cmp.Or(over.Observe, r.Observe), Canary: cmp.Or(over.Canary, r.Canary),
+			MinRequests: cmp.Or(over.MinRequests, r.MinRequests), MaxLatency: cmp.Or(over.MaxLatency, r.MaxLatency),
+			MaxErrorIncrease: cmp.Or(over.MaxErrorIncrease, r.MaxErrorIncrease),
+		},
 	}
 }
 
-// IsChecked reports whether check is true.
-func (r Rollout) IsChecked() bool { return r.Check != nil && *r.Check }
+// IsOff reports whether check is false.
+func (r Rollout) IsOff() bool { return r.Check != nil && !*r.Check }
 
 func (r *Rollout) check(d *decoder) {
 	if r.Router != "" && !fission.IsService(r.Router) {
 		d.errorf(r.Field("router"), "must be namespace/Service, such as fission/router")
 	}
+	if r.IsOff() {
+		d.refuse(r.Location, "has no effect with `check: false`; remove one of the two",
+			"observe", "canary", "minRequests", "maxErrorIncrease", "maxLatency")
+	}
+}
+
+// checkAt is given its place, since a Rollout and a function hold these fields at different ones.
+func (j Judging) checkAt(d *decoder, at Location) {
+	if j.MinRequests != nil && *j.MinRequests < 1 {
+		d.errorf(at.Field("minRequests"), "must be at least 1")
+	}
+	if j.MaxErrorIncrease != nil && !(*j.MaxErrorIncrease >= 0 && *j.MaxErrorIncrease <= 100) {
+		d.errorf(at.Field("maxErrorIncrease"), "must be a number of percentage points, from 0 to 100")
+	}
+	if j.MaxLatency != nil && time.Duration(*j.MaxLatency) > 10*time.Second {
+		d.errorf(at.Field("maxLatency"), "must be 10s at most, since Fission's router tells no longer times apart")
+	}
+}
+
+func (c *Canary) check(d *decoder) {
+	for i, step := range c.Steps {
+		if step < 1 || step > 100 || i > 0 && step <= c.Steps[i-1] {
+			d.errorf(c.Field("steps", strconv.Itoa(i)), "must be a percentage from 1 to 100, above the step before it")
+		}
+	}
+	if c.Interval != nil && *c.Interval == 0 {
+		d.errorf(c.Field("interval"), "must be above zero")
+	}
+}
+
+// RolloutTransformerKind is that of the config which folds a build's Functions into FissionRollouts.
+const RolloutTransformerKind = "FissionRolloutTransformer"
+
+// IsRolloutTransformer reports whether a document is such a config.
+func IsRolloutTransformer(doc *node.Node) bool {
+	return fission.Object{Node: doc}.Kind() == RolloutTransformerKind+"."+Group
+}
+
+// CheckRolloutTransformer says what is wrong with one.
+func CheckRolloutTransformer(doc *node.Node) error {
+	o := fission.Object{Node: doc}
+	if o.APIVersion() != APIVersion || !fission.IsSubdomain(o.Name()) {
+		return fmt.Errorf("a %s needs `apiVersion: %s` and a metadata.name", RolloutTransformerKind, APIVersion)
+	}
+	for key, value := range node.Entries(doc) {
+		isEmpty := len(value.Content) == 0 && value.Value == ""
+		if !isEmpty && !slices.Contains([]string{"apiVersion", "kind", "metadata"}, key.Value) {
+			return fmt.Errorf("%s takes no %s; put settings under `rollout` in the %s", o, key.Value, Kind)
+		}
+	}
+	return nil
 }
 
 // Check is a request to a function, and the answer that it must give.
@@ -51,7 +145,8 @@ type Check struct {
 	Location `json:"-"`
 	// Skip means that the config says false.
 	Skip bool `json:"-"`
-	// The path that the function sees, with any query. The default is /.
+	// The path as a client would ask for it, with any query. If none of the function's routes has it, the function
+	// gets it as it is. The default is /.
 	Path string `json:"path"`
 	// The default is GET.
 	Method Method `json:"method"`

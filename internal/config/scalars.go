@@ -6,6 +6,7 @@ import (
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/fission-krm/fission-krm/internal/fission/runtimes"
 	"github.com/fission-krm/fission-krm/internal/source"
 	"github.com/fission-krm/fission-krm/internal/text"
 )
@@ -85,6 +86,12 @@ type Executor string
 
 // Values implements Enum.
 func (Executor) Values() []string { return []string{"poolmgr", "newdeploy", "container"} }
+
+// Runtime is one of Fission's language runtimes.
+type Runtime string
+
+// Values implements Enum.
+func (Runtime) Values() []string { return runtimes.Names() }
 
 // Method is an HTTP method.
 type Method string

@@ -62,7 +62,7 @@ type Spec struct {
 	Naming Naming `json:"naming"`
 	// Adds the annotations that this deployer needs for a rollout without an outage.
 	Deployer Deployer `json:"deployer"`
-	// Whether new code is loaded and checked before traffic moves to it.
+	// How a new release is checked and judged.
 	Rollout Rollout `json:"rollout"`
 	// Fields for every function that does not set them, where they apply.
 	Defaults *Function `json:"defaults"`
@@ -133,6 +133,8 @@ type Environment struct {
 	Image string `json:"image"`
 	// The builder image, which source packages need.
 	Builder string `json:"builder"`
+	// Which of Fission's runtimes an image with a name of its own is built on, so that the check knows how to probe it.
+	Runtime Runtime `json:"runtime"`
 	// Fission's environment interface: 1, 2 or 3. The default is 3.
 	Version *int `json:"version"`
 	Variables
@@ -183,6 +185,10 @@ type Settings struct {
 	// A request that new code must answer before it gets traffic. false skips the function, and true only
 	// loads its code.
 	Check *Check `json:"check"`
+	// Functions of one group get their new releases together, or not at all.
+	Group string `json:"group"`
+	// Overrides the rollout of the config and of the overlay.
+	Rollout Judging `json:"rollout"`
 	// Secrets that the function can read.
 	Secrets []string `json:"secrets"`
 	// ConfigMaps that the function can read.

@@ -13,12 +13,12 @@ import (
 
 // The annotations that we write for deployers.
 const (
-	ArgoWave         = "argocd.argoproj.io/sync-wave"
-	ArgoOptions      = "argocd.argoproj.io/sync-options"
-	ArgoHook         = "argocd.argoproj.io/hook"
-	ArgoHookDeletion = "argocd.argoproj.io/hook-delete-policy"
-	FluxPrune        = "kustomize.toolkit.fluxcd.io/prune"
-	FluxSubstitute   = fission.AnnotationSubstitute
+	ArgoWave       = "argocd.argoproj.io/sync-wave"
+	ArgoOptions    = "argocd.argoproj.io/sync-options"
+	ArgoCompare    = "argocd.argoproj.io/compare-options"
+	KptOnRemove    = "cli-utils.sigs.k8s.io/on-remove"
+	FluxPrune      = "kustomize.toolkit.fluxcd.io/prune"
+	FluxSubstitute = fission.AnnotationSubstitute
 )
 
 // What deployers write on the objects that they apply.
@@ -28,11 +28,18 @@ const (
 	ArgoDefaultLabel       = "app.kubernetes.io/instance"
 	FluxNameLabel          = "kustomize.toolkit.fluxcd.io/name"
 	FluxNamespaceLabel     = "kustomize.toolkit.fluxcd.io/namespace"
+	KptInventory           = "config.k8s.io/owning-inventory"
+)
+
+// The deployers that follow Git, as people call them.
+const (
+	FluxName = "Flux"
+	ArgoName = "Argo CD"
 )
 
 // IsAnnotation reports whether Annotate may have written an annotation.
 func IsAnnotation(key string) bool {
-	return slices.Contains([]string{ArgoWave, ArgoOptions, FluxPrune, FluxSubstitute}, key)
+	return slices.Contains([]string{ArgoWave, ArgoOptions, ArgoCompare, FluxPrune, FluxSubstitute, KptOnRemove}, key)
 }
 
 // Annotate adds what a deployer needs to roll Fission's objects out in order.
@@ -76,15 +83,45 @@ func annotateForArgoCD(o fission.Object) {
 	if o.Kind() == fission.Package {
 		wanted = append(wanted, "ServerSideApply") // a literal may not fit the annotation that client-side apply writes
 	}
-	options := text.SplitList(o.Annotation(ArgoOptions))
 	for _, option := range wanted {
-		if !slices.ContainsFunc(options, func(set string) bool {
-			return strings.HasPrefix(strings.TrimSpace(set), option+"=")
-		}) {
-			options = append(options, option+"=true")
-		}
+		addArgoOption(o, option, "true")
 	}
-	o.SetAnnotation(ArgoOptions, strings.Join(options, ","))
+}
+
+func addArgoOption(o fission.Object, option, value string) {
+	options := text.SplitList(o.Annotation(ArgoOptions))
+	isSet := slices.ContainsFunc(options, func(set string) bool {
+		return strings.HasPrefix(strings.TrimSpace(set), option+"=")
+	})
+	if !isSet {
+		o.SetAnnotation(ArgoOptions, strings.Join(append(options, option+"="+value), ","))
+	}
+}
+
+// Retain keeps a deployer from pruning an object, since the release that serves may still need it. With no deployer
+// named, it keeps each of them from it.
+func Retain(o fission.Object, deployer config.Deployer) {
+	if deployer != config.ArgoCD {
+		annotateIfAbsent(o, FluxPrune, "disabled")
+	}
+	if deployer != config.Flux {
+		// To prune last, Argo CD would wait for every rollout, and start no other sync meanwhile.
+		options := slices.DeleteFunc(text.SplitList(o.Annotation(ArgoOptions)), func(option string) bool {
+			return option == "PruneLast=true"
+		})
+		o.SetAnnotation(ArgoOptions, strings.Join(options, ","))
+		addArgoOption(o, "Prune", "false")
+		annotateIfAbsent(o, ArgoCompare, "IgnoreExtraneous")
+	}
+	if deployer == "" {
+		annotateIfAbsent(o, KptOnRemove, "keep")
+	}
+}
+
+// IsNeverPruned reports whether an object tells any deployer to keep it.
+func IsNeverPruned(o fission.Object) bool {
+	return o.Annotation(FluxPrune) == "disabled" || o.Annotation(KptOnRemove) != "" ||
+		slices.Contains(text.SplitList(o.Annotation(ArgoOptions)), "Prune=false")
 }
 
 func annotateIfAbsent(o fission.Object, key, value string) {
@@ -99,14 +136,20 @@ func WithoutDefault(o fission.Object, key string) string {
 	switch {
 	case key == ArgoOptions:
 		return strings.Join(slices.DeleteFunc(text.SplitList(value), func(option string) bool {
-			return option == "PruneLast=true" || option == "ServerSideApply=true" && o.Kind() == fission.Package
+			return option == "PruneLast=true" || option == "Prune=false" && mayBeRetained(o) ||
+				option == "ServerSideApply=true" && o.Kind() == fission.Package
 		}), ",")
 	case key == ArgoWave && (o.IsFission() && value == strconv.Itoa(o.Wave()) || o.Kind() == fission.VolumeClaim),
 		key == FluxSubstitute && value == "disabled" && o.Generator() != "",
-		key == FluxPrune && value == "disabled" && outlivesItsRelease(o):
+		key == FluxPrune && value == "disabled" && (outlivesItsRelease(o) || mayBeRetained(o)),
+		(key == ArgoCompare || key == KptOnRemove) && mayBeRetained(o):
 		return ""
 	}
 	return value
+}
+
+func mayBeRetained(o fission.Object) bool {
+	return o.Kind() == fission.Package || o.Kind() == fission.Secret || o.Kind() == fission.ConfigMap
 }
 
 // outlivesItsRelease is true of what a serving Function may still need, whichever Kustomization holds it.

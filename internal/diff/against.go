@@ -22,7 +22,7 @@ func Rendered(result *render.Result) Side {
 }
 
 func renderSide(ctx context.Context, path string, opts render.Options) (Side, error) {
-	opts.WithoutJobs = true
+	opts.Unfolded = true
 	result, err := render.Path(ctx, path, opts)
 	if err != nil {
 		return Side{}, err

@@ -10,7 +10,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/fission-krm/fission-krm/internal/checks"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/freeze"
 	"github.com/fission-krm/fission-krm/internal/node"
@@ -106,7 +105,7 @@ func newRelease(s Side) *release {
 	r := &release{Side: s, byKey: map[fission.ID][]fission.Object{}, byName: map[fission.ID]fission.Object{}}
 	for _, o := range s.Objects {
 		r.byName[o.ID()] = o
-		if !isDerived(o) && !checks.IsJobPart(o) {
+		if !isDerived(o) {
 			k := o.ID().WithName(r.nameOf(o))
 			r.byKey[k] = append(r.byKey[k], o)
 		}

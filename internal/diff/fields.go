@@ -3,7 +3,6 @@ package diff
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
@@ -13,13 +12,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/fission-krm/fission-krm/internal/checks"
 	"github.com/fission-krm/fission-krm/internal/deployer"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/fission/quantity"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/source"
 )
 
@@ -76,14 +75,13 @@ func (r *release) fields(original fission.Object) map[string]string {
 			node.Delete(c, "env")
 		}
 	}
-	check, _ := checks.Own(o)
+	check, _ := api.CheckOf(o)
 	if check != nil && len(check.Headers) > 0 { // they are how a check logs in
 		for name, value := range check.Headers {
 			values["check.headers."+name] = hiddenMark + value
 		}
 		check.Headers = nil
-		encoded, _ := json.Marshal(check) // it has only strings and numbers
-		o.SetAnnotation(checks.AnnotationCheck, string(encoded))
+		api.SetCheck(o, *check)
 	}
 	flatten(values, "", o.Node)
 	return values
@@ -126,20 +124,13 @@ func withoutDeployerDefaults(o, original fission.Object) {
 			o.SetAnnotation(key.Value, deployer.WithoutDefault(original, key.Value))
 		}
 	}
-	if original.Annotation(checks.AnnotationSweptBy) != "" {
-		o.SetAnnotation(deployer.FluxPrune, "")
-	}
-	wave := checks.LiveWave(original)
-	if wave != "" && o.Annotation(deployer.ArgoWave) == wave {
-		o.SetAnnotation(deployer.ArgoWave, "")
-	}
 }
 
 func isBookkeeping(annotation string) bool {
-	ours := strings.HasPrefix(annotation, "fission-krm.dev/") && annotation != model.AnnotationRebuild &&
-		annotation != checks.AnnotationCheck && annotation != checks.AnnotationChecked &&
-		annotation != fission.AnnotationStage
-	return ours
+	settings := []string{
+		model.AnnotationRebuild, api.AnnotationCheck, api.AnnotationGroup, fission.AnnotationRuntime, fission.AnnotationStage,
+	}
+	return strings.HasPrefix(annotation, "fission-krm.dev/") && !slices.Contains(settings, annotation)
 }
 
 // deliveryOf says where an archive comes from, without the part that follows from its content.

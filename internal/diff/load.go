@@ -18,6 +18,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/publish"
 	"github.com/fission-krm/fission-krm/internal/render"
+	"github.com/fission-krm/fission-krm/internal/rollout/fold"
 	"github.com/fission-krm/fission-krm/internal/text"
 )
 
@@ -52,9 +53,10 @@ func Load(ctx context.Context, from string, opts render.Options) (Side, error) {
 		return renderSide(ctx, from, opts)
 	case documents > 0 && len(side.Objects) == 0:
 		return Side{}, fmt.Errorf("%s holds no release; "+
-			"give manifests, a project, or the directory above build/ and serve/", from)
+			"give manifests, a project, or the directory that `render -o` wrote", from)
 	}
-	return side, nil
+	side.Objects, err = fold.Unfold(side.Objects)
+	return side, err
 }
 
 // readManifests returns nil for what has to be rendered.

@@ -1,4 +1,4 @@
-// Package flux writes the Flux objects that roll the stages out in order.
+// Package flux writes the Flux objects that deploy a project.
 package flux
 
 import (
@@ -13,19 +13,25 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/flux/fluxsource"
 	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/render"
 )
 
-// Layout says where the stages are, and what to call the objects.
+// The defaults of Layout.Interval and Layout.Timeout.
+const DefaultInterval, DefaultTimeout = 10 * time.Minute, 15 * time.Minute
+
+// Layout says where the manifests are, and what to call the objects.
 type Layout struct {
 	Name, Namespace, ServeName string
-	// Check asks for the three stages of a checked rollout.
-	Check bool
+	// NoCheck asks for the two stages of a project with `rollout.check: false`.
+	NoCheck bool
+	// ServiceAccount is the one that Flux applies as.
+	ServiceAccount string
 	// Repository, with Tag or Digest, asks for an OCIRepository. Without it the source exists already.
 	Repository, Tag, Digest string
 	Insecure                bool
 	SecretName              string
 	SourceKind, SourceName  string
-	// Path is the directory in the source that holds the stages, or with InCluster the project.
+	// Path is the directory in the source that `render -o` wrote, or with InCluster the project.
 	Path string
 	// InCluster asks for a FissionArtifact, which renders the source with Overlay, Preview and Images.
 	InCluster       bool
@@ -37,7 +43,7 @@ type Layout struct {
 	Interval, Timeout time.Duration
 }
 
-// Objects returns the OCIRepository and the FissionArtifact, if they are asked for, and a Kustomization for each stage.
+// Objects returns the OCIRepository and the FissionArtifact, if they are asked for, and the Kustomizations.
 func (l Layout) Objects() (objects []*node.Node) {
 	if l.Repository != "" {
 		l.SourceKind, l.SourceName = "OCIRepository", l.Name
@@ -58,22 +64,19 @@ func (l Layout) Objects() (objects []*node.Node) {
 		objects = append(objects, l.artifact())
 		l.SourceKind, l.SourceName, l.Path, l.TargetNamespace = "ExternalArtifact", l.Name, "", ""
 	}
-	buildName := l.Name + "-" + string(fission.Build)
+	prune, wait := node.F("prune", node.Bool(true)), node.F("wait", node.Bool(true))
+	if !l.NoCheck {
+		return append(objects, l.kustomization(render.RolloutDir, l.ServeName, prune, wait,
+			node.F("healthCheckExprs", rolloutHealthChecks())))
+	}
 	// Nothing in build is pruned: Functions still run on the old Package until serve is applied, and a
 	// rollback needs no rebuild.
-	build := l.kustomization(fission.Build, buildName, node.F("prune", node.Bool(false)),
-		node.F("wait", node.Bool(true)), node.F("healthCheckExprs", healthChecks()))
-	objects, last, previous := append(objects, build), fission.Serve, buildName
-	after := func(name string) node.Field { return node.F("dependsOn", node.List(node.Map(node.S("name", name)))) }
-	if l.Check {
-		// It prunes only old Jobs. All else in it says so itself, and is removed by the sweep.
-		last, previous = fission.Live, l.Name+"-"+string(fission.Check)
-		objects = append(objects, l.kustomization(fission.Check, previous, node.F("prune", node.Bool(true)),
-			node.S("deletionPolicy", "Orphan"), node.F("wait", node.Bool(true)), after(buildName),
-			node.F("healthCheckExprs", healthChecks(fission.Function))))
-	}
-	// The last one keeps its name in either layout, since deleting it would prune every route.
-	return append(objects, l.kustomization(last, l.ServeName, node.F("prune", node.Bool(true)), after(previous)))
+	buildName := l.Name + "-" + string(fission.Build)
+	return append(objects,
+		l.kustomization(string(fission.Build), buildName, node.F("prune", node.Bool(false)), wait,
+			node.F("healthCheckExprs", buildHealthChecks())),
+		l.kustomization(string(fission.Serve), l.ServeName, prune,
+			node.F("dependsOn", node.List(node.Map(node.S("name", buildName))))))
 }
 
 func (l Layout) artifact() *node.Node {
@@ -98,10 +101,11 @@ func (l Layout) Preface() string {
 		strings.ReplaceAll(strings.TrimSpace(needs), "\n", "\n#       "))
 }
 
-func (l Layout) kustomization(stage fission.Stage, name string, more ...node.Field) *node.Node {
+func (l Layout) kustomization(dir, name string, more ...node.Field) *node.Node {
 	fields := append([]node.Field{
 		node.F("sourceRef", node.Map(node.S("kind", l.SourceKind), node.S("name", l.SourceName))),
-		node.S("path", "."+path.Join("/", l.Path, string(stage))),
+		node.S("path", "."+path.Join("/", l.Path, dir)),
+		node.Optional("serviceAccountName", l.ServiceAccount),
 		node.Optional("targetNamespace", l.TargetNamespace),
 		node.S("interval", l.Interval.String()), node.S("retryInterval", "1m"), node.S("timeout", l.Timeout.String()),
 	}, more...)
@@ -113,25 +117,34 @@ func (l Layout) object(apiVersion, kind, name string, spec *node.Node) *node.Nod
 		node.F("metadata", node.Map(node.S("name", name), node.S("namespace", l.Namespace))), node.F("spec", spec))
 }
 
-// healthChecks makes Flux wait for builds. What matches neither expression is
+// buildHealthChecks makes Flux wait for builds. What matches neither expression is
 // in progress. CEL cannot ask whether `status` itself exists: until it does,
 // the expressions fail to evaluate, and Flux waits in that case too.
-func healthChecks(alwaysHealthy ...fission.Kind) *node.Node {
-	check := func(kind fission.Kind, expressions ...node.Field) *node.Node {
-		return node.Map(append([]node.Field{node.S("apiVersion", fission.APIVersion), node.S("kind", string(kind))},
-			expressions...)...)
-	}
-	list := node.List(
-		check(fission.Package,
-			node.S("failed", "has(status.buildstatus) && status.buildstatus == 'failed'"),
-			node.S("current", "has(status.buildstatus) && status.buildstatus in ['succeeded', 'none']")),
+func buildHealthChecks() *node.Node {
+	return withoutNeedlessWaits(healthCheck(fission.APIVersion, fission.Package,
+		"has(status.buildstatus) && status.buildstatus == 'failed'",
+		"has(status.buildstatus) && status.buildstatus in ['succeeded', 'none']"))
+}
+
+// rolloutHealthChecks leaves builds to the rollouts, which try again where that may help. A canary counts as done,
+// since Flux applies no commit while it waits.
+func rolloutHealthChecks() *node.Node {
+	return withoutNeedlessWaits(
+		healthCheck(config.APIVersion, "FissionRollout", "has(status.phase) && status.phase == 'Failed'",
+			"has(status.phase) && (status.phase == 'Observing' && has(status.weight) || "+
+				"status.conditions.exists(c, c.type == 'Ready' && c.status == 'True'))"),
+		healthCheck(fission.APIVersion, fission.Package, "", "true"))
+}
+
+func withoutNeedlessWaits(checks ...*node.Node) *node.Node {
+	return node.List(append(checks,
 		// An Environment's conditions are no reason to hold a release.
-		check(fission.Environment, node.S("current", "true")),
-		// A claim may bind only with its first pod, which a later stage makes.
-		node.Map(node.S("apiVersion", "v1"), node.S("kind", string(fission.VolumeClaim)), node.S("current", "true")),
-	)
-	for _, kind := range alwaysHealthy {
-		list.Content = append(list.Content, check(kind, node.S("current", "true")))
-	}
-	return list
+		healthCheck(fission.APIVersion, fission.Environment, "", "true"),
+		// A claim may bind only with its first pod.
+		healthCheck("v1", fission.VolumeClaim, "", "true"))...)
+}
+
+func healthCheck(apiVersion string, kind fission.Kind, failed, current string) *node.Node {
+	return node.Map(node.S("apiVersion", apiVersion), node.S("kind", string(kind)), node.Optional("failed", failed),
+		node.S("current", current))
 }

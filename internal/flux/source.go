@@ -32,9 +32,8 @@ func (l *Layout) Complete(url, source string) error {
 		return fmt.Errorf("%w, with --name", err)
 	}
 	l.ServeName = cmp.Or(l.ServeName, l.Name+"-serve")
-	if l.ServeName == l.Name+"-build" ||
-		l.Check && l.ServeName == l.Name+"-check" {
-		return errors.New("--serve-name is the name of the build or check Kustomization; choose another --name")
+	if l.NoCheck && l.ServeName == l.Name+"-build" {
+		return errors.New("--serve-name is the name of the build Kustomization; choose another --name")
 	}
 	if l.Interval <= 0 || l.Timeout <= 0 {
 		return errors.New("--interval and --timeout must be above zero")
@@ -71,7 +70,7 @@ func (l *Layout) setSource(url, source string) error {
 	case source == "" && l.InCluster:
 		return errors.New("say where the project is, with --source KIND/NAME")
 	case source == "":
-		return errors.New("say where the stages are, with --url oci://REPO:TAG or --source KIND/NAME")
+		return errors.New("say where the manifests are, with --url oci://REPO:TAG or --source KIND/NAME")
 	case i < 0 || !fission.IsSubdomain(sourceName):
 		return fmt.Errorf("--source must be KIND/NAME, where KIND is one of %s", strings.Join(kinds, ", "))
 	case i == 0 && l.Path == "" && !l.InCluster:

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -72,10 +73,22 @@ func (r Repository) Contains(ctx context.Context, commit, ancestor string) (cont
 	return err == nil, err == nil
 }
 
-// Origin returns the URL of the remote called origin, or "".
+// Origin returns the URL of the remote called origin, or "". It is without the token that CI may have put there.
 func (r Repository) Origin(ctx context.Context) string {
 	url, _ := r.run(ctx, "config", "--get", "remote.origin.url")
-	return strings.TrimSpace(url)
+	return regexp.MustCompile(`(?i)^(https?://)[^/]*@`).ReplaceAllString(strings.TrimSpace(url), "$1")
+}
+
+// Branch returns the one that is checked out, or "".
+func (r Repository) Branch(ctx context.Context) string {
+	branch, _ := r.run(ctx, "branch", "--show-current")
+	return branch
+}
+
+// PathInTree returns that of the directory, from the top of the repository. It is "" at the top, or outside any.
+func (r Repository) PathInTree(ctx context.Context) string {
+	prefix, _ := r.run(ctx, "rev-parse", "--show-prefix")
+	return prefix
 }
 
 // Head returns the branch and commit that are checked out, as Flux writes them, or "".
@@ -88,6 +101,5 @@ func (r Repository) Head(ctx context.Context) string {
 	if len(commit) == 64 {
 		algorithm = "sha256"
 	}
-	branch, _ := r.run(ctx, "branch", "--show-current") // there may be none
-	return strings.TrimPrefix(branch+"@"+algorithm+":"+commit, "@")
+	return strings.TrimPrefix(r.Branch(ctx)+"@"+algorithm+":"+commit, "@")
 }

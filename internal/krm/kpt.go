@@ -16,7 +16,6 @@ import (
 	"github.com/kptdev/krm-functions-sdk/go/fn"
 	"sigs.k8s.io/kustomize/kyaml/kio/kioutil"
 
-	"github.com/fission-krm/fission-krm/internal/checks"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
@@ -75,6 +74,9 @@ type kptPackage struct {
 }
 
 func (p *kptPackage) render(ctx context.Context, functionConfig fission.Object) (*pipeline.Result, error) {
+	if config.IsRolloutTransformer(functionConfig.Node) {
+		return foldInKpt(functionConfig, p.items)
+	}
 	if err := p.configure(functionConfig); err != nil {
 		return nil, err
 	}
@@ -205,7 +207,6 @@ func (p *kptPackage) run(
 	if err != nil {
 		return nil, err
 	}
-	result.Diagnostics.Add(warnOfMissingCheck(g)...)
 	p.assignFiles(fission.View(result.Objects), input)
 	return result, nil
 }
@@ -247,7 +248,7 @@ func (p *kptPackage) isEarlierOutput(o fission.Object, namespace string) bool {
 	}
 	for _, key := range []string{
 		fission.AnnotationGenerator, fission.AnnotationName, fission.AnnotationHash, fission.AnnotationContentHash,
-		checks.AnnotationChecked, fission.AnnotationSuffix, preview.Annotation,
+		fission.AnnotationSuffix, preview.Annotation,
 	} {
 		o.SetAnnotation(key, "")
 	}
@@ -272,13 +273,16 @@ func (p *kptPackage) assignFiles(objects, input []fission.Object) {
 			continue
 		}
 		file := path.Join(p.outputDir(o.Generator()), FileName(o))
-		index := strconv.Itoa(count[file])
+		setFile(o, file, count[file])
 		count[file]++
-		o.SetAnnotation(kioutil.PathAnnotation, file)
-		o.SetAnnotation(legacyPath, file)
-		o.SetAnnotation(kioutil.IndexAnnotation, index)
-		o.SetAnnotation("config.kubernetes.io/index", index)
 	}
+}
+
+func setFile(o fission.Object, file string, index int) {
+	o.SetAnnotation(kioutil.PathAnnotation, file)
+	o.SetAnnotation(legacyPath, file)
+	o.SetAnnotation(kioutil.IndexAnnotation, strconv.Itoa(index))
+	o.SetAnnotation("config.kubernetes.io/index", strconv.Itoa(index))
 }
 
 // FileName returns the name of the file that holds an object in rendered output.

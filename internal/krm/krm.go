@@ -26,7 +26,6 @@ import (
 	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/pipeline"
 	"github.com/fission-krm/fission-krm/internal/source"
 	"github.com/fission-krm/fission-krm/internal/text"
 )
@@ -139,13 +138,4 @@ func withAdvice(err error, advice string) error {
 	list := asList(err)
 	list.Errorf(diag.Position{}, "%s", advice)
 	return list
-}
-
-// warnOfMissingCheck is for hosts that may rename objects after us, so that a Job could not name them.
-func warnOfMissingCheck(g *pipeline.Generator) (warnings diag.List) {
-	if rollout := g.Rollout(); rollout.IsChecked() {
-		warnings.Warnf(rollout.Field("check").Position(), "this output has no check; "+
-			"deploy with `fission-krm apply`, `push`, `render --deployer` or the Argo CD plugin to get one")
-	}
-	return warnings
 }

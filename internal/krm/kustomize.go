@@ -49,6 +49,14 @@ func processKustomize(ctx context.Context, list *framework.ResourceList, notes *
 		}
 	}
 	doc := list.FunctionConfig.YNode()
+	if config.IsRolloutTransformer(doc) {
+		result, err := foldInKustomize(ctx, root, doc, list.Items)
+		if err != nil {
+			return nil, err
+		}
+		*notes = result.Diagnostics
+		return result.Objects, nil
+	}
 	// A generator gets its own config as its one item. Echoed, that would collide with another base's.
 	items := slices.DeleteFunc(slices.Clone(list.Items), func(item *yaml.RNode) bool {
 		return sameConfig(item.YNode(), doc) && fission.Object{Node: item.YNode()}.Annotation(kustomizeID) == ""
@@ -70,7 +78,7 @@ func processKustomize(ctx context.Context, list *framework.ResourceList, notes *
 		}
 		return nil, err
 	}
-	*notes = slices.Concat(result.Diagnostics, warnOfMissingCheck(g), hintAtWeights(result, len(items) > 0))
+	*notes = slices.Concat(result.Diagnostics, hintAtWeights(result, len(items) > 0))
 	if len(list.Items) == 0 { // not kustomize, which always sends an item, and which would clear away our notes to it
 		return withoutKustomizeNotes(result.Objects), nil
 	}

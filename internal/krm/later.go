@@ -2,6 +2,7 @@ package krm
 
 import (
 	"context"
+	"slices"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
@@ -10,7 +11,6 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kustomize"
 	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/source"
@@ -24,9 +24,13 @@ func checkLaterChanges(ctx context.Context, root *source.Root, doc *yaml.Node) e
 	if !kustomization.ChangesObjects(kustomization.Read(root, root.Base())) || !isLastGenerator(root, doc) {
 		return nil
 	}
+	isRolloutTransformer := func(entry string) bool { return kustomization.RolloutTransformer(root, root.Base(), entry) != nil }
+	if slices.ContainsFunc(kustomization.Entries(root, root.Base(), "transformers"), isRolloutTransformer) {
+		return nil
+	}
 	finisher := &pipeline.Finisher{}
 	objects, err := kustomize.Build(ctx, kustomize.Options{
-		Root: root,
+		Root: root, OnRolloutTransformer: func() {},
 		RunConfig: func(dir string, doc *yaml.Node, items []fission.Object) ([]fission.Object, error) {
 			g, err := OpenInKustomization(root.Fork(), dir, doc)
 			if err != nil {
@@ -56,8 +60,8 @@ func checkLaterChanges(ctx context.Context, root *source.Root, doc *yaml.Node) e
 		}
 		problems.Errorf(diag.Position{File: root.Display(kustomization.Find(root, root.Base()))},
 			"this changes %s after the generator has run, and %s %s; make the change in the config, list a %s "+
-				"with `spec: {}` last under `transformers:`, or build with `fission-krm render`",
-			o.Changed, o.Object, effect, config.Kind)
+				"last under `transformers:`, or build with `fission-krm render`",
+			o.Changed, o.Object, effect, config.RolloutTransformerKind)
 	}
 	return problems.Err()
 }
@@ -66,9 +70,7 @@ func checkLaterChanges(ctx context.Context, root *source.Root, doc *yaml.Node) e
 func isLastGenerator(root *source.Root, doc *yaml.Node) bool {
 	last := doc
 	for _, entry := range kustomization.Entries(root, root.Base(), "generators") {
-		data, _ := root.ReadFile(root.Join(root.Base(), entry)) // it may be a directory, or YAML
-		docs, _ := node.Parse(data)
-		for _, listed := range docs {
+		for _, listed := range kustomization.Configs(root, root.Base(), entry) {
 			if config.Is(listed) {
 				last = listed
 			}

@@ -31,6 +31,8 @@ type Options struct {
 	Namespace, HostNamespace string
 	// EnableHelm and EnableRemote are as in render.Options.
 	EnableHelm, EnableRemote bool
+	// OnRolloutTransformer is called if one is listed. It is not run, since folding must come after the whole build.
+	OnRolloutTransformer func()
 	// RunConfig runs a config of ours that the kustomization in dir lists: with no items, as a generator.
 	RunConfig func(dir string, config *node.Node, items []fission.Object) ([]fission.Object, error)
 }
@@ -60,6 +62,9 @@ func Build(ctx context.Context, opts Options) ([]fission.Object, error) {
 	b.view.showsClones = opts.EnableRemote
 	top, err := b.load(b.Root.Base())
 	if err != nil {
+		return nil, err
+	}
+	if err := b.takeRolloutTransformers(); err != nil {
 		return nil, err
 	}
 	b.survey()

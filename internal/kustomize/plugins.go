@@ -37,6 +37,9 @@ func (b *build) plugins(dir string, entries []string) (plugins []plugin, err err
 			switch {
 			case config.Is(doc):
 				plugins = append(plugins, plugin{ours: doc})
+			case config.IsRolloutTransformer(doc):
+				return nil, fmt.Errorf("%s: list %s last under `transformers:`, inline or in a file of its own",
+					b.Root.Display(kustomization.Find(b.Root, dir)), o)
 			case downloads(doc) && !b.EnableRemote:
 				return nil, b.allowRemote(dir)
 			case o.APIVersion() == konfig.BuiltinPluginApiVersion:

@@ -1,6 +1,7 @@
 package kustomize
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -13,6 +14,21 @@ import (
 	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/node"
 )
+
+// takeRolloutTransformers takes those that are listed by themselves out of the build, so that they do not slow it.
+func (b *build) takeRolloutTransformers() (err error) {
+	for _, l := range b.levels {
+		l.kustomization.Transformers = slices.DeleteFunc(l.kustomization.Transformers, func(entry string) bool {
+			doc := kustomization.RolloutTransformer(b.Root, l.dir, entry)
+			if doc != nil {
+				b.OnRolloutTransformer()
+				err = cmp.Or(err, config.CheckRolloutTransformer(doc))
+			}
+			return doc != nil
+		})
+	}
+	return err
+}
 
 func (b *build) rewriteTransformers(dir string, k *types.Kustomization) (*types.Kustomization, error) {
 	transformers, err := b.plugins(dir, k.Transformers)

@@ -19,10 +19,10 @@ import (
 // Finisher finishes the objects of all the generators of one render, once nothing else will change them.
 type Finisher struct {
 	Options
-	// CheckImage is the image that runs a checked rollout, unless the config names one.
-	CheckImage string
-	// WithoutJobs leaves out the Jobs of a checked rollout, for a caller that does not hand the result to a deployer.
-	WithoutJobs bool
+	// Unfolded keeps Functions and triggers plain, for a caller that does not hand the result to a deployer.
+	Unfolded bool
+	// HasRolloutTransformer means that a kustomization asks for FissionRollouts.
+	HasRolloutTransformer bool
 	// MatchesKustomize is for a result that must have the bytes of the kustomize binary's. The deployer's annotations
 	// and the builder stamp then come before kustomize, as they do there, and not after it.
 	MatchesKustomize bool
@@ -74,6 +74,10 @@ func (f *Finisher) asGenerated(o fission.Object) *model.Object {
 // Finish applies the steps that must see the final objects. It returns those, with any warnings.
 func (f *Finisher) Finish(ctx context.Context, objects []fission.Object) ([]fission.Object, diag.List, error) {
 	s := f.newSet(objects)
+	if rollout := f.Rollout(); f.HasRolloutTransformer && rollout.IsOff() {
+		s.Problems.Errorf(rollout.Field("check").Position(), "this turns rollouts off, and a kustomization lists a %s; "+
+			"remove one of the two", config.RolloutTransformerKind)
+	}
 	err := parallel.Protect(func() error { return finishSteps(f.settings()).Apply(ctx, s) })
 	return s.OutputBesideItsKind(), s.Problems.List(), err
 }
@@ -155,10 +159,16 @@ func (f *Finisher) settings() finishSettings {
 		externalEnvironments: slices.Collect(maps.Keys(f.externalEnvironments())),
 	}
 	all.Preview, all.Deployer, all.rollout = f.PreviewName(), f.ChosenDeployer(), f.Rollout()
-	if !f.WithoutJobs {
-		all.jobsFor = all.Deployer
-	}
+	all.folds = f.Folds()
 	return all
+}
+
+// Folds reports whether the result has FissionRollouts in place of Functions and triggers.
+func (f *Finisher) Folds() bool { return !f.Unfolded && f.NeedsController() }
+
+// NeedsController is Folds for a caller that hands the result to a deployer.
+func (f *Finisher) NeedsController() bool {
+	return !f.Rollout().IsOff() && (f.HasRolloutTransformer || f.ChosenDeployer() != "")
 }
 
 // PreviewName returns the name of the preview that is rendered, if it is one.
@@ -184,6 +194,5 @@ func (f *Finisher) Rollout() (rollout config.Rollout) {
 	for _, g := range f.Generators {
 		rollout = rollout.Override(g.Rollout())
 	}
-	rollout.Image = cmp.Or(rollout.Image, f.CheckImage)
 	return rollout
 }

@@ -7,7 +7,9 @@ import (
 	"github.com/fission-krm/fission-krm/internal/pipeline/finish"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/pipeline/pack"
+	"github.com/fission-krm/fission-krm/internal/pipeline/settings"
 	"github.com/fission-krm/fission-krm/internal/pipeline/transform"
+	"github.com/fission-krm/fission-krm/internal/rollout/fold"
 )
 
 // This file lists all that happens to a project: generate makes a config's objects, and finish sees the final ones.
@@ -49,7 +51,7 @@ func (g *Generator) generateSteps(p purpose, input []fission.Object) (steps mode
 		{forRender, transform.Suffix{Text: overlay.NameSuffix, Generators: g.Family()}},
 		{forRender, transform.Variants{}},
 		{forRender, transform.Split{}},
-		{forRender, transform.Checked{Rollout: g.Rollout()}},
+		{forRender, transform.RolloutDefaults{Rollout: g.Rollout()}},
 		{forRender | forLock, pack.Archives{Root: g.Root, Config: g.Config, Deliveries: g.Deliveries(overlay)}},
 		{forSnapshot, pack.Scan{Root: g.Root, Config: g.Config}},
 		{forRender, namingSteps()},
@@ -79,8 +81,8 @@ type finishSettings struct {
 	packages             []model.Package
 	externalEnvironments []string
 	respell              bool
+	folds                bool
 	rollout              config.Rollout
-	jobsFor              config.Deployer
 }
 
 // finishSteps is all that must see the final objects. A render applies it once, after kustomize.
@@ -97,11 +99,10 @@ func finishSteps(f finishSettings) (steps model.Steps) {
 		{f.isWholeRender, transform.Images{ByName: f.Images, IsPreview: f.Preview != ""}},
 		{f.isWholeRender, finish.CheckImages{Images: f.Images, External: f.externalEnvironments, IsPreview: f.Preview != ""}},
 		{f.isWholeRender, finish.FollowChanges{Naming: model.Steps{transform.Restore{}, namingSteps()}}},
-		{f.isWholeRender, finish.RenameChecked{}},
 		{always, finish.Preview{Name: f.Preview, InKustomize: f.inKustomize, MayChangeInput: f.isWholeRender}},
 		{!f.isDelivered, deliverySteps(f.Deployer, f.respell)},
 		{always, finish.Validate{}},
-		{f.isWholeRender, finish.Jobs{Rollout: f.rollout, Deployer: f.jobsFor}},
+		{f.folds, finish.Fold{Options: fold.Options{Deployer: f.Deployer, Defaults: settings.OfRollout(f.rollout)}}},
 	} {
 		if row.isNeeded {
 			steps = append(steps, row.step)

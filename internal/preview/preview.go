@@ -14,12 +14,12 @@ import (
 const (
 	// Annotation is the name of the preview that an object belongs to.
 	Annotation = "fission-krm.dev/preview"
-	// annotationOwner stands for the generator on the preview's copy of a hand-written object.
-	annotationOwner = "fission-krm.dev/preview-of"
+	// AnnotationOwner stands for the generator on the preview's copy of a hand-written object.
+	AnnotationOwner = "fission-krm.dev/preview-of"
 )
 
 // Owner returns the generator that may prune an object, or "" if none may.
-func Owner(o fission.Object) string { return cmp.Or(o.Generator(), o.Annotation(annotationOwner)) }
+func Owner(o fission.Object) string { return cmp.Or(o.Generator(), o.Annotation(AnnotationOwner)) }
 
 // PathPrefix returns what a preview has put before a route, or "" if the trigger is of no preview.
 func PathPrefix(trigger fission.Object) string {
@@ -74,7 +74,7 @@ func (p Preview) Make(objects []fission.Object) (problems diag.List) {
 	for _, o := range copies {
 		o.SetAnnotation(Annotation, p.Name)
 		if o.Generator() == "" {
-			o.SetAnnotation(annotationOwner, p.Generator)
+			o.SetAnnotation(AnnotationOwner, p.Generator)
 		}
 		if _, isTaken := renamed[o.ID().OrInDefault()]; isTaken {
 			problems.Errorf(p.Position(o), "%s would be called %s in the preview, and would replace the project's own "+

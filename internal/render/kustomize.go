@@ -21,6 +21,7 @@ func (r *Result) kustomize(ctx context.Context, root *source.Root, opts pipeline
 	r.Objects, err = kustomize.Build(ctx, kustomize.Options{
 		Root: root, Namespace: opts.Namespace, HostNamespace: opts.HostNamespace,
 		EnableHelm: r.opts.EnableHelm, EnableRemote: r.opts.EnableRemote,
+		OnRolloutTransformer: func() { r.finisher.HasRolloutTransformer = true },
 		RunConfig: func(dir string, doc *node.Node, items []fission.Object) ([]fission.Object, error) {
 			g, err := krm.OpenInKustomization(root.Fork(), dir, doc)
 			if err != nil {
@@ -65,4 +66,19 @@ func clearNamespaces(objects []fission.Object) {
 			o.SetAnnotation(kustomization.PreviousNamespaces, "default")
 		}
 	}
+}
+
+// withRolloutsInOrder moves the FissionRollouts to where kustomize's own order has them: just before Fission's kinds.
+func withRolloutsInOrder(objects []fission.Object) []fission.Object {
+	isRollout := func(o fission.Object) bool { return o.Kind() == fission.Rollout }
+	rollouts := slices.DeleteFunc(slices.Clone(objects), func(o fission.Object) bool { return !isRollout(o) })
+	slices.SortStableFunc(rollouts, func(a, b fission.Object) int {
+		return cmp.Compare(a.Namespace()+"|"+a.Name(), b.Namespace()+"|"+b.Name())
+	})
+	objects = slices.DeleteFunc(objects, isRollout)
+	at := slices.IndexFunc(objects, fission.Object.IsFission)
+	if at < 0 {
+		at = len(objects)
+	}
+	return slices.Insert(objects, at, rollouts...)
 }

@@ -26,30 +26,38 @@ const (
 	referencesFile    = "fission-references.yaml"
 )
 
-func everyStage() []fission.Stage {
-	return []fission.Stage{fission.Build, fission.Serve, fission.Check, fission.Live}
+// RolloutDir is the one directory of a folded result.
+const RolloutDir = "rollout"
+
+// outputDirs returns every directory that may hold files of ours. Stored output may have the last two.
+func outputDirs() []string {
+	return []string{RolloutDir, string(fission.Build), string(fission.Serve), "check", "live"}
+}
+
+// parts returns the objects of each directory.
+func (r *Result) parts() map[string][]fission.Object {
+	if r.IsFolded() {
+		return map[string][]fission.Object{RolloutDir: r.Objects}
+	}
+	build, serve := fission.Split(r.Objects)
+	return map[string][]fission.Object{string(fission.Build): build, string(fission.Serve): serve}
 }
 
 // Files returns the result as a directory, by slash-separated path: a
-// kustomization for each stage, and one on top of them. Files go by logical
+// kustomization for the rollouts or for each stage, and one on top of them. Files go by logical
 // name, so that an edit shows as a change and not as a rename.
 func (r *Result) Files() (map[string][]byte, error) {
-	r, err := r.forDirectory()
-	if err != nil {
-		return nil, err
-	}
-	files := map[string][]byte{}
+	files, parts := map[string][]byte{}, r.parts()
 	add := func(name string, data []byte, err error) error {
 		files[name] = append([]byte(outputHeader), data...)
 		return err
 	}
 	var errs []error
-	var dirs []string
-	for _, stage := range r.Stages() {
-		dirs = append(dirs, string(stage))
+	dirs := slices.Sorted(maps.Keys(parts))
+	for _, stage := range dirs {
 		var names []string
 		byName := map[string][]fission.Object{}
-		for _, o := range r.Stage(stage) {
+		for _, o := range parts[stage] {
 			name := krm.FileName(o)
 			byName[name] = append(byName[name], o)
 			if len(byName[name]) == 1 {
@@ -59,13 +67,13 @@ func (r *Result) Files() (map[string][]byte, error) {
 		for _, name := range names {
 			var data bytes.Buffer
 			err := r.WriteYAML(&data, byName[name])
-			errs = append(errs, add(path.Join(string(stage), name), data.Bytes(), err))
+			errs = append(errs, add(path.Join(stage, name), data.Bytes(), err))
 		}
 		// With the references, a targetNamespace that Flux adds reaches nested namespaces too.
 		data, err := kustomizationOf(names, node.Strings(referencesFile))
 		_, references, _ := bytes.Cut(fission.KustomizeConfigOf(r.Objects, r.version()), []byte("\n\n"))
-		errs = append(errs, add(path.Join(string(stage), kustomizationFile), data, err),
-			add(path.Join(string(stage), referencesFile), references, nil))
+		errs = append(errs, add(path.Join(stage, kustomizationFile), data, err),
+			add(path.Join(stage, referencesFile), references, nil))
 	}
 	data, err := kustomizationOf(dirs, nil)
 	return files, errors.Join(append(errs, add(kustomizationFile, data, err))...)
@@ -119,21 +127,18 @@ func Compare(dir string, files map[string][]byte) ([]Change, error) {
 func readOutput(dir string) (ours map[string][]byte, foreign []string, err error) {
 	ours = map[string][]byte{}
 	names := []string{kustomizationFile}
-	for _, stage := range everyStage() {
-		stageDir := filepath.Join(dir, string(stage))
+	for _, stage := range outputDirs() {
+		stageDir := filepath.Join(dir, stage)
 		if info, err := os.Lstat(stageDir); err == nil && !info.IsDir() {
-			if stage == fission.Check || stage == fission.Live { // in the way only if the project has that stage
-				foreign = append(foreign, path.Join(string(stage), kustomizationFile))
-				continue
-			}
-			return nil, nil, fmt.Errorf("%s is not a directory; move it away, or choose another directory", stageDir)
+			foreign = append(foreign, path.Join(stage, kustomizationFile)) // in the way only if the project needs it
+			continue
 		}
 		entries, err := os.ReadDir(stageDir)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, nil, err
 		}
 		for _, e := range entries {
-			names = append(names, path.Join(string(stage), e.Name()))
+			names = append(names, path.Join(stage, e.Name()))
 		}
 	}
 	for _, name := range names {

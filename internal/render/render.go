@@ -34,10 +34,8 @@ type Options struct {
 	// Root is the directory outside which nothing is read. With it, and an absolute path, a render
 	// depends on nothing but its arguments. Without it, the root is found as by source.NewRoot.
 	Root string
-	// CheckImage is the image that runs a checked rollout, unless the config names one.
-	CheckImage string
-	// WithoutJobs leaves out the Jobs of a checked rollout, for a caller that does not hand the result to a deployer.
-	WithoutJobs bool
+	// Unfolded keeps Functions and triggers plain, for a caller that does not hand the result to a deployer.
+	Unfolded bool
 	// IsForCluster keeps Environments building through changes to the labels that a kustomization gives them.
 	// A Deployer implies it. Otherwise the result is byte for byte that of the kustomize binary, which cannot do that.
 	IsForCluster bool
@@ -50,6 +48,8 @@ type Options struct {
 	Lacking map[string]string
 	// RecordReads fills in Result.Read and Result.GitIgnored.
 	RecordReads bool
+	// OnRead, if set, is told the absolute path of each file that is read. It is called concurrently.
+	OnRead func(path string)
 }
 
 // Result is a rendered project.
@@ -90,9 +90,10 @@ func renderPath(ctx context.Context, path string, opts Options) (*Result, error)
 	}
 	p.root.Explain, p.root.Output, p.root.Lacking = opts.Explain, opts.Output, opts.Lacking
 	r := &Result{opts: opts, root: p.root, kustomized: p.isKustomization}
-	r.finisher = &pipeline.Finisher{Options: opts.Options, CheckImage: opts.CheckImage, WithoutJobs: opts.WithoutJobs}
+	r.finisher = &pipeline.Finisher{Options: opts.Options, Unfolded: opts.Unfolded}
 	r.finisher.MatchesKustomize = p.isKustomization && opts.Deployer == "" && !opts.IsForCluster
 	var read sync.Map
+	p.root.OnRead = opts.OnRead
 	if opts.RecordReads {
 		p.root.OnRead = func(path string) { read.Store(path, true) }
 	}
@@ -109,6 +110,9 @@ func renderPath(ctx context.Context, path string, opts Options) (*Result, error)
 	var found diag.List
 	r.Objects, found, err = r.finisher.Finish(ctx, r.Objects)
 	r.Diagnostics.Add(found...)
+	if r.kustomized {
+		r.Objects = withRolloutsInOrder(r.Objects)
+	}
 	if len(r.Objects) == 0 {
 		r.Diagnostics.Errorf(diag.Position{},
 			"the result is empty, and a deployer would prune all that was; list a config under `generators:`")
@@ -195,6 +199,10 @@ func (r *Result) checkWhole() {
 		r.Diagnostics.Errorf(diag.Position{}, "a preview needs a config to own it; list one under `transformers:`")
 	}
 	for _, o := range r.Objects {
+		if config.IsRolloutTransformer(o.Node) {
+			r.Diagnostics.Errorf(diag.Position{},
+				"%s is listed under `resources:`, where nothing runs it; list it under `transformers:`", o)
+		}
 		if config.Is(o.Node) {
 			r.Diagnostics.Errorf(diag.Position{},
 				"%s is listed under `resources:`, where nothing runs it; list it under `generators:`", o)
@@ -228,17 +236,20 @@ func (r *Result) Context() (string, error) {
 	return context, nil
 }
 
+// Rollout returns the settings for rollouts that are in effect.
+func (r *Result) Rollout() config.Rollout { return r.finisher.Rollout() }
+
+// IsFolded reports whether the result has FissionRollouts in place of Functions and triggers. It then has no stages.
+func (r *Result) IsFolded() bool { return r.finisher.Folds() }
+
+// NeedsController reports whether what a deployer gets of this project is folded, even if this result is not.
+func (r *Result) NeedsController() bool { return r.finisher.NeedsController() }
+
 // Stage returns the objects of one stage, in the order to apply them.
 func (r *Result) Stage(stage fission.Stage) []fission.Object {
 	build, serve := fission.Split(r.Objects)
-	check, live := fission.SplitChecked(serve)
-	switch stage {
-	case fission.Build:
+	if stage == fission.Build {
 		return build
-	case fission.Check:
-		return check
-	case fission.Live:
-		return live
 	}
 	return serve
 }

@@ -116,7 +116,13 @@ func (r *Result) checkOverlayDirectory(ctx context.Context, p project, path stri
 		!kustomizationUses(root, dir, false, map[string]bool{}) {
 		return nil
 	}
-	other, err := Path(ctx, dir, r.opts)
+	plain := r.opts
+	plain.Unfolded = true
+	if r.IsFolded() { // only plain objects can be compared
+		_, err := Path(ctx, path, plain)
+		return err
+	}
+	other, err := Path(ctx, dir, plain)
 	if err == nil && maps.Equal(digests(other.Objects), digests(r.Objects)) {
 		return nil
 	}
@@ -146,12 +152,14 @@ func onlyChoosesOverlay(root *source.Root, dir string) bool {
 	}
 	k := kustomization.Read(root, dir)
 	generators := node.Items(k, "generators")
-	if len(generators) != 1 || !hasOnly(k, "apiVersion", "kind", "generators", "components", "patches") {
+	if len(generators) != 1 || !hasOnly(k, "apiVersion", "kind", "generators", "components", "patches", "transformers") {
 		return false
 	}
-	data, _ := root.ReadFile(filepath.Join(dir, generators[0].Value))
-	docs, _ := node.Parse(data)
+	docs := kustomization.Configs(root, dir, generators[0].Value)
 	return len(docs) == 1 && hasOnly(node.Get(docs[0], "spec"), "from", "overlay") &&
+		!slices.ContainsFunc(node.Items(k, "transformers"), func(entry *node.Node) bool {
+			return kustomization.RolloutTransformer(root, dir, entry.Value) == nil
+		}) &&
 		!slices.ContainsFunc(node.Items(k, "patches"), func(patch *node.Node) bool {
 			return !kustomization.IsGuard(node.Text(patch, "patch"))
 		}) &&

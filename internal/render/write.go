@@ -26,8 +26,8 @@ func WriteDir(dir string, files map[string][]byte) ([]Change, error) {
 		return nil, err
 	}
 	defer unlock()
-	for _, stage := range append(everyStage(), ".") {
-		atomicfile.RemoveLeftovers(filepath.Join(dir, string(stage)))
+	for _, stage := range append(outputDirs(), ".") {
+		atomicfile.RemoveLeftovers(filepath.Join(dir, stage))
 	}
 	changes, err := Compare(dir, files)
 	if err != nil || len(changes) == 0 {

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Recipe is one section of docs/recipes.md.
+// Recipe is one section of examples/recipes/README.md.
 type Recipe struct {
 	// Files holds the blocks whose first line is a comment with their path.
 	Files Files
@@ -20,7 +20,7 @@ type Recipe struct {
 // Recipes returns them by title.
 func Recipes(t testing.TB) map[string]Recipe {
 	t.Helper()
-	page, err := os.ReadFile(Checkout("docs/recipes.md"))
+	page, err := os.ReadFile(Checkout("examples/recipes/README.md"))
 	require.NoError(t, err)
 	recipes := map[string]Recipe{}
 	for _, section := range strings.Split(string(page), "\n## ")[1:] {

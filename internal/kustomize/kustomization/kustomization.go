@@ -3,9 +3,12 @@ package kustomization
 
 import (
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/source"
@@ -100,6 +103,24 @@ func ChangesObjects(k *node.Node) bool {
 	return slices.ContainsFunc(fields, func(field string) bool { return len(node.Items(k, field)) > 0 })
 }
 
+// Configs returns the documents of an entry under generators or transformers, which is YAML or a file in dir.
+func Configs(root *source.Root, dir, entry string) []*node.Node {
+	docs, _ := node.Parse([]byte(entry))
+	if len(docs) == 0 || !node.IsMap(docs[0]) {
+		data, _ := root.Fork().ReadFile(filepath.Join(dir, entry)) // it may be a directory
+		docs, _ = node.Parse(data)
+	}
+	return docs
+}
+
+// RolloutTransformer returns the config, if such an entry is a FissionRolloutTransformer alone.
+func RolloutTransformer(root *source.Root, dir, entry string) *node.Node {
+	if docs := Configs(root, dir, entry); len(docs) == 1 && config.IsRolloutTransformer(docs[0]) {
+		return docs[0]
+	}
+	return nil
+}
+
 // IsGuard reports whether an inline patch is one for the marker, which does nothing but make sure that a config has run.
 func IsGuard(patch string) bool {
 	docs, _ := node.Parse([]byte(patch))
@@ -167,3 +188,8 @@ func IsHostAnnotation(key string) bool {
 
 // List returns the items of one of kustomize's notes on an object.
 func List(o fission.Object, key string) []string { return text.SplitList(o.Annotation(key)) }
+
+var hashSuffix = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`-[245-9bcdfghkmt]{10}$`) })
+
+// HasHashSuffix reports whether a name ends as those of kustomize's generators do.
+func HasHashSuffix(name string) bool { return hashSuffix().MatchString(name) }

@@ -142,6 +142,9 @@ func declareEnvironment(e settings.Editor, env config.Environment, spec *node.No
 		node.Set(spec, node.Int(*env.Version), "version")
 	}
 	o := e.Set.Declare(fission.Environment, env.Name, env.Namespace, spec, env.Position())
+	if env.Runtime != "" {
+		o.SetAnnotation(fission.AnnotationRuntime, string(env.Runtime))
+	}
 	e.ChangeEnvironment(o, config.EnvironmentPatch{
 		Location: env.Location, Image: env.Image, Builder: env.Builder, Variables: env.Variables, Extras: env.Extras,
 	})

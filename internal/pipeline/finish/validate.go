@@ -3,11 +3,11 @@ package finish
 import (
 	"context"
 
-	"github.com/fission-krm/fission-krm/internal/checks"
 	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/fission/runtimes"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
 )
 
 // Validate reports what Fission would refuse or ignore.
@@ -27,14 +27,26 @@ func (Validate) Apply(_ context.Context, s *model.Set) error {
 		return positions[o]
 	}}
 	s.Problems.Add(validator.Validate(objects)...)
-	for _, fn := range s.OfKind(fission.Function) {
-		check, _ := checks.Own(fn.Object) // the check itself reports one that is damaged
-		env, _ := s.Follow(fn, fission.Environment)
-		if check != nil && env != nil {
-			if why := check.WhyUnreachable(node.Text(env.Spec(), "runtime", "image")); why != "" {
-				s.Problems.Errorf(fn.At, "%s: check: %s", fn, why)
-			}
+	validateChecks(s)
+	return nil
+}
+
+// validateChecks reports each `check` that would never reach its function's code.
+func validateChecks(s *model.Set) {
+	triggers := map[*model.Object][]fission.Object{}
+	for _, trigger := range s.OfKind(fission.HTTPTrigger) {
+		for _, fn := range s.Targets(trigger) {
+			triggers[fn] = append(triggers[fn], trigger.Object)
 		}
 	}
-	return nil
+	for _, fn := range s.OfKind(fission.Function) {
+		check, _ := api.CheckOf(fn.Object) // the check itself reports one that is damaged
+		env, _ := s.Follow(fn, fission.Environment)
+		if check == nil || env == nil {
+			continue
+		}
+		if why := runtimes.Of(env.Runtime()).WhyUnreachable(check.AsDelivered(triggers[fn]).Path); why != "" {
+			s.Problems.Errorf(fn.At, "%s: check: %s", fn, why)
+		}
+	}
 }

@@ -28,8 +28,6 @@ const (
 	AnnotationNamedBy = "fission-krm.dev/named-by"
 	// AnnotationVariant marks an Environment that only some of a lock's Functions run on.
 	AnnotationVariant = "fission-krm.dev/variant"
-	// AnnotationPathPrefix is what an overlay has put before a route.
-	AnnotationPathPrefix = "fission-krm.dev/path-prefix"
 	// AnnotationOriginalNames holds the references of a hand-written object as its author wrote them.
 	AnnotationOriginalNames = "fission-krm.dev/original-names"
 )

@@ -144,11 +144,6 @@ func (s *Set) Follow(from *Object, kind fission.Kind) (*Object, string) {
 	return s.Find(from, kind, link.Namespace(), link.Name()), link.Name()
 }
 
-// TriggerKinds returns the kinds that invoke a Function.
-func TriggerKinds() []fission.Kind {
-	return slices.DeleteFunc(fission.Kinds(), func(kind fission.Kind) bool { return !kind.IsTrigger() })
-}
-
 // Targets returns those of the set's objects that from refers to.
 func (s *Set) Targets(from *Object) (targets []*Object) {
 	for _, link := range from.Links() {

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/fission-krm/fission-krm/internal/checks"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
@@ -57,9 +56,7 @@ func (e Editor) ChangeFunction(o *model.Object, s config.Settings, at config.Loc
 	if s.Naming != "" {
 		o.Naming = s.Naming
 	}
-	if s.Check != nil {
-		checks.Set(o.Object, *s.Check)
-	}
+	setRollout(o.Object, s)
 	setReferences(o, "secrets", s.Secrets)
 	setReferences(o, "configmaps", s.ConfigMaps)
 	e.SetVariables(o, s.Variables, at)

@@ -26,7 +26,7 @@ func (d Disable) Apply(_ context.Context, s *model.Set) error {
 		return nil
 	}
 	isOff := func(o *model.Object) bool { return off[o] }
-	for _, o := range slices.Concat(s.OfKind(model.TriggerKinds()...), s.OfKind(fission.CanaryConfig)) {
+	for _, o := range slices.Concat(s.OfKind(fission.TriggerKinds()...), s.OfKind(fission.CanaryConfig)) {
 		targets := s.Targets(o)
 		if off[o] || !slices.ContainsFunc(targets, isOff) {
 			continue

@@ -4,12 +4,12 @@ import (
 	"context"
 	"slices"
 
-	"github.com/fission-krm/fission-krm/internal/checks"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/source"
 	"github.com/fission-krm/fission-krm/internal/text"
 )
@@ -133,21 +133,8 @@ func functionHash(s *model.Set, fn *model.Object) string {
 	if len(variables) > 0 {
 		hash = model.Hash("function with variables", node.String(hash), node.List(variables...))
 	}
-	if isChecked(fn) && fn.Executor() == fission.Poolmgr {
-		// poolmgr starts cold after any change in place, and may then stall. So there is no such change.
-		rest := node.Clone(fn.Spec())
-		for _, covered := range []string{"environment", "package", "secrets", "configmaps", "podspec"} {
-			node.Delete(rest, covered)
-		}
-		if fn.Annotation(fission.AnnotationKeyspace) != "" { // it has the suffix, which no hash covers
-			node.Delete(rest, "state", "keyspace")
-		}
-		hash = model.Hash("pooled function", node.String(hash), rest)
-	}
-	own := fn.Annotation(checks.AnnotationCheck)
-	if own != "" || isChecked(fn) {
-		// A new check is tried on a new Function.
-		return model.Hash("checked function", node.Strings(hash, own), node.Bool(isChecked(fn)))
+	if own := fn.Annotation(api.AnnotationCheck); own != "" { // a new check is tried on a new Function
+		return model.Hash("checked function", node.Strings(hash, own), node.Bool(false))
 	}
 	return hash
 }

@@ -65,10 +65,8 @@ func TestSteps(t *testing.T) {
 		"envfiles": func(s steptest.Setup) model.Steps {
 			return model.Steps{transform.ReadEnvFiles{Settings: s.Overlay(), Root: s.Root}}
 		},
-		"checked": func(s steptest.Setup) model.Steps {
-			return model.Steps{
-				input(s), shorthand(s), transform.Checked{Rollout: s.Config.Spec.Rollout}, transform.Variables{},
-			}
+		"rollout": func(s steptest.Setup) model.Steps {
+			return model.Steps{input(s), shorthand(s), transform.RolloutDefaults{Rollout: s.Config.Spec.Rollout}}
 		},
 		"substitution": func(s steptest.Setup) model.Steps {
 			return model.Steps{shorthand(s), transform.Substitution{}}

@@ -45,7 +45,7 @@ func (v overlaying) overlayTriggers(ctx context.Context) error {
 				changed[o].patches, matched[key] = append(changed[o].patches, p), append(matched[key], o)
 			}})
 	}
-	triggers := section{"trigger", model.TriggerKinds()}
+	triggers := section{"trigger", fission.TriggerKinds()}
 	err := v.applyPatches(ctx, triggers, patches, v.Set.OfKind(triggers.kinds...))
 	for _, o := range v.Set.OfKind(triggers.kinds...) {
 		if changed[o] != nil {
@@ -113,7 +113,7 @@ func (v overlaying) changeTrigger(o *model.Object, p config.TriggerPatch) {
 }
 
 func pathPrefix(trigger *model.Object) string {
-	return preview.PathPrefix(trigger.Object) + trigger.Annotation(model.AnnotationPathPrefix)
+	return preview.PathPrefix(trigger.Object) + trigger.Annotation(fission.AnnotationPathPrefix)
 }
 
 func suits(spec config.Raw, trigger *model.Object) bool {
@@ -139,7 +139,7 @@ func (v overlaying) changeRoute(o *model.Object, p config.HTTPPatch) {
 		return
 	}
 	prefix := strings.TrimRight(p.PathPrefix, "/")
-	o.SetAnnotation(model.AnnotationPathPrefix, prefix)
+	o.SetAnnotation(fission.AnnotationPathPrefix, prefix)
 	if prefix != "" && route.ShowsPrefix(o.Object) {
 		v.Set.Problems.Warnf(p.Field("pathPrefix").Position(),
 			"%s has keepPrefix, so its function will see paths that "+
@@ -154,7 +154,7 @@ func (v overlaying) reportSkipped(key string, matches []*model.Object) {
 		severity = diag.Error
 	}
 	for i, field := range []string{"http", "cron", "queue", "watch"} {
-		kind := model.TriggerKinds()[i]
+		kind := fission.TriggerKinds()[i]
 		if p.Has(field) && !slices.ContainsFunc(matches, func(o *model.Object) bool { return o.Kind() == kind }) {
 			v.Set.Problems.Add(diag.Diagnostic{Severity: severity, Position: p.Field(field).Position(),
 				Message: "has no effect, as no " + string(kind) + " has this name; " +

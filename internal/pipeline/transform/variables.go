@@ -25,8 +25,7 @@ type Variables struct{}
 func (Variables) Apply(ctx context.Context, s *model.Set) error {
 	for _, fn := range s.Unsettled(fission.Function) {
 		env, name := s.Follow(fn, fission.Environment)
-		needsCopy := wouldChange(fn.Variables, env) ||
-			env != nil && !env.IsEnvironmentCopy() && (isChecked(fn) || env.Diverges)
+		needsCopy := wouldChange(fn.Variables, env) || env != nil && !env.IsEnvironmentCopy() && env.Diverges
 		if !needsCopy && fn.Generator() == "" {
 			fn.Variables = nil // nothing of ours stays on a hand-written Function that we leave as it is
 		}
@@ -80,10 +79,7 @@ func copyEnvironment(s *model.Set, fn, env *model.Object) *model.Object {
 		}
 	}
 	node.Delete(c.Spec(), "builder")
-	purpose, poolSize := "environment", 1
-	if isChecked(fn) {
-		purpose, poolSize = "checked environment", max(1, node.Number(env.Spec(), "poolsize"))
-	}
+	poolSize := 1
 	if fn.Executor() != fission.Poolmgr {
 		poolSize = 0
 	}
@@ -93,7 +89,7 @@ func copyEnvironment(s *model.Set, fn, env *model.Object) *model.Object {
 	if labels != nil {
 		node.Set(c.Node, node.Bare(labels), "metadata", "labels")
 	}
-	c = addDerived(s, c, fn, env, model.Hash(purpose, node.String(env.Logical), c.Spec(), labelsOf(env)))
+	c = addDerived(s, c, fn, env, model.Hash("environment", node.String(env.Logical), c.Spec(), labelsOf(env)))
 	for _, link := range selfLinks {
 		link.Rename(c.Name())
 	}
@@ -182,8 +178,8 @@ func addDerived(s *model.Set, o, fn, env *model.Object, hash string) *model.Obje
 // isInherited reports whether an Environment's annotation is true of what is made from it.
 func isInherited(key string) bool {
 	domain, _, _ := strings.Cut(key, "/")
-	return !kustomization.IsHostAnnotation(key) && domain != config.Group && key != deployer.FluxPrune &&
-		key != deployer.ArgoWave
+	isOurs := domain == config.Group && key != fission.AnnotationRuntime
+	return !kustomization.IsHostAnnotation(key) && !isOurs && key != deployer.FluxPrune && key != deployer.ArgoWave
 }
 
 // wouldChange is false if vars only removes what env, which may be nil, does not have.

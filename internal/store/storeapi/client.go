@@ -2,7 +2,6 @@ package storeapi
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -105,12 +104,7 @@ func (c Client) stream(ctx context.Context, method, path string, content io.Read
 		return nil, ErrAbsent
 	}
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswer)) // the status says enough without it
-	var status struct{ Message string }                             // as the API server's proxy answers
-	if json.Unmarshal(body, &status) == nil && status.Message != "" {
-		status.Message += "; check that deploy/store is installed and ready, and that you may use its services/proxy"
-	}
-	return nil, Refusal{response.StatusCode, fmt.Sprintf("%.500s", cmp.Or(status.Message,
-		strings.TrimSpace(string(body))))}
+	return nil, Refusal{response.StatusCode, fmt.Sprintf("%.500s", strings.TrimSpace(string(body)))}
 }
 
 // WithToken is a transport that sends a token with each request.

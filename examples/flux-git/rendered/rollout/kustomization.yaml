@@ -4,6 +4,7 @@ kind: Kustomization
 configurations:
 - fission-references.yaml
 resources:
+- namespace_hello-git.yaml
+- fissionrollout_hello.yaml
 - environment_python.yaml
-- function_hello.yaml
-- httptrigger_hello.yaml
+- package_hello.yaml

@@ -1,0 +1,151 @@
+package test
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fission-krm/fission-krm/internal/deployer"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/fold"
+	"github.com/fission-krm/fission-krm/internal/testkit"
+)
+
+const rolloutTransformer = `
+apiVersion: fission-krm.dev/v1alpha1
+kind: FissionRolloutTransformer
+metadata:
+  name: rollout
+  annotations:
+    config.kubernetes.io/local-config: "true"
+    config.kubernetes.io/function: "exec: {path: fission-krm}"
+`
+
+const twoFunctions = `
+  environments: [{name: python, image: python-env}]
+  defaults: {environment: python, deployment: {files: {main.py: x}}, group: shop}
+  functions:
+  - {name: orders, secrets: [db], env: {A: b}, triggers: [{http: {path: /orders}}, {cron: "@daily"}]}
+  - {name: billing, naming: stable, rollout: {observe: 0}}`
+
+const byHand = `
+apiVersion: fission.io/v1
+kind: Function
+metadata: {name: legacy}
+spec:
+  InvokeStrategy: {ExecutionStrategy: {ExecutorType: poolmgr}, StrategyType: execution}
+  environment: {name: python, namespace: default}
+  package: {packageref: {name: elsewhere, namespace: default}}
+---
+apiVersion: fission.io/v1
+kind: HTTPTrigger
+metadata: {name: also}
+spec: {relativeurl: /also, methods: [GET], functionref: {type: name, name: orders}}
+`
+
+func rolloutOf(t *testing.T, objects testkit.Objects, name string) *api.FissionRollout {
+	t.Helper()
+	r, err := api.Decode(objects.Get(t, fission.Rollout, name))
+	require.NoError(t, err)
+	return r
+}
+
+func TestADeployerGetsRolloutsOfThePlainObjects(t *testing.T) {
+	t.Parallel()
+	project := in{Dir: testkit.Repo(t, files{"fission.yaml": testkit.Config(twoFunctions)})}
+	plain := testkit.Parse(t, project.Run(t, "fission-krm", "render"))
+	assert.Empty(t, plain.OfKind(fission.Rollout))
+	for _, tool := range []string{"flux", "argocd"} {
+		folded := testkit.Parse(t, project.Run(t, "fission-krm", "render", "--deployer", tool))
+		assert.Empty(t, slices.Concat(folded.OfKind(fission.Function), folded.OfKind(fission.HTTPTrigger)))
+		unfolded, err := fold.Unfold(folded)
+		require.NoError(t, err)
+		assert.ElementsMatch(t, plain.Names(), testkit.Objects(unfolded).Names())
+		assert.True(t, deployer.IsNeverPruned(folded.Get(t, fission.Package, "orders")), tool)
+		billing := rolloutOf(t, folded, "billing")
+		assert.Equal(t, []string{"billing", "orders"}, billing.Spec.Group.Members)
+		assert.Zero(t, billing.Spec.Settings.WithDefaults().Observe.Duration)
+	}
+	project.Run(t, "fission-krm", "render", "--deployer=flux", "-o", "out")
+	assert.Contains(t, testkit.Read(t, project.Dir), "out/rollout/fissionrollout_orders.yaml")
+	assert.Equal(t, "no changes\n", project.Run(t, "fission-krm", "diff", "--against", "out"))
+}
+
+func TestTheTransformerFollowsAllThatKustomizeDoes(t *testing.T) {
+	t.Parallel()
+	dir := testkit.Repo(t, files{
+		"fission.yaml": testkit.LocalConfig(twoFunctions), "rollout.yaml": rolloutTransformer, "hand.yaml": byHand,
+		"references.yaml": string(fission.KustomizeConfig()),
+		"kustomization.yaml": `{namespace: shop, namePrefix: p-, resources: [hand.yaml], generators: [fission.yaml],
+  configurations: [references.yaml], secretGenerator: [{name: db, literals: [a=b]}],
+  images: [{name: python-env, newTag: fixed}], transformers: [rollout.yaml]}`,
+	})
+	built := in{}.Run(t, testkit.KustomizeBuild(dir)...)
+	assert.Equal(t, built, in{Dir: dir}.Run(t, "fission-krm", "render"))
+	objects := testkit.Parse(t, built)
+	orders, secret := rolloutOf(t, objects, "orders"), objects.OfKind(fission.Secret)[0]
+	assert.Equal(t, "p-orders", orders.Name)
+	assert.Equal(t, secret.ID(), orders.Spec.Function.Refers(fission.Secret))
+	assert.Equal(t, []api.Reference{{Kind: fission.Secret, Name: secret.Name()}}, orders.Spec.Retained)
+	assert.True(t, deployer.IsNeverPruned(secret))
+	assert.Equal(t, "python-env:fixed", field(orders.Spec.Environment, "spec.runtime.image"))
+	require.Len(t, orders.Spec.Triggers, 3)
+	for _, trigger := range orders.Spec.Triggers {
+		assert.Equal(t, orders.Spec.Function.ID(), trigger.Refers(fission.Function))
+	}
+	assert.Len(t, objects.OfKind(fission.Rollout), 3, "the hand-written Function has one too")
+}
+
+func TestTheTransformerKeepsHandWrittenFilesUnderKpt(t *testing.T) {
+	t.Parallel()
+	if !testkit.HasKpt() {
+		testkit.Skip(t, "kpt is not on PATH, and no package manager has it")
+	}
+	dir := testkit.Repo(t, files{
+		"fission.yaml": testkit.LocalConfig(twoFunctions), "rollout.yaml": rolloutTransformer, "hand.yaml": byHand,
+		"Kptfile": testkit.Kptfile("exec: fission-krm") + "  - {exec: fission-krm, configPath: rollout.yaml}\n",
+	})
+	render := func() files {
+		out := testkit.KptRender(t, dir)
+		require.Zero(t, out.Code, out.Stderr)
+		return testkit.Read(t, dir)
+	}
+	first := render()
+	assert.Equal(t, first, render())
+	assert.Contains(t, first["hand.yaml"], "name: legacy")
+	assert.Contains(t, first["generated/shop/fissionrollout_orders.yaml"], "/also")
+	assert.Contains(t, first, "generated/rollout/fissionrollout_legacy.yaml")
+	require.NoError(t, os.Remove(dir+"/hand.yaml"))
+	assert.NotContains(t, render(), "generated/rollout/fissionrollout_legacy.yaml")
+}
+
+func TestWhatCannotBeRolledOutIsRefused(t *testing.T) {
+	t.Parallel()
+	const weights = `{apiVersion: fission.io/v1, kind: HTTPTrigger, metadata: {name: ab}, spec: {relativeurl: /ab, methods: [GET],
+  functionref: {type: function-weights, name: "", functionweights: {orders: 50, billing: 50}}}}`
+	for says, project := range map[string]files{
+		"give the function `naming: stable`": {"ab.yaml": weights, "none.yaml": strings.Replace(testkit.Config(" {}"), "shop", "none", 1),
+			"kustomization.yaml": "{generators: [fission.yaml], resources: [ab.yaml], transformers: [none.yaml, rollout.yaml]}"},
+		"remove one of the two":             {"fission.yaml": testkit.Config(twoFunctions + "\n  rollout: {check: false}")},
+		"takes no spec":                     {"rollout.yaml": rolloutTransformer + "spec: {observe: 1m}"},
+		"list it under `transformers:`":     {"kustomization.yaml": "{generators: [fission.yaml], resources: [t.yaml]}", "t.yaml": strings.ReplaceAll(rolloutTransformer, "local-config", "other")},
+		"must be a duration":                {"fission.yaml": testkit.Config(twoFunctions + "\n  rollout: {observe: 60}")},
+		"above the step before it":          {"fission.yaml": testkit.Config(twoFunctions + "\n  rollout: {canary: {steps: [50, 10]}}")},
+		"must be 10s at most":               {"fission.yaml": testkit.Config(twoFunctions + "\n  rollout: {maxLatency: 1m}")},
+		"has no effect with `check: false`": {"fission.yaml": testkit.Config(twoFunctions + "\n  rollout: {check: false, observe: 1m}")},
+	} {
+		dir := testkit.Repo(t, files{
+			"fission.yaml": testkit.Config(twoFunctions), "rollout.yaml": rolloutTransformer,
+			"kustomization.yaml": "{generators: [fission.yaml], transformers: [rollout.yaml]}",
+		})
+		testkit.Write(t, dir, project)
+		out := in{Dir: dir}.Try(t, "fission-krm", "render")
+		assert.Contains(t, out.Stderr, says)
+		assert.Empty(t, out.Stdout, says)
+	}
+}
