@@ -166,6 +166,19 @@ overlays for scale and variables. ` + "`fission-krm schema`" + ` describes every
 kpt mounts nothing into a container, so run ` + "`fission-krm embed`" + ` first. With
 ` + "`kpt fn eval`" + `, the options overlay=, preview=, namespace= and name= follow "--".`
 
+// Conventions holds what is true of every command, for the reference.
+const Conventions = `PATH is a config file, or a directory with a kustomization, a fission.yaml or specs/, looked for in
+that order. The default is the current directory. With several configs, one that lacks the overlay of --overlay runs
+with none, unless it has a default overlay: that is an error. So is an empty flag or path, and a config or spec
+directory that lies unused beside the one that is rendered, since a deployer would prune its functions.
+
+Manifests go to stdout, only once all are ready, and diagnostics to stderr. The exit code is 0 for success, 1 for a
+failure or a difference, and 2 for wrong usage. In a pipeline, use "set -o pipefail", so that a failed render is not
+taken for an empty one. Without a command, fission-krm is a function for kustomize and kpt.`
+
+// Commands returns them all, for the reference.
+func Commands() *cobra.Command { return new(app).rootCommand() }
+
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "fission-krm",
@@ -198,8 +211,8 @@ func (a *app) rootCommand() *cobra.Command {
 	root.AddCommand(
 		a.renderCommand(), a.lsCommand(), a.embedCommand(), a.argoCommand(), a.versionCommand(),
 		a.publishCommand(), a.pushCommand(), a.fluxCommand(), a.applyCommand(), a.gcCommand(),
-		a.diffCommand(), a.promoteCommand(), a.initCommand(), a.schemaCommand(), a.checkCommand(), a.jobCommand(),
-		a.storeCommand(), a.statusCommand(), a.deleteCommand(),
+		a.diffCommand(), a.promoteCommand(), a.initCommand(), a.schemaCommand(), a.checkCommand(),
+		a.storeCommand(), a.statusCommand(), a.deleteCommand(), a.retryCommand(), a.logsCommand(), a.invokeCommand(),
 	)
 	return root
 }

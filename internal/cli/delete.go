@@ -5,13 +5,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/cluster"
+	"github.com/fission-krm/fission-krm/internal/apply"
+	"github.com/fission-krm/fission-krm/internal/kube"
 )
 
 func (a *app) deleteCommand() *cobra.Command {
 	var f projectFlags
-	var target cluster.Target
-	var opts cluster.ApplyOptions
+	var target kube.Target
+	var opts apply.Options
 	cmd := &cobra.Command{
 		Use:   "delete [PATH]",
 		Short: "Remove a project or a preview from the cluster",
@@ -19,20 +20,20 @@ func (a *app) deleteCommand() *cobra.Command {
 
 Triggers go first, and Functions once their requests have had time to end. Older
 releases go too. What another project or a preview still uses stays, as do Secrets,
-ConfigMaps and all else that is not Fission's and was not generated.`,
+ConfigMaps and all else that is not Fission's and was not generated. If Flux or Argo CD
+still declares the project, it refuses.`,
 		Example: "  fission-krm delete --preview pr-12\n  fission-krm delete --overlay staging --dry-run",
 		RunE: a.run(func(ctx context.Context, args []string) error {
 			client, result, err := a.connectAndRender(ctx, target, args, f)
 			if err != nil {
 				return err
 			}
-			defer a.showProgress(&opts)()
-			report, hasFound := opts.Report, false
-			opts.Report = func(e cluster.Event) {
+			board, hasFound := a.newBoard(opts.DryRun), false
+			opts.Progress, opts.Report = board.show, func(e kube.Event) {
 				hasFound = true
-				report(e)
+				board.report(e)
 			}
-			err = client.Delete(ctx, result.Objects, opts)
+			err = apply.Delete(ctx, client, result.Objects, opts)
 			if err == nil && !hasFound {
 				a.logf("nothing of it is deployed")
 			}
@@ -42,6 +43,6 @@ ConfigMaps and all else that is not Fission's and was not generated.`,
 	f.register(cmd)
 	addTarget(cmd, &target)
 	cmd.Flags().BoolVar(&opts.DryRun, "dry-run", false, "only say what would be deleted")
-	cmd.Flags().BoolVar(&opts.SkipPods, "no-wait-for-pods", false, "do not wait for requests to end")
+	cmd.Flags().BoolVar(&opts.Engine.SkipPods, "no-wait-for-pods", false, "do not wait for requests to end")
 	return cmd
 }

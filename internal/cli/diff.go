@@ -8,14 +8,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/cluster"
 	"github.com/fission-krm/fission-krm/internal/diff"
+	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/publish"
 )
 
 type diffFlags struct {
 	projectFlags
-	target             cluster.Target
+	target             kube.Target
 	against, output    string
 	download, exitZero bool
 }
@@ -35,7 +35,17 @@ func (a *app) diffCommand() *cobra.Command {
   DIR or FILE      what render wrote, or another checkout
   oci://REPO:TAG   a Flux artifact
 
-The exit code is 1 if there is a difference, unless --exit-zero is given.`,
+The effect on a function is add, remove, rebuild (new code is built), roll (new pods),
+rescale or update. No commit has the files that Git ignores, so with git:REF today's
+stand in, and a Package that has some and no other change is unknown.
+
+Files are shown up to 512 KiB each, and 256 MiB an archive. What may be secret is not:
+a Secret's data, a file that the secret guard knows, a removed file that is not code, a
+header of a check, a password in a URL, and a variable from an envFile or a Secret.
+
+The exit code is 1 if there is a difference, unless --exit-zero is given. JSON has
+changes[]: kind, namespace, name, effect, reasons[], fields[] (path, old, new) and
+files[] (path, effect, note, patch).`,
 		Example: `  fission-krm diff --against git:origin/main --output markdown --exit-zero
   fission-krm diff --overlay staging --against overlay:prod
   fission-krm diff --overlay prod --against cluster`,
@@ -52,6 +62,7 @@ The exit code is 1 if there is a difference, unless --exit-zero is given.`,
 }
 
 func (a *app) runDiff(ctx context.Context, args []string, f diffFlags) (err error) {
+	f.Unfolded = true
 	kind, name, hasName := strings.Cut(f.against, ":")
 	if _, err := os.Stat(f.against); err == nil {
 		kind = ""
@@ -94,11 +105,11 @@ func (a *app) runDiff(ctx context.Context, args []string, f diffFlags) (err erro
 }
 
 func (a *app) besideCluster(ctx context.Context, args []string, f diffFlags) (before, now diff.Side, _ error) {
-	client, result, err := a.connectAndRender(ctx, f.target, args, f.projectFlags)
+	cluster, result, err := a.openCluster(ctx, f.target, args, f.projectFlags)
 	if err != nil {
 		return before, now, err
 	}
-	before.Objects, err = client.Deployed(ctx, result.Objects)
+	before.Objects, err = cluster.Deployed(ctx)
 	return diff.AsDeclared(before), diff.AsDeclared(diff.Rendered(result)), err
 }
 

@@ -95,7 +95,7 @@ func (a *app) render(ctx context.Context, args []string, f projectFlags) (*rende
 			f.Output = info
 		}
 	}
-	f.CheckImage, f.WithoutJobs = releaseImage, !f.forDeployer
+	f.Unfolded = !f.forDeployer
 	result, err := render.Path(ctx, pathArg(args), f.Options)
 	if err == nil {
 		a.report(result.Diagnostics)

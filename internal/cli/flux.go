@@ -2,11 +2,9 @@ package cli
 
 import (
 	"context"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/cluster"
 	"github.com/fission-krm/fission-krm/internal/flux"
 	"github.com/fission-krm/fission-krm/internal/node"
 )
@@ -16,7 +14,7 @@ func (a *app) fluxCommand() *cobra.Command {
 	var url, source string
 	cmd := &cobra.Command{
 		Use:   "flux",
-		Short: "Print the Flux Kustomizations that roll the stages out in order",
+		Short: "Print the Flux objects that deploy a project",
 		Example: `  fission-krm flux --in-cluster --source GitRepository/shop --path overlays/prod
   fission-krm flux --name shop --url oci://registry.example.com/shop/manifests:main
   fission-krm flux --name shop --source GitRepository/flux-system --path deploy/prod`,
@@ -43,15 +41,16 @@ func (a *app) fluxCommand() *cobra.Command {
 	flags.VarP(nameFlag{&layout.Namespace}, "namespace", "n", "the namespace of the Flux objects")
 	flags.Var(nameFlag{&layout.TargetNamespace}, "target-namespace",
 		"move everything that is applied to this namespace")
-	flags.Var(nameFlag{&layout.ServeName}, "serve-name", "take over this existing Kustomization as the serve stage")
-	flags.BoolVar(&layout.Check, "check", false, "print three stages, for a project with rollout.check")
+	flags.Var(nameFlag{&layout.ServeName}, "serve-name", "take over this existing Kustomization")
+	flags.Var(nameFlag{&layout.ServiceAccount}, "service-account", "the ServiceAccount that Flux applies as")
+	flags.BoolVar(&layout.NoCheck, "no-check", false, "print two stages, for a project with rollout.check: false")
 	flags.StringVar(&url, "url", "", "add an OCIRepository for the artifact at oci://REPO:TAG")
 	flags.Var(nameFlag{&layout.SecretName}, "secret-ref", "the Secret that the OCIRepository pulls with")
 	flags.BoolVar(&layout.Insecure, "insecure", false, "let the OCIRepository use plain HTTP")
 	flags.StringVar(&source, "source", "", "use an existing source, as KIND/NAME")
-	flags.StringVar(&layout.Path, "path", "", "the directory in the source that holds the stages, or the project")
-	flags.DurationVar(&layout.Interval, "interval", 10*time.Minute, "how often Flux corrects drift")
-	flags.DurationVar(&layout.Timeout, "timeout", cluster.DefaultTimeout, "how long Flux waits for builds")
+	flags.StringVar(&layout.Path, "path", "", "the directory in the source that render -o wrote, or the project")
+	flags.DurationVar(&layout.Interval, "interval", flux.DefaultInterval, "how often Flux corrects drift")
+	flags.DurationVar(&layout.Timeout, "timeout", flux.DefaultTimeout, "how long Flux waits for a rollout")
 	exclusive(cmd, "source", "url", "secret-ref", "insecure")
 	return cmd
 }

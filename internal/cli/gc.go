@@ -10,15 +10,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/cluster"
+	"github.com/fission-krm/fission-krm/internal/collect"
+	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 func (a *app) gcCommand() *cobra.Command {
 	var f projectFlags
-	var target cluster.Target
-	var opts cluster.CollectOptions
+	var target kube.Target
+	var opts collect.GC
 	var everywhere, unpin bool
 	var store storeapi.Service
 	cmd := &cobra.Command{
@@ -26,10 +27,13 @@ func (a *app) gcCommand() *cobra.Command {
 		Short: "Delete generated Packages, Environments and hashed Functions that nothing needs",
 		Long: `Delete generated Packages, Environments and hashed Functions that nothing needs.
 
-It keeps what a trigger or a Function refers to, what a Flux Kustomization, an Argo CD app or
-the last apply declares, and all that fission-krm did not generate. It only lists,
-unless --yes is given. With PATH or --overlay, it works in that project's
-namespaces, keeps what the project declares, and checks the overlay's context.
+It keeps what a trigger, a Function or a rollout needs, a Function that may still be
+answering, what a Flux Kustomization, an Argo CD app or the last apply declares or may
+declare, and all that fission-krm did not generate. It only lists, unless --yes is given.
+
+With PATH or --overlay, it works in that project's namespaces, keeps what the project
+declares, and checks the overlay's context. Use that form with kpt or kubectl. It must be
+able to list Kustomizations and Applications in all namespaces.
 
 With --store it collects archives in the store instead: those that no Package in any
 namespace refers to, and that promote has not pinned.`,
@@ -41,7 +45,7 @@ namespace refers to, and that promote has not pinned.`,
 			if unpin && store == "" {
 				return usagef("--unpin goes with --store")
 			}
-			client, err := cluster.Connect(target)
+			client, err := kube.Connect(target)
 			if err != nil {
 				return err
 			}
@@ -53,10 +57,9 @@ namespace refers to, and that promote has not pinned.`,
 				opts.Declared = result.Objects
 			}
 			if store != "" {
-				events, err := client.CollectStore(ctx, cluster.CollectStoreOptions{
-					Service: string(store), MinAge: opts.MinAge, Declared: opts.Declared, Unpin: unpin,
-					Delete: opts.Delete,
-				})
+				events, err := collect.StoreGC{
+					Service: store, MinAge: opts.MinAge, Declared: opts.Declared, Unpin: unpin, Delete: opts.Delete,
+				}.Run(ctx, client)
 				return errors.Join(a.printCollected(events, opts.Delete), err)
 			}
 			if everywhere {
@@ -64,7 +67,7 @@ namespace refers to, and that promote has not pinned.`,
 			} else if opts.Declared == nil {
 				opts.Namespaces = []string{cmp.Or(f.Namespace, client.Namespace)}
 			}
-			events, err := client.Collect(ctx, opts)
+			events, err := opts.Run(ctx, client)
 			return errors.Join(a.printCollected(events, opts.Delete), err)
 		}),
 	}
@@ -85,12 +88,12 @@ namespace refers to, and that promote has not pinned.`,
 	return cmd
 }
 
-func (a *app) printCollected(events []cluster.Event, deleted bool) error {
+func (a *app) printCollected(events []kube.Event, deleted bool) error {
 	var out bytes.Buffer
 	count := 0
 	for _, e := range events {
 		switch {
-		case e.Action == cluster.Kept:
+		case e.Action == kube.Kept:
 			fmt.Fprintf(&out, "%s kept: %s\n", e.ID, e.Reason)
 		case deleted:
 			fmt.Fprintf(&out, "%s deleted\n", e.ID)

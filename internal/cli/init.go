@@ -18,10 +18,10 @@ func (a *app) initCommand() *cobra.Command {
 		Long: `Start a project, or write a config for the specs/ that is there.
 
 A new project has one function, and dev and prod overlays. No file is ever overwritten.`,
-		Example: "  fission-krm init\n  fission-krm init shop --language node",
+		Example: "  fission-krm init\n  fission-krm init shop --language node --deployer flux",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: a.run(func(ctx context.Context, args []string) error {
-			project.Dir, project.HasImage = pathArg(args), releaseImage != ""
+			project.Dir = pathArg(args)
 			written, kept, err := project.Write(ctx)
 			for _, name := range written {
 				a.logf("wrote %s", filepath.Join(project.Dir, name))
@@ -30,13 +30,15 @@ A new project has one function, and dev and prod overlays. No file is ever overw
 				a.logf("kept  %s; %s", filepath.Join(project.Dir, k.Name), k.Advice)
 			}
 			if err == nil {
-				a.logf("\n%s", scaffold.NextSteps(project.Dir, written))
+				a.logf("\n%s", scaffold.NextSteps(project.Dir, project.Deployer, written))
 			}
 			return err
 		}),
 	}
 	addChoice(cmd, &project.Language, "language", "the language of the first function; the default is python",
 		scaffold.Languages()...)
+	addChoice(cmd, &project.Deployer, "deployer", "write the objects for this deployer, in place of kustomizations",
+		scaffold.Deployers()...)
 	cmd.Flags().Var(nameFlag{&project.Name}, "name", "the generator's name; the default is the directory's")
 	return cmd
 }

@@ -5,17 +5,21 @@ import (
 	"context"
 	"encoding/json"
 
-	"github.com/fission-krm/fission-krm/internal/listing"
-
 	"github.com/spf13/cobra"
+
+	"github.com/fission-krm/fission-krm/internal/listing"
 )
 
 func (a *app) lsCommand() *cobra.Command {
 	var f projectFlags
 	output := "text"
 	cmd := &cobra.Command{
-		Use:     "ls [PATH]",
-		Short:   "List the files in each archive, and what was left out",
+		Use:   "ls [PATH]",
+		Short: "List the files in each archive, and what was left out",
+		Long: `List the files in each archive, and what was left out.
+
+JSON has packages[]: name, namespace, role, contentHash, delivery, reference, size, raw,
+files[] (path, mode, size, sha256) and omitted[] (path, reason).`,
 		Example: "  fission-krm ls\n  fission-krm ls --overlay prod --output json",
 		RunE: a.run(func(ctx context.Context, args []string) error {
 			f.Explain = true

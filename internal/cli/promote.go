@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/cluster"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/git"
+	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/pipeline"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/promote"
@@ -24,7 +24,7 @@ import (
 
 type promoteFlags struct {
 	promote.Options
-	target                          cluster.Target
+	target                          kube.Target
 	requirePublished, noPin, dryRun bool
 }
 
@@ -91,7 +91,7 @@ func (a *app) promote(ctx context.Context, path string, f promoteFlags) error {
 	}
 	if !f.dryRun {
 		required := func() (string, error) { return g.Config.Spec.Overlays[f.To].Context, nil }
-		opts := publish.Options{ReachStore: throughCluster(f.target, required)}
+		opts := publish.Options{ReachStore: throughCluster(ctx, f.target, required)}
 		if err := a.placeArchives(ctx, p, f, opts); err != nil {
 			return err
 		}

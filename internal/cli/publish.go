@@ -8,10 +8,10 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/cluster"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/git"
+	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/publish"
 	"github.com/fission-krm/fission-krm/internal/render"
@@ -40,7 +40,7 @@ func addStallTimeout(cmd *cobra.Command, opts *publish.Options) {
 func (a *app) publishCommand() *cobra.Command {
 	var f projectFlags
 	var opts publish.Options
-	var target cluster.Target
+	var target kube.Target
 	cmd := &cobra.Command{
 		Use:   "publish [PATH]",
 		Short: "Upload the archives that are not there yet",
@@ -56,7 +56,7 @@ The store is reached through the kube context.`,
 			if err != nil {
 				return err
 			}
-			opts.ReachStore = throughCluster(target, result.Context)
+			opts.ReachStore = throughCluster(ctx, target, result.Context)
 			published, err := a.publish(ctx, result.Packages, opts)
 			if published == 0 && err == nil {
 				a.logf("nothing to publish: every archive is inline, locked or made elsewhere")
@@ -135,8 +135,8 @@ func (a *app) pushCommand() *cobra.Command {
 	var artifact publish.Artifact
 	cmd := &cobra.Command{
 		Use:   "push oci://REPO:TAG [PATH]",
-		Short: "Publish, then push the rendered stages as a Flux artifact",
-		Long: `Publish, then push the rendered stages as a Flux artifact.
+		Short: "Publish, then push the manifests as a Flux artifact",
+		Long: `Publish, then push the manifests as a Flux artifact.
 
 It prints the artifact's reference by digest. The same input gives the same digest.`,
 		Example: "  fission-krm push oci://registry.example.com/shop/manifests:main overlays/prod",
@@ -159,7 +159,7 @@ It prints the artifact's reference by digest. The same input gives the same dige
 			if err := result.PlainSecrets().Err(); err != nil {
 				return err
 			}
-			opts.ReachStore = throughCluster(f.target, result.Context)
+			opts.ReachStore = throughCluster(ctx, f.target, result.Context)
 			if err := a.publishFirst(ctx, result, opts, f); err != nil {
 				return err
 			}

@@ -2,14 +2,13 @@ package cli
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"path/filepath"
-	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/cluster"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/publish"
 	"github.com/fission-krm/fission-krm/internal/render"
 	"github.com/fission-krm/fission-krm/internal/store/storeapi"
@@ -24,7 +23,7 @@ type renderFlags struct {
 	// wholeDirectory means that the output stands for every manifest in the directory.
 	wholeDirectory bool
 	// target leads to the store, unless this Pod has one of its own. Only that one is filled by fillStore.
-	target    cluster.Target
+	target    kube.Target
 	ownStore  storeapi.Service
 	fillStore bool
 }
@@ -38,19 +37,26 @@ func (a *app) renderCommand() *cobra.Command {
 
 PATH is a config file, or a directory with a kustomization, a fission.yaml or
 specs/. A kustomization is built in process: it needs no kustomize, flags or
-Docker, and no plugin but this one runs.`,
+Docker, and no plugin but this one runs.
+
+-o writes a kustomization: rollout/ for a deployer, and otherwise build/ and serve/.
+It replaces only files that it wrote, for the same config, namespace and suffix.
+After a kill, each directory is one whole release, or fails to build.
+
+-o and push refuse a Secret that is not encrypted, and the values of an envFile that
+Git ignores, unless that or the config has the annotation
+fission-krm.dev/allow-plain: "true".`,
 		Example: `  fission-krm render
   fission-krm render fission.yaml --overlay prod
   fission-krm render overlays/prod --deployer flux -o deploy/prod --check`,
 		RunE: a.run(func(ctx context.Context, args []string) error { return a.runRender(ctx, args, f) }),
 	}
 	f.register(cmd)
-	addChoice(cmd, &f.stage, "stage", "print only this stage", string(fission.Build), string(fission.Serve),
-		string(fission.Check), string(fission.Live))
-	addChoice(cmd, &f.Deployer, "deployer", "add the annotations that this deployer needs", f.Deployer.Values()...)
+	addChoice(cmd, &f.stage, "stage", "print only this stage of plain objects", string(fission.Build), string(fission.Serve))
+	addChoice(cmd, &f.Deployer, "deployer", "print FissionRollouts, and what else this deployer needs", f.Deployer.Values()...)
 	addRequirePublished(cmd, &f.requirePublished)
 	cmd.Flags().StringVarP(&f.outputDir, "output-dir", "o", "",
-		"write the stages into this directory, in place of printing")
+		"write files into this directory, in place of printing")
 	cmd.Flags().BoolVar(&f.check, "check", false, "with -o, write nothing, and fail if the directory is stale")
 	exclusive(cmd, "stage", "output-dir")
 	return cmd
@@ -79,9 +85,8 @@ func (a *app) runRender(ctx context.Context, args []string, f renderFlags) error
 	}
 	objects := result.Objects
 	if f.stage != "" {
-		if stages := result.Stages(); !slices.Contains(stages, f.stage) {
-			return fmt.Errorf("this project has no stage %s; its stages are %v, as rollout.check decides", f.stage,
-				stages)
+		if result.IsFolded() {
+			return errors.New("this output has FissionRollouts, which need no stages; leave --stage out, and apply it all at once")
 		}
 		objects = result.Stage(f.stage)
 	}
@@ -89,7 +94,7 @@ func (a *app) runRender(ctx context.Context, args []string, f renderFlags) error
 }
 
 func (f renderFlags) ensureArchives(ctx context.Context, result *render.Result) (err error) {
-	opts := publish.Options{ReachStore: throughCluster(f.target, result.Context)}
+	opts := publish.Options{ReachStore: throughCluster(ctx, f.target, result.Context)}
 	if f.ownStore != "" {
 		opts.ReachStore = fromPod(f.ownStore)
 	}

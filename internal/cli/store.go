@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/fission-krm/fission-krm/internal/cluster"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/store"
 	"github.com/fission-krm/fission-krm/internal/store/storeapi"
@@ -27,9 +27,9 @@ type storeWay = func(service string) (string, http.RoundTripper, error)
 
 // throughCluster reaches stores by a kube context, which must be the one that the overlay insists on, if any.
 // The kubeconfig is read only once an archive needs it.
-func throughCluster(target cluster.Target, required func() (string, error)) storeWay {
-	connect := sync.OnceValues(func() (*cluster.Client, error) {
-		client, err := cluster.Connect(target)
+func throughCluster(ctx context.Context, target kube.Target, required func() (string, error)) storeWay {
+	connect := sync.OnceValues(func() (*kube.Client, error) {
+		client, err := kube.Connect(target)
 		if err != nil {
 			return nil, fmt.Errorf("the store is reached through the cluster, and %w", err)
 		}
@@ -41,10 +41,8 @@ func throughCluster(target cluster.Target, required func() (string, error)) stor
 		client, err := connect()
 		way, isKnown := known[service]
 		if err == nil && !isKnown {
-			way.Base, way.Transport, err = client.ReachStore(service)
-			if err == nil {
-				known[service] = way
-			}
+			way = client.ReachStore(ctx, storeapi.Service(service), "writer")
+			known[service] = way
 		}
 		return way.Base, way.Transport, err
 	}

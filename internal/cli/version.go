@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// The linker sets these in a release.
-var releaseVersion, releaseImage string
+// The linker sets this in a release.
+var releaseVersion string
 
 func version() string {
 	if releaseVersion != "" {

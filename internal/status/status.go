@@ -1,138 +1,297 @@
-// Package status words the state of a project for a person.
+// Package status shows what a project does in a cluster: its state, its logs and its answers.
 package status
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
-	"github.com/fission-krm/fission-krm/internal/cluster"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/drift"
+	"github.com/fission-krm/fission-krm/internal/fission/route"
+	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/rollout"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/text"
 )
 
+// Status is what `status --output json` prints. Its fields are a public interface.
+type Status struct {
+	// Healthy means that the cluster runs what the project renders, and that nothing is known to stall it.
+	Healthy   bool             `json:"healthy"`
+	Functions []FunctionStatus `json:"functions"`
+	// Problems are those of objects that no function needs.
+	Problems []Problem `json:"problems,omitempty"`
+	// Unchecked says what could not be looked at, and why.
+	Unchecked []string `json:"unchecked,omitempty"`
+}
+
+// FunctionStatus is the state of one Function. A function that has a canary has two.
+type FunctionStatus struct {
+	// Name has no hash, and Object is the whole name.
+	Name      string `json:"name"`
+	Namespace string `json:"namespace"`
+	Object    string `json:"object"`
+	State     State  `json:"state"`
+	// Phase is that of its last release, if that is known.
+	Phase api.Phase `json:"phase,omitempty"`
+	// Traffic is absent if the routers could not be asked.
+	Traffic *Traffic `json:"traffic,omitempty"`
+	// Restarts counts those of its pods.
+	Restarts int `json:"restarts,omitempty"`
+	// Build is the status of its Package: pending, running, succeeded, failed, or none if that needs no build.
+	Build string `json:"build,omitempty"`
+	// Weight is its percentage of requests, if its routes are split.
+	Weight int `json:"weight,omitempty"`
+	// Triggers describes each, as in "GET /orders" or "cron @daily".
+	Triggers []string  `json:"triggers,omitempty"`
+	Problems []Problem `json:"problems,omitempty"`
+}
+
+// State sums up a function's problems.
+type State string
+
+// The states.
 const (
-	// maxRows is how many functions fit on a screen, with room for their problems.
-	maxRows = 20
-	// maxLogLines is how much of the end of a build log is shown.
-	maxLogLines = 15
+	Healthy State = "healthy"
+	// Outdated means that another release or other settings are deployed, and Missing that none is.
+	Outdated State = "outdated"
+	Missing  State = "missing"
+	// Undeclared means that it is deployed, and the project no longer has it.
+	Undeclared State = "undeclared"
+	// Waiting means that a build or a pod is on its way.
+	Waiting State = "waiting"
+	// Stalled means that it will not come right by itself.
+	Stalled State = "stalled"
+	// Failed means that its last release was held or turned back, and Failing that the one which serves fails requests.
+	Failed  State = "failed"
+	Failing State = "failing"
 )
 
-// Text returns a table of functions, each problem once, and a summary. Unless all is set, a long table
-// leaves out the healthy functions first, and then is cut off, as are the problems and logs.
-func Text(s cluster.Status, all bool) string {
-	var b strings.Builder
-	rows, limit := slices.Clone(s.Functions), maxRows
-	if all {
-		limit = len(rows) + len(s.Problems) + 1<<20
-	}
-	if len(rows) > limit {
-		rows = slices.DeleteFunc(rows, func(fn cluster.FunctionStatus) bool { return fn.State == cluster.Healthy })
-		slices.SortStableFunc(rows, func(a, b cluster.FunctionStatus) int {
-			return slices.Index(states(), b.State) - slices.Index(states(), a.State)
-		})
-		rows = rows[:min(len(rows), limit)]
-	}
-	writeTable(&b, rows, slices.ContainsFunc(s.Functions, func(fn cluster.FunctionStatus) bool {
-		return fn.Namespace != s.Functions[0].Namespace
-	}))
-	groups := groupProblems(s)
-	for _, g := range groups[:min(len(groups), limit)] {
-		g.write(&b, all)
-	}
-	for _, what := range s.Unchecked[:min(len(s.Unchecked), limit)] {
-		fmt.Fprintf(&b, "Not checked: %s\n", what)
-	}
-	b.WriteString(summary(s))
-	if len(rows) < len(s.Functions) || len(groups) > limit || len(s.Unchecked) > limit {
-		b.WriteString(" --all lists each one.")
-	}
-	return text.Visible(b.String()) + "\n"
+// Problem is one thing that is wrong.
+type Problem struct {
+	// Reason is one word for programs, such as NoBuilder.
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+	Fix     string `json:"fix"`
+	// Log is that of a failed build.
+	Log string `json:"log,omitempty"`
+
+	state State
 }
 
-// states returns them from good to bad.
-func states() []cluster.State {
-	return []cluster.State{
-		cluster.Healthy, cluster.Undeclared, cluster.Outdated, cluster.Missing, cluster.Waiting, cluster.Stalled,
-	}
+// Options adjust Status.
+type Options struct {
+	// ProbeArchive, if set, looks for a remote archive, as publish.Probe does.
+	ProbeArchive func(context.Context, fission.Remote) (isMissing bool, err error)
+	// NeedsController means that the project is rendered for a deployer, with FissionRollouts.
+	NeedsController bool
 }
 
-func writeTable(b *strings.Builder, rows []cluster.FunctionStatus, withNamespaces bool) {
-	if len(rows) == 0 {
-		return
+// Status compares the project with the cluster, and looks for what is known to stall Fission. It only reads.
+func (c Cluster) Status(ctx context.Context, opts Options) (Status, error) {
+	s, err := c.newSurvey(ctx)
+	if err != nil {
+		return Status{}, err
 	}
-	table := tabwriter.NewWriter(b, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "FUNCTION\tSTATE\tBUILD\tTRIGGERS")
-	for _, fn := range rows {
-		name := fn.Name
-		if withNamespaces {
-			name = fn.Namespace + "/" + name
-		}
-		if fn.Weight > 0 {
-			name += fmt.Sprintf(" (%d%%)", fn.Weight)
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", name, fn.State, cmp.Or(fn.Build, "-"), cmp.Or(text.List(fn.Triggers),
-			"-"))
+	e := &examination{
+		survey: s, advice: s.chooseAdvice(), triggers: map[fission.ID][]fission.Object{}, isCovered: map[fission.ID]bool{},
 	}
-	_ = table.Flush() // a Builder never fails
-	b.WriteString("\n")
-}
-
-// group is one problem, with the functions that have it.
-type group struct {
-	cluster.Problem
-	functions []string
-	worst     int
-}
-
-func groupProblems(s cluster.Status) (groups []*group) {
-	byProblem := map[cluster.Problem]*group{}
-	for _, fn := range append(slices.Clone(s.Functions), cluster.FunctionStatus{Problems: s.Problems}) {
-		for _, p := range fn.Problems {
-			if byProblem[p] == nil {
-				byProblem[p] = &group{Problem: p}
-				groups = append(groups, byProblem[p])
-			}
-			g := byProblem[p]
-			g.worst = max(g.worst, slices.Index(states(), fn.State))
-			if fn.Name != "" &&
-				!slices.Contains(g.functions, fn.Name) {
-				g.functions = append(g.functions, fn.Name)
+	if err := e.gather(ctx, opts); err != nil {
+		return Status{}, err
+	}
+	for _, o := range c.Project.Objects {
+		for _, id := range o.Targets() {
+			if o.Kind().IsTrigger() {
+				e.triggers[id] = append(e.triggers[id], o)
 			}
 		}
 	}
-	slices.SortStableFunc(groups, func(a, b *group) int { return b.worst - a.worst })
-	return groups
+	status := Status{Functions: e.functions()}
+	status.Problems = append(e.installProblems(ctx, opts.NeedsController), e.otherProblems()...)
+	status.Unchecked = e.unchecked
+	status.Healthy = len(status.Problems) == 0 &&
+		!slices.ContainsFunc(status.Functions, func(fn FunctionStatus) bool { return fn.State != Healthy })
+	return status, ctx.Err()
 }
 
-func (g *group) write(b *strings.Builder, wholeLog bool) {
-	if len(g.functions) > 0 {
-		fmt.Fprintf(b, "%s: ", text.List(g.functions))
+func (e *examination) functions() []FunctionStatus {
+	all, isDeclared := []FunctionStatus{}, map[fission.ID]bool{}
+	for _, r := range e.Project.Rollouts {
+		isDeclared[r.ID()] = true
+		for _, release := range r.Spec.Releases() {
+			all = append(all, e.function(r, release))
+		}
 	}
-	fmt.Fprintln(b, g.Message)
-	lines := slices.Collect(strings.Lines(g.Log))
-	if len(lines) > maxLogLines && !wholeLog {
-		lines = append([]string{"(--all shows the start)"}, lines[len(lines)-maxLogLines:]...)
+	for id, functions := range e.serving {
+		if len(functions) > 0 && !isDeclared[id] && e.isOurs(functions[0]) {
+			all = append(all, FunctionStatus{
+				Name: id.Name, Namespace: id.Namespace, Object: functions[0].Name(), State: Undeclared,
+				Problems: []Problem{{Reason: "Undeclared", Fix: e.advice.prune,
+					Message: "The function is deployed, and the project no longer declares it."}},
+			})
+		}
 	}
-	for _, line := range lines {
-		fmt.Fprintf(b, "  | %s\n", strings.TrimRight(line, "\r\n"))
-	}
-	fmt.Fprintf(b, "  %s\n\n", g.Fix)
+	slices.SortStableFunc(all, func(a, b FunctionStatus) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	return all
 }
 
-func summary(s cluster.Status) string {
-	var parts []string
+func (e *examination) function(r *api.FissionRollout, release api.Release) FunctionStatus {
+	fn, serving := release.Function, e.serving[r.ID()]
+	status := FunctionStatus{Name: r.Name, Namespace: fn.Namespace(), Object: fn.Name()}
+	phase, ofRollout := e.rolloutProblems(r)
+	problems := append(e.namespaceProblems(fn.Namespace()), ofRollout...)
+	deployed := e.byID[fn.ID()]
+	switch {
+	case deployed != nil:
+		serving = []*kube.Object{e.liveOf(deployed)}
+		status.Object = serving[0].Name()
+		if ofRollout == nil {
+			problems = slices.Concat(problems, e.driftProblems(fn), e.copyProblems(rollout.NewRelease(r, release), serving[0]))
+		}
+	case ofRollout != nil:
+	case len(serving) > 0:
+		problems = append(problems, Problem{state: Outdated, Reason: "Outdated", Fix: e.advice.deploy,
+			Message: "The cluster runs another release than the project renders."})
+	default:
+		problems = append(problems, Problem{state: Missing, Reason: "Missing", Fix: e.advice.deploy,
+			Message: "The function is not deployed."})
+	}
+	for _, live := range serving {
+		problems = slices.Concat(problems, e.podProblems(live), e.trafficProblems(live))
+		if u, isKnown := e.usage[live.UID]; isKnown {
+			status.Traffic = &Traffic{Requests: u.ever.Requests, Failed: u.ever.Failed}
+		}
+		for _, p := range e.pods[string(live.UID)] {
+			status.Restarts += kube.Exits(p)
+		}
+	}
+	for _, id := range fn.Targets() {
+		e.isCovered[id] = true
+		if deployed != nil && (id.Kind == fission.Package || id.Kind == fission.Environment) {
+			problems = append(problems, e.dependencyProblems(id)...)
+		}
+		if pkg := e.byID[id]; id.Kind == fission.Package && pkg != nil {
+			status.Build, problems = pkg.BuildStatus(), append(problems, e.buildProblems(pkg)...)
+		}
+		problems = append(problems, e.archiveProblems[id]...)
+	}
+	for _, trigger := range e.triggers[fn.ID()] {
+		e.isCovered[trigger.ID()] = true
+		status.Triggers = append(status.Triggers, describeTrigger(trigger))
+		if live := e.byID[trigger.ID()]; live != nil {
+			status.Weight = max(status.Weight, node.Number(live.Spec(), "functionref", "functionweights", fn.Name()))
+		}
+		if deployed != nil && ofRollout == nil {
+			problems = append(problems, e.driftProblems(trigger)...)
+		}
+		problems = append(problems, e.routeProblems(trigger)...)
+	}
+	status.State, status.Phase, status.Problems = Healthy, phase, problems
 	for _, state := range states() {
-		n := len(slices.DeleteFunc(slices.Clone(s.Functions), func(fn cluster.FunctionStatus) bool {
-			return fn.State != state
-		}))
-		if n > 0 {
-			parts = append(parts, fmt.Sprint(n, " ", state))
+		if slices.ContainsFunc(problems, func(p Problem) bool { return p.state == state }) {
+			status.State = state
 		}
 	}
-	if len(s.Problems) > 0 {
-		parts = append(parts, text.Count(len(s.Problems), "other problem"))
-	}
-	return text.Count(len(s.Functions), "function") + ": " + cmp.Or(strings.Join(parts, ", "), "nothing is wrong") + "."
+	return status
 }
+
+// copyProblems compares the Environment that the engine runs a Function on with the one that it would now.
+func (e *examination) copyProblems(release rollout.Release, live *kube.Object) []Problem {
+	env := e.now.Object(live.Refers(fission.Environment))
+	if env == nil || env.Annotation(api.AnnotationCopy) == "" || release.Copy.Node == nil {
+		return nil
+	}
+	if fields := drift.Fields(release.Copy.Renamed(env.Name()), env.Object); len(fields) > 0 {
+		return []Problem{{state: Outdated, Reason: "Outdated", Fix: e.advice.deploy,
+			Message: fmt.Sprintf("It runs on an Environment that differs from the project's in %s.", text.List(fields))}}
+	}
+	return nil
+}
+
+func describeTrigger(trigger fission.Object) string {
+	switch spec := trigger.Spec(); trigger.Kind() {
+	case fission.HTTPTrigger:
+		path := node.Text(spec, "relativeurl")
+		if prefix := node.Text(spec, "prefix"); prefix != "" {
+			path = prefix + "*"
+		}
+		return strings.Join(route.Methods(trigger), ",") + " " + node.Text(spec, "host") + path
+	case fission.TimeTrigger:
+		return "cron " + node.Text(spec, "cron")
+	case fission.QueueTrigger:
+		return "queue " + node.Text(spec, "topic")
+	default:
+		return "watch " + node.Text(spec, "type")
+	}
+}
+
+// driftProblems compares one of the project's objects with the cluster's.
+func (e *examination) driftProblems(o fission.Object) []Problem {
+	deployed := e.byID[o.ID()]
+	if deployed == nil {
+		return []Problem{{state: Outdated, Reason: "Missing", Message: o.ID().String() + " is not deployed.",
+			Fix: e.advice.deploy}}
+	}
+	if o.Kind() == fission.Package || o.IsEnvironmentCopy() { // its name covers its content
+		return nil
+	}
+	if fields := drift.Fields(o, deployed.Object); len(fields) > 0 {
+		return []Problem{{state: Outdated, Reason: "Outdated", Fix: e.advice.deploy,
+			Message: fmt.Sprintf("%s differs from the project in %s.", o.ID(), text.List(fields))}}
+	}
+	return nil
+}
+
+func (e *examination) dependencyProblems(id fission.ID) []Problem {
+	switch {
+	case e.desired[id].Node != nil:
+		return e.driftProblems(e.desired[id])
+	case e.byID[id] == nil && slices.Contains(e.Project.Namespaces, id.Namespace):
+		return []Problem{absent(id)}
+	}
+	return nil
+}
+
+func absent(id fission.ID) Problem {
+	return Problem{state: Stalled, Reason: "No" + string(id.Kind), Message: id.String() + " does not exist.",
+		Fix: "Declare it in the project, or have its owner deploy it. A preview uses that of its overlay."}
+}
+
+// otherProblems must come after functions.
+func (e *examination) otherProblems() (problems []Problem) {
+	hasFunctions := map[string]bool{}
+	for _, o := range e.Project.Objects {
+		hasFunctions[o.Namespace()] = hasFunctions[o.Namespace()] || o.Kind() == fission.Function
+	}
+	for _, namespace := range e.Project.Namespaces {
+		if !hasFunctions[namespace] {
+			problems = append(problems, e.namespaceProblems(namespace)...)
+		}
+	}
+	for _, o := range e.Project.Objects {
+		if id := o.ID(); slices.Contains(fission.Kinds(), o.Kind()) && o.Kind() != fission.Function &&
+			!e.isCovered[id] {
+			problems = slices.Concat(problems, e.driftProblems(o), e.routeProblems(o), e.archiveProblems[id])
+			if pkg := e.byID[id]; pkg != nil && o.Kind() == fission.Package {
+				problems = append(problems, e.buildProblems(pkg)...)
+			}
+		}
+	}
+	for _, l := range e.now.Objects {
+		if l.Kind().IsTrigger() && e.byID[l.ID()] != nil && e.isOurs(l) && e.desired[l.ID()].Node == nil {
+			problems = append(problems, Problem{Reason: "Undeclared", Fix: e.advice.prune,
+				Message: l.ID().String() + " is deployed, and the project no longer declares it."})
+		}
+	}
+	return problems
+}
+
+func isFalse(c metav1.Condition) bool { return c.Status == metav1.ConditionFalse }

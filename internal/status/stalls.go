@@ -1,19 +1,24 @@
-package cluster
+package status
 
 import (
 	"cmp"
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/fission-krm/fission-krm/internal/apply"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/fission/freeze"
-	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/fission/route"
+	"github.com/fission-krm/fission-krm/internal/fission/runtimes"
+	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/parallel"
 	"github.com/fission-krm/fission-krm/internal/text"
 )
@@ -22,12 +27,13 @@ import (
 // their number.
 type examination struct {
 	*survey
-	installations installations
+	advice advice
+	usage  map[types.UID]usage
 	// deployments and pods have those of Fission's executor and builder manager, by the UID or name of their owner.
 	// Each is nil if it could not be listed.
-	deployments     map[string][]deployment
-	pods            map[string][]pod
-	routeHolders    map[route][]*live
+	deployments     map[string][]appsv1.Deployment
+	pods            map[string][]corev1.Pod
+	routeHolders    map[route.Claim][]*kube.Object
 	archiveProblems map[fission.ID][]Problem
 	// triggers has the project's, by Function. isCovered has the objects that are reported with a function.
 	triggers  map[fission.ID][]fission.Object
@@ -35,33 +41,19 @@ type examination struct {
 	unchecked []string
 }
 
-// deployment is the part of a Deployment that says whose it is, and whether it serves.
-type deployment struct {
-	Metadata metav1.ObjectMeta `json:"metadata"`
-	Spec     struct {
-		Selector metav1.LabelSelector `json:"selector"`
-	} `json:"spec"`
-	Status struct {
-		AvailableReplicas int `json:"availableReplicas"`
-	} `json:"status"`
-}
-
 // ownerOf returns the key of a Deployment or a pod.
 func ownerOf(m metav1.ObjectMeta) string {
 	if m.Labels["owner"] == "buildermgr" {
 		return m.Namespace + "/" + m.Labels["envName"]
 	}
-	return cmp.Or(m.Labels[labelFunctionUID], m.Labels["environmentUid"])
+	return cmp.Or(m.Labels[kube.LabelFunctionUID], m.Labels["environmentUid"])
 }
 
 func (e *examination) builderKey(env fission.ID) string {
-	return e.installations.builderNamespace(env.Namespace) + "/" + env.Name
+	return e.installations.BuilderNamespace(env.Namespace) + "/" + env.Name
 }
 
-func (e *examination) gather(ctx context.Context, opts StatusOptions) (err error) {
-	if e.installations, err = e.findInstallations(ctx); err != nil {
-		return err
-	}
+func (e *examination) gather(ctx context.Context, opts Options) (err error) {
 	if len(e.installations) == 0 {
 		e.unchecked = append(e.unchecked, "whether Fission watches the namespace, as its executor was not found; "+
 			"that needs the right to list Deployments in all namespaces")
@@ -73,61 +65,54 @@ func (e *examination) gather(ctx context.Context, opts StatusOptions) (err error
 	} else if err != nil {
 		return err
 	}
-	triggers, err := e.read(ctx, []string{""}, fission.HTTPTrigger)
+	triggers, err := e.Client.List(ctx, []string{""}, fission.HTTPTrigger)
 	if apierrors.IsForbidden(err) {
-		triggers, err = e.all, nil
+		triggers, err = e.now.Objects, nil
 	}
-	e.routeHolders = map[route][]*live{}
-	for _, trigger := range triggers {
-		if trigger.condition(conditionAdmitted).Status == metav1.ConditionTrue && !trigger.isTerminating() {
-			for _, taken := range routesOf(trigger.Object) {
-				e.routeHolders[taken] = append(e.routeHolders[taken], trigger)
-			}
-		}
-	}
-	return cmp.Or(err, e.probeArchives(ctx, opts))
+	e.routeHolders = apply.RouteHolders(triggers)
+	return cmp.Or(err, e.probeArchives(ctx, opts), e.gatherTraffic(ctx))
 }
 
 func (e *examination) gatherWorkloads(ctx context.Context) error {
 	var namespaces []string
-	for _, n := range fissionNamespaces(e.objects) {
-		namespaces = append(namespaces, e.installations.builderNamespace(n), e.installations.functionNamespace(n))
+	for _, n := range e.Project.Namespaces {
+		namespaces = append(namespaces, e.installations.BuilderNamespace(n), e.installations.FunctionNamespace(n))
 	}
 	slices.Sort(namespaces)
-	e.deployments, e.pods = map[string][]deployment{}, map[string][]pod{}
+	e.deployments, e.pods = map[string][]appsv1.Deployment{}, map[string][]corev1.Pod{}
 	for _, namespace := range slices.Compact(namespaces) {
-		deployments, err := listAs[deployment](ctx, e.Client, "apps/v1", "Deployment", namespace, "")
+		deployments, err := kube.ListAs[appsv1.Deployment](ctx, e.Client, kube.Deployment, namespace, "")
 		if err != nil {
 			return err
 		}
 		for _, d := range deployments {
-			e.deployments[ownerOf(d.Metadata)] = append(e.deployments[ownerOf(d.Metadata)], d)
+			e.deployments[ownerOf(d.ObjectMeta)] = append(e.deployments[ownerOf(d.ObjectMeta)], d)
 		}
-		pods, err := listAs[pod](ctx, e.Client, "v1", "Pod", namespace, "")
+		pods, err := e.Client.Pods(ctx, namespace, "")
 		if err != nil {
 			return err
 		}
 		for _, p := range pods {
-			e.pods[ownerOf(p.Metadata)] = append(e.pods[ownerOf(p.Metadata)], p)
+			e.pods[ownerOf(p.ObjectMeta)] = append(e.pods[ownerOf(p.ObjectMeta)], p)
 		}
 	}
 	return nil
 }
 
 // probeArchives looks for those that Fission is yet to fetch. A source is not needed once it is built.
-func (e *examination) probeArchives(ctx context.Context, opts StatusOptions) error {
-	packages := slices.DeleteFunc(slices.Clone(e.objects), func(o fission.Object) bool {
+func (e *examination) probeArchives(ctx context.Context, opts Options) error {
+	packages := slices.DeleteFunc(slices.Clone(e.Project.Objects), func(o fission.Object) bool {
 		deployed := e.byID[o.ID()]
 		_, isRemote := o.Remote()
 		return opts.ProbeArchive == nil || o.Kind() != fission.Package || !isRemote || deployed == nil ||
-			o.Role() == fission.Source && deployed.isBuilt()
+			o.Role() == fission.Source && deployed.IsBuilt()
 	})
 	isMissing, errs := make([]bool, len(packages)), make([]error, len(packages))
 	remoteOf := func(pkg fission.Object) fission.Remote {
 		remote, _ := e.byID[pkg.ID()].Remote()
 		return remote
 	}
-	err := parallel.Limit(requests, len(packages), func(i int) error {
+	err := parallel.Limit(kube.Parallelism, len(packages), func(i int) error {
 		if remote := remoteOf(packages[i]); remote != (fission.Remote{}) {
 			isMissing[i], errs[i] = opts.ProbeArchive(ctx, remote)
 		}
@@ -149,34 +134,34 @@ func (e *examination) probeArchives(ctx context.Context, opts StatusOptions) err
 }
 
 func (e *examination) namespaceProblems(namespace string) []Problem {
-	if e.installations.checkWatched([]string{namespace}) == nil {
+	if e.installations.CheckWatched(namespace) == nil {
 		return nil
 	}
 	return []Problem{{state: Stalled, Reason: "NamespaceNotWatched",
 		Message: "Fission does not watch the namespace " + namespace + ", so nothing in it is built or served.",
 		Fix: "Add it to additionalFissionNamespaces in the values of Fission's Helm chart, or deploy to one of: " +
-			text.List(e.installations[0].watched) + "."}}
+			text.List(e.installations[0].Watched) + "."}}
 }
 
-func (e *examination) buildProblems(pkg *live) []Problem {
-	switch status := pkg.buildStatus(); {
-	case pkg.isBuilt() || e.namespaceProblems(pkg.Namespace()) != nil:
+func (e *examination) buildProblems(pkg *kube.Object) []Problem {
+	switch status := pkg.BuildStatus(); {
+	case pkg.IsBuilt() || e.namespaceProblems(pkg.Namespace()) != nil:
 		return nil
 	case status != "running":
-		if problem, isStalled := e.builderProblem(environmentOf(pkg.Object), status == "failed"); isStalled {
+		if problem, isStalled := e.builderProblem(pkg.Refers(fission.Environment), status == "failed"); isStalled {
 			return []Problem{problem}
 		}
 	}
-	if pkg.buildStatus() == "failed" {
-		return []Problem{{state: Stalled, Reason: "BuildFailed", Message: pkg.id().String() + " failed to build.",
-			Fix: "Correct the source, or change `rebuild` to try again.", Log: pkg.buildLog()}}
+	if pkg.BuildStatus() == "failed" {
+		return []Problem{{state: Stalled, Reason: "BuildFailed", Message: pkg.ID().String() + " failed to build.",
+			Fix: "Correct the source, or change `rebuild` to try again.", Log: pkg.BuildLog()}}
 	}
 	return []Problem{{state: Waiting, Reason: "Building", Message: "The build has not finished.", Fix: "Wait for it."}}
 }
 
 func (e *examination) builderProblem(id fission.ID, hasFailed bool) (_ Problem, isStalled bool) {
 	env, builders := e.byID[id], e.deployments[e.builderKey(id)]
-	isCurrent := func(d deployment) bool { return d.Metadata.Labels[labelBuilderVersion] == env.resourceVersion }
+	isCurrent := func(d appsv1.Deployment) bool { return d.Labels[kube.LabelBuilderVersion] == env.ResourceVersion }
 	switch {
 	case env == nil:
 		return absent(id), !hasFailed
@@ -192,32 +177,33 @@ func (e *examination) builderProblem(id fission.ID, hasFailed bool) (_ Problem, 
 		return Problem{state: Stalled, Reason: "NoBuilder",
 			Message: id.String() + " has lost its builder, as its labels or annotations changed after Fission made " +
 				"that.",
-			Fix: "Run `" + e.installations.repairCommand(id) + "`."}, true
+			Fix: "Run `" + "kubectl delete pod -n " + cmp.Or(e.installations.Serving(id.Namespace).Namespace, "fission") + " -l svc=buildermgr`."}, true
 	}
 	return troubleOf("BuilderNotStarting", "The builder of "+id.String(), e.pods[e.builderKey(id)])
 }
 
 // troubleOf reports pods of which none is ready, and one has said why.
-func troubleOf(reason, subject string, pods []pod) (_ Problem, isStalled bool) {
-	for _, p := range pods {
-		if why, _ := p.trouble(); why != "" && !p.isEnding() && !slices.ContainsFunc(pods, pod.isReady) {
-			return Problem{state: Stalled, Reason: reason, Message: subject + " does not start: " + why,
-				Fix: fmt.Sprintf("See `kubectl describe pod -n %s %s`.", p.Metadata.Namespace, p.Metadata.Name)}, true
-		}
-	}
-	return Problem{}, false
+func troubleOf(reason, subject string, pods []corev1.Pod) (_ Problem, isStalled bool) {
+	p, why, _ := kube.TroubleOfAll(pods)
+	return Problem{state: Stalled, Reason: reason, Message: subject + " does not start: " + why,
+		Fix: fmt.Sprintf("See `kubectl describe pod -n %s %s`.", p.Namespace, p.Name)}, why != ""
 }
 
-func (e *examination) podProblems(fn *live) []Problem {
-	env, pods := e.byID[environmentOf(fn.Object)], e.pods[string(fn.uid)]
+func (e *examination) podProblems(fn *kube.Object) []Problem {
+	env, pods := e.now.Object(fn.Refers(fission.Environment)), e.pods[string(fn.UID)]
 	subject := "Its pod"
 	if fn.Executor() == fission.Poolmgr && env != nil {
-		subject, pods = "The pool of "+env.id().String(), slices.Concat(pods, e.pods[string(env.uid)])
+		subject, pods = "The pool of "+env.ID().String(), slices.Concat(pods, e.pods[string(env.UID)])
 	}
 	if problem, isStalled := troubleOf("PodNotStarting", subject, pods); isStalled {
 		return []Problem{problem}
 	}
-	if ready := fn.condition("Ready"); isFalse(ready) && e.isBuilt(fn) {
+	hasLostItsCode := func(p corev1.Pod) bool { return kube.Exits(p) > 0 && !kube.IsEnding(p) }
+	if env != nil && runtimes.Of(env.Runtime()).ForgetsOnRestart && slices.ContainsFunc(e.pods[string(fn.UID)], hasLostItsCode) {
+		return []Problem{{state: Failing, Reason: "Restarted", Fix: "Delete that pod, as the controller does by itself.",
+			Message: "One of its pods has restarted, and its runtime then answers 500 without the function's code."}}
+	}
+	if ready := fn.Condition("Ready"); isFalse(ready) && e.isBuilt(fn) {
 		return []Problem{{state: Stalled, Reason: "NotReady",
 			Fix:     "Run `fission-krm check`, which shows the pod's log.",
 			Message: fmt.Sprintf("Fission says that it is not ready (%s): %s", ready.Reason, ready.Message)}}
@@ -226,8 +212,9 @@ func (e *examination) podProblems(fn *live) []Problem {
 		return nil
 	}
 	available := 0
-	for _, d := range e.deployments[string(fn.uid)] {
-		if available += d.Status.AvailableReplicas; isFrozen(fn, env, d) {
+	for _, d := range e.deployments[string(fn.UID)] {
+		available += int(d.Status.AvailableReplicas)
+		if isFrozen(fn, env, d) {
 			return []Problem{{state: Stalled, Reason: "Frozen",
 				Message: "It is frozen: its labels or its Environment changed after Fission made its Deployment, " +
 					"so Fission ignores every update and keeps the old pods.",
@@ -241,13 +228,13 @@ func (e *examination) podProblems(fn *live) []Problem {
 	return nil
 }
 
-func (e *examination) isBuilt(fn *live) bool {
-	return !slices.ContainsFunc(targets(fn.Object), func(id fission.ID) bool {
-		return id.Kind == fission.Package && (e.byID[id] == nil || !e.byID[id].isBuilt())
+func (e *examination) isBuilt(fn *kube.Object) bool {
+	return !slices.ContainsFunc(fn.Targets(), func(id fission.ID) bool {
+		return id.Kind == fission.Package && (e.byID[id] == nil || !e.byID[id].IsBuilt())
 	})
 }
 
-func isFrozen(fn, env *live, d deployment) bool {
+func isFrozen(fn, env *kube.Object, d appsv1.Deployment) bool {
 	now := freeze.Release{Function: fn.Object}
 	if env != nil {
 		now.Environment = env.Object
@@ -261,15 +248,15 @@ func (e *examination) routeProblems(trigger fission.Object) []Problem {
 	}
 	var verdict metav1.Condition
 	if deployed := e.byID[trigger.ID()]; deployed != nil {
-		verdict = deployed.condition(conditionAdmitted)
+		verdict = deployed.RouteVerdict()
 	}
-	for _, wanted := range routesOf(trigger) {
+	for _, wanted := range route.Claims(trigger) {
 		for _, holder := range e.routeHolders[wanted] {
-			isSameRouter := e.installations.serving(holder.Namespace()).namespace ==
-				e.installations.serving(trigger.Namespace()).namespace
-			if holder.id() != trigger.ID() && isSameRouter && (isFalse(verdict) || !e.isOurs(holder)) {
+			isSameRouter := e.installations.Router(holder.Namespace()) ==
+				e.installations.Router(trigger.Namespace())
+			if holder.ID() != trigger.ID() && isSameRouter && (isFalse(verdict) || !e.isOurs(holder)) {
 				return []Problem{{state: Stalled, Reason: "RouteConflict",
-					Message: fmt.Sprintf("The router serves %s for %s, which had it first.", wanted, holder.id()),
+					Message: fmt.Sprintf("The router serves %s for %s, which had it first.", wanted, holder.ID()),
 					Fix: "Change the path, host or methods of one of them. An overlay can move all its routes, " +
 						`with triggers: {"*": {http: {pathPrefix: /dev}}}.`}}
 			}
@@ -280,9 +267,4 @@ func (e *examination) routeProblems(trigger fission.Object) []Problem {
 	}
 	return []Problem{{state: Stalled, Reason: verdict.Reason, Fix: "Correct the trigger, or deploy what it names.",
 		Message: fmt.Sprintf("The router refuses %s: %s", trigger.ID(), verdict.Message)}}
-}
-
-// buildLog undoes Fission's storing of line breaks as \n.
-func (l *live) buildLog() string {
-	return strings.TrimRight(strings.ReplaceAll(node.Text(l.Node, "status", "buildlog"), `\n`, "\n"), "\n")
 }

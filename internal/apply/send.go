@@ -1,4 +1,4 @@
-package cluster
+package apply
 
 import (
 	"context"
@@ -11,39 +11,37 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
-	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kube"
 )
 
 // send applies an object on the server, and keeps what the server makes of it.
-func (r *rollout) send(ctx context.Context, it *item, dryRun ...string) error {
+func (r *run) send(ctx context.Context, it *item, dryRun ...string) error {
 	body, err := yaml.NewRNode(it.Node).MarshalJSON()
 	if err != nil {
-		return fmt.Errorf("%s: %w", it.Object.ID(), err)
+		return fmt.Errorf("%s: %w", it.ID(), err)
 	}
 	patch := func(force bool) (err error) {
 		it.after, err = it.resource.Patch(ctx, it.Name(), types.ApplyPatchType, body, metav1.PatchOptions{
-			FieldManager: fieldManager, FieldValidation: metav1.FieldValidationStrict, Force: &force, DryRun: dryRun,
+			FieldManager: kube.FieldManager, FieldValidation: metav1.FieldValidationStrict, Force: &force, DryRun: dryRun,
 		})
 		return err
 	}
 	if err = patch(r.ForceConflicts); apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) {
-		if conflicts := conflictsWithOtherTools(it.Kind(), err); len(conflicts) > 0 {
+		if conflicts := conflictsWithOtherTools(err); len(conflicts) > 0 {
 			return fmt.Errorf("%s: %s\nAnother tool has set those fields. Make the config agree with it, "+
-				"or take them over with --force-conflicts", it.Object.ID(), strings.Join(conflicts, "\n"))
+				"or take them over with --force-conflicts", it.ID(), strings.Join(conflicts, "\n"))
 		}
 		err = patch(true)
 	}
 	if err != nil {
 		it.after = nil
-		return fmt.Errorf("%s: %w", it.Object.ID(), err)
+		return fmt.Errorf("%s: %w", it.ID(), err)
 	}
 	return nil
 }
 
-// conflictsWithOtherTools leaves out the conflicts that stand for nobody's choice. Fission's controllers
-// write a whole Function back to add a finalizer, and so come to own every zero that we omit and every
-// quantity that they spell anew. And the server takes our own patches for another manager's.
-func conflictsWithOtherTools(kind fission.Kind, err error) (conflicts []string) {
+// conflictsWithOtherTools leaves out the conflicts with our own patches, which the server takes for another manager's.
+func conflictsWithOtherTools(err error) (conflicts []string) {
 	var refusal *apierrors.StatusError
 	if !errors.As(err, &refusal) {
 		return []string{err.Error()}
@@ -51,7 +49,7 @@ func conflictsWithOtherTools(kind fission.Kind, err error) (conflicts []string) 
 	for _, cause := range refusal.Status().Details.Causes {
 		var manager string
 		_, _ = fmt.Sscanf(cause.Message, "conflict with %q", &manager) // the server names it nowhere else
-		if manager != fieldManager && (manager != fissionManager || kind != fission.Function) {
+		if manager != kube.FieldManager {
 			conflicts = append(conflicts, cause.Message+": "+cause.Field)
 		}
 	}

@@ -1,0 +1,156 @@
+package status
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/fission-krm/fission-krm/internal/apply"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/rollout"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/driver"
+)
+
+// Cluster is a project beside the cluster that it is meant for.
+type Cluster struct {
+	Client  *kube.Client
+	Project *apply.Project
+	Routers apply.Routers
+}
+
+// survey is one reading of the project's namespaces.
+type survey struct {
+	Cluster
+	installations kube.Installations
+	now           *driver.Snapshot
+	desired       map[fission.ID]fission.Object
+	// serving has the Functions that get each rollout's requests, the newest first.
+	serving map[fission.ID][]*kube.Object
+	// byID has the objects as a render would have them: without older releases, and without what the engine has done.
+	byID map[fission.ID]*kube.Object
+}
+
+func (c Cluster) newSurvey(ctx context.Context) (_ *survey, err error) {
+	s := &survey{
+		Cluster: c, desired: map[fission.ID]fission.Object{}, byID: map[fission.ID]*kube.Object{},
+		serving: map[fission.ID][]*kube.Object{},
+	}
+	for _, o := range c.Project.Objects {
+		s.desired[o.ID()] = o
+	}
+	if s.installations, err = c.Client.FindInstallations(ctx); err != nil {
+		return nil, err
+	}
+	if s.now, err = driver.TakeSnapshot(ctx, c.Client, c.Project.Namespaces, s.installations); err != nil {
+		return nil, err
+	}
+	s.findServing()
+	for _, o := range s.now.Objects {
+		isIdle := o.Kind() == fission.Function && !slices.Contains(s.serving[rolloutID(o.Object)], o)
+		if !o.IsTerminating && !api.IsTemporary(o.Object) && !isIdle {
+			s.addAsRendered(o)
+		}
+	}
+	return s, nil
+}
+
+func rolloutID(o fission.Object) fission.ID {
+	return fission.ID{Kind: fission.Rollout, Namespace: o.Namespace(), Name: api.RolloutOf(o)}
+}
+
+// findServing goes by the triggers. Of a function that has none, it takes the newest Function.
+func (s *survey) findServing() {
+	isRouted := map[fission.ID]bool{}
+	for _, o := range s.now.Objects {
+		for _, id := range o.Targets() {
+			isRouted[id] = isRouted[id] || o.Kind().IsTrigger() && !api.IsTemporary(o.Object)
+		}
+	}
+	for _, o := range s.now.Objects {
+		id := rolloutID(o.Object)
+		if o.Kind() != fission.Function || s.serving[id] != nil {
+			continue
+		}
+		all := slices.SortedFunc(slices.Values(s.now.FunctionsOf(id)), kube.NewestFirst)
+		routed := slices.DeleteFunc(slices.Clone(all), func(fn *kube.Object) bool { return !isRouted[fn.ID()] })
+		if len(routed) == 0 && len(all) > 0 {
+			stated := node.Text(cmp.Or(s.now.Object(id), &kube.Object{}).Node, "status", "serving")
+			routed = []*kube.Object{all[max(0, slices.IndexFunc(all, func(fn *kube.Object) bool { return fn.Name() == stated }))]}
+		}
+		s.serving[id] = routed
+	}
+}
+
+func (s *survey) addAsRendered(live *kube.Object) {
+	o := *live
+	if o.Kind() == fission.Function || o.Kind().IsTrigger() {
+		o.Object = rollout.AsRendered(live.Object, func(name string) string {
+			fn := s.now.Object(fission.ID{Kind: fission.Function, Namespace: live.Namespace(), Name: name})
+			if fn == nil {
+				return name
+			}
+			return cmp.Or(fn.Annotation(fission.AnnotationRendered), name)
+		})
+	}
+	s.byID[o.ID()] = &o
+	copied, rendered := s.now.Object(live.Refers(fission.Environment)), o.Refers(fission.Environment)
+	if copied != nil && copied.ID() != rendered && s.now.Object(rendered) == nil { // only the rollout has held it
+		env := *copied
+		env.Object = copied.Renamed(rendered.Name)
+		s.byID[rendered] = &env
+	}
+}
+
+func (s *survey) isOurs(o *kube.Object) bool {
+	return s.Project.Owns(o.Object) || s.desired[o.ID()].Node != nil
+}
+
+// Deployed returns the release that the cluster runs now: Fission's objects and generated ConfigMaps, without the
+// older Functions and Packages that are only waiting to be removed.
+func (c Cluster) Deployed(ctx context.Context) (deployed []fission.Object, _ error) {
+	s, err := c.newSurvey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	isCurrent, isNeeded := map[fission.ID]bool{}, map[fission.ID]bool{}
+	for _, o := range c.Project.Objects {
+		for _, id := range o.Targets() {
+			isNeeded[id] = true
+		}
+	}
+	for _, fn := range s.byID {
+		for _, id := range append(fn.Targets(), fn.ID()) {
+			isCurrent[id] = isCurrent[id] || fn.Kind() == fission.Function && s.isOurs(fn)
+		}
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(s.byID), func(a, b fission.ID) int { return cmp.Compare(a.String(), b.String()) }) {
+		o := s.byID[id]
+		isVersioned := o.IsHashed() && o.Wave() != fission.TriggerWave
+		isUnusedPackage := o.Kind() == fission.Package && s.desired[id].Node != nil && !isNeeded[id]
+		isCurrent[id] = o.IsFission() && s.isOurs(o) && (isCurrent[id] || !isVersioned || isUnusedPackage)
+		if isCurrent[id] && o.Kind() != fission.Package {
+			deployed = append(deployed, o.Object)
+		}
+	}
+	add := func(u *unstructured.Unstructured) error { // with its archive, which a survey does not keep
+		if o := kube.View(u); isCurrent[o.ID()] && (o.IsFission() || o.Generator() != "") {
+			deployed = append(deployed, o)
+		}
+		return nil
+	}
+	for _, namespace := range c.Project.Namespaces {
+		err := errors.Join(c.Client.Each(ctx, fission.Package, namespace, "", add),
+			kube.IgnoreForbidden(c.Client.Each(ctx, fission.ConfigMap, namespace, "", add)))
+		if err != nil {
+			return nil, err
+		}
+	}
+	return deployed, nil
+}
