@@ -1,6 +1,7 @@
 package scaffold
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,7 +12,20 @@ const newProject = `  fission-krm apply                          # dev, which an
   fission-krm promote --from dev --to prod   # after an edit, to move it to prod
   fission-krm status                         # what runs, and what stalls
 
-To deploy with a git push, see docs/flux.md or docs/argocd.md in fission-krm.`
+To deploy with a git push, run init with --deployer flux or --deployer argocd.`
+
+const withGitOps = `  git add --all && git commit -m "Add a function" && git push
+  kubectl apply -f %s.yaml   # once; check the repository's URL in it first
+  fission-krm status
+
+Each push then deploys dev, at /dev/hello, and after a promote also prod, at /hello.
+The cluster needs our part too: see docs/%[1]s.md in fission-krm.`
+
+const withKpt = `  kpt live init --namespace default
+  kpt fn render --allow-exec && kpt live apply   # dev, which answers at /dev/hello
+  fission-krm status
+
+The cluster needs our controller too: see docs/kustomize.md in fission-krm.`
 
 const fromSpecs = `  fission-krm render                     # prints the manifests
   fission-krm diff --against cluster     # what deploying them would change
@@ -19,12 +33,17 @@ const fromSpecs = `  fission-krm render                     # prints the manifes
 To take over from fission spec apply, see docs/migrating.md in fission-krm.`
 
 // NextSteps says what to run once Write has written these files into dir.
-func NextSteps(dir string, written []string) string {
+func NextSteps(dir, deployer string, written []string) string {
 	steps := "Next, with a kube context for a cluster that has Fission:\n\n"
 	if dir != "." {
 		steps += "  cd " + quoted(dir) + "\n"
 	}
-	if slices.Contains(written, "prod.lock.yaml") {
+	switch {
+	case deployer == "kpt":
+		return steps + withKpt
+	case deployer != "":
+		return steps + fmt.Sprintf(withGitOps, deployer)
+	case slices.Contains(written, "prod.lock.yaml"):
 		return steps + newProject
 	}
 	return steps + fromSpecs

@@ -38,8 +38,8 @@ func Languages() []string { return []string{"python", "node", "go"} }
 // Project says what to write. Only Dir is needed.
 type Project struct {
 	Dir, Name, Language string
-	// HasImage means that this build is published as an image, which a checked rollout can run.
-	HasImage bool
+	// Deployer is one of Deployers. Without it, a new project gets a kustomization for each overlay.
+	Deployer string
 }
 
 // Kept is a file that was there already, with what to add to it by hand.
@@ -63,8 +63,7 @@ func (p Project) Write(ctx context.Context) (written []string, kept []Kept, err 
 	}
 	if i := slices.IndexFunc(kustomization.FileNames(), exists); i >= 0 {
 		kept = append(kept, Kept{kustomization.FileNames()[i],
-			"list fission.yaml under generators, and components/fission-krm under components"})
-		delete(files, "kustomization.yaml")
+			"list fission.yaml under generators, as docs/kustomize.md in fission-krm shows"})
 	}
 	names := slices.Sorted(maps.Keys(files))
 	taken := slices.DeleteFunc(slices.Concat(names, render.ConfigNames()[1:]), func(name string) bool {
@@ -131,16 +130,39 @@ func (p Project) files(ctx context.Context) (map[string][]byte, error) {
 		}
 		parts = []string{"common", "specs"}
 	}
-	if p.HasImage {
-		parts = slices.Insert(parts, 1, "checked")
-	} else {
-		parts = slices.Insert(parts, 1, "unchecked")
+	switch {
+	case p.Deployer == "kpt":
+		parts = append(parts, "kpt")
+	case p.Deployer == "" && !hasSpecs:
+		parts = append(parts, "kustomize")
 	}
 	name = cmp.Or(p.Name, name, "functions")
 	if !hasSpecs {
 		name = strings.TrimRight(name[:min(len(name), longest)], "-")
 	}
-	files := map[string][]byte{"components/fission-krm/fission-references.yaml": fission.KustomizeConfig()}
+	files, err := fill(parts, name, specsDir)
+	if err != nil {
+		return nil, err
+	}
+	overlays := []string{""}
+	if !hasSpecs {
+		overlays, err = overlayNames(), addLock(ctx, files)
+	}
+	if err == nil && p.Deployer != "" && p.Deployer != "kpt" {
+		files[p.Deployer+".yaml"], err = deployerFile(p.Deployer, name, p.origin(ctx), overlays)
+	}
+	return files, err
+}
+
+func overlayNames() []string { return []string{"dev", "prod"} }
+
+// fill returns the files of some templates.
+func fill(parts []string, name, specsDir string) (map[string][]byte, error) {
+	why := `{"$comment": "Your editor completes and checks fission.yaml with this. Renew it with: fission-krm schema",`
+	files := map[string][]byte{"fission.schema.json": []byte(strings.Replace(config.Schema(), "{", why, 1))}
+	if slices.Contains(parts, "kustomize") {
+		files["components/fission-krm/fission-references.yaml"] = fission.KustomizeConfig()
+	}
 	for _, part := range parts {
 		data, err := templates.ReadFile("templates/" + part + ".txtar")
 		if err != nil {
@@ -150,13 +172,16 @@ func (p Project) files(ctx context.Context) (map[string][]byte, error) {
 			data = bytes.Replace(data, []byte("dir: specs\n"), fmt.Appendf(nil, "dir: %q\n", specsDir), 1)
 		}
 		for _, f := range txtar.Parse(bytes.ReplaceAll(data, []byte("NAME"), []byte(name))).Files {
-			files[f.Name] = append(files[f.Name], f.Data...)
+			if !strings.Contains(f.Name, "OVERLAY") {
+				files[f.Name] = append(files[f.Name], f.Data...)
+				continue
+			}
+			for _, overlay := range overlayNames() {
+				files[strings.ReplaceAll(f.Name, "OVERLAY", overlay)] = bytes.ReplaceAll(f.Data, []byte("OVERLAY"), []byte(overlay))
+			}
 		}
 	}
-	if hasSpecs {
-		return files, nil
-	}
-	return files, addLock(ctx, files)
+	return files, nil
 }
 
 // addLock promotes the first function, so that prod renders from the start.
