@@ -18,9 +18,6 @@ import (
 	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 )
 
-// releaseImage is set by the linker, as the CLI's is.
-var releaseImage string
-
 type flags struct {
 	reconciler.Settings
 	concurrent                                   int
@@ -37,7 +34,7 @@ type flags struct {
 func runtimeNamespace() string { return cmp.Or(os.Getenv("RUNTIME_NAMESPACE"), "flux-system") }
 
 func parseFlags() *flags {
-	f := &flags{Settings: reconciler.Settings{CheckImage: releaseImage, WorkDir: filepath.Join(os.TempDir(), name)}}
+	f := &flags{Settings: reconciler.Settings{WorkDir: filepath.Join(os.TempDir(), name)}}
 	f.Limits.Memory, f.Limits.Source = 1<<30, 2<<30
 	set := pflag.NewFlagSet(name, pflag.ExitOnError)
 	set.IntVar(&f.concurrent, "concurrent", 4, "How many projects are rendered at once.")

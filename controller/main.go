@@ -1,5 +1,5 @@
-// Command fission-krm-controller renders FissionArtifacts for Flux. It is a module of its own, so that the CLI
-// does not carry controller-runtime.
+// Command fission-krm-controller renders FissionArtifacts for Flux, or with the argument `rollouts` runs the engine.
+// It is a module of its own, so that the CLI does not carry controller-runtime.
 package main
 
 import (
@@ -37,9 +37,12 @@ const name = "fission-krm-controller"
 
 func main() {
 	var err error
-	if len(os.Args) == 2 && os.Args[1] == renderer.ChildArgument {
+	switch {
+	case len(os.Args) == 2 && os.Args[1] == renderer.ChildArgument:
 		err = renderer.Child(os.Stdin, os.Stdout)
-	} else {
+	case len(os.Args) > 1 && os.Args[1] == rolloutsCommand:
+		err = runRollouts(ctrl.SetupSignalHandler(), parseRolloutFlags(os.Args[2:]))
+	default:
 		err = run(ctrl.SetupSignalHandler(), parseFlags())
 	}
 	if err != nil {

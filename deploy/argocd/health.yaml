@@ -1,10 +1,25 @@
-# A patch that adds the Package health check. Without it Argo CD takes a Package
-# for healthy at once, and points Functions at code that is not built yet.
+# A patch that adds the health checks. Without them Argo CD takes a FissionRollout
+# or a Package for healthy at once, and shows neither progress nor a failure.
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: argocd-cm
 data:
+  resource.customizations.health.fission-krm.dev_FissionRollout: |
+    local status = obj.status or {}
+    if status.observedGeneration ~= obj.metadata.generation or status.phase == nil then
+      return {status = "Progressing", message = "Waiting for the controller of deploy/rollout"}
+    end
+    local message = status.phase .. ": " .. (status.message or status.serving or "")
+    if status.phase == "Failed" then
+      return {status = "Degraded", message = message}
+    end
+    for _, condition in ipairs(status.conditions or {}) do
+      if condition.type == "Ready" and condition.status == "True" then
+        return {status = "Healthy", message = message}
+      end
+    end
+    return {status = "Progressing", message = message}
   resource.customizations.health.fission.io_Package: |
     local status = obj.status or {}
     local build = status.buildstatus

@@ -21,6 +21,13 @@ rules:
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, delete]
+# To see which rollouts are under way.
+- apiGroups: [fission-krm.dev]
+  resources: [fissionrollouts]
+  verbs: [list]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [list]
 # To see what the deployers still declare.
 - apiGroups: [kustomize.toolkit.fluxcd.io]
   resources: [kustomizations]

@@ -1,7 +1,9 @@
 # A component that keeps the store's archives in a private bucket, with two replicas. It needs the Secret
-# fission-krm/store-s3: see docs/store.md.
+# fission-krm/store-s3: see docs/archives.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
+resources:
+- disruption-budget.yaml
 patches:
 - patch: |
     $patch: delete

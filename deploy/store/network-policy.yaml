@@ -17,5 +17,5 @@ spec:
     - namespaceSelector: {}
       podSelector:
         matchLabels: {owner: buildermgr}
-  # Each write has a token, and may come from the API server, which no selector can name.
+  # Each write has a token.
   - ports: [{port: write}]

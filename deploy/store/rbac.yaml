@@ -37,7 +37,9 @@ kind: Role
 metadata: {name: store-as-writer, namespace: fission-krm}
 rules:
 - {apiGroups: [""], resources: [serviceaccounts/token], resourceNames: [store-writer], verbs: [create]}
-- {apiGroups: [""], resources: [services/proxy], resourceNames: ["store:write"], verbs: [get, create, update]}
+- {apiGroups: [""], resources: [services], resourceNames: [store], verbs: [get]}
+- {apiGroups: [""], resources: [pods], verbs: [list]}
+- {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -63,7 +65,9 @@ kind: Role
 metadata: {name: store-as-collector, namespace: fission-krm}
 rules:
 - {apiGroups: [""], resources: [serviceaccounts/token], resourceNames: [store-collector], verbs: [create]}
-- {apiGroups: [""], resources: [services/proxy], resourceNames: ["store:write"], verbs: [create, update]}
+- {apiGroups: [""], resources: [services], resourceNames: [store], verbs: [get]}
+- {apiGroups: [""], resources: [pods], verbs: [list]}
+- {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -37,7 +37,6 @@ type Settings struct {
 	SourceHosts             []string
 	AllowCrossNamespaceRefs bool
 	Store                   storeapi.Service
-	CheckImage              string
 	// WorkDir holds the workspaces.
 	WorkDir string
 }
@@ -180,8 +179,8 @@ func (r *run) render(ctx context.Context, workspace renderer.Workspace) (rendere
 	request := renderer.Request{
 		Workspace: workspace, IsGit: spec.SourceRef.Kind == sourcev1.GitRepositoryKind,
 		Path: spec.Path, Overlay: spec.Overlay, Preview: spec.Preview, Namespace: spec.TargetNamespace,
-		Images:     map[string]string{},
-		CheckImage: r.CheckImage, Limits: r.Limits,
+		Images: map[string]string{},
+		Limits: r.Limits,
 	}
 	for environment, image := range spec.Images {
 		request.Images[environment] = string(image)

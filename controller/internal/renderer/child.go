@@ -62,7 +62,7 @@ func (r Request) render(ctx context.Context) (result Result, _ error) {
 	if err != nil {
 		return result, err
 	}
-	options := render.Options{Root: top, CheckImage: r.CheckImage, Options: pipeline.Options{
+	options := render.Options{Root: top, Options: pipeline.Options{
 		Overlay: r.Overlay, Preview: r.Preview, Namespace: r.Namespace, Images: r.Images, Deployer: config.Flux,
 		Limits: budget.Limits{Memory: r.Limits.Memory, Bytes: r.Limits.Source},
 	}}

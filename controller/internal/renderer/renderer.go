@@ -40,7 +40,6 @@ type Request struct {
 	IsGit                             bool
 	Path, Overlay, Preview, Namespace string
 	Images                            map[string]string
-	CheckImage                        string
 	Limits                            Limits
 }
 

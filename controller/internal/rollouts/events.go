@@ -1,0 +1,104 @@
+package rollouts
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/fission-krm/fission-krm/internal/deployer"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
+)
+
+var (
+	factory = promauto.With(metrics.Registry)
+	phases  = factory.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "fission_krm_rollout_phase", Help: "1 for the phase that a rollout is in.",
+	}, []string{"namespace", "name", "phase"})
+	weights = factory.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "fission_krm_rollout_weight", Help: "The percentage of requests that a canary gets.",
+	}, []string{"namespace", "name"})
+	verdicts = factory.NewCounterVec(prometheus.CounterOpts{
+		Name: "fission_krm_rollout_verdicts_total", Help: "Releases that have ended, as Ready or with the reason of a failure.",
+	}, []string{"namespace", "name", "reason"})
+	durations = factory.NewHistogram(prometheus.HistogramOpts{
+		Name: "fission_krm_rollout_duration_seconds", Help: "The time from a change to its verdict.",
+		Buckets: prometheus.ExponentialBuckets(1, 2, 12),
+	})
+)
+
+func recordState(id fission.ID, status api.Status) {
+	for _, phase := range api.Phases() {
+		if phase != status.Phase {
+			phases.DeleteLabelValues(id.Namespace, id.Name, string(phase))
+		}
+	}
+	phases.WithLabelValues(id.Namespace, id.Name, string(status.Phase)).Set(1)
+	weights.WithLabelValues(id.Namespace, id.Name).Set(float64(status.Weight))
+}
+
+func forgetState(id fission.ID) {
+	for _, vector := range []*prometheus.MetricVec{phases.MetricVec, weights.MetricVec, verdicts.MetricVec} {
+		vector.DeletePartialMatch(prometheus.Labels{"namespace": id.Namespace, "name": id.Name})
+	}
+}
+
+// announce sends an Event for each verdict, and for each step of a canary.
+func (r *Reconciler) announce(ctx context.Context, before *api.FissionRollout, now api.Status) {
+	kind, reason, message := corev1.EventTypeNormal, string(now.Phase), now.Message
+	isNews := now.Phase != before.Status.Phase || now.Target != before.Status.Target
+	switch {
+	case now.Phase == api.Failed && (isNews || now.Message != before.Status.Message):
+		kind, reason = corev1.EventTypeWarning, now.Failure.Reason
+	case now.Phase == api.Ready && isNews:
+		message = strings.TrimSuffix(now.Serving+" serves; "+now.Message, "; ")
+	case now.Weight > before.Status.Weight:
+		reason, message = "Canary", fmt.Sprintf("its new release has %d%% of the traffic", now.Weight)
+	default:
+		return
+	}
+	if now.Phase == api.Failed || now.Phase == api.Ready {
+		verdicts.WithLabelValues(before.Namespace, before.Name, reason).Inc()
+		durations.Observe(time.Since(now.Since.Time).Seconds())
+	}
+	subject := blank(fission.Rollout)
+	subject.SetNamespace(before.Namespace)
+	subject.SetName(before.Name)
+	subject.SetUID(before.UID)
+	r.Events.Event(subject, kind, reason, message)
+	if r.FluxEvents != nil { // which may take its time
+		go r.tellFlux(context.WithoutCancel(ctx), before, kind, reason, message)
+	}
+}
+
+// tellFlux repeats an Event for the rollout's Kustomization, since an Alert carries only those of Flux's own kinds.
+// Anyone can write Flux's labels, so the Kustomization must confirm that it holds the rollout.
+func (r *Reconciler) tellFlux(ctx context.Context, of *api.FissionRollout, kind, reason, message string) {
+	id := fission.ID{
+		Kind: kube.Kustomization, Namespace: of.Labels[deployer.FluxNamespaceLabel], Name: of.Labels[deployer.FluxNameLabel],
+	}
+	if id.Name == "" || id.Namespace == "" {
+		return
+	}
+	var holder kube.Inventory
+	err := kube.Poll(ctx, time.Minute, func() (_ bool, err error) { // Flux writes its inventory after applying
+		holder, err = kube.GetAs[kube.Inventory](ctx, r.Client, id)
+		return slices.Contains(holder.Declared(), of.ID()), err
+	})
+	if err != nil {
+		return
+	}
+	subject := blank(kube.Kustomization)
+	subject.SetNamespace(id.Namespace)
+	subject.SetName(id.Name)
+	subject.SetUID(holder.Metadata.UID)
+	r.FluxEvents.Eventf(subject, kind, reason, "FissionRollout %s/%s: %s", of.Namespace, of.Name, message)
+}
