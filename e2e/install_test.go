@@ -3,12 +3,17 @@ package e2e
 import (
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
 
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -32,7 +37,7 @@ func assertWorksOutsideTheCheckout(t *testing.T, binary string) {
 	t.Helper()
 	elsewhere := in{Dir: t.TempDir()}
 	elsewhere.Run(t, binary, "init")
-	assert.Len(t, testkit.Parse(t, elsewhere.Run(t, binary, "render", "overlays/prod")).OfKind(fission.Function), 1)
+	assert.Len(t, testkit.Parse(t, elsewhere.Run(t, binary, "render", "overlays/prod")).OfKind(fission.Rollout), 1)
 }
 
 // TestInstallFromAClone runs the README's first commands, but for `make test`, which CI has just run.
@@ -78,6 +83,26 @@ func TestInstallFromARelease(t *testing.T) {
 	}
 	assert.Equal(t, deploy, testkit.Read(t, unpacked.Dir+"/deploy"))
 	assertWorksOutsideTheCheckout(t, unpacked.Dir+"/fission-krm")
+}
+
+func TestMakeManifestsPushesAnImageThatRuns(t *testing.T) {
+	host := startRegistry(t)
+	checkout := in{Dir: testkit.Checkout(), Env: []string{dockerLogin(t, host, password)}}
+	printed := testkit.Parse(t, checkout.Run(t, "make", "--no-print-directory", "manifests", "REPOSITORY="+host+"/ours", "ARCH="+runtime.GOARCH))
+	deployments := printed.OfKind("Deployment.apps")
+	require.Len(t, deployments, 3)
+	reference := field(deployments[0], "spec.template.spec.containers.image")
+	require.Regexp(t, "^"+host+"/ours@sha256:", reference)
+	digest, err := name.NewDigest(reference)
+	require.NoError(t, err)
+	image, err := remote.Image(digest, remote.WithAuth(&authn.Basic{Username: user, Password: password}))
+	require.NoError(t, err)
+	files, err := io.ReadAll(mutate.Extract(image))
+	require.NoError(t, err)
+	unpacked := in{Dir: t.TempDir(), Stdin: string(files)}
+	unpacked.Run(t, "tar", "-x")
+	assertWorksOutsideTheCheckout(t, unpacked.Dir+"/usr/local/bin/fission-krm")
+	assert.FileExists(t, unpacked.Dir+"/usr/local/bin/fission-krm-controller")
 }
 
 func TestDeployInstallsThroughFlux(t *testing.T) {

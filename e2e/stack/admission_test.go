@@ -1,6 +1,7 @@
 package stack_test
 
 import (
+	"maps"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -23,8 +24,11 @@ func TestEveryExampleIsAdmitted(t *testing.T) {
 	for name, args := range projects {
 		t.Run(name, func(t *testing.T) {
 			manifests := in{}.Run(t, append([]string{"fission-krm", "render", "-n", unwatchedNamespace(t)}, args...)...)
-			first := apply(t, manifests)
-			assert.Equal(t, first, apply(t, manifests), "a second apply changes no resourceVersion")
+			first, second := apply(t, manifests), apply(t, manifests)
+			for _, versions := range []map[string]string{first, second} { // the controller writes their status
+				maps.DeleteFunc(versions, func(key, _ string) bool { return strings.HasPrefix(key, "FissionRollout/") })
+			}
+			assert.Equal(t, first, second, "a second apply changes no resourceVersion")
 		})
 	}
 }

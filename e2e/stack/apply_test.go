@@ -6,9 +6,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
-	"github.com/fission-krm/fission-krm/e2e/stack"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/testkit"
@@ -37,21 +35,21 @@ func TestApplyCreatesNamespacesAndOtherObjects(t *testing.T) {
 	})
 	out := p.apply(t)
 	assert.Regexp(t,
-		`(?s)^Namespace \S+ created.*Package .*waiting for builds.*Secret \S+/db-.*Function .*HTTPTrigger `, out)
+		`(?s)^Namespace \S+ created.*Secret \S+/db-.*Package .*orders Building.*Function .*HTTPTrigger `, out)
 	assert.Contains(t, out, "ConfigMap "+fresh+"/c created")
 	p.serves(t)
 }
 
 func TestApplyPrintsTheBuildLog(t *testing.T) {
 	p := newProject(t, code(doesNotBuild))
-	assert.Regexp(t, `(?s)The build log:\n.*\nSyntaxError: '\(' was never closed\n`, p.fails(t, "apply"))
+	assert.Regexp(t, `failed to build: SyntaxError: '\(' was never closed\n(?s:.*)\n +\| `, p.fails(t, "apply"))
 	assert.Empty(t, p.live(t).OfKind(fission.Function))
 
 	p.edit(t, code(buildsSlowly))
 	eventually(t, func() string {
 		out := p.fails(t, "apply", "--timeout=2s")
-		assert.Contains(t, out, "timed out after 2s, waiting for builds: Package ")
-		return unless(strings.Contains(out, " (running)"), "the build has not started: %s", out)
+		assert.Contains(t, out, "timed out after 2s, waiting for orders (Package ")
+		return unless(strings.Contains(out, "is being built)"), "the build has not started: %s", out)
 	})
 }
 
@@ -61,36 +59,19 @@ func TestApplyWaitsForPodsBeforeMovingTriggers(t *testing.T) {
 	serving := p.function(t).Name()
 	p.edit(t, code(doesNotLoad))
 	for range 2 { // the second run finds the Function there already, and must wait all the same
-		assert.Contains(t, p.fails(t, "apply", "--no-check", "--prune", "--timeout=3s"),
-			"timed out after 3s, waiting for pods")
+		assert.Contains(t, p.fails(t, "apply", "--no-check", "--prune"), "no database")
 		p.answers(t, "orders", "v1 hello")
 	}
 	p.apply(t, "--no-wait-for-pods")
 	assert.NotEqual(t, serving, p.function(t).Name())
 }
 
-func TestApplyRefusesToFreezeAFunction(t *testing.T) {
-	p := newProject(t)
-	configure := func(environment, function string) {
-		testkit.Write(t, p.Dir, files{"fission.yaml": testkit.Config(fmt.Sprintf(`
-  environments: [{name: a, image: %[1]s, spec: {poolsize: 0}, %[2]s}, {name: b, image: %[1]s, spec: {poolsize: 0}}]
-  defaults: {environment: a, naming: stable}
-  functions: [{name: f, deployment: {dir: extra}, executor: newdeploy, %[3]s}]`, stack.RuntimeImage, environment, function))})
-	}
-	configure("", "")
-	p.apply(t)
-	for want, changed := range map[string][2]string{
-		"its labels would change":                      {"", "labels: {version: v2}"},
-		"it would move from Environment a to b":        {"", "environment: b"},
-		"the labels of its Environment a would change": {"labels: {team: x}", ""},
-	} {
-		configure(changed[0], changed[1])
-		p.refuses(t, want, "apply")
-	}
-	configure("labels: {team: x}", "naming: hashed")
-	p.apply(t, "--prune")
-	testkit.Write(t, p.Dir, files{"kustomization.yaml": "generators: [fission.yaml]\nlabels: [{pairs: {version: v3}}]"})
-	p.refuses(t, "make the change in the config, or list a transformer after it", "apply")
+func TestAStableFunctionThatFissionWouldFreezeIsMadeAnew(t *testing.T) {
+	p, release := scenario{byApply, fission.Newdeploy, config.Stable}.install(t, readyToRun)
+	before := p.function(t)
+	p.releases(t, "a label", release, func(s *shop) { s.Code, s.MoreFunction = "v2", "labels: {version: v2}" })
+	assert.Equal(t, "orders", p.function(t).Name())
+	assert.NotEqual(t, field(before, "metadata.uid"), field(p.function(t), "metadata.uid"))
 }
 
 func TestContexts(t *testing.T) {
@@ -153,15 +134,18 @@ func TestGeneratorsDoNotOverwriteEachOther(t *testing.T) {
 	assert.Equal(t, p.Image+":2", field(get(t, fission.Environment, p.Namespace, "python"), "spec.runtime.image"))
 }
 
-// releasedRights are those that docs/apply.md asked for in the last release, in one namespace.
-const releasedRights = `
+// leastRights are those that docs/getting-started.md asks for in the project's namespace. None reaches the router.
+const leastRights = `
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: ci, namespace: %[1]s}
 rules:
 - {apiGroups: [fission.io], resources: ["*"], verbs: [get, list, create, patch, delete]}
+- {apiGroups: [fission-krm.dev], resources: [fissionrollouts], verbs: [get, list, create, patch, delete]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, patch, delete]}
 - {apiGroups: [""], resources: [configmaps], verbs: [get, list, create, patch, delete]}
-- {apiGroups: [apps], resources: [deployments], verbs: [list]}
+- {apiGroups: [""], resources: [pods, pods/log], verbs: [get, list, delete]}
+- {apiGroups: [apps], resources: [deployments, deployments/scale], verbs: [list, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -173,7 +157,7 @@ subjects: [{kind: User, name: %[1]s}]
 // restrict leaves the project's commands with only those rights.
 func (p *project) restrict(t *testing.T, namespace string) {
 	t.Helper()
-	apply(t, fmt.Sprintf(releasedRights, namespace))
+	apply(t, fmt.Sprintf(leastRights, namespace))
 	p.Env = []string{kubeconfig(t, as(namespace), namespace)}
 	eventually(t, func() string {
 		return unless(p.Try(t, "kubectl", "auth", "can-i", "list", "deployments").Code == 0,
@@ -181,12 +165,14 @@ func (p *project) restrict(t *testing.T, namespace string) {
 	})
 }
 
-func TestApplyWorksWithTheReleasedRights(t *testing.T) {
+func TestApplyDoesNotGoOnUncheckedByItself(t *testing.T) {
 	p := newProject(t)
 	p.restrict(t, p.Namespace)
-	assert.Regexp(t, "(?s)warning: new code is not checked, as .*warning: images are not checked", p.apply(t))
+	p.refuses(t, "pass --no-check", "apply")
+	p.apply(t, "--no-check")
 	p.cutOffBuilder(t)
 	p.edit(t, code("v2"))
+	p.Env = append(p.Env, "FISSION_ROUTER_URL=http://"+cluster.Router)
 	assert.Contains(t, p.apply(t, "--prune"), "its builder is restarted")
 	p.serves(t)
 }
@@ -200,7 +186,7 @@ func TestApplyFailsInANamespaceThatFissionDoesNotWatch(t *testing.T) {
 	assert.Empty(t, list(t, elsewhere, fission.Kinds()...))
 
 	p.restrict(t, elsewhere) // with no right to see Fission's own Deployments, only the wait can tell
-	assert.Contains(t, p.fails(t, "apply", "-n", elsewhere, "--timeout=2s"),
+	assert.Contains(t, p.fails(t, "apply", "-n", elsewhere, "--no-check", "--timeout=6s"),
 		"is Fission's builder manager watching this namespace?")
 }
 
@@ -223,7 +209,7 @@ func TestApplyFailsOnARouteConflict(t *testing.T) {
 	second.restrict(t, second.Namespace) // with no right to see the other trigger, only the router can tell
 	takePath("path: " + path)
 	assert.Regexp(t, `orders: the router refuses it \(RouteConflict\): .* `+first.Namespace+"/orders ",
-		second.fails(t, "apply"))
+		second.fails(t, "apply", "--no-check"))
 	first.serves(t)
 }
 
@@ -238,109 +224,42 @@ func TestApplyHandsARouteToARenamedTrigger(t *testing.T) {
 	assert.Equal(t, p.answer(), call(t.Context(), p.path("orders")).body)
 }
 
-func TestApplyFailsOnAnImageThatCannotBePulled(t *testing.T) {
-	needCluster(t)
-	const missing = "registry.example.com/missing:1"
-	noPool := func(s *shop) {
-		s.MoreSpec = "overlays: {only: {environments: {python: {spec: {poolsize: 0}}}}}\n  overlay: only"
-	}
-	for name, row := range map[string]struct {
-		shop       []func(*shop)
-		breakImage func(*shop)
-		user       string
-	}{
-		"a pool":    {[]func(*shop){readyToRun, poolmgr}, func(s *shop) { s.Image = missing }, "Environment"},
-		"newdeploy": {[]func(*shop){readyToRun, noPool, stable}, func(s *shop) { s.Image = missing }, "Function"},
-		"a builder": {nil, func(s *shop) { s.Builder = missing }, "Environment"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			p := newProject(t, row.shop...)
-			p.apply(t)
-			p.serves(t)
-			good := p.shop
-			p.edit(t, row.breakImage)
-			for range 2 { // the second run changes nothing, and must fail all the same
-				assert.Regexp(t,
-					row.user+` \S+: the image `+missing+` cannot be pulled \((ErrImagePull|ImagePullBackOff)`,
-					p.fails(t, "apply", "--prune"))
-			}
-			p.serves(t)
-			p.edit(t, func(s *shop) { *s = good }, code("v2"))
-			p.apply(t, "--prune")
-			p.serves(t)
+func TestAnImageThatCannotBePulledGetsNoTraffic(t *testing.T) {
+	p := newProject(t, readyToRun, poolmgr)
+	p.apply(t)
+	p.edit(t, func(s *shop) { s.Image = "registry.example.com/missing:1" })
+	p.losesNothing(t, "the release", []string{p.answer()}, func() {
+		eventually(t, func() string {
+			report := p.fails(t, "apply", "--timeout=10s")
+			return unless(strings.Contains(report, "the image "+p.Image+" cannot be pulled"), "%s", report)
 		})
-	}
-	t.Run("a container function", func(t *testing.T) {
-		p := newProject(t)
-		testkit.Write(t, p.Dir, files{
-			"fission.yaml": testkit.Config("\n  functions: [{name: web, executor: container, image: " + missing + "}]"),
-		})
-		assert.Regexp(t, `Function \S+: the image `+missing+` cannot be pulled`, p.fails(t, "apply"))
 	})
 }
 
-func TestApplyBesideTheExecutor(t *testing.T) {
-	needCluster(t)
-	for _, row := range []struct {
-		first    string
-		executor fission.Executor
-	}{{"fission-krm", fission.Poolmgr}, {released, fission.Poolmgr}, {released, fission.Newdeploy}} {
-		t.Run(fmt.Sprint(row.executor, " deployed by ", row.first), func(t *testing.T) {
-			p := newProject(t, readyToRun, func(s *shop) {
-				s.Executor, s.Naming = row.executor, config.Stable
-				s.MoreFunction = `spec: {resources: {limits: {cpu: "0.5", memory: 1024Mi}}}`
-				s.MoreSpec = "overlays: {prod: {functions: {orders: {maxScale: 9, " +
-					"spec: {InvokeStrategy: {ExecutionStrategy: {SpecializationTimeout: 200}}}}}}}"
-			})
-			p.applyWith(t, row.first)
-			if row.first == released {
-				require.Contains(t, p.Try(t, released, "apply").Stderr, `with "fission-bundle"`,
-					"the fault that is to be shown")
-			}
-			before := p.specs(t, fission.Kinds()...)
-			assert.NotContains(t, p.apply(t), "configured")
-			assert.Equal(t, before, p.specs(t, fission.Kinds()...))
+func TestFissionsOwnWritesAreNoChange(t *testing.T) {
+	p := newProject(t, readyToRun, stable, func(s *shop) {
+		s.MoreFunction = `spec: {resources: {limits: {cpu: "0.5", memory: 1024Mi}}}`
+	})
+	p.apply(t)
+	before := p.specs(t, fission.Kinds()...)
+	assert.NotContains(t, p.apply(t), "configured")
+	assert.Equal(t, before, p.specs(t, fission.Kinds()...))
 
-			p.apply(t, "--overlay=prod")
-			p.MaxScale = 9
-			scalesToMaxScale(t, p)
-			assert.Equal(t, "200", field(p.function(t), "spec.InvokeStrategy.ExecutionStrategy.SpecializationTimeout"))
+	patch(t, fission.Function, p.Namespace, "orders", "spec: {InvokeStrategy: {ExecutionStrategy: {MaxScale: 7}}}")
+	p.apply(t)
+	scalesToMaxScale(t, p)
 
-			p.edit(t, func(s *shop) { s.MoreFunction = "spec: {resources: {limits: {memory: 2048Mi}}}" })
-			p.apply(t, "--overlay=prod")
-			assert.Empty(t, field(p.function(t), "spec.resources.limits.cpu"), "a quantity that the project drops goes")
-			assert.Equal(t, "2Gi", field(p.function(t), "spec.resources.limits.memory"))
-			p.serves(t)
-		})
-	}
+	p.edit(t, func(s *shop) { s.MoreFunction = "spec: {resources: {limits: {memory: 2048Mi}}}" })
+	p.apply(t)
+	assert.Empty(t, field(p.function(t), "spec.resources.limits.cpu"), "a quantity that the project drops goes")
+	p.serves(t)
 }
 
 func TestApplyReportsAConflictWithAnotherTool(t *testing.T) {
-	p := newProject(t, readyToRun, stable)
+	p := newProject(t, readyToRun)
 	p.apply(t)
-	patch(t, fission.Function, p.Namespace, "orders", "spec: {InvokeStrategy: {ExecutionStrategy: {MaxScale: 7}}}")
-	// This one is a conflict too, but with the executor, and must neither be reported nor hide the other.
-	p.edit(t, func(s *shop) {
-		s.MoreFunction = "spec: {InvokeStrategy: {ExecutionStrategy: {SpecializationTimeout: 200}}}"
-	})
-	p.refuses(t,
-		`orders: conflict with "another-tool" using fission.io/v1: .spec.InvokeStrategy.ExecutionStrategy.MaxScale`+
-			"\nAnother tool has set", "apply")
+	patch(t, fission.Environment, p.Namespace, "python", "spec: {poolsize: 0}")
+	p.refuses(t, `python: conflict with "another-tool" using fission.io/v1: .spec.poolsize`+"\nAnother tool has set", "apply")
 	p.apply(t, "--force-conflicts")
-	scalesToMaxScale(t, p)
-}
-
-func TestDeployersSeeNoDriftInQuantities(t *testing.T) {
-	needCluster(t)
-	for _, d := range []deployer{byFluxGit, byArgoCD} {
-		t.Run(d.name, func(t *testing.T) {
-			p, release := scenario{d, fission.Newdeploy, config.Hashed}.install(t, readyToRun, func(s *shop) {
-				s.MoreFunction = `spec: {resources: {limits: {cpu: 1, memory: 1024Mi}}}`
-			})
-			p.waitForExecutor(t)
-			before := p.specs(t, fission.Function)
-			require.NoError(t, release(t))
-			assert.Equal(t, before, p.specs(t, fission.Function))
-		})
-	}
+	assert.Equal(t, "1", field(get(t, fission.Environment, p.Namespace, "python"), "spec.poolsize"))
 }

@@ -68,7 +68,7 @@ func TestTheTimerCallsAHashedFunction(t *testing.T) {
 	})
 	p.apply(t)
 	eventually(t, func() string {
-		log := p.Try(t, "kubectl", "logs", "-l", "fission-krm.dev/name=f", "-c", "python")
+		log := p.Try(t, "kubectl", "logs", "-l", "fission-krm.dev/name=f", "--all-containers")
 		return unless(strings.Contains(log.Stdout, "the timer has called"), "the log is %v", log)
 	})
 }

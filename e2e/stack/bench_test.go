@@ -65,11 +65,11 @@ func addArtifacts(b *testing.B, project in, name string, count int) {
 }
 
 // nextArtifact tells when a source's artifact has first been seen to change.
-func nextArtifact(b *testing.B, resource, name string) <-chan time.Time {
+func nextArtifact(b *testing.B, resource, namespace, name string) <-chan time.Time {
 	b.Helper()
 	sources := cluster.dynamic.Resource(schema.GroupVersionResource{
 		Group: "source.toolkit.fluxcd.io", Version: "v1", Resource: resource,
-	}).Namespace("default")
+	}).Namespace(namespace)
 	watch, err := sources.Watch(b.Context(), metav1.ListOptions{
 		FieldSelector: "metadata.name=" + name, ResourceVersion: "0", TimeoutSeconds: new(int64(patience.Seconds())),
 	})
@@ -108,7 +108,7 @@ func BenchmarkFromSourceToArtifact(b *testing.B) {
 		start := time.Now()
 		project.Run(b, "sh", "-c", "exec fission-krm render . > /dev/null")
 		renders = append(renders, time.Since(start).Seconds())
-		source, ours := nextArtifact(b, "gitrepositories", "fleet"), nextArtifact(b, "externalartifacts", "fleet-0")
+		source, ours := nextArtifact(b, "gitrepositories", "default", "fleet"), nextArtifact(b, "externalartifacts", "default", "fleet-0")
 		project.Run(b, "sh", "-ec", "echo '# edit' >> src/fn-0000/main.py; "+benchCommit+
 			"kubectl annotate --overwrite gitrepository/fleet reconcile.fluxcd.io/requestedAt=$(date +%s%N)")
 		from, to := <-source, <-ours
@@ -173,38 +173,6 @@ func BenchmarkCollectingFourTimesAsMuch(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(seconds[1], "s/2000")
 	b.ReportMetric(seconds[1]/seconds[0], "x/500")
-}
-
-// BenchmarkPushToLive gives the median time from the start of a release of ready-to-run code to its first answer.
-// The deployer is told of each commit at once, as by a webhook.
-func BenchmarkPushToLive(b *testing.B) {
-	require.NoError(b, missing)
-	withoutPrune := deployer{"apply", func(_ testing.TB, p *project) release { return p.command("fission-krm apply") }}
-	for _, row := range []struct {
-		deployer  deployer
-		isChecked bool
-	}{{byController, false}, {byController, true}, {byArgoCD, false}, {byArgoCD, true}, {withoutPrune, false}} {
-		b.Run(fmt.Sprintf("%s,rollout.check=%t", row.deployer.name, row.isChecked), func(b *testing.B) {
-			p := anotherProject(b, readyToRun, poolmgr, func(s *shop) { s.IsChecked, s.Timeout = row.isChecked, 2 })
-			release := row.deployer.setUp(b, p)
-			require.NoError(b, release(b))
-			var delays []float64
-			for b.Loop() {
-				p.edit(b, code(fmt.Sprint("release ", len(delays))))
-				start, live := time.Now(), make(chan time.Time, 1)
-				go func() {
-					_ = wait.PollUntilContextTimeout(b.Context(), requestInterval, patience, true,
-						func(ctx context.Context) (bool, error) { return call(ctx, p.path("orders")).body == p.answer(), nil })
-					live <- time.Now()
-				}()
-				require.NoError(b, release(b))
-				delays = append(delays, (<-live).Sub(start).Seconds())
-				p.serves(b)
-			}
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(median(delays), "s/release")
-		})
-	}
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

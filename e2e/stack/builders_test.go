@@ -2,7 +2,6 @@ package stack_test
 
 import (
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -59,6 +58,7 @@ func TestApplyRepairsABuilderOnce(t *testing.T) {
 	p := newProject(t)
 	p.apply(t)
 	p.cutOffBuilder(t)
+	p.edit(t, code("v3"))
 	assert.Contains(t, p.apply(t), "python configured: its builder is restarted")
 	assert.NotContains(t, p.apply(t), "configured")
 	p.edit(t, annotateEnvironment, code("v2")) // this replaces the repair, with no conflict
@@ -71,10 +71,10 @@ func TestAnEnvironmentThatIsNoLongerDeclaredGoesOnBuilding(t *testing.T) {
 	p.apply(t)
 	p.edit(t, code("v2"))
 	p.declareNoEnvironment(t)
-	assert.Contains(t, p.apply(t), "python kept: no longer declared")
+	p.apply(t, "--prune")
 	p.edit(t, code("v3"))
 	p.declareNoEnvironment(t)
-	assert.NotContains(t, p.apply(t), "warning")
+	assert.NotContains(t, p.apply(t), "restarted")
 }
 
 func (p *project) declareNoEnvironment(t *testing.T) {
@@ -84,23 +84,9 @@ func (p *project) declareNoEnvironment(t *testing.T) {
 }
 
 // This test restarts the builder manager, which would repair other tests' Environments. So it runs alone.
-func TestTheDocumentedCommandRepairsABuilder(t *testing.T) {
-	needClusterAlone(t)
-	p := anotherProject(t)
-	release := byFluxGit.setUp(t, p)
-	require.NoError(t, release(t))
+func TestTheControllerRepairsABuilder(t *testing.T) {
+	p, release := scenario{byKubectl, fission.Newdeploy, config.Hashed}.install(t)
 	p.cutOffBuilder(t)
-
-	const command = "kubectl delete pod -n fission -l svc=buildermgr"
-	guest := &project{shop: p.shop, in: in{Dir: t.TempDir(), Env: p.Env}}
-	guest.edit(t, code("a guest's"))
-	guest.declareNoEnvironment(t)
-	assert.Contains(t, guest.fails(t, "apply", "--timeout=8s"),
-		"It is not in this project, so it is left as it is; to repair it, run: "+command)
-	require.False(t, p.hasBuilder(t))
-
-	require.Contains(t, testkit.CodeBlocks(t, "docs/rollout.md", "sh"), command+"\n")
-	p.Run(t, strings.Fields(command)...)
 	p.edit(t, code("v2"))
 	require.NoError(t, release(t))
 	p.serves(t)

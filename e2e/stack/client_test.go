@@ -40,7 +40,7 @@ func send(ctx context.Context, method, url string, header http.Header) reply {
 	if err != nil {
 		return reply{body: err.Error()}
 	}
-	request.Header = header
+	request.Header, request.Close = header, true // so that requests spread over the router's pods
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return reply{body: err.Error()}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
@@ -31,12 +32,10 @@ var (
 	byFluxGit = deployer{"flux-git", setUpFluxGit}
 	byFluxOCI = deployer{"flux-oci", setUpFluxOCI}
 	byArgoCD  = deployer{"argocd", setUpArgoCD}
-	// These two apply everything at once.
 	byKubectl = deployer{"kubectl", setUpKubectl}
 	byKpt     = deployer{"kpt", setUpKpt}
 
-	// stagedDeployers wait for builds.
-	stagedDeployers = []deployer{byApply, byFluxGit, byFluxOCI, byArgoCD}
+	everyDeployer = []deployer{byApply, byFluxGit, byFluxOCI, byArgoCD, byKubectl, byKpt}
 )
 
 // command returns the release that a shell script makes.
@@ -49,9 +48,60 @@ func (p *project) command(script string) release {
 	}
 }
 
+const rolloutTransformer = `
+apiVersion: fission-krm.dev/v1alpha1
+kind: FissionRolloutTransformer
+metadata:
+  name: rollout
+  annotations:
+    config.kubernetes.io/local-config: "true"
+    config.kubernetes.io/function: "exec: {path: fission-krm}"
+`
+
+const kubectlApply = "set -o pipefail; kustomize build --enable-alpha-plugins --enable-exec . | kubectl apply -f -"
+
 func setUpKubectl(t testing.TB, p *project) release {
-	testkit.Write(t, p.Dir, files{"kustomization.yaml": "generators: [fission.yaml]"})
-	return p.command("kustomize build --enable-alpha-plugins --enable-exec . | kubectl apply -f -")
+	testkit.Write(t, p.Dir, files{
+		"kustomization.yaml": "generators: [fission.yaml]\ntransformers: [rollout.yaml]", "rollout.yaml": rolloutTransformer,
+	})
+	return func(t testing.TB) error {
+		p.Run(t, "bash", "-c", kubectlApply)
+		return p.awaitRollouts(t, api.Status.IsReady)
+	}
+}
+
+// awaitRollouts waits until each is done, or has failed.
+func (p *project) awaitRollouts(t testing.TB, isDone func(api.Status) bool) (err error) {
+	t.Helper()
+	eventually(t, func() string {
+		err = nil
+		for _, o := range list(t, p.Namespace, fission.Rollout) {
+			r, decodeErr := api.Decode(o)
+			require.NoError(t, decodeErr)
+			if r.Status.Phase == api.Failed {
+				err = errors.New("a rollout has failed")
+			}
+			if !r.IsCurrent() || r.Status.Phase != api.Failed && !isDone(r.Status) {
+				return fmt.Sprintf("%s is %s: %s", r.Name, r.Status.Phase, r.Status.Message)
+			}
+		}
+		return ""
+	})
+	return p.withCause(t, err)
+}
+
+func (p *project) awaitPhase(t testing.TB, want api.Phase) error {
+	t.Helper()
+	return p.awaitRollouts(t, func(s api.Status) bool { return s.Phase == want })
+}
+
+// withCause adds to a deployer's report what a user would look at next.
+func (p *project) withCause(t testing.TB, err error) error {
+	t.Helper()
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w\n%s", err, p.Run(t, "kubectl", "get", "fissionrollouts"))
 }
 
 func setUpKpt(t testing.TB, p *project) release {
@@ -59,10 +109,17 @@ func setUpKpt(t testing.TB, p *project) release {
 		testkit.Skip(t, "kpt is not on PATH, and no package manager has it")
 	}
 	testkit.Write(t, p.Dir, files{
-		"Kptfile": testkit.Kptfile("exec: fission-krm"), ".krmignore": "orders/\nextra/\n",
+		"Kptfile":      testkit.Kptfile("exec: fission-krm") + "  - {exec: fission-krm, configPath: rollout.yaml}\n",
+		"rollout.yaml": rolloutTransformer, ".krmignore": "orders/\nextra/\n",
 	})
 	p.Run(t, "kpt", "live", "init", "--namespace="+p.Namespace)
-	return p.command("kpt fn render --allow-exec; kpt live apply --reconcile-timeout=1m")
+	return func(t testing.TB) error {
+		out := p.Try(t, "sh", "-ec", "kpt fn render --allow-exec; kpt live apply --reconcile-timeout="+patience.String())
+		if out.Code != 0 || strings.Contains(out.Stdout, "reconcile failed") { // for which kpt exits 0
+			return p.withCause(t, errors.New(out.Stdout+out.Stderr))
+		}
+		return nil
+	}
 }
 
 func setUpApply(_ testing.TB, p *project) release {
@@ -96,21 +153,13 @@ func (p *project) addGitRepository(t testing.TB) {
 // fluxObjects returns what `fission-krm flux` prints for the project.
 func (p *project) fluxObjects(t testing.TB, args ...string) string {
 	t.Helper()
-	args = append(args, fmt.Sprint("--check=", p.IsChecked))
 	return p.Run(t, append([]string{"fission-krm", "flux", "--name=shop", "--namespace=" + p.Namespace}, args...)...)
 }
 
 func setUpFluxGit(t testing.TB, p *project) release {
 	p.addGitRepository(t)
 	apply(t, p.fluxObjects(t, "--source=GitRepository/shop", "--path=deploy"))
-	return func(t testing.TB) error { return p.releaseThroughGit(t, "fission-krm", p.kustomizations()...) }
-}
-
-func (p *project) kustomizations() []string {
-	if p.IsChecked {
-		return []string{"shop-build", "shop-check", "shop-serve"}
-	}
-	return []string{"shop-build", "shop-serve"}
+	return func(t testing.TB) error { return p.releaseThroughGit(t, "fission-krm", "shop-serve") }
 }
 
 func (p *project) releaseThroughGit(t testing.TB, binary string, kustomizations ...string) error {
@@ -124,7 +173,7 @@ func setUpFluxOCI(t testing.TB, p *project) release {
 	apply(t, p.fluxObjects(t, "--url="+url, "--insecure"))
 	return func(t testing.TB) error {
 		_, digest, _ := strings.Cut(strings.TrimSpace(p.Run(t, "fission-krm", "push", url)), "@")
-		return p.waitForFlux(t, ociRepository, digest, p.kustomizations()...)
+		return p.waitForFlux(t, ociRepository, digest, "shop-serve")
 	}
 }
 
@@ -161,7 +210,7 @@ func (p *project) waitForStages(t testing.TB, revision string, kustomizations ..
 			break
 		}
 	}
-	return err
+	return p.withCause(t, err)
 }
 
 func condition(o fission.Object, name string) metav1.Condition {
@@ -174,47 +223,68 @@ func condition(o fission.Object, name string) metav1.Condition {
 	return metav1.Condition{}
 }
 
+// argoCDApplication has a project that allows only its own namespace, and no kind but Fission's, ours and data.
 const argoCDApplication = `
+apiVersion: argoproj.io/v1alpha1
+kind: AppProject
+metadata: {name: %[1]s, namespace: argocd}
+spec:
+  sourceRepos: [%[2]q]
+  destinations: [{server: "*", namespace: %[1]s}]
+  namespaceResourceWhitelist: [{group: "fission*", kind: "*"}, {group: "", kind: Secret}, {group: "", kind: ConfigMap}]
+---
 apiVersion: argoproj.io/v1alpha1
 kind: Application
 metadata: {name: %[1]s, namespace: argocd}
 spec:
-  project: default
-  source: {repoURL: %[2]q, targetRevision: main, path: ., plugin: {name: fission-krm, parameters: [%[3]s]}}
+  project: %[4]s
+  source: {repoURL: %[2]q, targetRevision: main, %[3]s}
   destination: {server: "https://kubernetes.default.svc", namespace: %[1]s}
   syncPolicy: {automated: {prune: true}, retry: {limit: 5, refresh: true}}
 `
 
 func setUpArgoCD(t testing.TB, p *project) release {
-	manifest := fmt.Sprintf(argoCDApplication, p.Namespace, p.addRemote(t), p.PluginParameters)
+	p.addToArgoCD(t)
+	return func(t testing.TB) error {
+		return p.syncArgoCD(t, "path: ., plugin: {name: fission-krm, parameters: ["+p.PluginParameters+"]}")
+	}
+}
+
+func (p *project) addToArgoCD(t testing.TB) {
+	t.Helper()
+	p.addRemote(t)
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Log(fission.RNodes([]fission.Object{get(t, application, "argocd", p.Namespace)})[0].MustString())
+			app := fission.RNodes([]fission.Object{get(t, application, "argocd", p.Namespace)})[0].MustString()
+			testkit.Write(t, cluster.LogDir, files{p.Namespace + "-app.yaml": app})
 		}
 		assert.NoError(t, resource(t, application, "argocd").Delete(lasting(t), p.Namespace, metav1.DeleteOptions{}))
 	})
-	return func(t testing.TB) (err error) {
-		commit := p.push(t)
-		apply(t, manifest)
-		eventually(t, func() string {
-			app := get(t, application, "argocd", p.Namespace)
-			if field(app, "status.sync.revision") != commit && app.Annotation("argocd.argoproj.io/refresh") == "" {
-				patch(t, application, "argocd", p.Namespace,
-					"metadata: {annotations: {argocd.argoproj.io/refresh: normal}}")
-			}
-			for _, r := range node.Items(app.Node, "status", "operationState", "syncResult", "resources") {
-				if node.Text(r, "hookPhase") == "Failed" &&
-					field(app, "status.operationState.syncResult.revision") == commit {
-					err = errors.New(node.Text(r, "message"))
-					return ""
-				}
-			}
-			state := field(app, "status.sync.revision") + " " + field(app, "status.sync.status") + " " +
-				field(app, "status.operationState.phase")
-			return unless(state == commit+" Synced Succeeded", "the app is at %s, and not synced at %s: %s %s", state,
-				commit,
-				field(app, "status.operationState.message"), field(app, "status.conditions.message"))
-		})
-		return err
+}
+
+// syncArgoCD pushes, and returns once Argo CD shows the outcome.
+func (p *project) syncArgoCD(t testing.TB, source string) error {
+	t.Helper()
+	commit, allowed := p.push(t), p.Namespace
+	if !strings.Contains(source, "plugin") { // the last release's Jobs need more
+		allowed = "default"
 	}
+	remote := strings.TrimSpace(p.Run(t, "git", "remote", "get-url", "origin"))
+	apply(t, fmt.Sprintf(argoCDApplication, p.Namespace, remote, source, allowed))
+	eventually(t, func() string {
+		app := get(t, application, "argocd", p.Namespace)
+		if field(app, "status.sync.revision") != commit && app.Annotation("argocd.argoproj.io/refresh") == "" {
+			patch(t, application, "argocd", p.Namespace, "metadata: {annotations: {argocd.argoproj.io/refresh: normal}}")
+		}
+		state := field(app, "status.sync.revision") + " " + field(app, "status.sync.status") + " " +
+			field(app, "status.operationState.phase")
+		return unless(state == commit+" Synced Succeeded", "the app is at %s, and not synced at %s: %s %s", state, commit,
+			field(app, "status.operationState.message"), field(app, "status.conditions.message"))
+	})
+	err := p.awaitRollouts(t, api.Status.IsReady)
+	eventually(t, func() string {
+		health := field(get(t, application, "argocd", p.Namespace), "status.health.status")
+		return unless(health == map[bool]string{true: "Healthy", false: "Degraded"}[err == nil], "it is %s, after %v", health, err)
+	})
+	return err
 }

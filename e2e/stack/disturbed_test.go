@@ -34,7 +34,9 @@ func (p *project) behindGate(t *testing.T, gate func(http.ResponseWriter, *http.
 	return in{Dir: p.Dir, Env: []string{kubeconfig(t, &rest.Config{Host: server.URL}, p.Namespace)}}
 }
 
-func isWrite(r *http.Request) bool { return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") }
+func isWrite(r *http.Request) bool {
+	return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && !strings.HasSuffix(r.URL.Path, "/portforward")
+}
 
 // All tests share the API server, so a gate does to one client what a restart does.
 func TestApplyOutlastsARestartOfTheAPIServer(t *testing.T) {

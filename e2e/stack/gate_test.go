@@ -2,7 +2,6 @@ package stack_test
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,6 +10,7 @@ import (
 	"github.com/fission-krm/fission-krm/e2e/stack"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
@@ -20,7 +20,8 @@ import (
 func (p *project) withSettings(t *testing.T, mode string) {
 	t.Helper()
 	testkit.Write(t, p.Dir, files{
-		"kustomization.yaml": fmt.Sprintf("namespace: %s\ngenerators: [fission.yaml]\n"+
+		"rollout.yaml": rolloutTransformer,
+		"kustomization.yaml": fmt.Sprintf("namespace: %s\ngenerators: [fission.yaml]\ntransformers: [rollout.yaml]\n"+
 			"configMapGenerator: [{name: settings, literals: [mode=%s]}]", p.Namespace, mode),
 		"orders/version.py": "import glob\n\nCODE = open(glob.glob('/configs/*/*/mode')[0]).read()\n" +
 			"assert CODE != 'bad', 'no such mode'\n",
@@ -29,7 +30,7 @@ func (p *project) withSettings(t *testing.T, mode string) {
 
 func TestAConfigMapThatKustomizeRenamesIsChecked(t *testing.T) {
 	needCluster(t)
-	chosen := []scenario{{byApply, fission.Poolmgr, config.Hashed}, {byFluxGit, fission.Poolmgr, config.Hashed}}
+	chosen := []scenario{{byKubectl, fission.Poolmgr, config.Hashed}, {byFluxGit, fission.Poolmgr, config.Hashed}}
 	if *everyScenario {
 		chosen = append(chosen, scenario{byApply, fission.Newdeploy, config.Hashed},
 			scenario{byArgoCD, fission.Newdeploy, config.Hashed})
@@ -38,10 +39,9 @@ func TestAConfigMapThatKustomizeRenamesIsChecked(t *testing.T) {
 		t.Run(s.String(), func(t *testing.T) {
 			p := newProject(t, readyToRun, func(shop *shop) {
 				shop.Executor, shop.Timeout, shop.MoreFunction = s.executor, 2, "configMaps: [settings]"
-				shop.IsChecked = s.deployer.name != "apply" || s.executor == fission.Newdeploy
 			})
-			p.withSettings(t, "one")
 			release := s.deployer.setUp(t, p)
+			p.withSettings(t, "one")
 			require.NoError(t, release(t))
 			p.answers(t, "orders", "one hello")
 			p.losesNothing(t, "a bad value", []string{"one hello"}, func() {
@@ -49,36 +49,30 @@ func TestAConfigMapThatKustomizeRenamesIsChecked(t *testing.T) {
 				require.Error(t, release(t))
 			})
 			get(t, fission.ConfigMap, p.Namespace, field(p.function(t), "spec.configmaps.name"))
-			fix := func() {
+			p.losesNothing(t, "a good value", []string{"one hello", "two hello"}, func() {
 				p.withSettings(t, "two")
 				require.NoError(t, release(t))
 				p.answers(t, "orders", "two hello")
-			}
-			if p.IsChecked {
-				p.losesNothing(t, "a good value", []string{"one hello", "two hello"}, fix)
-			} else {
-				fix() // it keeps its name, and so starts cold
-			}
+			})
+			eventually(t, func() string { // beside the one that every namespace has
+				left := list(t, p.Namespace, fission.ConfigMap)
+				return unless(len(left) == 2 || s.deployer.name == byApply.name, "these are left: %v", left.Names())
+			})
 		})
 	}
 }
 
 func TestACheckPassesOnceItsSecretExists(t *testing.T) {
-	s := scenario{byFluxGit, fission.Poolmgr, config.Hashed}
-	p := newProject(t, readyToRun, poolmgr, checked, faults[2].edit, func(s *shop) { s.GracePeriod = 360 })
-	require.Error(t, s.deployer.setUp(t, p)(t))
-	require.True(t, slices.ContainsFunc(list(t, p.Namespace, pod), func(o fission.Object) bool {
-		return field(o, "metadata.deletionTimestamp") != "" && field(o, "metadata.labels.functionName") != ""
-	}), "the pod that failed is still ending")
+	p := newProject(t, readyToRun, poolmgr, faults[2].edit)
+	require.ErrorContains(t, byKubectl.setUp(t, p)(t), "absent")
 	p.Run(t, "kubectl", "create", "secret", "generic", "absent")
-	p.Run(t, "kubectl", "delete", "job", "-l", "fission-krm.dev/job=check") // as docs/rollout.md says
-	p.notifyFlux(t, kustomization, "shop-check")
+	in{Dir: t.TempDir(), Env: p.Env}.Run(t, "fission-krm", "retry", "orders")
+	require.NoError(t, p.awaitRollouts(t, api.Status.IsReady))
 	p.serves(t)
-	p.Run(t, "kubectl", "delete", "pod", "--all", "--grace-period=1", "--wait=false")
 }
 
 func TestAFunctionWithNoTriggerOutlivesAFailedCheck(t *testing.T) {
-	p := newProject(t, readyToRun, checked, func(s *shop) { s.Timeout, s.HasNoTrigger = 1, true })
+	p := newProject(t, readyToRun, func(s *shop) { s.Timeout, s.HasNoTrigger = 1, true })
 	release := byFluxGit.setUp(t, p)
 	require.NoError(t, release(t))
 	serving := list(t, p.Namespace, fission.Function).Names()
@@ -89,8 +83,7 @@ func TestAFunctionWithNoTriggerOutlivesAFailedCheck(t *testing.T) {
 
 	p.edit(t, code("v2"))
 	require.NoError(t, release(t))
-	p.waitForExecutor(t)
-	assert.Len(t, list(t, p.Namespace, fission.Function), 1)
+	eventually(t, func() string { return unless(len(list(t, p.Namespace, fission.Function)) == 1, "the old one is left") })
 	assert.NotEqual(t, serving, list(t, p.Namespace, fission.Function).Names())
 }
 
@@ -122,6 +115,6 @@ func TestAContainerMustAnswer(t *testing.T) {
 	assert.Regexp(t, `Function \S+ checked`, p.apply(t))
 	serving := p.specs(t, fission.HTTPTrigger)
 	withPort(9999)
-	assert.Contains(t, p.fails(t, "apply", "--timeout=30s"), "failed its check")
+	assert.Contains(t, p.fails(t, "apply"), "failed its check")
 	assert.Equal(t, serving, p.specs(t, fission.HTTPTrigger))
 }

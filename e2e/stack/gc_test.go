@@ -83,8 +83,6 @@ func TestGCKeepsWhatADeployerDeclares(t *testing.T) {
 	} {
 		t.Run(d.name, func(t *testing.T) {
 			p, release := scenario{d, fission.Newdeploy, config.Hashed}.install(t)
-			p.edit(t, code("v2"))
-			require.NoError(t, release(t))
 			serving := p.renderedPackage(t)
 			p.edit(t, code(doesNotBuild)) // a Package that is declared, and that nothing refers to
 			require.Error(t, release(t))
@@ -103,7 +101,7 @@ func TestGCKeepsWhatAKustomizationMayHaveJustApplied(t *testing.T) {
 	p.edit(t, code(buildsSlowly))
 	require.NoError(t, p.releaseThroughGit(t, "fission-krm"))
 	eventually(t, func() string { return unless(len(p.packages(t)) == 3, "Flux has not applied the Package") })
-	assert.Contains(t, p.Run(t, collectAll...), "kept: Kustomization "+p.Namespace+"/shop-build is reconciling")
+	assert.Contains(t, p.Run(t, collectAll...), "kept: Kustomization "+p.Namespace+"/shop-serve is reconciling")
 	assert.Len(t, p.packages(t), 3)
 }
 
@@ -143,7 +141,7 @@ func TestTheShippedCronJobRuns(t *testing.T) {
 			"the Job has not succeeded")
 	})
 	log := p.Run(t, "kubectl", "logs", "-n", "fission", "job/"+p.Namespace)
-	assert.Contains(t, log, p.Namespace+"/"+unused+" kept: among the 3 newest")
+	assert.Contains(t, log, p.Namespace+"/"+unused+" kept: younger than 1h")
 
 	p.Env = []string{kubeconfig(t, as("system:serviceaccount:fission:fission-krm-gc"), p.Namespace)}
 	p.Run(t, collectAll...)

@@ -27,6 +27,9 @@ const (
 	LazyImage = "ghcr.io/fission/dotnet8-env"
 )
 
+// Released is the binary of the last release, which the Makefile builds, and an image that has it.
+const Released = "fission-krm-56e88af"
+
 //go:embed images
 var imageFiles embed.FS
 
@@ -83,6 +86,10 @@ func (c *Cluster) images() (map[string]kubelet.Image, error) {
 			Files: map[string]string{"/runtime.mjs": ours + "/runtime.mjs"},
 		},
 		BuilderImage: builder("/build-python"), NodeBuilderImage: builder("/build-node"),
+		Released: {
+			FromScratch: true, Entrypoint: []string{"fission-krm"}, User: nobody,
+			Files: map[string]string{"/usr/local/bin/fission-krm": programs + "/" + Released},
+		},
 		"fission-krm": { // the files of our real image, which has no shell
 			FromScratch: true, Entrypoint: []string{"fission-krm"}, User: nobody,
 			Files: map[string]string{

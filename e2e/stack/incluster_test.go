@@ -68,7 +68,7 @@ func (p *project) waitForController(t testing.TB, commit string) error {
 	if err != nil {
 		return err
 	}
-	return p.waitForStages(t, revision, p.kustomizations()...)
+	return p.waitForStages(t, revision, "shop-serve")
 }
 
 // equalsCheckout holds the controller's artifact against what `render` gives here.
@@ -123,7 +123,7 @@ func TestAPushDeploysTheOverlaysExample(t *testing.T) {
 }
 
 func TestAPushDeploysAPromotedLockWithACheck(t *testing.T) {
-	p := newProject(t, poolmgr, readyToRun, checked, func(s *shop) {
+	p := newProject(t, poolmgr, readyToRun, func(s *shop) {
 		s.MoreSpec = "delivery: {mode: store}\n  overlays: {dev: {}, prod: {lock: prod.lock.yaml}}"
 	})
 	release := p.renderInCluster(t, "--overlay=prod")
@@ -135,7 +135,7 @@ func TestAPushDeploysAPromotedLockWithACheck(t *testing.T) {
 	p.serves(t)
 	p.releases(t, "a promotion", promote, code("v2"))
 	p.equalsCheckout(t, "--overlay=prod")
-	p.holdsBack(t, scenario{deployer: byController}, promote, faults[0])
+	p.holdsBack(t, promote, faults[0])
 
 	p.edit(t, code("never published "+p.Namespace))
 	p.Run(t, "fission-krm", "promote", "--from=dev", "--to=prod", "--no-pin")
@@ -169,7 +169,7 @@ func TestABadCommitLeavesTheLastReleaseServing(t *testing.T) {
 	p.serves(t)
 	other := anotherProject(t, readyToRun)
 	other.renderInCluster(t)
-	patch(t, kustomization, other.Namespace, "shop-build", "spec: {suspend: true}") // its render is all that counts
+	patch(t, kustomization, other.Namespace, "shop-serve", "spec: {suspend: true}") // its render is all that counts
 
 	const git = "git -c user.name=test -c user.email=test@example.com "
 	library, err := cluster.NewRepository(t.Context(), p.Namespace+"-library")

@@ -130,7 +130,8 @@ func (c *Cluster) installController(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(c.waitForWorkloads(ctx, "flux-system"), c.waitForWorkloads(ctx, "fission-krm"))
+	return errors.Join(c.waitForWorkloads(ctx, "flux-system"), c.waitForWorkloads(ctx, "fission-krm"),
+		c.waitForWorkloads(ctx, "fission-krm-system"))
 }
 
 // argoCDKustomization is what docs/argocd.md tells users to write, less the parts that the tests do not use.
@@ -152,7 +153,7 @@ patches:
     metadata: {name: argocd-cm}
     data: # or it would spend a quarter of a core on following every test's pods
       resource.inclusions: |
-        - {apiGroups: [fission.io, batch, rbac.authorization.k8s.io], kinds: ["*"], clusters: ["*"]}
+        - {apiGroups: [fission.io, fission-krm.dev, batch, rbac.authorization.k8s.io], kinds: ["*"], clusters: ["*"]}
         - {apiGroups: [""], kinds: [Secret, ConfigMap, ServiceAccount, Namespace], clusters: ["*"]}
 `
 

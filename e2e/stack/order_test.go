@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -22,16 +23,17 @@ func (p *project) applyAndKill(t *testing.T, atWrite int) (finished bool) {
 	defer kill()
 	var writes atomic.Int32
 	gated := p.behindGate(t, func(_ http.ResponseWriter, r *http.Request) bool {
-		if isWrite(r) && int(writes.Add(1)) >= atWrite {
+		if isWrite(r) && strings.Contains(r.URL.Path, "/fission.io/") && int(writes.Add(1)) >= atWrite {
 			kill()
 			panic(http.ErrAbortHandler)
 		}
 		return false
 	})
-	apply := exec.CommandContext(ctx, "fission-krm", "apply", "--prune", "--timeout="+patience.String())
+	apply := exec.CommandContext(ctx, "fission-krm", "apply", "--timeout="+patience.String())
 	apply.Dir, apply.Env = p.Dir, append(os.Environ(), gated.Env...)
 	out, err := apply.CombinedOutput()
 	require.True(t, err == nil || ctx.Err() != nil, "%s", out)
+	p.Run(t, "kubectl", "delete", "lease", "--all") // or the next run would wait until it has run out
 	return ctx.Err() == nil
 }
 
@@ -50,7 +52,7 @@ func (p *project) keepsOnlyWhatServes(t *testing.T) {
 }
 
 func TestApplyCanBeKilledAtAnyWrite(t *testing.T) {
-	p := newProject(t, readyToRun, func(s *shop) { s.Timeout = 4 })
+	p := newProject(t, readyToRun, func(s *shop) { s.Timeout, s.MoreSpec = 4, "rollout: {minRequests: 5}" })
 	history := record(t, p.Namespace)
 	p.apply(t)
 	p.serves(t)
@@ -65,7 +67,7 @@ func TestApplyCanBeKilledAtAnyWrite(t *testing.T) {
 			require.Less(t, kills, 50)
 			p.edit(t, code(fmt.Sprint("k", kills)))
 			finished = p.applyAndKill(t, kills+1)
-			p.apply(t, "--prune")
+			p.apply(t)
 		}
 		p.serves(t)
 	})

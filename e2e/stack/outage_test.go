@@ -71,16 +71,15 @@ func TestTheControllerMayDie(t *testing.T) {
 	testkit.Write(t, p.Dir, files{p.Namespace: "marks this commit"})
 	commit := p.push(t)
 	p.losesNothing(t, "a kill", []string{before, p.answer()}, func() {
-		p.waitForExecutor(t)
+		p.settles(t)
 		serving := p.specs(t, fission.Kinds()...)
 		p.notifyFlux(t, gitRepository, "shop")
 		killControllerWhileItRenders(t, p.Namespace)
 		// With its Pod goes its directory.
 		p.Run(t, "kubectl", "-n", "flux-system", "scale", "deployment/fission-krm-controller", "--replicas=0")
 		p.Run(t, "kubectl", "-n", "flux-system", "delete", "pod", "-l", "app=fission-krm-controller")
-		p.notifyFlux(t, kustomization, "shop-build")
 		p.notifyFlux(t, kustomization, "shop-serve")
-		p.stagesSay(t, "Progressing", "ArtifactFailed", "DependencyNotReady") // Flux tries a download for minutes
+		p.fluxSays(t, "Progressing", "ArtifactFailed", "DependencyNotReady") // Flux tries a download for minutes
 		assert.Equal(t, serving, p.specs(t, fission.Kinds()...))
 
 		function := p.function(t).Name()
@@ -102,27 +101,24 @@ func TestTheControllerMayDie(t *testing.T) {
 		p.serves(t)
 	})
 
-	p.waitForExecutor(t)
-	serving := p.specs(t, fission.Kinds()...)
+	p.settles(t)
+	serving := p.specs(t, fission.Function, fission.HTTPTrigger)
 	p.losesNothing(t, "deleting the FissionArtifact", []string{p.answer()}, func() {
 		p.Run(t, "kubectl", "delete", "fissionartifact", "shop")
 		eventually(t, func() string { return unless(len(list(t, p.Namespace, externalArtifact)) == 0, "it is left") })
-		p.notifyFlux(t, kustomization, "shop-build")
 		p.notifyFlux(t, kustomization, "shop-serve")
-		p.stagesSay(t, "ArtifactFailed")
+		p.fluxSays(t, "ArtifactFailed")
 	})
-	assert.Equal(t, serving, p.specs(t, fission.Kinds()...))
+	assert.Equal(t, serving, p.specs(t, fission.Function, fission.HTTPTrigger))
 }
 
-// stagesSay waits until each Kustomization gives one of the reasons.
-func (p *project) stagesSay(t *testing.T, reasons ...string) {
+// fluxSays waits until the Kustomization gives one of the reasons.
+func (p *project) fluxSays(t *testing.T, reasons ...string) {
 	t.Helper()
-	for _, name := range p.kustomizations() {
-		eventually(t, func() string {
-			ready := condition(get(t, kustomization, p.Namespace, name), "Ready")
-			return unless(slices.Contains(reasons, ready.Reason), "%s says %s: %s", name, ready.Reason, ready.Message)
-		})
-	}
+	eventually(t, func() string {
+		ready := condition(get(t, kustomization, p.Namespace, "shop-serve"), "Ready")
+		return unless(slices.Contains(reasons, ready.Reason), "it says %s: %s", ready.Reason, ready.Message)
+	})
 }
 
 // installControllerThroughFlux applies deploy/flux/controller.yaml, for an artifact like a release's.

@@ -19,7 +19,7 @@ import (
 )
 
 // released is the binary of the last release. The Makefile builds it.
-const released = "fission-krm-833641c"
+const released, releasedImage = stack.Released, stack.Released
 
 // shop is what the tests vary in their project. Its function orders answers with Code and Greeting.
 type shop struct {
@@ -42,10 +42,8 @@ type shop struct {
 	// Trigger replaces the route of orders.
 	Trigger      string
 	HasNoTrigger bool
-	// IsChecked sets rollout.check.
-	IsChecked bool
-	// These are more YAML: fields of the Environment and of orders, and lines of the spec.
-	MoreEnvironment, MoreFunction, MoreSpec string
+	// These are more YAML: fields of the defaults, of the Environment and of orders, and lines of the spec.
+	MoreDefaults, MoreEnvironment, MoreFunction, MoreSpec string
 }
 
 // Values of Code that do not work.
@@ -57,8 +55,7 @@ const (
 
 const shopConfig = `
   namespace: {{.Namespace}}
-  defaults: {environment: python, spec: {functionTimeout: {{.Timeout}} }}
-  {{if .IsChecked}}rollout: {check: true, image: fission-krm}{{end}}
+  defaults: {environment: python, spec: {functionTimeout: {{.Timeout}} }, {{.MoreDefaults}} }
   environments:
   - name: python
     image: {{.Image}}
@@ -115,7 +112,7 @@ func (s shop) files(t testing.TB) files {
 		return all
 	}
 	// The module that main.py imports exists only once the build command has run.
-	all["orders/version.txt"], all["orders/build.sh"] = version, "#!/bin/sh\nmv version.txt version.py\nexec build\n"
+	all["orders/version.txt"], all["orders/build.sh"] = version, "#!/bin/sh\necho building\nmv version.txt version.py\nexec build\n"
 	if s.Code == buildsSlowly {
 		all["orders/build.sh"] = "#!/bin/sh\nsleep 120\n"
 	}
@@ -147,7 +144,7 @@ func anotherProject(t testing.TB, adjust ...func(*shop)) *project {
 	p := &project{
 		shop: shop{
 			Namespace: namespace, Executor: fission.Newdeploy, Naming: config.Hashed, MaxScale: 20,
-			Entrypoint: "main.main", Timeout: 15, PoolSize: 1,
+			Entrypoint: "main.main", Timeout: 6, PoolSize: 1,
 			Code: "v1", Greeting: "hello", Image: stack.RuntimeImage, Builder: stack.BuilderImage,
 		},
 		in: in{Dir: t.TempDir(), Env: []string{kubeconfig(t, cluster.Config, namespace)}},
@@ -162,7 +159,6 @@ func anotherProject(t testing.TB, adjust ...func(*shop)) *project {
 func readyToRun(s *shop) { s.Builder = "" }
 func stable(s *shop)     { s.Naming = config.Stable }
 func poolmgr(s *shop)    { s.Executor = fission.Poolmgr }
-func checked(s *shop)    { s.IsChecked = true }
 func withExtra(s *shop)  { s.HasExtra = true }
 
 func code(version string) func(*shop) { return func(s *shop) { s.Code = version } }
@@ -180,13 +176,13 @@ func (p *project) free(t testing.TB) {
 	t.Helper()
 	if t.Failed() {
 		kubectl := exec.CommandContext(lasting(t), "kubectl", "get", "-o", "yaml",
-			"fissionartifacts,externalartifacts,kustomizations,environments,packages,functions,httptriggers,"+
+			"fissionrollouts,fissionartifacts,externalartifacts,kustomizations,environments,packages,functions,httptriggers,"+
 				"deployments,jobs,pods")
 		kubectl.Env = append(os.Environ(), kubeconfig(t, cluster.Config, p.Namespace))
 		objects, _ := kubectl.CombinedOutput() // whatever it says is worth keeping
 		testkit.Write(t, cluster.LogDir, files{p.Namespace + ".yaml": string(objects)})
 	}
-	for _, kind := range append([]fission.Kind{kustomization, fissionArtifact, gitRepository, ociRepository, job, pod},
+	for _, kind := range append([]fission.Kind{kustomization, fissionArtifact, gitRepository, ociRepository, fission.Rollout, job, pod},
 		fission.Kinds()...) {
 		err := resource(t, kind, p.Namespace).DeleteCollection(lasting(t), metav1.DeleteOptions{}, metav1.ListOptions{})
 		assert.NoError(t, err)

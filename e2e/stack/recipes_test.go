@@ -15,7 +15,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
-// week is the project of docs/recipes.md. Only its namespaces are the test's own.
+// week is the project of examples/recipes/README.md. Only its namespaces are the test's own.
 type week struct {
 	*project
 	recipes map[string]testkit.Recipe
@@ -118,6 +118,9 @@ func (w week) previewsWithAnApplicationSet(t *testing.T) {
 	apply(t, fission.RNodes([]fission.Object{{Node: app}})[0].MustString())
 	answersAt(t, "/pr-13/dev/orders", "orders 3")
 	w.Run(t, "kubectl", "delete", "application", "-n", "argocd", "shop-pr-13", "--timeout="+patience.String())
-	assert.NotContains(t, strings.Join(w.live(t).Names(), " "), "pr-13")
+	eventually(t, func() string {
+		left := strings.Join(w.live(t).Names(), " ")
+		return unless(!strings.Contains(left, "pr-13"), "%s", left)
+	})
 	answersAt(t, "/dev/orders", "orders 1")
 }

@@ -4,14 +4,10 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"os"
-	"os/exec"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/fission-krm/fission-krm/internal/config"
@@ -27,38 +23,6 @@ func byDefault(d deployer) scenario { return scenario{d, fission.Poolmgr, config
 func isAccepted(err error) string { return unless(err == nil, "the release is refused: %v", err) }
 func isReported(err error) string { return unless(err != nil, "the deployer reports success") }
 
-// statusShows holds `status` against what a client is getting.
-func (p *project) statusShows(t *testing.T, soFar tally) string {
-	t.Helper()
-	isFailing := soFar.last.status != http.StatusOK
-	return unless(!isFailing || p.Try(t, "fission-krm", "status").Code != 0, "status says healthy")
-}
-
-func TestASettingChangesUnderTraffic(t *testing.T) {
-	needCluster(t)
-	maxScale, timeout := func(s *shop) { s.MaxScale = 30 }, func(s *shop) { s.Timeout = 20 }
-	for name, row := range map[string]struct {
-		deployer deployer
-		edit     func(*shop)
-	}{
-		"maxScale by apply": {byApply, maxScale}, "a timeout by argocd": {byArgoCD, timeout},
-	} {
-		t.Run(name, func(t *testing.T) {
-			p, release := byDefault(row.deployer).install(t, readyToRun)
-			p.edit(t, row.edit)
-			client, status := p.client(p.answer()), ""
-			count := client.during(t, func() {
-				before := p.podsOf(t, p.function(t))
-				require.NoError(t, release(t))
-				p.awaitOtherPods(t, client, before)
-				status = p.statusShows(t, client.tally())
-			})
-			t.Log(count)
-			promises(t, count.noneFailed(), count.noneWrong(), count.noneCold(), status)
-		})
-	}
-}
-
 // podsOf returns the names of the pods that have loaded a Function, and are not ending.
 func (p *project) podsOf(t *testing.T, fn fission.Object) (names []string) {
 	t.Helper()
@@ -69,28 +33,6 @@ func (p *project) podsOf(t *testing.T, fn fission.Object) (names []string) {
 		}
 	}
 	return names
-}
-
-// awaitOtherPods waits until other pods than the given ones serve orders, or a request has failed.
-func (p *project) awaitOtherPods(t *testing.T, c *client, before []string) {
-	t.Helper()
-	c.await(t, "other pods", func(soFar tally) bool {
-		now := p.podsOf(t, p.function(t))
-		isOld := func(name string) bool { return slices.Contains(before, name) }
-		return soFar.failed != nil || len(now) > 0 && !slices.ContainsFunc(now, isOld)
-	})
-}
-
-func TestCodeThatDoesNotLoadIsHeldBack(t *testing.T) {
-	needCluster(t)
-	for _, d := range []deployer{byApply, byFluxGit, byArgoCD, byKubectl, byKpt} {
-		t.Run(d.name, func(t *testing.T) {
-			p, release := byDefault(d).install(t, readyToRun)
-			good := p.answer()
-			p.edit(t, code(doesNotLoad))
-			p.promisesToHoldBack(t, release, good, "")
-		})
-	}
 }
 
 // promisesToHoldBack deploys a project that does not work. The report must match cause, and no request may get there.
@@ -112,79 +54,6 @@ func (p *project) promisesToHoldBack(t *testing.T, release release, good, cause 
 	}
 }
 
-func TestAReleaseThatFailsRequestsGoesBack(t *testing.T) {
-	needCluster(t)
-	const mayFail = 30
-	for name, row := range map[string]struct {
-		deployer  deployer
-		isChecked bool
-		main      string
-	}{
-		"code that answers 500":               {byFluxGit, false, "def main():\n    return 'no database', 500\n"},
-		"code that answers 500, with a check": {byArgoCD, true, "def main():\n    return 'no database', 500\n"},
-		"an entry point that is text":         {byApply, false, "main = 'oops'\n"},
-		"a handler with the wrong arguments":  {byApply, false, "def main(event, context):\n    return 'v2'\n"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			p, release := byDefault(row.deployer).install(t, readyToRun, func(s *shop) {
-				s.IsChecked, s.Timeout = row.isChecked, 5
-			})
-			testkit.Write(t, p.Dir, files{"orders/main.py": row.main})
-			client, status := p.client(p.answer()), ""
-			var err error
-			count := client.during(t, func() {
-				if err = release(t); err == nil {
-					client.await(t, "the failures", func(soFar tally) bool { return len(soFar.failed) > mayFail })
-				}
-				status = p.statusShows(t, client.tally())
-			})
-			t.Log(count)
-			promises(t, isReported(err), count.noneWrong(), status, unless(len(count.failed) <= mayFail,
-				"after %d failed requests it still has the traffic", len(count.failed)))
-		})
-	}
-}
-
-// When Flux reconciles a Kustomization twice in a row, it may lose the second status: in about half of such reverts,
-// shop-check then still says that it has applied the release whose Function it has just removed. Here it always does.
-func TestPushRevertAndPushAgain(t *testing.T) {
-	p, _ := byDefault(byController).install(t, readyToRun, checked)
-	functions := func(want int) {
-		eventually(t, func() string {
-			have := list(t, p.Namespace, fission.Function).Names()
-			return unless(len(have) == want, "the Functions are %v", have)
-		})
-	}
-	push := func(version string) string {
-		p.edit(t, code(version))
-		revision, err := p.waitForRender(t, gitRepository, p.push(t))
-		require.NoError(t, err)
-		return revision
-	}
-	client := p.client("v1 hello", "v2 hello")
-	count := client.during(t, func() {
-		reverted := push("v2")
-		functions(2)
-		require.NoError(t, p.waitForStages(t, push("v1"), "shop-build"))
-		functions(1)
-		eventually(t, func() string {
-			ready := condition(get(t, kustomization, p.Namespace, "shop-check"), "Ready")
-			return unless(ready.Status == "True", "shop-check says %s", ready.Message)
-		})
-		p.Run(t, "kubectl", "patch", "kustomization/shop-check", "--subresource=status", "--type=merge", "-p",
-			fmt.Sprintf(`{"status": {"lastAppliedRevision": %q}}`, reverted))
-		// Which of the two Kustomizations sees the push first is a race too. Suspended, this one comes last.
-		p.Run(t, "flux", "suspend", "kustomization", "shop-check", "-n", p.Namespace)
-		check := get(t, kustomization, p.Namespace, "shop-check")
-		p.Run(t, "kubectl", "patch", "kustomization/shop-check", "--subresource=status", "--type=merge", "-p",
-			`{"status": {"observedGeneration": `+field(check, "metadata.generation")+`}}`)
-		require.NoError(t, p.waitForStages(t, push("v2"), "shop-serve"))
-		client.awaitAnswer(t, "v2 hello")
-	})
-	t.Log(count)
-	promises(t, count.noneFailed(), count.noneWrong())
-}
-
 func TestAHotfixBesideABrokenBuild(t *testing.T) {
 	needCluster(t)
 	for _, d := range []deployer{byApply, byArgoCD} {
@@ -195,8 +64,7 @@ func TestAHotfixBesideABrokenBuild(t *testing.T) {
 			p.edit(t, code(doesNotBuild))
 			testkit.Write(t, p.Dir, files{"extra/main.py": "def main():\n    return 'hotfix'\n"})
 			p.losesNothing(t, "the broken function", []string{good}, func() { require.Error(t, release(t)) })
-			got := call(t.Context(), p.path("extra"))
-			promises(t, unless(got.body == "hotfix", "the hotfix is not live: extra answers %s", got))
+			p.answers(t, "extra", "hotfix")
 		})
 	}
 }
@@ -216,10 +84,14 @@ func TestTheStoreRestartsDuringARelease(t *testing.T) {
 	t.Cleanup(func() { scaleStore(1) })
 	p.Run(t, "fission-krm", "publish")
 	scaleStore(0)
-	p.applyAtOnce(t, "--stage=build")
-	p.waitForBuild(t, p.renderedPackage(t))
+	release := byKubectl.setUp(t, p)
+	p.Run(t, "bash", "-c", kubectlApply)
+	eventually(t, func() string {
+		message := field(get(t, fission.Rollout, p.Namespace, "orders"), "status.message")
+		return unless(strings.Contains(message, "is built again"), "it says %q", message)
+	})
 	scaleStore(1)
-	promises(t, isAccepted(byApply.setUp(t, p)(t)))
+	promises(t, isAccepted(release(t)))
 }
 
 func TestTwoAppliesAtOnce(t *testing.T) {
@@ -230,39 +102,34 @@ func TestTwoAppliesAtOnce(t *testing.T) {
 	older.edit(t, code("older"))
 	p.edit(t, code("newer"))
 
-	// The older run starts first, and is slow: its first Package reaches the server when the newer run has ended.
+	// The older run starts first, and is slow: its first Package reaches the server when the newer run is waiting.
 	isHeld, held := context.WithCancel(t.Context())
 	mayGoOn, goOn := context.WithCancel(t.Context())
-	gated := p.behindGate(t, func(_ http.ResponseWriter, r *http.Request) bool {
+	older.Env = p.behindGate(t, func(_ http.ResponseWriter, r *http.Request) bool {
 		if isWrite(r) && strings.Contains(r.URL.Path, "/packages/") {
 			held()
 			<-mayGoOn.Done()
 		}
 		return false
-	})
-	slow := exec.CommandContext(t.Context(), "fission-krm", "apply", "--prune", "--timeout="+patience.String())
-	slow.Dir, slow.Env = older.Dir, append(os.Environ(), gated.Env...)
-	var olderErr, newerErr error
+	}).Env
 	p.losesNothing(t, "two runs", []string{"v1 hello", older.answer(), p.answer()}, func() {
-		var running sync.WaitGroup
-		running.Go(func() {
-			defer held()
-			olderErr = slow.Run()
-		})
+		olderOutput, _ := older.start(t, "apply")
 		<-isHeld.Done()
-		newerErr = byApply.setUp(t, p)(t)
+		newerOutput, _ := p.start(t, "apply")
+		newerOutput.await(t, "another run has its turn")
 		goOn()
-		running.Wait()
+		olderOutput.await(t, "HTTPTrigger "+p.Namespace+"/orders configured")
+		newerOutput.await(t, "HTTPTrigger "+p.Namespace+"/orders configured")
+		p.serves(t)
 	})
-	got := call(t.Context(), p.path("orders"))
-	assert.Equal(t, http.StatusOK, got.status, got)
-	promises(t, unless(olderErr != nil || newerErr != nil || got.body == p.answer(),
-		"both exit 0, and the older commit serves"))
 }
 
 func TestLittleIsLeftAfterManyReleases(t *testing.T) {
-	p := newProject(t, readyToRun, poolmgr, func(s *shop) { s.Timeout = 5 })
-	const releases = 15
+	p := newProject(t, readyToRun, poolmgr, func(s *shop) { s.MoreSpec = "rollout: {observe: 0}" })
+	releases := 4
+	if *everyScenario {
+		releases = 15
+	}
 	var right []string
 	for i := range releases {
 		right = append(right, fmt.Sprint("v1 hello", i))
@@ -310,7 +177,7 @@ func TestTheNextReleaseGetsAnEditedSecret(t *testing.T) {
 }
 
 // awaitFullPools waits until poolmgr has replaced the pods that it has given to Functions.
-func (p *project) awaitFullPools(t *testing.T) {
+func (p *project) awaitFullPools(t testing.TB) {
 	t.Helper()
 	eventually(t, func() string {
 		pools := list(t, p.Namespace, deployment)

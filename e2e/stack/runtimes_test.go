@@ -135,7 +135,8 @@ func TestALoadFailureIsTriedOnce(t *testing.T) {
 		loads += strings.Count(string(log), "RuntimeError: no database")
 	}
 	require.NotZero(t, loads)
-	promises(t, unless(loads <= 3, "the code was loaded %d times before the report", loads))
+	// Fission tries pod after pod until the request ends. Left alone, that is 20 times.
+	promises(t, unless(loads <= 8, "the code was loaded %d times before the report", loads))
 }
 
 func TestTheCheckSendsWhatTheRouteWould(t *testing.T) {

@@ -2,15 +2,16 @@ package stack_test
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fission-krm/fission-krm/e2e/stack"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
 // change is one release of a project that is deployed already.
@@ -19,8 +20,6 @@ type change struct {
 	edit func(*shop)
 	// failsWith is part of the deployer's report, if the release is to be held back.
 	failsWith string
-	// keepsFunction means that the release leaves the Function of orders as it is.
-	keepsFunction bool
 	// then checks what the answers do not show.
 	then func(*testing.T, *project)
 }
@@ -28,12 +27,13 @@ type change struct {
 // life is what happens to a project after its first install, in this order.
 var life = []change{
 	{name: "new code", edit: code("v2")},
-	{name: "a broken build", edit: code(doesNotBuild), failsWith: "ailed", keepsFunction: true},
-	{name: "its fix", edit: code("v3")},
-	{name: "a rollback", edit: code("v2")},
+	{name: "a broken build", edit: code(doesNotBuild), failsWith: "SyntaxError"},
+	{name: "a rollback", edit: code("v1")},
 	{name: "maxScale", edit: func(s *shop) { s.MaxScale = 30 }, then: scalesToMaxScale},
-	{name: "env", edit: func(s *shop) { s.Greeting = "welcome" }},
-	{name: "a removed function", edit: func(s *shop) { s.HasExtra = false }, keepsFunction: true, then: extraIsGone},
+	{name: "a variable", edit: func(s *shop) { s.Greeting = "welcome" }},
+	{name: "a timeout", edit: func(s *shop) { s.Timeout++ }},
+	{name: "a renamed Secret", edit: func(s *shop) { s.MoreFunction = "secrets: [new]" }},
+	{name: "a runtime image", edit: func(s *shop) { s.Image += ":2" }, then: runsOnItsImage},
 }
 
 // scenario is a way to run that life.
@@ -43,8 +43,7 @@ type scenario struct {
 	naming   config.Naming
 }
 
-// scenarios has each deployer, and each executor with each naming. -every-scenario has all sixteen
-// combinations of those that wait for builds.
+// scenarios has each deployer, and each executor with each naming. -every-scenario has every combination.
 var scenarios = []scenario{
 	{byApply, fission.Poolmgr, config.Stable},
 	{byFluxGit, fission.Newdeploy, config.Hashed},
@@ -58,23 +57,12 @@ func chosenScenarios() (chosen []scenario) {
 	if !*everyScenario {
 		return scenarios
 	}
-	for _, d := range stagedDeployers {
+	for _, d := range everyDeployer {
 		for _, s := range scenarios[:4] {
 			chosen = append(chosen, scenario{d, s.executor, s.naming})
 		}
 	}
-	return append(chosen, scenarios[4:]...)
-}
-
-func (s scenario) isStaged() bool {
-	return slices.ContainsFunc(stagedDeployers, func(d deployer) bool { return d.name == s.deployer.name })
-}
-
-// life leaves out what a deployer cannot do: wait for a build, or prune.
-func (s scenario) life() []change {
-	return slices.DeleteFunc(slices.Clone(life), func(c change) bool {
-		return c.failsWith != "" && !s.isStaged() || c.name == "a removed function" && s.deployer.name == byKubectl.name
-	})
+	return chosen
 }
 
 func (s scenario) String() string {
@@ -93,53 +81,41 @@ func (s scenario) install(t *testing.T, adjust ...func(*shop)) (*project, releas
 
 func TestLife(t *testing.T) {
 	needCluster(t)
-	for _, s := range chosenScenarios() {
+	for i, s := range chosenScenarios() {
 		t.Run(s.String(), func(t *testing.T) {
-			p, release := s.install(t, withExtra, func(shop *shop) {
-				if !s.isStaged() {
-					readyToRun(shop)
-				}
-			})
-			p.answers(t, "extra", "extra")
+			p, release := s.install(t)
+			p.Run(t, "kubectl", "create", "secret", "generic", "new")
 			serving := p.answer()
-			for _, c := range s.life() {
+			for j, c := range life {
+				if !*everyScenario && j > 2 && j%3 != i%3 { // each of the last five has two scenarios
+					continue
+				}
 				before := serving
 				p.edit(t, c.edit)
 				if c.failsWith == "" {
 					serving = p.answer()
 				}
-				if !t.Run(c.name, func(t *testing.T) { p.goesThrough(t, s, release, c, before, serving) }) {
+				if !t.Run(c.name, func(t *testing.T) { p.goesThrough(t, release, c, before, serving) }) {
 					return
 				}
 			}
+			p.settles(t)
 		})
 	}
 }
 
 // goesThrough releases one change under traffic. orders gives one answer before it, and one after.
-func (p *project) goesThrough(t *testing.T, s scenario, release release, c change, before, after string) {
+func (p *project) goesThrough(t *testing.T, release release, c change, before, after string) {
 	t.Helper()
 	client := p.client(before, after)
-	if s.executor == fission.Poolmgr {
-		client.atOnce = 2 // more could stall the Function for minutes, and with it the changes that follow
-	}
 	count := client.during(t, func() {
-		pods := p.podsOf(t, p.function(t))
 		err := release(t)
 		if c.failsWith != "" {
 			require.ErrorContains(t, err, c.failsWith)
 			return
 		}
 		require.NoError(t, err)
-		if c.name == "env" && s.executor == fission.Poolmgr && s.naming == config.Stable && s.deployer.name != "apply" {
-			// As docs/rollout.md says.
-			p.Run(t, "kubectl", "delete", "pod", "--wait=false", "-l", "functionName=orders")
-		}
-		if s.executor == fission.Poolmgr && !c.keepsFunction {
-			p.awaitOtherPods(t, client, pods)
-		}
 		client.awaitAnswer(t, after)
-		p.oldPodsAreGone(t)
 	})
 	t.Log(count)
 	p.answers(t, "orders", after)
@@ -147,25 +123,36 @@ func (p *project) goesThrough(t *testing.T, s scenario, release release, c chang
 		c.then(t, p)
 	}
 	findings := []string{count.noneFailed(), count.noneWrong()}
-	if s.executor == fission.Poolmgr && !c.keepsFunction { // newdeploy loads code unasked
+	if p.Executor == fission.Poolmgr { // newdeploy loads code unasked
 		findings = append(findings, count.noneCold())
 	}
 	promises(t, findings...)
 }
 
-// oldPodsAreGone waits for the end of a stable newdeploy Function's rolling update. Until
-// then the router's open connections to the old pods still get answers from the old code.
-func (p *project) oldPodsAreGone(t *testing.T) {
-	t.Helper()
-	if p.Executor != fission.Newdeploy || p.Naming != config.Stable {
-		return
-	}
-	eventually(t, func() string {
-		pods := slices.DeleteFunc(list(t, p.Namespace, pod), func(o fission.Object) bool {
-			return field(o, "metadata.labels.functionName") != "orders"
+// A container function has no code of its own here, so a variable stands for all that it may change.
+func TestTheLifeOfAContainer(t *testing.T) {
+	needCluster(t)
+	for naming, d := range map[config.Naming]deployer{config.Hashed: byApply, config.Stable: byKubectl} {
+		t.Run(string(naming), func(t *testing.T) {
+			p := newProject(t)
+			release := d.setUp(t, p)
+			deploy := func(greeting string, maxScale int) {
+				const server = "import os, http.server as s\nclass H(s.BaseHTTPRequestHandler):\n def do_GET(h):\n" +
+					"  h.send_response(200); h.end_headers(); h.wfile.write(os.environ['GREETING'].encode())\n" +
+					"s.ThreadingHTTPServer(('', 8888), H).serve_forever()"
+				testkit.Write(t, p.Dir, files{"fission.yaml": testkit.LocalConfig(fmt.Sprintf(`
+  namespace: %s
+  functions:
+  - {name: orders, executor: container, image: %s, naming: %s, maxScale: %d, env: {GREETING: %s}, triggers: [{http: {path: %s}}],
+    spec: {functionTimeout: 6, podspec: {terminationGracePeriodSeconds: 1, containers: [{name: orders, command: [python3, -c, %q]}]}}}`,
+					p.Namespace, stack.RuntimeImage, naming, maxScale, greeting, p.path("orders"), server))})
+				require.NoError(t, release(t))
+				p.answers(t, "orders", greeting)
+			}
+			deploy("hello", 2)
+			p.losesNothing(t, "a variable and maxScale", []string{"hello", "welcome"}, func() { deploy("welcome", 3) })
 		})
-		return unless(len(pods) == 1, "orders has the pods %v", pods.Names())
-	})
+	}
 }
 
 func scalesToMaxScale(t *testing.T, p *project) {
@@ -185,11 +172,9 @@ func scalesToMaxScale(t *testing.T, p *project) {
 	})
 }
 
-func extraIsGone(t *testing.T, p *project) {
+func runsOnItsImage(t *testing.T, p *project) {
 	t.Helper()
-	p.isGone(t, "extra")
-	eventually(t, func() string {
-		functions := list(t, p.Namespace, fission.Function)
-		return unless(len(functions) == 1, "these are left: %v", functions.Names())
-	})
+	for _, name := range p.podsOf(t, p.function(t)) {
+		assert.Equal(t, p.Image, field(get(t, pod, p.Namespace, name), "spec.containers.image"))
+	}
 }

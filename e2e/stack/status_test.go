@@ -5,30 +5,31 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	product "github.com/fission-krm/fission-krm/internal/cluster"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/status"
 )
 
 // hasStatus waits until `status` gives a function a state for a reason, and returns what it says to a person.
-func (p *project) hasStatus(t *testing.T, function string, state product.State, reason string, args ...string) string {
+func (p *project) hasStatus(t *testing.T, function string, state status.State, reason string, args ...string) string {
 	t.Helper()
 	args = append([]string{"fission-krm", "status"}, args...)
 	eventually(t, func() string {
 		out := p.Try(t, append(args, "--output=json")...)
-		var status product.Status
-		require.NoError(t, json.Unmarshal([]byte(out.Stdout), &status), out.Stderr)
-		require.Equal(t, status.Healthy, out.Code == 0)
-		for _, fn := range status.Functions {
+		var found status.Status
+		require.NoError(t, json.Unmarshal([]byte(out.Stdout), &found), out.Stderr)
+		require.Equal(t, found.Healthy, out.Code == 0)
+		for _, fn := range found.Functions {
 			if fn.Name != function || fn.State != state {
 				continue
 			}
-			for _, problem := range append(fn.Problems, product.Problem{}) {
-				if problem.Reason == reason && status.Healthy == (state == product.Healthy) {
+			for _, problem := range append(fn.Problems, status.Problem{}) {
+				if problem.Reason == reason && found.Healthy == (state == status.Healthy) {
 					return ""
 				}
 			}
@@ -54,16 +55,18 @@ func TestStatusAndDiffFollowTheCluster(t *testing.T) {
 				s.Trigger = "{http: {path: /" + s.Namespace + "/orders}}, {cron: '@every 1h'}"
 				s.MoreFunction = `spec: {resources: {requests: {cpu: "0.01"}}}`
 			})
-			p.hasStatus(t, "orders", product.Missing, "Missing")
+			p.hasStatus(t, "orders", status.Missing, "Missing")
 			require.NoError(t, d.setUp(t, p)(t))
-			p.hasStatus(t, "orders", product.Healthy, "")
+			p.hasStatus(t, "orders", status.Healthy, "")
 			assert.Equal(t, "no changes\n", p.Try(t, "fission-krm", "diff", "--against=cluster").Stdout)
 
 			p.edit(t, func(s *shop) { s.MaxScale = 8 })
-			assert.Contains(t, p.hasStatus(t, "orders", product.Outdated, "Outdated"), "spec.MaxScale")
+			shown := p.hasStatus(t, "orders", status.Outdated, "Outdated")
+			assert.Contains(t, shown, "spec.MaxScale")
+			assert.Equal(t, d.name == byApply.name, strings.Contains(shown, "fission-krm apply"), "the advice fits the deployer")
 			p.edit(t, code("v2"), func(s *shop) { s.HasExtra = false })
-			p.hasStatus(t, "orders", product.Outdated, "Outdated")
-			p.hasStatus(t, "extra", product.Undeclared, "Undeclared")
+			p.hasStatus(t, "orders", status.Outdated, "Outdated")
+			p.hasStatus(t, "extra", status.Undeclared, "Undeclared")
 			changes := p.Try(t, "fission-krm", "diff", "--against=cluster").Stdout
 			assert.Contains(t, changes, `+CODE = "v2"`)
 			assert.Contains(t, changes, "1 function to rebuild, 1 function to remove")
@@ -74,12 +77,12 @@ func TestStatusAndDiffFollowTheCluster(t *testing.T) {
 func TestStatusFindsAFailedBuildAndALostBuilder(t *testing.T) {
 	p := newProject(t, code(doesNotBuild))
 	p.fails(t, "apply")
-	assert.Contains(t, p.hasStatus(t, "orders", product.Stalled, "BuildFailed"), "SyntaxError")
+	assert.Contains(t, p.hasStatus(t, "orders", status.Stalled, "BuildFailed"), "SyntaxError")
 
 	p.edit(t, code("v2"))
 	p.Run(t, "kubectl", "label", "environment", "python", "team=shop")
 	apply(t, p.Run(t, "sh", "-c", "fission-krm render --stage build | sed -n '/^---/,$p'")) // the Package alone
-	assert.Contains(t, p.hasStatus(t, "orders", product.Stalled, "NoBuilder"), "kubectl delete pod -n fission")
+	assert.Contains(t, p.hasStatus(t, "orders", status.Stalled, "NoBuilder"), "kubectl delete pod -n fission")
 }
 
 func TestStatusFindsAnEnvironmentWithNoBuilder(t *testing.T) {
@@ -88,14 +91,14 @@ func TestStatusFindsAnEnvironmentWithNoBuilder(t *testing.T) {
 		"spec: {version: 3, poolsize: 0, runtime: {image: %s}}}", p.Namespace, p.Image))
 	p.edit(t, func(s *shop) { s.MoreSpec = "- {name: other, environment: theirs, source: {dir: extra}}" })
 	p.applyAtOnce(t)
-	assert.Contains(t, p.hasStatus(t, "other", product.Stalled, "NoBuilder"), "theirs has no builder")
+	assert.Contains(t, p.hasStatus(t, "other", status.Stalled, "NoBuilder"), "theirs has no builder")
 }
 
 func TestStatusFindsANamespaceThatIsNotWatched(t *testing.T) {
 	p := newProject(t)
 	namespace := "--namespace=" + unwatchedNamespace(t)
 	p.applyAtOnce(t, namespace)
-	assert.Contains(t, p.hasStatus(t, "orders", product.Stalled, "NamespaceNotWatched", namespace),
+	assert.Contains(t, p.hasStatus(t, "orders", status.Stalled, "NamespaceNotWatched", namespace),
 		"additionalFissionNamespaces")
 }
 
@@ -108,17 +111,17 @@ func TestStatusFindsARouteConflict(t *testing.T) {
 		verdict := condition(get(t, fission.HTTPTrigger, p.Namespace, "orders"), "RouteAdmitted")
 		return unless(verdict.Status == "False", "the router says %v", verdict)
 	})
-	assert.Contains(t, p.hasStatus(t, "orders", product.Stalled, "RouteConflict"), first.Namespace+"/orders")
-	first.hasStatus(t, "orders", product.Healthy, "")
+	assert.Contains(t, p.hasStatus(t, "orders", status.Stalled, "RouteConflict"), first.Namespace+"/orders")
+	first.hasStatus(t, "orders", status.Healthy, "")
 }
 
 func TestStatusFindsAFrozenFunction(t *testing.T) {
 	p := newProject(t, readyToRun, stable)
-	p.apply(t)
-	p.hasStatus(t, "orders", product.Healthy, "")
+	p.applyAtOnce(t)
+	p.hasStatus(t, "orders", status.Healthy, "")
 	p.edit(t, code("v2"), func(s *shop) { s.MoreFunction = "labels: {team: shop}" })
 	p.applyAtOnce(t)
-	p.hasStatus(t, "orders", product.Stalled, "Frozen")
+	p.hasStatus(t, "orders", status.Stalled, "Frozen")
 	p.answers(t, "orders", "v1 hello")
 }
 
@@ -129,13 +132,13 @@ func TestStatusFindsAMissingArchive(t *testing.T) {
 	p.edit(t, func(s *shop) { s.MoreSpec = "delivery: {mode: url, url: {base: " + url + "/" + p.Namespace + "}}" })
 	p.Run(t, "fission-krm", "publish", "--to", dir)
 	p.apply(t)
-	p.hasStatus(t, "orders", product.Healthy, "")
+	p.hasStatus(t, "orders", status.Healthy, "")
 	require.NoError(t, os.RemoveAll(dir))
-	p.hasStatus(t, "orders", product.Stalled, "MissingArchive")
+	p.hasStatus(t, "orders", status.Stalled, "MissingArchive")
 
 	p.edit(t, code("stored by "+p.Namespace), func(s *shop) { s.MoreSpec = "delivery: {mode: store}" })
 	p.applyAtOnce(t)
-	p.hasStatus(t, "orders", product.Stalled, "MissingArchive")
+	p.hasStatus(t, "orders", status.Stalled, "MissingArchive")
 }
 
 func TestPromoteCopiesFromTheStore(t *testing.T) {

@@ -45,7 +45,7 @@ func (p *project) bindStoreRole(t *testing.T, role, user string) {
 	admin := in{Env: []string{kubeconfig(t, cluster.Config, "fission-krm")}}
 	admin.Run(t, "kubectl", "create", "rolebinding", user, "--role", role, "--user", user)
 	eventually(t, func() string {
-		return unless(admin.Try(t, "kubectl", "auth", "can-i", "create", "services/store:write", "--subresource=proxy",
+		return unless(admin.Try(t, "kubectl", "auth", "can-i", "create", "pods", "--subresource=portforward",
 			"--as", user).Code == 0, "the role is not in effect")
 	})
 }
@@ -57,7 +57,7 @@ func TestApplyDeploysThroughTheStore(t *testing.T) {
 	p.refuses(t, "have the Role store-as-writer", "apply")
 	p.bindStoreRole(t, "store-as-writer", p.Namespace)
 	p.refuses(t, "the store does not have it", "render", "--require-published")
-	assert.Contains(t, p.apply(t), "uploaded store fission-krm/store")
+	assert.Contains(t, p.apply(t, "--no-check"), "uploaded store fission-krm/store")
 	p.serves(t)
 	assert.Contains(t, p.apply(t, "--require-published"), "0 uploaded, 1 skipped")
 }

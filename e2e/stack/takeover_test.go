@@ -22,7 +22,7 @@ func newSpecProject(t *testing.T) *project {
 	p.writeSpecCode(t, "v1")
 	for _, command := range []string{
 		"spec init",
-		fmt.Sprintf("env create --spec --name python --image %s --builder %s --poolsize 1 --graceperiod 15 -n %s",
+		fmt.Sprintf("env create --spec --name python --image %s --builder %s --graceperiod 15 -n %s",
 			p.Image, p.Builder, p.Namespace),
 		"function create --spec --name orders --env python --src src/* --buildcmd build --entrypoint main.main -n " +
 			p.Namespace,
@@ -59,6 +59,7 @@ func TestTakeoverFromFissionSpec(t *testing.T) {
 		"apply": func(t testing.TB, p *project) release {
 			p.apply(t, "--dry-run", "--force-conflicts")
 			p.apply(t, "--force-conflicts")
+			p.waitForExecutor(t)
 			for _, o := range list(t, p.Namespace, fission.Environment, fission.Function, fission.HTTPTrigger) {
 				assert.Empty(t, o.Annotation("fission-uid"), "`fission spec destroy` no longer finds %s", o)
 			}
@@ -74,12 +75,13 @@ func TestTakeoverFromFissionSpec(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p := newSpecProject(t)
 			before := p.uids(t)
-			release := takeOver(t, p)
-			require.NoError(t, release(t))
-			p.answers(t, "orders", "v1")
-			p.writeSpecCode(t, "v2")
-			require.NoError(t, release(t))
-			p.answers(t, "orders", "v2")
+			p.losesNothing(t, "the takeover", []string{"v1", "v2"}, func() {
+				release := takeOver(t, p)
+				require.NoError(t, release(t))
+				p.writeSpecCode(t, "v2")
+				require.NoError(t, release(t))
+				p.answers(t, "orders", "v2")
+			})
 			assert.Equal(t, before, p.uids(t), "nothing is recreated")
 		})
 	}
@@ -104,10 +106,10 @@ func TestTakeoverOfFieldsThatTheProjectLacks(t *testing.T) {
 		})
 	}
 	write("cron: '@daily'")
-	p.refuses(t, "--prune cannot tell their objects from another project's", "apply", "old", "--prune")
+	p.refuses(t, "cannot be told from another project's", "apply", "old", "--prune")
 	p.apply(t, "old", "--force-conflicts")
 	assert.NotEqual(t, "/old", field(get(t, fission.TimeTrigger, p.Namespace, "plain"), "spec.subpath"))
-	assert.Equal(t, "hand", field(get(t, fission.TimeTrigger, p.Namespace, "labelled"), "metadata.labels.by"))
+	assert.Empty(t, field(get(t, fission.TimeTrigger, p.Namespace, "labelled"), "metadata.labels.by"))
 
 	write("cron: '@hourly'")
 	p.apply(t, "old")
@@ -132,45 +134,14 @@ func TestTakeoverOfAKustomization(t *testing.T) {
 	p.losesNothing(t, "the takeover", []string{"v1 hello", "v2 hello"}, func() {
 		p.Run(t, "flux", "suspend", "kustomization", "existing", "-n", p.Namespace)
 		require.NoError(t, os.RemoveAll(filepath.Join(p.Dir, "old")))
+		require.NoError(t, p.releaseThroughGit(t, "fission-krm"))
+		p.Run(t, "kubectl", "patch", "kustomization", "existing", "--subresource=status", "--type=merge",
+			`--patch={"status": {"inventory": null}}`)
 		apply(t, p.fluxObjects(t, "--source=GitRepository/shop", "--path=deploy", "--serve-name=existing"))
-		require.NoError(t, p.releaseThroughGit(t, "fission-krm", "shop-build"))
 		p.Run(t, "flux", "resume", "kustomization", "existing", "-n", p.Namespace)
 		p.edit(t, code("v2"))
-		require.NoError(t, p.releaseThroughGit(t, "fission-krm", "shop-build", "existing"))
+		require.NoError(t, p.releaseThroughGit(t, "fission-krm", "existing"))
 		p.serves(t)
 	})
 	assert.Equal(t, before, p.uids(t), "nothing is pruned or recreated")
-}
-
-func TestUpgradeFromTheLastRelease(t *testing.T) {
-	needCluster(t)
-	for name, deploy := range map[string]func(*testing.T, *project) func(binary string){
-		"apply": func(t *testing.T, p *project) func(string) {
-			return func(binary string) { p.applyWith(t, binary, "--prune") }
-		},
-		"flux": func(t *testing.T, p *project) func(string) {
-			byFluxGit.setUp(t, p)
-			return func(binary string) {
-				require.NoError(t, p.releaseThroughGit(t, binary, "shop-build", "shop-serve"))
-			}
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			p := newProject(t, withExtra)
-			deployWith := deploy(t, p)
-			deployWith(released)
-			p.edit(t, annotateEnvironment)
-			deployWith(released)
-			require.False(t, p.hasBuilder(t), "the fault that is to be shown")
-			p.waitForExecutor(t)
-			before := p.specs(t, fission.Package, fission.Function, fission.HTTPTrigger)
-
-			deployWith("fission-krm")
-			assert.Equal(t, before, p.specs(t, fission.Package, fission.Function, fission.HTTPTrigger),
-				"nothing is rebuilt or restarted")
-			p.edit(t, code("v2"), func(s *shop) { s.MaxScale = 8 })
-			deployWith("fission-krm")
-			p.serves(t)
-		})
-	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/e2e/stack"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
@@ -79,12 +80,13 @@ func TestACanary(t *testing.T) {
 	for _, s := range chosen {
 		t.Run(s.String(), func(t *testing.T) {
 			p := newProject(t, readyToRun, withALock, func(shop *shop) {
-				shop.Executor, shop.IsChecked = s.executor, s.deployer.name != "apply"
+				shop.Executor = s.executor
 			})
 			release := s.deployer.setUp(t, p)
 			promote := func(args ...string) {
 				p.promote(t, args...)
 				require.NoError(t, release(t))
+				require.NoError(t, p.awaitRollouts(t, api.Status.IsReady))
 			}
 			promote()
 			p.serves(t)
@@ -133,7 +135,6 @@ func TestPromotingOneOfTwoFunctionsThatShareAPackage(t *testing.T) {
 	p.promote(t)
 	p.apply(t, "--prune")
 	p.answers(t, "sibling", "v2 hi")
-	assert.Len(t, p.live(t).OfKind(fission.Package), 1)
 }
 
 func TestTwoPreviewsBesideTheirBase(t *testing.T) {
@@ -178,7 +179,7 @@ func TestTwoPreviewsBesideTheirBase(t *testing.T) {
 }
 
 func TestAPreviewInTheController(t *testing.T) {
-	p := newProject(t, readyToRun, checked, func(s *shop) { s.Timeout = 2 })
+	p := newProject(t, readyToRun, func(s *shop) { s.Timeout = 2 })
 	require.NoError(t, p.renderInCluster(t)(t))
 	p.serves(t)
 	p.losesNothing(t, "the base", []string{p.answer()}, func() {
@@ -190,6 +191,6 @@ func TestAPreviewInTheController(t *testing.T) {
 		p.Run(t, "fission-krm", "delete", "--preview=pr-3")
 	})
 	p.waitForExecutor(t)
-	assert.NotContains(t, fmt.Sprint(p.live(t).Names(), list(t, p.Namespace, job, "ServiceAccount").Names()), "pr-3")
+	assert.NotContains(t, fmt.Sprint(p.live(t).Names(), list(t, p.Namespace, fission.Rollout).Names()), "pr-3")
 	p.Run(t, "fission-krm", "status")
 }

@@ -13,8 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
 )
 
 const guardedRouter = `
@@ -57,8 +56,7 @@ func addGuardedRouter(t *testing.T) string {
 }
 
 func TestARouterThatWantsAToken(t *testing.T) {
-	const rollout = "rollout: {check: true, image: fission-krm, router: fission/guarded, " +
-		"tokenSecretRef: {name: router-token, key: token}}"
+	const rollout = "rollout: {router: fission/guarded}"
 	p := newProject(t, readyToRun, poolmgr, func(s *shop) { s.Timeout, s.MoreSpec = 2, rollout })
 	direct := append(slices.Clone(p.Env), "FISSION_ROUTER_URL="+addGuardedRouter(t))
 	var token string
@@ -68,18 +66,27 @@ func TestARouterThatWantsAToken(t *testing.T) {
 		return unless(out.Code == 0, "%s", out.Stderr)
 	})
 
-	p.refuses(t, "set FISSION_ROUTER_URL and FISSION_AUTH_TOKEN", "apply")
+	p.refuses(t, "set FISSION_AUTH_TOKEN", "apply")
 	p.Env = slices.Concat(direct, []string{"FISSION_AUTH_TOKEN=" + token + "x"})
 	p.refuses(t, "401", "apply")
 	p.Env = slices.Concat(direct, []string{"FISSION_AUTH_TOKEN=" + token})
 	assert.Regexp(t, `Function \S+ checked`, p.apply(t))
 	p.serves(t)
 
-	p = anotherProject(t, readyToRun, poolmgr, func(s *shop) { s.Timeout, s.MoreSpec = 2, rollout })
+	p = anotherProject(t, readyToRun, poolmgr, func(s *shop) {
+		s.MoreSpec = "rollout: {router: fission/guarded, tokenSecretRef: {name: router-token, key: token}}"
+	})
 	p.Run(t, "kubectl", "create", "secret", "generic", "router-token", "--from-literal=token="+token)
-	s := scenario{byArgoCD, fission.Poolmgr, config.Hashed}
-	release := s.deployer.setUp(t, p)
-	require.NoError(t, release(t))
+	assert.Regexp(t, `Function \S+ checked`, p.apply(t))
+
+	release := byKubectl.setUp(t, p)
+	p.edit(t, code("v2"))
+	require.ErrorContains(t, release(t), "the controller's --router allows only fission/router")
+	p.edit(t, func(s *shop) { s.MoreSpec = "rollout: {tokenSecretRef: {name: router-token, key: token}}" })
+	require.ErrorContains(t, release(t), "allow that with a Role")
+	p.Run(t, "kubectl", "create", "role", "token", "--verb=get", "--resource=secrets", "--resource-name=router-token")
+	p.Run(t, "kubectl", "create", "rolebinding", "token", "--role=token", "--serviceaccount=fission-krm-system:fission-krm-rollouts")
+	p.Run(t, "fission-krm", "retry", "orders")
+	require.NoError(t, p.awaitRollouts(t, api.Status.IsReady))
 	p.serves(t)
-	p.holdsBack(t, s, release, faults[3])
 }

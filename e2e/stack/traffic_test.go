@@ -105,8 +105,9 @@ func (c *client) awaitAnswer(t *testing.T, want string) {
 type tally struct {
 	sent          int
 	failed, wrong []reply
-	// cold holds the requests that had Fission load the code into a pod. Those that came while the client
-	// kept another pod of that Function busy do not count: they need a pod of their own whatever the rollout does.
+	// cold holds the requests that had Fission load the code into a pod. Those that came while the client kept
+	// another pod of that Function busy do not count: they need a pod of their own whatever the rollout does. The
+	// router frees a pod only after it has answered, so the request just before may still have had one.
 	cold []reply
 	last reply
 }
@@ -117,6 +118,12 @@ func (c *client) tally() tally {
 	count := tally{sent: len(c.exchanges)}
 	for _, e := range c.exchanges {
 		count.last = e.reply
+		previous := 0
+		for _, other := range c.exchanges {
+			if e.isFirst && other.ended < e.started {
+				previous = max(previous, other.ended)
+			}
+		}
 		switch {
 		case e.status != http.StatusOK:
 			count.failed = append(count.failed, e.reply)
@@ -124,7 +131,7 @@ func (c *client) tally() tally {
 			count.wrong = append(count.wrong, e.reply)
 		}
 		wasUnderWay := func(other exchange) bool {
-			return other.function == e.function && other.started < e.started && e.started < other.ended
+			return other.function == e.function && other.started < e.started && previous <= other.ended
 		}
 		if e.isFirst && !slices.ContainsFunc(c.exchanges, wasUnderWay) {
 			count.cold = append(count.cold, e.reply)

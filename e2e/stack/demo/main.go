@@ -21,7 +21,10 @@ import (
 
 const example = "examples/argocd"
 
-var outputDir = flag.String("dir", testkit.Checkout("bin"), "where to put the kubeconfig and the logs")
+var (
+	outputDir = flag.String("dir", testkit.Checkout("bin"), "where to put the kubeconfig and the logs")
+	picture   = flag.String("picture", "", "push a bad release, draw what happens into this SVG file, and stop")
+)
 
 func kubeconfig() string { return filepath.Join(*outputDir, "demo.kubeconfig") }
 
@@ -56,7 +59,7 @@ func outside(ctx context.Context) error {
 	}
 	defer os.Remove(kubeconfig())
 	code, err := stack.RunInSandbox(sockets...)
-	if err == nil && code != stack.Interrupted {
+	if err == nil && code != stack.Interrupted && code != 0 {
 		err = fmt.Errorf("the cluster has stopped with exit code %d", code)
 	}
 	return err
@@ -77,6 +80,13 @@ func inside(ctx context.Context) error {
 	if err := errors.Join(apiServerErr, routerErr, gitErr, deployErr); err != nil {
 		return err
 	}
+	if *picture != "" {
+		samples, err := recordBadRelease(ctx, cluster, remote)
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(*picture, draw(samples), 0o644)
+	}
 	fromHost := rest.CopyConfig(cluster.Config)
 	fromHost.Host = "https://" + apiServer
 	if err := stack.WriteKubeconfig(kubeconfig(), fromHost, "default"); err != nil {
@@ -92,7 +102,7 @@ The cluster is up, and Flux has deployed a copy of %[1]s from Git. In another te
 
   curl http://%[3]s/hello
   export KUBECONFIG="%[4]s" PATH="$PWD/bin:$PWD/.tools/bin:$PATH"
-  kubectl get functions,packages,pods
+  kubectl get fissionrollouts,functions,packages
 
 Clone it, edit it, and push:
 
@@ -101,10 +111,18 @@ Clone it, edit it, and push:
   git -c user.name=demo -c user.email=demo@example.com commit -am "Greet GitOps"
   git push
 
-Watch it roll out. Flux waits 30 seconds between the build and the move:
+Watch it roll out:
 
-  until curl -s http://%[3]s/hello | grep GitOps; do flux get kustomizations; sleep 3; done
+  until curl -s http://%[3]s/hello | grep GitOps; do kubectl get fissionrollouts; sleep 1; done
   fission-krm status
+
+Now push code that loads, and then fails each request. Keep calling it, and it goes back by itself:
+
+  printf 'def main():\n    return "no database\\n", 500\n' > src/hello/main.py
+  git -c user.name=demo -c user.email=demo@example.com commit -am "Break it"
+  git push
+  until kubectl get fissionrollouts | grep Failed; do curl -s http://%[3]s/hello; sleep 0.1; done
+  curl http://%[3]s/hello
 
 Fission watches the namespaces default, dev and prod. The logs are in %[6]s.
 Press Ctrl-C to stop.
@@ -122,25 +140,31 @@ objects=$(fission-krm flux --in-cluster --name hello --source GitRepository/hell
 flux create source git hello --url "$REMOTE" --branch main --interval 3s --export | kubectl apply -f -
 kubectl patch -n flux-system gitrepository/hello --type merge --patch "$(echo "$objects" | sed -n 's/^#   //p')"
 echo "$objects" | kubectl apply -f -
-kubectl wait -n flux-system kustomization/hello-build --for condition=Ready --timeout 3m
-flux reconcile kustomization hello-serve --timeout 3m
+kubectl wait -n flux-system kustomization/hello-serve --for condition=Ready --timeout 3m
 curl --silent --fail --retry 30 --retry-delay 1 --retry-all-errors --output /dev/null "http://$ROUTER/hello"
 `
 
 // deploy pushes the example to a new repository, and returns its URL once Flux has deployed it.
 func deploy(ctx context.Context, cluster *stack.Cluster) (remote string, err error) {
-	path := filepath.Join(os.TempDir(), "demo.kubeconfig")
-	remote, remoteErr := cluster.NewRepository(ctx, "hello")
-	dir, dirErr := os.MkdirTemp("", "hello")
-	if err := errors.Join(remoteErr, dirErr, stack.WriteKubeconfig(path, cluster.Config, "default")); err != nil {
+	if remote, err = cluster.NewRepository(ctx, "hello"); err != nil {
 		return "", err
 	}
-	script := exec.CommandContext(ctx, "bash", "-eo", "pipefail", "-c", deployScript)
+	return remote, runScript(ctx, cluster, remote, deployScript)
+}
+
+// runScript runs commands in an empty directory, as the cluster's administrator.
+func runScript(ctx context.Context, cluster *stack.Cluster, remote, commands string) error {
+	path := filepath.Join(os.TempDir(), "demo.kubeconfig")
+	dir, err := os.MkdirTemp("", "hello")
+	if err := errors.Join(err, stack.WriteKubeconfig(path, cluster.Config, "default")); err != nil {
+		return err
+	}
+	script := exec.CommandContext(ctx, "bash", "-eo", "pipefail", "-c", commands)
 	script.Dir = dir
 	script.Env = append(os.Environ(),
 		"KUBECONFIG="+path, "EXAMPLE="+testkit.Checkout(example), "REMOTE="+remote, "ROUTER="+cluster.Router)
 	if output, err := script.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("deploying %s: %w\n%s", example, err, output)
+		return fmt.Errorf("deploying %s: %w\n%s", example, err, output)
 	}
-	return remote, nil
+	return nil
 }

@@ -42,7 +42,7 @@ func TestThePrintedCommandsDeployAPush(t *testing.T) {
 		"TMPDIR=" + t.TempDir(), "HOME=" + t.TempDir(), "KUBECONFIG=" + os.DevNull, "no_proxy=127.0.0.1",
 	}}
 	seen := user.Run(t, "timeout", "5m", "bash", "-ec", strings.Join(commands, "\n"))
-	assert.Regexp(t, `(?s)^Hello, world!\n.*\nHello, GitOps!\n.*healthy`, seen)
+	assert.Regexp(t, `(?s)^Hello, world!\n.*\nHello, GitOps!\n.*healthy.*no database\n.*was turned back.*\nHello, GitOps!\n$`, seen)
 
 	stop()
 	_ = demo.Wait() // it reports the context's end

@@ -2,9 +2,11 @@ package kubelet
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"io/fs"
 	"net"
 	"net/http"
@@ -13,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"time"
 
 	"k8s.io/client-go/util/cert"
 )
@@ -34,7 +37,7 @@ func newLog(path string) (*os.File, error) {
 	return os.Create(path)
 }
 
-// serveLogs answers the API server, for `kubectl logs`. A log is not followed.
+// serveLogs answers the API server, for `kubectl logs` and `kubectl port-forward`.
 func (c *Config) serveLogs(ctx context.Context) error {
 	certPEM, keyPEM, err := cert.GenerateSelfSignedCertKey(NodeName, nil, nil)
 	if err != nil {
@@ -59,7 +62,7 @@ func (c *Config) serveLogs(ctx context.Context) error {
 			http.Error(w, "the container has not started", http.StatusBadRequest)
 			return
 		}
-		lines := slices.Collect(bytes.Lines(log))
+		size, lines := len(log), slices.Collect(bytes.Lines(log))
 		if tail, err := strconv.Atoi(r.FormValue("tailLines")); err == nil {
 			lines = lines[max(0, len(lines)-tail):]
 		}
@@ -68,9 +71,27 @@ func (c *Config) serveLogs(ctx context.Context) error {
 			log = log[:min(len(log), limit)]
 		}
 		_, _ = w.Write(log)
+		if r.FormValue("follow") == "true" {
+			follow(r.Context(), w, path, size)
+		}
 	})
+	mux.HandleFunc("/portForward/{namespace}/{pod}", c.forwardPorts)
 	go func() {
 		c.Log.Print(http.Serve(tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{pair}}), mux))
 	}()
 	return nil
+}
+
+// follow sends what is added to a log, until the client goes.
+func follow(ctx context.Context, w http.ResponseWriter, path string, from int) {
+	log, err := os.Open(path)
+	if err != nil {
+		return
+	}
+	defer log.Close()
+	_, err = log.Seek(int64(from), io.SeekStart)
+	for ticks := time.Tick(100 * time.Millisecond); err == nil && ctx.Err() == nil; <-ticks {
+		_, err = io.Copy(w, log)
+		err = cmp.Or(err, http.NewResponseController(w).Flush())
+	}
 }
