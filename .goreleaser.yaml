@@ -9,7 +9,6 @@ builds:
   flags: [-trimpath]
   ldflags:
   - -s -w -X github.com/fission-krm/fission-krm/internal/cli.releaseVersion=v{{ .Version }}
-  - -X github.com/fission-krm/fission-krm/internal/cli.releaseImage={{ envOrDefault "RELEASE_IMAGE" "" }}
   mod_timestamp: "{{ .CommitTimestamp }}"
 archives:
 - formats: [tar.gz]

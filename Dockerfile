@@ -4,8 +4,8 @@ COPY go.mod go.sum ./
 COPY controller/go.mod controller/go.sum controller/
 RUN go mod download && go -C controller mod download
 COPY . .
-ARG TARGETOS TARGETARCH VERSION RELEASE_IMAGE
-RUN GOOS=$TARGETOS GOARCH=$TARGETARCH make image-files IMAGE_FILES=/out VERSION=$VERSION RELEASE_IMAGE=$RELEASE_IMAGE
+ARG TARGETOS TARGETARCH VERSION
+RUN GOOS=$TARGETOS GOARCH=$TARGETARCH make image-files IMAGE_FILES=/out VERSION=$VERSION
 
 # This stage takes nothing but /out, so `make image` can build it offline from
 # files that were made outside.

@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build install test fuzz e2e stack stack-tools demo lint generate golden bench bench-stack image image-files release release-deploy
+.PHONY: help build install test fuzz e2e stack stack-tools demo picture manifests lint generate golden bench bench-stack image image-files release release-deploy
 
 TOOLS := $(CURDIR)/.tools
 STACK := $(CURDIR)/bin/stack
@@ -9,21 +9,25 @@ export GOTOOLCHAIN := go1.27.3
 export SKIP_LOG := $(CURDIR)/bin/skipped
 
 # The last release, whose binary the tests upgrade from.
-RELEASED := 833641c
+RELEASED := 56e88af
 MODULE := github.com/fission-krm/fission-krm
 VERSION ?=
-# Where this build is published as an image. It is the default for rollout.image.
+# Where this build is published as an image.
 RELEASE_IMAGE ?=
 FUZZTIME ?= 30s
 IMAGE ?= fission-krm:dev
+# For `make manifests`: the directory of deploy/ to print, and the processor of the cluster's nodes.
+DEPLOY ?= controller
+ARCH ?= amd64
 IMAGE_FILES ?= bin/image
 # Docker counts only if its engine answers. podman and buildah share their images.
 ENGINE ?= $(shell docker info >/dev/null 2>&1 && echo docker || command -v buildah || command -v podman)
 CA_BUNDLE ?= $(firstword $(wildcard /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/cert.pem))
-BUILDFLAGS := -trimpath -ldflags '-s -w -X $(MODULE)/pkg/cli.releaseVersion=$(VERSION) -X $(MODULE)/pkg/cli.releaseImage=$(RELEASE_IMAGE) -X main.releaseImage=$(RELEASE_IMAGE)'
+BUILDFLAGS := -trimpath -ldflags '-s -w -X $(MODULE)/internal/cli.releaseVersion=$(VERSION)'
 BUILD := CGO_ENABLED=0 go build $(BUILDFLAGS)
 # The controller's libraries are slow to compile, so its build, tests and lint all share one set of flags.
 IN_CONTROLLER := cd controller && CGO_ENABLED=0 GOFLAGS="$$GOFLAGS -trimpath"
+ROLLOUT_CRD := go tool controller-gen crd paths=$(MODULE)/internal/rollout/api
 # Other projects' programs compile much faster without inlining or debug information.
 TOOLFLAGS := -gcflags='all=-l -dwarf=false' -ldflags='-s -w'
 
@@ -64,7 +68,7 @@ install: ## Install fission-krm into Go's bin directory
 
 test: ## Run the tests that need only Go, some through the real kustomize
 	$(call go-test,test $(TESTFLAGS) ./...)
-	$(IN_CONTROLLER) go test $(filter-out -race -gcflags=%,$(TESTFLAGS)) ./...
+	cd controller && go test $(TESTFLAGS) ./...
 
 fuzz: ## Fuzz each reader for FUZZTIME
 	@set -e; for file in $$(grep -rl '^func Fuzz' --include='*_test.go' internal pkg); do \
@@ -82,6 +86,9 @@ stack: stack-tools $(STACK)/fission-krm-$(RELEASED) ## Run the tests on the real
 
 demo: stack-tools ## Start that cluster with a Git remote that Flux follows, until Ctrl-C; needs Linux and root
 	@exec bin/demo
+
+picture: stack-tools ## Draw the README's picture, from a bad release in that cluster
+	bin/demo -picture "$(CURDIR)/docs/going-back.svg"
 
 stack-tools: build image-files $(STACK)/fission-bundle $(STACK)/argocd
 	go -C e2e build -o ../bin/demo ./stack/demo
@@ -111,6 +118,7 @@ lint: bin/golangci-lint ## Run go vet and golangci-lint on every module, and che
 	go vet ./...
 	$(IN_CONTROLLER) go vet ./...
 	$(IN_CONTROLLER) go tool controller-gen crd paths=./api/... output:stdout | diff - ../deploy/controller/*_fissionartifacts.yaml
+	$(IN_CONTROLLER) $(ROLLOUT_CRD) output:stdout | diff - ../deploy/rollout/*_fissionrollouts.yaml
 	go -C e2e vet ./...
 	bin/golangci-lint run
 	$(IN_CONTROLLER) ../bin/golangci-lint run
@@ -121,6 +129,7 @@ generate: ## Rewrite the files that are derived from code
 	mv internal/fission/fields.json~ internal/fission/fields.json
 	go run ./hack/gen
 	$(IN_CONTROLLER) go tool controller-gen object crd paths=./api/... output:crd:dir=../deploy/controller
+	$(IN_CONTROLLER) $(ROLLOUT_CRD) output:crd:dir=../deploy/rollout
 	go run . render examples/flux-git -o examples/flux-git/rendered
 
 golden: ## Rewrite the golden files; a changed name or checksum rebuilds users' fleets
@@ -131,7 +140,8 @@ bench: build ## Compare our speed and memory with a zip, sha256sum, base64 loop
 
 bench-stack: stack-tools ## Measure the controller, the store and gc in the test cluster; needs Linux and root
 	go -C e2e test -timeout=25m -run '^$$' -bench FromSource -benchtime 7x ./stack -namespaces=0
-	go -C e2e test -timeout=25m -run '^$$' -bench PushToLive -benchtime 3x ./stack -namespaces=12
+	go -C e2e test -timeout=25m -run '^$$' -bench 'ToLive' -benchtime 5x ./stack -namespaces=4
+	go -C e2e test -timeout=25m -run '^$$' -bench AtRest -benchtime 1x ./stack -namespaces=1
 	go -C e2e test -timeout=25m -run '^$$' -bench 'Projects|Gigabyte|Collecting' -benchtime 1x ./stack -namespaces=0
 
 image: ## Build the image fission-krm:dev with Docker, buildah or podman, without pulling any
@@ -139,6 +149,12 @@ image: ## Build the image fission-krm:dev with Docker, buildah or podman, withou
 	GOOS=linux $(MAKE) image-files
 	{ printf 'FROM scratch AS build\nCOPY . /out/\n'; sed -n '/^FROM scratch$$/,$$p' Dockerfile; } > "$(IMAGE_FILES).Dockerfile"
 	$(ENGINE) build -t $(IMAGE) -f "$(IMAGE_FILES).Dockerfile" "$(IMAGE_FILES)"
+
+manifests: ## Push the image to REPOSITORY with no Docker engine, and print deploy/$(DEPLOY) with its digest
+	$(if $(REPOSITORY),,$(error name a repository that your cluster can pull from, as in REPOSITORY=registry.example.com/fission-krm))
+	@GOOS=linux GOARCH=$(ARCH) $(MAKE) --silent image-files IMAGE_FILES=bin/image-$(ARCH) >&2
+	@manifests=$$(go tool kustomize build deploy/$(DEPLOY)) && image=$$(go run ./hack/image bin/image-$(ARCH) $(ARCH) '$(REPOSITORY)') && \
+	  printf '%s\n' "$$manifests" | sed "s|fission-krm:dev|$$image|"
 
 release: ## Build the release archives into dist/, without publishing them
 	$(call need,goreleaser,goreleaser)

@@ -26,7 +26,7 @@ jobs:
         image="ghcr.io/${GITHUB_REPOSITORY,,}:$GITHUB_REF_NAME"
         echo "RELEASE_IMAGE=$image" >> "$GITHUB_ENV"
         docker buildx build --push --platform linux/amd64,linux/arm64 \
-          --build-arg "VERSION=$GITHUB_REF_NAME" --build-arg "RELEASE_IMAGE=$image" --tag "$image" .
+          --build-arg "VERSION=$GITHUB_REF_NAME" --tag "$image" .
     - name: Publish deploy/ as a Flux artifact
       run: |
         make release-deploy

@@ -52,6 +52,8 @@ func specialType(t reflect.Type) *jsonschema.Schema {
 	switch v := reflect.Zero(t).Interface().(type) {
 	case config.Path, config.Pattern:
 		return &jsonschema.Schema{Type: "string"}
+	case config.Duration:
+		return &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Type: "string"}, {Type: "integer", Enum: []any{0}}}}
 	case config.Raw:
 		return &jsonschema.Schema{Type: "object"}
 	case int:
@@ -75,14 +77,9 @@ func encodeSchema(schema *jsonschema.Schema) ([]byte, error) {
 	return append(data, '\n'), err
 }
 
-const referenceHead = "# Config reference\n\n" +
-	"Every field of a `FissionPackageGenerator`. [Writing a config](config.md) has the rules that span fields.\n" +
-	"`make generate` writes this page, and the JSON Schema that `fission-krm schema` prints, " +
-	"from the Go types in `internal/config`.\n"
-
 // reference returns the docs page, with a section for each type in the order that they are met.
 func reference(schema *jsonschema.Schema) []byte {
-	page := bytes.NewBufferString(referenceHead)
+	page := bytes.NewBuffer(commandReference())
 	names := []string{"Config"}
 	var describe func(*jsonschema.Schema) string
 	describe = func(s *jsonschema.Schema) string {
