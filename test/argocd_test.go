@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fission-krm/fission-krm/internal/deployer"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/testkit"
@@ -26,12 +27,12 @@ func TestArgoCDExample(t *testing.T) {
 	out := app.Generate(t)
 	require.Zero(t, out.Code, out.Stderr)
 
-	objects := testkit.Parse(t, out.Stdout)
+	assert.Len(t, testkit.Parse(t, out.Stdout).OfKind(fission.Rollout), 1)
+	objects := unfolded(t, out.Stdout)
 	assertLinked(t, objects, fission.Kinds()...)
 	fn := objects.Get(t, fission.Function, "hello")
 	assert.Equal(t, "hello", field(fn, "spec.package.packageref.namespace"))
 	assert.Equal(t, "20", field(fn, maxScale))
-	assert.Equal(t, "3", fn.Annotation("argocd.argoproj.io/sync-wave"))
 	assert.Equal(t, "registry.example.com/python-env:1.4",
 		field(objects.Get(t, fission.Environment, field(fn, "spec.environment.name")), "spec.runtime.image"))
 
@@ -49,12 +50,11 @@ func TestArgoCDFillsHandWrittenObjects(t *testing.T) {
 	out := testkit.NewArgoApp(t, filepath.Dir(testkit.Examples(t)), "examples/transformer/base", "dest",
 		"null").Generate(t)
 	require.Zero(t, out.Code, out.Stderr)
-	objects := testkit.Parse(t, out.Stdout)
+	objects := unfolded(t, out.Stdout)
 	assertLinked(t, objects, append(fission.Kinds(), fission.Secret)...)
 	route := objects.Get(t, fission.HTTPTrigger, "search")
 	assert.Equal(t, "dest", route.Namespace())
-	assert.Equal(t, "4", route.Annotation("argocd.argoproj.io/sync-wave"))
-	assert.Equal(t, "PruneLast=true", objects.OfKind(fission.Secret)[0].Annotation("argocd.argoproj.io/sync-options"),
+	assert.True(t, deployer.IsNeverPruned(objects.OfKind(fission.Secret)[0]),
 		"the old Function needs the old Secret during the build")
 }
 
@@ -128,7 +128,7 @@ func TestArgoCDLinksWithinTheDestination(t *testing.T) {
 		})
 		out := testkit.NewArgoApp(t, repo, "base", "dest", "").Generate(t)
 		require.Empty(t, out.Stderr, namespaces)
-		assertLinked(t, testkit.Parse(t, out.Stdout), append(fission.Kinds(), fission.Secret)...)
+		assertLinked(t, unfolded(t, out.Stdout), append(fission.Kinds(), fission.Secret)...)
 	}
 	clash := kustomized(t, files{"base/fission.yaml": testkit.Config(simple + "\n  - {name: twin, package: hello, " +
 		"triggers: [{http: {path: /hello}}]}")})

@@ -52,8 +52,12 @@ func TestExamples(t *testing.T) {
 				!strings.Contains(own["fission.yaml"], "exec:") {
 				return
 			}
-			assert.Equal(t, in{}.Run(t, testkit.KustomizeBuild(dir)...), rendered.Stdout,
-				"render equals kustomize build")
+			built := in{}.Run(t, testkit.KustomizeBuild(dir)...)
+			if strings.Contains(rendered.Stdout, "kind: FissionRollout\n") { // for the deployer that the config names
+				assert.ElementsMatch(t, unfolded(t, built).Names(), unfolded(t, rendered.Stdout).Names())
+			} else {
+				assert.Equal(t, built, rendered.Stdout, "render equals kustomize build")
+			}
 
 			skipped := in{}.Try(t, "kustomize", "build", "--enable-alpha-plugins", dir)
 			assert.NotZero(t, skipped.Code, "without --enable-exec the guard must fail the build")

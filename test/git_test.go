@@ -88,7 +88,7 @@ func TestATrackedFileRendersAlikeWithoutAnIndex(t *testing.T) {
 	for _, script := range []string{"true", "mkdir .git"} { // the latter is what excluding .git/* leaves
 		app.Shell(t, script)
 		out := app.Generate(t)
-		assert.Equal(t, want, testkit.Parse(t, out.Stdout).Names(), out.Stderr)
+		assert.ElementsMatch(t, want, unfolded(t, out.Stdout).Names(), out.Stderr)
 	}
 	for _, script := range []string{"rm .git/index", "rm -r .git"} {
 		project.Shell(t, script)

@@ -122,7 +122,7 @@ func TestRenderPrintsWhatKustomizeDoes(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		repo := kustomized(t, drawTree(rt))
 		want := in{Dir: repo}.Try(t, testkit.KustomizeBuild("top")...)
-		result, err := render.Path(t.Context(), filepath.Join(repo, "top"), render.Options{Root: repo})
+		result, err := render.Path(t.Context(), filepath.Join(repo, "top"), render.Options{Root: repo, Unfolded: true})
 		if want.Code != 0 {
 			require.Error(rt, err, want.Stderr)
 			return

@@ -101,7 +101,7 @@ func TestAnOverlayDirectoryIsNotPassedOver(t *testing.T) {
 	out := project.Try(t, ours("render", "--overlay=dev")...)
 	assert.Contains(t, out.Stderr, "use the path overlays/dev in place of the overlay's name")
 	assert.Empty(t, out.Stdout)
-	for _, args := range [][]string{{"overlays/dev"}, {"kustomization.yaml", "--overlay=dev"}, {"--overlay=prod"}} {
+	for _, args := range [][]string{{"overlays/dev"}, {"fission.yaml", "--overlay=dev"}, {"--overlay=prod"}} {
 		project.Run(t, ours(append([]string{"render"}, args...)...)...)
 	}
 }

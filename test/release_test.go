@@ -14,7 +14,10 @@ func TestWhatTheLastReleaseWroteStillOpens(t *testing.T) {
 	before := testkit.Read(t, dir)
 	in{Dir: dir}.Run(t, "fission-krm", "diff", "--overlay=prod", "--against=rendered")
 	in{Dir: dir}.Run(t, "fission-krm", "promote", "--from=dev", "--to=prod")
+	unchecked := before["fission.yaml"] + "  rollout: {check: false}\n" // which keeps the stages
+	testkit.Write(t, dir, files{"fission.yaml": unchecked})
 	in{Dir: dir}.Run(t, "fission-krm", "render", "--overlay=prod", "--deployer=flux", "-o", "rendered")
+	testkit.Write(t, dir, files{"fission.yaml": before["fission.yaml"]})
 	after := testkit.Read(t, dir)
 	const withBuilder = "rendered/build/environment_python.yaml"
 	assert.Contains(t, after[withBuilder], "FISSION_KRM_METADATA")
@@ -23,4 +26,9 @@ func TestWhatTheLastReleaseWroteStillOpens(t *testing.T) {
 	assert.Contains(t, after[lock], "index: |")
 	after[lock] = before[lock]
 	assert.Equal(t, before, after)
+
+	stages := unfolded(t, in{Dir: dir}.Run(t, "kustomize", "build", "rendered"))
+	in{Dir: dir}.Run(t, "fission-krm", "render", "--overlay=prod", "--deployer=flux", "-o", "rendered")
+	assert.NoDirExists(t, dir+"/rendered/serve")
+	assert.ElementsMatch(t, stages.Names(), unfolded(t, in{Dir: dir}.Run(t, "kustomize", "build", "rendered")).Names())
 }

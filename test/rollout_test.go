@@ -55,17 +55,24 @@ func rolloutOf(t *testing.T, objects testkit.Objects, name string) *api.FissionR
 	return r
 }
 
+// unfolded parses manifests, with each FissionRollout replaced by what it holds.
+func unfolded(t *testing.T, manifests string) testkit.Objects {
+	t.Helper()
+	objects, err := fold.Unfold(testkit.Parse(t, manifests))
+	require.NoError(t, err)
+	return objects
+}
+
 func TestADeployerGetsRolloutsOfThePlainObjects(t *testing.T) {
 	t.Parallel()
 	project := in{Dir: testkit.Repo(t, files{"fission.yaml": testkit.Config(twoFunctions)})}
 	plain := testkit.Parse(t, project.Run(t, "fission-krm", "render"))
 	assert.Empty(t, plain.OfKind(fission.Rollout))
 	for _, tool := range []string{"flux", "argocd"} {
-		folded := testkit.Parse(t, project.Run(t, "fission-krm", "render", "--deployer", tool))
+		manifests := project.Run(t, "fission-krm", "render", "--deployer", tool)
+		folded := testkit.Parse(t, manifests)
 		assert.Empty(t, slices.Concat(folded.OfKind(fission.Function), folded.OfKind(fission.HTTPTrigger)))
-		unfolded, err := fold.Unfold(folded)
-		require.NoError(t, err)
-		assert.ElementsMatch(t, plain.Names(), testkit.Objects(unfolded).Names())
+		assert.ElementsMatch(t, plain.Names(), unfolded(t, manifests).Names())
 		assert.True(t, deployer.IsNeverPruned(folded.Get(t, fission.Package, "orders")), tool)
 		billing := rolloutOf(t, folded, "billing")
 		assert.Equal(t, []string{"billing", "orders"}, billing.Spec.Group.Members)
@@ -99,6 +106,33 @@ func TestTheTransformerFollowsAllThatKustomizeDoes(t *testing.T) {
 		assert.Equal(t, orders.Spec.Function.ID(), trigger.Refers(fission.Function))
 	}
 	assert.Len(t, objects.OfKind(fission.Rollout), 3, "the hand-written Function has one too")
+}
+
+func TestTheTransformerNamesAgainOnlyWhatItMust(t *testing.T) {
+	t.Parallel()
+	const spec = `
+  environments: [{name: python, image: python-env, builder: python-builder}]
+  functions: [{name: f, environment: python, source: {files: {main.py: x}}, env: {A: b}, triggers: [{cron: "@daily"}]}]`
+	build := func(line string) *api.FissionRollout {
+		dir := testkit.Repo(t, files{
+			"fission.yaml": testkit.Config(spec), "rollout.yaml": rolloutTransformer,
+			"references.yaml":    string(fission.KustomizeConfig()),
+			"kustomization.yaml": "generators: [fission.yaml]\nconfigurations: [references.yaml]\ntransformers: [rollout.yaml]\n" + line,
+		})
+		built := in{}.Run(t, testkit.KustomizeBuild(dir)...)
+		assert.Equal(t, built, in{Dir: dir}.Run(t, "fission-krm", "render"), line)
+		return rolloutOf(t, testkit.Parse(t, built), "f")
+	}
+	before := build("").Spec.Function
+	for line, want := range map[string]struct{ isBuilt, isNamed bool }{
+		"labels: [{pairs: {team: a}}]":                {},
+		"images: [{name: python-builder, newTag: b}]": {true, true},
+		"patches: " + jsonPatch(`{kind: Environment, name: python}`, "/spec/terminationGracePeriod", "9"): {false, true},
+	} {
+		after := build(line).Spec.Function
+		assert.Equal(t, want.isBuilt, after.Refers(fission.Package) != before.Refers(fission.Package), line)
+		assert.Equal(t, want.isNamed, after.Name() != before.Name(), line)
+	}
 }
 
 func TestTheTransformerKeepsHandWrittenFilesUnderKpt(t *testing.T) {

@@ -13,43 +13,29 @@ spec:
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
 metadata:
-  name: hello-build
-  namespace: flux-system
-spec:
-  sourceRef:
-    kind: OCIRepository
-    name: hello
-  path: "./build"
-  interval: "10m0s"
-  retryInterval: "1m"
-  timeout: "15m0s"
-  prune: false
-  wait: true
-  healthCheckExprs:
-  - apiVersion: fission.io/v1
-    kind: Package
-    failed: has(status.buildstatus) && status.buildstatus == 'failed'
-    current: has(status.buildstatus) && status.buildstatus in ['succeeded', 'none']
-  - apiVersion: fission.io/v1
-    kind: Environment
-    current: "true"
-  - apiVersion: v1
-    kind: PersistentVolumeClaim
-    current: "true"
----
-apiVersion: kustomize.toolkit.fluxcd.io/v1
-kind: Kustomization
-metadata:
   name: hello-serve
   namespace: flux-system
 spec:
   sourceRef:
     kind: OCIRepository
     name: hello
-  path: "./serve"
+  path: "./rollout"
   interval: "10m0s"
   retryInterval: "1m"
   timeout: "15m0s"
   prune: true
-  dependsOn:
-  - name: hello-build
+  wait: true
+  healthCheckExprs:
+  - apiVersion: fission-krm.dev/v1alpha1
+    kind: FissionRollout
+    failed: has(status.phase) && status.phase == 'Failed'
+    current: has(status.phase) && (status.phase == 'Observing' && has(status.weight) || status.conditions.exists(c, c.type == 'Ready' && c.status == 'True'))
+  - apiVersion: fission.io/v1
+    kind: Package
+    current: "true"
+  - apiVersion: fission.io/v1
+    kind: Environment
+    current: "true"
+  - apiVersion: v1
+    kind: PersistentVolumeClaim
+    current: "true"

@@ -44,11 +44,14 @@ func foldInKustomize(ctx context.Context, root *source.Root, doc *yaml.Node, ite
 	if err != nil {
 		return nil, err
 	}
-	result, err := Kustomize(ctx, &pipeline.Generator{Config: c, Root: root}, items)
+	result, err := Kustomize(ctx, &pipeline.Generator{Config: c, Root: root, KeepsNames: true}, items)
 	if err != nil {
 		return nil, err
 	}
 	objects := fission.View(result.Objects)
+	for _, o := range objects {
+		o.SetAnnotation(model.AnnotationOriginalNames, "") // which is for a later run, and none follows
+	}
 	resolve, err := finalNames(ctx, objects)
 	if err != nil {
 		return nil, err

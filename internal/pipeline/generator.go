@@ -52,6 +52,8 @@ type Generator struct {
 	// or one that it is `from`, generated. The overlay then needs no source. It is for a kustomize build: an
 	// overlay may leave input out, and a preview marks what it only refers to as local config.
 	ReuseInput bool
+	// KeepsNames hashes the input's names again only where a change would otherwise have no effect.
+	KeepsNames bool
 	// Locate, if set, says where an input object is written.
 	Locate func(fission.Object) diag.Position
 	// Finisher, if set, finishes the objects later, with all the others of a render.

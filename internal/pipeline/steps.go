@@ -38,6 +38,7 @@ func (g *Generator) generateSteps(p purpose, input []fission.Object) (steps mode
 		{forRender | forLock | forSnapshot, expand.External{Environments: spec.Environments, Root: g.Root}},
 		{forRender | forLock, expand.RequireObjects{At: spec.Position()}},
 		{forRender | forSnapshot, g.namespaces()},
+		{forRender, transform.Settle{IsOn: g.KeepsNames}},
 		{forRender, transform.Restore{}},
 		{forRender, transform.Overlay{
 			Settings: overlay, Root: g.Root, Declared: g.declaredNames, Promoting: g.TrialLock != nil,
@@ -101,6 +102,7 @@ func finishSteps(f finishSettings) (steps model.Steps) {
 		{f.isWholeRender, finish.FollowChanges{Naming: model.Steps{transform.Restore{}, namingSteps()}}},
 		{always, finish.Preview{Name: f.Preview, InKustomize: f.inKustomize, MayChangeInput: f.isWholeRender}},
 		{!f.isDelivered, deliverySteps(f.Deployer, f.respell)},
+		{f.isDelivered && f.folds, finish.StampBuilders{}}, // as the FissionRolloutTransformer does, after kustomize
 		{always, finish.Validate{}},
 		{f.folds, finish.Fold{Options: fold.Options{Deployer: f.Deployer, Defaults: settings.OfRollout(f.rollout)}}},
 	} {
