@@ -88,7 +88,8 @@ func TestInstallFromARelease(t *testing.T) {
 func TestMakeManifestsPushesAnImageThatRuns(t *testing.T) {
 	host := startRegistry(t)
 	checkout := in{Dir: testkit.Checkout(), Env: []string{dockerLogin(t, host, password)}}
-	printed := testkit.Parse(t, checkout.Run(t, "make", "--no-print-directory", "manifests", "REPOSITORY="+host+"/ours", "ARCH="+runtime.GOARCH))
+	printed := testkit.Parse(t, checkout.Run(t, "make", "--no-print-directory", "manifests", "REPOSITORY="+host+"/ours",
+		"ARCH="+runtime.GOARCH))
 	deployments := printed.OfKind("Deployment.apps")
 	require.Len(t, deployments, 3)
 	reference := field(deployments[0], "spec.template.spec.containers.image")

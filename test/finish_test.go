@@ -43,7 +43,8 @@ func TestAChangeAfterTheGeneratorIsFollowed(t *testing.T) {
 	}{
 		"a runtime image": {
 			patch("Environment", "python", `{op: replace, path: /spec/runtime/image, value: "python-env:2"}`),
-			"python-env:1", "python-env:2", "changes Environment python after the generator has run, and Function orders would run without",
+			"python-env:1", "python-env:2", "changes Environment python after the generator has run, and " +
+				"Function orders would run without",
 		},
 		"a field that a copy lacks": {
 			patch("Environment", "python", "{op: add, path: /spec/imagepullsecret, value: pull}"),
@@ -74,14 +75,18 @@ func TestAChangeAfterTheGeneratorIsFollowed(t *testing.T) {
 			assert.Contains(t, refused.Stderr, row.says)
 			assert.Contains(t, refused.Stderr, "last under `transformers:`")
 			followed := buildOf(t, patchedShop, row.kustomization+"transformers: [last.yaml]\n")
-			assert.ElementsMatch(t, want.Names(), testkit.Parse(t, followed.Run(t, testkit.KustomizeBuild(".")...)).Names())
+			assert.ElementsMatch(t, want.Names(),
+				testkit.Parse(t, followed.Run(t, testkit.KustomizeBuild(".")...)).Names())
 
 			const renaming = "namePrefix: p-\nnamespace: prod\nlabels: [{pairs: {team: shop}}]\nsecretGenerator: [{name: db, literals: [k=v]}]\n"
 			before := testkit.Parse(t, buildOf(t, patchedShop, renaming).Run(t, "fission-krm", "render"))
-			after := testkit.Parse(t, buildOf(t, patchedShop, renaming+row.kustomization).Run(t, "fission-krm", "render"))
+			after := testkit.Parse(t, buildOf(t, patchedShop, renaming+row.kustomization).Run(t, "fission-krm",
+				"render"))
 			assertLinked(t, after, append(fission.Kinds(), fission.ConfigMap)...)
-			assert.Equal(t, before.Get(t, fission.Function, "apart").Name(), after.Get(t, fission.Function, "apart").Name())
-			assert.NotEqual(t, before.Get(t, fission.Function, "orders").Name(), after.Get(t, fission.Function, "orders").Name())
+			assert.Equal(t, before.Get(t, fission.Function, "apart").Name(),
+				after.Get(t, fission.Function, "apart").Name())
+			assert.NotEqual(t, before.Get(t, fission.Function, "orders").Name(),
+				after.Get(t, fission.Function, "orders").Name())
 			for _, o := range slices.Concat(after.OfKind(fission.Environment), after.OfKind(fission.Function)) {
 				assert.Regexp(t, "^prod/p-.* shop$", o.Namespace()+"/"+o.Name()+" "+field(o, "metadata.labels.team"))
 			}

@@ -108,7 +108,8 @@ func BenchmarkFromSourceToArtifact(b *testing.B) {
 		start := time.Now()
 		project.Run(b, "sh", "-c", "exec fission-krm render . > /dev/null")
 		renders = append(renders, time.Since(start).Seconds())
-		source, ours := nextArtifact(b, "gitrepositories", "default", "fleet"), nextArtifact(b, "externalartifacts", "default", "fleet-0")
+		source, ours := nextArtifact(b, "gitrepositories", "default", "fleet"),
+			nextArtifact(b, "externalartifacts", "default", "fleet-0")
 		project.Run(b, "sh", "-ec", "echo '# edit' >> src/fn-0000/main.py; "+benchCommit+
 			"kubectl annotate --overwrite gitrepository/fleet reconcile.fluxcd.io/requestedAt=$(date +%s%N)")
 		from, to := <-source, <-ours

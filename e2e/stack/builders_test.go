@@ -31,7 +31,7 @@ func annotateEnvironment(s *shop) { s.MoreEnvironment = "annotations: {team: pay
 
 func TestBuildsGoOnAfterAChangeToAnEnvironmentsMetadata(t *testing.T) {
 	needCluster(t)
-	for _, d := range []deployer{byApply, byFluxOCI, byArgoCD} { // Flux from Git applies the same files
+	for _, d := range spread(1, byFluxOCI, byApply, byArgoCD) { // Flux from Git applies the same files
 		t.Run(d.name, func(t *testing.T) {
 			p, release := scenario{d, fission.Newdeploy, config.Hashed}.install(t)
 			p.edit(t, annotateEnvironment, code("v2"))
@@ -83,7 +83,6 @@ func (p *project) declareNoEnvironment(t *testing.T) {
 	testkit.Write(t, p.Dir, files{"fission.yaml": testkit.Config(spec)})
 }
 
-// This test restarts the builder manager, which would repair other tests' Environments. So it runs alone.
 func TestTheControllerRepairsABuilder(t *testing.T) {
 	p, release := scenario{byKubectl, fission.Newdeploy, config.Hashed}.install(t)
 	p.cutOffBuilder(t)

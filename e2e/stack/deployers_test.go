@@ -114,7 +114,8 @@ func setUpKpt(t testing.TB, p *project) release {
 	})
 	p.Run(t, "kpt", "live", "init", "--namespace="+p.Namespace)
 	return func(t testing.TB) error {
-		out := p.Try(t, "sh", "-ec", "kpt fn render --allow-exec; kpt live apply --reconcile-timeout="+patience.String())
+		out := p.Try(t, "sh", "-ec", "kpt fn render --allow-exec; kpt live apply "+
+			"--reconcile-timeout="+patience.String())
 		if out.Code != 0 || strings.Contains(out.Stdout, "reconcile failed") { // for which kpt exits 0
 			return p.withCause(t, errors.New(out.Stdout+out.Stderr))
 		}
@@ -278,8 +279,8 @@ func (p *project) syncArgoCD(t testing.TB, source string) error {
 		}
 		state := field(app, "status.sync.revision") + " " + field(app, "status.sync.status") + " " +
 			field(app, "status.operationState.phase")
-		return unless(state == commit+" Synced Succeeded", "the app is at %s, and not synced at %s: %s %s", state, commit,
-			field(app, "status.operationState.message"), field(app, "status.conditions.message"))
+		return unless(state == commit+" Synced Succeeded", "the app is at %s, and not synced at %s: %s %s",
+			state, commit, field(app, "status.operationState.message"), field(app, "status.conditions.message"))
 	})
 	err := p.awaitRollouts(t, api.Status.IsReady)
 	eventually(t, func() string {

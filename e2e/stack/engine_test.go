@@ -109,7 +109,7 @@ func TestRemovingTheControllerAndItsCRDRemovesNothing(t *testing.T) {
 
 func TestPushRevertAndPushAgainInEachPhase(t *testing.T) {
 	needCluster(t)
-	for _, naming := range []config.Naming{config.Hashed, config.Stable} {
+	for _, naming := range spread(1, config.Hashed, config.Stable) {
 		t.Run(string(naming), func(t *testing.T) {
 			p, release := scenario{byKubectl, fission.Poolmgr, naming}.install(t, readyToRun, func(s *shop) {
 				s.MoreSpec = "rollout: {minRequests: 20}"
@@ -143,7 +143,7 @@ func TestPushRevertAndPushAgainInEachPhase(t *testing.T) {
 
 func TestRenamingOneFunctionAndRemovingAnother(t *testing.T) {
 	needCluster(t)
-	for _, d := range []deployer{byApply, byFluxGit} {
+	for _, d := range spread(1, byFluxGit, byApply) {
 		t.Run(d.name, func(t *testing.T) {
 			p, release := byDefault(d).install(t, readyToRun, withExtra)
 			p.answers(t, "extra", "extra")
@@ -154,7 +154,8 @@ func TestRenamingOneFunctionAndRemovingAnother(t *testing.T) {
 				eventually(t, func() string {
 					left := list(t, p.Namespace, fission.Function, fission.HTTPTrigger, fission.Package)
 					isOld := func(o fission.Object) bool { return !strings.HasPrefix(o.Name(), "sales") }
-					return unless(len(left) == 3 && !slices.ContainsFunc(left, isOld), "these are left: %v", left.Names())
+					return unless(len(left) == 3 && !slices.ContainsFunc(left, isOld), "these are left: %v",
+						left.Names())
 				})
 			})
 			p.isGone(t, "extra")

@@ -30,12 +30,8 @@ func (p *project) withSettings(t *testing.T, mode string) {
 
 func TestAConfigMapThatKustomizeRenamesIsChecked(t *testing.T) {
 	needCluster(t)
-	chosen := []scenario{{byKubectl, fission.Poolmgr, config.Hashed}, {byFluxGit, fission.Poolmgr, config.Hashed}}
-	if *everyScenario {
-		chosen = append(chosen, scenario{byApply, fission.Newdeploy, config.Hashed},
-			scenario{byArgoCD, fission.Newdeploy, config.Hashed})
-	}
-	for _, s := range chosen {
+	for _, s := range spread(1, byDefault(byKubectl), byDefault(byFluxGit),
+		scenario{byApply, fission.Newdeploy, config.Hashed}, scenario{byArgoCD, fission.Newdeploy, config.Hashed}) {
 		t.Run(s.String(), func(t *testing.T) {
 			p := newProject(t, readyToRun, func(shop *shop) {
 				shop.Executor, shop.Timeout, shop.MoreFunction = s.executor, 2, "configMaps: [settings]"

@@ -118,7 +118,7 @@ func TestEachFaultIsAnOutageWithoutTheCheck(t *testing.T) {
 
 func TestALongRequestOutlivesTheMove(t *testing.T) {
 	needCluster(t)
-	for _, s := range []scenario{{byApply, fission.Newdeploy, config.Hashed}, {byFluxGit, fission.Poolmgr, config.Stable}} {
+	for _, s := range spread(1, scenario{byFluxGit, fission.Poolmgr, config.Stable}, scenario{byApply, fission.Newdeploy, config.Hashed}) {
 		t.Run(s.String(), func(t *testing.T) {
 			// Its pods would end five seconds after their Function.
 			p, release := s.install(t, readyToRun, func(s *shop) { s.Timeout, s.MoreSpec = 15, "rollout: {minRequests: 1}" })
@@ -184,7 +184,7 @@ func TestTheCheckCommand(t *testing.T) {
 
 func TestAGroupPassesTogether(t *testing.T) {
 	needCluster(t)
-	for _, d := range []deployer{byApply, byKubectl} {
+	for _, d := range spread(1, byKubectl, byApply) {
 		t.Run(d.name, func(t *testing.T) {
 			p, release := byDefault(d).install(t, readyToRun, withExtra, func(s *shop) { s.MoreDefaults = "group: shop" })
 			p.answers(t, "extra", "extra")
@@ -195,7 +195,8 @@ func TestAGroupPassesTogether(t *testing.T) {
 				eventually(t, func() string { // kubectl's wait ends at the first failure
 					err := release(t)
 					require.Error(t, err)
-					return unless(strings.Contains(err.Error(), "it is in the group shop with orders, which has failed"), "%v", err)
+					return unless(strings.Contains(err.Error(),
+						"it is in the group shop with orders, which has failed"), "%v", err)
 				})
 			})
 			p.edit(t, code("v2"))

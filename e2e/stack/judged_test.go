@@ -33,6 +33,7 @@ func withDatabase(text, url string) files {
 
 // trial is a release that passes its check, at ten requests a second.
 type trial struct {
+	name          string
 	deployer      deployer
 	rollout       string
 	before, after files
@@ -80,19 +81,26 @@ func TestAReleaseIsJudgedByItsTraffic(t *testing.T) {
 	const figures = `\d+ of \d+ requests failed, against 0 of \d+`
 	broken, good := answering("new", 500, 10), answering("new", 200, 0)
 	slow := files{"orders/main.py": "import time\n\ndef main():\n    time.sleep(0.6)\n    return 'new'\n"}
-	t.Run("each", func(t *testing.T) {
-		for name, row := range map[string]trial{
-			"every request fails, by flux":   {deployer: byFluxGit, after: broken, mayFail: 30, says: figures},
-			"every request fails, by argocd": {deployer: byArgoCD, after: broken, mayFail: 30, says: figures},
-			"an entry point that is text":    {deployer: byApply, after: files{"orders/main.py": "main = 'oops'\n"}, mayFail: 30, says: figures},
-			"in a canary":                    {deployer: byKubectl, rollout: "canary: {steps: [10, 50]}", after: broken, mayFail: 6, says: figures},
-			"a fifth fail":                   {deployer: byApply, after: answering("new", 500, 2), mayFail: 120, says: figures},
-			"too slow":                       {deployer: byKubectl, rollout: "maxLatency: 500ms", after: slow, mayFail: 1, says: `.* took over 500ms`},
-			"many 404s":                      {deployer: byKubectl, after: answering("new", 404, 8)},
-			"a fix from half to a tenth":     {deployer: byApply, before: answering("old", 500, 5), after: answering("new", 500, 1)},
-			"a good canary":                  {deployer: byFluxGit, rollout: "canary: {steps: [10, 50], interval: 4s}", after: good},
-		} {
-			t.Run(name, row.run)
+	// Few run at once, since the count depends on how soon the API server, on the same two cores, answers.
+	t.Run("counted", func(t *testing.T) {
+		for _, row := range spread(3,
+			trial{name: "by flux", deployer: byFluxGit, after: broken, mayFail: 30, says: figures},
+			trial{name: "an entry point that is text", deployer: byApply, after: files{"orders/main.py": "main = 'oops'\n"}, mayFail: 30, says: figures},
+			trial{name: "in a canary", deployer: byKubectl, rollout: "canary: {steps: [10, 50]}", after: broken, mayFail: 6, says: figures},
+			trial{name: "by argocd", deployer: byArgoCD, after: broken, mayFail: 30, says: figures},
+		) {
+			t.Run(row.name, row.run)
+		}
+	})
+	t.Run("others", func(t *testing.T) {
+		for _, row := range spread(2,
+			trial{name: "too slow", deployer: byKubectl, rollout: "maxLatency: 500ms", after: slow, mayFail: 1, says: `.* took over 500ms`},
+			trial{name: "a good canary", deployer: byFluxGit, rollout: "canary: {steps: [10, 50], interval: 4s}", after: good},
+			trial{name: "a fifth fail", deployer: byApply, after: answering("new", 500, 2), mayFail: 120, says: figures},
+			trial{name: "many 404s", deployer: byKubectl, after: answering("new", 404, 8)},
+			trial{name: "a fix from half to a tenth", deployer: byApply, before: answering("old", 500, 5), after: answering("new", 500, 1)},
+		) {
+			t.Run(row.name, row.run)
 		}
 		t.Run("both fail alike", bothFailAlike)
 		t.Run("no traffic", withNoTraffic)
@@ -110,7 +118,8 @@ func scale(t *testing.T, namespace, name string, replicas int) {
 			return !strings.HasPrefix(o.Name(), name+"-")
 		})
 		ready := cmp.Or(field(get(t, deployment, namespace, name), "status.readyReplicas"), "0")
-		return unless(ready == strconv.Itoa(replicas) && len(pods) == replicas, "%s has the pods %v", name, pods.Names())
+		return unless(ready == strconv.Itoa(replicas) && len(pods) == replicas, "%s has the pods %v", name,
+			pods.Names())
 	})
 }
 
@@ -131,7 +140,8 @@ func (p *project) awaitWeight(t *testing.T, want string) {
 	t.Helper()
 	eventually(t, func() string {
 		r := get(t, fission.Rollout, p.Namespace, "orders")
-		return unless(field(r, "status.weight") == want, "it says %s: %s", field(r, "status.phase"), field(r, "status.message"))
+		return unless(field(r, "status.weight") == want, "it says %s: %s", field(r, "status.phase"),
+			field(r, "status.message"))
 	})
 }
 

@@ -1,6 +1,7 @@
 package stack_test
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -27,8 +28,8 @@ type (
 var (
 	field = testkit.Field
 
-	everyScenario = flag.Bool("every-scenario", false, "run each deployer with each executor and naming")
-	namespaces    = flag.Int("namespaces", 180, "how many namespaces Fission watches; each test takes one")
+	everyScenario = flag.Bool("every-scenario", false, "run every case of each test, and not only a spread of them")
+	namespaces    = flag.Int("namespaces", 0, "how many namespaces Fission watches, if not enough for all tests")
 
 	// cluster is shared by all tests. It is nil if missing says why it cannot be started.
 	cluster *testCluster
@@ -63,6 +64,8 @@ func run(m *testing.M) (int, error) {
 		return stack.RunInSandbox()
 	}
 	options := stack.Options{LogDir: testkit.Checkout("bin/stack-logs")}
+	// Each test takes one. Fission's executor lists them all every few seconds, so each that is spare costs time.
+	*namespaces = cmp.Or(*namespaces, map[bool]int{false: 140, true: 250}[*everyScenario])
 	unused := make(chan string, *namespaces)
 	for i := range *namespaces {
 		options.Namespaces = append(options.Namespaces, fmt.Sprint("test-", i))
@@ -102,6 +105,14 @@ func needClusterAlone(t *testing.T) {
 		require.NotEqual(t, "true", os.Getenv("CI"), "CI may skip nothing: %v", missing)
 		testkit.Skip(t, missing.Error())
 	}
+}
+
+// spread returns the first few cases of a test, or with -every-scenario all of them.
+func spread[Case any](few int, all ...Case) []Case {
+	if *everyScenario {
+		return all
+	}
+	return all[:few]
 }
 
 // patience bounds every wait. It is long, since many tests share few cores.

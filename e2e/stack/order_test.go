@@ -57,22 +57,23 @@ func TestApplyCanBeKilledAtAnyWrite(t *testing.T) {
 	p.apply(t)
 	p.serves(t)
 	p.collectEagerly(t)
-	right, kills := []string{p.answer()}, 0
+	right, atWrite, stride := []string{p.answer()}, 1, map[bool]int{false: 3, true: 1}[*everyScenario]
 	for i := range 50 {
 		right = append(right, fmt.Sprint("k", i, " hello"))
 	}
 	count := p.client(right...).during(t, func() {
-		// Each release is killed one write later than the one before, and is then run again.
-		for finished := false; !finished; kills++ {
-			require.Less(t, kills, 50)
-			p.edit(t, code(fmt.Sprint("k", kills)))
-			finished = p.applyAndKill(t, kills+1)
-			p.apply(t)
+		// Each release is killed at a later write than the one before, and is then run again.
+		for finished := false; !finished; atWrite += stride {
+			require.Less(t, atWrite, 50)
+			p.edit(t, code(fmt.Sprint("k", atWrite)))
+			if finished = p.applyAndKill(t, atWrite); !finished {
+				p.apply(t)
+			}
 		}
 		p.serves(t)
 	})
-	t.Logf("%d kills: %s", kills-1, count)
-	assert.Greater(t, kills, 5)
+	t.Logf("up to write %d: %s", atWrite-stride, count)
+	assert.Greater(t, atWrite-stride, 5)
 	assert.Empty(t, count.failed)
 	assert.Empty(t, count.wrong)
 	p.settles(t)
@@ -84,7 +85,7 @@ func TestFluxAndGCBreakNoReference(t *testing.T) {
 	history := record(t, p.Namespace)
 	release := byFluxGit.setUp(t, p)
 	p.collectEagerly(t)
-	for _, version := range []string{"v1", "v2", doesNotBuild, "v3", "v2"} {
+	for _, version := range spread(3, "v1", doesNotBuild, "v2", "v3", "v2") {
 		p.edit(t, code(version))
 		require.Equal(t, version == doesNotBuild, release(t) != nil, version)
 	}

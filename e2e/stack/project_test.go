@@ -112,7 +112,8 @@ func (s shop) files(t testing.TB) files {
 		return all
 	}
 	// The module that main.py imports exists only once the build command has run.
-	all["orders/version.txt"], all["orders/build.sh"] = version, "#!/bin/sh\necho building\nmv version.txt version.py\nexec build\n"
+	all["orders/version.txt"] = version
+	all["orders/build.sh"] = "#!/bin/sh\necho building\nmv version.txt version.py\nexec build\n"
 	if s.Code == buildsSlowly {
 		all["orders/build.sh"] = "#!/bin/sh\nsleep 120\n"
 	}
@@ -176,8 +177,8 @@ func (p *project) free(t testing.TB) {
 	t.Helper()
 	if t.Failed() {
 		kubectl := exec.CommandContext(lasting(t), "kubectl", "get", "-o", "yaml",
-			"fissionrollouts,fissionartifacts,externalartifacts,kustomizations,environments,packages,functions,httptriggers,"+
-				"deployments,jobs,pods")
+			"fissionrollouts,fissionartifacts,externalartifacts,kustomizations,environments,packages,functions,"+
+				"httptriggers,deployments,jobs,pods")
 		kubectl.Env = append(os.Environ(), kubeconfig(t, cluster.Config, p.Namespace))
 		objects, _ := kubectl.CombinedOutput() // whatever it says is worth keeping
 		testkit.Write(t, cluster.LogDir, files{p.Namespace + ".yaml": string(objects)})

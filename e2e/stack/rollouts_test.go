@@ -56,7 +56,7 @@ func (p *project) promisesToHoldBack(t *testing.T, release release, good, cause 
 
 func TestAHotfixBesideABrokenBuild(t *testing.T) {
 	needCluster(t)
-	for _, d := range []deployer{byApply, byArgoCD} {
+	for _, d := range spread(1, byArgoCD, byApply) {
 		t.Run(d.name, func(t *testing.T) {
 			p, release := scenario{d, fission.Newdeploy, config.Hashed}.install(t, withExtra)
 			p.answers(t, "extra", "extra")
@@ -126,7 +126,7 @@ func TestTwoAppliesAtOnce(t *testing.T) {
 
 func TestLittleIsLeftAfterManyReleases(t *testing.T) {
 	p := newProject(t, readyToRun, poolmgr, func(s *shop) { s.MoreSpec = "rollout: {observe: 0}" })
-	releases := 4
+	releases := 3
 	if *everyScenario {
 		releases = 15
 	}

@@ -31,7 +31,8 @@ func (p *project) runtimeOf(t *testing.T, selector string) (url, restarts string
 			`{.items[0].status.containerStatuses[?(@.name!="fetcher")].restartCount}`)
 		address, count, _ := strings.Cut(out.Stdout, " ")
 		url, restarts = "http://"+address+":8888", count
-		return unless(out.Code == 0 && address != "" && send(t.Context(), http.MethodGet, url+"/healthz", nil).status != 0,
+		return unless(out.Code == 0 && address != "" &&
+			send(t.Context(), http.MethodGet, url+"/healthz", nil).status != 0,
 			"no pod with %s answers", selector)
 	})
 	return url, restarts

@@ -2,6 +2,7 @@ package stack_test
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -17,7 +18,9 @@ import (
 // change is one release of a project that is deployed already.
 type change struct {
 	name string
-	edit func(*shop)
+	// inScenarios are the indexes of those that make this change, unless all do with -every-scenario.
+	inScenarios []int
+	edit        func(*shop)
 	// failsWith is part of the deployer's report, if the release is to be held back.
 	failsWith string
 	// then checks what the answers do not show.
@@ -26,14 +29,14 @@ type change struct {
 
 // life is what happens to a project after its first install, in this order.
 var life = []change{
-	{name: "new code", edit: code("v2")},
-	{name: "a broken build", edit: code(doesNotBuild), failsWith: "SyntaxError"},
-	{name: "a rollback", edit: code("v1")},
-	{name: "maxScale", edit: func(s *shop) { s.MaxScale = 30 }, then: scalesToMaxScale},
-	{name: "a variable", edit: func(s *shop) { s.Greeting = "welcome" }},
-	{name: "a timeout", edit: func(s *shop) { s.Timeout++ }},
-	{name: "a renamed Secret", edit: func(s *shop) { s.MoreFunction = "secrets: [new]" }},
-	{name: "a runtime image", edit: func(s *shop) { s.Image += ":2" }, then: runsOnItsImage},
+	{name: "new code", inScenarios: []int{0, 1, 2, 3, 4, 5}, edit: code("v2")},
+	{name: "a broken build", inScenarios: []int{2, 5}, edit: code(doesNotBuild), failsWith: "SyntaxError"},
+	{name: "a rollback", inScenarios: []int{2, 5}, edit: code("v1")},
+	{name: "maxScale", inScenarios: []int{0, 1}, edit: func(s *shop) { s.MaxScale = 30 }, then: scalesToMaxScale},
+	{name: "a variable", inScenarios: []int{3}, edit: func(s *shop) { s.Greeting = "welcome" }},
+	{name: "a timeout", inScenarios: []int{4}, edit: func(s *shop) { s.Timeout++ }},
+	{name: "a renamed Secret", inScenarios: []int{1}, edit: func(s *shop) { s.MoreFunction = "secrets: [new]" }},
+	{name: "a runtime image", inScenarios: []int{4}, edit: func(s *shop) { s.Image += ":2" }, then: runsOnItsImage},
 }
 
 // scenario is a way to run that life.
@@ -86,8 +89,8 @@ func TestLife(t *testing.T) {
 			p, release := s.install(t)
 			p.Run(t, "kubectl", "create", "secret", "generic", "new")
 			serving := p.answer()
-			for j, c := range life {
-				if !*everyScenario && j > 2 && j%3 != i%3 { // each of the last five has two scenarios
+			for _, c := range life {
+				if !*everyScenario && !slices.Contains(c.inScenarios, i) {
 					continue
 				}
 				before := serving
@@ -132,10 +135,10 @@ func (p *project) goesThrough(t *testing.T, release release, c change, before, a
 // A container function has no code of its own here, so a variable stands for all that it may change.
 func TestTheLifeOfAContainer(t *testing.T) {
 	needCluster(t)
-	for naming, d := range map[config.Naming]deployer{config.Hashed: byApply, config.Stable: byKubectl} {
-		t.Run(string(naming), func(t *testing.T) {
+	for _, s := range spread(1, scenario{byKubectl, fission.Container, config.Stable}, scenario{byApply, fission.Container, config.Hashed}) {
+		t.Run(s.String(), func(t *testing.T) {
 			p := newProject(t)
-			release := d.setUp(t, p)
+			release := s.deployer.setUp(t, p)
 			deploy := func(greeting string, maxScale int) {
 				const server = "import os, http.server as s\nclass H(s.BaseHTTPRequestHandler):\n def do_GET(h):\n" +
 					"  h.send_response(200); h.end_headers(); h.wfile.write(os.environ['GREETING'].encode())\n" +
@@ -145,7 +148,7 @@ func TestTheLifeOfAContainer(t *testing.T) {
   functions:
   - {name: orders, executor: container, image: %s, naming: %s, maxScale: %d, env: {GREETING: %s}, triggers: [{http: {path: %s}}],
     spec: {functionTimeout: 6, podspec: {terminationGracePeriodSeconds: 1, containers: [{name: orders, command: [python3, -c, %q]}]}}}`,
-					p.Namespace, stack.RuntimeImage, naming, maxScale, greeting, p.path("orders"), server))})
+					p.Namespace, stack.RuntimeImage, s.naming, maxScale, greeting, p.path("orders"), server))})
 				require.NoError(t, release(t))
 				p.answers(t, "orders", greeting)
 			}

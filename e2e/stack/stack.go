@@ -130,7 +130,8 @@ func (c *Cluster) startKubelet(ctx context.Context, network *kubelet.Network) er
 }
 
 // carriesRequests reports whether a Pod is on a request's way. In a real cluster such Pods do not share two cores
-// with the control plane, the deployers and a dozen tests, and the router gives a pod only 50 ms to accept a connection.
+// with the control plane, the deployers and a dozen tests, and the router gives a pod only 50 ms to accept a
+// connection.
 func carriesRequests(pod *corev1.Pod) bool {
 	return pod.Labels["svc"] == "router" || pod.Labels["executorType"] != ""
 }

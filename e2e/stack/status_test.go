@@ -49,7 +49,7 @@ func (p *project) applyAtOnce(t *testing.T, args ...string) {
 
 func TestStatusAndDiffFollowTheCluster(t *testing.T) {
 	needCluster(t)
-	for _, d := range []deployer{byApply, byFluxGit, byArgoCD} {
+	for _, d := range spread(1, byFluxGit, byApply, byArgoCD) {
 		t.Run(d.name, func(t *testing.T) {
 			p := newProject(t, withExtra, func(s *shop) {
 				s.Trigger = "{http: {path: /" + s.Namespace + "/orders}}, {cron: '@every 1h'}"
@@ -63,7 +63,8 @@ func TestStatusAndDiffFollowTheCluster(t *testing.T) {
 			p.edit(t, func(s *shop) { s.MaxScale = 8 })
 			shown := p.hasStatus(t, "orders", status.Outdated, "Outdated")
 			assert.Contains(t, shown, "spec.MaxScale")
-			assert.Equal(t, d.name == byApply.name, strings.Contains(shown, "fission-krm apply"), "the advice fits the deployer")
+			assert.Equal(t, d.name == byApply.name, strings.Contains(shown, "fission-krm apply"),
+				"the advice fits the deployer")
 			p.edit(t, code("v2"), func(s *shop) { s.HasExtra = false })
 			p.hasStatus(t, "orders", status.Outdated, "Outdated")
 			p.hasStatus(t, "extra", status.Undeclared, "Undeclared")

@@ -71,12 +71,12 @@ func TestTakeoverFromFissionSpec(t *testing.T) {
 			return byArgoCD.setUp(t, p)
 		},
 	}
-	for name, takeOver := range takeovers {
+	for _, name := range spread(2, "apply", "flux", "argocd") {
 		t.Run(name, func(t *testing.T) {
 			p := newSpecProject(t)
 			before := p.uids(t)
 			p.losesNothing(t, "the takeover", []string{"v1", "v2"}, func() {
-				release := takeOver(t, p)
+				release := takeovers[name](t, p)
 				require.NoError(t, release(t))
 				p.writeSpecCode(t, "v2")
 				require.NoError(t, release(t))

@@ -72,12 +72,7 @@ func (p *project) splits(t *testing.T, newer string, weight int) {
 
 func TestACanary(t *testing.T) {
 	needCluster(t)
-	chosen := []scenario{{byApply, fission.Poolmgr, "hashed"}, {byController, fission.Newdeploy, "hashed"}}
-	if *everyScenario {
-		chosen = append(chosen, scenario{byFluxGit, fission.Poolmgr, "hashed"},
-			scenario{byArgoCD, fission.Poolmgr, "hashed"})
-	}
-	for _, s := range chosen {
+	for _, s := range spread(1, scenario{byController, fission.Newdeploy, "hashed"}, byDefault(byApply), byDefault(byFluxGit), byDefault(byArgoCD)) {
 		t.Run(s.String(), func(t *testing.T) {
 			p := newProject(t, readyToRun, withALock, func(shop *shop) {
 				shop.Executor = s.executor

@@ -85,7 +85,8 @@ func TestARouterThatWantsAToken(t *testing.T) {
 	p.edit(t, func(s *shop) { s.MoreSpec = "rollout: {tokenSecretRef: {name: router-token, key: token}}" })
 	require.ErrorContains(t, release(t), "allow that with a Role")
 	p.Run(t, "kubectl", "create", "role", "token", "--verb=get", "--resource=secrets", "--resource-name=router-token")
-	p.Run(t, "kubectl", "create", "rolebinding", "token", "--role=token", "--serviceaccount=fission-krm-system:fission-krm-rollouts")
+	p.Run(t, "kubectl", "create", "rolebinding", "token", "--role=token",
+		"--serviceaccount=fission-krm-system:fission-krm-rollouts")
 	p.Run(t, "fission-krm", "retry", "orders")
 	require.NoError(t, p.awaitRollouts(t, api.Status.IsReady))
 	p.serves(t)

@@ -46,7 +46,7 @@ func (p *project) upgrades(t *testing.T, release release, work func()) {
 
 func TestTheUpgradeUnderFlux(t *testing.T) {
 	needCluster(t)
-	for _, stages := range [][]string{{"shop-build", "shop-serve"}, {"shop-build", "shop-check", "shop-serve"}} {
+	for _, stages := range spread(1, []string{"shop-build", "shop-check", "shop-serve"}, []string{"shop-build", "shop-serve"}) {
 		t.Run(fmt.Sprint(len(stages), " stages"), func(t *testing.T) {
 			p := newProject(t, readyToRun, poolmgr)
 			if len(stages) == 3 {
@@ -70,7 +70,8 @@ func TestTheUpgradeUnderFlux(t *testing.T) {
 					ready := condition(get(t, kustomization, p.Namespace, "shop-build"), "Ready")
 					return unless(ready.Reason == "ArtifactFailed", "shop-build says: %s", ready.Message)
 				})
-				assert.Equal(t, serving, p.specs(t, fission.Function, fission.HTTPTrigger), "without the steps, nothing changes")
+				assert.Equal(t, serving, p.specs(t, fission.Function, fission.HTTPTrigger),
+					"without the steps, nothing changes")
 				testkit.Write(t, p.Dir, files{"flux.yaml": p.fluxObjects(t, where...)})
 				p.Run(t, "bash", "-eo", "pipefail", "-c", p.upgradeSteps(t, "inventory"))
 			})
@@ -81,7 +82,7 @@ func TestTheUpgradeUnderFlux(t *testing.T) {
 
 func TestTheUpgradeUnderArgoCD(t *testing.T) {
 	needCluster(t)
-	for _, hasHooks := range []bool{false, true} {
+	for _, hasHooks := range spread(1, true, false) {
 		t.Run(fmt.Sprint("hooks=", hasHooks), func(t *testing.T) {
 			p := newProject(t, readyToRun, poolmgr)
 			if hasHooks {
@@ -103,7 +104,7 @@ func TestTheUpgradeUnderArgoCD(t *testing.T) {
 
 func TestTheUpgradeUnderApply(t *testing.T) {
 	needCluster(t)
-	for _, s := range []scenario{{byApply, fission.Poolmgr, config.Stable}, {byApply, fission.Newdeploy, config.Hashed}} {
+	for _, s := range spread(1, scenario{byApply, fission.Poolmgr, config.Stable}, scenario{byApply, fission.Newdeploy, config.Hashed}) {
 		t.Run(s.String(), func(t *testing.T) {
 			p := newProject(t, func(shop *shop) { shop.Executor, shop.Naming = s.executor, s.naming })
 			p.applyWith(t, released)

@@ -54,7 +54,8 @@ func (b *bench) measureOverlay(dir string) error {
 
 // measurePatch gives the growth of a build in which a patch selects every Function.
 func (b *bench) measurePatch(dir string) error {
-	const function = "  - {name: f#, environment: e, deployment: {files: {a.py: x#}}, triggers: [{http: {path: /f#}}]}\n"
+	const function = "  - {name: f#, environment: e, deployment: {files: {a.py: x#}}, triggers: [{http: {path: " +
+		"/f#}}]}\n"
 	var sizes []*timing
 	for _, n := range []int{200, 2000} {
 		project := filepath.Join(dir, strconv.Itoa(n))

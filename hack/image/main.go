@@ -65,7 +65,8 @@ func push(dir, architecture, to string) (string, error) {
 		return "", err
 	}
 	if err := remote.Write(tag, image, remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
-		return "", fmt.Errorf("%w; credentials come from Docker's config file, which `docker login` or `crane auth login` writes", err)
+		return "", fmt.Errorf("%w; credentials come from Docker's config file, which `docker login` or `crane "+
+			"auth login` writes", err)
 	}
 	digest, err := image.Digest()
 	return tag.Context().Digest(digest.String()).String(), err

@@ -50,8 +50,9 @@ func (l leftovers) checkNoneIsDeclared(ctx context.Context) error {
 		switch {
 		case !l.has(o):
 		case deployers == nil && o.IsFromGit():
-			l.report(kube.Event{ID: o.ID(), Action: kube.Kept, Reason: o.Deployer() + " has applied it, and will create " +
-				"it again if it still declares it; you lack the right to see whether it does"})
+			l.report(kube.Event{ID: o.ID(), Action: kube.Kept,
+				Reason: o.Deployer() + " has applied it, and will create it again if it still declares it; you " +
+					"lack the right to see whether it does"})
 			return nil
 		case deployers != nil && deployers.Holders[o.ID()] != "":
 			return fmt.Errorf("%s is declared by %s, which would create it again; delete that first, "+

@@ -22,8 +22,12 @@ import (
 	"github.com/fission-krm/fission-krm/internal/text"
 )
 
-// controllerPatience is how long the controller may take to see a change.
-const controllerPatience = time.Minute
+const (
+	// controllerPatience is how long the controller may take to see a change.
+	controllerPatience = time.Minute
+	// The cluster is read again after a pause between these two, which grows while nothing happens.
+	shortestPause, longestPause = 100 * time.Millisecond, time.Second
+)
 
 // track is the rollout of one function.
 type track struct {
@@ -38,6 +42,8 @@ type track struct {
 }
 
 func (t *track) status() api.Status { return t.FissionRollout.Status }
+
+func (t *track) hasDeleted() bool { return len(t.Deleted) > 0 }
 
 func (t *track) isOver() bool {
 	return t.IsCurrent() && (t.status().IsReady() || t.status().Phase == api.Failed || t.IsHeld)
@@ -65,26 +71,51 @@ func (r *run) rollOut(ctx context.Context) error {
 	defer engine.Close()
 	defer r.Progress(nil)
 	var last []Pending
-	for start, changed := time.Now(), time.Now(); ; {
-		pending, pause, err := r.round(ctx, engine)
+	var now *driver.Snapshot
+	var expiry time.Time
+	for start, changed, advanced := time.Now(), time.Now(), time.Now(); ; {
+		// While a release is judged, the routers are read more often than the cluster.
+		if !time.Now().Before(expiry) {
+			var err error
+			if now, err = r.readAndRestore(ctx); err != nil {
+				return err
+			}
+			expiry = time.Now().Add(min(max(shortestPause, time.Since(changed)/4), longestPause))
+		}
+		pending, pause, err := r.round(ctx, engine, now)
 		if err != nil || pending == nil && pause > time.Millisecond {
 			return cmp.Or(err, r.failures())
 		}
 		r.Progress(pending)
-		isObserving := slices.ContainsFunc(pending, func(p Pending) bool { return p.Phase == string(api.Observing) })
-		if isObserving || !slices.Equal(pending, last) {
-			last, changed = pending, time.Now()
+		if !slices.Equal(pending, last) {
+			last, changed, advanced, expiry = pending, time.Now(), time.Now(), time.Now().Add(shortestPause)
 		}
-		if err := r.giveUp(pending, time.Since(start), time.Since(changed)); err != nil {
+		if slices.ContainsFunc(pending, func(p Pending) bool { return p.Phase == string(api.Observing) }) {
+			advanced = time.Now()
+		}
+		if err := r.giveUp(pending, time.Since(start), time.Since(advanced)); err != nil {
 			return errors.Join(r.failures(), err)
+		}
+		if pause <= time.Millisecond || slices.ContainsFunc(r.tracks, (*track).hasDeleted) {
+			expiry = time.Time{}
 		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-news:
-		case <-time.After(min(pause, max(50*time.Millisecond, time.Since(changed)/10))):
+			expiry = time.Time{}
+		case <-time.After(min(pause, time.Until(expiry))):
 		}
 	}
+}
+
+// readAndRestore reads the cluster, and puts back what someone has removed from it meanwhile.
+func (r *run) readAndRestore(ctx context.Context) (*driver.Snapshot, error) {
+	now, err := r.snapshot(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return now, errors.Join(r.restoreItems(ctx, now), r.handOverRoutes(ctx, now))
 }
 
 func (r *run) newDriver(news chan<- struct{}) *driver.Driver {
@@ -118,16 +149,11 @@ func (r *run) updateRollout(ctx context.Context, t *track) error {
 }
 
 // round takes each rollout one step further. It returns what is still under way, and how long nothing will be due.
-func (r *run) round(ctx context.Context, engine *driver.Driver) (pending []Pending, pause time.Duration, _ error) {
-	now, err := r.snapshot(ctx)
-	if err == nil {
-		err = errors.Join(r.restoreItems(ctx, now), r.handOverRoutes(ctx, now))
-	}
-	if err != nil {
-		return nil, 0, err
-	}
+func (r *run) round(
+	ctx context.Context, engine *driver.Driver, now *driver.Snapshot,
+) (pending []Pending, pause time.Duration, _ error) {
 	next := make([]api.FissionRollout, len(r.tracks))
-	err = parallel.Limit(kube.Parallelism, len(r.tracks), func(i int) error {
+	err := parallel.Limit(kube.Parallelism, len(r.tracks), func(i int) error {
 		t := r.tracks[i]
 		next[i] = *t.FissionRollout
 		if t.isFollowed {
@@ -141,7 +167,7 @@ func (r *run) round(ctx context.Context, engine *driver.Driver) (pending []Pendi
 		t.Outcome, next[i].Status = outcome, outcome.Status
 		return err
 	})
-	pause = time.Second
+	pause = longestPause
 	for i, t := range r.tracks { // only now, since each step reads the others
 		*t.FissionRollout, pause = next[i], min(pause, cmp.Or(t.After, pause))
 		if !t.isOver() {
@@ -182,7 +208,8 @@ func (r *run) loneBuilds(now *driver.Snapshot) (pending []Pending, _ error) {
 			return nil, fmt.Errorf("%s failed to build; fix the source, or change `rebuild` to try again. "+
 				"The build log:\n%s", pkg.ID(), pkg.BuildLog())
 		default:
-			pending = append(pending, Pending{it.LogicalName(), string(api.Building), it.ID().String() + " is being built"})
+			message := it.ID().String() + " is being built"
+			pending = append(pending, Pending{it.LogicalName(), string(api.Building), message})
 		}
 	}
 	return pending, nil

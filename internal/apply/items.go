@@ -136,7 +136,8 @@ func (r *run) applyItem(ctx context.Context, it *item) (kube.Action, error) {
 		return action, nil
 	}
 	if it.resource == nil { // its CRD has just been applied
-		if err := kube.Poll(ctx, time.Minute, func() (bool, error) { return r.locate(ctx, it) == nil, nil }); err != nil {
+		isServed := func() (bool, error) { return r.locate(ctx, it) == nil, nil }
+		if err := kube.Poll(ctx, time.Minute, isServed); err != nil {
 			return "", cmp.Or(r.locate(ctx, it), err)
 		}
 	}

@@ -39,7 +39,9 @@ func (r *run) prepare(ctx context.Context) error {
 		return err
 	}
 	r.findFollowed(now)
-	err = parallel.Limit(kube.Parallelism, len(r.tracks), func(i int) error { return r.rehearseTrack(ctx, r.tracks[i], now) })
+	err = parallel.Limit(kube.Parallelism, len(r.tracks), func(i int) error {
+		return r.rehearseTrack(ctx, r.tracks[i], now)
+	})
 	if err := errors.Join(err, r.checkRoutes(ctx, now), r.checkImageVolumes(ctx)); err != nil {
 		return err
 	}
@@ -53,7 +55,9 @@ func (r *run) findFollowed(now *driver.Snapshot) {
 		if t.Spec.Group != nil {
 			names = t.Spec.Group.Members
 		}
-		t.isFollowed = slices.ContainsFunc(names, func(name string) bool { return now.Object(t.ID().WithName(name)) != nil })
+		t.isFollowed = slices.ContainsFunc(names, func(name string) bool {
+			return now.Object(t.ID().WithName(name)) != nil
+		})
 	}
 }
 
@@ -157,7 +161,9 @@ func (r *run) rehearseRollout(ctx context.Context, t *track, live *kube.Object) 
 // checkRoutes fails if the router serves one of the project's routes for a trigger that will stay.
 func (r *run) checkRoutes(ctx context.Context, now *driver.Snapshot) error {
 	isWanted := map[fission.ID]bool{}
-	triggers := slices.DeleteFunc(slices.Clone(r.Objects), func(o fission.Object) bool { return o.Kind() != fission.HTTPTrigger })
+	triggers := slices.DeleteFunc(slices.Clone(r.Objects), func(o fission.Object) bool {
+		return o.Kind() != fission.HTTPTrigger
+	})
 	if len(triggers) == 0 {
 		return nil
 	}
@@ -168,7 +174,9 @@ func (r *run) checkRoutes(ctx context.Context, now *driver.Snapshot) error {
 	if apierrors.IsForbidden(err) {
 		others, err = now.Objects, nil
 	}
-	holders := RouteHolders(slices.DeleteFunc(slices.Clone(others), func(o *kube.Object) bool { return isWanted[o.ID()] }))
+	holders := RouteHolders(slices.DeleteFunc(slices.Clone(others), func(o *kube.Object) bool {
+		return isWanted[o.ID()]
+	}))
 	for _, trigger := range triggers {
 		err = errors.Join(err, r.checkRoutesOf(trigger, holders))
 	}
@@ -199,7 +207,8 @@ func (r *run) checkRoutesOf(trigger fission.Object, holders map[route.Claim][]*k
 			case r.Owns(holder.Object):
 				fix = "that one is no longer declared, so pass --prune to delete it"
 			}
-			return fmt.Errorf("%s: the router already serves %s for %s, and would refuse one of the two as a conflict; %s",
+			return fmt.Errorf("%s: the router already serves %s for %s, and would refuse one of the two as a "+
+				"conflict; %s",
 				trigger.ID(), wanted, holder.ID(), fix)
 		}
 	}
@@ -211,15 +220,17 @@ func (r *run) checkRoutesOf(trigger fission.Object, holders map[route.Claim][]*k
 func (r *run) checkImageVolumes(ctx context.Context) error {
 	for _, pkg := range r.Plain {
 		remote, _ := pkg.Remote()
-		if pkg.Kind() != fission.Package || remote.Image == "" || !r.installations.Serving(pkg.Namespace()).UsesImageVolumes {
+		if pkg.Kind() != fission.Package || remote.Image == "" ||
+			!r.installations.Serving(pkg.Namespace()).UsesImageVolumes {
 			continue
 		}
 		drops, err := r.client.DropsImageVolumes(ctx, pkg.Namespace())
 		if err != nil || !drops {
 			return err
 		}
-		return fmt.Errorf("%s is an OCI archive, which Fission mounts as an image volume, and this cluster drops those, "+
-			"so its pods would have no code; set executor.enableOCIImageVolume=false in Fission's Helm chart, or "+
+		return fmt.Errorf("%s is an OCI archive, which Fission mounts as an image volume, and this cluster "+
+			"drops those, so its pods would have no code; set executor.enableOCIImageVolume=false in Fission's "+
+			"Helm chart, or "+
 			"use another delivery", pkg)
 	}
 	return nil

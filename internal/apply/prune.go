@@ -135,7 +135,8 @@ func (l leftovers) plan(all []*kube.Object) collect.Plan {
 	}
 	holders := rollout.Holders(others)
 	return collect.Policy{
-		Now: time.Now(), KeptPackages: rollout.KeptPackages, SkipDrain: l.DryRun || l.Engine.SkipPods || l.Engine.SkipDrain,
+		Now: time.Now(), KeptPackages: rollout.KeptPackages,
+		SkipDrain:   l.DryRun || l.Engine.SkipPods || l.Engine.SkipDrain,
 		IsCandidate: l.has, Holder: func(o *kube.Object) string { return holders[o.ID()] },
 		LastUse: func(fn *kube.Object) time.Time {
 			return slices.MaxFunc([]time.Time{recorded(fn), l.lastRouted[fn.ID()]}, time.Time.Compare)

@@ -18,7 +18,8 @@ func Retry(
 	ctx context.Context, c *kube.Client, p *Project, wanted *api.FissionRollout, report func(kube.Event),
 ) (isFollowed bool, _ error) {
 	for _, r := range p.Rollouts {
-		isMember := r.Namespace == wanted.Namespace && wanted.Spec.Group != nil && slices.Contains(wanted.Spec.Group.Members, r.Name)
+		isMember := r.Namespace == wanted.Namespace && wanted.Spec.Group != nil &&
+			slices.Contains(wanted.Spec.Group.Members, r.Name)
 		if r != wanted && !isMember {
 			continue
 		}
@@ -62,7 +63,8 @@ func forgetFailure(ctx context.Context, c *kube.Client, r *api.FissionRollout, r
 		case record.Rejected != nil:
 			record.Rejected.Target = ""
 			_, err = c.Merge(ctx, id, kube.Change{Metadata: kube.ChangedMetadata{
-				ResourceVersion: o.ResourceVersion, Annotations: map[string]*string{api.AnnotationRecord: new(record.String())},
+				ResourceVersion: o.ResourceVersion,
+				Annotations:     map[string]*string{api.AnnotationRecord: new(record.String())},
 			}})
 		default:
 			continue

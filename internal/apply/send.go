@@ -22,7 +22,8 @@ func (r *run) send(ctx context.Context, it *item, dryRun ...string) error {
 	}
 	patch := func(force bool) (err error) {
 		it.after, err = it.resource.Patch(ctx, it.Name(), types.ApplyPatchType, body, metav1.PatchOptions{
-			FieldManager: kube.FieldManager, FieldValidation: metav1.FieldValidationStrict, Force: &force, DryRun: dryRun,
+			FieldManager: kube.FieldManager, FieldValidation: metav1.FieldValidationStrict, Force: &force,
+			DryRun: dryRun,
 		})
 		return err
 	}

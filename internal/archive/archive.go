@@ -68,7 +68,9 @@ type Builder struct {
 }
 
 // Build reads the tree once, and makes all that was asked for in that pass. It also shows each file to observer.
-func (b *Builder) Build(ctx context.Context, tree *source.Tree, req Request, observer source.Visitor) (*Archive, error) {
+func (b *Builder) Build(
+	ctx context.Context, tree *source.Tree, req Request, observer source.Visitor,
+) (*Archive, error) {
 	var visitor source.Visitor
 	var lit *literal
 	if req.LiteralLimit > 0 {

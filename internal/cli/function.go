@@ -37,7 +37,9 @@ func (f *functionFlags) register(cmd *cobra.Command, maxArgs int) {
 	cmd.Flags().StringVarP(&f.path, "project", "C", ".", "the project's config or directory")
 }
 
-func (a *app) findFunction(ctx context.Context, f functionFlags, name string) (status.Cluster, *api.FissionRollout, error) {
+func (a *app) findFunction(
+	ctx context.Context, f functionFlags, name string,
+) (status.Cluster, *api.FissionRollout, error) {
 	cluster, _, err := a.openCluster(ctx, f.target, []string{f.path}, f.projectFlags)
 	if err != nil {
 		return cluster, nil, err
@@ -59,7 +61,8 @@ Outside a project, NAME is that of a FissionRollout.`,
 		RunE: a.run(func(ctx context.Context, args []string) error {
 			cluster, found, err := a.findFunction(ctx, f, args[0])
 			if errors.Is(err, render.ErrNoProject) {
-				id := fission.ID{Kind: fission.Rollout, Namespace: cmp.Or(f.Namespace, cluster.Client.Namespace), Name: args[0]}
+				id := fission.ID{Kind: fission.Rollout, Namespace: cmp.Or(f.Namespace, cluster.Client.Namespace),
+					Name: args[0]}
 				return apply.RequestRetry(ctx, cluster.Client, id)
 			}
 			if err != nil {
@@ -174,7 +177,8 @@ func (a *app) printAnswer(name string, got probe.Answer) error {
 	}
 	err := a.print([]byte(body))
 	if err == nil && got.Status >= http.StatusBadRequest {
-		return fmt.Errorf("%s has answered %d %s; see `fission-krm logs %[1]s`", name, got.Status, http.StatusText(got.Status))
+		return fmt.Errorf("%s has answered %d %s; see `fission-krm logs %[1]s`", name, got.Status,
+			http.StatusText(got.Status))
 	}
 	return err
 }

@@ -52,8 +52,10 @@ fission-krm.dev/allow-plain: "true".`,
 		RunE: a.run(func(ctx context.Context, args []string) error { return a.runRender(ctx, args, f) }),
 	}
 	f.register(cmd)
-	addChoice(cmd, &f.stage, "stage", "print only this stage of plain objects", string(fission.Build), string(fission.Serve))
-	addChoice(cmd, &f.Deployer, "deployer", "print FissionRollouts, and what else this deployer needs", f.Deployer.Values()...)
+	addChoice(cmd, &f.stage, "stage", "print only this stage of plain objects", string(fission.Build),
+		string(fission.Serve))
+	addChoice(cmd, &f.Deployer, "deployer", "print FissionRollouts, and what else this deployer needs",
+		f.Deployer.Values()...)
 	addRequirePublished(cmd, &f.requirePublished)
 	cmd.Flags().StringVarP(&f.outputDir, "output-dir", "o", "",
 		"write files into this directory, in place of printing")
@@ -86,7 +88,8 @@ func (a *app) runRender(ctx context.Context, args []string, f renderFlags) error
 	objects := result.Objects
 	if f.stage != "" {
 		if result.IsFolded() {
-			return errors.New("this output has FissionRollouts, which need no stages; leave --stage out, and apply it all at once")
+			return errors.New("this output has FissionRollouts, which need no stages; leave --stage out, and " +
+				"apply it all at once")
 		}
 		objects = result.Stage(f.stage)
 	}

@@ -35,7 +35,8 @@ func (a *app) watch(ctx context.Context, client *kube.Client, args []string, f a
 		files.Begin()
 		result, err := a.renderFor(ctx, client, args, f.projectFlags)
 		if err == nil && slices.ContainsFunc(result.Generators, hasLock) {
-			return errors.New("this overlay deploys a lock, which no save changes; watch the overlay that it is promoted from")
+			return errors.New("this overlay deploys a lock, which no save changes; watch the overlay that it is " +
+				"promoted from")
 		}
 		if watchErr := files.End(err == nil); watchErr != nil || isFirst && files.IsEmpty() {
 			return cmp.Or(watchErr, err)

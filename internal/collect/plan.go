@@ -160,7 +160,8 @@ func RecordedUse(all []*kube.Object) func(*kube.Object) time.Time {
 			moves[o.Namespace()] = o.Written
 		}
 		for _, departure := range api.RecordOf(o.Object).Left {
-			departures[fission.ID{Kind: fission.Function, Namespace: o.Namespace(), Name: departure.Name}] = departure.At
+			id := fission.ID{Kind: fission.Function, Namespace: o.Namespace(), Name: departure.Name}
+			departures[id] = departure.At
 		}
 	}
 	return func(fn *kube.Object) time.Time { return cmp.Or(departures[fn.ID()], moves[fn.Namespace()]) }

@@ -50,6 +50,7 @@ func TestPlan(t *testing.T) {
 			deleted = append(deleted, o.Name())
 		}
 		assert.Equal(t, row.deleted, strings.Join(deleted, " "), name)
-		assert.Len(t, plan.Kept, len(strings.Fields(row.objects))-len(deleted), "%s: each that stays has a reason", name)
+		assert.Len(t, plan.Kept, len(strings.Fields(row.objects))-len(deleted), "%s: each that stays has a reason",
+			name)
 	}
 }

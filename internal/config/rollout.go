@@ -35,7 +35,8 @@ type Rollout struct {
 
 // Judging says how a release is judged by its traffic.
 type Judging struct {
-	// How long a release is compared with the one before, once it has the traffic. The default is 1m, and 0 turns it off.
+	// How long a release is compared with the one before, once it has the traffic. The default is 1m, and 0
+	// turns it off.
 	Observe *Duration `json:"observe"`
 	// Moves the traffic in steps.
 	Canary *Canary `json:"canary"`

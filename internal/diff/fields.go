@@ -128,7 +128,8 @@ func withoutDeployerDefaults(o, original fission.Object) {
 
 func isBookkeeping(annotation string) bool {
 	settings := []string{
-		model.AnnotationRebuild, api.AnnotationCheck, api.AnnotationGroup, fission.AnnotationRuntime, fission.AnnotationStage,
+		model.AnnotationRebuild, api.AnnotationCheck, api.AnnotationGroup, fission.AnnotationRuntime,
+		fission.AnnotationStage,
 	}
 	return strings.HasPrefix(annotation, "fission-krm.dev/") && !slices.Contains(settings, annotation)
 }

@@ -78,7 +78,8 @@ func (r Revision) directoriesOf(files []string) []string {
 // list returns the files and submodules to export, as `git ls-tree` prints them, and the directories to leave out.
 func (r Revision) list(ctx context.Context, directories []string) (entries, leftOut []string, _ error) {
 	lsTree := func(args ...string) ([]string, error) {
-		out, err := Repository{Dir: r.Top}.run(ctx, append([]string{"--literal-pathspecs", "ls-tree", "-z"}, args...)...)
+		out, err := Repository{Dir: r.Top}.run(ctx,
+			append([]string{"--literal-pathspecs", "ls-tree", "-z"}, args...)...)
 		return strings.FieldsFunc(out, func(c rune) bool { return c == 0 }), err
 	}
 	if directories == nil {

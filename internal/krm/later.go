@@ -24,7 +24,9 @@ func checkLaterChanges(ctx context.Context, root *source.Root, doc *yaml.Node) e
 	if !kustomization.ChangesObjects(kustomization.Read(root, root.Base())) || !isLastGenerator(root, doc) {
 		return nil
 	}
-	isRolloutTransformer := func(entry string) bool { return kustomization.RolloutTransformer(root, root.Base(), entry) != nil }
+	isRolloutTransformer := func(entry string) bool {
+		return kustomization.RolloutTransformer(root, root.Base(), entry) != nil
+	}
 	if slices.ContainsFunc(kustomization.Entries(root, root.Base(), "transformers"), isRolloutTransformer) {
 		return nil
 	}

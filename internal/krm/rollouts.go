@@ -30,13 +30,16 @@ import (
 const annotationFolded = "fission-krm.dev/folded"
 
 // foldInKustomize follows the kustomization's changes as a config with `spec: {}` would, and then folds.
-func foldInKustomize(ctx context.Context, root *source.Root, doc *yaml.Node, items []*yaml.RNode) (*pipeline.Result, error) {
+func foldInKustomize(
+	ctx context.Context, root *source.Root, doc *yaml.Node, items []*yaml.RNode,
+) (*pipeline.Result, error) {
 	if err := config.CheckRolloutTransformer(doc); err != nil {
 		return nil, err
 	}
 	isOwnConfig := func(item *yaml.RNode) bool { return config.IsRolloutTransformer(item.YNode()) }
 	if slices.ContainsFunc(items, isOwnConfig) {
-		return nil, fmt.Errorf("a %s generates nothing; list it last under `transformers:`", config.RolloutTransformerKind)
+		return nil, fmt.Errorf("a %s generates nothing; list it last under `transformers:`",
+			config.RolloutTransformerKind)
 	}
 	c, err := config.Decode(root, node.Map(node.S("apiVersion", config.APIVersion), node.S("kind", config.Kind),
 		node.F("metadata", node.Map(node.S("name", fission.Object{Node: doc}.Name()))), node.F("spec", node.Map()),
@@ -64,7 +67,9 @@ func foldInKustomize(ctx context.Context, root *source.Root, doc *yaml.Node, ite
 		}
 	}
 	result.Objects = fission.RNodes(objects)
-	result.Diagnostics = slices.DeleteFunc(result.Diagnostics, func(d diag.Diagnostic) bool { return d.Kind == diag.NoTrigger })
+	result.Diagnostics = slices.DeleteFunc(result.Diagnostics, func(d diag.Diagnostic) bool {
+		return d.Kind == diag.NoTrigger
+	})
 	return result, cmp.Or(problemsOf(folded), err)
 }
 
@@ -81,7 +86,8 @@ func finalNames(
 	if err := (expand.Input{Items: copies}).Apply(ctx, s); err != nil {
 		return nil, err
 	}
-	originals, members, names := map[*model.Object]fission.Object{}, map[fission.Object]*model.Object{}, map[*model.Object]string{}
+	originals, names := map[*model.Object]fission.Object{}, map[*model.Object]string{}
+	members := map[fission.Object]*model.Object{}
 	for _, member := range s.All {
 		o := objects[slices.Index(copies, member.Object)]
 		originals[member], members[o], names[member] = o, member, o.Name()

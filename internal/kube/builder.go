@@ -31,7 +31,9 @@ func (c *Client) ReadBuilder(ctx context.Context, env *Object, all Installations
 	if err != nil {
 		return builder, err
 	}
-	isCurrent := func(d metav1.PartialObjectMetadata) bool { return d.Labels[LabelBuilderVersion] == env.ResourceVersion }
+	isCurrent := func(d metav1.PartialObjectMetadata) bool {
+		return d.Labels[LabelBuilderVersion] == env.ResourceVersion
+	}
 	builder.IsLost = builderstamp.HasBuilder(env.Object) && len(deployments) > 0 &&
 		!slices.ContainsFunc(deployments, isCurrent)
 	builder.Pods, err = c.Pods(ctx, namespace, labels+","+LabelBuilderVersion+"="+env.ResourceVersion)

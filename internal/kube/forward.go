@@ -48,7 +48,9 @@ func (c *Client) ReadBackends(ctx context.Context, service string) (found Backen
 // target returns a ready pod, and its port for a port of the Service.
 func (b Backends) target(servicePort int) (corev1.Pod, int, error) {
 	pod := slices.IndexFunc(b.Pods, IsReady)
-	port := slices.IndexFunc(b.Service.Spec.Ports, func(p corev1.ServicePort) bool { return int(p.Port) == servicePort })
+	port := slices.IndexFunc(b.Service.Spec.Ports, func(p corev1.ServicePort) bool {
+		return int(p.Port) == servicePort
+	})
 	if pod < 0 || port < 0 {
 		return corev1.Pod{}, 0, fmt.Errorf("the Service %s/%s has no ready pod for its port %d", b.Service.Namespace,
 			b.Service.Name, servicePort)

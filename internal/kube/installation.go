@@ -113,7 +113,8 @@ func insteadOfDefault(namespace, other string) string {
 }
 
 // DropsImageVolumes reports whether Fission would take the cluster for one that has image volumes, and the API server
-// would silently remove them. It has the server try a pod. Without the right to, it goes by the defaults of the version.
+// would silently remove them. It has the server try a pod. Without the right to, it goes by the defaults of
+// the version.
 func (c *Client) DropsImageVolumes(ctx context.Context, namespace string) (bool, error) {
 	const assumedFrom, onByDefaultFrom = 33, 35
 	minor, err := c.minorVersion(ctx)
@@ -122,7 +123,8 @@ func (c *Client) DropsImageVolumes(ctx context.Context, namespace string) (bool,
 	}
 	tried, err := c.Create(ctx, fission.New("v1", string(Pod), namespace, "fission-krm-image-volume", node.Map(
 		node.F("containers", node.List(node.Map(node.S("name", "none"), node.S("image", "none")))),
-		node.F("volumes", node.List(node.Map(node.S("name", "code"), node.F("image", node.Map(node.S("reference", "none")))))),
+		node.F("volumes", node.List(node.Map(node.S("name", "code"),
+			node.F("image", node.Map(node.S("reference", "none")))))),
 	)), metav1.DryRunAll)
 	return err != nil || !slices.ContainsFunc(node.Items(tried.Spec(), "volumes"), func(volume *node.Node) bool {
 		return node.Get(volume, "image") != nil

@@ -38,7 +38,8 @@ type Turn struct {
 func (c *Client) TakeTurn(ctx context.Context, namespace, name string, waiting func(holder string)) (*Turn, error) {
 	host, _ := os.Hostname() // it is only for people to read
 	t := &Turn{
-		client: c, id: fission.ID{Kind: leaseKind, Namespace: namespace, Name: name}, holder: host + "-" + rand.Text()[:6],
+		client: c, id: fission.ID{Kind: leaseKind, Namespace: namespace, Name: name},
+		holder: host + "-" + rand.Text()[:6],
 	}
 	// Clocks differ, so a Lease has run out when we have seen no renewal for its duration.
 	var renewed *metav1.MicroTime

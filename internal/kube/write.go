@@ -98,7 +98,9 @@ func (c *Client) ReplaceSpec(ctx context.Context, o fission.Object) (*Object, er
 }
 
 // ReplaceStatus gives an object a status, unless it has been deleted and made anew.
-func (c *Client) ReplaceStatus(ctx context.Context, id fission.ID, uid types.UID, status json.RawMessage) (*Object, error) {
+func (c *Client) ReplaceStatus(
+	ctx context.Context, id fission.ID, uid types.UID, status json.RawMessage,
+) (*Object, error) {
 	const operations = `[{"op":"test","path":"/metadata/uid","value":%q},{"op":"add","path":"/status","value":%s}]`
 	return c.patch(ctx, id, types.JSONPatchType, fmt.Appendf(nil, operations, uid, status), "status")
 }

@@ -75,8 +75,9 @@ func (f *Finisher) asGenerated(o fission.Object) *model.Object {
 func (f *Finisher) Finish(ctx context.Context, objects []fission.Object) ([]fission.Object, diag.List, error) {
 	s := f.newSet(objects)
 	if rollout := f.Rollout(); f.HasRolloutTransformer && rollout.IsOff() {
-		s.Problems.Errorf(rollout.Field("check").Position(), "this turns rollouts off, and a kustomization lists a %s; "+
-			"remove one of the two", config.RolloutTransformerKind)
+		s.Problems.Errorf(rollout.Field("check").Position(),
+			"this turns rollouts off, and a kustomization lists a %s; remove one of the two",
+			config.RolloutTransformerKind)
 	}
 	err := parallel.Protect(func() error { return finishSteps(f.settings()).Apply(ctx, s) })
 	return s.OutputBesideItsKind(), s.Problems.List(), err

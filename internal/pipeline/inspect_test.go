@@ -15,7 +15,8 @@ import (
 const pemKey = "-----BEGIN PRIVATE" + " KEY-----\nAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA\n"
 
 func TestFilesThatMustNotShip(t *testing.T) {
-	const dir, zipped, pointer = "dir: src/a", "file: a.zip", "version https://git-lfs.github.com/spec/v1\noid sha256:0\n"
+	const dir, zipped, pointer = "dir: src/a", "file: a.zip",
+		"version https://git-lfs.github.com/spec/v1\noid sha256:0\n"
 	for _, row := range []struct{ archive, name, content, want string }{
 		{dir, "src/a/.env", "", "src/a/.env looks like an env file, and an archive would hide it from review; " +
 			"leave it out with `exclude: [\"/.env\"]`, or ship it with `allow: [\"/.env\"]`"},

@@ -98,7 +98,9 @@ func finishSteps(f finishSettings) (steps model.Steps) {
 		{f.isWholeRender, finish.RelinkWeights{}},
 		// These outrank kustomize's own, and also reach what no generator has seen.
 		{f.isWholeRender, transform.Images{ByName: f.Images, IsPreview: f.Preview != ""}},
-		{f.isWholeRender, finish.CheckImages{Images: f.Images, External: f.externalEnvironments, IsPreview: f.Preview != ""}},
+		{f.isWholeRender, finish.CheckImages{
+			Images: f.Images, External: f.externalEnvironments, IsPreview: f.Preview != "",
+		}},
 		{f.isWholeRender, finish.FollowChanges{Naming: model.Steps{transform.Restore{}, namingSteps()}}},
 		{always, finish.Preview{Name: f.Preview, InKustomize: f.inKustomize, MayChangeInput: f.isWholeRender}},
 		{!f.isDelivered, deliverySteps(f.Deployer, f.respell)},

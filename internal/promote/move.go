@@ -58,7 +58,9 @@ func (m move) Apply(old, incoming *model.Set) ([]*model.Object, []Change, error)
 		}
 	}
 	keys := v.incoming.functions()
-	keys = append(keys, slices.DeleteFunc(v.old.functions(), func(k fission.ID) bool { return v.incoming.main[k] != nil })...)
+	keys = append(keys, slices.DeleteFunc(v.old.functions(), func(k fission.ID) bool {
+		return v.incoming.main[k] != nil
+	})...)
 	if err := v.checkOnly(keys); err != nil {
 		return nil, nil, err
 	}

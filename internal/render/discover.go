@@ -48,7 +48,8 @@ func kustomizationUses(root *source.Root, dir string, buildsPlugins bool, seen m
 		isPlugin := buildsPlugins || i < len(plugins)
 		target, info, err := root.Resolve(filepath.Join(dir, entry))
 		switch {
-		case isPlugin && (strings.Contains(entry, config.Kind) || kustomization.RolloutTransformer(root, dir, entry) != nil):
+		case isPlugin && (strings.Contains(entry, config.Kind) ||
+			kustomization.RolloutTransformer(root, dir, entry) != nil):
 			return true
 		case err != nil:
 		case info.IsDir() && kustomizationUses(root, target, isPlugin, seen), !info.IsDir() && isPlugin &&

@@ -152,7 +152,8 @@ func onlyChoosesOverlay(root *source.Root, dir string) bool {
 	}
 	k := kustomization.Read(root, dir)
 	generators := node.Items(k, "generators")
-	if len(generators) != 1 || !hasOnly(k, "apiVersion", "kind", "generators", "components", "patches", "transformers") {
+	if len(generators) != 1 || !hasOnly(k, "apiVersion", "kind", "generators", "components", "patches",
+		"transformers") {
 		return false
 	}
 	docs := kustomization.Configs(root, dir, generators[0].Value)

@@ -57,7 +57,8 @@ func (d *decider) handleFailedBuild(pkg *kube.Object) bool {
 		return d.wait(api.Building, "%s is built again, after: %s", pkg.ID(), cause)
 	}
 	return d.fail(api.Failure{
-		Reason: api.ReasonBuildFailed, Message: fmt.Sprintf("%s failed to build: %s", pkg.ID(), cause), MayPass: mayPass,
+		Reason: api.ReasonBuildFailed, Message: fmt.Sprintf("%s failed to build: %s", pkg.ID(), cause),
+		MayPass: mayPass,
 	})
 }
 
@@ -103,7 +104,8 @@ func (d *decider) awaitBuilder(pkg *kube.Object) bool {
 			Reason: "its builder is restarted, since a change of labels or annotations had stopped builds",
 		})
 	case trouble != "" && (isFinal || d.isDue(since.Add(builderPatience))):
-		return d.fail(api.Failure{Reason: api.ReasonBuildFailed, Message: fmt.Sprintf("the builder of %s: %s", id, trouble)})
+		return d.fail(api.Failure{Reason: api.ReasonBuildFailed,
+			Message: fmt.Sprintf("the builder of %s: %s", id, trouble)})
 	case trouble != "":
 		return d.wait(api.Building, "the builder of %s: %s", id, trouble)
 	}

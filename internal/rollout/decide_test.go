@@ -137,7 +137,8 @@ func TestABuildIsTriedAgainOnlyIfFissionHasFailed(t *testing.T) {
 		node.SetText(w.ofKind(fission.Package)[0].Node, log, "status", "buildlog")
 		decision := rollout.Decide(w.state())
 		assert.Equal(t, isTriedAgain, len(decision.Actions) == 1 && decision.Actions[0].Verb == rollout.Rebuild, log)
-		assert.Equal(t, !isTriedAgain, strings.HasSuffix(decision.Status.Message, "failed to build: SyntaxError: invalid syntax"))
+		assert.Equal(t, !isTriedAgain, strings.HasSuffix(decision.Status.Message,
+			"failed to build: SyntaxError: invalid syntax"))
 	}
 }
 
@@ -168,7 +169,8 @@ func TestNoOrderOfEventsHurtsARequest(t *testing.T) {
 			"push": func(t *rapid.T) {
 				w.push(project{
 					code:     rapid.SampledFrom([]code{"v1", "v2", "v3", doesNotBuild, doesNotLoad, failsRequests}).Draw(t, "code"),
-					maxScale: rapid.IntRange(0, 1).Draw(t, "maxScale"), isStable: isStable, settings: settings.Draw(t, "settings"),
+					maxScale: rapid.IntRange(0, 1).Draw(t, "maxScale"), isStable: isStable,
+					settings: settings.Draw(t, "settings"),
 				})
 			},
 			"steps": func(t *rapid.T) {

@@ -60,7 +60,9 @@ func (l Leftovers) Candidates() (candidates []*kube.Object) {
 		}
 	}
 	for _, env := range l.Copies {
-		runsOnIt := func(fn *kube.Object) bool { return !fn.IsTerminating && fn.Refers(fission.Environment) == env.ID() }
+		runsOnIt := func(fn *kube.Object) bool {
+			return !fn.IsTerminating && fn.Refers(fission.Environment) == env.ID()
+		}
 		if !slices.ContainsFunc(l.Functions, runsOnIt) && !slices.Contains(Needs(l.Rollout), env.ID()) {
 			candidates = append(candidates, env)
 		}
@@ -68,7 +70,9 @@ func (l Leftovers) Candidates() (candidates []*kube.Object) {
 	if len(l.Decision.Probes) == 0 {
 		candidates = append(candidates, l.Temporary...)
 	}
-	return slices.DeleteFunc(append(candidates, l.oldPackages()...), func(o *kube.Object) bool { return o.IsTerminating })
+	return slices.DeleteFunc(append(candidates, l.oldPackages()...), func(o *kube.Object) bool {
+		return o.IsTerminating
+	})
 }
 
 // mayRemove is true of what the engine has made. What the same generator deployed in another way goes once it has
@@ -99,7 +103,8 @@ func (l Leftovers) Plan(all []*kube.Object, rollouts []*api.FissionRollout) coll
 	isCandidate := map[fission.ID]bool{}
 	for _, o := range l.Candidates() {
 		isCandidate[o.ID()] = true
-		isCandidate[o.Refers(fission.Environment)] = isCandidate[o.Refers(fission.Environment)] || o.Kind() == fission.Function
+		isCandidate[o.Refers(fission.Environment)] = isCandidate[o.Refers(fission.Environment)] ||
+			o.Kind() == fission.Function
 	}
 	wanted := Holders(rollouts)
 	var nextDue time.Time
@@ -211,7 +216,9 @@ func (l Leftovers) lastUse(fn *kube.Object) time.Time {
 	switch {
 	case l.isRemoved():
 		return l.UnroutedAt
-	case slices.ContainsFunc(l.Triggers, func(trigger *kube.Object) bool { return shareIn(trigger.Object, fn.Name()) > 0 }):
+	case slices.ContainsFunc(l.Triggers, func(trigger *kube.Object) bool {
+		return shareIn(trigger.Object, fn.Name()) > 0
+	}):
 		return l.Now
 	case hasLeft:
 		return departure.At

@@ -62,7 +62,8 @@ func (d *decider) markTraffic() {
 	isMarked := d.Status.Observation != nil && d.Status.Observation.Old == d.Status.Serving
 	if d.Traffic != nil && d.record.Trial == nil && d.Status.Serving != "" && !isMarked {
 		d.Status.Observation = &api.Observation{
-			Old: d.Status.Serving, QuietSince: metav1.NewTime(d.Now), Marks: d.Traffic.Marks(d.pair(d.Status.Serving, "")),
+			Old: d.Status.Serving, QuietSince: metav1.NewTime(d.Now),
+			Marks: d.Traffic.Marks(d.pair(d.Status.Serving, "")),
 		}
 	}
 }
@@ -101,7 +102,8 @@ func (d *decider) startObservation(weight int) {
 // judgeTraffic takes the traffic back from a Function that is on trial, if it fails requests or is no longer wanted.
 // It runs whatever is wanted now, since the next release may be long in coming.
 func (d *decider) judgeTraffic() bool {
-	if rejected := d.record.Rejected; rejected != nil && d.shareOf(rejected.New) > 0 && d.function(rejected.Old) != nil {
+	if rejected := d.record.Rejected; rejected != nil && d.shareOf(rejected.New) > 0 &&
+		d.function(rejected.Old) != nil {
 		d.route(d.triggersWithout(rejected.New, rejected.Old)) // the engine was stopped between two triggers
 		return d.wait(api.Moving, "the traffic goes back to %s", rejected.Old)
 	}
@@ -146,7 +148,8 @@ func (d *decider) weighEvidence(weight int) {
 		return
 	}
 	observation := d.Status.Observation
-	if observation == nil || observation.New != trial.New || observation.Old != trial.Old || observation.Weight != weight {
+	if observation == nil || observation.New != trial.New || observation.Old != trial.Old ||
+		observation.Weight != weight {
 		d.startObservation(weight)
 		observation = d.Status.Observation
 	}

@@ -99,7 +99,9 @@ func (d *decider) probe(fn *kube.Object) (_ Progress, hasPassed bool) {
 	}
 	departure, _ := d.record.Departure(fn.Name())
 	hasPassedBefore := departure.Version == versionOf(fn)
-	isWarm := kube.CountServing(pods) > 0 && !slices.ContainsFunc(pods, func(p corev1.Pod) bool { return kube.Exits(p) > 0 })
+	isWarm := kube.CountServing(pods) > 0 && !slices.ContainsFunc(pods, func(p corev1.Pod) bool {
+		return kube.Exits(p) > 0
+	})
 	if d.shareOf(fn.Name()) > 0 || d.SkipPods || hasPassedBefore && isWarm {
 		return Progress{}, true
 	}

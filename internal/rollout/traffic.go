@@ -144,8 +144,10 @@ func (d *decider) moveTraffic() bool {
 func (d *decider) otherHolder() string {
 	for _, trigger := range d.Triggers {
 		other := d.Others[api.RolloutOf(trigger.Object)]
-		if other != nil && other.Name != d.Rollout.Name && Wants(other, trigger.ID()) && Wants(d.Rollout, trigger.ID()) {
-			return fmt.Sprintf("%s belongs to the function %s; give one of the two another name", trigger.ID(), other.Name)
+		if other != nil && other.Name != d.Rollout.Name && Wants(other, trigger.ID()) &&
+			Wants(d.Rollout, trigger.ID()) {
+			return fmt.Sprintf("%s belongs to the function %s; give one of the two another name", trigger.ID(),
+				other.Name)
 		}
 	}
 	return ""
@@ -216,7 +218,8 @@ func (d *decider) route(wanted []fission.Object) (isMoving bool) {
 		if at >= 0 {
 			lives[i] = d.Triggers[at]
 		}
-		changes[i] = at < 0 || lives[i].Annotation(api.AnnotationRelease) != trigger.Annotation(api.AnnotationRelease) ||
+		changes[i] = at < 0 ||
+			lives[i].Annotation(api.AnnotationRelease) != trigger.Annotation(api.AnnotationRelease) ||
 			d.sharesIn(lives[i].Object) != d.sharesIn(trigger)
 	}
 	isMoving = slices.Contains(changes, true)
@@ -236,7 +239,7 @@ func (d *decider) route(wanted []fission.Object) (isMoving bool) {
 			d.act(Action{Verb: Create, Object: trigger})
 		case changes[i] || len(drift.Fields(trigger, lives[i].Object)) > 0:
 			d.act(Action{Verb: Replace, Live: lives[i], Object: trigger})
-		case slices.ContainsFunc([]string{api.AnnotationRollout, api.AnnotationController, api.AnnotationRecord}, differs):
+		case differs(api.AnnotationRollout), differs(api.AnnotationController), differs(api.AnnotationRecord):
 			d.act(Action{Verb: Replace, Live: lives[i], Object: trigger, IsBookkeeping: true})
 		}
 	}
@@ -260,7 +263,9 @@ func (d *decider) noteDepartures(wanted []fission.Object) {
 	var left []api.Departure
 	for _, fn := range d.Functions {
 		departure, hasLeft := d.record.Departure(fn.Name())
-		stays := slices.ContainsFunc(wanted, func(trigger fission.Object) bool { return shareIn(trigger, fn.Name()) > 0 })
+		stays := slices.ContainsFunc(wanted, func(trigger fission.Object) bool {
+			return shareIn(trigger, fn.Name()) > 0
+		})
 		hasTraffic := d.shareOf(fn.Name()) > 0 || fn.Name() == d.Status.Serving
 		if hasTraffic {
 			departure = api.Departure{Name: fn.Name(), At: d.Now, Version: versionOf(fn)}

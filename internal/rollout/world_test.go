@@ -101,7 +101,8 @@ func (w *world) push(p project) {
 		next.Status = w.wanted.Status
 	}
 	w.wanted, w.phases = next, nil
-	o := fission.New(fission.APIVersion, string(fission.Package), "shop", pkg, node.Map(node.S("buildcmd", string(p.code))))
+	o := fission.New(fission.APIVersion, string(fission.Package), "shop", pkg,
+		node.Map(node.S("buildcmd", string(p.code))))
 	o.SetAnnotation(fission.AnnotationName, "orders")
 	node.SetText(o.Node, map[bool]string{true: "failed", false: "succeeded"}[p.code == doesNotBuild], "status", "buildstatus")
 	if w.objects[o.ID()] == nil {
@@ -116,7 +117,8 @@ func (w *world) store(o fission.Object, earlier *kube.Object) {
 		stored.UID, stored.Generation, stored.Created = earlier.UID, earlier.Generation+1, earlier.Created
 	}
 	stored.ResourceVersion = strconv.Itoa(w.writes)
-	admitted := node.Map(node.S("type", "RouteAdmitted"), node.S("status", "True"), node.F("observedGeneration", node.Int(int(stored.Generation))))
+	admitted := node.Map(node.S("type", "RouteAdmitted"), node.S("status", "True"),
+		node.F("observedGeneration", node.Int(int(stored.Generation))))
 	node.Set(stored.Node, node.List(admitted), "status", "conditions")
 	w.objects[o.ID()] = stored
 }
@@ -163,7 +165,8 @@ func (w *world) sendRequests() {
 		return
 	}
 	for _, id := range route.Targets() {
-		count := w.requests * int64(cmp.Or(node.Number(route.Spec(), "functionref", "functionweights", id.Name), 100)) / 100
+		count := w.requests * int64(cmp.Or(node.Number(route.Spec(), "functionref", "functionweights", id.Name),
+			100)) / 100
 		series := cmp.Or(w.counters[id], &judge.Series{})
 		w.counters[id], series.Requests = series, series.Requests+count
 		if w.codeOf(w.objects[id]) == failsRequests {

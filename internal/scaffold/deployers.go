@@ -49,10 +49,12 @@ func deployerFile(deployer, name string, from origin, overlays []string) ([]byte
 	if deployer == string(config.Flux) {
 		preface = "# Apply this once. Flux then deploys each push, with the controller of deploy/controller.\n" +
 			"# Without the `ignore` lines, Flux would leave images and zips out of your source.\n"
-		objects = append(objects, fission.New("source.toolkit.fluxcd.io/v1", "GitRepository", "flux-system", name, node.Map(
-			node.S("interval", "1m"), node.S("url", from.url), node.F("ref", node.Map(node.S("branch", from.branch))),
-			node.S("ignore", fluxsource.Ignore("GitRepository")),
-		)).Node)
+		objects = append(objects, fission.New("source.toolkit.fluxcd.io/v1", "GitRepository", "flux-system", name,
+			node.Map(
+				node.S("interval", "1m"), node.S("url", from.url),
+				node.F("ref", node.Map(node.S("branch", from.branch))),
+				node.S("ignore", fluxsource.Ignore("GitRepository")),
+			)).Node)
 	}
 	for _, overlay := range overlays {
 		own := strings.TrimSuffix(name+"-"+overlay, "-")
@@ -81,8 +83,10 @@ func application(name string, from origin, overlay string) *node.Node {
 	return fission.New("argoproj.io/v1alpha1", "Application", "argocd", name, node.Map(
 		node.S("project", "default"),
 		node.F("source", node.Map(
-			node.S("repoURL", from.url), node.S("targetRevision", from.branch), node.S("path", from.path), node.F("plugin", plugin))),
-		node.F("destination", node.Map(node.S("server", "https://kubernetes.default.svc"), node.S("namespace", "default"))),
+			node.S("repoURL", from.url), node.S("targetRevision", from.branch), node.S("path", from.path),
+			node.F("plugin", plugin))),
+		node.F("destination", node.Map(node.S("server", "https://kubernetes.default.svc"),
+			node.S("namespace", "default"))),
 		node.F("syncPolicy", node.Map(
 			node.F("automated", node.Map(node.F("prune", node.Bool(true)))),
 			node.F("retry", node.Map(node.F("limit", node.Int(5)), node.F("refresh", node.Bool(true)))))),

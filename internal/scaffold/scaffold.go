@@ -177,7 +177,8 @@ func fill(parts []string, name, specsDir string) (map[string][]byte, error) {
 				continue
 			}
 			for _, overlay := range overlayNames() {
-				files[strings.ReplaceAll(f.Name, "OVERLAY", overlay)] = bytes.ReplaceAll(f.Data, []byte("OVERLAY"), []byte(overlay))
+				data := bytes.ReplaceAll(f.Data, []byte("OVERLAY"), []byte(overlay))
+				files[strings.ReplaceAll(f.Name, "OVERLAY", overlay)] = data
 			}
 		}
 	}

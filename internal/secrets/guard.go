@@ -120,7 +120,8 @@ func (g *Guard) refusal(e *source.Entry, what string) error {
 	if e.Filter.IsOfFile && e.Member == "" { // exclude is only for the members of a zip
 		leaveOut = "take it out of the config"
 	}
-	return fmt.Errorf("%s %s, and an archive would hide it from review; %s, or ship it with %s", g.tree.Describe(e), what,
+	return fmt.Errorf("%s %s, and an archive would hide it from review; %s, or ship it with %s", g.tree.Describe(e),
+		what,
 		leaveOut, e.Filter.Setting("allow", pattern))
 }
 
@@ -132,7 +133,8 @@ func (g *Guard) keyErrors() (errs []error) {
 		if len(keys) > few {
 			errs = append(errs,
 				fmt.Errorf("%d files look like private keys, such as %s, and an archive would hide them from review; "+
-					"exclude them, or if they are only for tests, ship them with %s", len(keys), g.tree.Describe(keys[0]),
+					"exclude them, or if they are only for tests, ship them with %s", len(keys),
+					g.tree.Describe(keys[0]),
 					f.Setting("allow", coveringPatterns(keys)...)))
 			continue
 		}

@@ -90,8 +90,9 @@ func (c Cluster) Check(ctx context.Context, timeout time.Duration, report func(k
 			return err
 		}
 		prober := probe.Prober{
-			Client: c.Client, Router: router, Token: token, PodNamespace: s.installations.FunctionNamespace(r.Namespace),
-			Timeout: timeout, Report: func(api.Phase, string) {}, IsServing: true,
+			Client: c.Client, Router: router, Token: token,
+			PodNamespace: s.installations.FunctionNamespace(r.Namespace),
+			Timeout:      timeout, Report: func(api.Phase, string) {}, IsServing: true,
 		}
 		for _, wanted := range r.Spec.Releases() {
 			fn := s.byID[wanted.Function.ID()]

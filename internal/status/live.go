@@ -82,7 +82,8 @@ func (s *survey) findServing() {
 		routed := slices.DeleteFunc(slices.Clone(all), func(fn *kube.Object) bool { return !isRouted[fn.ID()] })
 		if len(routed) == 0 && len(all) > 0 {
 			stated := node.Text(cmp.Or(s.now.Object(id), &kube.Object{}).Node, "status", "serving")
-			routed = []*kube.Object{all[max(0, slices.IndexFunc(all, func(fn *kube.Object) bool { return fn.Name() == stated }))]}
+			at := slices.IndexFunc(all, func(fn *kube.Object) bool { return fn.Name() == stated })
+			routed = []*kube.Object{all[max(0, at)]}
 		}
 		s.serving[id] = routed
 	}
@@ -130,7 +131,8 @@ func (c Cluster) Deployed(ctx context.Context) (deployed []fission.Object, _ err
 			isCurrent[id] = isCurrent[id] || fn.Kind() == fission.Function && s.isOurs(fn)
 		}
 	}
-	for _, id := range slices.SortedFunc(maps.Keys(s.byID), func(a, b fission.ID) int { return cmp.Compare(a.String(), b.String()) }) {
+	byName := func(a, b fission.ID) int { return cmp.Compare(a.String(), b.String()) }
+	for _, id := range slices.SortedFunc(maps.Keys(s.byID), byName) {
 		o := s.byID[id]
 		isVersioned := o.IsHashed() && o.Wave() != fission.TriggerWave
 		isUnusedPackage := o.Kind() == fission.Package && s.desired[id].Node != nil && !isNeeded[id]

@@ -28,7 +28,9 @@ type LogOptions struct {
 }
 
 // Logs hands each line of some functions' logs to show, with the name of its pod. It follows them through releases.
-func (c Cluster) Logs(ctx context.Context, rollouts []*api.FissionRollout, opts LogOptions, show func(pod, line string)) error {
+func (c Cluster) Logs(
+	ctx context.Context, rollouts []*api.FissionRollout, opts LogOptions, show func(pod, line string),
+) error {
 	if opts.Build {
 		return c.buildLog(ctx, rollouts[0], opts.Follow, show)
 	}
@@ -50,7 +52,8 @@ func (c Cluster) Logs(ctx context.Context, rollouts []*api.FissionRollout, opts 
 			if isRead[run] {
 				continue
 			}
-			log, err := c.Client.OpenLog(ctx, p, kube.LogOptions{Container: kube.RuntimeContainer(p), Lines: opts.Lines, Follow: opts.Follow})
+			log, err := c.Client.OpenLog(ctx, p,
+				kube.LogOptions{Container: kube.RuntimeContainer(p), Lines: opts.Lines, Follow: opts.Follow})
 			if apierrors.IsBadRequest(err) || apierrors.IsNotFound(err) { // it has not started, or is gone
 				continue
 			} else if err != nil {
@@ -99,7 +102,9 @@ func (c Cluster) podsOf(ctx context.Context, rollouts []*api.FissionRollout) (po
 			pods = append(pods, slices.DeleteFunc(own, kube.IsEnding)...)
 		}
 	}
-	slices.SortStableFunc(pods, func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	slices.SortStableFunc(pods, func(a, b corev1.Pod) int {
+		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
+	})
 	return pods, nil
 }
 

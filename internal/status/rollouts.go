@@ -50,17 +50,20 @@ func (e *examination) rolloutProblems(wanted *api.FissionRollout) (api.Phase, []
 	}
 	deployed, err := api.Decode(live.Object)
 	if err != nil {
-		return api.Failed, []Problem{{state: Stalled, Reason: api.ReasonInvalid, Message: err.Error(), Fix: e.advice.deploy}}
+		return api.Failed, []Problem{{state: Stalled, Reason: api.ReasonInvalid, Message: err.Error(),
+			Fix: e.advice.deploy}}
 	}
 	status := deployed.Status
 	changed := cmp.Or(live.Written, live.Created)
 	switch {
 	case !deployed.IsCurrent() && time.Since(changed) > 15*time.Second:
-		return "", []Problem{{state: Stalled, Reason: "NoController", Message: "No controller has picked its FissionRollout up.",
+		return "", []Problem{{state: Stalled, Reason: "NoController",
+			Message: "No controller has picked its FissionRollout up.",
 			Fix: "Install the controller with `kubectl apply -k deploy/rollout`, or see why it is down with " +
 				"`kubectl get pods -n fission-krm-system`."}}
 	case !deployed.IsCurrent():
-		return "", []Problem{{state: Waiting, Reason: "RollingOut", Message: "A release has just come.", Fix: "Wait for it."}}
+		return "", []Problem{{state: Waiting, Reason: "RollingOut", Message: "A release has just come.",
+			Fix: "Wait for it."}}
 	case status.Phase == api.Failed && status.Failure != nil:
 		return status.Phase, []Problem{failureOf(wanted, *status.Failure, status.Serving)}
 	case !status.IsReady():
@@ -108,7 +111,8 @@ func (e *examination) installProblems(ctx context.Context, needsController bool)
 	if !slices.ContainsFunc(e.now.Objects, isFromArgoCD) {
 		return problems
 	}
-	configMaps, err := kube.ListAs[corev1.ConfigMap](ctx, e.Client, fission.ConfigMap, "", "app.kubernetes.io/name=argocd-cm")
+	configMaps, err := kube.ListAs[corev1.ConfigMap](ctx, e.Client, fission.ConfigMap, "",
+		"app.kubernetes.io/name=argocd-cm")
 	hasCheck := func(c corev1.ConfigMap) bool {
 		return c.Data["resource.customizations.health.fission-krm.dev_FissionRollout"] != ""
 	}
@@ -119,7 +123,8 @@ func (e *examination) installProblems(ctx context.Context, needsController bool)
 	case !slices.ContainsFunc(configMaps, hasCheck):
 		problems = append(problems, Problem{Reason: "NoHealthCheck",
 			Message: "Argo CD has no health check for FissionRollouts, so it shows a failed release as healthy.",
-			Fix:     "Run `kubectl patch configmap argocd-cm -n " + configMaps[0].Namespace + " --patch-file deploy/argocd/health.yaml`."})
+			Fix: "Run `kubectl patch configmap argocd-cm -n " + configMaps[0].Namespace +
+				" --patch-file deploy/argocd/health.yaml`."})
 	}
 	return problems
 }

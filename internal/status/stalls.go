@@ -177,7 +177,8 @@ func (e *examination) builderProblem(id fission.ID, hasFailed bool) (_ Problem, 
 		return Problem{state: Stalled, Reason: "NoBuilder",
 			Message: id.String() + " has lost its builder, as its labels or annotations changed after Fission made " +
 				"that.",
-			Fix: "Run `" + "kubectl delete pod -n " + cmp.Or(e.installations.Serving(id.Namespace).Namespace, "fission") + " -l svc=buildermgr`."}, true
+			Fix: "Run `kubectl delete pod -n " +
+				cmp.Or(e.installations.Serving(id.Namespace).Namespace, "fission") + " -l svc=buildermgr`."}, true
 	}
 	return troubleOf("BuilderNotStarting", "The builder of "+id.String(), e.pods[e.builderKey(id)])
 }
@@ -199,8 +200,10 @@ func (e *examination) podProblems(fn *kube.Object) []Problem {
 		return []Problem{problem}
 	}
 	hasLostItsCode := func(p corev1.Pod) bool { return kube.Exits(p) > 0 && !kube.IsEnding(p) }
-	if env != nil && runtimes.Of(env.Runtime()).ForgetsOnRestart && slices.ContainsFunc(e.pods[string(fn.UID)], hasLostItsCode) {
-		return []Problem{{state: Failing, Reason: "Restarted", Fix: "Delete that pod, as the controller does by itself.",
+	if env != nil && runtimes.Of(env.Runtime()).ForgetsOnRestart &&
+		slices.ContainsFunc(e.pods[string(fn.UID)], hasLostItsCode) {
+		return []Problem{{state: Failing, Reason: "Restarted",
+			Fix:     "Delete that pod, as the controller does by itself.",
 			Message: "One of its pods has restarted, and its runtime then answers 500 without the function's code."}}
 	}
 	if ready := fn.Condition("Ready"); isFalse(ready) && e.isBuilt(fn) {

@@ -100,7 +100,8 @@ func (c Cluster) Status(ctx context.Context, opts Options) (Status, error) {
 		return Status{}, err
 	}
 	e := &examination{
-		survey: s, advice: s.chooseAdvice(), triggers: map[fission.ID][]fission.Object{}, isCovered: map[fission.ID]bool{},
+		survey: s, advice: s.chooseAdvice(), triggers: map[fission.ID][]fission.Object{},
+		isCovered: map[fission.ID]bool{},
 	}
 	if err := e.gather(ctx, opts); err != nil {
 		return Status{}, err
@@ -154,7 +155,8 @@ func (e *examination) function(r *api.FissionRollout, release api.Release) Funct
 		serving = []*kube.Object{e.liveOf(deployed)}
 		status.Object = serving[0].Name()
 		if ofRollout == nil {
-			problems = slices.Concat(problems, e.driftProblems(fn), e.copyProblems(rollout.NewRelease(r, release), serving[0]))
+			problems = slices.Concat(problems, e.driftProblems(fn),
+				e.copyProblems(rollout.NewRelease(r, release), serving[0]))
 		}
 	case ofRollout != nil:
 	case len(serving) > 0:
@@ -211,7 +213,8 @@ func (e *examination) copyProblems(release rollout.Release, live *kube.Object) [
 	}
 	if fields := drift.Fields(release.Copy.Renamed(env.Name()), env.Object); len(fields) > 0 {
 		return []Problem{{state: Outdated, Reason: "Outdated", Fix: e.advice.deploy,
-			Message: fmt.Sprintf("It runs on an Environment that differs from the project's in %s.", text.List(fields))}}
+			Message: fmt.Sprintf("It runs on an Environment that differs from the project's in %s.",
+				text.List(fields))}}
 	}
 	return nil
 }

@@ -89,7 +89,8 @@ func (e *examination) trafficProblems(fn *kube.Object) []Problem {
 			u.lately.Failed, u.lately.Requests),
 	}
 	if 2*u.refused > u.ever.Failed {
-		problem.Reason, problem.Message = "Stalled", problem.Message+" Fission refuses them with 429, as it can get no pod."
+		problem.Reason = "Stalled"
+		problem.Message += " Fission refuses them with 429, as it can get no pod."
 		problem.Fix = "Raise its maxScale. Any new release also clears a stall in Fission's count of its pods."
 	}
 	return []Problem{problem}

@@ -41,7 +41,8 @@ pipeline:
 // LocalConfig is Config, marked so that kpt does not apply it.
 func LocalConfig(spec string) string {
 	const annotations = "  annotations:\n"
-	return strings.Replace(Config(spec), annotations, annotations+"    config.kubernetes.io/local-config: \"true\"\n", 1)
+	return strings.Replace(Config(spec), annotations, annotations+"    config.kubernetes.io/local-config: \"true\"\n",
+		1)
 }
 
 // KptRender runs `kpt fn render` on the package in dir, from another directory. A package that has no Kptfile gets

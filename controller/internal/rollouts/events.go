@@ -27,7 +27,8 @@ var (
 		Name: "fission_krm_rollout_weight", Help: "The percentage of requests that a canary gets.",
 	}, []string{"namespace", "name"})
 	verdicts = factory.NewCounterVec(prometheus.CounterOpts{
-		Name: "fission_krm_rollout_verdicts_total", Help: "Releases that have ended, as Ready or with the reason of a failure.",
+		Name: "fission_krm_rollout_verdicts_total",
+		Help: "Releases that have ended, as Ready or with the reason of a failure.",
 	}, []string{"namespace", "name", "reason"})
 	durations = factory.NewHistogram(prometheus.HistogramOpts{
 		Name: "fission_krm_rollout_duration_seconds", Help: "The time from a change to its verdict.",
@@ -83,7 +84,8 @@ func (r *Reconciler) announce(ctx context.Context, before *api.FissionRollout, n
 // Anyone can write Flux's labels, so the Kustomization must confirm that it holds the rollout.
 func (r *Reconciler) tellFlux(ctx context.Context, of *api.FissionRollout, kind, reason, message string) {
 	id := fission.ID{
-		Kind: kube.Kustomization, Namespace: of.Labels[deployer.FluxNamespaceLabel], Name: of.Labels[deployer.FluxNameLabel],
+		Kind: kube.Kustomization, Namespace: of.Labels[deployer.FluxNamespaceLabel],
+		Name: of.Labels[deployer.FluxNameLabel],
 	}
 	if id.Name == "" || id.Namespace == "" {
 		return

@@ -55,7 +55,9 @@ func (r reader) Find(ctx context.Context, kind fission.Kind, namespace, key stri
 	return r.list(ctx, kind, client.InNamespace(namespace), client.MatchingFields{byKey: key})
 }
 
-func (r reader) list(ctx context.Context, kind fission.Kind, options ...client.ListOption) (found []*kube.Object, _ error) {
+func (r reader) list(
+	ctx context.Context, kind fission.Kind, options ...client.ListOption,
+) (found []*kube.Object, _ error) {
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(kube.GroupVersionKind(kind))
 	list.SetKind(list.GetKind() + "List")
@@ -74,7 +76,9 @@ func (r reader) Pods(ctx context.Context, function types.UID) ([]corev1.Pod, err
 }
 
 // Rollouts leaves out those that are being deleted.
-func (r reader) Rollouts(ctx context.Context, namespace string, names ...string) (all []*api.FissionRollout, err error) {
+func (r reader) Rollouts(
+	ctx context.Context, namespace string, names ...string,
+) (all []*api.FissionRollout, err error) {
 	var found []*kube.Object
 	if len(names) == 0 {
 		found, err = r.list(ctx, fission.Rollout, client.InNamespace(namespace))

@@ -59,7 +59,9 @@ func (r *Reconciler) Register(ctx context.Context, mgr ctrl.Manager, concurrent 
 		}),
 	}
 	for _, kind := range append(fission.Kinds(), fission.Rollout) {
-		errs = append(errs, index(ctx, blank(kind), byKey, func(o client.Object) []string { return []string{driver.Key(view(o))} }))
+		errs = append(errs, index(ctx, blank(kind), byKey, func(o client.Object) []string {
+			return []string{driver.Key(view(o))}
+		}))
 		b = b.Watches(blank(kind), handler.TypedEnqueueRequestsFromMapFunc(r.concerned))
 	}
 	return errors.Join(append(errs, mgr.Add(manager.RunnableFunc(r.outlastCRD)), b.Complete(r))...)
@@ -107,7 +109,8 @@ func (r *Reconciler) concerned(ctx context.Context, changed client.Object) (ids 
 		ids = append(ids, fission.ID{Kind: fission.Rollout, Namespace: o.Namespace(), Name: own})
 	}
 	for _, need := range needs {
-		waiting, err := r.reader.list(ctx, fission.Rollout, client.InNamespace(o.Namespace()), client.MatchingFields{byNeed: need})
+		waiting, err := r.reader.list(ctx, fission.Rollout, client.InNamespace(o.Namespace()),
+			client.MatchingFields{byNeed: need})
 		if err != nil {
 			ctrl.Log.Error(err, "finding the rollouts that need "+need)
 		}
@@ -120,7 +123,8 @@ func (r *Reconciler) concerned(ctx context.Context, changed client.Object) (ids 
 
 func (r *Reconciler) rolloutOfPod(ctx context.Context, p client.Object) []fission.ID {
 	labels := p.GetLabels()
-	id := fission.ID{Kind: fission.Function, Namespace: labels["functionNamespace"], Name: labels[kube.LabelFunctionName]}
+	id := fission.ID{Kind: fission.Function, Namespace: labels["functionNamespace"],
+		Name: labels[kube.LabelFunctionName]}
 	fn, _ := r.reader.Get(ctx, id) // if it is not in the cache yet, its own arrival will be news
 	if fn == nil {
 		return nil

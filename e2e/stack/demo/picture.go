@@ -51,7 +51,8 @@ func recordBadRelease(ctx context.Context, cluster *stack.Cluster, remote string
 			go func() { pushed <- runScript(ctx, cluster, remote, pushBadRelease) }()
 		}
 		got := router.Call(ctx, probe.Call{Request: api.Request{Path: "/hello"}})
-		r, err := kube.GetAs[struct{ Status api.Status }](ctx, client, fission.ID{Kind: fission.Rollout, Namespace: "default", Name: "hello"})
+		r, err := kube.GetAs[struct{ Status api.Status }](ctx, client,
+			fission.ID{Kind: fission.Rollout, Namespace: "default", Name: "hello"})
 		if err != nil {
 			return nil, err
 		}
@@ -75,7 +76,8 @@ func draw(samples []sample) []byte {
 	label := func(x, y float64, text string) {
 		fmt.Fprintf(&svg, `<text x="%.1f" y="%.0f">%s</text>`+"\n", x, y, html.EscapeString(text))
 	}
-	svg.WriteString(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 236" font-family="sans-serif" font-size="14" fill="#1f2328">` +
+	svg.WriteString(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 236" ` +
+		`font-family="sans-serif" font-size="14" fill="#1f2328">` +
 		"\n" + `<rect width="900" height="236" rx="8" fill="#f6f8fa"/>` + "\n")
 	failed, row := 0, 0
 	for i, s := range samples {
@@ -98,7 +100,8 @@ func draw(samples []sample) []byte {
 		fmt.Fprintf(&svg, `<path d="M%.1f 86V%.0f" stroke="#8c959f"/>`+"\n", x(i), y)
 		label(x(i)+4, y, fmt.Sprintf("%s, %.1f s", event, requestInterval.Seconds()*float64(i-margin)))
 	}
-	label(left, 28, fmt.Sprintf("A push of code that answers 500. Each bar is a request, ten a second, and %d failed.", failed))
+	label(left, 28, fmt.Sprintf("A push of code that answers 500. Each bar is a request, ten a second, and %d failed.",
+		failed))
 	label(left, 220, samples[len(samples)-1].status.Message)
 	svg.WriteString("</svg>\n")
 	return svg.Bytes()

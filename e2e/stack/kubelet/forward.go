@@ -15,7 +15,8 @@ import (
 
 // forwardPorts answers the API server, for a port-forward.
 func (c *Config) forwardPorts(w http.ResponseWriter, r *http.Request) {
-	pod, err := c.Client.CoreV1().Pods(r.PathValue("namespace")).Get(r.Context(), r.PathValue("pod"), metav1.GetOptions{})
+	pod, err := c.Client.CoreV1().Pods(r.PathValue("namespace")).Get(r.Context(), r.PathValue("pod"),
+		metav1.GetOptions{})
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusNotFound)
 		return
@@ -23,7 +24,8 @@ func (c *Config) forwardPorts(w http.ResponseWriter, r *http.Request) {
 	if _, err := httpstream.Handshake(r, w, []string{"portforward.k8s.io"}); err != nil {
 		return
 	}
-	tunnel := spdy.NewResponseUpgrader().UpgradeResponse(w, r, func(s httpstream.Stream, replied <-chan struct{}) error {
+	upgrader := spdy.NewResponseUpgrader()
+	tunnel := upgrader.UpgradeResponse(w, r, func(s httpstream.Stream, replied <-chan struct{}) error {
 		go func() {
 			<-replied
 			defer s.Close()

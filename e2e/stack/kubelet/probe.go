@@ -72,7 +72,8 @@ func (c *container) answers(ctx context.Context, probe *corev1.Probe) bool {
 		connection, err := new(net.Dialer).DialContext(ctx, "tcp", c.address(probe.TCPSocket.Port))
 		return err == nil && connection.Close() == nil
 	case probe.HTTPGet != nil:
-		url := strings.ToLower(string(probe.HTTPGet.Scheme)) + "://" + c.address(probe.HTTPGet.Port) + probe.HTTPGet.Path
+		url := strings.ToLower(string(probe.HTTPGet.Scheme)) + "://" + c.address(probe.HTTPGet.Port) +
+			probe.HTTPGet.Path
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 		if err != nil {
 			return false

@@ -121,7 +121,8 @@ func RolloutTransformer(root *source.Root, dir, entry string) *node.Node {
 	return nil
 }
 
-// IsGuard reports whether an inline patch is one for the marker, which does nothing but make sure that a config has run.
+// IsGuard reports whether an inline patch is one for the marker, which does nothing but make sure that a
+// config has run.
 func IsGuard(patch string) bool {
 	docs, _ := node.Parse([]byte(patch))
 	return len(docs) == 1 && node.Text(docs[0], "kind") == MarkerKind

@@ -149,7 +149,9 @@ type Counts struct {
 
 // Plus returns the sum of two counts.
 func (c Counts) Plus(other Counts) Counts {
-	return Counts{c.Requests + other.Requests, c.Failed + other.Failed, c.Slow + other.Slow, c.AlsoSlow + other.AlsoSlow}
+	return Counts{
+		c.Requests + other.Requests, c.Failed + other.Failed, c.Slow + other.Slow, c.AlsoSlow + other.AlsoSlow,
+	}
 }
 
 // Since returns what has been counted after an earlier reading. Counters that have started anew count whole.

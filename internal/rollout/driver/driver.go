@@ -179,7 +179,8 @@ func (d *Driver) act(ctx context.Context, outcome *Outcome) error {
 			event.ID, event.Action, err = action.Live.ID(), kube.Deleted, d.Client.DeleteUnchanged(ctx, action.Live)
 			outcome.Deleted = append(outcome.Deleted, action.Live)
 		case rollout.ReplacePod:
-			event.ID, event.Action, err = kube.PodID(action.Pod), kube.Deleted, d.Client.DeletePod(ctx, action.Pod, time.Second)
+			event.ID, event.Action = kube.PodID(action.Pod), kube.Deleted
+			err = d.Client.DeletePod(ctx, action.Pod, time.Second)
 		}
 		if err != nil {
 			return err

@@ -75,7 +75,8 @@ func (d *Driver) sweepRetained(
 ) error {
 	all = slices.Clone(all)
 	for _, reference := range unwanted {
-		all = append(all, &kube.Object{Object: fission.New("v1", string(reference.Kind), namespace, reference.Name, nil)})
+		o := fission.New("v1", string(reference.Kind), namespace, reference.Name, nil)
+		all = append(all, &kube.Object{Object: o})
 	}
 	policy := collect.Policy{
 		IsCandidate: func(o *kube.Object) bool { return !o.IsFission() },

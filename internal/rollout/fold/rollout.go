@@ -33,7 +33,9 @@ func (f *folder) rolloutOf(u *unit) *api.FissionRollout {
 		r.Spec.Triggers = append(r.Spec.Triggers, f.hold(r, trigger))
 	}
 	// A host may hand them over in any order.
-	slices.SortFunc(r.Spec.Triggers, func(a, b fission.Object) int { return cmp.Compare(a.ID().String(), b.ID().String()) })
+	slices.SortFunc(r.Spec.Triggers, func(a, b fission.Object) int {
+		return cmp.Compare(a.ID().String(), b.ID().String())
+	})
 	slices.SortFunc(r.Spec.Retained, func(a, b api.Reference) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
 	})
@@ -88,7 +90,8 @@ func (f *folder) environmentOf(fn fission.Object) (env fission.Object) {
 	if link, hasOne := fn.Link(fission.Environment); hasOne {
 		env, _ = f.resolve(fn, link)
 	}
-	if env.Annotation(kustomization.LocalConfig) != "" || env.ID().OrInDefault().Namespace != fn.ID().OrInDefault().Namespace {
+	if env.Annotation(kustomization.LocalConfig) != "" ||
+		env.ID().OrInDefault().Namespace != fn.ID().OrInDefault().Namespace {
 		return fission.Object{}
 	}
 	return env
@@ -183,8 +186,9 @@ func (f *folder) chooseSubstitution(r *api.FissionRollout, fn fission.Object, u 
 		}
 	}
 	if wants.Node != nil && forbids.Node != nil && !f.IsForApply {
-		f.errorf(forbids, "Flux is to fill in the ${...} of %s and not that of %s, and one rollout holds both; annotate "+
-			"the second with `%s: enabled`, and write $${ where the text is meant", wants, forbids, deployer.FluxSubstitute)
+		f.errorf(forbids, "Flux is to fill in the ${...} of %s and not that of %s, and one rollout holds both; "+
+			"annotate the second with `%s: enabled`, and write $${ where the text is meant",
+			wants, forbids, deployer.FluxSubstitute)
 	}
 	if wants.Node == nil && isDisabled {
 		metav1.SetMetaDataAnnotation(&r.ObjectMeta, deployer.FluxSubstitute, "disabled")

@@ -131,7 +131,8 @@ M_sum{L} 4
 M_count{L} 3
 `, "L", labels)
 	}
-	counters, err := judge.Parse(strings.NewReader(strings.ReplaceAll(metrics, "M_", "fission_function_overhead_seconds_")))
+	counters, err := judge.Parse(strings.NewReader(strings.ReplaceAll(metrics, "M_",
+		"fission_function_overhead_seconds_")))
 	require.NoError(t, err)
 	id := fission.ID{Kind: fission.Function, Namespace: "shop", Name: "f"}
 	assert.Equal(t, api.Counts{Requests: 12, Failed: 6, Slow: 4}, counters.Of(id, time.Second))

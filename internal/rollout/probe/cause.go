@@ -25,7 +25,8 @@ const logLines = 40
 // trying for half a minute.
 func (c *check) findFailure(ctx context.Context, pods []corev1.Pod) error {
 	for _, p := range pods {
-		if kube.Exits(p) > 0 && !kube.IsEnding(p) && !c.OnlyWarms && !c.IsServing && c.Function.Executor() != fission.Container {
+		if kube.Exits(p) > 0 && !kube.IsEnding(p) && !c.OnlyWarms && !c.IsServing &&
+			c.Function.Executor() != fission.Container {
 			return c.exited(ctx, p)
 		}
 		if kube.IsServing(p) || c.Function.Executor() == fission.Container || c.hasSeen[p.UID] {

@@ -149,7 +149,8 @@ func (c *check) preparePool(ctx context.Context) error {
 		pods, err := c.Client.Pods(ctx, c.PodNamespace, labels)
 		isFresh := true
 		for _, p := range pods {
-			if err == nil && readsValues && !c.OnlyWarms && !c.IsServing && !kube.IsEnding(p) && p.CreationTimestamp.Time.Before(release) {
+			if err == nil && readsValues && !c.OnlyWarms && !c.IsServing && !kube.IsEnding(p) &&
+				p.CreationTimestamp.Time.Before(release) {
 				isFresh, err = false, c.Client.DeletePod(ctx, p, time.Second)
 			}
 		}
@@ -205,7 +206,8 @@ func (c *check) endStalePods(ctx context.Context) error {
 			}
 			isClear = isClear && isPooled && kube.IsEnding(p)
 			drain := api.DrainTime(c.Function.Object)
-			hasLongGrace := p.DeletionGracePeriodSeconds != nil && *p.DeletionGracePeriodSeconds > int64(drain.Seconds())
+			hasLongGrace := p.DeletionGracePeriodSeconds != nil &&
+				*p.DeletionGracePeriodSeconds > int64(drain.Seconds())
 			if err == nil && (isPooled && !kube.IsEnding(p) || hasLongGrace) {
 				err = c.Client.DeletePod(ctx, p, drain)
 			}

@@ -38,7 +38,8 @@ func TestChooseMethod(t *testing.T) {
 }
 
 func TestCauseOf(t *testing.T) {
-	const traceback = "Traceback (most recent call last):\n  File \"main.py\"\nRuntimeError: no database\n127.0.0.1 - error 500"
+	const traceback = "Traceback (most recent call last):\n  File \"main.py\"\nRuntimeError: no " +
+		"database\n127.0.0.1 - error 500"
 	failure := causeOf("error specializing function pod", traceback, runtimes.Of("python"))
 	assert.Equal(t, &Error{Cause: "its code does not load: RuntimeError: no database"}, failure)
 	assert.True(t, causeOf("error fetching deploy package: refused", "", runtimes.Of("python")).MayPass)
