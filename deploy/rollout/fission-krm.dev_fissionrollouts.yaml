@@ -131,6 +131,7 @@ spec:
                     description: Canary moves traffic in steps.
                     properties:
                       interval:
+                        pattern: ^([0-9]{1,5}(\.[0-9]+)?(ns|µs|ms|s|m|h)){1,4}$
                         type: string
                       onLowTraffic:
                         enum:
@@ -148,6 +149,7 @@ spec:
                     type: string
                   maxLatency:
                     description: MaxLatency bounds the 95th percentile.
+                    pattern: ^([0-9]{1,5}(\.[0-9]+)?(ns|µs|ms|s|m|h)){1,4}$
                     type: string
                   minRequests:
                     description: MinRequests ends an observation early, once so many
@@ -156,6 +158,7 @@ spec:
                   observe:
                     description: Observe is how long a release is judged after it
                       has got the traffic. 0s turns that off.
+                    pattern: ^([0-9]{1,5}(\.[0-9]+)?(ns|µs|ms|s|m|h)){1,4}$
                     type: string
                   router:
                     description: Router is namespace/Service. The controller accepts

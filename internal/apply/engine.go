@@ -160,6 +160,7 @@ func (r *run) round(
 			return t.follow(now, &next[i])
 		}
 		outcome, err := engine.Step(ctx, now, t.FissionRollout)
+		err = cmp.Or(err, outcome.SweepErr)
 		if kube.IsRace(err) {
 			t.After = time.Millisecond
 			return nil
@@ -220,7 +221,7 @@ func (r *run) giveUp(pending []Pending, sinceStart, sinceChange time.Duration) e
 		switch {
 		case t.isFollowed && !t.IsCurrent() && sinceStart > controllerPatience:
 			return fmt.Errorf("%s is updated, and no controller has picked that up; start it with "+
-				"`kubectl apply -k deploy/rollout`, or delete the rollout, which leaves its function running", t.ID())
+				"`kubectl apply -k deploy/rollout`", t.ID())
 		case !t.isFollowed && t.status().Weight > 0 && !t.isOver() && r.turn != nil && r.turn.IsAwaited():
 			return fmt.Errorf("another run is waiting, so it takes over the canary of %s", t.Name)
 		}

@@ -21,7 +21,7 @@ func HashedName(logical, hash string) string {
 }
 
 func shortened(name, hash string, limit int) string {
-	return strings.TrimRight(name[:max(1, min(len(name), limit-1-HashLength))], "-") + "-" + hash
+	return strings.TrimRight(name[:min(len(name), max(1, limit-1-HashLength))], "-") + "-" + hash
 }
 
 func hashOf(name string) string { return fmt.Sprintf("%.5x", sha256.Sum256([]byte(name))) }

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
@@ -27,17 +27,28 @@ type Builder struct {
 // ReadBuilder looks for the builder of an Environment.
 func (c *Client) ReadBuilder(ctx context.Context, env *Object, all Installations) (builder Builder, _ error) {
 	namespace, labels := all.BuilderNamespace(env.Namespace()), "owner=buildermgr,envName="+env.Name()
-	deployments, err := ListAs[metav1.PartialObjectMetadata](ctx, c, Deployment, namespace, labels)
+	deployments, err := ListAs[appsv1.Deployment](ctx, c, Deployment, namespace, labels)
 	if err != nil {
 		return builder, err
 	}
-	isCurrent := func(d metav1.PartialObjectMetadata) bool {
-		return d.Labels[LabelBuilderVersion] == env.ResourceVersion
-	}
-	builder.IsLost = builderstamp.HasBuilder(env.Object) && len(deployments) > 0 &&
+	isCurrent := func(d appsv1.Deployment) bool { return d.Labels[LabelBuilderVersion] == env.ResourceVersion }
+	// One with another stamp shows only that Fission has yet to get to a change of the spec.
+	hasStamp := func(d appsv1.Deployment) bool { return stampOf(d) == builderstamp.Get(env.Object) }
+	builder.IsLost = builderstamp.HasBuilder(env.Object) && slices.ContainsFunc(deployments, hasStamp) &&
 		!slices.ContainsFunc(deployments, isCurrent)
 	builder.Pods, err = c.Pods(ctx, namespace, labels+","+LabelBuilderVersion+"="+env.ResourceVersion)
 	return builder, err
+}
+
+func stampOf(builder appsv1.Deployment) string {
+	for _, container := range builder.Spec.Template.Spec.Containers {
+		for _, v := range container.Env {
+			if v.Name == builderstamp.Variable {
+				return v.Value
+			}
+		}
+	}
+	return ""
 }
 
 // RestartBuilder has Fission make a new builder for an Environment, and changes annotations in the same write.

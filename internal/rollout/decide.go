@@ -123,6 +123,9 @@ func (d *decider) holdFailure() bool {
 	if rejected := d.record.Rejected; rejected != nil && rejected.Target == d.Status.Target {
 		return d.fail(rejected.Failure)
 	}
+	if member, hasFailed := d.failedMember(); hasFailed && d.wasHeldByGroup() {
+		return d.fail(member)
+	}
 	failure := d.Status.Failure
 	switch {
 	case failure == nil, failure.Reason == api.ReasonBuildFailed: // which has its own attempts

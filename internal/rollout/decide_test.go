@@ -2,6 +2,7 @@ package rollout_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -62,6 +63,65 @@ func TestAStableFunctionGetsItsNameBack(t *testing.T) {
 	assert.Equal(t, before.UID, w.routed()[0].UID)
 }
 
+func TestAStableFunctionWithLittleTrafficIsJudged(t *testing.T) {
+	w := newWorld(t, project{code: "v1", isStable: true})
+	w.requests = 0
+	w.push(project{code: failsRequests, isStable: true})
+	for range 30 {
+		w.step(unharmed)
+	}
+	w.requests = 1
+	w.settle()
+	assert.Equal(t, "v1@0", w.serving())
+}
+
+func TestGoingBackRestoresTheRoutes(t *testing.T) {
+	for name, row := range map[string]struct {
+		next          project
+		serving, urls string
+	}{
+		"a good release with another path": {project{code: "v2", path: "/new"}, "v2@0", "[/new]"},
+		"a bad one":                        {project{code: failsRequests, path: "/new"}, "v1@0", "[/orders]"},
+		"a path that is refused":           {project{code: "v2", path: takenPath}, "v1@0", "[/orders]"},
+		"a good one with another trigger":  {project{code: "v2", route: "other", path: "/new"}, "v2@0", "[/new]"},
+		"a bad one with another trigger":   {project{code: failsRequests, route: "other", path: "/new"}, "v1@0", "[/new /orders]"},
+	} {
+		w := newWorld(t, project{code: "v1"})
+		w.requests = 1
+		w.push(row.next)
+		w.settle()
+		var urls []string
+		for _, route := range w.ofKind(fission.HTTPTrigger) {
+			urls = append(urls, node.Text(route.Spec(), "relativeurl"))
+		}
+		slices.Sort(urls)
+		assert.Equal(t, row.serving+row.urls, w.serving()+fmt.Sprint(urls), name)
+	}
+}
+
+func TestAReadingThatFailsEndsNoTrial(t *testing.T) {
+	w := newWorld(t, project{code: "v1"})
+	w.requests = 0
+	w.push(project{code: failsRequests})
+	w.runUntil(api.Observing)
+	w.isRouterSilent = true
+	for range 100 {
+		w.step(unharmed)
+	}
+	w.isRouterSilent, w.requests = false, 10
+	w.settle()
+	assert.Equal(t, "v1@0", w.serving())
+}
+
+func TestAnObjectWithNoNameIsInvalid(t *testing.T) {
+	for i := range 4 {
+		w := newWorld(t, project{code: "v1"})
+		node.Delete(w.wanted.Spec.Objects()[i].Node, "metadata")
+		w.step(unharmed)
+		assert.Equal(t, api.ReasonInvalid, w.wanted.Status.Failure.Reason)
+	}
+}
+
 func TestARevertMovesOnlyTheRoute(t *testing.T) {
 	w := newWorld(t, project{code: "v1"})
 	first := w.routed()[0]
@@ -105,24 +165,26 @@ func TestAGroupWaitsForItsMembers(t *testing.T) {
 	for name, row := range map[string]struct {
 		digest string
 		status api.Status
-		want   api.Phase
+		want   string
 	}{
-		"one that has passed":                    {"now", api.Status{Phase: api.Checking, Passed: api.GateCheck}, api.Moving},
-		"one that is loading":                    {"now", api.Status{Phase: api.Loading}, api.Checking},
-		"one that the deployer is yet to update": {"before", api.Status{Phase: api.Ready, Passed: api.GateTraffic}, api.Checking},
-		"one that has failed":                    {"now", api.Status{Phase: api.Failed, Failure: &api.Failure{Reason: api.ReasonBuildFailed}}, api.Failed},
+		"one that has passed":                    {"now", api.Status{Phase: api.Checking, Passed: api.GateCheck}, "[Loading Checking Moving Observing]"},
+		"one that is loading":                    {"now", api.Status{Phase: api.Loading}, "[Loading Checking]"},
+		"one that the deployer is yet to update": {"before", api.Status{Phase: api.Ready, Passed: api.GateTraffic}, "[Loading Checking]"},
+		"one that has failed":                    {"now", api.Status{Phase: api.Failed, Failure: &api.Failure{Reason: api.ReasonBuildFailed}}, "[Loading Checking Failed]"},
 	} {
 		w := newWorld(t, project{code: "v1"})
 		w.push(project{code: "v2"})
 		w.wanted.Spec.Group = group
-		for range 5 {
-			w.step(unharmed)
-		}
-		state := w.state()
-		state.Others = map[string]*api.FissionRollout{
+		w.others = map[string]*api.FissionRollout{
 			"billing": {Spec: api.Spec{Group: &api.Group{Digest: row.digest}}, Status: row.status},
 		}
-		assert.Equal(t, row.want, rollout.Decide(state).Status.Phase, name)
+		for range 20 {
+			w.step(unharmed)
+		}
+		assert.Equal(t, row.want, fmt.Sprint(w.phases), name)
+		w.others["billing"].Status = api.Status{Phase: api.Ready, Passed: api.GateTraffic}
+		w.others["billing"].Spec.Group.Digest = group.Digest
+		w.runUntil(api.Ready)
 	}
 }
 
@@ -171,6 +233,7 @@ func TestNoOrderOfEventsHurtsARequest(t *testing.T) {
 					code:     rapid.SampledFrom([]code{"v1", "v2", "v3", doesNotBuild, doesNotLoad, failsRequests}).Draw(t, "code"),
 					maxScale: rapid.IntRange(0, 1).Draw(t, "maxScale"), isStable: isStable,
 					settings: settings.Draw(t, "settings"),
+					path:     rapid.SampledFrom([]string{"", "/new"}).Draw(t, "path"),
 				})
 			},
 			"steps": func(t *rapid.T) {

@@ -38,6 +38,12 @@ func (d *decider) failedMember() (_ api.Failure, hasFailed bool) {
 	return api.Failure{}, false
 }
 
+// wasHeldByGroup reports whether this release has passed its check already, and then found that a member had not.
+func (d *decider) wasHeldByGroup() bool {
+	last := d.Rollout.Status
+	return last.Target == d.Status.Target && last.Failure != nil && last.Failure.Reason == api.ReasonGroupFailed
+}
+
 // awaitedMember names one that has not passed a gate, or returns "".
 func (d *decider) awaitedMember(gate api.Gate) string {
 	for name, other := range d.members() {

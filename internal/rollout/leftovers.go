@@ -123,6 +123,8 @@ func (l Leftovers) Plan(all []*kube.Object, rollouts []*api.FissionRollout) coll
 				nextDue = l.Now.Add(successorPoll)
 			} else if !hasTakenOver && l.Controller != "" && l.Now.Before(due) {
 				successor, nextDue = "its function may only have been renamed", due
+			} else if !hasTakenOver && o.Kind() == fission.HTTPTrigger && !l.isRemoved() && l.record().Trial != nil {
+				successor = "the release that drops it may yet go back"
 			}
 			return cmp.Or(wanted[o.ID()], l.reclaimed(o), successor)
 		},
@@ -202,6 +204,10 @@ func servesTheSame(a, b fission.Object) bool {
 		claims := route.Claims(b)
 		return slices.ContainsFunc(route.Claims(a), func(c route.Claim) bool { return slices.Contains(claims, c) })
 	}
+	return differOnlyInFunction(a, b)
+}
+
+func differOnlyInFunction(a, b fission.Object) bool {
 	return !slices.ContainsFunc(drift.Fields(a, b), func(field string) bool {
 		return !strings.HasPrefix(field, "spec.functionref")
 	})
@@ -220,6 +226,8 @@ func (l Leftovers) lastUse(fn *kube.Object) time.Time {
 		return shareIn(trigger.Object, fn.Name()) > 0
 	}):
 		return l.Now
+	case hasLeft && !l.KeepsTriggers && l.UnroutedAt.After(departure.At):
+		return l.UnroutedAt
 	case hasLeft:
 		return departure.At
 	case fn.Annotation(api.AnnotationRollout) != "" && (len(l.Rollout.Spec.Triggers) > 0 || hasFailed):

@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -69,12 +70,17 @@ func (d *decider) markTraffic() {
 }
 
 // startTrial is called as the subject gains traffic.
-func (d *decider) startTrial(old *kube.Object, weight int) {
+func (d *decider) startTrial(old *kube.Object, weight int, wanted []fission.Object) {
+	earlier := d.record.Trial
 	d.record.Trial = nil
-	if old != nil {
-		d.record.Trial = &api.Trial{New: d.subject().Name(), Old: old.Name()}
-		d.startObservation(weight)
+	if old == nil {
+		return
 	}
+	d.record.Trial = &api.Trial{New: d.subject().Name(), Old: old.Name(), Triggers: d.specsReplacedBy(wanted)}
+	if earlier != nil && earlier.Old == old.Name() {
+		maps.Copy(d.record.Trial.Triggers, earlier.Triggers)
+	}
+	d.startObservation(weight)
 }
 
 // startObservation begins a stretch of time. Without a reading, the next decision that has one does.
@@ -104,7 +110,7 @@ func (d *decider) startObservation(weight int) {
 func (d *decider) judgeTraffic() bool {
 	if rejected := d.record.Rejected; rejected != nil && d.shareOf(rejected.New) > 0 &&
 		d.function(rejected.Old) != nil {
-		d.route(d.triggersWithout(rejected.New, rejected.Old)) // the engine was stopped between two triggers
+		d.route(d.triggersBefore(rejected.Trial)) // the engine was stopped between two triggers
 		return d.wait(api.Moving, "the traffic goes back to %s", rejected.Old)
 	}
 	trial := d.record.Trial
@@ -175,7 +181,7 @@ func (d *decider) turnBack(isWanted bool, why api.Failure) bool {
 	if isWanted {
 		d.record.Rejected.Target = d.Status.Target
 	}
-	d.route(d.triggersWithout(trial.New, trial.Old))
+	d.route(d.triggersBefore(trial))
 	if isWanted {
 		return d.fail(why)
 	}
@@ -236,7 +242,8 @@ func (d *decider) isObserved() bool {
 	switch {
 	case d.hasEnoughRequests() && !d.evidence.LooksWorse, d.EndsWhenQuiet && d.evidence.isQuiet:
 		return true
-	case d.evidence.LooksWorse && !d.hasEnoughRequests() && !d.EndsWhenQuiet:
+	case d.evidence.LooksWorse && !d.hasEnoughRequests() && !d.EndsWhenQuiet,
+		d.evidence.gap != "" && d.Status.Observation != nil: // the readings that came before may have looked bad
 		duration *= longestDoubt
 	}
 	return d.isDue(d.record.At.Add(duration))
@@ -249,9 +256,9 @@ func (d *decider) awaitVerdict() bool {
 		d.Status.Passed = api.GateTraffic
 		return true
 	}
-	// A stable Function is not done before it has its name back, so it waits for no traffic to come.
-	isStandIn := d.release().KeepsName && trial.New != d.release().Function.Name()
-	if !d.isObserved() && (!isStandIn || !d.evidence.isQuiet) {
+	if !d.isObserved() {
+		// A stable Function is not done before it has its name back.
+		isStandIn := d.release().KeepsName && trial.New != d.release().Function.Name()
 		isOverdue := d.isDue(d.record.At.Add(d.observeFor()))
 		d.isWaitedFor = isStandIn || !d.evidence.isQuiet && !isOverdue
 		return d.wait(api.Observing, "%s", cmp.Or(d.evidence.gap, trial.New+" is being compared with "+trial.Old))

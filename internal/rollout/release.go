@@ -161,6 +161,11 @@ func versionOf(fn *kube.Object) string { return fmt.Sprint(fn.UID, "/", fn.Gener
 
 // Validate says what is wrong with a rollout that no render of ours would have written.
 func Validate(r *api.FissionRollout) error {
+	for _, held := range r.Spec.Objects() {
+		if held.Name() == "" {
+			return errors.New("each object that it holds needs a metadata.name")
+		}
+	}
 	for _, release := range r.Spec.Releases() {
 		fn, env := release.Function, release.Environment
 		switch {

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -128,7 +129,7 @@ func (d *decider) moveTraffic() bool {
 		wanted, weight = d.splitTriggers(old.Name(), subject.Name(), step), step
 	}
 	if weight > share {
-		d.startTrial(old, weight)
+		d.startTrial(old, weight, wanted)
 	} else if d.record.Trial != nil && d.record.Trial.New != subject.Name() {
 		d.record.Trial = nil
 	}
@@ -198,13 +199,31 @@ func (d *decider) splitTriggers(old, canary string, weight int) []fission.Object
 	})
 }
 
-// triggersWithout gives all that one Function gets to another. A weight of 0 would still get some.
-func (d *decider) triggersWithout(name, instead string) []fission.Object {
+// specsReplacedBy returns those of the live triggers that are to change in more than their Function.
+func (d *decider) specsReplacedBy(wanted []fission.Object) map[string]json.RawMessage {
+	specs := map[string]json.RawMessage{}
+	for _, live := range d.Triggers {
+		i := slices.IndexFunc(wanted, func(trigger fission.Object) bool { return trigger.ID() == live.ID() })
+		if i >= 0 && !differOnlyInFunction(wanted[i], live.Object) {
+			specs[live.ID().String()], _ = fission.Object{Node: live.Spec()}.MarshalJSON() // it came as JSON
+		}
+	}
+	return specs
+}
+
+// triggersBefore returns the live triggers as they were before a trial. A weight of 0 would still get some requests.
+func (d *decider) triggersBefore(trial api.Trial) []fission.Object {
 	return d.liveTriggers(func(trigger fission.Object) *node.Node {
-		if shareIn(trigger, name) == 0 {
+		if shareIn(trigger, trial.New) == 0 {
 			return nil
 		}
-		return node.Map(node.S("type", "name"), node.S("name", instead))
+		var spec fission.Object
+		if stored := trial.Triggers[trigger.ID().String()]; stored != nil && spec.UnmarshalJSON(stored) == nil &&
+			node.IsMap(spec.Node) {
+			node.Set(trigger.Node, spec.Node, "spec")
+			trigger.SetAnnotation(api.AnnotationRelease, "")
+		}
+		return node.Map(node.S("type", "name"), node.S("name", trial.Old))
 	})
 }
 
@@ -281,6 +300,19 @@ func (d *decider) noteDepartures(wanted []fission.Object) {
 	d.record.Left, d.record.At = left, d.Now
 }
 
+// failRoute goes back if the release has spoilt a route. A new route may only be waiting for another to go.
+func (d *decider) failRoute(trigger *kube.Object, why api.Failure) bool {
+	switch trial := d.record.Trial; {
+	case trial == nil:
+	case trial.Triggers[trigger.ID().String()] != nil:
+		return d.turnBack(true, why)
+	case d.isObserved():
+		d.record.Trial = nil
+		d.route(d.wantedTriggers())
+	}
+	return d.fail(why)
+}
+
 // awaitRouter reports whether the router serves every route.
 func (d *decider) awaitRouter() bool {
 	for _, trigger := range d.Triggers {
@@ -290,7 +322,7 @@ func (d *decider) awaitRouter() bool {
 		case verdict.Status == metav1.ConditionTrue:
 		case verdict.Status == "" && d.isDue(d.record.At.Add(routerPatience)):
 		case verdict.Status != "" && d.isDue(d.record.At.Add(refusalPatience)):
-			return d.fail(api.Failure{Reason: api.ReasonRouteFailed, Message: fmt.Sprintf(
+			return d.failRoute(trigger, api.Failure{Reason: api.ReasonRouteFailed, Message: fmt.Sprintf(
 				"%s: the router refuses it (%s): %s", trigger.ID(), verdict.Reason, verdict.Message)})
 		default:
 			return d.wait(api.Moving, "the router does not serve %s yet", trigger.ID())

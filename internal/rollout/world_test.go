@@ -35,7 +35,11 @@ type project struct {
 	maxScale int
 	isStable bool
 	settings string
+	// route is the name of the HTTPTrigger, and path its URL. The router refuses takenPath.
+	route, path string
 }
+
+const takenPath = "/taken"
 
 const manifests = `
 {apiVersion: fission.io/v1, kind: Environment, metadata: {name: python, namespace: shop},
@@ -50,8 +54,8 @@ metadata:
     fission-krm.dev/rollout-settings: '{%[5]s}'}
 spec: {environment: {name: python}, package: {packageref: {name: %[3]s}}, concurrency: %[4]d}
 ---
-{apiVersion: fission.io/v1, kind: HTTPTrigger, metadata: {name: orders, namespace: shop},
-  spec: {relativeurl: /orders, methods: [GET], functionref: {type: name, name: %[1]s}}}
+{apiVersion: fission.io/v1, kind: HTTPTrigger, metadata: {name: %[6]s, namespace: shop},
+  spec: {relativeurl: %[7]s, methods: [GET], functionref: {type: name, name: %[1]s}}}
 ---
 {apiVersion: fission.io/v1, kind: TimeTrigger, metadata: {name: orders, namespace: shop},
   spec: {cron: "@daily", functionref: {type: name, name: %[1]s}}}
@@ -62,14 +66,17 @@ type world struct {
 	t       require.TestingT
 	now     time.Time
 	wanted  *api.FissionRollout
+	others  map[string]*api.FissionRollout
 	objects map[fission.ID]*kube.Object
 	probes  map[rollout.ProbeKey]rollout.Progress
 	// hasPassed holds each UID and generation that a probe has found good, and lastRouted when each name had traffic.
 	hasPassed  map[string]bool
 	lastRouted map[string]time.Time
+	unroutedAt time.Time
 	counters   judge.Counters
 	// requests is how many come with each step. failed counts those that have.
 	requests, failed int64
+	isRouterSilent   bool
 	writes           int
 	phases           []api.Phase
 }
@@ -90,7 +97,8 @@ func (w *world) push(p project) {
 	if p.isStable {
 		name, hash = "orders", ""
 	}
-	docs, err := node.Parse(fmt.Appendf(nil, manifests, name, hash, pkg, p.maxScale, p.settings))
+	docs, err := node.Parse(fmt.Appendf(nil, manifests, name, hash, pkg, p.maxScale, p.settings,
+		cmp.Or(p.route, "orders"), cmp.Or(p.path, "/orders")))
 	require.NoError(w.t, err)
 	var objects []fission.Object
 	for _, doc := range docs {
@@ -117,7 +125,8 @@ func (w *world) store(o fission.Object, earlier *kube.Object) {
 		stored.UID, stored.Generation, stored.Created = earlier.UID, earlier.Generation+1, earlier.Created
 	}
 	stored.ResourceVersion = strconv.Itoa(w.writes)
-	admitted := node.Map(node.S("type", "RouteAdmitted"), node.S("status", "True"),
+	status := map[bool]string{false: "True", true: "False"}[node.Text(o.Spec(), "relativeurl") == takenPath]
+	admitted := node.Map(node.S("type", "RouteAdmitted"), node.S("status", status),
 		node.F("observedGeneration", node.Int(int(stored.Generation))))
 	node.Set(stored.Node, node.List(admitted), "status", "conditions")
 	w.objects[o.ID()] = stored
@@ -160,10 +169,14 @@ func (w *world) checkPromises() {
 }
 
 func (w *world) sendRequests() {
-	route := w.objects[fission.ID{Kind: fission.HTTPTrigger, Namespace: "shop", Name: "orders"}]
-	if route == nil {
-		return
+	for _, route := range w.ofKind(fission.HTTPTrigger) {
+		if route.RouteVerdict().Status == "True" {
+			w.sendRequestsTo(route)
+		}
 	}
+}
+
+func (w *world) sendRequestsTo(route *kube.Object) {
 	for _, id := range route.Targets() {
 		count := w.requests * int64(cmp.Or(node.Number(route.Spec(), "functionref", "functionweights", id.Name),
 			100)) / 100
@@ -178,9 +191,10 @@ func (w *world) sendRequests() {
 func (w *world) state() rollout.State {
 	s := rollout.State{
 		Options: rollout.Options{Controller: "crd"}, Now: w.now, Rollout: w.wanted, Objects: w.objects, Probes: w.probes,
+		Others:    w.others,
 		Functions: w.ofKind(fission.Function), Triggers: w.ofKind(fission.TriggerKinds()...),
 	}
-	if s.WantsTraffic() {
+	if s.WantsTraffic() && !w.isRouterSilent {
 		s.Traffic = judge.Reading{"router": w.counters}
 	}
 	return s
@@ -207,8 +221,13 @@ func (w *world) step(mayWrite int) {
 	if len(decision.Actions) > 0 {
 		return
 	}
+	if slices.ContainsFunc(state.Triggers, func(o *kube.Object) bool { return !rollout.Wants(w.wanted, o.ID()) }) {
+		w.unroutedAt = w.now
+	}
 	leftovers := rollout.Leftovers{
-		State: state, Decision: decision, Copies: w.ofKind(fission.Environment), Packages: w.ofKind(fission.Package),
+		UnroutedAt: w.unroutedAt,
+		State:      state, Decision: decision, Copies: w.ofKind(fission.Environment),
+		Packages: w.ofKind(fission.Package),
 	}
 	for _, o := range leftovers.Plan(w.ofKind(fission.Kinds()...), []*api.FissionRollout{w.wanted}).Delete {
 		if o.Kind() == fission.Function {

@@ -58,6 +58,11 @@ func (r *Reconciler) Reconcile(ctx context.Context, id fission.ID) (ctrl.Result,
 	if kube.IsRace(err) {
 		return ctrl.Result{RequeueAfter: 50 * time.Millisecond}, nil
 	}
+	if outcome.SweepErr != nil { // which must not slow the rollout, as the back-off after an error would
+		const pause = 30 * time.Second
+		ctrl.Log.Error(outcome.SweepErr, "deleting leftovers", "rollout", id.String())
+		outcome.After = min(cmp.Or(outcome.After, pause), pause)
+	}
 	return ctrl.Result{RequeueAfter: outcome.After}, err
 }
 
@@ -97,13 +102,17 @@ func (r *Reconciler) remove(ctx context.Context, id fission.ID) (outcome driver.
 		return outcome, err
 	}
 	r.removing.Store(id, true)
-	return r.engine.Remove(ctx, r.reader, id)
+	outcome, err = r.engine.Remove(ctx, r.reader, id)
+	if outcome.IsRemoved {
+		r.removing.Delete(id)
+	}
+	return outcome, err
 }
 
 // isOrphaned is false if the objects are `apply`'s, or if their rollout has gone with its CRD.
 func (r *Reconciler) isOrphaned(ctx context.Context, id fission.ID) (bool, error) {
 	_, isRemoving := r.removing.Load(id)
-	hasAny, isMarked := false, false
+	isMarked := false
 	for _, kind := range append(fission.TriggerKinds(), fission.Function) {
 		own, err := r.reader.Find(ctx, kind, id.Namespace, id.Name)
 		if err != nil {
@@ -114,10 +123,10 @@ func (r *Reconciler) isOrphaned(ctx context.Context, id fission.ID) (bool, error
 			if !isOurs && kind.IsTrigger() {
 				return false, nil
 			}
-			hasAny, isMarked = true, isMarked || isOurs
+			isMarked = isMarked || isOurs
 		}
 	}
-	if !isMarked && (!isRemoving || !hasAny) {
+	if !isMarked && !isRemoving {
 		return false, nil
 	}
 	// Not from the cache, and in this order: deleting a CRD marks it first, and then deletes its objects.

@@ -16,9 +16,10 @@ import (
 	"github.com/fission-krm/fission-krm/internal/node"
 )
 
-const variable = "FISSION_KRM_METADATA"
+// Variable holds the stamp.
+const Variable = "FISSION_KRM_METADATA"
 
-func isStamp(v *node.Node) bool { return node.Text(v, "name") == variable }
+func isStamp(v *node.Node) bool { return node.Text(v, "name") == Variable }
 
 func find(env fission.Object) *node.Node {
 	for _, v := range node.Items(env.Spec(), "builder", "container", "env") {
@@ -78,7 +79,7 @@ func set(env fission.Object, stamp string) {
 	}
 	// The CRD requires a name. An empty one keeps the name that Fission gives.
 	node.Default(env.Spec(), node.String(""), "builder", "container", "name")
-	node.Append(env.Spec(), node.Map(node.S("name", variable), node.S("value", stamp)), "builder", "container", "env")
+	node.Append(env.Spec(), node.Map(node.S("name", Variable), node.S("value", stamp)), "builder", "container", "env")
 }
 
 // Remove takes the stamp away, with the container if that held nothing else.

@@ -89,6 +89,8 @@ type Record struct {
 type Trial struct {
 	New string `json:"new"`
 	Old string `json:"old"`
+	// Triggers holds the spec that each trigger had for Old, if New came with another. The key is its ID.
+	Triggers map[string]json.RawMessage `json:"triggers,omitempty"`
 }
 
 // Rejection is a verdict against a release.

@@ -14,6 +14,8 @@ import (
 // Settings are those of a config's `rollout`. What is not set has its default.
 type Settings struct {
 	// Observe is how long a release is judged after it has got the traffic. 0s turns that off.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^([0-9]{1,5}(\.[0-9]+)?(ns|µs|ms|s|m|h)){1,4}$`
 	// +optional
 	Observe *metav1.Duration `json:"observe,omitempty"`
 	// +optional
@@ -25,6 +27,8 @@ type Settings struct {
 	// +optional
 	MaxErrorIncrease string `json:"maxErrorIncrease,omitempty"`
 	// MaxLatency bounds the 95th percentile.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^([0-9]{1,5}(\.[0-9]+)?(ns|µs|ms|s|m|h)){1,4}$`
 	// +optional
 	MaxLatency *metav1.Duration `json:"maxLatency,omitempty"`
 	// Router is namespace/Service. The controller accepts only those that its flag names.
@@ -40,6 +44,8 @@ type Canary struct {
 	// Steps are percentages.
 	// +optional
 	Steps []int `json:"steps,omitempty"`
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^([0-9]{1,5}(\.[0-9]+)?(ns|µs|ms|s|m|h)){1,4}$`
 	// +optional
 	Interval *metav1.Duration `json:"interval,omitempty"`
 	// +kubebuilder:validation:Enum=promote;hold

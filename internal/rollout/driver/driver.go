@@ -59,6 +59,10 @@ type Outcome struct {
 	Written, Deleted []*kube.Object
 	// Log explains a failure: it is the end of the log of a build or of a pod.
 	Log string
+	// SweepErr says why leftovers could not be deleted. The Decision stands all the same.
+	SweepErr error
+	// IsRemoved means that Remove is done.
+	IsRemoved bool
 }
 
 // Step takes a rollout one step further. After an error the Decision is to be ignored, and the step to be repeated.
@@ -88,10 +92,11 @@ func (d *Driver) Step(ctx context.Context, from Reader, r *api.FissionRollout) (
 		return outcome, nil
 	}
 	seen.Decision, seen.UnroutedAt = outcome.Decision, m.unroutedAt
-	return outcome, d.sweep(ctx, from, seen, &outcome)
+	outcome.SweepErr = d.sweep(ctx, from, seen, &outcome)
+	return outcome, nil
 }
 
-// Remove takes away what belongs to a rollout that is no longer wanted. It is done when no time is asked for.
+// Remove takes away what belongs to a rollout that is no longer wanted.
 func (d *Driver) Remove(ctx context.Context, from Reader, id fission.ID) (outcome Outcome, _ error) {
 	m := d.memoryOf(id)
 	r := &api.FissionRollout{ObjectMeta: metav1.ObjectMeta{Namespace: id.Namespace, Name: id.Name}}
@@ -107,7 +112,8 @@ func (d *Driver) Remove(ctx context.Context, from Reader, id fission.ID) (outcom
 	seen.RemovedAt, seen.UnroutedAt, outcome.Status.Retained = m.removedAt, m.unroutedAt, m.retained
 	err = d.sweep(ctx, from, seen, &outcome)
 	m.retained = outcome.Status.Retained
-	if err == nil && outcome.After == 0 && len(seen.Triggers) == 0 {
+	outcome.IsRemoved = err == nil && outcome.After == 0 && len(seen.Triggers)+len(seen.Functions) == 0
+	if outcome.IsRemoved {
 		d.Forget(id)
 	}
 	return outcome, err

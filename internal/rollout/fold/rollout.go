@@ -134,7 +134,7 @@ func (f *folder) retain(r *api.FissionRollout, o fission.Object, name string) {
 	isOurs := f.Deployer != "" || o.Generator() != "" || kustomization.HasHashSuffix(name)
 	switch {
 	case f.IsForApply || o.Annotation(kustomization.LocalConfig) != "":
-	case o.Kind() == fission.Package && o.IsHashed():
+	case o.Kind() == fission.Package:
 		deployer.Retain(o, f.Deployer)
 	case isData && isOurs:
 		isKeptByItsOwner := o.Annotation(api.AnnotationRetained) == "" && deployer.IsNeverPruned(o)

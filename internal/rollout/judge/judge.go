@@ -20,8 +20,11 @@ const (
 	falseVerdicts = 0.0005
 	// slowShare is how many answers may be slower than the 95th percentile.
 	slowShare = 0.05
-	// failuresWithoutBaseline is enough to go back where nothing is known of the old Function, if none has gone well.
-	failuresWithoutBaseline = 10
+	// Fewer requests than smallBaseline may never give enough evidence. Then clearFailures are enough, if
+	// they are most.
+	smallBaseline, clearFailures = 10, 10
+	// outageFailures is how many it takes to tell an outage from a stray error.
+	outageFailures = 3
 )
 
 // Limits say how much worse a release may be.
@@ -54,13 +57,10 @@ func Compare(older, newer api.Counts, limits Limits) Verdict {
 		LooksWorse: failed.share() > failedBefore.share()+limits.ErrorIncrease,
 		Figures:    fmt.Sprintf("%s failed, against %s on the old code", failed, failedBefore),
 	}
-	switch {
-	case !verdict.LooksWorse:
-	case older.Requests == 0:
-		verdict.IsWorse = failed.hits == failed.size && failed.hits >= failuresWithoutBaseline
-	default:
-		verdict.IsWorse = evidenceOfIncrease(failedBefore, failed, limits.ErrorIncrease) > enough
-	}
+	isClear := failedBefore.size < smallBaseline && failedBefore.share() < 0.5 &&
+		failed.hits >= clearFailures && failed.share() > 0.5
+	verdict.IsWorse = verdict.LooksWorse &&
+		(isClear || failedBefore.size > 0 && evidenceOfIncrease(failedBefore, failed, limits.ErrorIncrease) > enough)
 	slow, slowBefore := slowSample(newer), slowSample(older)
 	looksSlow := limits.Latency > 0 && slow.share() > max(slowShare, slowBefore.share())
 	if verdict.IsWorse || !looksSlow {
@@ -77,7 +77,8 @@ func Compare(older, newer api.Counts, limits Limits) Verdict {
 // Baseline chooses what to hold a new Function to: all that is known of the old one, or its last moments if it did
 // worse then. So a fix is not blamed for an outage that began before it.
 func Baseline(ever, lately api.Counts) api.Counts {
-	if (sample{lately.Failed, lately.Requests}).share() > (sample{ever.Failed, ever.Requests}).share() {
+	isWorse := (sample{lately.Failed, lately.Requests}).share() > (sample{ever.Failed, ever.Requests}).share()
+	if isWorse && lately.Failed >= outageFailures {
 		return lately
 	}
 	return ever

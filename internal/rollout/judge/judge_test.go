@@ -111,6 +111,8 @@ func TestCompare(t *testing.T) {
 		"within the allowance":       {counts(0, 1e6), counts(9000, 1e6), false},
 		"no baseline, and all fail":  {counts(0, 0), counts(10, 10), true},
 		"no baseline, and some fail": {counts(0, 0), counts(10, 100), false},
+		"no baseline, and most fail": {counts(0, 0), counts(10, 11), true},
+		"a baseline of one request":  {counts(0, 1), counts(999, 1000), true},
 		"slow":                       {counts(0, 100), api.Counts{Requests: 10, Slow: 10}, true},
 		"as slow as before":          {api.Counts{Requests: 100, Slow: 100}, api.Counts{Requests: 100, Slow: 100}, false},
 	} {
@@ -119,10 +121,16 @@ func TestCompare(t *testing.T) {
 	}
 }
 
+func TestAStrayErrorIsNoBaseline(t *testing.T) {
+	ever, stray, outage := api.Counts{Requests: 5000, Failed: 9}, api.Counts{Requests: 1, Failed: 1}, api.Counts{Requests: 9, Failed: 9}
+	assert.Equal(t, ever, judge.Baseline(ever, stray))
+	assert.Equal(t, outage, judge.Baseline(ever, outage))
+}
+
 func TestParseCountsWhatUsersGet(t *testing.T) {
 	metrics := "# TYPE fission_function_overhead_seconds histogram\n"
 	for _, series := range [][2]string{
-		{"200", "/a"}, {"404", "/a"}, {"429", "/a"}, {"500", ""}, {"500", judge.CheckPath + "x/"},
+		{"200", "/a"}, {"404", "/a"}, {"429", "/a"}, {"499", "/a"}, {"500", ""}, {"500", judge.CheckPath + "x/"},
 	} {
 		labels := fmt.Sprintf(`function_namespace="shop",function_name="f",code=%q,path=%q`, series[0], series[1])
 		metrics += strings.ReplaceAll(`M_bucket{L,le="1"} 2
@@ -135,9 +143,9 @@ M_count{L} 3
 		"fission_function_overhead_seconds_")))
 	require.NoError(t, err)
 	id := fission.ID{Kind: fission.Function, Namespace: "shop", Name: "f"}
-	assert.Equal(t, api.Counts{Requests: 12, Failed: 6, Slow: 4}, counters.Of(id, time.Second))
+	assert.Equal(t, api.Counts{Requests: 15, Failed: 9, Slow: 5}, counters.Of(id, time.Second))
 
 	pair := judge.Pair{New: id}
 	_, sinceRestart := judge.Reading{"new pod": counters}.Since(judge.Reading{"old pod": counters}.Marks(pair), pair)
-	assert.Equal(t, int64(12), sinceRestart.Requests)
+	assert.Equal(t, int64(15), sinceRestart.Requests)
 }

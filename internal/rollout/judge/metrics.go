@@ -71,7 +71,8 @@ func (c Counters) add(metric *dto.Metric) {
 	if code == http.StatusTooManyRequests {
 		series.Refused += count
 	}
-	if code == http.StatusTooManyRequests || code >= http.StatusInternalServerError {
+	const clientGaveUp = 499 // which is all that a Function that hangs may show
+	if code == http.StatusTooManyRequests || code >= clientGaveUp {
 		series.Failed += count
 	}
 	for _, bucket := range histogram.GetBucket() {

@@ -39,6 +39,10 @@ func (c *check) findFailure(ctx context.Context, pods []corev1.Pod) error {
 			}
 			continue
 		}
+		if strings.HasSuffix(fetched, context.Canceled.Error()) { // the request has timed out, which shows nothing
+			c.hasSeen[p.UID] = true
+			continue
+		}
 		log := c.runtimeLog(ctx, p)
 		failure := causeOf(fetched, log, c.runtime)
 		failure.Log, c.hasSeen[p.UID] = log, true

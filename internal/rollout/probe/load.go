@@ -66,13 +66,14 @@ func (c *check) load(ctx context.Context) error {
 		return err
 	}
 	// What a fetcher could not get may be there a moment later. It does not try again by itself.
-	for start := time.Now(); ; {
+	for firstFailure := (time.Time{}); ; {
 		err := c.loadOnce(ctx)
+		firstFailure = cmp.Or(firstFailure, time.Now())
 		failure, isVerdict := errors.AsType[*Error](err)
 		if err == nil {
 			break
 		}
-		if !isVerdict || !failure.MayPass || time.Since(start) > fetchPatience {
+		if !isVerdict || !failure.MayPass || time.Since(firstFailure) > fetchPatience {
 			return err
 		}
 		c.Report(api.Loading, failure.Cause)
@@ -140,7 +141,7 @@ func (c *check) preparePool(ctx context.Context) error {
 	if c.env == nil {
 		return nil
 	}
-	readsValues := slices.ContainsFunc(c.env.Links(), func(link fission.Link) bool {
+	readsValues := !c.isShared() && slices.ContainsFunc(c.env.Links(), func(link fission.Link) bool {
 		return strings.HasPrefix(link.Field, "spec.runtime.") && strings.Contains(link.Field, ".env")
 	})
 	labels := fmt.Sprintf("%s=%s,%s=true", kube.LabelEnvironmentUID, c.env.UID, kube.LabelPooled)
