@@ -17,7 +17,8 @@ func (a *app) initCommand() *cobra.Command {
 		Short: "Start a project, or write a config for the specs/ that is there",
 		Long: `Start a project, or write a config for the specs/ that is there.
 
-A new project has one function, and dev and prod overlays. No file is ever overwritten.`,
+A new project has one function, and dev and prod overlays. No file is ever overwritten.
+Where there is a fission.yaml, --deployer flux or argocd adds only that deployer's file.`,
 		Example: "  fission-krm init\n  fission-krm init shop --language node --deployer flux",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: a.run(func(ctx context.Context, args []string) error {

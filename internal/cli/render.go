@@ -39,7 +39,7 @@ PATH is a config file, or a directory with a kustomization, a fission.yaml or
 specs/. A kustomization is built in process: it needs no kustomize, flags or
 Docker, and no plugin but this one runs.
 
--o writes a kustomization: rollout/ for a deployer, and otherwise build/ and serve/.
+-o writes a kustomization: rollout/ if it has FissionRollouts, or else build/ and serve/.
 It replaces only files that it wrote, for the same config, namespace and suffix.
 After a kill, each directory is one whole release, or fails to build.
 

@@ -3,9 +3,12 @@ package scaffold
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/config"
@@ -42,8 +45,26 @@ func (p Project) origin(ctx context.Context) origin {
 	}
 }
 
+// addDeployer writes only the deployer's file, for a project that exists.
+func (p Project) addDeployer(ctx context.Context, c *config.Config) (written []string, _ error) {
+	overlays := slices.Sorted(maps.Keys(c.Spec.Overlays))
+	if len(overlays) == 0 {
+		overlays = []string{""}
+	}
+	data, err := p.deployerFile(ctx, cmp.Or(p.Name, c.Metadata.Name), overlays)
+	if err != nil {
+		return nil, err
+	}
+	name := p.Deployer + ".yaml"
+	if err := create(filepath.Join(p.Dir, name), data); err != nil {
+		return nil, fmt.Errorf("%w; init overwrites nothing", err)
+	}
+	return []string{name}, nil
+}
+
 // deployerFile returns the objects that have Flux or Argo CD deploy each overlay. A project with none has one.
-func deployerFile(deployer, name string, from origin, overlays []string) ([]byte, error) {
+func (p Project) deployerFile(ctx context.Context, name string, overlays []string) ([]byte, error) {
+	deployer, from := p.Deployer, p.origin(ctx)
 	var objects []*node.Node
 	preface := "# Apply this once. Argo CD then deploys each push, with the plugin of deploy/argocd.\n"
 	if deployer == string(config.Flux) {
@@ -57,7 +78,10 @@ func deployerFile(deployer, name string, from origin, overlays []string) ([]byte
 			)).Node)
 	}
 	for _, overlay := range overlays {
-		own := strings.TrimSuffix(name+"-"+overlay, "-")
+		own, from := strings.TrimSuffix(name+"-"+overlay, "-"), from
+		if _, err := os.Stat(filepath.Join(p.Dir, "overlays", overlay, "kustomization.yaml")); err == nil {
+			from.path, overlay = path.Join(from.path, "overlays", overlay), ""
+		}
 		if deployer == string(config.ArgoCD) {
 			objects = append(objects, application(own, from, overlay))
 			continue

@@ -47,6 +47,12 @@ type Kept struct{ Name, Advice string }
 
 // Write creates the project, and returns the names of its files. If one that it needs is taken, it writes nothing.
 func (p Project) Write(ctx context.Context) (written []string, kept []Kept, err error) {
+	generators, _ := render.Generators(filepath.Join(p.Dir,
+		render.ConfigNames()[0])) // without one, it is a new project
+	if len(generators) == 1 && (p.Deployer == string(config.Flux) || p.Deployer == string(config.ArgoCD)) {
+		written, err = p.addDeployer(ctx, generators[0].Config)
+		return written, nil, err
+	}
 	files, err := p.files(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -149,7 +155,7 @@ func (p Project) files(ctx context.Context) (map[string][]byte, error) {
 		overlays, err = overlayNames(), addLock(ctx, files)
 	}
 	if err == nil && p.Deployer != "" && p.Deployer != "kpt" {
-		files[p.Deployer+".yaml"], err = deployerFile(p.Deployer, name, p.origin(ctx), overlays)
+		files[p.Deployer+".yaml"], err = p.deployerFile(ctx, name, overlays)
 	}
 	return files, err
 }
