@@ -82,7 +82,7 @@ e2e: ## Run the tests against a real registry and S3 server, run our image, and 
 	$(call go-test,-C e2e test -count=1 -timeout=15m $(TESTFLAGS) .)
 
 stack: stack-tools $(STACK)/fission-krm-$(RELEASED) ## Run the tests on the real Fission, Flux and Argo CD; needs Linux and root
-	$(call go-test,-C e2e test -count=1 -timeout=40m -parallel=16 -v $(TESTFLAGS) $(if $(STACKFLAGS),./stack $(STACKFLAGS),./stack/...))
+	$(call go-test,-C e2e test -count=1 -timeout=40m -parallel=8 -v $(TESTFLAGS) $(if $(STACKFLAGS),./stack $(STACKFLAGS),./stack/...))
 
 demo: stack-tools ## Start that cluster with a Git remote that Flux follows, until Ctrl-C; needs Linux and root
 	@exec bin/demo

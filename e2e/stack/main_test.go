@@ -28,7 +28,7 @@ type (
 var (
 	field = testkit.Field
 
-	everyScenario = flag.Bool("every-scenario", false, "run every case of each test, and not only a spread of them")
+	everyScenario = flag.Bool("every-scenario", false, "run every test and each of its cases, not only a spread")
 	namespaces    = flag.Int("namespaces", 0, "how many namespaces Fission watches, if not enough for all tests")
 
 	// cluster is shared by all tests. It is nil if missing says why it cannot be started.
@@ -65,7 +65,7 @@ func run(m *testing.M) (int, error) {
 	}
 	options := stack.Options{LogDir: testkit.Checkout("bin/stack-logs")}
 	// Each test takes one. Fission's executor lists them all every few seconds, so each that is spare costs time.
-	*namespaces = cmp.Or(*namespaces, map[bool]int{false: 140, true: 250}[*everyScenario])
+	*namespaces = cmp.Or(*namespaces, map[bool]int{false: 100, true: 230}[*everyScenario])
 	unused := make(chan string, *namespaces)
 	for i := range *namespaces {
 		options.Namespaces = append(options.Namespaces, fmt.Sprint("test-", i))
@@ -105,14 +105,7 @@ func needClusterAlone(t *testing.T) {
 		require.NotEqual(t, "true", os.Getenv("CI"), "CI may skip nothing: %v", missing)
 		testkit.Skip(t, missing.Error())
 	}
-}
-
-// spread returns the first few cases of a test, or with -every-scenario all of them.
-func spread[Case any](few int, all ...Case) []Case {
-	if *everyScenario {
-		return all
-	}
-	return all[:few]
+	skipIfLeftOut(t)
 }
 
 // patience bounds every wait. It is long, since many tests share few cores.

@@ -57,7 +57,7 @@ func TestApplyCanBeKilledAtAnyWrite(t *testing.T) {
 	p.apply(t)
 	p.serves(t)
 	p.collectEagerly(t)
-	right, atWrite, stride := []string{p.answer()}, 1, map[bool]int{false: 3, true: 1}[*everyScenario]
+	right, atWrite, stride := []string{p.answer()}, 1, map[bool]int{false: 4, true: 1}[*everyScenario]
 	for i := range 50 {
 		right = append(right, fmt.Sprint("k", i, " hello"))
 	}

@@ -167,7 +167,7 @@ func TestTheNextReleaseGetsAnEditedSecret(t *testing.T) {
 	p.awaitFullPools(t)
 	setSecret("new")
 	p.edit(t, code("v2"))
-	client := p.client("v1 old", "v2 old", "v2 new")
+	client := p.client("v1 old", "v1 new", "v2 old", "v2 new") // any new pod has the new value
 	count := client.during(t, func() {
 		p.apply(t)
 		client.await(t, "the new code", func(soFar tally) bool { return strings.HasPrefix(soFar.last.body, "v2") })

@@ -71,7 +71,7 @@ func TestTakeoverFromFissionSpec(t *testing.T) {
 			return byArgoCD.setUp(t, p)
 		},
 	}
-	for _, name := range spread(2, "apply", "flux", "argocd") {
+	for _, name := range spread(1, "flux", "apply", "argocd") {
 		t.Run(name, func(t *testing.T) {
 			p := newSpecProject(t)
 			before := p.uids(t)

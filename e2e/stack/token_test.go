@@ -29,8 +29,8 @@ spec: {selector: {svc: guarded}, ports: [{port: 80, targetPort: 8888}]}
 `
 
 // addGuardedRouter runs a copy of Fission's router as fission/guarded, with what the chart's
-// authentication.enabled adds. It returns its URL.
-func addGuardedRouter(t *testing.T) string {
+// authentication.enabled adds. It serves only some namespaces, and returns its URL.
+func addGuardedRouter(t *testing.T, namespaces ...string) string {
 	t.Helper()
 	features := "auth: {enabled: true, authUriPath: /auth/login, jwtExpiryTime: 3600, jwtIssuer: fission}"
 	apply(t, fmt.Sprintf(guardedRouter, base64.StdEncoding.EncodeToString([]byte(features))))
@@ -45,6 +45,11 @@ func addGuardedRouter(t *testing.T) string {
 	for _, name := range []string{"AUTH_USERNAME", "AUTH_PASSWORD", "JWT_SIGNING_KEY"} {
 		pod.Containers[0].Env = append(pod.Containers[0].Env, corev1.EnvVar{Name: name, Value: "test"})
 	}
+	for i, variable := range pod.Containers[0].Env {
+		if variable.Name == "FISSION_RESOURCE_NAMESPACES" {
+			pod.Containers[0].Env[i].Value = strings.Join(append(namespaces, "default"), ",")
+		}
+	}
 	_, err = deployments.Create(t.Context(), guarded, metav1.CreateOptions{})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, deployments.Delete(lasting(t), "guarded", metav1.DeleteOptions{})) })
@@ -58,7 +63,10 @@ func addGuardedRouter(t *testing.T) string {
 func TestARouterThatWantsAToken(t *testing.T) {
 	const rollout = "rollout: {router: fission/guarded}"
 	p := newProject(t, readyToRun, poolmgr, func(s *shop) { s.Timeout, s.MoreSpec = 2, rollout })
-	direct := append(slices.Clone(p.Env), "FISSION_ROUTER_URL="+addGuardedRouter(t))
+	withSecret := anotherProject(t, readyToRun, poolmgr, func(s *shop) {
+		s.MoreSpec = "rollout: {router: fission/guarded, tokenSecretRef: {name: router-token, key: token}}"
+	})
+	direct := append(slices.Clone(p.Env), "FISSION_ROUTER_URL="+addGuardedRouter(t, p.Namespace, withSecret.Namespace))
 	var token string
 	eventually(t, func() string {
 		out := in{Env: direct}.Try(t, "fission", "token", "create", "--username=test", "--password=test")
@@ -73,9 +81,7 @@ func TestARouterThatWantsAToken(t *testing.T) {
 	assert.Regexp(t, `Function \S+ checked`, p.apply(t))
 	p.serves(t)
 
-	p = anotherProject(t, readyToRun, poolmgr, func(s *shop) {
-		s.MoreSpec = "rollout: {router: fission/guarded, tokenSecretRef: {name: router-token, key: token}}"
-	})
+	p = withSecret
 	p.Run(t, "kubectl", "create", "secret", "generic", "router-token", "--from-literal=token="+token)
 	assert.Regexp(t, `Function \S+ checked`, p.apply(t))
 

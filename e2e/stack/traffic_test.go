@@ -186,7 +186,8 @@ func TestTally(t *testing.T) {
 	warm, first := reply{200, "a", "f@1", false}, reply{200, "a", "f@1", true}
 	for want, exchanges := range map[string][]exchange{
 		"2 requests, 0 failed, 0 wrong, 0 cold": {{warm, 1, 4}, {first, 2, 3}},
-		"2 requests, 0 failed, 0 wrong, 1 cold": {{warm, 1, 2}, {first, 3, 4}},
+		"2 requests, 0 failed, 0 wrong, 1 cold": {{reply{200, "a", "f@0", false}, 1, 2}, {first, 3, 4}},
+		"3 requests, 0 failed, 0 wrong, 0 cold": {{warm, 1, 2}, {warm, 3, 4}, {first, 5, 6}},
 		"3 requests, 0 failed, 0 wrong, 1 cold": {{reply{200, "a", "f@0", false}, 1, 4}, {first, 2, 6}, {first, 3, 5}},
 		"3 requests, 2 failed, 1 wrong, 0 cold": {{reply{status: 429}, 1, 2}, {reply{}, 3, 4}, {reply{status: 200, body: "b"}, 5, 6}},
 	} {

@@ -1,0 +1,57 @@
+package stack_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/fission-krm/fission-krm/internal/testkit"
+)
+
+// firstSteps is the block of a page that has a mark, and takes an empty directory to a function that answers.
+type firstSteps struct{ page, mark, answer string }
+
+// TestTheManualsFirstSteps runs each as it is written. Only the namespace and the route are the test's own.
+func TestTheManualsFirstSteps(t *testing.T) {
+	needCluster(t)
+	for _, row := range spread(2,
+		firstSteps{"getting-started", "invoke", "Hello, Fission!\n"},
+		firstSteps{"flux", "init", "Hello, world!\n"},
+		firstSteps{"argocd", "init", "Hello, world!\n"},
+		firstSteps{"kustomize", "kubectl wait", "Hello, world!\n"},
+		firstSteps{"kustomize", "kpt live", "Hello, world!\n"},
+	) {
+		t.Run(row.page+","+row.mark, func(t *testing.T) {
+			if strings.HasPrefix(row.mark, "kpt") && !testkit.HasKpt() {
+				testkit.Skip(t, "kpt is not on PATH, and no package manager has it")
+			}
+			p := newProject(t)
+			p.addRemote(t)
+			p.Run(t, "sh", "-ec", "rm -r ./*; git config user.name test; git config user.email test@example.com; "+
+				"git config push.default current")
+			t.Cleanup(func() {
+				for _, file := range []string{"flux.yaml", "argocd.yaml"} { // only one exists, if any
+					in{Dir: p.Dir, Env: p.Env}.Try(t, "kubectl", "delete", "--wait=false", "-f", file)
+				}
+			})
+			blocks := testkit.CodeBlocks(t, "docs/"+row.page+".md", "sh")
+			i := slices.IndexFunc(blocks, func(block string) bool { return strings.Contains(block, row.mark) })
+			require.GreaterOrEqual(t, i, 0)
+			script := blocks[i]
+			if !strings.HasPrefix(script, "fission-krm init") {
+				script = "fission-krm init\n" + script
+			}
+			start, rest, _ := strings.Cut(script, "\n")
+			own := fmt.Sprintf(`sed -i 's,path: /hello,path: /%[1]s/hello,; s,^spec:$,&\n  namespace: %[1]s,' fission.yaml
+fission-krm promote --from dev --to prod --force`, p.Namespace)
+			p.Run(t, "bash", "-eo", "pipefail", "-c", strings.Join([]string{
+				strings.Replace(start, "init", "init --name "+p.Namespace, 1), own,
+				strings.ReplaceAll(rest, "--namespace default", "--namespace "+p.Namespace),
+			}, "\n"))
+			answersAt(t, "/dev"+p.path("hello"), row.answer)
+		})
+	}
+}
