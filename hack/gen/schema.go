@@ -113,7 +113,7 @@ func reference(schema *jsonschema.Schema) []byte {
 		}
 		fmt.Fprintf(page, "\n## %s\n\n%s\n\n| Field | Type | Meaning |\n|---|---|---|\n", names[i], section.Description)
 		for field := section.Properties.Oldest(); field != nil; field = field.Next() {
-			meaning := strings.ReplaceAll(field.Value.Description, "*", `\*`)
+			meaning := strings.NewReplacer("*", `\*`, "\n", " ").Replace(field.Value.Description)
 			if slices.Contains(section.Required, field.Key) {
 				meaning = "Required. " + meaning
 			}
