@@ -32,3 +32,23 @@ func TestWhatTheLastReleaseWroteStillOpens(t *testing.T) {
 	assert.NoDirExists(t, dir+"/rendered/serve")
 	assert.ElementsMatch(t, stages.Names(), unfolded(t, in{Dir: dir}.Run(t, "kustomize", "build", "rendered")).Names())
 }
+
+// testdata/released-checked holds the same with three stages, in the middle of a canary.
+func TestStoredOutputWithCheckJobsIsReplaced(t *testing.T) {
+	t.Parallel()
+	project := in{Dir: testkit.Repo(t, testkit.Read(t, testkit.Checkout("testdata", "released-checked")))}
+	deployed := func() (names []string) {
+		for _, o := range unfolded(t, project.Run(t, "kustomize", "build", "rendered")) {
+			if o.IsFission() {
+				names = append(names, o.ID().String())
+			}
+		}
+		return names
+	}
+	before := deployed()
+	assert.Contains(t, project.Try(t, "fission-krm", "diff", "--overlay=prod", "--against=rendered").Stdout,
+		"remove  Job")
+	project.Run(t, "fission-krm", "render", "--overlay=prod", "--deployer=flux", "-o", "rendered")
+	assert.NoDirExists(t, project.Dir+"/rendered/live")
+	assert.ElementsMatch(t, before, deployed())
+}

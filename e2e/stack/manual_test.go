@@ -32,11 +32,9 @@ func TestTheManualsFirstSteps(t *testing.T) {
 			p.addRemote(t)
 			p.Run(t, "sh", "-ec", "rm -r ./*; git config user.name test; git config user.email test@example.com; "+
 				"git config push.default current")
-			t.Cleanup(func() {
-				for _, file := range []string{"flux.yaml", "argocd.yaml"} { // only one exists, if any
-					in{Dir: p.Dir, Env: p.Env}.Try(t, "kubectl", "delete", "--wait=false", "-f", file)
-				}
-			})
+			if row.mark == "init" {
+				defer p.Try(t, "kubectl", "delete", "--wait=false", "-f", row.page+".yaml")
+			}
 			blocks := testkit.CodeBlocks(t, "docs/"+row.page+".md", "sh")
 			i := slices.IndexFunc(blocks, func(block string) bool { return strings.Contains(block, row.mark) })
 			require.GreaterOrEqual(t, i, 0)

@@ -30,11 +30,11 @@ type change struct {
 // life is what happens to a project after its first install, in this order.
 var life = []change{
 	{name: "new code", inScenarios: []int{0, 1, 2, 3, 4, 5}, edit: code("v2")},
-	{name: "a broken build", inScenarios: []int{2, 5}, edit: code(doesNotBuild), failsWith: "SyntaxError"},
-	{name: "a rollback", inScenarios: []int{2, 5}, edit: code("v1")},
+	{name: "a broken build", inScenarios: []int{2, 4}, edit: code(doesNotBuild), failsWith: "SyntaxError"},
+	{name: "a rollback", inScenarios: []int{2, 4}, edit: code("v1")},
 	{name: "maxScale", inScenarios: []int{0, 1}, edit: func(s *shop) { s.MaxScale = 30 }, then: scalesToMaxScale},
 	{name: "a variable", inScenarios: []int{3}, edit: func(s *shop) { s.Greeting = "welcome" }},
-	{name: "a timeout", inScenarios: []int{4}, edit: func(s *shop) { s.Timeout++ }},
+	{name: "a timeout", inScenarios: []int{5}, edit: func(s *shop) { s.Timeout++ }},
 	{name: "a renamed Secret", inScenarios: []int{1}, edit: func(s *shop) { s.MoreFunction = "secrets: [new]" }},
 	{name: "a runtime image", inScenarios: []int{4}, edit: func(s *shop) { s.Image += ":2" }, then: runsOnItsImage},
 }

@@ -58,9 +58,8 @@ func WriteWith(w io.Writer, format func(*Node) ([]byte, error), docs ...*Node) e
 const minStashed = 1024
 
 // Stash keeps long plain scalars away from the YAML encoder, which would
-// spend more time on them than it took to compress what they hold: a third of a render of the workload fleet.
-// Take swaps
-// them for tokens, and Splice puts them into the encoded text.
+// spend more time on them than it took to compress what they hold.
+// Take swaps them for tokens, and Splice puts them into the encoded text.
 type Stash struct {
 	token  string
 	nodes  []*Node

@@ -22,7 +22,8 @@ Each push then deploys dev, at /dev/hello, and after a promote also prod, at /he
 The cluster needs our part too: see docs/%[1]s.md in fission-krm.`
 
 const withKpt = `  kpt live init --namespace default
-  kpt fn render --allow-exec && kpt live apply   # dev, which answers at /dev/hello
+  kpt fn render --allow-exec
+  kpt live apply --reconcile-timeout 10m   # dev, which answers at /dev/hello
   fission-krm status
 
 The cluster needs our controller too: see docs/kustomize.md in fission-krm.`

@@ -1,0 +1,1 @@
+def main(): return "b"
