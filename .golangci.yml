@@ -34,7 +34,7 @@ linters:
       disable: [require-error] # a table reports all its failing rows
     thelper:
       test: {begin: false} # a table of subtests is no helper
-      tb: {name: false}
+      tb: {name: false, begin: false} # nor is a deployer's release, whose own lines a failure should show
   exclusions:
     presets: [std-error-handling]
     rules:

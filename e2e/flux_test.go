@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/rollout/fold"
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
@@ -51,16 +52,14 @@ func TestFluxPullsAndBuildsOurArtifact(t *testing.T) {
 	const namespace = "flux-system"
 	printed := project.Run(t, "fission-krm", "flux", "--name", "shop", "--url", url, "-n", namespace,
 		"--target-namespace", "moved", "--secret-ref", "registry", "--insecure")
-	var all testkit.Objects
-	for i, stage := range []string{"build", "serve"} {
-		k := fission.RNodes(testkit.Parse(t, printed))[i+1].MustString() + "  postBuild: {substitute: {HOME: eaten}}\n"
-		file := filepath.Join(testkit.Repo(t, files{"k.yaml": k}), "k.yaml")
-		objects := testkit.Parse(t, pulled.Run(t, "flux", "build", "kustomization", "shop-"+stage, "-n", namespace,
-			"--path", stage, "--kustomization-file", file, "--dry-run"))
-		assert.Len(t, objects.OfKind(fission.Package), 1-i)
-		assert.Len(t, objects.OfKind(fission.Function), i)
-		all = append(all, objects...)
-	}
+	k := fission.RNodes(testkit.Parse(t, printed))[1].MustString() + "  postBuild: {substitute: {HOME: eaten}}\n"
+	file := filepath.Join(testkit.Repo(t, files{"k.yaml": k}), "k.yaml")
+	built := testkit.Parse(t, pulled.Run(t, "flux", "build", "kustomization", "shop-serve", "-n", namespace,
+		"--path", "rollout", "--kustomization-file", file, "--dry-run"))
+	assert.Len(t, built.OfKind(fission.Rollout), 1)
+	unfolded, err := fold.Unfold(built)
+	require.NoError(t, err)
+	all := testkit.Objects(unfolded)
 	assert.Equal(t, "${HOME}", all.Variables(t, "hello")["GREETING"])
 	for _, o := range all {
 		for _, link := range o.Links() {

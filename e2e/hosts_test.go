@@ -23,6 +23,7 @@ func TestEveryHostAgrees(t *testing.T) {
 	config := testkit.Config(`
   namespace: shop
   deployer: argocd
+  rollout: {check: false} # as only some hosts would fold it by themselves
   overlay: prod
   defaults: {environment: python}
   environments: [{name: python, image: python-env, builder: python-builder, env: {TZ: UTC}}]

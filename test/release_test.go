@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
@@ -37,18 +38,14 @@ func TestWhatTheLastReleaseWroteStillOpens(t *testing.T) {
 func TestStoredOutputWithCheckJobsIsReplaced(t *testing.T) {
 	t.Parallel()
 	project := in{Dir: testkit.Repo(t, testkit.Read(t, testkit.Checkout("testdata", "released-checked")))}
-	deployed := func() (names []string) {
-		for _, o := range unfolded(t, project.Run(t, "kustomize", "build", "rendered")) {
-			if o.IsFission() {
-				names = append(names, o.ID().String())
-			}
-		}
-		return names
+	packages := func() []string {
+		return testkit.Parse(t, project.Run(t, "kustomize", "build", "rendered")).OfKind(fission.Package).Names()
 	}
-	before := deployed()
+	before := packages()
+	assert.Len(t, before, 3)
 	assert.Contains(t, project.Try(t, "fission-krm", "diff", "--overlay=prod", "--against=rendered").Stdout,
 		"remove  Job")
 	project.Run(t, "fission-krm", "render", "--overlay=prod", "--deployer=flux", "-o", "rendered")
 	assert.NoDirExists(t, project.Dir+"/rendered/live")
-	assert.ElementsMatch(t, before, deployed())
+	assert.ElementsMatch(t, before, packages())
 }

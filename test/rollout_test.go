@@ -135,6 +135,18 @@ func TestTheTransformerNamesAgainOnlyWhatItMust(t *testing.T) {
 	}
 }
 
+func TestAGeneratorSaysIfNothingMayCheckItsReleases(t *testing.T) {
+	t.Parallel()
+	for transformers, isSaid := range map[string]bool{"[]": true, "[rollout.yaml]": false} {
+		dir := testkit.Repo(t, files{
+			"fission.yaml": testkit.Config(twoFunctions + "\n  rollout: {check: true}"), "rollout.yaml": rolloutTransformer,
+			"kustomization.yaml": "{generators: [fission.yaml], transformers: " + transformers + "}",
+		})
+		out := in{}.Try(t, testkit.KustomizeBuild(dir)...)
+		assert.Equal(t, isSaid, strings.Contains(out.Stderr, "nothing checks these releases"), out.Stderr)
+	}
+}
+
 func TestTheTransformerKeepsHandWrittenFilesUnderKpt(t *testing.T) {
 	t.Parallel()
 	if !testkit.HasKpt() {

@@ -123,8 +123,8 @@ func scale(t *testing.T, namespace, name string, replicas int) {
 	})
 }
 
-// startCanary returns a project whose new release has half of the traffic for as long as the test likes.
-func startCanary(t *testing.T, p *project, before, after files) release {
+// startCanary gives a new release half of the traffic for as long as the test likes.
+func startCanary(t *testing.T, p *project, before, after files) {
 	t.Helper()
 	p.edit(t, func(s *shop) { s.MoreSpec = "rollout: {canary: {steps: [50], interval: 1h}}" })
 	release := byKubectl.setUp(t, p)
@@ -133,7 +133,6 @@ func startCanary(t *testing.T, p *project, before, after files) release {
 	testkit.Write(t, p.Dir, after)
 	p.Run(t, "bash", "-c", kubectlApply)
 	p.awaitWeight(t, "50")
-	return release
 }
 
 func (p *project) awaitWeight(t *testing.T, want string) {

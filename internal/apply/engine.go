@@ -41,12 +41,10 @@ type track struct {
 	forecast []kube.Event
 }
 
-func (t *track) status() api.Status { return t.FissionRollout.Status }
-
 func (t *track) hasDeleted() bool { return len(t.Deleted) > 0 }
 
 func (t *track) isOver() bool {
-	return t.IsCurrent() && (t.status().IsReady() || t.status().Phase == api.Failed || t.IsHeld)
+	return t.IsCurrent() && (t.Status.IsReady() || t.Status.Phase == api.Failed || t.IsHeld)
 }
 
 // rollOut returns once each function has its release, or has failed.
@@ -195,7 +193,7 @@ func (t *track) pending() Pending {
 	if !t.IsCurrent() {
 		return Pending{t.Name, "Waiting", "the engine has not seen it yet"}
 	}
-	return Pending{t.Name, string(t.status().Phase), t.status().Message}
+	return Pending{t.Name, string(t.Status.Phase), t.Status.Message}
 }
 
 // loneBuilds returns those of the Packages that no function here waits for.
@@ -222,7 +220,7 @@ func (r *run) giveUp(pending []Pending, sinceStart, sinceChange time.Duration) e
 		case t.isFollowed && !t.IsCurrent() && sinceStart > controllerPatience:
 			return fmt.Errorf("%s is updated, and no controller has picked that up; start it with "+
 				"`kubectl apply -k deploy/rollout`", t.ID())
-		case !t.isFollowed && t.status().Weight > 0 && !t.isOver() && r.turn != nil && r.turn.IsAwaited():
+		case !t.isFollowed && t.Status.Weight > 0 && !t.isOver() && r.turn != nil && r.turn.IsAwaited():
 			return fmt.Errorf("another run is waiting, so it takes over the canary of %s", t.Name)
 		}
 	}
@@ -240,7 +238,7 @@ func (r *run) giveUp(pending []Pending, sinceStart, sinceChange time.Duration) e
 // failures words each once, with its log.
 func (r *run) failures() (all error) {
 	for _, t := range r.tracks {
-		status := t.status()
+		status := t.Status
 		if t.IsHeld {
 			r.report(kube.Event{ID: t.Spec.Function.ID(), Action: kube.Kept, Reason: status.Message})
 		}

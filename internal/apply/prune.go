@@ -31,7 +31,7 @@ func (r *run) newLeftovers() leftovers {
 		for id := range rollout.Holders([]*api.FissionRollout{t.FissionRollout}) {
 			l.isNeeded[id] = true
 		}
-		for _, name := range append(slices.Clone(t.Needed), t.status().Serving) {
+		for _, name := range append(slices.Clone(t.Needed), t.Status.Serving) {
 			l.isNeeded[t.Spec.Function.ID().WithName(name)] = true
 		}
 	}

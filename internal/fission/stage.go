@@ -37,7 +37,10 @@ func Split(objects []Object) (build, serve []Object) {
 }
 
 // PackageWave is that of builds, and TriggerWave is the last.
-const PackageWave, TriggerWave = 2, 4
+const (
+	PackageWave = 2
+	TriggerWave = 4
+)
 
 // Wave numbers the steps of a rollout: 1 for Environments, 2 for Packages, 3 for
 // Functions, 4 for the rest of Fission's kinds, and 0 for what is not Fission's.

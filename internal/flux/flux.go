@@ -17,7 +17,10 @@ import (
 )
 
 // The defaults of Layout.Interval and Layout.Timeout.
-const DefaultInterval, DefaultTimeout = 10 * time.Minute, 15 * time.Minute
+const (
+	DefaultInterval = 10 * time.Minute
+	DefaultTimeout  = 15 * time.Minute
+)
 
 // Layout says where the manifests are, and what to call the objects.
 type Layout struct {

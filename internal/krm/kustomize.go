@@ -79,6 +79,9 @@ func processKustomize(ctx context.Context, list *framework.ResourceList, notes *
 		return nil, err
 	}
 	*notes = slices.Concat(result.Diagnostics, hintAtWeights(result, len(items) > 0))
+	if len(list.Items) > len(items) {
+		notes.Add(hintAtRollouts(g)...)
+	}
 	if len(list.Items) == 0 { // not kustomize, which always sends an item, and which would clear away our notes to it
 		return withoutKustomizeNotes(result.Objects), nil
 	}

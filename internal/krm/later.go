@@ -16,6 +16,23 @@ import (
 	"github.com/fission-krm/fission-krm/internal/source"
 )
 
+func listsRolloutTransformer(root *source.Root) bool {
+	return slices.ContainsFunc(kustomization.Entries(root, root.Base(), "transformers"), func(entry string) bool {
+		return kustomization.RolloutTransformer(root, root.Base(), entry) != nil
+	})
+}
+
+// hintAtRollouts is for a generator whose config counts on checks. It cannot see a kustomization above its own.
+func hintAtRollouts(g *pipeline.Generator) (hints diag.List) {
+	rollout := g.Rollout()
+	if !rollout.IsOff() && (rollout.Check != nil || g.Deployer() != "") && !listsRolloutTransformer(g.Root.Fork()) {
+		hints.Warnf(diag.Position{}, "nothing checks these releases, unless the kustomization that you build "+
+			"lists a %s "+
+			"last under `transformers:`", config.RolloutTransformerKind)
+	}
+	return hints
+}
+
 // checkLaterChanges fails if the kustomization that runs a generator goes on to change an Environment or a Package,
 // and no transformer of ours follows that change. It finds out by building the kustomization in process. What builds
 // on this kustomization is out of a generator's sight.
@@ -24,10 +41,7 @@ func checkLaterChanges(ctx context.Context, root *source.Root, doc *yaml.Node) e
 	if !kustomization.ChangesObjects(kustomization.Read(root, root.Base())) || !isLastGenerator(root, doc) {
 		return nil
 	}
-	isRolloutTransformer := func(entry string) bool {
-		return kustomization.RolloutTransformer(root, root.Base(), entry) != nil
-	}
-	if slices.ContainsFunc(kustomization.Entries(root, root.Base(), "transformers"), isRolloutTransformer) {
+	if listsRolloutTransformer(root) {
 		return nil
 	}
 	finisher := &pipeline.Finisher{}

@@ -13,7 +13,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/node"
 )
 
-// LabelBuilderVersion, on a builder, is the resourceVersion of the Environment that it was made for.
+// LabelBuilderVersion is the resourceVersion of the Environment that a builder was made for.
 const LabelBuilderVersion = "envResourceVersion"
 
 // Builder is what Fission runs to build the Packages of an Environment.

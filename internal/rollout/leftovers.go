@@ -119,11 +119,13 @@ func (l Leftovers) Plan(all []*kube.Object, rollouts []*api.FissionRollout) coll
 			}
 			successor, hasTakenOver := SuccessorOf(o, all, rollouts)
 			due := l.RemovedAt.Add(removalDelay)
-			if successor != "" {
+			switch {
+			case successor != "":
 				nextDue = l.Now.Add(successorPoll)
-			} else if !hasTakenOver && l.Controller != "" && l.Now.Before(due) {
+			case hasTakenOver:
+			case l.Controller != "" && l.Now.Before(due):
 				successor, nextDue = "its function may only have been renamed", due
-			} else if !hasTakenOver && o.Kind() == fission.HTTPTrigger && !l.isRemoved() && l.record().Trial != nil {
+			case o.Kind() == fission.HTTPTrigger && !l.isRemoved() && l.record().Trial != nil:
 				successor = "the release that drops it may yet go back"
 			}
 			return cmp.Or(wanted[o.ID()], l.reclaimed(o), successor)

@@ -94,6 +94,7 @@ func (f *Filter) omitsWithParents(rel string, isDir bool) string {
 	return f.omits(rel, isDir)
 }
 
+// Allows reports whether `allow` lists a path.
 func (f *Filter) Allows(rel string, isDir bool) bool {
 	return f.allow.match(strings.TrimSuffix(rel, "/"), isDir).Ignored
 }

@@ -115,7 +115,7 @@ func TestAKustomizationMayNameAFileAboveItAsUnderFlux(t *testing.T) {
 	})
 	r.Path = "./prod"
 	require.Empty(t, run(t, r).Problems)
-	assert.Contains(t, testkit.Read(t, r.Workspace.Output()), "build/namespace_shop.yaml")
+	assert.Contains(t, testkit.Read(t, r.Workspace.Output()), "rollout/namespace_shop.yaml")
 }
 
 func TestLimits(t *testing.T) {

@@ -14,7 +14,7 @@ type Fold struct{ fold.Options }
 // Apply implements model.Step.
 func (f Fold) Apply(_ context.Context, s *model.Set) error {
 	if s.Problems.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // The set reports them.
 	}
 	byView := map[fission.Object]*model.Object{}
 	for _, o := range s.All {

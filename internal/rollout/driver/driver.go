@@ -81,7 +81,7 @@ func (d *Driver) Step(ctx context.Context, from Reader, r *api.FissionRollout) (
 	if err != nil {
 		return outcome, err
 	}
-	d.runProbes(ctx, r, m, outcome.Decision.Probes)
+	d.runProbes(ctx, r, m, outcome.Probes)
 	outcome.Log = m.explain(seen.State, outcome.Status)
 	m.removedAt, m.retained = time.Time{}, outcome.Status.Retained
 	if slices.ContainsFunc(seen.Triggers, func(o *kube.Object) bool { return !rollout.Wants(r, o.ID()) }) {

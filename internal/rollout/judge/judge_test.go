@@ -95,7 +95,7 @@ func TestHowSoonEachFaultIsCaught(t *testing.T) {
 	}
 	page, err := os.ReadFile(testkit.Checkout("docs/rollout.md"))
 	require.NoError(t, err)
-	assert.True(t, strings.Contains(string(page), table), "docs/rollout.md must have:\n%s", table)
+	assert.Contains(t, string(page), table)
 }
 
 func TestCompare(t *testing.T) {
