@@ -30,7 +30,7 @@ func timeUntil(b *testing.B, from func() time.Time, holds func() bool) <-chan fl
 }
 
 // BenchmarkSourceToLive gives the medians of the time from Flux's new source artifact until ready-to-run code answers,
-// until a revert does, and until code that does not load is reported.
+// until a revert does, and until code that does not load is reported. The function has about ten requests a second.
 func BenchmarkSourceToLive(b *testing.B) {
 	require.NoError(b, missing)
 	p := anotherProject(b, readyToRun, poolmgr, func(s *shop) { s.Timeout = 60 })
@@ -41,6 +41,9 @@ func BenchmarkSourceToLive(b *testing.B) {
 		p.edit(b, code(version))
 		artifact := nextArtifact(b, "gitrepositories", p.Namespace, "shop")
 		seconds := timeUntil(b, func() time.Time { return <-artifact }, holds)
+		releasing, done := context.WithTimeout(b.Context(), patience)
+		defer done()
+		go wait.UntilWithContext(releasing, func(context.Context) { call(b.Context(), p.path("orders")) }, requestInterval)
 		require.Equal(b, version == doesNotLoad, release(b) != nil)
 		return <-seconds
 	}

@@ -51,8 +51,11 @@ func recordBadRelease(ctx context.Context, cluster *stack.Cluster, remote string
 			go func() { pushed <- runScript(ctx, cluster, remote, pushBadRelease) }()
 		}
 		got := router.Call(ctx, probe.Call{Request: api.Request{Path: "/hello"}})
-		r, err := kube.GetAs[struct{ Status api.Status }](ctx, client,
-			fission.ID{Kind: fission.Rollout, Namespace: "default", Name: "hello"})
+		live, err := client.Get(ctx, fission.ID{Kind: fission.Rollout, Namespace: "default", Name: "hello"})
+		if err != nil {
+			return nil, err
+		}
+		r, err := api.Decode(live.Object)
 		if err != nil {
 			return nil, err
 		}
@@ -62,7 +65,7 @@ func recordBadRelease(ctx context.Context, cluster *stack.Cluster, remote string
 		}
 	}
 	if last := samples[len(samples)-1]; last.status.Phase != api.Failed || last.hasFailed {
-		return nil, errors.Join(<-pushed, errors.New("the release has not gone back"))
+		return nil, errors.Join(<-pushed, fmt.Errorf("the release has not gone back, and is %s", last.status.Phase))
 	}
 	return samples, <-pushed
 }
