@@ -16,16 +16,6 @@ import (
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
-const rolloutTransformer = `
-apiVersion: fission-krm.dev/v1alpha1
-kind: FissionRolloutTransformer
-metadata:
-  name: rollout
-  annotations:
-    config.kubernetes.io/local-config: "true"
-    config.kubernetes.io/function: "exec: {path: fission-krm}"
-`
-
 const twoFunctions = `
   environments: [{name: python, image: python-env}]
   defaults: {environment: python, deployment: {files: {main.py: x}}, group: shop}
@@ -86,7 +76,7 @@ func TestADeployerGetsRolloutsOfThePlainObjects(t *testing.T) {
 func TestTheTransformerFollowsAllThatKustomizeDoes(t *testing.T) {
 	t.Parallel()
 	dir := testkit.Repo(t, files{
-		"fission.yaml": testkit.LocalConfig(twoFunctions), "rollout.yaml": rolloutTransformer, "hand.yaml": byHand,
+		"fission.yaml": testkit.LocalConfig(twoFunctions), "rollout.yaml": testkit.RolloutTransformer, "hand.yaml": byHand,
 		"references.yaml": string(fission.KustomizeConfig()),
 		"kustomization.yaml": `{namespace: shop, namePrefix: p-, resources: [hand.yaml], generators: [fission.yaml],
   configurations: [references.yaml], secretGenerator: [{name: db, literals: [a=b]}],
@@ -115,7 +105,7 @@ func TestTheTransformerNamesAgainOnlyWhatItMust(t *testing.T) {
   functions: [{name: f, environment: python, source: {files: {main.py: x}}, env: {A: b}, triggers: [{cron: "@daily"}]}]`
 	build := func(line string) *api.FissionRollout {
 		dir := testkit.Repo(t, files{
-			"fission.yaml": testkit.Config(spec), "rollout.yaml": rolloutTransformer,
+			"fission.yaml": testkit.Config(spec), "rollout.yaml": testkit.RolloutTransformer,
 			"references.yaml":    string(fission.KustomizeConfig()),
 			"kustomization.yaml": "generators: [fission.yaml]\nconfigurations: [references.yaml]\ntransformers: [rollout.yaml]\n" + line,
 		})
@@ -139,7 +129,7 @@ func TestAGeneratorSaysIfNothingMayCheckItsReleases(t *testing.T) {
 	t.Parallel()
 	for transformers, isSaid := range map[string]bool{"[]": true, "[rollout.yaml]": false} {
 		dir := testkit.Repo(t, files{
-			"fission.yaml": testkit.Config(twoFunctions + "\n  rollout: {check: true}"), "rollout.yaml": rolloutTransformer,
+			"fission.yaml": testkit.Config(twoFunctions + "\n  rollout: {check: true}"), "rollout.yaml": testkit.RolloutTransformer,
 			"kustomization.yaml": "{generators: [fission.yaml], transformers: " + transformers + "}",
 		})
 		out := in{}.Try(t, testkit.KustomizeBuild(dir)...)
@@ -153,7 +143,7 @@ func TestTheTransformerKeepsHandWrittenFilesUnderKpt(t *testing.T) {
 		testkit.Skip(t, "kpt is not on PATH, and no package manager has it")
 	}
 	dir := testkit.Repo(t, files{
-		"fission.yaml": testkit.LocalConfig(twoFunctions), "rollout.yaml": rolloutTransformer, "hand.yaml": byHand,
+		"fission.yaml": testkit.LocalConfig(twoFunctions), "rollout.yaml": testkit.RolloutTransformer, "hand.yaml": byHand,
 		"Kptfile": testkit.Kptfile("exec: fission-krm") + "  - {exec: fission-krm, configPath: rollout.yaml}\n",
 	})
 	render := func() files {
@@ -178,15 +168,15 @@ func TestWhatCannotBeRolledOutIsRefused(t *testing.T) {
 		"give the function `naming: stable`": {"ab.yaml": weights, "none.yaml": strings.Replace(testkit.Config(" {}"), "shop", "none", 1),
 			"kustomization.yaml": "{generators: [fission.yaml], resources: [ab.yaml], transformers: [none.yaml, rollout.yaml]}"},
 		"remove one of the two":             {"fission.yaml": testkit.Config(twoFunctions + "\n  rollout: {check: false}")},
-		"takes no spec":                     {"rollout.yaml": rolloutTransformer + "spec: {observe: 1m}"},
-		"list it under `transformers:`":     {"kustomization.yaml": "{generators: [fission.yaml], resources: [t.yaml]}", "t.yaml": strings.ReplaceAll(rolloutTransformer, "local-config", "other")},
+		"takes no spec":                     {"rollout.yaml": testkit.RolloutTransformer + "spec: {observe: 1m}"},
+		"list it under `transformers:`":     {"kustomization.yaml": "{generators: [fission.yaml], resources: [t.yaml]}", "t.yaml": strings.ReplaceAll(testkit.RolloutTransformer, "local-config", "other")},
 		"must be a duration":                {"fission.yaml": testkit.Config(twoFunctions + "\n  rollout: {observe: 60}")},
 		"above the step before it":          {"fission.yaml": testkit.Config(twoFunctions + "\n  rollout: {canary: {steps: [50, 10]}}")},
 		"must be 10s at most":               {"fission.yaml": testkit.Config(twoFunctions + "\n  rollout: {maxLatency: 1m}")},
 		"has no effect with `check: false`": {"fission.yaml": testkit.Config(twoFunctions + "\n  rollout: {check: false, observe: 1m}")},
 	} {
 		dir := testkit.Repo(t, files{
-			"fission.yaml": testkit.Config(twoFunctions), "rollout.yaml": rolloutTransformer,
+			"fission.yaml": testkit.Config(twoFunctions), "rollout.yaml": testkit.RolloutTransformer,
 			"kustomization.yaml": "{generators: [fission.yaml], transformers: [rollout.yaml]}",
 		})
 		testkit.Write(t, dir, project)

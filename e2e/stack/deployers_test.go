@@ -48,21 +48,11 @@ func (p *project) command(script string) release {
 	}
 }
 
-const rolloutTransformer = `
-apiVersion: fission-krm.dev/v1alpha1
-kind: FissionRolloutTransformer
-metadata:
-  name: rollout
-  annotations:
-    config.kubernetes.io/local-config: "true"
-    config.kubernetes.io/function: "exec: {path: fission-krm}"
-`
-
 const kubectlApply = "set -o pipefail; kustomize build --enable-alpha-plugins --enable-exec . | kubectl apply -f -"
 
 func setUpKubectl(t testing.TB, p *project) release {
 	testkit.Write(t, p.Dir, files{
-		"kustomization.yaml": "generators: [fission.yaml]\ntransformers: [rollout.yaml]", "rollout.yaml": rolloutTransformer,
+		"kustomization.yaml": "generators: [fission.yaml]\ntransformers: [rollout.yaml]", "rollout.yaml": testkit.RolloutTransformer,
 	})
 	return func(t testing.TB) error {
 		p.Run(t, "bash", "-c", kubectlApply)
@@ -110,7 +100,7 @@ func setUpKpt(t testing.TB, p *project) release {
 	}
 	testkit.Write(t, p.Dir, files{
 		"Kptfile":      testkit.Kptfile("exec: fission-krm") + "  - {exec: fission-krm, configPath: rollout.yaml}\n",
-		"rollout.yaml": rolloutTransformer, ".krmignore": "orders/\nextra/\n",
+		"rollout.yaml": testkit.RolloutTransformer, ".krmignore": "orders/\nextra/\n",
 	})
 	p.Run(t, "kpt", "live", "init", "--namespace="+p.Namespace)
 	return func(t testing.TB) error {

@@ -20,7 +20,7 @@ import (
 func (p *project) withSettings(t *testing.T, mode string) {
 	t.Helper()
 	testkit.Write(t, p.Dir, files{
-		"rollout.yaml": rolloutTransformer,
+		"rollout.yaml": testkit.RolloutTransformer,
 		"kustomization.yaml": fmt.Sprintf("namespace: %s\ngenerators: [fission.yaml]\ntransformers: [rollout.yaml]\n"+
 			"configMapGenerator: [{name: settings, literals: [mode=%s]}]", p.Namespace, mode),
 		"orders/version.py": "import glob\n\nCODE = open(glob.glob('/configs/*/*/mode')[0]).read()\n" +

@@ -118,3 +118,14 @@ func KptObjects(t testing.TB, dir string) (objects Objects) {
 	}
 	return objects
 }
+
+// RolloutTransformer is a file that kustomize and kpt can list.
+const RolloutTransformer = `
+apiVersion: fission-krm.dev/v1alpha1
+kind: FissionRolloutTransformer
+metadata:
+  name: rollout
+  annotations:
+    config.kubernetes.io/local-config: "true"
+    config.kubernetes.io/function: "exec: {path: fission-krm}"
+`

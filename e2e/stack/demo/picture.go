@@ -98,7 +98,7 @@ func draw(samples []sample) []byte {
 		default:
 			continue
 		}
-		y := 104 + 17*float64(row%6)
+		y := 189 - 17*float64(row%6) // so that no line crosses an earlier label
 		row++
 		fmt.Fprintf(&svg, `<path d="M%.1f 86V%.0f" stroke="#8c959f"/>`+"\n", x(i), y)
 		label(x(i)+4, y, fmt.Sprintf("%s, %.1f s", event, requestInterval.Seconds()*float64(i-margin)))
