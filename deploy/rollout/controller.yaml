@@ -38,6 +38,8 @@ spec:
           periodSeconds: 2
         livenessProbe:
           httpGet: {path: /healthz, port: healthz}
+        env:
+        - {name: GOMEMLIMIT, value: 800MiB} # raise it with the limit
         resources:
           requests: {cpu: 50m, memory: 128Mi}
           limits: {memory: 1Gi}

@@ -82,11 +82,14 @@ func BenchmarkSaveToLive(b *testing.B) {
 	b.ReportMetric(median(delays), "s/save")
 }
 
-// Benchmark1000RolloutsAtRest gives the engine's peak memory, and its writes in half a minute. Nothing is checked,
-// since there is no room for so many pods.
+// Benchmark1000RolloutsAtRest gives the engine's memory, its peak while they all came, and its writes in half a
+// minute. Nothing is checked, since there is no room for so many pods.
 func Benchmark1000RolloutsAtRest(b *testing.B) {
 	require.NoError(b, missing)
 	p := anotherProject(b)
+	p.Run(b, "sh", "-ec", "kubectl -n fission-krm-system set env deployment/fission-krm-rollouts "+
+		"GOGC=100; "+ // as shipped
+		"kubectl -n fission-krm-system rollout status deployment/fission-krm-rollouts")
 	spec := fmt.Sprintf("\n  namespace: %s\n  environments: [{name: python, image: %s, spec: {poolsize: 1}}]\n"+
 		"  defaults: {environment: python, check: false}\n  functions:", p.Namespace, p.Image)
 	for i := range 1000 {
@@ -108,5 +111,8 @@ func Benchmark1000RolloutsAtRest(b *testing.B) {
 	time.Sleep(30 * time.Second) // this is the time that is measured
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(sets.New(versions()...).Difference(before).Len()), "writes")
-	b.ReportMetric(peakMegabytes(b, "fission-krm-controller", "rollouts"), "engine-MB")
+	b.ReportMetric(peakMegabytes(b, "fission-krm-controller", "rollouts"), "peak-MB")
+	for _, kibibytes := range processStatus("VmRSS", "fission-krm-controller", "rollouts") {
+		b.ReportMetric(float64(kibibytes)*1024/1e6, "MB")
+	}
 }

@@ -102,6 +102,7 @@ func setUpKpt(t testing.TB, p *project) release {
 		"Kptfile":      testkit.Kptfile("exec: fission-krm") + "  - {exec: fission-krm, configPath: rollout.yaml}\n",
 		"rollout.yaml": testkit.RolloutTransformer, ".krmignore": "orders/\nextra/\n",
 	})
+	p.installKptsCRD(t)
 	p.Run(t, "kpt", "live", "init", "--namespace="+p.Namespace)
 	return func(t testing.TB) error {
 		out := p.Try(t, "sh", "-ec", "kpt fn render --allow-exec; kpt live apply "+
@@ -111,6 +112,14 @@ func setUpKpt(t testing.TB, p *project) release {
 		}
 		return nil
 	}
+}
+
+// installKptsCRD does what the first `kpt live apply` would, which gives a busy API server only five seconds.
+func (p *project) installKptsCRD(t testing.TB) {
+	eventually(t, func() string {
+		out := p.Try(t, "kpt", "live", "install-resource-group")
+		return unless(out.Code == 0, "%s", out.Stderr)
+	})
 }
 
 func setUpApply(_ testing.TB, p *project) release {

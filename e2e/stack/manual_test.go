@@ -29,6 +29,9 @@ func TestTheManualsFirstSteps(t *testing.T) {
 				testkit.Skip(t, "kpt is not on PATH, and no package manager has it")
 			}
 			p := newProject(t)
+			if strings.HasPrefix(row.mark, "kpt") {
+				p.installKptsCRD(t)
+			}
 			p.addRemote(t)
 			p.Run(t, "sh", "-ec", "rm -r ./*; git config user.name test; git config user.email test@example.com; "+
 				"git config push.default current")

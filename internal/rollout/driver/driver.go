@@ -40,6 +40,7 @@ type Driver struct {
 	installations kube.Installations
 	listedAt      time.Time
 	probing       sync.WaitGroup
+	sweeping      sync.Mutex
 }
 
 // memory is what the driver knows of one rollout beyond the cluster.

@@ -7,6 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/fission-krm/fission-krm/internal/collect"
 	"github.com/fission-krm/fission-krm/internal/fission"
@@ -23,6 +24,13 @@ func (d *Driver) sweep(ctx context.Context, from Reader, seen rollout.Leftovers,
 	})
 	if len(seen.Candidates()) == 0 && len(unwanted) == 0 {
 		return nil
+	}
+	if d.Controller != "" { // which makes its own copy of the whole namespace for each sweep
+		if !d.sweeping.TryLock() {
+			outcome.decideAfter(wait.Jitter(time.Second, 2))
+			return nil
+		}
+		defer d.sweeping.Unlock()
 	}
 	rollouts, err := from.Rollouts(ctx, r.Namespace)
 	if err != nil {
