@@ -73,7 +73,7 @@ func (p *project) settles(t *testing.T) {
 
 func TestEachFaultIsHeldBack(t *testing.T) {
 	needCluster(t)
-	for i, s := range chosenScenarios() {
+	for i, s := range spread(4, chosenScenarios()...) {
 		t.Run(s.String(), func(t *testing.T) {
 			p, release := s.install(t, readyToRun)
 			chosen := faults[i%len(faults):][:1]

@@ -25,7 +25,8 @@ var leftOut = strings.Fields(`
 	TestStatusFindsAFrozenFunction TestStatusFindsAMissingArchive TestStatusFindsARouteConflict
 	TestTakeoverOfAKustomization TestTheCheckSendsWhatTheRouteWould TestTheControllerMayDie
 	TestTheNextReleaseGetsAnEditedSecret TestTheRuntimesBehaveLikeFissions TestTheScaffoldsDevAndProdShareACluster
-	TestTheStoreRestartsDuringARelease TestTwoPreviewsBesideTheirBase`)
+	TestTheStoreRestartsDuringARelease TestTwoPreviewsBesideTheirBase TestTakeoverFromFissionSpec
+	TestTheUpgradeUnderApply TestBuildsGoOnAfterAChangeToAnEnvironmentsMetadata TestApplyHandsARouteToARenamedTrigger`)
 
 func skipIfLeftOut(t *testing.T) {
 	t.Helper()
