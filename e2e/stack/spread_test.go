@@ -9,7 +9,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
-// This file chooses what runs by default, so that two cores get through it in a quarter of an hour.
+// This file chooses what runs by default, so that two cores get through it in about ten minutes.
 
 // leftOut holds the tests that run only with -every-scenario, or when -run names them.
 var leftOut = strings.Fields(`

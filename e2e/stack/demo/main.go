@@ -111,9 +111,10 @@ Clone it, edit it, and push:
   git -c user.name=demo -c user.email=demo@example.com commit -am "Greet GitOps"
   git push
 
-Watch it roll out:
+Watch it roll out, and give it the requests that it is judged by:
 
   until curl -s http://%[3]s/hello | grep GitOps; do kubectl get fissionrollouts; sleep 1; done
+  until kubectl get fissionrollouts | grep Ready; do curl -s http://%[3]s/hello; sleep 0.1; done
   fission-krm status
 
 Now push code that loads, and then fails each request. Keep calling it, and it goes back by itself:
