@@ -238,7 +238,8 @@ func (c *check) loadOnce(ctx context.Context) error {
 			_ = wait.PollUntilContextCancel(calling, time.Second, true, func(ctx context.Context) (bool, error) {
 				got := call(ctx, *c.loader())
 				last.Store(&got)
-				return got.isFromFunction(), nil
+				// After a change in place, a router that is behind may have had a pod of the last release answer.
+				return got.isFromFunction() && !rollout.WasChangedInPlace(c.Function.Object), nil
 			})
 		})
 		defer calls.Wait()
