@@ -66,12 +66,95 @@ nameReference:
   - {group: fission.io, kind: MessageQueueTrigger, path: spec/podspec/initContainers/envFrom/secretRef/name}
   - {group: fission.io, kind: Function, path: spec/env/valueFrom/secretKeyRef/name}
   - {group: fission.io, kind: Function, path: spec/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/secrets/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/secrets/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/imagepullsecret}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/imagepullsecret}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/ingressconfig/tls}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/routeConfig/tls}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/secret}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/ingressconfig/annotations/ingress.kubernetes.io\/auth-secret}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/ingressconfig/annotations/nginx.ingress.kubernetes.io\/auth-secret}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/ingressconfig/annotations/nginx.ingress.kubernetes.io\/auth-tls-secret}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/ingressconfig/annotations/nginx.ingress.kubernetes.io\/proxy-ssl-secret}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/ingressconfig/annotations/haproxy.org\/auth-secret}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/ingressconfig/annotations/haproxy-ingress.github.io\/auth-secret}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/routeConfig/annotations/ingress.kubernetes.io\/auth-secret}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/routeConfig/annotations/nginx.ingress.kubernetes.io\/auth-secret}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/routeConfig/annotations/nginx.ingress.kubernetes.io\/auth-tls-secret}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/routeConfig/annotations/nginx.ingress.kubernetes.io\/proxy-ssl-secret}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/routeConfig/annotations/haproxy.org\/auth-secret}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/routeConfig/annotations/haproxy-ingress.github.io\/auth-secret}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/container/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/container/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/container/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/container/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/imagePullSecrets/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/imagePullSecrets/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/volumes/secret/secretName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/volumes/secret/secretName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/volumes/projected/sources/secret/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/volumes/projected/sources/secret/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/containers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/containers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/containers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/containers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/initContainers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/initContainers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/initContainers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/initContainers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/container/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/container/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/container/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/container/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/imagePullSecrets/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/imagePullSecrets/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/volumes/secret/secretName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/volumes/secret/secretName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/volumes/projected/sources/secret/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/volumes/projected/sources/secret/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/containers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/containers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/containers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/containers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/initContainers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/initContainers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/initContainers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/initContainers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/imagePullSecrets/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/imagePullSecrets/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/volumes/secret/secretName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/volumes/secret/secretName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/volumes/projected/sources/secret/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/volumes/projected/sources/secret/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/containers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/containers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/containers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/containers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/initContainers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/initContainers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/initContainers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/initContainers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/imagePullSecrets/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/volumes/secret/secretName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/volumes/projected/sources/secret/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/containers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/containers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/initContainers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/initContainers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/retained/name}
 - kind: Package
   version: v1
   group: fission.io
   fieldSpecs:
   - {group: fission.io, kind: Function, path: spec/package/packageref/name}
   - {group: fission.io, kind: FunctionVersion, path: spec/snapshot/package/packageref/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/package/packageref/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/package/packageref/name}
 - kind: ConfigMap
   version: v1
   fieldSpecs:
@@ -112,6 +195,69 @@ nameReference:
   - {group: fission.io, kind: MessageQueueTrigger, path: spec/podspec/initContainers/envFrom/configMapRef/name}
   - {group: fission.io, kind: Function, path: spec/env/valueFrom/configMapKeyRef/name}
   - {group: fission.io, kind: Function, path: spec/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/configmaps/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/configmaps/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/ingressconfig/annotations/nginx.ingress.kubernetes.io\/fastcgi-params-configmap}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/ingressconfig/annotations/nginx.ingress.kubernetes.io\/auth-proxy-set-headers}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/ingressconfig/annotations/nginx.ingress.kubernetes.io\/custom-headers}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/routeConfig/annotations/nginx.ingress.kubernetes.io\/fastcgi-params-configmap}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/routeConfig/annotations/nginx.ingress.kubernetes.io\/auth-proxy-set-headers}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/routeConfig/annotations/nginx.ingress.kubernetes.io\/custom-headers}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/container/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/container/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/container/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/container/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/volumes/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/volumes/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/volumes/projected/sources/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/volumes/projected/sources/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/containers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/containers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/containers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/containers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/initContainers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/initContainers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/initContainers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/initContainers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/container/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/container/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/container/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/container/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/volumes/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/volumes/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/volumes/projected/sources/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/volumes/projected/sources/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/containers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/containers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/containers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/containers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/initContainers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/initContainers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/initContainers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/initContainers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/volumes/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/volumes/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/volumes/projected/sources/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/volumes/projected/sources/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/containers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/containers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/containers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/containers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/initContainers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/initContainers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/initContainers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/initContainers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/volumes/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/volumes/projected/sources/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/containers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/containers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/initContainers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/initContainers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/retained/name}
 - kind: Function
   version: v1
   group: fission.io
@@ -138,6 +284,13 @@ nameReference:
   - {group: fission.io, kind: Environment, path: spec/builder/podspec/volumes/persistentVolumeClaim/claimName}
   - {group: fission.io, kind: Function, path: spec/podspec/volumes/persistentVolumeClaim/claimName}
   - {group: fission.io, kind: MessageQueueTrigger, path: spec/podspec/volumes/persistentVolumeClaim/claimName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/volumes/persistentVolumeClaim/claimName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/volumes/persistentVolumeClaim/claimName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/volumes/persistentVolumeClaim/claimName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/volumes/persistentVolumeClaim/claimName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/volumes/persistentVolumeClaim/claimName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/volumes/persistentVolumeClaim/claimName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/volumes/persistentVolumeClaim/claimName}
 - kind: FunctionAlias
   version: v1
   group: fission.io
@@ -149,6 +302,58 @@ nameReference:
   - {group: fission.io, kind: TimeTrigger, path: spec/functionref/alias}
   - {group: fission.io, kind: MessageQueueTrigger, path: spec/functionref/alias}
   - {group: fission.io, kind: KubernetesWatchTrigger, path: spec/functionref/alias}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/tool/alias}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/tool/alias}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/invocation/onSuccess/function/alias}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/invocation/onSuccess/function/alias}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/invocation/onFailure/function/alias}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/invocation/onFailure/function/alias}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/functionref/alias}
+- kind: Environment
+  group: fission.io
+  fieldSpecs:
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/environment/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/environment/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/containers/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/containers/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/container/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/container/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/metadata/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/metadata/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: metadata/annotations/fission-krm.dev\/runs-on}
+- kind: Function
+  group: fission.io
+  fieldSpecs:
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/containers/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/containers/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/functionref/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/invocation/onSuccess/function/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/invocation/onSuccess/function/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/invocation/onFailure/function/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/invocation/onFailure/function/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/metadata/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/metadata/name}
+- kind: HTTPTrigger
+  group: fission.io
+  fieldSpecs:
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/metadata/name}
+- kind: TimeTrigger
+  group: fission.io
+  fieldSpecs:
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/metadata/name}
+- kind: MessageQueueTrigger
+  group: fission.io
+  fieldSpecs:
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/metadata/name}
+- kind: KubernetesWatchTrigger
+  version: in-a-rollout
+  group: fission.io
+  fieldSpecs:
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/metadata/name}
+- kind: FissionRollout
+  group: fission-krm.dev
+  fieldSpecs:
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/group/members}
 namespace:
 - {group: fission.io, kind: Package, path: spec/environment/namespace}
 - {group: fission.io, kind: Function, path: spec/environment/namespace}
@@ -156,8 +361,48 @@ namespace:
 - {group: fission.io, kind: Function, path: spec/secrets/namespace}
 - {group: fission.io, kind: Function, path: spec/configmaps/namespace}
 - {group: fission.io, kind: KubernetesWatchTrigger, path: spec/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/environment/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/environment/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/package/packageref/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/package/packageref/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/secrets/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/secrets/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/configmaps/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/configmaps/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/metadata/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/metadata/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/function/metadata/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/metadata/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/metadata/namespace}
 images:
 - {group: fission.io, kind: Environment, path: spec/runtime/image}
 - {group: fission.io, kind: Environment, path: spec/runtime/container/image}
 - {group: fission.io, kind: Environment, path: spec/builder/image}
 - {group: fission.io, kind: Environment, path: spec/builder/container/image}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/image}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/image}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/container/image}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/container/image}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/image}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/image}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/container/image}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/container/image}
+labels:
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/environment[]/metadata/labels', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/previous[]/environment[]/metadata/labels', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/function[]/metadata/labels', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/previous[]/function[]/metadata/labels', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/triggers[]/metadata/labels', create: true}
+commonLabels:
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/environment[]/metadata/labels', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/previous[]/environment[]/metadata/labels', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/function[]/metadata/labels', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/previous[]/function[]/metadata/labels', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/triggers[]/metadata/labels', create: true}
+commonAnnotations:
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/environment[]/metadata/annotations', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/previous[]/environment[]/metadata/annotations', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/function[]/metadata/annotations', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/previous[]/function[]/metadata/annotations', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/triggers[]/metadata/annotations', create: true}

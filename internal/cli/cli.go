@@ -25,6 +25,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/krm"
+	"github.com/fission-krm/fission-krm/internal/krm/caller"
 	"github.com/fission-krm/fission-krm/internal/parallel"
 	"github.com/fission-krm/fission-krm/internal/text"
 )
@@ -201,7 +202,9 @@ func (a *app) rootCommand() *cobra.Command {
 			return root.Help()
 		}
 		var out bytes.Buffer
-		notes, err := parallel.Abandon(ctx, func() (diag.List, error) { return krm.Run(ctx, a.stdin, &out) })
+		notes, err := parallel.Abandon(ctx, func() (diag.List, error) {
+			return krm.Run(ctx, a.stdin, &out, caller.Kustomization(ctx))
+		})
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}

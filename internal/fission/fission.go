@@ -103,6 +103,11 @@ const (
 	AnnotationPathPrefix = "fission-krm.dev/path-prefix"
 	// AnnotationRendered is the name that a Function was rendered with, if the engine may have given it another.
 	AnnotationRendered = "fission-krm.dev/rendered"
+	// AnnotationRunsOn is on a rollout. It names the Environment that a deployer applies beside it, if the one inside
+	// was made from that, and so must agree with it.
+	AnnotationRunsOn = "fission-krm.dev/runs-on"
+	// AnnotationVariables lists the variables that a Function sets or removes in its copy of an Environment.
+	AnnotationVariables = "fission-krm.dev/variables"
 	// AnnotationRuntime is an Environment's `runtime`.
 	AnnotationRuntime = "fission-krm.dev/runtime"
 	// AnnotationStage, set by a user to a Stage, moves an object to that stage.

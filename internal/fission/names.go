@@ -88,3 +88,18 @@ func (o Object) Renamed(name string) Object {
 	node.SetText(renamed.Node, name, "metadata", "name")
 	return renamed
 }
+
+// RelinkWeights follows a host's prefix and suffix into the keys of a canary's weights, which kustomize cannot do.
+func (o Object) RelinkWeights(exists func(function ID) bool) {
+	if o.Annotation(AnnotationCanary) == "" {
+		return
+	}
+	prefix, suffix := o.Affixes()
+	suffix = strings.TrimPrefix(suffix, o.Annotation(AnnotationSuffix))
+	for _, link := range o.Links() {
+		renamed := prefix + link.Name() + suffix
+		if link.To == Function && exists(o.Target(link).WithName(renamed)) {
+			link.Rename(renamed)
+		}
+	}
+}

@@ -210,7 +210,9 @@ func (v *validation) link(o Object, link Link) {
 	if others := v.lookalikes[ID{link.To, "", link.Name()}]; len(others) > 0 {
 		other := others[0]
 		stale := cmp.Or(other.Namespace(), "default") == cmp.Or(o.Namespace(), "default")
-		v.report(errorIf(stale || mustExist(o, link)), o, "%s names %s %q, %s",
+		// A deployer may yet put the two in one namespace, but it does not mend the name.
+		isLost := other.Name() != link.Name() && (other.Namespace() == "" || o.Namespace() == "")
+		v.report(errorIf(stale || isLost || mustExist(o, link)), o, "%s names %s %q, %s",
 			link.Field, link.To, link.Name(), nearMiss(other, cmp.Or(link.Namespace(), o.Namespace())))
 		return
 	}

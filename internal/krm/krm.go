@@ -39,8 +39,8 @@ var errNotResourceList = errors.New("stdin is not a ResourceList; " +
 
 // Run answers the ResourceList on in. Paths are relative to the working
 // directory, unless the host says where the config is. It returns the warnings
-// and hints that the host will not show by itself.
-func Run(ctx context.Context, in io.Reader, out io.Writer) (diag.List, error) {
+// and hints that the host will not show by itself. top is the real directory that kustomize is building, or "".
+func Run(ctx context.Context, in io.Reader, out io.Writer, top string) (diag.List, error) {
 	input, err := io.ReadAll(io.LimitReader(in, maxInput+1))
 	switch {
 	case err != nil:
@@ -56,7 +56,7 @@ func Run(ctx context.Context, in io.Reader, out io.Writer) (diag.List, error) {
 	if isFromKpt(input) {
 		output, err = runKpt(ctx, input)
 	} else {
-		output, notes, err = runKustomize(ctx, input)
+		output, notes, err = runKustomize(ctx, input, top)
 	}
 	if _, writeErr := out.Write(output); writeErr != nil {
 		return nil, fmt.Errorf("writing stdout: %w", writeErr)
@@ -83,7 +83,7 @@ func pathOf(o fission.Object) string {
 // legacyPath is the path annotation that older hosts read.
 const legacyPath = "config.kubernetes.io/path"
 
-func runKustomize(ctx context.Context, input []byte) (output []byte, notes diag.List, err error) {
+func runKustomize(ctx context.Context, input []byte, top string) (output []byte, notes diag.List, err error) {
 	var out bytes.Buffer
 	var stash node.Stash
 	rw := &kio.ByteReadWriter{Reader: bytes.NewReader(input), Writer: &out, KeepReaderAnnotations: true}
@@ -92,7 +92,7 @@ func runKustomize(ctx context.Context, input []byte) (output []byte, notes diag.
 			list.Items = nil
 			return errNotResourceList
 		}
-		items, err := processKustomize(ctx, list, &notes)
+		items, err := processKustomize(ctx, list, top, &notes)
 		list.Items, list.Results, rw.FunctionConfig = items, frameworkResults(append(notes, asList(err)...)), nil
 		for _, item := range items {
 			stash.Take(item.YNode())

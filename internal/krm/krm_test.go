@@ -30,7 +30,7 @@ func FuzzResourceList(f *testing.F) {
 	f.Fuzz(func(t *testing.T, input string) {
 		t.Setenv("FISSION_KRM_ROOT", "testdata")
 		var out bytes.Buffer
-		if _, err := Run(t.Context(), strings.NewReader(input), &out); err == nil {
+		if _, err := Run(t.Context(), strings.NewReader(input), &out, ""); err == nil {
 			require.Contains(t, out.String(), "ResourceList")
 		} else if !strings.Contains(input, "literal") {
 			require.NotContains(t, out.String(), "literal: ", "an error leaves no manifests")

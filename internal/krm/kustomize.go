@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"sigs.k8s.io/kustomize/kyaml/fn/framework"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
@@ -18,6 +17,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline"
+	"github.com/fission-krm/fission-krm/internal/rollout/fold"
 	"github.com/fission-krm/fission-krm/internal/source"
 )
 
@@ -34,7 +34,9 @@ const mountAdvice = "nothing is mounted at /src, so the container cannot see the
         mounts:
         - {type: bind, src: ., dst: /src}`
 
-func processKustomize(ctx context.Context, list *framework.ResourceList, notes *diag.List) ([]*yaml.RNode, error) {
+func processKustomize(
+	ctx context.Context, list *framework.ResourceList, top string, notes *diag.List,
+) ([]*yaml.RNode, error) {
 	if list.FunctionConfig.IsNilOrEmpty() {
 		return nil, errors.New("the ResourceList has no functionConfig; pass the " + config.Kind +
 			" as the function's config")
@@ -48,14 +50,14 @@ func processKustomize(ctx context.Context, list *framework.ResourceList, notes *
 			return nil, err
 		}
 	}
-	doc := list.FunctionConfig.YNode()
+	doc, here := list.FunctionConfig.YNode(), locate(root, top)
 	if config.IsRolloutTransformer(doc) {
-		result, err := foldInKustomize(ctx, root, doc, list.Items)
+		result, err := here.fold(ctx, doc, fission.View(list.Items))
 		if err != nil {
 			return nil, err
 		}
-		*notes = result.Diagnostics
-		return result.Objects, nil
+		*notes = result.notes
+		return fission.RNodes(result.objects), nil
 	}
 	// A generator gets its own config as its one item. Echoed, that would collide with another base's.
 	items := slices.DeleteFunc(slices.Clone(list.Items), func(item *yaml.RNode) bool {
@@ -67,10 +69,10 @@ func processKustomize(ctx context.Context, list *framework.ResourceList, notes *
 		result, err = Kustomize(ctx, g, items)
 	}
 	if err == nil {
-		err = checkMountPaths(ctx, root, result)
+		err = here.checkMountPaths(ctx, result)
 	}
 	if err == nil && len(list.Items) > len(items) { // as a generator
-		err = checkLaterChanges(ctx, root, doc)
+		err = cmp.Or(here.checkIsFolded(g), here.checkLaterChanges(ctx, doc))
 	}
 	if err != nil {
 		if nothingMounted() && root.Missed() {
@@ -80,7 +82,7 @@ func processKustomize(ctx context.Context, list *framework.ResourceList, notes *
 	}
 	*notes = slices.Concat(result.Diagnostics, hintAtWeights(result, len(items) > 0))
 	if len(list.Items) > len(items) {
-		notes.Add(hintAtRollouts(g)...)
+		notes.Add(here.hintAtRollouts(g)...)
 	}
 	if len(list.Items) == 0 { // not kustomize, which always sends an item, and which would clear away our notes to it
 		return withoutKustomizeNotes(result.Objects), nil
@@ -167,10 +169,16 @@ func Kustomize(ctx context.Context, g *pipeline.Generator, items []*yaml.RNode) 
 		marked = marked || isMarker(o) && o.Annotation(fission.AnnotationName) == g.Config.Metadata.Name
 	}
 	g.ReuseInput = true
-	result, err := g.Run(ctx, items)
+	standIns := slices.DeleteFunc(slices.Clone(items), func(item *yaml.RNode) bool { return !isStandIn(item) })
+	if len(standIns) > 0 && g.OverlayName() != "" {
+		return nil, fmt.Errorf("the overlay %s cannot reach the functions that are in FissionRollouts by now; "+
+			"apply it before they go there", g.OverlayName())
+	}
+	result, err := g.Run(ctx, slices.DeleteFunc(slices.Clone(items), isStandIn))
 	if err != nil {
 		return nil, err
 	}
+	result.Objects = append(result.Objects, standIns...)
 	if len(result.Packages) > 0 {
 		if err := CheckEmbedded(ctx, g); err != nil {
 			return nil, err
@@ -180,27 +188,15 @@ func Kustomize(ctx context.Context, g *pipeline.Generator, items []*yaml.RNode) 
 		old, wasInput := before[o]
 		switch {
 		case wasInput && old != o.ID():
-			addPreviousID(o, old.Name, old.Namespace)
+			kustomization.AddPreviousID(o, old.Name, old.Namespace)
 		case !wasInput && o.Name() != o.LogicalName() && !o.IsEnvironmentCopy() && o.IsFission():
-			addPreviousID(o, o.LogicalName(), o.Namespace())
+			kustomization.AddPreviousID(o, o.LogicalName(), o.Namespace())
 		}
 	}
 	if !marked {
 		result.Objects = append(result.Objects, yaml.NewRNode(marker(g, fission.View(items)).Node))
 	}
 	return result, nil
-}
-
-// addPreviousID notes a former name as kustomize does when it renames an
-// object. Patches and references that use that name then find the object.
-func addPreviousID(o fission.Object, name, namespace string) {
-	for _, f := range [][2]string{
-		{kustomization.PreviousNames, name},
-		{kustomization.PreviousNamespaces, cmp.Or(namespace, "default")},
-		{kustomization.PreviousKinds, node.Text(o.Node, "kind")},
-	} {
-		o.SetAnnotation(f[0], strings.TrimPrefix(o.Annotation(f[0])+","+f[1], ","))
-	}
 }
 
 // marker returns an object that proves to a kustomization that the function
@@ -214,7 +210,7 @@ func marker(g *pipeline.Generator, items []fission.Object) fission.Object {
 	)}
 	o.SetAnnotation(kustomization.LocalConfig, "true")
 	o.SetAnnotation(fission.AnnotationName, o.Name())
-	addPreviousID(o, o.Name(), "") // so that the patch needs no namespace
+	kustomization.AddPreviousID(o, o.Name(), "") // so that the patch needs no namespace
 	if len(items) > 0 {
 		// A transformer comes after its level's namespace and prefix, which would tell two overlays' markers apart.
 		sum := sha256.New()
@@ -225,6 +221,8 @@ func marker(g *pipeline.Generator, items []fission.Object) fission.Object {
 	}
 	return o
 }
+
+func isStandIn(item *yaml.RNode) bool { return fold.IsStandIn(fission.Object{Node: item.YNode()}) }
 
 func isMarker(o fission.Object) bool { return o.Kind() == kustomization.MarkerKind+"."+config.Group }
 

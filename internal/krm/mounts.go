@@ -12,23 +12,28 @@ import (
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
-	"github.com/fission-krm/fission-krm/internal/source"
 )
 
 // checkMountPaths fails if kustomize is going to move a Secret or ConfigMap away from the path that code reads it at.
-// It sees the objects, and the kustomization that runs it, but not those that build on that one.
-func checkMountPaths(ctx context.Context, root *source.Root, result *pipeline.Result) error {
+func (l level) checkMountPaths(ctx context.Context, result *pipeline.Result) error {
 	objects := fission.View(result.Objects)
 	all, err := mounts.All(ctx, objects, model.Blobs(result.Packages))
 	if len(all) == 0 {
 		return err
 	}
-	k := kustomization.Read(root.Fork(), root.Base())
+	var kustomizations []*node.Node // the highest first
+	for _, dir := range append(l.above(), l.dir) {
+		kustomizations = append(kustomizations, kustomization.Read(l.build, dir))
+	}
 	var problems diag.List
 	for _, m := range all {
-		problems.AddError(diag.Position{}, m.CheckNamespace(cmp.Or(node.Text(k, "namespace"), m.Function.Namespace())))
+		var namespace string
+		for _, k := range kustomizations {
+			namespace = cmp.Or(namespace, node.Text(k, "namespace"))
+		}
+		problems.AddError(diag.Position{}, m.CheckNamespace(cmp.Or(namespace, m.Function.Namespace())))
 		old, isRead := m.PathTo(m.Name())
-		isRenamed := kustomization.RenamesGenerated(k, m.To, m.Name()) ||
+		isRenamed := kustomization.RenamesGenerated(kustomizations, m.To, m.Name()) ||
 			slices.ContainsFunc(objects, func(o fission.Object) bool {
 				wasCalled := slices.Contains(kustomization.List(o, kustomization.PreviousNames), m.Name())
 				getsHash := o.Name() == m.Name() && o.Annotation(kustomization.NeedsHash) == "enabled"

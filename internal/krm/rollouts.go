@@ -4,107 +4,162 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path"
 	"path/filepath"
 	"slices"
-
-	"sigs.k8s.io/kustomize/api/hasher"
-	"sigs.k8s.io/kustomize/kyaml/yaml"
+	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
+	"github.com/fission-krm/fission-krm/internal/kustomize"
 	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline"
 	"github.com/fission-krm/fission-krm/internal/pipeline/expand"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/rollout/fold"
-	"github.com/fission-krm/fission-krm/internal/source"
 )
 
-// This file is the FissionRolloutTransformer, for hosts that have nothing of ours after them.
+// This file is the FissionRolloutTransformer under the kustomize binary.
 
-// annotationFolded is on what a kpt package holds only as the source of a rollout, and on that rollout.
-const annotationFolded = "fission-krm.dev/folded"
+// folded is what the transformer makes of some objects.
+type folded struct {
+	// objects are for the cluster. originals are those that have gone into its rollouts.
+	objects, originals []fission.Object
+	notes              diag.List
+}
 
-// foldInKustomize follows the kustomization's changes as a config with `spec: {}` would, and then folds.
-func foldInKustomize(
-	ctx context.Context, root *source.Root, doc *yaml.Node, items []*yaml.RNode,
-) (*pipeline.Result, error) {
-	if err := config.CheckRolloutTransformer(doc); err != nil {
-		return nil, err
+// withOriginals leaves those in the build as local config, so that the patches and references of an overlay find them.
+func (f folded) withOriginals() []fission.Object {
+	for _, o := range f.originals {
+		o.SetAnnotation(kustomization.LocalConfig, "true")
 	}
-	isOwnConfig := func(item *yaml.RNode) bool { return config.IsRolloutTransformer(item.YNode()) }
-	if slices.ContainsFunc(items, isOwnConfig) {
-		return nil, fmt.Errorf("a %s generates nothing; list it last under `transformers:`",
-			config.RolloutTransformerKind)
+	return slices.Concat(f.objects, f.originals)
+}
+
+// fold runs the transformer doc. How it does so depends on what comes after it.
+func (l level) fold(ctx context.Context, doc *node.Node, items []fission.Object) (folded, error) {
+	if err := cmp.Or(config.CheckRolloutTransformer(doc), l.checkBeforeFolding(items)); err != nil {
+		return folded{}, err
 	}
-	c, err := config.Decode(root, node.Map(node.S("apiVersion", config.APIVersion), node.S("kind", config.Kind),
+	later, isListed := kustomization.TransformersAfterFolding(l.build, l.dir)
+	isChangedLater := len(later) > 0 || slices.ContainsFunc(l.above(), func(dir string) bool {
+		return !kustomization.OnlyGathers(l.build, dir)
+	})
+	switch {
+	case l.isFoldedLater():
+		return folded{objects: items}, nil
+	case isListed && isChangedLater:
+		return l.foldForOverlays(ctx, doc, items)
+	}
+	result, err := l.foldHere(ctx, doc, items)
+	if err != nil || l.isInSight && isListed {
+		return result, err
+	}
+	standIns, err := fold.StandIns(result.objects)
+	result.objects = append(result.objects, standIns...)
+	return result, err
+}
+
+// checkBeforeFolding refuses what kustomize would do to plain objects at the end of a build, and cannot do in a rollout.
+func (l level) checkBeforeFolding(items []fission.Object) error {
+	if slices.ContainsFunc(items, func(o fission.Object) bool { return config.IsRolloutTransformer(o.Node) }) {
+		return fmt.Errorf("a %s generates nothing; list it last under `transformers:`", config.RolloutTransformerKind)
+	}
+	for _, dir := range kustomization.Levels(l.build, l.build.Base()) {
+		for _, variable := range node.Items(kustomization.Read(l.build, dir), "vars") {
+			use := "$(" + node.Text(variable, "name") + ")"
+			if i := slices.IndexFunc(items, func(o fission.Object) bool {
+				return o.IsFission() && strings.Contains(node.Canonical(o.Node), use)
+			}); i >= 0 {
+				return fmt.Errorf("%s uses %s, and kustomize fills in `vars` only after the functions have gone into "+
+					"FissionRollouts; `kustomize edit fix --vars` turns them into replacements", items[i], use)
+			}
+		}
+	}
+	return kustomization.CheckPatchesOnRollouts(l.build, l.build.Base())
+}
+
+// foldHere folds as if the build ended here. kustomize follows references only at its end, when they are in the
+// rollouts, so that is done first.
+func (l level) foldHere(ctx context.Context, doc *node.Node, items []fission.Object) (folded, error) {
+	linked, err := kustomize.Linked(ctx, l.build, kustomize.Midway{Dir: l.dir, Objects: items})
+	if err != nil {
+		return folded{}, err
+	}
+	hashedNames := map[fission.Object]string{}
+	for i, o := range items {
+		if name := linked[i].Name(); name != o.Name() {
+			// If an overlay changes its data, kustomize leads a reference from this hash to the next.
+			kustomization.AddPreviousID(o, o.Name(), o.Namespace())
+			kustomization.AddPreviousID(o, name, o.Namespace())
+			hashedNames[o] = name
+		}
+		if o.IsFission() && node.IsMap(o.Spec()) {
+			node.Set(o.Node, linked[i].Spec(), "spec")
+			for key, value := range node.Entries(content(linked[i]).Node, "metadata", "annotations") {
+				node.Set(o.Node, value, "metadata", "annotations", key.Value)
+			}
+		}
+	}
+	return l.foldFinal(ctx, doc, items, hashedNames)
+}
+
+// foldFinal follows the kustomizations' changes as a config with `spec: {}` would, and then folds. hashedNames has
+// those that objects are yet to get.
+func (l level) foldFinal(
+	ctx context.Context, doc *node.Node, items []fission.Object, hashedNames map[fission.Object]string,
+) (folded, error) {
+	c, err := config.Decode(l.build, node.Map(node.S("apiVersion", config.APIVersion), node.S("kind", config.Kind),
 		node.F("metadata", node.Map(node.S("name", fission.Object{Node: doc}.Name()))), node.F("spec", node.Map()),
-	), config.Origin{Dir: root.Base()})
+	), config.Origin{Dir: l.dir})
 	if err != nil {
-		return nil, err
+		return folded{}, err
 	}
-	result, err := Kustomize(ctx, &pipeline.Generator{Config: c, Root: root, KeepsNames: true}, items)
+	g := &pipeline.Generator{Config: c, Root: l.build.Fork(), KeepsNames: true}
+	followed, err := Kustomize(ctx, g, fission.RNodes(items))
 	if err != nil {
-		return nil, err
+		return folded{}, err
 	}
-	objects := fission.View(result.Objects)
+	objects := fission.View(followed.Objects)
 	for _, o := range objects {
 		o.SetAnnotation(model.AnnotationOriginalNames, "") // which is for a later run, and none follows
 	}
-	resolve, err := finalNames(ctx, objects)
+	resolve, err := resolver(ctx, objects, hashedNames)
 	if err != nil {
-		return nil, err
+		return folded{}, err
 	}
-	folded := fold.Fold(objects, fold.Options{Resolve: resolve})
-	objects, err = folded.Objects()
+	result := fold.Fold(objects, fold.Options{Resolve: resolve})
+	objects, err = result.Objects()
 	for _, o := range objects { // folding has not changed an Environment, but the kustomization may have
 		if builderstamp.Get(o) != "" {
 			builderstamp.Update(o)
 		}
 	}
-	result.Objects = fission.RNodes(objects)
-	result.Diagnostics = slices.DeleteFunc(result.Diagnostics, func(d diag.Diagnostic) bool {
-		return d.Kind == diag.NoTrigger
-	})
-	return result, cmp.Or(problemsOf(folded), err)
+	notes := slices.DeleteFunc(followed.Diagnostics, func(d diag.Diagnostic) bool { return d.Kind == diag.NoTrigger })
+	return folded{objects, result.Folded, notes}, cmp.Or(problemsOf(result), err)
 }
 
-// finalNames does for a rollout what kustomize does last for plain objects: it follows a reference to the name that
-// its object has by now, with the hash that this is yet to get.
-func finalNames(
-	ctx context.Context, objects []fission.Object,
+// resolver returns a fold.Options.Resolve that finds an object by any name that it has had, or is yet to get.
+func resolver(
+	ctx context.Context, objects []fission.Object, hashedNames map[fission.Object]string,
 ) (func(fission.Object, fission.Link) (fission.Object, string), error) {
 	s := &model.Set{}
-	copies := make([]fission.Object, len(objects))
-	for i, o := range objects {
-		copies[i] = o.Clone()
-	}
-	if err := (expand.Input{Items: copies}).Apply(ctx, s); err != nil {
+	if err := (expand.Input{Items: objects}).Apply(ctx, s); err != nil {
 		return nil, err
 	}
-	originals, names := map[*model.Object]fission.Object{}, map[*model.Object]string{}
 	members := map[fission.Object]*model.Object{}
 	for _, member := range s.All {
-		o := objects[slices.Index(copies, member.Object)]
-		originals[member], members[o], names[member] = o, member, o.Name()
-		if o.Annotation(kustomization.NeedsHash) != "" {
-			hash, err := new(hasher.Hasher).Hash(yaml.NewRNode(o.Node))
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", o, err)
-			}
-			names[member] += "-" + hash
-		}
+		members[member.Object] = member
 	}
 	return func(from fission.Object, link fission.Link) (fission.Object, string) {
-		if members[from] == nil {
-			return fission.Object{}, link.Name()
+		if members[from] != nil {
+			if target := s.Find(members[from], link.To, "", link.Name()); target != nil {
+				return target.Object, cmp.Or(hashedNames[target.Object], target.Name())
+			}
 		}
-		target := s.Find(members[from], link.To, "", link.Name())
-		return originals[target], cmp.Or(names[target], link.Name())
+		return fission.Object{}, link.Name()
 	}, nil
 }
 
@@ -114,54 +169,4 @@ func problemsOf(folded fold.Result) error {
 		problems.Errorf(diag.Position{File: filepath.ToSlash(pathOf(problem.Object))}, "%s", problem.Message)
 	}
 	return problems.Err()
-}
-
-// foldInKpt keeps each hand-written object in its file, as local config, since kpt deletes what it does not get back.
-func foldInKpt(transformer fission.Object, items []fission.Object) (*pipeline.Result, error) {
-	if err := config.CheckRolloutTransformer(transformer.Node); err != nil {
-		return nil, err
-	}
-	items = slices.DeleteFunc(items, func(o fission.Object) bool {
-		return o.Kind() == fission.Rollout && o.Annotation(annotationFolded) != ""
-	})
-	held, err := fold.Unfold(slices.DeleteFunc(slices.Clone(items), func(o fission.Object) bool {
-		return o.Kind() != fission.Rollout
-	}))
-	if err != nil {
-		return nil, err
-	}
-	mark := func(o fission.Object, value string) {
-		o.SetAnnotation(annotationFolded, value)
-		o.SetAnnotation(kustomization.LocalConfig, value)
-	}
-	for _, o := range items {
-		isHeld := func(other fission.Object) bool { return other.ID() == o.ID() }
-		if o.Annotation(annotationFolded) != "" && !slices.ContainsFunc(held, isHeld) {
-			mark(o, "")
-		}
-	}
-	folded := fold.Fold(items, fold.Options{})
-	objects, err := folded.Objects()
-	if err := cmp.Or(problemsOf(folded), err); err != nil {
-		return nil, err
-	}
-	dirs := map[string]string{}
-	for _, o := range folded.Folded {
-		if o.Generator() != "" {
-			dirs[o.Generator()] = path.Dir(filepath.ToSlash(pathOf(o)))
-		} else {
-			mark(o, "true")
-			objects = append(objects, o)
-		}
-	}
-	count := map[string]int{}
-	for _, r := range objects[len(folded.Plain):][:len(folded.Rollouts)] {
-		if r.Generator() == "" {
-			r.SetAnnotation(annotationFolded, "true")
-		}
-		file := path.Join(cmp.Or(dirs[r.Generator()], path.Join("generated", transformer.Name())), FileName(r))
-		setFile(r, file, count[file])
-		count[file]++
-	}
-	return &pipeline.Result{Objects: fission.RNodes(objects)}, nil
 }

@@ -29,10 +29,17 @@ type Options struct {
 	Root *source.Root
 	// Namespace, if set, replaces that of the kustomization. HostNamespace is for objects that end up with none.
 	Namespace, HostNamespace string
+	// NeedsNamespaces, if set, is asked once the generators have run. If so, objects that end up with no namespace get
+	// that of the generated ones, since Flux has no default and would apply nothing.
+	NeedsNamespaces func() bool
 	// EnableHelm and EnableRemote are as in render.Options.
 	EnableHelm, EnableRemote bool
 	// OnRolloutTransformer is called if one is listed. It is not run, since folding must come after the whole build.
 	OnRolloutTransformer func()
+	// Midway, if set, is where the build starts. As under the binary, RunConfig then runs the other such transformers.
+	Midway *Midway
+	// NeedsComponent leaves it to the kustomizations to say where Fission's references are, as the binary does.
+	NeedsComponent bool
 	// RunConfig runs a config of ours that the kustomization in dir lists: with no items, as a generator.
 	RunConfig func(dir string, config *node.Node, items []fission.Object) ([]fission.Object, error)
 }
@@ -55,32 +62,52 @@ type build struct {
 	literals map[string]string
 }
 
-// Build returns the objects that kustomize would print.
-func Build(ctx context.Context, opts Options) ([]fission.Object, error) {
+func newBuild(ctx context.Context, opts Options) *build {
 	b := &build{Options: opts, ctx: ctx, view: newView(ctx, opts.Root), levels: map[string]*level{},
 		literals: map[string]string{}}
 	b.view.showsClones = opts.EnableRemote
+	b.reach.copiesValues = opts.Midway != nil // its objects are shown before the survey
+	return b
+}
+
+// Build returns the objects that kustomize would print.
+func Build(ctx context.Context, opts Options) ([]fission.Object, error) {
+	b := newBuild(ctx, opts)
 	top, err := b.load(b.Root.Base())
 	if err != nil {
 		return nil, err
 	}
-	if err := b.takeRolloutTransformers(); err != nil {
+	if err := cmp.Or(kustomization.CheckPatchesOnRollouts(b.Root, top.dir), b.takeRolloutTransformers()); err != nil {
 		return nil, err
 	}
 	b.survey()
 	if err := b.rewrite(top); err != nil {
 		return nil, err
 	}
+	b.defaultNamespaceTo(b.HostNamespace)
+	objects, err := b.runTop()
+	if err != nil || b.NeedsNamespaces == nil || !b.NeedsNamespaces() {
+		return objects, err
+	}
+	namespace, err := b.missingNamespace(objects)
+	if namespace == "" {
+		return objects, err
+	}
+	b.defaultNamespaceTo(namespace)
+	return b.runTop()
+}
+
+func (b *build) runTop() ([]fission.Object, error) {
 	if len(b.outputs) > 0 {
 		if objects, ok := b.runInBatches(); ok {
 			return b.withLiterals(objects), nil
 		}
 	}
 	// Only kustomize can word its errors, or choose among objects of one name.
-	if err := cmp.Or(ctx.Err(), b.bypassNothing()); err != nil {
+	if err := cmp.Or(b.ctx.Err(), b.bypassNothing()); err != nil {
 		return nil, err
 	}
-	objects, err := b.run(top.dir, krusty.ReorderOptionUnspecified)
+	objects, err := b.run(b.Root.Base(), krusty.ReorderOptionUnspecified)
 	return b.withLiterals(objects), err
 }
 
@@ -101,11 +128,11 @@ func (b *build) rewrite(l *level) error {
 	}
 	b.hasVars = b.hasVars || len(k.Vars) > 0 //nolint:staticcheck // Deprecated, but still in use.
 	for _, name := range k.Configurations {
-		if data, err := b.Root.ReadFile(filepath.Join(dir, name)); err == nil { // else kustomize reports it
+		if data, err := b.view.ReadFile(filepath.Join(dir, name)); err == nil { // else kustomize reports it
 			b.configurations = append(b.configurations, data)
 		}
 	}
-	k.Configurations = append(k.Configurations, b.view.add(dir, fission.KustomizeConfig()))
+	k.Configurations = append(k.Configurations, b.view.add(dir, b.ourConfiguration()))
 	if err := b.rewriteGenerators(dir, k); err != nil {
 		return err
 	}
@@ -121,14 +148,19 @@ func (b *build) rewrite(l *level) error {
 	if err != nil {
 		return err
 	}
-	if isTop && b.HostNamespace != "" {
-		// kustomize links objects only within a namespace, so those that name none get the host's before it does.
-		k.Transformers = append(k.Transformers, fmt.Sprintf("apiVersion: builtin\nkind: NamespaceTransformer\n"+
-			"metadata: {name: fission-krm-host, namespace: %q}\nunsetOnly: true\nsetRoleBindingSubjects: none\n",
-			b.HostNamespace))
-	}
 	b.view.kustomizations[dir] = k
 	return nil
+}
+
+// ourConfiguration returns what each kustomization is told of Fission's references.
+func (b *build) ourConfiguration() []byte {
+	switch {
+	case b.NeedsComponent:
+		return nil
+	case b.reach.hasRollouts:
+		return fission.KustomizeConfig()
+	}
+	return fission.KustomizeConfigWithoutRollouts()
 }
 
 // rewriteGenerators lists the output of our configs as resources.

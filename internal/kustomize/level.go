@@ -34,6 +34,9 @@ func (b *build) load(dir string) (*level, error) {
 		return nil, fmt.Errorf("%s has no kustomization.yaml", b.Root.Display(dir))
 	}
 	k, err := b.readKustomization(path)
+	if err == nil {
+		k, err = b.skipToMidway(dir, k)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/types"
@@ -23,11 +22,7 @@ type plugin struct {
 }
 
 func (b *build) plugins(dir string, entries []string) (plugins []plugin, err error) {
-	// kustomize runs inline entries before those in files, wherever they are listed.
-	inFiles := slices.DeleteFunc(slices.Clone(entries), isInline)
-	for _, entry := range append(slices.DeleteFunc(slices.Clone(entries), func(e string) bool {
-		return !isInline(e)
-	}), inFiles...) {
+	for _, entry := range kustomization.InRunningOrder(entries) {
 		docs, err := b.pluginConfigs(dir, entry)
 		if err != nil {
 			return nil, err
@@ -35,7 +30,7 @@ func (b *build) plugins(dir string, entries []string) (plugins []plugin, err err
 		for _, doc := range docs {
 			o := (fission.Object{Node: doc})
 			switch {
-			case config.Is(doc):
+			case config.Is(doc), config.IsRolloutTransformer(doc) && b.Midway != nil:
 				plugins = append(plugins, plugin{ours: doc})
 			case config.IsRolloutTransformer(doc):
 				return nil, fmt.Errorf("%s: list %s last under `transformers:`, inline or in a file of its own",
@@ -68,19 +63,11 @@ func (b *build) plugins(dir string, entries []string) (plugins []plugin, err err
 	return plugins, nil
 }
 
-func isInline(entry string) bool { return len(inlineConfigs(entry)) > 0 }
-
-func inlineConfigs(entry string) []*yaml.Node {
-	docs, _ := node.Parse([]byte(entry))
-	if len(docs) > 0 && node.IsMap(docs[0]) {
-		return docs
-	}
-	return nil
-}
+func isInline(entry string) bool { return kustomization.InlineConfigs(entry) != nil }
 
 // pluginConfigs reads an entry, which is YAML, a file, or a directory that builds configs.
 func (b *build) pluginConfigs(dir, entry string) (docs []*yaml.Node, err error) {
-	if docs := inlineConfigs(entry); len(docs) > 0 {
+	if docs := kustomization.InlineConfigs(entry); docs != nil {
 		return docs, nil
 	}
 	p := filepath.Join(dir, entry)

@@ -27,6 +27,8 @@ type reach struct {
 	names sets.Set[string]
 	// handWritten is the number of objects under resources.
 	handWritten int
+	// hasRollouts means that some of those are FissionRollouts.
+	hasRollouts bool
 	images      bool
 	// copiesValues means that a field of one object may end up in another, or be cut to pieces.
 	copiesValues bool
@@ -70,7 +72,7 @@ func (b *build) textOf(dir, name string) []byte {
 }
 
 func (b *build) isOurConfig(dir, entry string) bool {
-	docs := inlineConfigs(entry)
+	docs := kustomization.InlineConfigs(entry)
 	if docs == nil {
 		docs, _ = node.Parse(b.textOf(dir, entry))
 	}
@@ -105,6 +107,7 @@ func (r *reach) addResources(file []byte) {
 	for _, doc := range docs {
 		for _, item := range append(slices.Clone(node.Items(doc, "items")), doc) {
 			r.handWritten++
+			r.hasRollouts = r.hasRollouts || fission.Object{Node: item}.Kind() == fission.Rollout
 			if (fission.Object{Node: item}).IsFission() {
 				r.addNames(item)
 			}

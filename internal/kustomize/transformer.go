@@ -17,6 +17,9 @@ import (
 
 // takeRolloutTransformers takes those that are listed by themselves out of the build, so that they do not slow it.
 func (b *build) takeRolloutTransformers() (err error) {
+	if b.Midway != nil {
+		return nil
+	}
 	for _, l := range b.levels {
 		l.kustomization.Transformers = slices.DeleteFunc(l.kustomization.Transformers, func(entry string) bool {
 			doc := kustomization.RolloutTransformer(b.Root, l.dir, entry)
@@ -70,7 +73,7 @@ func (b *build) rewriteTransformers(dir string, k *types.Kustomization) (*types.
 		}
 		k = &types.Kustomization{TypeMeta: k.TypeMeta, Resources: []string{file}, SortOptions: k.SortOptions,
 			BuildMetadata: k.BuildMetadata, OpenAPI: k.OpenAPI, Crds: k.Crds}
-		for _, data := range append(slices.Clone(b.configurations), fission.KustomizeConfig()) {
+		for _, data := range append(slices.Clone(b.configurations), b.ourConfiguration()) {
 			k.Configurations = append(k.Configurations, b.view.add(dir, data))
 		}
 	}

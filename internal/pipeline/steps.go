@@ -106,6 +106,7 @@ func finishSteps(f finishSettings) (steps model.Steps) {
 		{!f.isDelivered, deliverySteps(f.Deployer, f.respell)},
 		{f.isDelivered && f.folds, finish.StampBuilders{}}, // as the FissionRolloutTransformer does, after kustomize
 		{always, finish.Validate{}},
+		{f.isWholeRender, finish.ValidateRollouts{}},
 		{f.folds, finish.Fold{Options: fold.Options{Deployer: f.Deployer, Defaults: settings.OfRollout(f.rollout)}}},
 	} {
 		if row.isNeeded {

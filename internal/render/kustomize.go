@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/krm"
@@ -22,6 +23,7 @@ func (r *Result) kustomize(ctx context.Context, root *source.Root, opts pipeline
 		Root: root, Namespace: opts.Namespace, HostNamespace: opts.HostNamespace,
 		EnableHelm: r.opts.EnableHelm, EnableRemote: r.opts.EnableRemote,
 		OnRolloutTransformer: func() { r.finisher.HasRolloutTransformer = true },
+		NeedsNamespaces:      func() bool { return r.finisher.ChosenDeployer() == config.Flux },
 		RunConfig: func(dir string, doc *node.Node, items []fission.Object) ([]fission.Object, error) {
 			g, err := krm.OpenInKustomization(root.Fork(), dir, doc)
 			if err != nil {
@@ -60,7 +62,8 @@ func (r *Result) kustomize(ctx context.Context, root *source.Root, opts pipeline
 // names none finds them.
 func clearNamespaces(objects []fission.Object) {
 	for _, o := range objects {
-		o.Move("")
+		own := o.Namespace()
+		o.SetNamespace("", func(nested string) bool { return nested == own })
 		node.Delete(o.Node, "metadata", "namespace")
 		if o.Annotation(kustomization.PreviousNamespaces) != "" {
 			o.SetAnnotation(kustomization.PreviousNamespaces, "default")

@@ -2,6 +2,7 @@ package render
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +16,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/krm"
 	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/rollout/fold"
 	"github.com/fission-krm/fission-krm/internal/source"
 	"github.com/fission-krm/fission-krm/internal/text"
 )
@@ -24,6 +26,7 @@ const (
 	outputHeader      = source.GeneratedHeader + " Do not edit; run `fission-krm render -o` again.\n"
 	kustomizationFile = "kustomization.yaml"
 	referencesFile    = "fission-references.yaml"
+	standInsFile      = "stand-ins.yaml"
 )
 
 // RolloutDir is the one directory of a folded result.
@@ -35,19 +38,27 @@ func outputDirs() []string {
 }
 
 // parts returns the objects of each directory.
-func (r *Result) parts() map[string][]fission.Object {
+func (r *Result) parts() (map[string][]fission.Object, error) {
 	if r.IsFolded() {
-		return map[string][]fission.Object{RolloutDir: r.Objects}
+		standIns, err := fold.StandIns(r.Objects)
+		return map[string][]fission.Object{RolloutDir: slices.Concat(r.Objects, standIns)}, err
 	}
 	build, serve := fission.Split(r.Objects)
-	return map[string][]fission.Object{string(fission.Build): build, string(fission.Serve): serve}
+	return map[string][]fission.Object{string(fission.Build): build, string(fission.Serve): serve}, nil
 }
 
 // Files returns the result as a directory, by slash-separated path: a
 // kustomization for the rollouts or for each stage, and one on top of them. Files go by logical
 // name, so that an edit shows as a change and not as a rename.
 func (r *Result) Files() (map[string][]byte, error) {
-	files, parts := map[string][]byte{}, r.parts()
+	parts, partsErr := r.parts()
+	held, err := fold.Unfold(r.Objects)
+	if err := cmp.Or(partsErr, err); err != nil {
+		return nil, err
+	}
+	// With the references, what Flux or an overlay adds reaches nested namespaces and the inside of a rollout too.
+	_, references, _ := bytes.Cut(fission.KustomizeConfigOf(slices.Concat(r.Objects, held), r.version()), []byte("\n\n"))
+	files := map[string][]byte{}
 	add := func(name string, data []byte, err error) error {
 		files[name] = append([]byte(outputHeader), data...)
 		return err
@@ -59,6 +70,9 @@ func (r *Result) Files() (map[string][]byte, error) {
 		byName := map[string][]fission.Object{}
 		for _, o := range parts[stage] {
 			name := krm.FileName(o)
+			if fold.IsStandIn(o) {
+				name = standInsFile
+			}
 			byName[name] = append(byName[name], o)
 			if len(byName[name]) == 1 {
 				names = append(names, name)
@@ -69,9 +83,7 @@ func (r *Result) Files() (map[string][]byte, error) {
 			err := r.WriteYAML(&data, byName[name])
 			errs = append(errs, add(path.Join(stage, name), data.Bytes(), err))
 		}
-		// With the references, a targetNamespace that Flux adds reaches nested namespaces too.
 		data, err := kustomizationOf(names, node.Strings(referencesFile))
-		_, references, _ := bytes.Cut(fission.KustomizeConfigOf(r.Objects, r.version()), []byte("\n\n"))
 		errs = append(errs, add(path.Join(stage, kustomizationFile), data, err),
 			add(path.Join(stage, referencesFile), references, nil))
 	}

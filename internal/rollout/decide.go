@@ -44,6 +44,7 @@ func Decide(s State) Decision {
 		d.awaitRouter,
 		d.awaitVerdict,
 		d.restoreName,
+		d.compareEnvironments,
 	} {
 		if !step() {
 			return d.finish()
@@ -88,7 +89,7 @@ func newDecider(s State) *decider {
 }
 
 func (d *decider) validate() bool {
-	if err := Validate(d.Rollout); err != nil {
+	if err := d.Rollout.Validate(); err != nil {
 		for _, fn := range d.Functions {
 			d.Needed = append(d.Needed, fn.Name())
 		}

@@ -2,6 +2,7 @@ package rollout_test
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
@@ -253,4 +255,34 @@ func TestNoOrderOfEventsHurtsARequest(t *testing.T) {
 		require.Len(t, w.ofKind(fission.Function), 1)
 		require.Equal(t, isStable, w.routed()[0].Name() == "orders")
 	})
+}
+
+func TestAChangeThatMissesTheRolloutsEnvironmentIsRefused(t *testing.T) {
+	w := newWorld(t, project{code: "v1"})
+	declared := w.wanted.Spec.Environment.Clone()
+	// The sweep leaves this one alone, as it is not among a rollout's copies.
+	decide := func() api.Status {
+		w.now = w.now.Add(20 * time.Second)
+		state := w.state()
+		state.Objects = maps.Clone(state.Objects)
+		state.Objects[declared.ID()] = &kube.Object{Object: declared}
+		decision := rollout.Decide(state)
+		assert.Empty(t, decision.Actions)
+		w.wanted.Status = decision.Status
+		return decision.Status
+	}
+	require.Equal(t, api.Ready, decide().Phase)
+
+	node.SetText(declared.Spec(), "python-env:patched", "runtime", "image")
+	assert.Equal(t, api.Building, decide().Phase, "the deployer may be about to apply the rollout")
+	assert.Equal(t, api.Building, decide().Phase)
+	for range 2 {
+		status := decide()
+		require.Equal(t, api.Failed, status.Phase)
+		assert.Contains(t, status.Message, "the Environment python differs in spec.runtime.image")
+	}
+
+	running := w.ofKind(fission.Environment)[0]
+	node.SetText(running.Spec(), "python-env:patched", "runtime", "image")
+	assert.Equal(t, api.Ready, decide().Phase, "a webhook has changed both")
 }

@@ -219,7 +219,7 @@ func differOnlyInFunction(a, b fission.Object) bool {
 func (l Leftovers) lastUse(fn *kube.Object) time.Time {
 	record := l.record()
 	departure, hasLeft := record.Departure(fn.Name())
-	hasFailed := l.Decision.Status.Phase == api.Failed && Validate(l.Rollout) == nil &&
+	hasFailed := l.Decision.Status.Phase == api.Failed && l.Rollout.Validate() == nil &&
 		NewRelease(l.Rollout, l.Rollout.Spec.Release).Matches(fn)
 	switch {
 	case l.isRemoved():

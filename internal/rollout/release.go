@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"strconv"
 
@@ -158,30 +157,3 @@ func AsRendered(live fission.Object, renderedName func(string) string) fission.O
 
 // versionOf changes whenever a Function's pods would.
 func versionOf(fn *kube.Object) string { return fmt.Sprint(fn.UID, "/", fn.Generation) }
-
-// Validate says what is wrong with a rollout that no render of ours would have written.
-func Validate(r *api.FissionRollout) error {
-	for _, held := range r.Spec.Objects() {
-		if held.Name() == "" {
-			return errors.New("each object that it holds needs a metadata.name")
-		}
-	}
-	for _, release := range r.Spec.Releases() {
-		fn, env := release.Function, release.Environment
-		switch {
-		case fn.Kind() != fission.Function || !node.IsMap(fn.Spec()):
-			return errors.New("spec.function must be one of Fission's Functions")
-		case env.Node != nil && (env.Kind() != fission.Environment || !node.IsMap(env.Spec())):
-			return errors.New("spec.environment must be one of Fission's Environments")
-		case api.NameFor(fn) != r.Name:
-			return fmt.Errorf("it holds the function %s, so it has been renamed after it was made; list the "+
-				"FissionRolloutTransformer last, in the kustomization that is built", api.NameFor(fn))
-		}
-	}
-	for _, trigger := range r.Spec.Triggers {
-		if !trigger.Kind().IsTrigger() || !node.IsMap(trigger.Spec()) {
-			return errors.New("spec.triggers must hold only Fission's triggers")
-		}
-	}
-	return nil
-}

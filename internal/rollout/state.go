@@ -144,14 +144,14 @@ type Progress struct {
 
 // Needs returns the Packages and Environments that a State must have, before those that the Packages name.
 func Needs(r *api.FissionRollout) (ids []fission.ID) {
-	if Validate(r) != nil { // or it has been removed
+	if r.Validate() != nil { // or it has been removed
 		return nil
 	}
 	for _, wanted := range r.Spec.Releases() {
 		fn := NewRelease(r, wanted).Function
 		ids = append(ids, fn.Refers(fission.Package), fn.Refers(fission.Environment))
 	}
-	return slices.DeleteFunc(ids, func(id fission.ID) bool { return id.Name == "" })
+	return slices.DeleteFunc(append(ids, r.DeclaredEnvironment()), func(id fission.ID) bool { return id.Name == "" })
 }
 
 // WantsTraffic reports whether a decision could use a reading of the routers.

@@ -241,8 +241,9 @@ func (r *reader) addObject(kind fission.Kind, doc *node.Node, at diag.Position) 
 	}
 	o := fission.Object{Node: node.Map(node.S("apiVersion", fission.APIVersion), node.S("kind", string(kind)),
 		node.F("metadata", metadata), node.F("spec", node.Bare(spec)))}
-	if o.Namespace() == "" { // the CLI then overwrites those of its references too
-		o.Move("")
+	if o.Namespace() == "" {
+		// The CLI writes "default" into references where none was chosen. Any other is meant, and is validated.
+		o.SetNamespace("", func(nested string) bool { return nested == "default" })
 	}
 	r.dropPlaceholders(o, node.Text(field(field(doc, "status"), "buildstatus")), at)
 	r.objects = append(r.objects, Object{Object: o, Position: at})
@@ -258,6 +259,9 @@ func (r *reader) dropPlaceholders(o fission.Object, buildStatus string, at diag.
 	for _, path := range [][]string{{"environment", "name"}, {"package", "packageref", "name"}} {
 		if node.Text(spec, path...) == "" {
 			node.Delete(spec, path...)
+			if holder := node.Get(spec, path[:len(path)-1]...); o.Namespace() == "" && node.IsMap(holder) {
+				node.SetText(holder, "", "namespace") // which names nothing
+			}
 		}
 	}
 	if executor := node.Get(spec, fission.StrategyPath("ExecutorType")...); executor != nil {

@@ -75,7 +75,7 @@ func view(o client.Object) fission.Object {
 // needsOf returns what a rollout may be waiting for, other than its own objects.
 func needsOf(o fission.Object) (needs []string) {
 	r, err := api.Decode(o)
-	if err != nil || rollout.Validate(r) != nil {
+	if err != nil || r.Validate() != nil {
 		return nil
 	}
 	ids := rollout.Needs(r)

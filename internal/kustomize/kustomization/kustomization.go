@@ -2,6 +2,7 @@
 package kustomization
 
 import (
+	"cmp"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -35,6 +36,18 @@ const MarkerKind = "FissionPackageMarker"
 
 // PreviousID returns the notes that together say what an object used to be.
 func PreviousID() []string { return []string{PreviousNames, PreviousNamespaces, PreviousKinds} }
+
+// AddPreviousID notes a former name as kustomize does when it renames an
+// object. Patches and references that use that name then find the object.
+func AddPreviousID(o fission.Object, name, namespace string) {
+	for _, f := range [][2]string{
+		{PreviousNames, name},
+		{PreviousNamespaces, cmp.Or(namespace, "default")},
+		{PreviousKinds, node.Text(o.Node, "kind")},
+	} {
+		o.SetAnnotation(f[0], strings.TrimPrefix(o.Annotation(f[0])+","+f[1], ","))
+	}
+}
 
 // FileNames returns the names that a kustomization may have.
 func FileNames() []string {
@@ -81,20 +94,6 @@ func Entries(root *source.Root, dir string, lists ...string) (entries []string) 
 	return entries
 }
 
-// Levels returns the real directory dir, and those of the bases and components that its kustomization builds on.
-func Levels(root *source.Root, dir string) []string {
-	levels := []string{dir}
-	for i := 0; i < len(levels); i++ {
-		for _, entry := range Entries(root, levels[i], "resources", "bases", "components") {
-			target, info, err := root.Resolve(filepath.Join(levels[i], entry))
-			if err == nil && info.IsDir() && !slices.Contains(levels, target) {
-				levels = append(levels, target)
-			}
-		}
-	}
-	return levels
-}
-
 // ChangesObjects reports whether the kustomization k may change the spec of an object, other than its references.
 func ChangesObjects(k *node.Node) bool {
 	fields := []string{
@@ -105,12 +104,21 @@ func ChangesObjects(k *node.Node) bool {
 
 // Configs returns the documents of an entry under generators or transformers, which is YAML or a file in dir.
 func Configs(root *source.Root, dir, entry string) []*node.Node {
-	docs, _ := node.Parse([]byte(entry))
-	if len(docs) == 0 || !node.IsMap(docs[0]) {
+	docs := InlineConfigs(entry)
+	if docs == nil {
 		data, _ := root.Fork().ReadFile(filepath.Join(dir, entry)) // it may be a directory
 		docs, _ = node.Parse(data)
 	}
 	return docs
+}
+
+// InlineConfigs returns the documents of such an entry, or nil if it is a path.
+func InlineConfigs(entry string) []*node.Node {
+	docs, _ := node.Parse([]byte(entry))
+	if len(docs) > 0 && node.IsMap(docs[0]) {
+		return docs
+	}
+	return nil
 }
 
 // RolloutTransformer returns the config, if such an entry is a FissionRolloutTransformer alone.
@@ -128,15 +136,23 @@ func IsGuard(patch string) bool {
 	return len(docs) == 1 && node.Text(docs[0], "kind") == MarkerKind
 }
 
-// RenamesGenerated reports whether the kustomization k generates a Secret or ConfigMap, and then changes its name.
-func RenamesGenerated(k *node.Node, kind fission.Kind, name string) bool {
+// RenamesGenerated reports whether some kustomizations, of which each builds on the next, generate a Secret or
+// ConfigMap and then change its name.
+func RenamesGenerated(stack []*node.Node, kind fission.Kind, name string) bool {
 	field := map[fission.Kind]string{fission.Secret: "secretGenerator", fission.ConfigMap: "configMapGenerator"}[kind]
 	hasNoHash := func(options *node.Node) bool { return node.Text(options, "disableNameSuffixHash") == "true" }
-	return slices.ContainsFunc(node.Items(k, field), func(generator *node.Node) bool {
-		isHashed := !hasNoHash(node.Get(k, "generatorOptions")) && !hasNoHash(node.Get(generator, "options"))
-		return node.Text(generator, "name") == name &&
-			(isHashed || node.Text(k, "namePrefix")+node.Text(k, "nameSuffix") != "")
-	})
+	hasAffix, isHashed, isGenerated := false, true, false
+	for _, k := range slices.Backward(stack) {
+		for _, generator := range node.Items(k, field) {
+			if node.Text(generator, "name") == name { // one that merges can turn the hash off, but not on
+				isGenerated = true
+				isHashed = isHashed && !hasNoHash(node.Get(k, "generatorOptions")) &&
+					!hasNoHash(node.Get(generator, "options"))
+			}
+		}
+		hasAffix = hasAffix || isGenerated && node.Text(k, "namePrefix")+node.Text(k, "nameSuffix") != ""
+	}
+	return isGenerated && isHashed || hasAffix
 }
 
 // SettingsFile is a file that a kustomization reads as variables or secrets.

@@ -50,3 +50,23 @@ func validateChecks(s *model.Set) {
 		}
 	}
 }
+
+// ValidateRollouts reports those of stored output that a kustomization has changed only in part.
+type ValidateRollouts struct{}
+
+// Apply implements model.Step.
+func (ValidateRollouts) Apply(_ context.Context, s *model.Set) error {
+	for _, o := range s.OfKind(fission.Rollout) {
+		r, err := api.Decode(o.Object)
+		if err == nil {
+			err = r.Validate()
+		}
+		if err == nil && s.Get(r.DeclaredEnvironment()) != nil {
+			err = r.Spec.CheckRunsOn(s.Get(r.DeclaredEnvironment()).Object)
+		}
+		if err != nil {
+			s.Problems.Errorf(o.At, "%s: %v", o, err)
+		}
+	}
+	return nil
+}

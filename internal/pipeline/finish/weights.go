@@ -2,7 +2,6 @@ package finish
 
 import (
 	"context"
-	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
@@ -14,17 +13,7 @@ type RelinkWeights struct{}
 // Apply implements model.Step.
 func (RelinkWeights) Apply(_ context.Context, s *model.Set) error {
 	for _, trigger := range s.OfKind(fission.HTTPTrigger) {
-		if trigger.Annotation(fission.AnnotationCanary) == "" {
-			continue
-		}
-		prefix, suffix := trigger.Affixes()
-		suffix = strings.TrimPrefix(suffix, trigger.Annotation(fission.AnnotationSuffix))
-		for _, link := range trigger.Links() {
-			renamed := prefix + link.Name() + suffix
-			if link.To == fission.Function && s.Get(trigger.Target(link).WithName(renamed)) != nil {
-				link.Rename(renamed)
-			}
-		}
+		trigger.RelinkWeights(func(fn fission.ID) bool { return s.Get(fn) != nil })
 	}
 	return nil
 }

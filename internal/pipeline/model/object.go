@@ -20,8 +20,6 @@ const (
 	AnnotationRebuild = "fission-krm.dev/rebuild"
 	// AnnotationEnvironment is the Environment that a Function's own is a copy of.
 	AnnotationEnvironment = "fission-krm.dev/environment"
-	// AnnotationVariables lists the variables that a Function sets or removes in that copy.
-	AnnotationVariables = "fission-krm.dev/variables"
 	// AnnotationRoll is the ConfigMap that was added to roll a stable Function.
 	AnnotationRoll = "fission-krm.dev/roll"
 	// AnnotationNamedBy is the generator that hashed the name of a hand-written Function.

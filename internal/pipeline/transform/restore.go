@@ -82,7 +82,7 @@ func isHashOf(name, logical string) bool {
 // takeVariables reads the variables that a Function is noted to set. Those that the containers lack, it removes.
 func takeVariables(o *model.Object, containers []*node.Node) {
 	o.Variables, o.VariablesAt = model.Variables{}, o.At
-	for _, name := range text.SplitList(o.Annotation(model.AnnotationVariables)) {
+	for _, name := range text.SplitList(o.Annotation(fission.AnnotationVariables)) {
 		o.Variables[name] = model.FindVariable(containers, name)
 	}
 }

@@ -58,7 +58,7 @@ func (Variables) Apply(ctx context.Context, s *model.Set) error {
 			node.SetText(fn.Spec(), own.Name(), "environment", "name")
 		}
 		fn.SetAnnotation(model.AnnotationEnvironment, original)
-		fn.SetAnnotation(model.AnnotationVariables, strings.Join(slices.Sorted(maps.Keys(fn.Variables)), ","))
+		fn.SetAnnotation(fission.AnnotationVariables, strings.Join(slices.Sorted(maps.Keys(fn.Variables)), ","))
 		fn.SetAnnotation(model.AnnotationRoll, roll)
 	}
 	return nil
@@ -99,7 +99,7 @@ func copyEnvironment(s *model.Set, fn, env *model.Object) *model.Object {
 // IsCopyOf reports whether a Function's Environment copy has all that it would get from the declared one now.
 func IsCopyOf(copied, declared, fn *model.Object) bool {
 	variables := model.Variables{}
-	for _, name := range text.SplitList(fn.Annotation(model.AnnotationVariables)) {
+	for _, name := range text.SplitList(fn.Annotation(fission.AnnotationVariables)) {
 		variables[name] = model.FindVariable(copied.RuntimeContainers(copied.Names()...), name)
 	}
 	// This is all of an Environment that a copy takes over, with the Function's variables.

@@ -9,6 +9,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -119,7 +120,7 @@ func Digest(parts ...string) string {
 	return fmt.Sprintf("%.5x", sha256.Sum256([]byte(node.Canonical(node.Strings(parts...)))))
 }
 
-// Decode reads a FissionRollout. What it holds is moved to its namespace, whichever that names.
+// Decode reads a FissionRollout. What it holds is moved to its namespace, whichever that names, and follows its prefix.
 func Decode(o fission.Object) (*FissionRollout, error) {
 	r := &FissionRollout{}
 	encoded, err := o.MarshalJSON()
@@ -130,6 +131,11 @@ func Decode(o fission.Object) (*FissionRollout, error) {
 		if node.IsMap(held.Node) && r.Namespace != "" {
 			held.Move(r.Namespace)
 		}
+	}
+	for _, trigger := range r.Spec.Triggers {
+		trigger.RelinkWeights(func(fn fission.ID) bool {
+			return slices.ContainsFunc(r.Spec.Releases(), func(held Release) bool { return held.Function.ID() == fn })
+		})
 	}
 	return r, nil
 }

@@ -48,7 +48,8 @@ type unit struct {
 type folder struct {
 	Options
 	Result
-	byID     map[fission.ID]fission.Object
+	// byName has keys without a namespace.
+	byName   map[fission.ID][]fission.Object
 	units    []*unit
 	unitOf   map[fission.Object]*unit
 	isFolded map[fission.Object]bool
@@ -57,7 +58,7 @@ type folder struct {
 // Fold changes the objects only to keep a deployer from pruning what an older release may need.
 func Fold(objects []fission.Object, opts Options) Result {
 	f := &folder{
-		Options: opts, byID: map[fission.ID]fission.Object{}, unitOf: map[fission.Object]*unit{},
+		Options: opts, byName: map[fission.ID][]fission.Object{}, unitOf: map[fission.Object]*unit{},
 		isFolded: map[fission.Object]bool{},
 	}
 	deployed := slices.DeleteFunc(slices.Clone(objects), func(o fission.Object) bool {
@@ -87,18 +88,18 @@ func (f *folder) errorf(o fission.Object, format string, args ...any) {
 }
 
 func (f *folder) collectFunctions(objects []fission.Object) {
-	byName := map[fission.ID]*unit{}
+	byID := map[fission.ID]*unit{}
 	for _, o := range objects {
-		f.byID[o.ID().OrInDefault()] = o
+		f.byName[o.ID().InAnyNamespace()] = append(f.byName[o.ID().InAnyNamespace()], o)
 		if o.Kind() != fission.Function {
 			continue
 		}
 		id := fission.ID{Kind: fission.Rollout, Namespace: o.Namespace(), Name: api.NameFor(o)}
-		if byName[id] == nil {
-			byName[id] = &unit{id: id}
-			f.units = append(f.units, byName[id])
+		if byID[id] == nil {
+			byID[id] = &unit{id: id}
+			f.units = append(f.units, byID[id])
 		}
-		u := byName[id]
+		u := byID[id]
 		isOtherRelease := func(other fission.Object) bool {
 			return other.IsHashed() && o.IsHashed() && other.Generator() == o.Generator()
 		}
@@ -114,7 +115,19 @@ func (f *folder) resolve(from fission.Object, link fission.Link) (_ fission.Obje
 	if f.Resolve != nil {
 		return f.Resolve(from, link)
 	}
-	return f.byID[from.Target(link).OrInDefault()], link.Name()
+	return f.find(from.Target(link)), link.Name()
+}
+
+// find takes no namespace for any, since the deployer is yet to choose it.
+func (f *folder) find(id fission.ID) (found fission.Object) {
+	for _, o := range f.byName[id.InAnyNamespace()] {
+		if o.ID().OrInDefault() == id.OrInDefault() {
+			return o
+		} else if o.Namespace() == "" || id.Namespace == "" {
+			found = o
+		}
+	}
+	return found
 }
 
 // place gives a trigger to its function, if it names only one. Whatever else names a Function needs that very name.
@@ -175,6 +188,7 @@ func (r Result) Objects() ([]fission.Object, error) {
 // Unfold returns the objects with each FissionRollout replaced by what it holds.
 func Unfold(objects []fission.Object) (unfolded []fission.Object, _ error) {
 	isThere := map[fission.ID]bool{}
+	objects = slices.DeleteFunc(slices.Clone(objects), IsStandIn)
 	for _, o := range objects {
 		isThere[o.ID()] = true
 	}

@@ -50,6 +50,7 @@ func (f *folder) rolloutOf(u *unit) *api.FissionRollout {
 	}
 	r.Spec.Settings = defaults.Override(own)
 	f.describe(r, fn)
+	f.noteDeclaredEnvironment(r, fn)
 	f.chooseSubstitution(r, fn, u)
 	return r
 }
@@ -146,7 +147,18 @@ func (f *folder) retain(r *api.FissionRollout, o fission.Object, name string) {
 	}
 }
 
-// describe gives a rollout the labels of its Function, its owner, and what its author has told the deployer.
+// noteDeclaredEnvironment lets the engine see if a later change reaches only the Environment outside the rollout.
+func (f *folder) noteDeclaredEnvironment(r *api.FissionRollout, fn fission.Object) {
+	env := f.environmentOf(fn)
+	if env.IsEnvironmentCopy() {
+		env = f.find(env.ID().WithName(env.StableName()))
+	}
+	if env.Node != nil && !f.IsForApply && r.Spec.CheckRunsOn(env) == nil {
+		metav1.SetMetaDataAnnotation(&r.ObjectMeta, fission.AnnotationRunsOn, env.Name())
+	}
+}
+
+// describe gives a rollout the labels of its Function, its owner, and the annotations that its author has written.
 func (f *folder) describe(r *api.FissionRollout, fn fission.Object) {
 	for key, value := range node.Entries(fn.Node, "metadata", "labels") {
 		metav1.SetMetaDataLabel(&r.ObjectMeta, key.Value, value.Value)
@@ -159,10 +171,10 @@ func (f *folder) describe(r *api.FissionRollout, fn fission.Object) {
 		preview.AnnotationOwner,
 	}
 	for key, value := range node.Entries(fn.Node, "metadata", "annotations") {
-		written := ""
+		written, isOurs := "", strings.HasPrefix(key.Value, config.Group+"/")
 		if slices.Contains(identity, key.Value) {
 			written = value.Value
-		} else if deployer.IsAnnotation(key.Value) && key.Value != deployer.FluxSubstitute {
+		} else if !isOurs && !kustomization.IsHostAnnotation(key.Value) && key.Value != deployer.FluxSubstitute {
 			written = deployer.WithoutDefault(fn, key.Value)
 		}
 		if written != "" {

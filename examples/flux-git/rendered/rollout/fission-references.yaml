@@ -49,11 +49,78 @@ nameReference:
   - {group: fission.io, kind: MessageQueueTrigger, path: spec/podspec/containers/envFrom/secretRef/name}
   - {group: fission.io, kind: MessageQueueTrigger, path: spec/podspec/initContainers/env/valueFrom/secretKeyRef/name}
   - {group: fission.io, kind: MessageQueueTrigger, path: spec/podspec/initContainers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/secrets/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/secrets/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/imagepullsecret}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/imagepullsecret}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/ingressconfig/tls}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/routeConfig/tls}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/secret}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/container/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/container/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/container/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/container/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/imagePullSecrets/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/imagePullSecrets/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/volumes/secret/secretName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/volumes/secret/secretName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/volumes/projected/sources/secret/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/volumes/projected/sources/secret/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/containers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/containers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/containers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/containers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/initContainers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/initContainers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/initContainers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/initContainers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/container/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/container/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/container/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/container/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/imagePullSecrets/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/imagePullSecrets/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/volumes/secret/secretName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/volumes/secret/secretName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/volumes/projected/sources/secret/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/volumes/projected/sources/secret/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/containers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/containers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/containers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/containers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/initContainers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/initContainers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/initContainers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/initContainers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/imagePullSecrets/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/imagePullSecrets/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/volumes/secret/secretName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/volumes/secret/secretName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/volumes/projected/sources/secret/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/volumes/projected/sources/secret/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/containers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/containers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/containers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/containers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/initContainers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/initContainers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/initContainers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/initContainers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/imagePullSecrets/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/volumes/secret/secretName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/volumes/projected/sources/secret/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/containers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/containers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/initContainers/env/valueFrom/secretKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/initContainers/envFrom/secretRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/retained/name}
 - kind: Package
   version: v1
   group: fission.io
   fieldSpecs:
   - {group: fission.io, kind: Function, path: spec/package/packageref/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/package/packageref/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/package/packageref/name}
 - kind: ConfigMap
   version: v1
   fieldSpecs:
@@ -86,6 +153,59 @@ nameReference:
   - {group: fission.io, kind: MessageQueueTrigger, path: spec/podspec/containers/envFrom/configMapRef/name}
   - {group: fission.io, kind: MessageQueueTrigger, path: spec/podspec/initContainers/env/valueFrom/configMapKeyRef/name}
   - {group: fission.io, kind: MessageQueueTrigger, path: spec/podspec/initContainers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/configmaps/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/configmaps/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/container/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/container/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/container/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/container/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/volumes/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/volumes/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/volumes/projected/sources/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/volumes/projected/sources/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/containers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/containers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/containers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/containers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/initContainers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/initContainers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/initContainers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/initContainers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/container/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/container/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/container/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/container/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/volumes/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/volumes/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/volumes/projected/sources/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/volumes/projected/sources/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/containers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/containers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/containers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/containers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/initContainers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/initContainers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/initContainers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/initContainers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/volumes/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/volumes/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/volumes/projected/sources/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/volumes/projected/sources/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/containers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/containers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/containers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/containers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/initContainers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/initContainers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/initContainers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/initContainers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/volumes/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/volumes/projected/sources/configMap/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/containers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/containers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/initContainers/env/valueFrom/configMapKeyRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/initContainers/envFrom/configMapRef/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/retained/name}
 - kind: Function
   version: v1
   group: fission.io
@@ -109,6 +229,54 @@ nameReference:
   - {group: fission.io, kind: Environment, path: spec/builder/podspec/volumes/persistentVolumeClaim/claimName}
   - {group: fission.io, kind: Function, path: spec/podspec/volumes/persistentVolumeClaim/claimName}
   - {group: fission.io, kind: MessageQueueTrigger, path: spec/podspec/volumes/persistentVolumeClaim/claimName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/volumes/persistentVolumeClaim/claimName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/volumes/persistentVolumeClaim/claimName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/podspec/volumes/persistentVolumeClaim/claimName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/podspec/volumes/persistentVolumeClaim/claimName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/volumes/persistentVolumeClaim/claimName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/volumes/persistentVolumeClaim/claimName}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/podspec/volumes/persistentVolumeClaim/claimName}
+- kind: Environment
+  group: fission.io
+  fieldSpecs:
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/environment/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/environment/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/podspec/containers/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/containers/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/container/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/container/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/metadata/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/metadata/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: metadata/annotations/fission-krm.dev\/runs-on}
+- kind: Function
+  group: fission.io
+  fieldSpecs:
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/containers/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/containers/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/functionref/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/metadata/name}
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/metadata/name}
+- kind: HTTPTrigger
+  group: fission.io
+  fieldSpecs:
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/metadata/name}
+- kind: TimeTrigger
+  group: fission.io
+  fieldSpecs:
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/metadata/name}
+- kind: MessageQueueTrigger
+  group: fission.io
+  fieldSpecs:
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/metadata/name}
+- kind: KubernetesWatchTrigger
+  version: in-a-rollout
+  group: fission.io
+  fieldSpecs:
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/metadata/name}
+- kind: FissionRollout
+  group: fission-krm.dev
+  fieldSpecs:
+  - {group: fission-krm.dev, kind: FissionRollout, path: spec/group/members}
 namespace:
 - {group: fission.io, kind: Package, path: spec/environment/namespace}
 - {group: fission.io, kind: Function, path: spec/environment/namespace}
@@ -116,8 +284,48 @@ namespace:
 - {group: fission.io, kind: Function, path: spec/secrets/namespace}
 - {group: fission.io, kind: Function, path: spec/configmaps/namespace}
 - {group: fission.io, kind: KubernetesWatchTrigger, path: spec/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/environment/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/environment/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/package/packageref/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/package/packageref/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/secrets/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/secrets/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/configmaps/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/configmaps/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/metadata/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/metadata/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/function/metadata/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/metadata/namespace}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/metadata/namespace}
 images:
 - {group: fission.io, kind: Environment, path: spec/runtime/image}
 - {group: fission.io, kind: Environment, path: spec/runtime/container/image}
 - {group: fission.io, kind: Environment, path: spec/builder/image}
 - {group: fission.io, kind: Environment, path: spec/builder/container/image}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/image}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/image}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/container/image}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/container/image}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/image}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/image}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/container/image}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/container/image}
+labels:
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/environment[]/metadata/labels', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/previous[]/environment[]/metadata/labels', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/function[]/metadata/labels', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/previous[]/function[]/metadata/labels', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/triggers[]/metadata/labels', create: true}
+commonLabels:
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/environment[]/metadata/labels', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/previous[]/environment[]/metadata/labels', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/function[]/metadata/labels', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/previous[]/function[]/metadata/labels', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/triggers[]/metadata/labels', create: true}
+commonAnnotations:
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/environment[]/metadata/annotations', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/previous[]/environment[]/metadata/annotations', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/function[]/metadata/annotations', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/previous[]/function[]/metadata/annotations', create: true}
+- {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/triggers[]/metadata/annotations', create: true}

@@ -5,6 +5,7 @@ metadata:
   annotations:
     fission-krm.dev/generator: hello
     fission-krm.dev/name: hello
+    fission-krm.dev/runs-on: python
     kustomize.toolkit.fluxcd.io/substitute: disabled
   labels:
     fission-krm.dev/name: hello

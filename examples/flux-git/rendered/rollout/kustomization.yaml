@@ -8,3 +8,4 @@ resources:
 - fissionrollout_hello.yaml
 - environment_python.yaml
 - package_hello.yaml
+- stand-ins.yaml
