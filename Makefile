@@ -77,8 +77,9 @@ fuzz: ## Fuzz each reader for FUZZTIME
 	  done; \
 	done
 
-e2e: ## Run the tests against a real registry and S3 server, run our image, and test installation
+e2e: ## Run the tests against a real registry and S3 server, npm, pnpm and pip, run our image, and test installation
 	$(call need,flux weed actionlint goreleaser helm buildah,flux=2.8 seaweedfs=4.18 actionlint goreleaser kubernetes-helm buildah netavark)
+	$(call need,$(addprefix $(TOOLS)/bin/,npm pnpm pip),nodejs pnpm pip setuptools)
 	$(call go-test,-C e2e test -count=1 -timeout=15m $(TESTFLAGS) .)
 
 stack: stack-tools $(STACK)/fission-krm-$(RELEASED) ## Run the tests on the real Fission, Flux and Argo CD; needs Linux and root

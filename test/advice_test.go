@@ -48,21 +48,9 @@ func TestAdviceWorksWhenPasted(t *testing.T) {
 			files: files{"src/tests/a.py": ""}, says: "does not leave out", fields: "exclude"},
 		"braces": {setting: `exclude: ["*.{md,txt}"]`,
 			files: files{"src/a.md": "", "src/b.txt": ""}, says: "does not leave out", fields: "exclude"},
-		"pytest's cache": {
-			files: files{"src/.pytest_cache/v": ""}, says: "a tool's cache", fields: "exclude",
-			isWarning: true,
-		},
-		"mypy's, twice": {
-			files: files{"src/.mypy_cache/v": "", "src/a/.mypy_cache/v": ""}, says: "a tool's cache", fields: "exclude",
-			isWarning: true,
-		},
-		"ruff's": {
-			files: files{"src/.ruff_cache/v": ""}, says: "a tool's cache", fields: "exclude",
-			isWarning: true,
-		},
 		"links in .bin": {files: files{"src/node_modules/a/cli.js": "",
 			"src/node_modules/.bin/a": "-> ../a/cli.js"}, says: "node_modules/.bin", fields: "exclude", isWarning: true},
-		"pnpm": {says: "--node-linker=hoisted", fields: "allow", files: files{
+		"pnpm": {says: "--node-linker=hoisted", fields: "add allow", files: files{
 			"src/node_modules/a": "-> .pnpm/a@1/node_modules/a", "src/node_modules/.pnpm/a@1/node_modules/a/i.js": "",
 			"src/node_modules/.pnpm/a@1/node_modules/b/i.js": "",
 		}},
@@ -82,10 +70,10 @@ func TestAdviceWorksWhenPasted(t *testing.T) {
 		"a key in JSON inside JSON": {files: files{"src/k.json": strconv.Quote(strconv.Quote(privateKey()))},
 			says: "a private key", fields: "exclude allow"},
 		"a name with a pattern's signs": {
-			files: files{"src/[id] *ü/.env": ""}, says: "an env file", fields: "exclude allow",
+			files: files{"src/[id] *ü/.env": "A=b"}, says: "an env file", fields: "exclude allow",
 		},
 		"many keys": {
-			files: vendored, says: "40 files look like private keys", fields: "allow",
+			files: vendored, says: "40 files among the libraries look secret", fields: "exclude allow",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -94,7 +82,7 @@ func TestAdviceWorksWhenPasted(t *testing.T) {
 			out := project.Try(t, ours("render")...)
 			assert.Equal(t, c.isWarning, out.Code == 0)
 			require.Contains(t, out.Stderr, c.says)
-			assert.Equal(t, 1, strings.Count(out.Stderr, "\n"), out.Stderr)
+			assert.Equal(t, 1, strings.Count(out.Stderr, "error: ")+strings.Count(out.Stderr, "warning: "), out.Stderr)
 			for field := range strings.FieldsSeq(c.fields) {
 				testkit.Write(t, project.Dir, files{
 					"fission.yaml": helloConfig("deployment: {dir: src, " + advised(t, out, field) + "}"),
@@ -130,7 +118,7 @@ func TestAdviceForAddedFiles(t *testing.T) {
 	t.Parallel()
 	for entry, fields := range map[string]string{"dir: lib": "exclude allow", "file: lib/.env": "allow"} {
 		function := "deployment: {dir: src, add: [{" + entry + ", %s}]}"
-		project := helloProject(t, fmt.Sprintf(function, ""), files{"lib/.env": "", "lib/a.py": ""})
+		project := helloProject(t, fmt.Sprintf(function, ""), files{"lib/.env": "A=b", "lib/a.py": ""})
 		out := project.Try(t, ours("render")...)
 		assert.Contains(t, out.Stderr, "in its entry under add")
 		assert.Equal(t, strings.Contains(fields, "exclude"), strings.Contains(out.Stderr, "exclude"))
@@ -167,10 +155,10 @@ func TestDiffHidesValuesFromEnvFiles(t *testing.T) {
 
 func TestAnAdvisedAllowCoversOneFile(t *testing.T) {
 	t.Parallel()
-	project := helloProject(t, "", files{"src/.env": ""})
+	project := helloProject(t, "", files{"src/.env": "A=b"})
 	allow := advised(t, project.Try(t, ours("render")...), "allow")
 	testkit.Write(t, project.Dir, files{
-		"fission.yaml": helloConfig("deployment: {dir: src, " + allow + "}"), "src/later/.env": "",
+		"fission.yaml": helloConfig("deployment: {dir: src, " + allow + "}"), "src/later/.env": "A=b",
 	})
 	assert.Contains(t, project.Try(t, ours("render")...).Stderr, "src/later/.env looks like an env file")
 }

@@ -241,7 +241,7 @@ func TestValuesThatMislead(t *testing.T) {
 			command: ours("render", "--deployer=flux"), prints: "api.${DOMAIN}"},
 		"one for Flux, on a trigger": {function: code + "triggers: [{http: {path: /a, host: 'api.${DOMAIN}'}, " +
 			substituted + "}]", prints: "api.${DOMAIN}"},
-		"an escape in a file's name": {files: files{"src/\x1b[2J.env": ""}, fails: `\x1b[2J.env`, hides: "\x1b"},
+		"an escape in a file's name": {files: files{"src/\x1b[2J.env": "A=b"}, fails: `\x1b[2J.env`, hides: "\x1b"},
 		"an escape in a listing": {
 			files: files{"src/\x1b[2J\u202e.py": ""}, command: ours("ls"), prints: `\x1b[2J\u202e`, hides: "\x1b",
 		},

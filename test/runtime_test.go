@@ -111,33 +111,6 @@ func TestANewNodeProjectGetsNoLinks(t *testing.T) {
 	assert.Contains(t, shipped[".npmrc"], "\nbin-links=false\n")
 }
 
-func TestALinkedModuleFindsItsDependencies(t *testing.T) {
-	const needs = `{"dependencies": {"decimal": "1"}}`
-	workspace := func(more files) files {
-		all := files{"src/node_modules/money": "-> ../../money", "money/package.json": needs,
-			"node_modules/decimal/package.json": `{"version": "1"}`}
-		maps.Copy(all, more)
-		return all
-	}
-	const advice = `add: [{dir: "node_modules/decimal", to: "node_modules/money/node_modules/decimal"}]`
-	const store = "src/node_modules/.pnpm/"
-	tryInputs(t, map[string]input{
-		"hoisted":        {files: workspace(nil), fails: advice},
-		"as advised":     {files: workspace(nil), function: "deployment: {dir: src, " + advice + "}"},
-		"the same ships": {files: workspace(files{"src/node_modules/decimal/package.json": `{"version": "1"}`})},
-		"another ships":  {files: workspace(files{"src/node_modules/decimal/package.json": `{"version": "2"}`}), fails: advice},
-		"its own":        {files: workspace(files{"money/node_modules/decimal/package.json": "{}"})},
-		"the function's own is hoisted": {fails: "src needs decimal", files: files{"src/package.json": needs,
-			"src/node_modules/a/i.js": "", "node_modules/decimal/package.json": "{}"}},
-		"pnpm": {fails: "needs decimal, which it finds in", files: files{
-			"src/node_modules/money":                          "-> .pnpm/money@1/node_modules/money",
-			store + "money@1/node_modules/money/package.json": needs,
-			store + "money@1/node_modules/decimal":            "-> ../../decimal@1/node_modules/decimal",
-			store + "decimal@1/node_modules/decimal/i.js":     "",
-		}},
-	})
-}
-
 func TestAPatternThatMissesItsFiles(t *testing.T) {
 	tests := files{"src/hello/main.py": "", "src/hello/tests/a.py": ""}
 	tryInputs(t, map[string]input{

@@ -60,7 +60,8 @@ func (f *Finder) directory(path string) *directory {
 			d.checkout = &checkout{top: path}
 		}
 	}
-	d.gaps = append(d.gaps, f.declaredGaps(path, notATop == nil)...)
+	// A clone has an empty directory for a submodule that it lacks.
+	d.gaps = append(d.gaps, f.declaredGaps(path, notATop == nil || IsInstalled(d.checkout.name(path)))...)
 	if f.directories == nil {
 		f.directories = map[string]*directory{}
 	}

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing/filemode"
@@ -62,21 +63,29 @@ func looksLikeLinkText(path string, info fs.FileInfo) bool {
 	return info.Size() > 0 && info.Size() <= longestPath && !strings.ContainsAny(readText(path), "\n\x00")
 }
 
-// declaredGaps returns the absent submodules that a directory's .gitmodules names. They need no index.
-func (f *Finder) declaredGaps(dir string, isClone bool) (gaps []Gap) {
+// declaredGaps returns the absent submodules that a directory's .gitmodules names. They need no index. isWhole
+// means that an entry with no directory at all is stale.
+func (f *Finder) declaredGaps(dir string, isWhole bool) (gaps []Gap) {
 	for _, module := range Submodules(readText(filepath.Join(dir, ".gitmodules"))) {
 		path := filepath.Join(dir, filepath.FromSlash(module.Path))
 		if !filepath.IsLocal(module.Path) || path == dir {
 			continue
 		}
 		info, err := os.Lstat(path)
-		// A clone would have an empty directory, so there the entry is stale.
-		isMissing := errors.Is(err, fs.ErrNotExist) && !isClone
+		isMissing := errors.Is(err, fs.ErrNotExist) && !isWhole
 		if isMissing || err == nil && info.IsDir() && f.isEmpty(path) {
 			gaps = append(gaps, Gap{path, Submodule, true})
 		}
 	}
 	return gaps
+}
+
+// IsInstalled reports whether a slash-separated path is in a library that a package manager has copied. Such a copy may
+// have the .gitmodules of its authors, and never has their submodules.
+func IsInstalled(name string) bool {
+	return slices.ContainsFunc([]string{"/node_modules/", "/vendor/", "/site-packages/"}, func(folder string) bool {
+		return strings.Contains("/"+name, folder)
+	})
 }
 
 // Module is an entry of a .gitmodules file.

@@ -1,6 +1,9 @@
 package git
 
 import (
+	"cmp"
+	"context"
+	"os"
 	"path"
 	"path/filepath"
 	"strings"
@@ -24,7 +27,7 @@ func (f *Finder) Ignores(file string) bool {
 	defer f.mu.Unlock()
 	d := f.directory(filepath.Dir(file))
 	_, isTracked := d.checkout.find(file)
-	return !isTracked && f.rulesFor(d).MatchPath(d.checkout.name(file), false)
+	return !isTracked && f.rulesFor(d).match(d.checkout.name(file), false)
 }
 
 // AnyName stands for a file that no rule names, and that so is ignored only by a wildcard.
@@ -36,7 +39,7 @@ func (f *Finder) IgnoresAllOf(dir string) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	d := f.directory(dir)
-	if d.parent != nil && f.rulesFor(d.parent).MatchPath(d.parent.checkout.name(dir), true) {
+	if d.parent != nil && f.rulesFor(d.parent).match(d.parent.checkout.name(dir), true) {
 		return true
 	}
 	probe := d.checkout.name(filepath.Join(dir, AnyName))
@@ -49,11 +52,11 @@ func (f *Finder) IgnoresAllOf(dir string) bool {
 			return false
 		}
 	}
-	return f.rulesFor(d).MatchPath(probe, false)
+	return f.rulesFor(d).match(probe, false)
 }
 
 // rulesFor returns the checkout's rules, with those from its top down to a directory. Later ones outrank earlier ones.
-func (f *Finder) rulesFor(d *directory) *gitignore.Matcher {
+func (f *Finder) rulesFor(d *directory) rules {
 	c := d.checkout
 	if d.hasRules {
 		return c.rules
@@ -64,18 +67,50 @@ func (f *Finder) rulesFor(d *directory) *gitignore.Matcher {
 		f.rulesFor(d.parent)
 	}
 	// Git skips a bad line, and so does the matcher.
-	c.rules.AddPatterns([]byte(readText(filepath.Join(d.path, ".gitignore"))), c.name(d.path))
+	c.rules.add(readText(filepath.Join(d.path, ".gitignore")), c.name(d.path))
 	d.hasRules = true
 	return c.rules
 }
 
-// outerRules returns the rules that are not in the work tree: the user's own, and the repository's info/exclude.
-func (f *Finder) outerRules(c *checkout) *gitignore.Matcher {
+// outerRules returns the rules that are not in the work tree: those of core.excludesFile, and of info/exclude.
+func (f *Finder) outerRules(c *checkout) rules {
+	outer := rules{matcher: gitignore.New("")}
 	if c.gitDir == "" || f.Ceiling != "" {
-		return gitignore.New("")
+		return outer
 	}
-	rules := gitignore.New(c.gitDir) // given a directory, it reads the user's excludes
+	home, _ := os.UserHomeDir() // without one, there is no such file
+	excludes := filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "git", "ignore")
+	// Only Git knows which of its many files of settings apply. Without the program, none do.
+	setting := func(kind, name string) (string, error) {
+		return Repository{Dir: c.top}.run(context.Background(), "config", "--type="+kind, "--get", name)
+	}
+	if named, err := setting("path", "core.excludesFile"); err == nil {
+		excludes = joinUnlessAbsolute(c.top, named)
+	}
+	ignoresCase, _ := setting("bool", "core.ignoreCase")
+	outer.ignoresCase = ignoresCase == "true"
+	excludes, _ = filepath.EvalSymlinks(excludes) // Git follows a link to this one, if it is there
+	outer.add(readText(excludes), "")
 	shared := joinUnlessAbsolute(c.gitDir, readText(filepath.Join(c.gitDir, "commondir")))
-	rules.AddPatterns([]byte(readText(filepath.Join(shared, "info", "exclude"))), "")
-	return rules
+	outer.add(readText(filepath.Join(shared, "info", "exclude")), "")
+	return outer
+}
+
+// rules are those of one checkout.
+type rules struct {
+	matcher     *gitignore.Matcher
+	ignoresCase bool
+}
+
+func (r rules) add(patterns, dir string) {
+	r.matcher.AddPatterns([]byte(r.fold(patterns)), r.fold(dir))
+}
+
+func (r rules) match(name string, isDir bool) bool { return r.matcher.MatchPath(r.fold(name), isDir) }
+
+func (r rules) fold(s string) string {
+	if r.ignoresCase {
+		return strings.ToLower(s)
+	}
+	return s
 }

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/git-pkgs/gitignore"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/format/index"
 )
@@ -59,7 +58,7 @@ type checkout struct {
 	// hasIndex is false if nothing tells which files are tracked.
 	hasIndex bool
 	entries  []Entry
-	rules    *gitignore.Matcher
+	rules    rules
 }
 
 // open reads the checkout in a directory that has a .git.

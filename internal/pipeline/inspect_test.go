@@ -18,15 +18,15 @@ func TestFilesThatMustNotShip(t *testing.T) {
 	const dir, zipped, pointer = "dir: src/a", "file: a.zip",
 		"version https://git-lfs.github.com/spec/v1\noid sha256:0\n"
 	for _, row := range []struct{ archive, name, content, want string }{
-		{dir, "src/a/.env", "", "src/a/.env looks like an env file, and an archive would hide it from review; " +
+		{dir, "src/a/.env", "A=b", "src/a/.env looks like an env file, and an archive would hide it from review; " +
 			"leave it out with `exclude: [\"/.env\"]`, or ship it with `allow: [\"/.env\"]`"},
-		{dir, "src/a/b/.env.production", "", "src/a/b/.env.production looks like an env file"},
+		{dir, "src/a/b/.env.production", "A=b", "src/a/b/.env.production looks like an env file"},
 		{dir, "src/a/tls.txt", pemKey, "src/a/tls.txt looks like a private key"},
 		{dir, "src/a/sa.json", fmt.Sprintf(`{"private_key": %q}`, pemKey), "src/a/sa.json looks like a private key"},
 		{dir, "src/a/dump.sql", strings.Repeat("\n", 5<<20-10) + pemKey, "src/a/dump.sql looks like a private key"},
 		{dir, "src/a/m.bin", pointer, "src/a/m.bin is a Git LFS pointer"},
 		{zipped, "a.zip", pointer, "a.zip is a Git LFS pointer"},
-		{zipped, "a.zip", testkit.Zip(t, zip.FileHeader{Name: ".env"}), ".env in a.zip looks like an env file"},
+		{zipped, "a.zip", testkit.Zip(t, zip.FileHeader{Name: ".env", Comment: "A=b"}), ".env in a.zip looks like an env file"},
 	} {
 		spec := python + "\n  - {name: f, deployment: {" + row.archive + "}}"
 		assert.ErrorContains(t, failure(t, project(t, spec, files{row.name: row.content})), row.want)

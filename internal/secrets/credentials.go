@@ -27,12 +27,9 @@ const (
 var (
 	loginPattern = lazyPattern(`(?im)^[^#;\n]*?((_auth|token|password|secret_access_key|"auth")` +
 		`["']?[ \t]*[=: ][ \t]*` + literalValue + `|` + urlWithPassword + `)`)
-	variablePattern = lazyPattern(`(?im)^[^#\n]*?((secret|token|passw[a-z]*|key)(_\w*)?[ \t]*=[ \t]*` + literalValue +
-		`|` + urlWithPassword + `)`)
-	urlPattern        = lazyPattern(`(?m)^[^#\n]*?` + urlWithPassword)
-	urlWithUser       = lazyPattern(`(?m)^https?://[^\s/@$]+@`)
-	pgpassPattern     = lazyPattern(`(?m)^[^#\n]([^:\n]*:){4}\S`)
-	assignmentPattern = lazyPattern(`(?m)^[ \t]*[^#\s]`)
+	urlPattern    = lazyPattern(`(?m)^[^#\n]*?` + urlWithPassword)
+	urlWithUser   = lazyPattern(`(?m)^https?://[^\s/@$]+@`)
+	pgpassPattern = lazyPattern(`(?m)^[^#\n]([^:\n]*:){4}\S`)
 	// This is for a manifest that does not parse, as a Helm template does not. SOPS starts each value with ENC[.
 	secretDataPattern = lazyPattern(`(?m)^(data|stringData):\s*\n(\s*#.*\n)*` +
 		`\s+[\w.-]+:[ \t]*["']?[\w+/|]+([^\w+/|\[]|$)`)
@@ -49,20 +46,30 @@ var signatures = []signature{
 	{":_auth", lazyPattern(`(?m)^//\S+:_auth(Token)?[ \t]*=[ \t]*` + literalValue)},
 	{":_password", lazyPattern(`(?m)^//\S+:_password[ \t]*=[ \t]*` + literalValue)},
 	{"machine", lazyPattern(`(?m)^machine\s+\S+\s+(login\s+\S+\s+)?password\s+` + literalValue)},
-	{"pypi-", lazyPattern(`(?m)^[ \t]*password[ \t]*[=:][ \t]*pypi-\w`)},
+	{"pypi-", lazyPattern(`(?m)^[ \t]*password[ \t]*[=:][ \t]*pypi-[\w-]{20}`)},
 	{"aws_secret_access_key", lazyPattern(`(?m)^aws_secret_access_key[ \t]*=[ \t]*[\w/+]{40}`)},
 	{`"auths"`, lazyPattern(`(?s)\A\s*\{.*"auths"\s*:.*"(auth|password)"\s*:\s*"[\w/+]{4}`)},
 	{"@", lazyPattern(`\A(https?` + urlWithPassword + `\S+\s*)+\z`)},
 }
 
 // IsCodeOrProse reports whether a file of this name is no tool's settings, so that a login in it is an example.
-func IsCodeOrProse(name string) bool {
+func IsCodeOrProse(name string) bool { return isCode(name) || isProse(name) }
+
+func isCode(name string) bool {
 	switch strings.ToLower(path.Ext(name)) {
 	case ".py", ".pyi", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".map", ".go", ".rb", ".php",
-		".java", ".cs", ".rs", ".c", ".h", ".pl", ".md", ".markdown", ".rst", ".html", ".css", ".1", ".5", ".7":
+		".java", ".cs", ".rs", ".c", ".h", ".pl", ".css":
 		return true
 	}
 	return false
+}
+
+func isProse(name string) bool {
+	switch name = strings.ToLower(path.Base(name)); path.Ext(name) {
+	case ".md", ".mdx", ".markdown", ".rst", ".adoc", ".html", ".1", ".5", ".7":
+		return true
+	}
+	return slices.Contains([]string{"readme", "readme.txt", "metadata", "pkg-info"}, name) // the last two hold a README
 }
 
 // credentialsIn says what kind of credentials a file holds, or "" if it holds none.
@@ -75,14 +82,16 @@ func credentialsIn(name string, data []byte) (kind string) {
 	if bytes.IndexByte(data[:min(len(data), 512)], 0) >= 0 {
 		return ""
 	}
-	if kind := credentialsInManifests(data); kind != "" {
+	base := path.Base(name)
+	if kind := credentialsInManifests(data); kind != "" && !isExample(base) {
 		return kind
 	}
 	hasSignature := slices.ContainsFunc(signatures, func(s signature) bool {
 		return bytes.Contains(data, []byte(s.marker)) && s.pattern().Match(data)
 	})
-	pattern := patternForName(path.Base(name), path.Base(path.Dir(name)))
-	if hasSignature && !isExample(path.Base(name)) || pattern != nil && pattern().Match(data) {
+	pattern := patternForName(base, path.Base(path.Dir(name)))
+	if hasSignature && !isExample(base) || pattern != nil && pattern().Match(data) ||
+		isLikeEnvFile(base) && holdsSecretVariable(data) {
 		return "it holds a password or token"
 	}
 	return ""
@@ -94,8 +103,6 @@ func patternForName(name, dir string) func() *regexp.Regexp {
 		return urlWithUser
 	case isLoginFile(name, dir):
 		return loginPattern
-	case isLikeEnvFile(name):
-		return variablePattern
 	case strings.HasPrefix(name, "requirements") && path.Ext(name) == ".txt", name == "pipfile":
 		return urlPattern
 	case name == ".pgpass":
@@ -110,25 +117,6 @@ func isLoginFile(name, dir string) bool {
 		dir == ".aws" && name == "credentials" || dir == ".docker" && name == "config.json" ||
 		dir == ".kube" && name == "config"
 }
-
-// isLikeEnvFile covers other tools' names for one, copies and backups. secretByName has the usual names.
-func isLikeEnvFile(name string) bool {
-	isBackup := slices.Contains([]string{".bak", ".backup", ".old", ".orig", ".save"}, path.Ext(name))
-	isCopy := slices.ContainsFunc([]string{".env-", ".env_", ".env "}, func(start string) bool {
-		return strings.HasPrefix(name, start)
-	})
-	return (slices.Contains([]string{".envrc", ".flaskenv", ".dev.vars"}, name) || isCopy ||
-		isBackup && strings.Contains(name, ".env.")) && !isExample(name)
-}
-
-func isExample(name string) bool {
-	return slices.ContainsFunc([]string{"example", "sample", "template"}, func(word string) bool {
-		return strings.Contains(name, word)
-	})
-}
-
-// isBlank reports whether a file has nothing but comments, and so no secret.
-func isBlank(data []byte) bool { return !assignmentPattern().Match(text.ToUTF8(data)) }
 
 const (
 	plainSecret = "a Secret that is not encrypted"
@@ -179,11 +167,4 @@ func hasLiteral(maps ...*node.Node) bool {
 		}
 	}
 	return false
-}
-
-// isLiteral is false for a value that is empty, encrypted by SOPS, or a placeholder.
-func isLiteral(value string) bool {
-	return value != "" && !slices.ContainsFunc([]string{"ENC[", "${", "{{", "<"}, func(start string) bool {
-		return strings.HasPrefix(value, start)
-	})
 }

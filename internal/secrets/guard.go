@@ -3,7 +3,7 @@ package secrets
 
 import (
 	"bytes"
-	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"path"
@@ -21,10 +21,10 @@ type Guard struct {
 	withheld func(realPath string) string
 
 	// looks is filled by Inspect, by the files' Index.
-	looks    []look
-	refusals []error
-	keys     []*source.Entry
-	ignored  ignoredFiles
+	looks     []look
+	found     []finding
+	libraries libraries
+	ignored   ignoredFiles
 
 	Findings
 }
@@ -33,6 +33,8 @@ type Guard struct {
 type Findings struct {
 	// Secrets holds the paths of the files that ship only because they are allowed.
 	Secrets []string
+	// Published holds the absolute paths of those that look secret, and that their library has published.
+	Published []string
 	// HasGitIgnored means that some of the files are in no commit.
 	HasGitIgnored bool
 }
@@ -44,22 +46,53 @@ type look struct {
 	credentials string
 }
 
+// finding is a file that looks secret.
+type finding struct {
+	*source.Entry
+	sha256 [sha256.Size]byte
+	// what completes a sentence that starts with the file.
+	what  string
+	isKey bool
+	// library is nil for the project's own files.
+	library *library
+}
+
 // NewGuard returns a guard for one scan. withheld is asked about each file on disk.
 func NewGuard(tree *source.Tree, withheld func(realPath string) string) *Guard {
 	return &Guard{
 		tree: tree, withheld: withheld, looks: make([]look, tree.Len()),
-		ignored: ignoredFiles{root: tree.Root(), shipsWhole: map[folderOfPart]bool{}},
+		libraries: libraries{tree: tree, python: map[string]map[string]*library{}},
+		ignored:   ignoredFiles{root: tree.Root(), shipsWhole: map[folderOfPart]bool{}},
 	}
 }
 
-// Visitor returns what the scan must call. Afterwards, ask Err.
+// Visitor returns what the scan must call. Afterwards, call Finish.
 func (g *Guard) Visitor() source.Visitor {
 	return source.Visitor{Parallel: g.inspect, Ordered: g.judge}
 }
 
-// Err reports every file that must not ship.
-func (g *Guard) Err() error {
-	return errors.Join(slices.Concat(g.refusals, g.keyErrors(), g.ignored.errors())...)
+// Finish fills in the Findings, and reports every file that must not ship: the project's own first.
+func (g *Guard) Finish() error {
+	var own, inLibraries []finding
+	byDirectory := map[string][]finding{}
+	for _, f := range g.found {
+		byDirectory[path.Dir(f.Path)] = append(byDirectory[path.Dir(f.Path)], f)
+	}
+	for _, f := range g.found {
+		switch {
+		case f.library != nil && g.libraries.hasPublished(f, byDirectory[path.Dir(f.Path)]):
+			g.Published = append(g.Published, f.Origin)
+			g.judgeByGit(f.Entry)
+		case f.IsAllowed:
+			g.Secrets = append(g.Secrets, f.Path)
+			g.judgeByGit(f.Entry)
+		case f.library != nil:
+			inLibraries = append(inLibraries, f)
+		default:
+			own = append(own, f)
+		}
+	}
+	return errors.Join(slices.Concat(g.refusals(own), g.ignored.errors(), g.refusals(inLibraries))...)
 }
 
 func (g *Guard) inspect(c *source.Content) error {
@@ -78,97 +111,111 @@ func (g *Guard) inspect(c *source.Content) error {
 }
 
 func (g *Guard) judge(c *source.Content) error {
-	e := c.Entry
-	byName, what := secretByName(path.Base(e.Path)), g.whyPrivate(c)
-	isKey := g.looks[c.Index].isPrivateKey || byName == keyStore
-	isSecret := isKey || what != ""
-	if isSecret {
-		g.Secrets = append(g.Secrets, e.Path)
+	f := finding{Entry: c.Entry, sha256: c.SHA256, isKey: g.looks[c.Index].isPrivateKey}
+	if f.what = g.whyWithheld(c); f.what == "" {
+		if f.what = g.whySuspect(c); f.what == "" {
+			g.judgeByGit(c.Entry)
+			return nil
+		}
+		f.library = g.libraries.holding(c.Entry)
 	}
-	switch {
-	case !isSecret || e.IsAllowed: // one error is enough for a file
-		g.HasGitIgnored = g.ignored.judge(e) || g.HasGitIgnored
-	case isKey:
-		g.keys = append(g.keys, e)
-	case len(g.refusals) < source.MaxErrors:
-		g.refusals = append(g.refusals, g.refusal(e, what))
-	}
+	g.found = append(g.found, f)
 	return nil
 }
 
-// whyPrivate says why a file that is no private key must not ship, or returns "".
-func (g *Guard) whyPrivate(c *source.Content) string {
-	onDisk, readAs := c.Entry.RealPath(), ""
-	if onDisk != "" {
-		readAs = g.withheld(onDisk)
+// judgeByGit is only for a file that has no other error, since one is enough.
+func (g *Guard) judgeByGit(e *source.Entry) { g.HasGitIgnored = g.ignored.judge(e) || g.HasGitIgnored }
+
+// whyWithheld says how the project itself takes a file for a secret, or returns "".
+func (g *Guard) whyWithheld(c *source.Content) string {
+	onDisk := c.Entry.RealPath()
+	if onDisk == "" {
+		return ""
 	}
-	byName, byContent := secretByName(path.Base(c.Path)), g.looks[c.Index].credentials
-	switch {
-	case readAs != "" && (!c.IsHeld() || !isBlank(c.Head)):
+	if readAs := g.withheld(onDisk); readAs != "" && (!c.IsHeld() || !holdsNoValue(c.Head)) {
 		return "is " + readAs
-	case byName != "" || byContent != "":
-		return "looks like " + cmp.Or(byName, byContent)
-	case onDisk != "" && secretByName(filepath.Base(onDisk)) != "":
+	}
+	name := filepath.Base(onDisk)
+	if name != path.Base(c.Path) && secretByName(name, c.Head) != "" {
 		return "looks like another name for " + g.tree.Root().Display(onDisk)
 	}
 	return ""
 }
 
-func (g *Guard) refusal(e *source.Entry, what string) error {
-	pattern := e.Filter.Pattern(e.InPart)
-	leaveOut := "leave it out with " + e.Filter.Setting("exclude", pattern)
-	if e.Filter.IsOfFile && e.Member == "" { // exclude is only for the members of a zip
-		leaveOut = "take it out of the config"
+// whySuspect says what a file looks like by its name or its content, or returns "".
+func (g *Guard) whySuspect(c *source.Content) string {
+	seen := g.looks[c.Index]
+	switch byName := secretByName(path.Base(c.Path), c.Head); {
+	case seen.isPrivateKey:
+		return "looks like a private key"
+	case byName != "":
+		return "looks like " + byName
+	case seen.credentials != "":
+		return "looks like " + seen.credentials
 	}
-	return fmt.Errorf("%s %s, and an archive would hide it from review; %s, or ship it with %s", g.tree.Describe(e),
-		what,
-		leaveOut, e.Filter.Setting("allow", pattern))
+	return ""
 }
 
-// keyErrors names a few keys one by one. Many, as in a vendored library's tests, get one error for each part.
-func (g *Guard) keyErrors() (errs []error) {
+// refusals gives an error for each of a few files, and one for many. Its advice names each file that it would ship.
+func (g *Guard) refusals(found []finding) (errs []error) {
 	const few = 3
-	for _, keys := range byPart(g.keys) {
-		f := keys[0].Filter
-		if len(keys) > few {
-			errs = append(errs,
-				fmt.Errorf("%d files look like private keys, such as %s, and an archive would hide them from review; "+
-					"exclude them, or if they are only for tests, ship them with %s", len(keys),
-					g.tree.Describe(keys[0]),
-					f.Setting("allow", coveringPatterns(keys)...)))
+	for _, all := range byPart(found, func(f finding) *source.Filter { return f.Filter }) {
+		first := all[0]
+		if len(all) <= few {
+			for _, f := range all {
+				errs = append(errs, fmt.Errorf("%s %s, and an archive would hide it from review; %s", g.tree.Describe(f.Entry),
+					f.what, adviceOn(f)))
+			}
 			continue
 		}
-		for _, e := range keys {
-			kind := "a private key"
-			if secretByName(path.Base(e.Path)) == keyStore {
-				kind = keyStore
-			}
-			errs = append(errs, g.refusal(e, "looks like "+kind))
+		var lines []string
+		shown := all[:min(len(all), mostNamed)]
+		for _, f := range shown {
+			lines = append(lines, "\n  "+g.tree.Describe(f.Entry)+" "+f.what)
 		}
+		if len(all) > len(shown) {
+			lines = append(lines, fmt.Sprintf("\n  and %d more, which the advice leaves for the next run", len(all)-len(shown)))
+		}
+		whose := "files"
+		if first.library != nil {
+			whose = "files among the libraries"
+		}
+		errs = append(errs, fmt.Errorf("%d %s look secret, and an archive would hide them from review:%s\nLook at each, "+
+			"and then %s", len(all), whose, strings.Join(lines, ""), adviceOn(shown...)))
 	}
 	return errs
 }
 
-// coveringPatterns returns one for each extension below the files' common directory, or for that
-// directory if it is not the top.
-func coveringPatterns(files []*source.Entry) (patterns []string) {
-	dir, f := path.Dir(files[0].InPart), files[0].Filter
-	for _, e := range files {
-		for dir != "." && !strings.HasPrefix(e.InPart, dir+"/") {
-			dir = path.Dir(dir)
-		}
+// mostNamed bounds the files in one error.
+const mostNamed = 200
+
+func adviceOn(found ...finding) string {
+	var patterns []string
+	for _, f := range found {
+		patterns = append(patterns, f.Filter.Pattern(f.InPart))
 	}
-	top := f.Pattern(strings.TrimPrefix(dir+"/", "./"))
-	for _, e := range files {
-		name := path.Base(f.Pattern(e.InPart))
-		if ext := path.Ext(name); ext != "" {
-			name = "*" + ext
-		}
-		patterns = append(patterns, top+"**/"+name)
+	filter := found[0].Filter
+	leaveOut := "leave it out with " + filter.Setting("exclude", patterns...)
+	if filter.IsOfFile && found[0].Member == "" { // exclude is only for the members of a zip
+		leaveOut = "take it out of the config"
 	}
-	patterns = slices.Compact(slices.Sorted(slices.Values(patterns)))
-	if len(patterns) > 1 && dir != "." {
-		return []string{top}
-	}
-	return patterns
+	return leaveOut + ", or ship it with " + filter.Setting("allow", patterns...)
 }
+
+// LooksSecret reports whether one of a project's own files is refused unless it is allowed.
+func LooksSecret(name string, content []byte) bool {
+	return secretByName(path.Base(name), content) != "" || holdsPrivateKey(content) || credentialsIn(name, content) != ""
+}
+
+// secretByName says what kind of secret a file of this name usually holds, unless it plainly has none.
+func secretByName(name string, content []byte) (kind string) {
+	switch name = strings.ToLower(name); {
+	case isKeyStore(name):
+		return "a private key store"
+	case isEnvFile(name) && !holdsNoValue(content):
+		return "an env file"
+	}
+	return ""
+}
+
+func isKeyStore(name string) bool { return path.Ext(name) == ".p12" || path.Ext(name) == ".pfx" }

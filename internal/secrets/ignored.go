@@ -11,7 +11,6 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/git"
 	"github.com/fission-krm/fission-krm/internal/source"
-	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // This file keeps what Git ignores out of archives, unless it is meant to ship.
@@ -53,7 +52,7 @@ func (g *ignoredFiles) judge(e *source.Entry) (isIgnored bool) {
 		return true
 	case !finder.Ignores(file):
 		return false
-	case !e.IsAllowed && !e.Filter.IsOfFile && !g.isIncludedByName(e):
+	case !e.IsAllowed && !e.Filter.IsOfFile && !g.isIncludedByName(e) && !g.isBroughtBack(e) && !g.isCompiled(file):
 		g.refused = append(g.refused, e)
 	}
 	return true
@@ -71,6 +70,42 @@ func (g *ignoredFiles) isInShippedFolder(dir string, f *source.Filter) bool {
 		dir != filepath.Dir(dir) && g.isInShippedFolder(filepath.Dir(dir), f)
 	g.shipsWhole[key] = ships
 	return ships
+}
+
+// isCompiled reports whether an ignored file is what a build has made: in a folder of output that Git ignores only by
+// the kinds of its files, or beside its TypeScript. One that a rule singles out, such as settings.local.js, is not.
+func (g *ignoredFiles) isCompiled(file string) bool {
+	finder := g.root.Git()
+	dir, name := filepath.Split(file)
+	kind := compiledPattern().FindString(name)
+	if kind == "" || !finder.Ignores(filepath.Join(dir, git.AnyName+kind)) {
+		return false
+	}
+	for _, extension := range []string{".ts", ".tsx", ".mts", ".cts"} {
+		if original := strings.TrimSuffix(name, kind) + extension; g.root.Has(filepath.Clean(dir), original) {
+			return !finder.Ignores(filepath.Join(dir, original))
+		}
+	}
+	for dir = filepath.Clean(dir); g.root.Holds(filepath.Dir(dir)) && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if isDependenciesOrOutput(filepath.Base(dir)) {
+			return true
+		}
+	}
+	return false
+}
+
+var compiledPattern = lazyPattern(`(\.([cm]?js|d\.[cm]?ts|css))(\.map)?$|` +
+	`\.(html|tsbuildinfo|wasm|node|so|dll|pdb|exe|class|jar|pyc|pyd)$`)
+
+// isBroughtBack reports whether exclude has "!" and the very path of an ignored folder above a file. Unlike allow,
+// that lets no secret in the folder through.
+func (g *ignoredFiles) isBroughtBack(e *source.Entry) bool {
+	for rel, p := path.Dir(e.InPart), filepath.Dir(e.Origin); rel != "."; rel, p = path.Dir(rel), filepath.Dir(p) {
+		if e.Filter.BringsBack(rel) && g.root.Git().IgnoresAllOf(p) {
+			return true
+		}
+	}
+	return false
 }
 
 // isIncludedByName reports whether an include asks for an ignored file. It does if it names the file or an ignored
@@ -101,36 +136,53 @@ func (g *ignoredFiles) isIncludedByName(e *source.Entry) bool {
 	return false
 }
 
-// errors gives one error for each part, which names each file, or the ignored folder that it is in.
+// errors gives one error for each part that has ignored files, and one for its ignored folders. Each names them all.
 func (g *ignoredFiles) errors() (errs []error) {
-	for _, entries := range byPart(g.refused) {
-		var names, patterns []string
+	for _, entries := range byPart(g.refused, func(e *source.Entry) *source.Filter { return e.Filter }) {
+		var files, folders []ignoredPath
 		for _, e := range entries {
-			rel, p, slash := e.InPart, e.Origin, ""
+			rel, p := e.InPart, e.Origin
 			for path.Dir(rel) != "." && g.root.Git().IgnoresAllOf(filepath.Dir(p)) {
-				rel, p, slash = path.Dir(rel), filepath.Dir(p), "/"
+				rel, p = path.Dir(rel), filepath.Dir(p)
 			}
-			pattern := e.Filter.Pattern(rel + slash)
-			if len(patterns) < source.MaxErrors && !slices.Contains(patterns, pattern) {
-				names, patterns = append(names, g.root.Display(p)+slash), append(patterns, pattern)
+			folder := ignoredPath{g.root.Display(p) + "/", e.Filter.Pattern(rel + "/")}
+			switch {
+			case rel == e.InPart && len(files) < mostNamed:
+				files = append(files, ignoredPath{g.root.Display(p), e.Filter.Pattern(rel)})
+			case rel != e.InPart && len(folders) < mostNamed && !slices.Contains(folders, folder):
+				folders = append(folders, folder)
 			}
 		}
 		f := entries[0].Filter
-		errs = append(errs, fmt.Errorf("%s would ship although Git ignores it, so no review has seen it; "+
-			"leave it out with %s, or ship it with %s", text.List(names), f.Setting("exclude", patterns...),
-			f.Setting("allow", patterns...)))
+		errs = append(errs, refuseIgnored(f, files, "allow", ""), refuseIgnored(f, folders, "exclude", "!"))
 	}
 	return errs
 }
 
-// byPart groups entries by the part that they come from.
-func byPart(entries []*source.Entry) (groups [][]*source.Entry) {
-	for _, e := range entries {
-		i := slices.IndexFunc(groups, func(group []*source.Entry) bool { return group[0].Filter == e.Filter })
+type ignoredPath struct{ shown, pattern string }
+
+// refuseIgnored advises shipping the paths with a field, in which each has a sign before it.
+func refuseIgnored(f *source.Filter, paths []ignoredPath, field, sign string) error {
+	if len(paths) == 0 {
+		return nil
+	}
+	var names, patterns, shipping []string
+	for _, p := range paths {
+		names, patterns = append(names, p.shown), append(patterns, p.pattern)
+		shipping = append(shipping, sign+p.pattern)
+	}
+	return fmt.Errorf("%s would ship although Git ignores it, so no review has seen it; leave it out with %s, or ship "+
+		"it with %s", strings.Join(names, ", "), f.Setting("exclude", patterns...), f.Setting(field, shipping...))
+}
+
+// byPart groups files by the part that they come from.
+func byPart[File any](files []File, partOf func(File) *source.Filter) (groups [][]File) {
+	for _, file := range files {
+		i := slices.IndexFunc(groups, func(group []File) bool { return partOf(group[0]) == partOf(file) })
 		if i < 0 {
 			i, groups = len(groups), append(groups, nil)
 		}
-		groups[i] = append(groups[i], e)
+		groups[i] = append(groups[i], file)
 	}
 	return groups
 }

@@ -25,10 +25,10 @@ func (f *Filter) Setting(field string, patterns ...string) string {
 		quoted[i] = strconv.Quote(p)
 	}
 	setting := field + ": [" + strings.Join(quoted, ", ") + "]"
-	if f.isOfSpecs {
+	if f.IsOfSpecs {
 		return "`" + setting + "` under specs in fission.yaml, which `fission-krm init` writes"
 	}
-	if f.isAdded {
+	if f.IsAdded {
 		return "`" + setting + "` in its entry under add"
 	}
 	return "`" + setting + "`"
@@ -41,23 +41,12 @@ func (s *selection) warnOnce(format string, args ...any) {
 	}
 }
 
-// adviseOnDirectory runs when dir has been walked. errs and files are how many the selection had before.
-func (s *selection) adviseOnDirectory(f *Filter, dir *place, entries []fs.DirEntry, errs, files int) {
-	if dir.rel == "" {
-		return
-	}
-	isVirtualEnv := slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == "pyvenv.cfg" })
-	caches := []string{".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox",
-		".ipynb_checkpoints", ".nyc_output", ".turbo"}
-	name := path.Base(dir.rel)
-	switch {
-	case isVirtualEnv && len(s.errs) > errs:
+// adviseOnDirectory runs when dir has been walked. errs is how many the selection had before.
+func (s *selection) adviseOnDirectory(f *Filter, dir *place, entries []fs.DirEntry, errs int) {
+	if _, isVirtualEnv := findEntry(entries, "pyvenv.cfg"); isVirtualEnv && dir.rel != "" && len(s.errs) > errs {
 		s.errs = append(s.errs[:errs],
 			fmt.Errorf("%s is a Python virtual environment, which works only on this machine; "+
 				"leave it out with %s", s.root.Display(dir.shown), f.Setting("exclude", f.Pattern(dir.rel))))
-	case slices.Contains(caches, name) && len(s.entries) > files && !f.Allows(dir.rel, true):
-		s.warnOnce("%s is a tool's cache, so each run of that tool changes the archive; leave it out with %s",
-			name, f.Setting("exclude", name+"/"))
 	}
 }
 

@@ -28,14 +28,17 @@ type Filter struct {
 	// mistakes holds the lines of ignore files that do not match what they seem meant to.
 	mistakes     []mistake
 	usedExcludes map[string]bool
-	// isOfSpecs means that the patterns are set for a whole spec directory.
-	isOfSpecs bool
-	// IsOfFile means that the part is one file, and isAdded that it is not the archive's first.
-	IsOfFile, isAdded bool
+	// IsOfSpecs means that the patterns are set for a whole spec directory.
+	IsOfSpecs bool
+	// IsOfFile means that the part is one file, and IsAdded that it is not the archive's first.
+	IsOfFile, IsAdded bool
+	// ConfigDir is the directory that the paths in the part's config start from.
+	ConfigDir string
 }
 
 func newFilter(p Part) (*Filter, error) {
-	f := &Filter{isOfSpecs: p.PatternDir != "", IsOfFile: p.File != "", usedExcludes: map[string]bool{}}
+	f := &Filter{IsOfSpecs: p.PatternDir != "", IsOfFile: p.File != "", usedExcludes: map[string]bool{},
+		ConfigDir: p.ConfigDir}
 	var errs [4]error
 	f.include, errs[0] = newGlobs("include", p.Include)
 	f.WrittenIncludes = f.include.patterns
@@ -47,7 +50,7 @@ func newFilter(p Part) (*Filter, error) {
 	errs[3] = f.allow.add(strings.Join(p.Allow, "\n"), "", "allow")
 	f.exclude.prefix = prefixFrom(p.PatternDir, cmp.Or(p.Dir, filepath.Dir(p.File)))
 	f.allow.prefix = f.exclude.prefix
-	f.ignored.prefix = prefixFrom(p.IgnoreDir, p.Dir)
+	f.ignored.prefix = prefixFrom(p.ConfigDir, p.Dir)
 	return f, errors.Join(errs[:]...)
 }
 
@@ -75,7 +78,7 @@ func (f *Filter) omits(rel string, isDir bool) string {
 		return "exclude " + m.Pattern
 	case m.Ignored:
 		return fmt.Sprintf("%s:%d: %s", m.Source, m.Line, m.Pattern)
-	case isLitter(name) && !strings.Contains(m.Pattern, name):
+	case isLitter(rel) && !strings.Contains(m.Pattern, name):
 		return "left out by default"
 	}
 	return ""
@@ -92,6 +95,14 @@ func (f *Filter) omitsWithParents(rel string, isDir bool) string {
 		}
 	}
 	return f.omits(rel, isDir)
+}
+
+// Excludes reports whether `exclude` or an ignore file leaves out a directory.
+func (f *Filter) Excludes(dir string) bool { return f.omitsWithParents(dir, true) != "" }
+
+// BringsBack reports whether `exclude` has a "!" with the very path of a directory.
+func (f *Filter) BringsBack(dir string) bool {
+	return f.exclude.match(dir, true).Pattern == "!"+f.Pattern(dir+"/")
 }
 
 // Allows reports whether `allow` lists a path.

@@ -28,6 +28,22 @@ var (
 	})
 )
 
+// isWrittenByInit knows the files of a new project that are no manifests of ours, by what they say of themselves.
+func isWrittenByInit(name string, data []byte) bool {
+	starts := func(line string) bool { return bytes.HasPrefix(text.ToUTF8(data), []byte(line)) }
+	switch base := path.Base(name); {
+	case base == ".gitattributes":
+		return starts("# Archives are hashed byte for byte")
+	case base == ".krmignore":
+		return starts("# kpt would take these for manifests")
+	case base == "argocd.yaml":
+		return starts("# Apply this once. Argo CD then deploys each push")
+	case strings.HasSuffix(base, "schema.json"):
+		return bytes.Contains(text.ToUTF8(data), []byte(`"title": "FissionPackageGenerator"`))
+	}
+	return false
+}
+
 func isManifestName(name string) bool {
 	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(name)))
 }
@@ -58,16 +74,4 @@ func PublishedName(name, checksum string) string { return name + "-" + checksum[
 func isPublished(f File) bool {
 	return strings.HasSuffix(f.Path, ".zip") &&
 		strings.HasSuffix(f.Path, PublishedName("", hex.EncodeToString(f.SHA256[:])))
-}
-
-// isLitter reports whether a file or directory of this name is left out by default.
-func isLitter(name string) bool {
-	switch name {
-	case ".git", "__pycache__", ".venv", ".DS_Store", "__MACOSX", "Thumbs.db", "Kptfile", ignoreFile:
-		return true
-	}
-	ext := path.Ext(name)
-	vim := name[0] == '.' && (ext == ".swp" || ext == ".swo" || ext == ".swn" || ext == ".swx")
-	emacs := strings.HasPrefix(name, ".#") || len(name) > 2 && name[0] == '#' && name[len(name)-1] == '#'
-	return vim || emacs || strings.HasSuffix(name, "~")
 }

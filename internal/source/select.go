@@ -56,8 +56,8 @@ type Part struct {
 	Exclude, Allow []string
 	// PatternDir anchors Exclude and Allow at a directory above Dir.
 	PatternDir string
-	// IgnoreDir is a directory above Dir from which ignore files count.
-	IgnoreDir string
+	// ConfigDir is the directory of the config. If it is above Dir, ignore files count from there.
+	ConfigDir string
 }
 
 // Tree is the selected files of one archive, sorted by path.
@@ -107,13 +107,28 @@ func (t *Tree) Root() *Root { return t.root }
 // Links returns the directories that the archive has through links.
 func (t *Tree) Links() []Directory { return t.links }
 
-// FirstBelow returns the first file below a directory of the archive, or nil.
-func (t *Tree) FirstBelow(dir string) *Entry {
-	i, _ := t.search(dir + "/")
-	if i < len(t.entries) && strings.HasPrefix(t.entries[i].Path, dir+"/") {
-		return &t.entries[i]
+// Below returns the files below a directory of the archive, which is "" for its top.
+func (t *Tree) Below(dir string) []Entry {
+	if dir == "" {
+		return t.entries
 	}
-	return nil
+	start, _ := t.search(dir + "/")
+	end, _ := t.search(dir + "0") // which sorts next after the slash
+	return t.entries[start:end]
+}
+
+// Names returns those of the files and directories in a directory of the archive.
+func (t *Tree) Names(dir string) (names []string) {
+	for rest := t.Below(dir); len(rest) > 0; {
+		name, _, isDir := strings.Cut(strings.TrimPrefix(rest[0].Path[len(dir):], "/"), "/")
+		names = append(names, name)
+		if isDir {
+			rest = rest[len(t.Below(path.Join(dir, name))):]
+		} else {
+			rest = rest[1:]
+		}
+	}
+	return names
 }
 
 // Raw reports whether the tree is one file that is delivered as it is.
@@ -135,10 +150,29 @@ func (t *Tree) Len() int { return len(t.entries) }
 
 // Content returns a small file by its path in the archive, or nil if there is none that can be read.
 func (t *Tree) Content(path string) []byte {
-	if i, found := t.search(path); found {
-		return t.entries[i].blob.held()
+	if e := t.Entry(path); e != nil {
+		return e.blob.held()
 	}
 	return nil
+}
+
+// Entry returns a file by its path in the archive, or nil.
+func (t *Tree) Entry(path string) *Entry {
+	if i, found := t.search(path); found {
+		return &t.entries[i]
+	}
+	return nil
+}
+
+// Put gives a file other content than it has on disk, or adds it to a part. Call it before any Scan.
+func (t *Tree) Put(path, content string, part *Filter) {
+	i, found := t.search(path)
+	if !found {
+		t.entries = slices.Insert(t.entries, i, Entry{Path: path, InPart: path, Filter: part, blob: textBlob("")})
+	}
+	e, put := &t.entries[i], textBlob(content)
+	put.path = e.blob.path // so that it is still judged by what Git says of it
+	t.size, e.blob = t.size+put.size-e.blob.size, put
 }
 
 func (t *Tree) search(path string) (index int, found bool) {
@@ -233,7 +267,7 @@ func (s *selection) addPart(part Part, single SingleFile, isAdded bool) {
 		s.fail(err)
 		return
 	}
-	f.isAdded = isAdded
+	f.IsAdded = isAdded
 	before, files := len(s.errs), len(s.entries)
 	switch {
 	case part.Dir != "":

@@ -39,7 +39,7 @@ func scan(t *testing.T, dir string, spec Spec) (*Manifest, error) {
 		if p.File != "" {
 			parts[i].File = filepath.Join(dir, p.File)
 		} else if p.Files == nil {
-			parts[i].Dir, parts[i].IgnoreDir = filepath.Join(dir, "src", p.Dir), dir
+			parts[i].Dir, parts[i].ConfigDir = filepath.Join(dir, "src", p.Dir), dir
 		}
 	}
 	spec.Parts = parts

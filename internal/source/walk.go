@@ -92,7 +92,7 @@ func (s *selection) addDir(part Part, f *Filter) {
 		return
 	}
 	f.RealDir = top.target
-	s.loadOuterIgnoreFiles(f, part.IgnoreDir)
+	s.loadOuterIgnoreFiles(f, part.ConfigDir)
 	s.walk(part, f, top)
 }
 
@@ -139,7 +139,7 @@ func (s *selection) walk(part Part, f *Filter, dir *place) {
 		s.loadIgnoreFile(f, filepath.Join(dir.shown, ignoreFile), f.ignored.prefix+dir.rel)
 	}
 	entries = s.refuseGaps(f, dir, entries)
-	defer s.adviseOnDirectory(f, dir, entries, len(s.errs), len(s.entries))
+	defer s.adviseOnDirectory(f, dir, entries, len(s.errs))
 	s.listAhead(f, dir, entries)
 	unmatched := 0
 	for _, e := range entries {

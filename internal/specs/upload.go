@@ -88,7 +88,7 @@ func (r *reader) layout(u *upload) (*source.Spec, error) {
 		return nil, err
 	}
 	template := source.Part{Exclude: slices.Concat(anchored(u.exclude, u.rootDir), r.opts.Exclude), Allow: r.opts.Allow,
-		PatternDir: project, IgnoreDir: project, Optional: true}
+		PatternDir: project, ConfigDir: project, Optional: true}
 	if len(matches) == 1 && !matches[0].IsDir {
 		template.File = matches[0].Path
 		return &source.Spec{Parts: []source.Part{template}, Lone: source.RepackOrPass}, nil

@@ -52,10 +52,10 @@ func (x *expansion) part(s config.Selection) source.Part {
 	p := source.Part{To: string(s.To), Include: patterns(s.Include), Exclude: patterns(s.Exclude),
 		Executable: patterns(s.Executable), Allow: patterns(s.Allow)}
 	if s.Dir.Text != "" {
-		p.Dir, p.IgnoreDir = s.Dir.Abs(x.Root), s.Dir.BaseDir()
+		p.Dir, p.ConfigDir = s.Dir.Abs(x.Root), s.Dir.BaseDir()
 	}
 	if s.File.Text != "" {
-		p.File = s.File.Abs(x.Root)
+		p.File, p.ConfigDir = s.File.Abs(x.Root), s.File.BaseDir()
 	}
 	return p
 }

@@ -19,6 +19,7 @@ func (f Fold) Apply(_ context.Context, s *model.Set) error {
 	byView := map[fission.Object]*model.Object{}
 	for _, o := range s.All {
 		byView[o.Object] = o
+		o.SetAnnotation(model.AnnotationOriginalNames, "") // which is for a later run, and none follows
 	}
 	result := fold.Fold(s.OutputBesideItsKind(), f.Options)
 	for _, problem := range result.Problems {

@@ -44,6 +44,8 @@ type Set struct {
 	Problems diag.Collector
 	// Incomplete means that some objects could not be read, so further steps would only miss them.
 	Incomplete bool
+	// Published is as in secrets.Findings, for a run that only reads files.
+	Published []string
 	// EnvFiles holds those that have given a value.
 	EnvFiles []config.Path
 	// FromEnvFiles has the names of the variables that they set.

@@ -12,6 +12,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/pipeline/pack/dependencies"
 	"github.com/fission-krm/fission-krm/internal/source"
 	"github.com/fission-krm/fission-krm/internal/text"
 )
@@ -36,7 +37,7 @@ func adviseOn(s *model.Set, j *job, p model.Package) {
 	}
 }
 
-// checkNodeCommands reports a Node build that would leave links in node_modules/.bin, which Fission refuses to unpack.
+// checkNodeCommands reports a Node build that would leave links in node_modules, which Fission refuses to unpack.
 func checkNodeCommands(s *model.Set, j *job) {
 	if j.env == nil || j.pkg.Code.Role != fission.Source || !s.Version.Has(linksRefusedVersion) {
 		return
@@ -49,13 +50,19 @@ func checkNodeCommands(s *model.Set, j *job) {
 	}
 	tree, _ := j.tree()
 	settings := string(tree.Content(".npmrc")) + node.Canonical(node.Get(j.env.Spec(), "builder"))
+	settings = strings.ReplaceAll(strings.ToLower(settings), "_", "-")
+	if name := dependencies.LinkedByNpm(tree); name != "" && !strings.Contains(settings, "install-links") {
+		s.Problems.Errorf(j.pkg.Code.At, "npm would link %s into node_modules, and Fission refuses to load a build "+
+			"that has a link; put the line `%s` in an .npmrc beside package.json, and write the path with no ./ "+
+			"before it", name, dependencies.InstallLinks)
+	}
 	var lock struct {
 		Packages map[string]struct {
 			Bin json.RawMessage
 			Dev bool
 		}
 	}
-	if strings.Contains(strings.ReplaceAll(strings.ToLower(settings), "_", "-"), "bin-links") ||
+	if strings.Contains(settings, "bin-links") ||
 		json.Unmarshal(text.ToUTF8(tree.Content("package-lock.json")), &lock) != nil {
 		return
 	}

@@ -43,7 +43,7 @@ func (i *inspection) judge(c *source.Content) error {
 	return nil
 }
 
-func (i *inspection) err() error { return errors.Join(append(i.errs, i.Err())...) }
+func (i *inspection) err() error { return errors.Join(append(i.errs, i.Finish())...) }
 
 func shebangProblem(head []byte) string {
 	if bytes.HasPrefix(head, []byte("\ufeff#!")) {

@@ -17,6 +17,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/parallel"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/pipeline/pack/dependencies"
 	"github.com/fission-krm/fission-krm/internal/secrets"
 	"github.com/fission-krm/fission-krm/internal/source"
 )
@@ -130,6 +131,7 @@ func (scan Scan) Apply(ctx context.Context, s *model.Set) error {
 			inspection := j.inspect(tree)
 			_, err = tree.Scan(ctx, inspection.visitor())
 			err = cmp.Or(err, inspection.err())
+			s.Published = append(s.Published, inspection.Published...)
 		}
 		found.AddError(j.pkg.Code.At, err)
 	}
@@ -139,6 +141,7 @@ func (scan Scan) Apply(ctx context.Context, s *model.Set) error {
 // selectTrees lists all files before any is read, so that the root knows which are shared.
 func selectTrees(ctx context.Context, s *model.Set, root *source.Root, c *config.Config) (jobs []*job, _ error) {
 	withheld := sync.OnceValue(func() *settingsFiles { return newSettingsFiles(root, c, s.EnvFiles) })
+	project := dependencies.NewProject(root)
 	trees := map[string]func() (*source.Tree, error){}
 	for _, pkg := range s.OfKind(fission.Package) {
 		if pkg.Code == nil {
@@ -146,17 +149,17 @@ func selectTrees(ctx context.Context, s *model.Set, root *source.Root, c *config
 		}
 		env, _ := s.Follow(pkg, fission.Environment)
 		spec := pkg.Code.Files
-		isBuilt := pkg.Code.Role == fission.Source
 		if words := strings.Fields(node.Text(pkg.Spec(), "buildcmd")); len(words) > 0 {
 			spec.Command = path.Clean(words[0])
 		}
+		use := useOf(pkg.Code.Role, spec.Command)
 		if spec.Lone != source.Wrap && pkg.Code.Role == fission.Deployment && env != nil && env.KeepsArchive() {
 			spec.Lone = source.Pass
 		}
-		key := fmt.Sprintf("%#v %t", spec, isBuilt)
+		key := fmt.Sprintf("%#v %d", spec, use)
 		if trees[key] == nil {
 			trees[key] = sync.OnceValues(func() (*source.Tree, error) {
-				return selectTree(ctx, root, spec, isBuilt)
+				return selectTree(ctx, root, spec, func(tree *source.Tree) error { return project.Follow(tree, use) })
 			})
 		}
 		jobs = append(jobs, &job{pkg: pkg, env: env, tree: trees[key], withheld: withheld(), command: spec.Command})
@@ -171,13 +174,25 @@ func selectTrees(ctx context.Context, s *model.Set, root *source.Root, c *config
 	return jobs, nil
 }
 
-func selectTree(ctx context.Context, root *source.Root, spec source.Spec, isBuilt bool) (*source.Tree, error) {
+func useOf(role fission.Role, command string) dependencies.Use {
+	switch {
+	case role != fission.Source:
+		return dependencies.Run
+	case command == "" || command == "build":
+		return dependencies.Built
+	}
+	return dependencies.BuiltByOwnCommand
+}
+
+func selectTree(
+	ctx context.Context, root *source.Root, spec source.Spec, followDependencies func(*source.Tree) error,
+) (*source.Tree, error) {
 	if err := budget.From(ctx).Err(); err != nil {
 		return nil, err
 	}
 	tree, err := root.Select(ctx, spec)
 	if err == nil {
-		err = checkNodeModules(tree, isBuilt)
+		err = followDependencies(tree)
 	}
 	if err != nil {
 		return nil, err

@@ -1,0 +1,205 @@
+package secrets
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/csv"
+	"encoding/json"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/text"
+)
+
+// What a library has published is no secret, and many publish the keys of their tests. But a user's own key may lie
+// among them, so being in a library is not enough.
+//
+// pip leaves a RECORD of each file's hash, and that settles it. npm, Go and Debian leave none. There a file counts as
+// published only if the library has a use for it: as a part of its tests or its manual, or as a file that its code
+// names. Only the archive's own files are read, so the verdict is the same on every machine.
+
+// library is code from elsewhere.
+type library struct {
+	// dir is in the archive.
+	dir string
+	// record has the hash of each file by its path in the archive, if the installer has left one.
+	record map[string]string
+}
+
+// libraries finds those of one archive.
+type libraries struct {
+	tree *source.Tree
+	// python has the packages that were installed into a directory, by their names in it.
+	python map[string]map[string]*library
+}
+
+// holding returns the library that has a file, or nil if that is the project's own.
+func (l *libraries) holding(e *source.Entry) *library {
+	names := strings.Split(e.Path, "/")
+	for i := len(names) - 2; i >= 0; i-- {
+		if names[i] == "node_modules" {
+			return l.nodePackage(e, names, i+1)
+		}
+	}
+	for i := range names {
+		if found, isInstalled := l.pythonPackages(path.Join(names[:i]...))[names[i]]; isInstalled {
+			return found
+		}
+	}
+	for i, name := range names[:max(0, len(names)-2)] {
+		dir := path.Join(names[:i+1]...)
+		if modules := l.tree.Content(dir + "/modules.txt"); name == "vendor" && modules != nil {
+			return goModule(dir, modules, e.Path)
+		}
+		if slices.Contains([]string{"vendor", "_vendor", "site-packages", "dist-packages"}, name) {
+			return &library{dir: path.Join(dir, names[i+1])}
+		}
+	}
+	return nil
+}
+
+// nodePackage returns the one whose name starts at an index of a file's path.
+func (l *libraries) nodePackage(e *source.Entry, names []string, start int) *library {
+	end := start + 1
+	if strings.HasPrefix(names[start], "@") {
+		end++
+	}
+	dir := path.Join(names[:min(end, len(names))]...)
+	var manifest struct{ Private bool }
+	err := json.Unmarshal(text.ToUTF8(l.tree.Content(dir+"/package.json")), &manifest)
+	isLinkToOwnCode := e.RealPath() != "" && !strings.Contains(filepath.ToSlash(e.RealPath()), "/node_modules/")
+	if err != nil || manifest.Private || isLinkToOwnCode {
+		return nil
+	}
+	return &library{dir: dir}
+}
+
+// goModule returns the one in a vendor directory that has a file, unless it is a copy of a directory of the project.
+func goModule(vendor string, modules []byte, file string) (found *library) {
+	longest := ""
+	for line := range strings.Lines(string(modules)) {
+		words := strings.Fields(line) // # NAME VERSION => REPLACEMENT
+		if len(words) < 2 || words[0] != "#" || len(words[1]) <= len(longest) ||
+			!strings.HasPrefix(file, vendor+"/"+words[1]+"/") {
+			continue
+		}
+		longest, found = words[1], &library{dir: vendor + "/" + words[1]}
+		if i := slices.Index(words, "=>"); i == len(words)-2 { // a replacement with no version
+			found = nil
+		}
+	}
+	return found
+}
+
+// installedPattern leaves out the NAME.egg-info of a project that is being worked on, which has no version.
+var installedPattern = lazyPattern(`^([^-]+)-\d.*\.(dist|egg)-info$`)
+
+// pythonPackages returns nil for one that pip has installed from a directory, since that is the project's own.
+func (l *libraries) pythonPackages(dir string) map[string]*library {
+	if known, ok := l.python[dir]; ok {
+		return known
+	}
+	packages := map[string]*library{}
+	for _, name := range l.tree.Names(dir) {
+		match := installedPattern().FindStringSubmatch(name)
+		if match == nil {
+			continue
+		}
+		read := func(file string) []byte { return l.tree.Content(path.Join(dir, name, file)) }
+		isOwn := bytes.Contains(read("direct_url.json"), []byte("file:")) &&
+			!bytes.HasPrefix(read("INSTALLER"), []byte("conda")) // which builds every package from a directory
+		tops := append(strings.Fields(string(read("top_level.txt"))), name, strings.ToLower(match[1]))
+		record := map[string]string{}
+		reader := csv.NewReader(bytes.NewReader(read("RECORD")))
+		reader.FieldsPerRecord = 3
+		rows, _ := reader.ReadAll() // without them, the package has to show its use for a file
+		for _, row := range rows {
+			record[path.Join(dir, row[0])] = row[1]
+			top, _, _ := strings.Cut(row[0], "/")
+			tops = append(tops, top)
+		}
+		for _, top := range slices.Compact(tops) {
+			addPythonPackage(packages, dir, top, record, isOwn)
+		}
+	}
+	l.python[dir] = packages
+	return packages
+}
+
+// addPythonPackage joins the records of those that share a directory, as all of google's do.
+func addPythonPackage(packages map[string]*library, dir, top string, record map[string]string, isOwn bool) {
+	found, isKnown := packages[top]
+	if isOwn || isKnown && found == nil {
+		packages[top] = nil
+		return
+	}
+	if !isKnown {
+		found = &library{dir: path.Join(dir, top), record: map[string]string{}}
+		packages[top] = found
+	}
+	for file, hash := range record {
+		if strings.HasPrefix(file+"/", found.dir+"/") {
+			found.record[file] = hash
+		}
+	}
+}
+
+// hasPublished reports whether a finding is as its library came. inDirectory are all those beside it.
+func (l *libraries) hasPublished(f finding, inDirectory []finding) bool {
+	name := strings.ToLower(path.Base(f.Path))
+	if len(f.library.record) > 0 {
+		return f.library.record[f.Path] == "sha256="+base64.RawURLEncoding.EncodeToString(f.sha256[:])
+	}
+	content := l.tree.Content(f.Path)
+	isForTests := isOfTests(strings.TrimPrefix(f.Path, f.library.dir))
+	switch {
+	case isEnvFile(name) && !f.isKey:
+		return content != nil && !holdsSecretVariable(content)
+	case IsCodeOrProse(name) && !bytes.HasPrefix(bytes.TrimSpace(content), []byte("-----")):
+		return isForTests || isProse(name)
+	case l.isNamedInCode(f.library, f.Path, isForTests):
+		return true
+	}
+	beside := slices.DeleteFunc(slices.Clone(inDirectory), func(other finding) bool {
+		return other.Path == f.Path || IsCodeOrProse(other.Path)
+	})
+	const collection = 3 // tests read such a directory whole
+	return isForTests && len(beside) >= collection || isKeyStore(name) && slices.ContainsFunc(beside,
+		func(key finding) bool { return l.isNamedInCode(f.library, key.Path, isForTests) })
+}
+
+var testsPattern = lazyPattern(`(?i)(^|[/._-])(_*tests?_*|selftest|testing|test_?data|testcerts?|specs?|_*fixtures?_*|` +
+	`examples?|samples?|demos?|docs?)([/._-]|$)`)
+
+// isOfTests reports whether a path in a library is that of a test, an example or the manual.
+func isOfTests(inLibrary string) bool {
+	if !IsCodeOrProse(inLibrary) { // a key that is only called test.key may be anyone's
+		inLibrary = path.Dir(inLibrary)
+	}
+	return testsPattern().MatchString(inLibrary)
+}
+
+// isNamedInCode reports whether a line of a library's code has a file's name as a string. For a file outside its
+// tests, the same code must name the directory too, and must be no test, as those use any name for a key.
+func (l *libraries) isNamedInCode(in *library, file string, isForTests bool) bool {
+	quoted := func(name string) *regexp.Regexp {
+		return regexp.MustCompile(`(?m)^[ \t]*([^\s/*#].*)?["'/` + "`]" + regexp.QuoteMeta(name) + "[\"'/`]")
+	}
+	name, dir := path.Base(file), quoted(path.Base(path.Dir(file)))
+	if !isForTests && path.Dir(file) == in.dir {
+		return false
+	}
+	pattern := quoted(name)
+	return slices.ContainsFunc(l.tree.Below(in.dir), func(e source.Entry) bool {
+		inLibrary := strings.TrimPrefix(e.Path, in.dir)
+		if !isCode(e.Path) || !isForTests && isOfTests(inLibrary) {
+			return false
+		}
+		code := l.tree.Content(e.Path)
+		return bytes.Contains(code, []byte(name)) && pattern.Match(code) && (isForTests || dir.Match(code))
+	})
+}
