@@ -121,7 +121,8 @@ func publishedLibraries() map[string]files {
 			"test/tls.py": `load(os.path.join(here, "test.key"))`, "test/test.key": rsaKey(),
 		},
 		"vendor/example.com/a/b": {
-			"../../../modules.txt": "# example.com/a/b v1.0.0\n## explicit\n", "testdata/keys.go": inTest, "README.md": inTest,
+			"../../../modules.txt": "# example.com/a/b v1.0.0\n## explicit\n", "testdata/keys.go": inTest,
+			"certs.go": inTest + "\nconst ca = `-----BEGIN CERTIFICATE-----\nMIIF`", "ca.key": rsaKey(), "README.md": inTest,
 			".gitmodules": "[submodule \"x\"]\n\tpath = x\n",
 		},
 	}
@@ -141,7 +142,10 @@ func TestALibraryAsPublishedNeedsNoAllow(t *testing.T) {
 		inputs[dir] = input{files: below("src/"+dir, library)}
 		for _, planted := range []string{"server.key", "lib/deploy.pem", "test/deploy.pem", "lib/settings.js", "notes.md", "../.env"} {
 			with := maps.Clone(library)
-			with[planted] = rsaKey()
+			with[planted] = privateKey()
+			if strings.HasSuffix(planted, ".js") {
+				with[planted] = "exports.key = " + strconv.Quote(privateKey())
+			}
 			inputs[dir+" with "+planted] = input{files: below("src/"+dir, with), fails: strings.TrimLeft(planted, "./") + " looks like a private key"}
 		}
 	}

@@ -234,6 +234,7 @@ func TestACanaryInRenderedOutputFollowsAPrefix(t *testing.T) {
 	r := rolloutOf(t, testkit.Parse(t, project.Run(t, "kustomize", "build", "top")), "eu-hello")
 	require.NoError(t, r.Validate())
 	weights := node.Get(r.Spec.Triggers[0].Spec(), "functionref", "functionweights")
+	assert.Len(t, r.Spec.Triggers[0].Targets(), 2)
 	assert.Equal(t, 10, node.Number(weights, r.Spec.Function.Name()))
 	assert.Equal(t, 90, node.Number(weights, r.Spec.Previous.Function.Name()))
 }

@@ -96,6 +96,9 @@ func (o Object) RelinkWeights(exists func(function ID) bool) {
 	}
 	prefix, suffix := o.Affixes()
 	suffix = strings.TrimPrefix(suffix, o.Annotation(AnnotationSuffix))
+	if reference := node.Get(o.Spec(), "functionref"); node.Get(reference, "functionweights") != nil {
+		node.SetText(reference, "", "name") // kustomize adds a prefix even to this
+	}
 	for _, link := range o.Links() {
 		renamed := prefix + link.Name() + suffix
 		if link.To == Function && exists(o.Target(link).WithName(renamed)) {

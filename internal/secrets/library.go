@@ -19,8 +19,9 @@ import (
 // among them, so being in a library is not enough.
 //
 // pip leaves a RECORD of each file's hash, and that settles it. npm, Go and Debian leave none. There a file counts as
-// published only if the library has a use for it: as a part of its tests or its manual, or as a file that its code
-// names. Only the archive's own files are read, so the verdict is the same on every machine.
+// published only if the library has a use for it: as a part of its tests or its manual, as a file that its code
+// names, or as the key of a certificate that is built in. Only the archive's own files are read, so the verdict is
+// the same on every machine.
 
 // library is code from elsewhere.
 type library struct {
@@ -148,29 +149,43 @@ func addPythonPackage(packages map[string]*library, dir, top string, record map[
 	}
 }
 
-// hasPublished reports whether a finding is as its library came. inDirectory are all those beside it.
+// hasPublished reports whether a finding is as its library came. inDirectory holds it, and all those beside it.
 func (l *libraries) hasPublished(f finding, inDirectory []finding) bool {
-	name := strings.ToLower(path.Base(f.Path))
 	if len(f.library.record) > 0 {
 		return f.library.record[f.Path] == "sha256="+base64.RawURLEncoding.EncodeToString(f.sha256[:])
 	}
-	content := l.tree.Content(f.Path)
+	name, content := strings.ToLower(path.Base(f.Path)), bytes.TrimSpace(l.tree.Content(f.Path))
 	isForTests := isOfTests(strings.TrimPrefix(f.Path, f.library.dir))
 	switch {
+	case len(content) == 0 && !isKeyStore(name): // it is too large to look at
+		return false
 	case isEnvFile(name) && !f.isKey:
-		return content != nil && !holdsSecretVariable(content)
-	case IsCodeOrProse(name) && !bytes.HasPrefix(bytes.TrimSpace(content), []byte("-----")):
-		return isForTests || isProse(name)
-	case l.isNamedInCode(f.library, f.Path, isForTests):
-		return true
+		return !holdsSecretVariable(content)
+	case IsCodeOrProse(name) && !bytes.HasPrefix(content, []byte("-----")):
+		return isForTests || isProse(name) || hasCertificate(content)
 	}
-	beside := slices.DeleteFunc(slices.Clone(inDirectory), func(other finding) bool {
-		return other.Path == f.Path || IsCodeOrProse(other.Path)
-	})
-	const collection = 3 // tests read such a directory whole
-	return isForTests && len(beside) >= collection || isKeyStore(name) && slices.ContainsFunc(beside,
-		func(key finding) bool { return l.isNamedInCode(f.library, key.Path, isForTests) })
+	isNamed := func(key finding) bool { return l.isNamedInCode(f.library, key.Path, isForTests) }
+	isBuiltInto := func(other finding) bool {
+		code := l.tree.Content(other.Path)
+		return other.Path != f.Path && isCode(other.Path) && hasCertificate(code) && bytes.Contains(code, content)
+	}
+	keyFiles := 0
+	for _, other := range inDirectory {
+		if !IsCodeOrProse(other.Path) {
+			keyFiles++
+		}
+	}
+	const collection = 4  // tests read such a directory whole
+	if isKeyStore(name) { // which holds the key beside it in another format
+		return slices.ContainsFunc(inDirectory, isNamed) || isForTests && keyFiles >= collection
+	}
+	return isForTests && keyFiles >= collection || isNamed(f) || slices.ContainsFunc(inDirectory, isBuiltInto)
 }
+
+// hasCertificate is true of the code in which a server library keeps the identity that it has by default.
+func hasCertificate(code []byte) bool { return certificatePattern().Match(code) }
+
+var certificatePattern = lazyPattern(`-----BEGIN CERTIFICATE-----\W*[rn]?\W*n?\W*MII`)
 
 var testsPattern = lazyPattern(`(?i)(^|[/._-])(_*tests?_*|selftest|testing|test_?data|testcerts?|specs?|_*fixtures?_*|` +
 	`examples?|samples?|demos?|docs?)([/._-]|$)`)
@@ -183,7 +198,7 @@ func isOfTests(inLibrary string) bool {
 	return testsPattern().MatchString(inLibrary)
 }
 
-// isNamedInCode reports whether a line of a library's code has a file's name as a string. For a file outside its
+// isNamedInCode reports whether a line in a library has a file's name as a string. For a file outside its
 // tests, the same code must name the directory too, and must be no test, as those use any name for a key.
 func (l *libraries) isNamedInCode(in *library, file string, isForTests bool) bool {
 	quoted := func(name string) *regexp.Regexp {
@@ -196,7 +211,7 @@ func (l *libraries) isNamedInCode(in *library, file string, isForTests bool) boo
 	pattern := quoted(name)
 	return slices.ContainsFunc(l.tree.Below(in.dir), func(e source.Entry) bool {
 		inLibrary := strings.TrimPrefix(e.Path, in.dir)
-		if !isCode(e.Path) || !isForTests && isOfTests(inLibrary) {
+		if isProse(e.Path) || !isForTests && (!isCode(e.Path) || isOfTests(inLibrary)) {
 			return false
 		}
 		code := l.tree.Content(e.Path)

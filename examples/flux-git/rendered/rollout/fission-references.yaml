@@ -245,34 +245,11 @@ nameReference:
   - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/podspec/containers/name}
   - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/runtime/container/name}
   - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/runtime/container/name}
-  - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/metadata/name}
-  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/metadata/name}
-  - {group: fission-krm.dev, kind: FissionRollout, path: metadata/annotations/fission-krm.dev\/runs-on}
 - kind: Function
   group: fission.io
   fieldSpecs:
   - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/spec/podspec/containers/name}
   - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/spec/podspec/containers/name}
-  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/functionref/name}
-  - {group: fission-krm.dev, kind: FissionRollout, path: spec/function/metadata/name}
-  - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/metadata/name}
-- kind: HTTPTrigger
-  group: fission.io
-  fieldSpecs:
-  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/metadata/name}
-- kind: TimeTrigger
-  group: fission.io
-  fieldSpecs:
-  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/metadata/name}
-- kind: MessageQueueTrigger
-  group: fission.io
-  fieldSpecs:
-  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/metadata/name}
-- kind: KubernetesWatchTrigger
-  version: in-a-rollout
-  group: fission.io
-  fieldSpecs:
-  - {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/metadata/name}
 - kind: FissionRollout
   group: fission-krm.dev
   fieldSpecs:
@@ -311,6 +288,22 @@ images:
 - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/image}
 - {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/spec/builder/container/image}
 - {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/spec/builder/container/image}
+namePrefix:
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/metadata/name}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/metadata/name}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/function/metadata/name}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/metadata/name}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/metadata/name}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/functionref/name}
+- {group: fission-krm.dev, kind: FissionRollout, path: metadata/annotations/fission-krm.dev\/runs-on}
+nameSuffix:
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/environment/metadata/name}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/environment/metadata/name}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/function/metadata/name}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/previous/function/metadata/name}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/metadata/name}
+- {group: fission-krm.dev, kind: FissionRollout, path: spec/triggers/spec/functionref/name}
+- {group: fission-krm.dev, kind: FissionRollout, path: metadata/annotations/fission-krm.dev\/runs-on}
 labels:
 - {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/environment[]/metadata/labels', create: true}
 - {group: fission-krm.dev, kind: FissionRollout, path: 'spec[]/previous[]/environment[]/metadata/labels', create: true}
