@@ -73,6 +73,7 @@ func TestWhatOnlyLooksLikeSettings(t *testing.T) {
 	inputs := map[string]input{}
 	for name, content := range map[string]string{
 		"secret.example.yaml": "apiVersion: v1\nkind: Secret\nstringData: {password: changeme}",
+		"example-secret.yml":  "kind: Secret\nstringData: {password: changeme}",
 		"kubeconfig.tmpl":     "kind: Config\nclusters: []\nusers: [{user: {token: changeme}}]",
 		".env.tpl":            "PASSWORD=changeme",
 		".env.j2":             "PASSWORD={{ password }}",
@@ -87,13 +88,15 @@ func TestWhatOnlyLooksLikeSettings(t *testing.T) {
 		inputs[name] = input{files: files{"src/" + name: content}}
 	}
 	for name, content := range map[string]string{
-		"key.example.pem": rsaKey(),
-		"a/.env.enc":      "PASSWORD=hunter2",
-		".env.local.js":   "module.exports = {password: 'hunter2'}",
-		"half.env":        "A=ENC[AES256_GCM,data:abc]\nPASSWORD=hunter2",
-		"a/.flaskenv":     "SORT_KEY=name\nSTRIPE_KEY=sk_live_4eC39HqLyjWDarjt",
-		"b/.flaskenv":     "DB_PASSWORD_PROD=hunter2",
-		"exampled.yaml":   "kind: Secret\nstringData: {a: hunter2}",
+		"key.example.pem":     rsaKey(),
+		"a/.env.enc":          "PASSWORD=hunter2",
+		".env.local.js":       "module.exports = {password: 'hunter2'}",
+		"half.env":            "A=ENC[AES256_GCM,data:abc]\nPASSWORD=hunter2",
+		"a/.flaskenv":         "SORT_KEY=name\nSTRIPE_KEY=sk_live_4eC39HqLyjWDarjt",
+		"b/.flaskenv":         "DB_PASSWORD_PROD=hunter2",
+		"schema-registry.env": "PASSWORD=hunter2",
+		"sample-app.yaml":     "kind: Secret\nstringData: {a: hunter2}",
+		"exampled.yaml":       "kind: Secret\nstringData: {a: hunter2}",
 	} {
 		inputs[name] = input{files: files{"src/" + name: content}, fails: name + " looks like", hides: "hunter2"}
 	}

@@ -13,6 +13,14 @@ import (
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
+// shippedBy returns the files in the first Package of a project.
+func shippedBy(t *testing.T, project in) files {
+	t.Helper()
+	objects := testkit.Parse(t, project.Run(t, ours("render")...))
+	shipped, _ := testkit.Unzip(t, testkit.Literal(t, objects.OfKind(fission.Package)[0]))
+	return shipped
+}
+
 func TestLitterChangesNoName(t *testing.T) {
 	t.Parallel()
 	project := helloProject(t, "", nil)
@@ -27,8 +35,7 @@ func TestLitterChangesNoName(t *testing.T) {
 	testkit.Write(t, project.Dir, files{
 		"src/node_modules/a/._b": "", "fission.yaml": helloConfig("deployment: {dir: src, exclude: ['!.vscode']}"),
 	})
-	shipped, _ := testkit.Unzip(t, testkit.Literal(t, testkit.Parse(t, project.Run(t, ours("render")...)).Get(t, fission.Package, "hello")))
-	assert.ElementsMatch(t, []string{"main.py", ".vscode/settings.json", "node_modules/a/._b"}, slices.Collect(maps.Keys(shipped)))
+	assert.ElementsMatch(t, []string{"main.py", ".vscode/settings.json", "node_modules/a/._b"}, slices.Collect(maps.Keys(shippedBy(t, project))))
 }
 
 func TestInitChangesNoArchive(t *testing.T) {
@@ -38,13 +45,9 @@ func TestInitChangesNoArchive(t *testing.T) {
 		all["specs/hello.yaml"] = strings.Replace(all["specs/hello.yaml"], "src/*", "*", 1)
 		all["main.py"] = "x"
 		project := in{Dir: testkit.Repo(t, all)}
-		archive := func() files {
-			shipped, _ := testkit.Unzip(t, testkit.Literal(t, testkit.Parse(t, project.Run(t, ours("render")...)).OfKind(fission.Package)[0]))
-			return shipped
-		}
-		want := archive()
+		want := shippedBy(t, project)
 		require.Contains(t, want, "main.py")
 		project.Run(t, append(ours("init"), deployer...)...)
-		assert.Equal(t, want, archive(), deployer)
+		assert.Equal(t, want, shippedBy(t, project), deployer)
 	}
 }

@@ -25,7 +25,7 @@ func scaffolded(t *testing.T, eu string, more files) in {
 	project := in{Dir: testkit.Repo(t, nil)}
 	project.Run(t, ours("init", "--name=shop")...)
 	all := testkit.Read(t, project.Dir)
-	all["fission.yaml"] = strings.Replace(all["fission.yaml"], "    triggers:\n", "    secrets: [db]\n    triggers:\n", 1)
+	all["fission.yaml"] = strings.Replace(all["fission.yaml"], "entrypoint:", "secrets: [db]\n    entrypoint:", 1)
 	all["overlays/dev/kustomization.yaml"] += plainSecret
 	all["overlays/eu/kustomization.yaml"] = "resources: [../dev]\n" + eu
 	all["overlays/eu/rollout.yaml"] = testkit.RolloutTransformer
@@ -217,7 +217,8 @@ func TestAPatchOverRenderedOutput(t *testing.T) {
 	input{command: ours("render", "top"), fails: "/spec/idletimeout"}.check(t, onFunction)
 
 	onRollout := overRendered(t, "patches: "+jsonPatch("{kind: FissionRollout}", "/spec/function/spec/idletimeout", "9"))
-	assert.Equal(t, "9", field(build(t, onRollout.Dir, "top").OfKind(fission.Rollout)[0], "spec.function.spec.idletimeout"))
+	patched := rolloutOf(t, build(t, onRollout.Dir, "top"), "hello-dev")
+	assert.Equal(t, "9", field(patched.Spec.Function, "spec.idletimeout"))
 
 	// kustomize cannot be made to fail for this one, so the engine says the same as `render`.
 	onEnvironment := overRendered(t, "patches: "+jsonPatch("{kind: Environment}", "/spec/poolsize", "9"))
@@ -250,7 +251,8 @@ func TestFluxGetsANamespaceOnEveryObject(t *testing.T) {
 		for _, o := range objects {
 			assert.Equal(t, o.Kind() != fission.Namespace, o.Namespace() == namespace, o)
 		}
-		assert.Equal(t, objects.OfKind(fission.Secret)[0].ID(), rolloutOf(t, objects, "hello").Spec.Function.Refers(fission.Secret))
+		mounted := rolloutOf(t, objects, "hello").Spec.Function.Refers(fission.Secret)
+		assert.Equal(t, objects.OfKind(fission.Secret)[0].ID(), mounted)
 		if namespace != "default" { // no deployer mends the name
 			input{fails: "give both one namespace"}.check(t, project)
 		}

@@ -28,7 +28,8 @@ func (l level) hintAtRollouts(g *pipeline.Generator) (hints diag.List) {
 // checkIsFolded fails for a generator whose functions would pass by the FissionRolloutTransformer of a build.
 func (l level) checkIsFolded(g *pipeline.Generator) error {
 	folds := func(dir string) bool { return kustomization.ListsRolloutTransformer(l.build, dir) }
-	if g.Rollout().IsOff() || l.isFolded() || !slices.ContainsFunc(kustomization.Levels(l.build, l.build.Base()), folds) {
+	isMeantToBe := !g.Rollout().IsOff() && slices.ContainsFunc(kustomization.Levels(l.build, l.build.Base()), folds)
+	if !isMeantToBe || l.isFolded() {
 		return nil
 	}
 	return l.cannotFollow(fmt.Errorf("the config %s would be deployed with no check", g.Config.Metadata.Name))

@@ -62,7 +62,7 @@ func (l level) fold(ctx context.Context, doc *node.Node, items []fission.Object)
 	return result, err
 }
 
-// checkBeforeFolding refuses what kustomize would do to plain objects at the end of a build, and cannot do in a rollout.
+// checkBeforeFolding refuses what kustomize would do only to plain objects, or only to rollouts.
 func (l level) checkBeforeFolding(items []fission.Object) error {
 	if slices.ContainsFunc(items, func(o fission.Object) bool { return config.IsRolloutTransformer(o.Node) }) {
 		return fmt.Errorf("a %s generates nothing; list it last under `transformers:`", config.RolloutTransformerKind)

@@ -57,7 +57,8 @@ func (r *Result) Files() (map[string][]byte, error) {
 		return nil, err
 	}
 	// With the references, what Flux or an overlay adds reaches nested namespaces and the inside of a rollout too.
-	_, references, _ := bytes.Cut(fission.KustomizeConfigOf(slices.Concat(r.Objects, held), r.version()), []byte("\n\n"))
+	references := fission.KustomizeConfigOf(slices.Concat(r.Objects, held), r.version())
+	_, references, _ = bytes.Cut(references, []byte("\n\n")) // its header
 	files := map[string][]byte{}
 	add := func(name string, data []byte, err error) error {
 		files[name] = append([]byte(outputHeader), data...)

@@ -282,6 +282,10 @@ func TestAChangeThatMissesTheRolloutsEnvironmentIsRefused(t *testing.T) {
 		assert.Contains(t, status.Message, "the Environment python differs in spec.runtime.image")
 	}
 
+	declared.SetAnnotation(fission.AnnotationGenerator, "other")
+	assert.Equal(t, api.Ready, decide().Phase, "another project has taken it over")
+	declared.SetAnnotation(fission.AnnotationGenerator, "")
+
 	running := w.ofKind(fission.Environment)[0]
 	node.SetText(running.Spec(), "python-env:patched", "runtime", "image")
 	assert.Equal(t, api.Ready, decide().Phase, "a webhook has changed both")

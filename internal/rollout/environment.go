@@ -16,7 +16,7 @@ import (
 func (d *decider) compareEnvironments() bool {
 	const patience = 30 * time.Second // a deployer applies the Environment first
 	declared := d.Objects[d.Rollout.DeclaredEnvironment()]
-	if declared == nil {
+	if declared == nil || declared.Generator() != d.spec.Environment.Generator() { // another project declares it too
 		return true
 	}
 	missed := d.spec.CheckRunsOn(declared.Object)

@@ -160,30 +160,33 @@ func (g *Guard) whySuspect(c *source.Content) string {
 func (g *Guard) refusals(found []finding) (errs []error) {
 	const few = 3
 	for _, all := range byPart(found, func(f finding) *source.Filter { return f.Filter }) {
-		first := all[0]
-		if len(all) <= few {
-			for _, f := range all {
-				errs = append(errs, fmt.Errorf("%s %s, and an archive would hide it from review; %s", g.tree.Describe(f.Entry),
-					f.what, adviceOn(f)))
-			}
+		if len(all) > few {
+			errs = append(errs, g.refusalOfMany(all))
 			continue
 		}
-		var lines []string
-		shown := all[:min(len(all), mostNamed)]
-		for _, f := range shown {
-			lines = append(lines, "\n  "+g.tree.Describe(f.Entry)+" "+f.what)
+		for _, f := range all {
+			errs = append(errs, fmt.Errorf("%s %s, and an archive would hide it from review; %s",
+				g.tree.Describe(f.Entry), f.what, adviceOn(f)))
 		}
-		if len(all) > len(shown) {
-			lines = append(lines, fmt.Sprintf("\n  and %d more, which the advice leaves for the next run", len(all)-len(shown)))
-		}
-		whose := "files"
-		if first.library != nil {
-			whose = "files among the libraries"
-		}
-		errs = append(errs, fmt.Errorf("%d %s look secret, and an archive would hide them from review:%s\nLook at each, "+
-			"and then %s", len(all), whose, strings.Join(lines, ""), adviceOn(shown...)))
 	}
 	return errs
+}
+
+func (g *Guard) refusalOfMany(all []finding) error {
+	var list strings.Builder
+	shown := all[:min(len(all), mostNamed)]
+	for _, f := range shown {
+		fmt.Fprintf(&list, "  %s %s\n", g.tree.Describe(f.Entry), f.what)
+	}
+	if len(all) > len(shown) {
+		fmt.Fprintf(&list, "  and %d more, which the advice leaves for the next run\n", len(all)-len(shown))
+	}
+	whose := "files"
+	if all[0].library != nil {
+		whose = "files among the libraries"
+	}
+	return fmt.Errorf("%d %s look secret, and an archive would hide them from review:\n%sLook at each, and then %s",
+		len(all), whose, &list, adviceOn(shown...))
 }
 
 // mostNamed bounds the files in one error.
@@ -204,7 +207,8 @@ func adviceOn(found ...finding) string {
 
 // LooksSecret reports whether one of a project's own files is refused unless it is allowed.
 func LooksSecret(name string, content []byte) bool {
-	return secretByName(path.Base(name), content) != "" || holdsPrivateKey(content) || credentialsIn(name, content) != ""
+	return secretByName(path.Base(name), content) != "" || holdsPrivateKey(content) ||
+		credentialsIn(name, content) != ""
 }
 
 // secretByName says what kind of secret a file of this name usually holds, unless it plainly has none.

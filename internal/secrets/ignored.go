@@ -76,17 +76,17 @@ func (g *ignoredFiles) isInShippedFolder(dir string, f *source.Filter) bool {
 // the kinds of its files, or beside its TypeScript. One that a rule singles out, such as settings.local.js, is not.
 func (g *ignoredFiles) isCompiled(file string) bool {
 	finder := g.root.Git()
-	dir, name := filepath.Split(file)
+	dir, name := filepath.Dir(file), filepath.Base(file)
 	kind := compiledPattern().FindString(name)
 	if kind == "" || !finder.Ignores(filepath.Join(dir, git.AnyName+kind)) {
 		return false
 	}
 	for _, extension := range []string{".ts", ".tsx", ".mts", ".cts"} {
-		if original := strings.TrimSuffix(name, kind) + extension; g.root.Has(filepath.Clean(dir), original) {
+		if original := strings.TrimSuffix(name, kind) + extension; g.root.Has(dir, original) {
 			return !finder.Ignores(filepath.Join(dir, original))
 		}
 	}
-	for dir = filepath.Clean(dir); g.root.Holds(filepath.Dir(dir)) && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+	for ; g.root.Holds(filepath.Dir(dir)) && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if isDependenciesOrOutput(filepath.Base(dir)) {
 			return true
 		}

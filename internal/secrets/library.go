@@ -187,8 +187,8 @@ func hasCertificate(code []byte) bool { return certificatePattern().Match(code) 
 
 var certificatePattern = lazyPattern(`-----BEGIN CERTIFICATE-----\W*[rn]?\W*n?\W*MII`)
 
-var testsPattern = lazyPattern(`(?i)(^|[/._-])(_*tests?_*|selftest|testing|test_?data|testcerts?|specs?|_*fixtures?_*|` +
-	`examples?|samples?|demos?|docs?)([/._-]|$)`)
+var testsPattern = lazyPattern(`(?i)(^|[/._-])(_*tests?_*|selftest|testing|test_?data|testcerts?|specs?|` +
+	`_*fixtures?_*|examples?|samples?|demos?|docs?)([/._-]|$)`)
 
 // isOfTests reports whether a path in a library is that of a test, an example or the manual.
 func isOfTests(inLibrary string) bool {

@@ -5,7 +5,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/fission-krm/fission-krm/internal/text"
 )
@@ -34,14 +33,11 @@ func isLikeEnvFile(name string) bool {
 }
 
 // isExample reports whether a name says that the file is there to be copied and filled in, or declares types.
-func isExample(name string) bool {
-	words := strings.FieldsFunc(name, func(c rune) bool { return !unicode.IsLetter(c) && !unicode.IsDigit(c) })
-	return strings.HasSuffix(name, ".d.ts") || slices.ContainsFunc(words, func(word string) bool {
-		return slices.Contains([]string{
-			"example", "examples", "sample", "samples", "template", "tpl", "tmpl", "dist", "j2", "jinja", "schema",
-		}, word)
-	})
-}
+func isExample(name string) bool { return examplePattern().MatchString(name) }
+
+// A word is not enough by itself, since schema-registry.env and sample-app.env are as real as any.
+var examplePattern = lazyPattern(`(^|[._-])(example|sample|template)(\.|$)|(^|\.)dist(\.|$)|` +
+	`\.(tpl|tmpl|j2|jinja|schema)(\.|$)|\.d\.ts$|^(example|sample)[_-](secrets?|kubeconfig)\b`)
 
 // assignments returns the name and the value of each line that is no comment. A line with no = is all value.
 func assignments(data []byte) iter.Seq2[string, string] {

@@ -34,11 +34,13 @@ type Filter struct {
 	IsOfFile, IsAdded bool
 	// ConfigDir is the directory that the paths in the part's config start from.
 	ConfigDir string
+	// to is where the part goes in the archive.
+	to string
 }
 
 func newFilter(p Part) (*Filter, error) {
 	f := &Filter{IsOfSpecs: p.PatternDir != "", IsOfFile: p.File != "", usedExcludes: map[string]bool{},
-		ConfigDir: p.ConfigDir}
+		ConfigDir: p.ConfigDir, to: p.To}
 	var errs [4]error
 	f.include, errs[0] = newGlobs("include", p.Include)
 	f.WrittenIncludes = f.include.patterns
@@ -78,7 +80,7 @@ func (f *Filter) omits(rel string, isDir bool) string {
 		return "exclude " + m.Pattern
 	case m.Ignored:
 		return fmt.Sprintf("%s:%d: %s", m.Source, m.Line, m.Pattern)
-	case isLitter(rel) && !strings.Contains(m.Pattern, name):
+	case isLitter(f.to+"/"+rel) && !strings.Contains(m.Pattern, name):
 		return "left out by default"
 	}
 	return ""

@@ -61,7 +61,8 @@ func IsFolded(root *source.Root, top, dir string) bool {
 
 // IsFoldedLater is IsFolded for all that leaves dir.
 func IsFoldedLater(root *source.Root, top, dir string) bool {
-	return !slices.Contains(levelsUntil(root, top, func(level string) bool { return foldsAfter(root, level, dir) }), dir)
+	unfolded := levelsUntil(root, top, func(level string) bool { return foldsAfter(root, level, dir) })
+	return !slices.Contains(unfolded, dir)
 }
 
 // foldsAfter reports whether the kustomization in dir, or a Component of it, lists such a transformer that runs after

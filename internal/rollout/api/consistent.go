@@ -70,8 +70,9 @@ func (r Release) sharedSettings(env fission.Object) fission.Object {
 	}
 	node.Delete(env.Spec(), "poolsize")
 	own := text.SplitList(r.Function.Annotation(fission.AnnotationVariables))
+	isOwn := func(variable *node.Node) bool { return slices.Contains(own, node.Text(variable, "name")) }
 	for _, container := range env.RuntimeContainers() {
-		node.DeleteItems(container, func(v *node.Node) bool { return slices.Contains(own, node.Text(v, "name")) }, "env")
+		node.DeleteItems(container, isOwn, "env")
 	}
 	return env
 }

@@ -169,11 +169,11 @@ func (a archive) needsOfOwnCode(m module, own packageJSON) (needs []string) {
 
 // findInstalled returns the directory at which Node would find a package on disk, from the real directory dir. For one
 // that is not installed, it returns the directory that package.json names, if any.
-func (a archive) findInstalled(dir, name string) (found, real string) {
+func (a archive) findInstalled(dir, name string) (found, realDir string) {
 	for _, from := range append([]string{dir}, a.above(dir)...) {
 		found = filepath.Join(from, "node_modules", filepath.FromSlash(name))
-		if real, _, err := a.disk.Resolve(found); err == nil {
-			return found, real
+		if realDir, _, err := a.disk.Resolve(found); err == nil {
+			return found, realDir
 		}
 	}
 	wanted := parsePackage(a.read(filepath.Join(dir, "package.json"))).Dependencies[name]
@@ -182,25 +182,25 @@ func (a archive) findInstalled(dir, name string) (found, real string) {
 	} else {
 		found = a.inWorkspace(dir, name, wanted)
 	}
-	if real, info, err := a.disk.Resolve(found); found != "" && err == nil && info.IsDir() {
-		return found, real
+	if realDir, info, err := a.disk.Resolve(found); found != "" && err == nil && info.IsDir() {
+		return found, realDir
 	}
 	return "", ""
 }
 
 // provide sees to it that a package finds another. It returns that, if this has added it to the archive.
 func (in *installation) provide(m module, name string) (_ module, isNew bool) {
-	found, real := in.findInstalled(m.onDisk, name)
+	found, realDir := in.findInstalled(m.onDisk, name)
 	if found == "" || in.isLeftOutOnPurpose(m, found) {
 		return m, false
 	}
-	next := module{place{path.Join(m.inArchive, "node_modules", name), real}, m.part, m.manifest, false}
+	next := module{place{path.Join(m.inArchive, "node_modules", name), realDir}, m.part, m.manifest, false}
 	if in.comesWith(m, found) {
 		_, isKnown := in.planned[next.inArchive]
-		in.planned[next.inArchive] = real
+		in.planned[next.inArchive] = realDir
 		return next, !isKnown
 	}
-	switch at, isTheSame := in.findInArchive(m.inArchive, name, real); {
+	switch at, isTheSame := in.findInArchive(m.inArchive, name, realDir); {
 	case isTheSame || at == next.inArchive:
 		return m, false
 	case at == "":
@@ -212,7 +212,7 @@ func (in *installation) provide(m module, name string) (_ module, isNew bool) {
 	if m == in.first {
 		in.lacks = append(in.lacks, name)
 	}
-	in.planned[next.inArchive] = real
+	in.planned[next.inArchive] = realDir
 	in.add(found, next, name)
 	return next, true
 }
@@ -252,12 +252,15 @@ func (in *installation) findInArchive(dir, name, installed string) (at string, i
 // add advises a package. All those of one node_modules share an entry.
 func (in *installation) add(found string, m module, name string) {
 	if !isInstalled(m.onDisk) { // what is installed in it may be for its tests
-		in.additions = append(in.additions, addition{from: m.onDisk, to: m.inArchive, exclude: []string{"node_modules/"}})
+		in.additions = append(in.additions,
+			addition{from: m.onDisk, to: m.inArchive, exclude: []string{"node_modules/"}})
 		return
 	}
 	suffix := string(filepath.Separator) + filepath.FromSlash(name)
 	shared := addition{from: strings.TrimSuffix(found, suffix), to: strings.TrimSuffix(m.inArchive, "/"+name)}
-	i := slices.IndexFunc(in.additions, func(add addition) bool { return add.from == shared.from && add.to == shared.to })
+	i := slices.IndexFunc(in.additions, func(add addition) bool {
+		return add.from == shared.from && add.to == shared.to
+	})
 	if i < 0 {
 		i, in.additions = len(in.additions), append(in.additions, shared)
 	}

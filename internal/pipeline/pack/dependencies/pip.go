@@ -42,8 +42,8 @@ func (s *search) followRequirement(dir place, line string) string {
 	option, isURL, rel, rest := match[1], match[2] != "", strings.Trim(match[3], `"'`), match[4]
 	if absolute := filepath.Clean(filepath.FromSlash(rel)); filepath.IsAbs(absolute) {
 		if _, _, err := s.disk.Resolve(absolute); err == nil && s.Root().Git() != nil && s.isInProject(absolute) {
-			s.problems = append(s.problems, fmt.Errorf("%s names %s, which only this machine has; write %s in place of that line",
-				s.Describe(s.manifest), rel, relative(filepath.Dir(s.manifest.Origin), absolute)))
+			s.problems = append(s.problems, fmt.Errorf("%s names %s, which only this machine has; write %s in place "+
+				"of that line", s.Describe(s.manifest), rel, relative(filepath.Dir(s.manifest.Origin), absolute)))
 		}
 		return line
 	}
@@ -105,8 +105,8 @@ func (a archive) checkEditables() error {
 			continue
 		}
 		errs = append(errs, fmt.Errorf("%s is only a link to %s, as `pip install -e` makes, so that code is not in "+
-			"the archive; ship that with `pip install --upgrade --target %q %q`. %s", a.Describe(e), a.disk.Display(target),
-			e.Filter.RealDir, target, adviseAllowing(e.Filter, e.InPart)))
+			"the archive; ship that with `pip install --upgrade --target %q %q`. %s", a.Describe(e),
+			a.disk.Display(target), e.Filter.RealDir, target, adviseAllowing(e.Filter, e.InPart)))
 	}
 	return errors.Join(errs...)
 }

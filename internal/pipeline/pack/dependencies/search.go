@@ -36,8 +36,8 @@ func (a archive) follow(name string, from func(*search, place)) error {
 		for _, add := range s.missing {
 			names = append(names, a.disk.Display(add.from))
 		}
-		s.problems = append(s.problems, fmt.Errorf("%s needs %s, which the builder would not find in the archive; %s. %s",
-			a.Describe(manifest), text.List(names), adviseAdding(manifest.Filter, s.missing),
+		s.problems = append(s.problems, fmt.Errorf("%s needs %s, which the builder would not find in the archive; "+
+			"%s. %s", a.Describe(manifest), text.List(names), adviseAdding(manifest.Filter, s.missing),
 			adviseAllowing(manifest.Filter, manifest.InPart)))
 	}
 	switch {
@@ -104,9 +104,8 @@ func (s *search) advise(onDisk string) place {
 			return place{add.to, add.from}.join(relative(add.from, onDisk))
 		}
 	}
-	names := slices.DeleteFunc(strings.Split(relative(s.manifest.Filter.ConfigDir, onDisk), "/"), func(name string) bool {
-		return name == ".." || name == "."
-	})
+	names := strings.Split(relative(s.manifest.Filter.ConfigDir, onDisk), "/")
+	names = slices.DeleteFunc(names, func(name string) bool { return name == ".." || name == "." })
 	if len(names) == 0 { // its own name is that of the checkout
 		names = []string{"top"}
 	}
