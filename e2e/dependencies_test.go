@@ -28,8 +28,9 @@ func offline(t *testing.T) []string {
 	t.Helper()
 	home := t.TempDir()
 	return []string{
-		"HOME=" + home, "XDG_CONFIG_HOME=" + home, "XDG_DATA_HOME=" + home, "XDG_CACHE_HOME=" + home, "XDG_STATE_HOME=" + home,
-		"npm_config_offline=true", "npm_config_audit=false", "npm_config_fund=false", "npm_config_update_notifier=false",
+		"HOME=" + home, "XDG_CONFIG_HOME=" + home, "XDG_DATA_HOME=" + home, "XDG_CACHE_HOME=" + home,
+		"XDG_STATE_HOME=" + home, "npm_config_offline=true", "npm_config_audit=false", "npm_config_fund=false",
+		"npm_config_update_notifier=false",
 		"pnpm_config_offline=true", "pnpm_config_update_notifier=false", "pnpm_config_frozen_lockfile=false",
 		"PIP_NO_INDEX=1", "PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_NO_BUILD_ISOLATION=0", "PIP_CONFIG_FILE=/dev/null",
 		"GOPROXY=off", "GOFLAGS=", "GOTOOLCHAIN=local", "GOCACHE=" + strings.TrimSpace(in{}.Run(t, "go", "env", "GOCACHE")),
@@ -146,7 +147,7 @@ func TestTheAdviceOnPythonDependenciesWorks(t *testing.T) {
 	for name, m := range map[string]monorepo{
 		"paths": {with("-e ../../libs/common[fast] # ours\r\n../../wheels/word-1-py3-none-any.whl\r\n", nil), "", "source", build},
 		"a shared file": {with("-r ../../requirements.txt\n--constraint=../pins.txt", files{
-			"requirements.txt": "./libs/common\n--find-links wheels\nword\n", "fns/pins.txt": "word==1"}), "", "source", build},
+			"requirements.txt": "common[fast] @ file:libs/common\n--no-index --find-links wheels\nword\n", "fns/pins.txt": "word==1"}), "", "source", build},
 		"an editable install": {project, "pip install -t fns/a -e libs/common wheels/*", "deployment", run},
 	} {
 		t.Run(name, m.followAdvice)

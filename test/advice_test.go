@@ -73,7 +73,7 @@ func TestAdviceWorksWhenPasted(t *testing.T) {
 			files: files{"src/[id] *ü/.env": "A=b"}, says: "an env file", fields: "exclude allow",
 		},
 		"many keys": {
-			files: vendored, says: "40 files among the libraries look secret", fields: "exclude allow",
+			files: vendored, says: "40 files look secret", fields: "exclude allow",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -86,7 +86,12 @@ func TestSourceThatCouldNotBuild(t *testing.T) {
 			"a==1 \\\n  --hash=sha256:0\nb @ git+https://example.com/b\n-e git+https://example.com/c#egg=c\n-f ./made-by-the-build\n-e .\n"}},
 		"a build that moves it": {function: "source: {dir: src, add: [{dir: kit, to: kit}]}, buildcmd: ./b.sh",
 			files: files{"src/go.mod": replaced, "kit/go.mod": "module kit", "src/b.sh": "#!/bin/sh\nmv kit .."}},
-		"allowed":      {function: "source: {dir: src, allow: [/go.mod]}", files: files{"src/go.mod": replaced}},
+		"allowed": {function: "source: {dir: src, allow: ['/go.mod:dependencies']}", files: files{"src/go.mod": replaced}},
+		"a password all the same": {function: "source: {dir: src, allow: ['/requirements.txt:dependencies']}", fails: "holds a password",
+			files: files{"src/requirements.txt": "-r ../a.txt\n-i https://ci:hunter2@example.com"}},
+		"extras": {function: source, files: files{"src/requirements.txt": "b[x] @ file:../b"}, fails: `{dir: "b", to: "_local/b"}`},
+		"a second option": {function: source, files: files{"src/requirements.txt": "--no-index --find-links ../wheels"},
+			fails: `{dir: "wheels", to: "_local/wheels"}`},
 		"a deployment": {files: files{"src/go.mod": replaced, "src/requirements.txt": "-r ../requirements.txt"}},
 		"a link by npm": {fails: "`install-links=true`", files: onRuntime("image: node-env, builder: node-builder", source,
 			files{"src/package.json": `{"dependencies": {"a": "file:./a"}}`, "src/a/package.json": "{}"})},
@@ -100,9 +105,14 @@ func TestSourceThatCouldNotBuild(t *testing.T) {
 
 func TestAPathOfOneMachineIsRefused(t *testing.T) {
 	t.Parallel()
-	project := helloProject(t, "source: {dir: src}", files{"common/setup.py": ""})
-	testkit.Write(t, project.Dir, files{"src/requirements.txt": "common @ file://" + project.Dir + "/common"})
-	input{fails: "write ../common in place of that line"}.check(t, project)
+	for manifest, content := range map[string]string{
+		"requirements.txt": "common @ file://DIR", "package.json": `{"dependencies": {"common": "file:DIR"}}`,
+		"go.mod": "module a\nrequire common v0.0.0\nreplace common => DIR",
+	} {
+		project := helloProject(t, "source: {dir: src}", files{"common/README": ""})
+		testkit.Write(t, project.Dir, files{"src/" + manifest: strings.Replace(content, "DIR", project.Dir+"/common", 1)})
+		input{fails: "write its relative path, which is ../common"}.check(t, project)
+	}
 }
 
 func TestALocalDependencyIsTheSameWhenEmbedded(t *testing.T) {

@@ -81,22 +81,28 @@ func TestWhatOnlyLooksLikeSettings(t *testing.T) {
 		".env.d.ts":           "declare const API_KEY: string",
 		".env":                "# nothing yet\nPASSWORD=\n",
 		"prod.env":            "PASSWORD=ENC[AES256_GCM,data:abc]\nsops_version=3.9.0",
-		".flaskenv":           "SORT_KEY=name\nCACHE_KEY_PREFIX=shop\nTOKEN_URL=https://example.com\nPASSWORD_MIN_LENGTH=1024\nMAX_TOKENS=4096",
+		".flaskenv":           "SORT_KEY=name\nPARTITION_KEY=customerAccountId\nCACHE_KEY_PREFIX=shop\nTOKEN_URL=https://example.com\nPASSWORD_MIN_LENGTH=1024\nMAX_TOKENS=4096",
 		"METADATA":            "[pypi]\npassword = pypi-" + strings.Repeat("a", 40),
 		"upload.txt":          "[pypi]\npassword = pypi-token",
 	} {
 		inputs[name] = input{files: files{"src/" + name: content}}
 	}
 	for name, content := range map[string]string{
-		"key.example.pem":     rsaKey(),
-		"a/.env.enc":          "PASSWORD=hunter2",
-		".env.local.js":       "module.exports = {password: 'hunter2'}",
-		"half.env":            "A=ENC[AES256_GCM,data:abc]\nPASSWORD=hunter2",
-		"a/.flaskenv":         "SORT_KEY=name\nSTRIPE_KEY=sk_live_4eC39HqLyjWDarjt",
-		"b/.flaskenv":         "DB_PASSWORD_PROD=hunter2",
-		"schema-registry.env": "PASSWORD=hunter2",
-		"sample-app.yaml":     "kind: Secret\nstringData: {a: hunter2}",
-		"exampled.yaml":       "kind: Secret\nstringData: {a: hunter2}",
+		"key.example.pem":      rsaKey(),
+		"a/.env.enc":           "PASSWORD=hunter2",
+		".env.local.js":        "module.exports = {password: 'hunter2'}",
+		"half.env":             "A=ENC[AES256_GCM,data:abc]\nPASSWORD=hunter2",
+		"a/.flaskenv":          "SORT_KEY=name\nSTRIPE_KEY=sk_live_4eC39HqLyjWDarjt",
+		"b/.flaskenv":          "DB_PASSWORD_PROD=hunter2",
+		"schema-registry.env":  "PASSWORD=hunter2",
+		"sample-app.yaml":      "kind: Secret\nstringData: {a: hunter2}",
+		"example.com-tls.yaml": "kind: Secret\nstringData: {a: hunter2}",
+		"default.env":          "PASSWORD=${PASSWORD:-hunter2}",
+		"sign.env":             "PASSWORD=\"<hunter2\"",
+		"comment.env":          "#PASSWORD=hunter2",
+		"a/.envrc":             "export SECRET_ID=hunter2",
+		"b/.envrc":             "export AWS_SECRETKEY=hunter2",
+		"exampled.yaml":        "kind: Secret\nstringData: {a: hunter2}",
 	} {
 		inputs[name] = input{files: files{"src/" + name: content}, fails: name + " looks like", hides: "hunter2"}
 	}
@@ -158,6 +164,13 @@ func TestALibraryAsPublishedNeedsNoAllow(t *testing.T) {
 		return input{files: below("src/"+dir, library), fails: "look"}
 	}
 	inputs["a password in its .env"] = own("node_modules/@a/b", files{".env": "REDIS_PASSWORD=hunter2"})
+	inputs["a token in its .env"] = own("node_modules/@a/b", files{".env": "GITHUB=ghp_4eC39HqLyjWDarjt"})
+	inputs["a copy by npm"] = own("node_modules/@a/b", files{"../../../package.json": `{"dependencies": {"@a/b": "file:../b"}}`})
+	inputs["a copy of its dependency"] = own("node_modules/@a/b", files{
+		"../../.package-lock.json": `{"packages": {"node_modules/@a/b": {"version": "1", "resolved": "file:../b"}}}`})
+	inputs["a copy by pnpm"] = own("node_modules/@a/b", files{"../../.pnpm/lock.yaml": "packages:\n  '@a/b@file:../b': {}"})
+	inputs["a folder called vendor"] = input{fails: "keys/a.key looks like", files: files{
+		"src/vendor/b/a.py": `open(join("keys", "a.key"))`, "src/vendor/b/keys/a.key": rsaKey()}}
 	inputs["a private package"] = own("node_modules/@a/b", files{"package.json": `{"private": true}`})
 	inputs["a file that has been changed"] = own("pip", files{"data/any.pem": rsaKey() + "\n"})
 	inputs["what pip has from a directory"] = own("pip", files{"../pip-1.0.dist-info/direct_url.json": `{"url": "file:///work/shop"}`})

@@ -36,6 +36,8 @@ func TestLitterChangesNoName(t *testing.T) {
 		"src/node_modules/a/._b": "", "fission.yaml": helloConfig("deployment: {dir: src, exclude: ['!.vscode']}"),
 	})
 	assert.ElementsMatch(t, []string{"main.py", ".vscode/settings.json", "node_modules/a/._b"}, slices.Collect(maps.Keys(shippedBy(t, project))))
+	testkit.Write(t, project.Dir, files{"fission.yaml": helloConfig("deployment: {dir: src, include: [.idea/*.xml]}")})
+	assert.Equal(t, files{".idea/workspace.xml": "x"}, shippedBy(t, project))
 }
 
 func TestInitChangesNoArchive(t *testing.T) {

@@ -2,6 +2,7 @@ package test
 
 import (
 	"maps"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -296,4 +297,15 @@ spec:
 	out := testkit.NewArgoApp(t, helloProject(t, "", kustomized).Dir, ".", "shop", "").Generate(t)
 	assert.Contains(t, out.Stderr, refused)
 	assert.Empty(t, out.Stdout)
+}
+
+func TestAnOverlayInAnotherRepository(t *testing.T) {
+	t.Parallel()
+	project, ops := scaffolded(t, "", nil), testkit.Repo(t, nil)
+	dev, err := filepath.Rel(ops, filepath.Join(project.Dir, "overlays", "dev"))
+	require.NoError(t, err)
+	testkit.Write(t, ops, files{"kustomization.yaml": "resources: [" + dev + "]\npatches: " +
+		jsonPatch("{version: v1, kind: Function}", "/spec/idletimeout", "9")})
+	built := testkit.Parse(t, in{Dir: ops}.Run(t, testkit.KustomizeBuild(".")...))
+	assert.Equal(t, "9", field(rolloutOf(t, built, "hello-dev").Spec.Function, "spec.idletimeout"))
 }

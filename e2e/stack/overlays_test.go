@@ -17,7 +17,8 @@ import (
 // routedFunction returns the Function that a route leads to, and asserts that its pods run an image.
 func (p *project) routedFunction(t *testing.T, route, image string) fission.Object {
 	t.Helper()
-	fn := get(t, fission.Function, p.Namespace, field(get(t, fission.HTTPTrigger, p.Namespace, route), "spec.functionref.name"))
+	trigger := get(t, fission.HTTPTrigger, p.Namespace, route)
+	fn := get(t, fission.Function, p.Namespace, field(trigger, "spec.functionref.name"))
 	pods := p.podsOf(t, fn)
 	require.NotEmpty(t, pods)
 	for _, name := range pods {
@@ -87,8 +88,8 @@ func TestFluxsOwnSettingsReachTheCodeInRenderedOutput(t *testing.T) {
 	eventually(t, func() string {
 		r := get(t, fission.Rollout, p.Namespace, "eu-orders")
 		phase, message := field(r, "status.phase"), field(r, "status.message")
-		isRefused := phase == string(api.Failed) && strings.Contains(message, "eu-python differs in spec.terminationGracePeriod")
-		return unless(isRefused, "it is %s: %s", phase, message)
+		namesCause := strings.Contains(message, "eu-python differs in spec.terminationGracePeriod")
+		return unless(phase == string(api.Failed) && namesCause, "it is %s: %s", phase, message)
 	})
 	p.answers(t, "orders", "v1 hello")
 }

@@ -49,8 +49,8 @@ type Selection struct {
 	Exclude []Pattern `json:"exclude"`
 	// Globs for files that get mode 0755, besides scripts and ELF programs.
 	Executable []Pattern `json:"executable"`
-	// Files that may ship although they look secret, Git ignores them, or they name a dependency that the archive
-	// lacks, in gitignore syntax.
+	// Files that may ship although they look secret, or Git ignores them, in gitignore syntax. A manifest's path with
+	// :dependencies after it may name what the archive lacks.
 	Allow []Pattern `json:"allow"`
 }
 

@@ -23,13 +23,17 @@ type level struct {
 
 // locate places the base of a root in the build of the directory top, which is "" if that is not known.
 func locate(root *source.Root, top string) level {
-	if top != "" {
-		build, err := source.NewRoot(top)
+	here := level{dir: root.Base(), build: root.Fork()}
+	if top == "" {
+		return here
+	}
+	for _, open := range []func(string) (*source.Root, error){source.NewRoot, root.Around} {
+		build, err := open(top)
 		if err == nil && slices.Contains(kustomization.Levels(build, build.Base()), root.Base()) {
 			return level{dir: root.Base(), build: build, isInSight: true}
 		}
 	}
-	return level{dir: root.Base(), build: root.Fork()}
+	return here
 }
 
 // above returns the kustomizations that are known to build on this one.

@@ -127,7 +127,7 @@ func firstDifference(want, got []fission.Object) error {
 	}
 	for _, o := range want {
 		if other := printed[o.ID()]; other.Node == nil || !areAlike(o, other) {
-			return fmt.Errorf("%s would not get all that it needs", o)
+			return fmt.Errorf("%s would not be as `fission-krm render` prints it", o)
 		}
 	}
 	return nil

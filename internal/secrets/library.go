@@ -51,13 +51,12 @@ func (l *libraries) holding(e *source.Entry) *library {
 			return found
 		}
 	}
-	for i, name := range names[:max(0, len(names)-2)] {
-		dir := path.Join(names[:i+1]...)
-		if modules := l.tree.Content(dir + "/modules.txt"); name == "vendor" && modules != nil {
-			return goModule(dir, modules, e.Path)
+	for i, name := range names {
+		if name != "vendor" {
+			continue
 		}
-		if slices.Contains([]string{"vendor", "_vendor", "site-packages", "dist-packages"}, name) {
-			return &library{dir: path.Join(dir, names[i+1])}
+		if dir := path.Join(names[:i+1]...); l.tree.Entry(dir+"/modules.txt") != nil {
+			return goModule(dir, l.tree.Content(dir+"/modules.txt"), e.Path)
 		}
 	}
 	return nil
@@ -67,16 +66,30 @@ func (l *libraries) holding(e *source.Entry) *library {
 func (l *libraries) nodePackage(e *source.Entry, names []string, start int) *library {
 	end := start + 1
 	if strings.HasPrefix(names[start], "@") {
-		end++
+		end = min(end+1, len(names))
 	}
-	dir := path.Join(names[:min(end, len(names))]...)
+	dir, name := path.Join(names[:end]...), path.Join(names[start:end]...)
 	var manifest struct{ Private bool }
 	err := json.Unmarshal(text.ToUTF8(l.tree.Content(dir+"/package.json")), &manifest)
 	isLinkToOwnCode := e.RealPath() != "" && !strings.Contains(filepath.ToSlash(e.RealPath()), "/node_modules/")
-	if err != nil || manifest.Private || isLinkToOwnCode {
+	if err != nil || manifest.Private || isLinkToOwnCode || l.isCopyOfOwnCode(names[:start], name) {
 		return nil
 	}
 	return &library{dir: dir}
+}
+
+// isCopyOfOwnCode reports whether npm or pnpm has taken a package from the disk. modules is the path of its folder.
+func (l *libraries) isCopyOfOwnCode(modules []string, name string) bool {
+	project := path.Join(modules[:slices.Index(modules, "node_modules")]...)
+	fromDisk := regexp.MustCompile(`(^|[\s"'/])` + regexp.QuoteMeta(name) +
+		`(@file:|"\s*:\s*"(file:|link:|workspace:|\.)|"\s*:\s*\{[^{}]*"resolved"\s*:\s*"file:)`)
+	notes := []string{
+		"package.json", "package-lock.json", "pnpm-lock.yaml", "node_modules/.package-lock.json",
+		"node_modules/.pnpm/lock.yaml",
+	}
+	return slices.ContainsFunc(notes, func(file string) bool {
+		return fromDisk.Match(l.tree.Content(path.Join(project, file)))
+	})
 }
 
 // goModule returns the one in a vendor directory that has a file, unless it is a copy of a directory of the project.
@@ -160,7 +173,7 @@ func (l *libraries) hasPublished(f finding, inDirectory []finding) bool {
 	case len(content) == 0 && !isKeyStore(name): // it is too large to look at
 		return false
 	case isEnvFile(name) && !f.isKey:
-		return !holdsSecretVariable(content)
+		return holdsOnlyPlainValues(content)
 	case IsCodeOrProse(name) && !bytes.HasPrefix(content, []byte("-----")):
 		return isForTests || isProse(name) || hasCertificate(content)
 	}

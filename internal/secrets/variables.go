@@ -1,6 +1,7 @@
 package secrets
 
 import (
+	"bytes"
 	"iter"
 	"path"
 	"slices"
@@ -35,9 +36,9 @@ func isLikeEnvFile(name string) bool {
 // isExample reports whether a name says that the file is there to be copied and filled in, or declares types.
 func isExample(name string) bool { return examplePattern().MatchString(name) }
 
-// A word is not enough by itself, since schema-registry.env and sample-app.env are as real as any.
-var examplePattern = lazyPattern(`(^|[._-])(example|sample|template)(\.|$)|(^|\.)dist(\.|$)|` +
-	`\.(tpl|tmpl|j2|jinja|schema)(\.|$)|\.d\.ts$|^(example|sample)[_-](secrets?|kubeconfig)\b`)
+// A word is not enough by itself, since schema-registry.env, sample-app.env and example.com.yaml are as real as any.
+var examplePattern = lazyPattern(`(^|[._-])(example|sample|template)(\.[a-z]+)?$|(^|\.)dist(\.[a-z]+)?$|` +
+	`\.(tpl|tmpl|j2|jinja|schema)(\.[a-z]+)?$|\.d\.ts$|^(example|sample)[._-](secrets?|kubeconfig)\b`)
 
 // assignments returns the name and the value of each line that is no comment. A line with no = is all value.
 func assignments(data []byte) iter.Seq2[string, string] {
@@ -65,7 +66,17 @@ func holdsNoValue(data []byte) bool {
 			return false
 		}
 	}
-	return true
+	return !holdsSecretVariable(bytes.ReplaceAll(text.ToUTF8(data), []byte("#"), nil)) // one that is commented out
+}
+
+// holdsOnlyPlainValues reports whether a file has only the likes of ports, hosts and switches.
+func holdsOnlyPlainValues(data []byte) bool {
+	for _, value := range assignments(data) {
+		if isLiteral(value) && !plainValuePattern().MatchString(value) {
+			return false
+		}
+	}
+	return !holdsSecretVariable(data)
 }
 
 // holdsSecretVariable reports whether any line is plainly a password, a token or a key.
@@ -79,27 +90,34 @@ func holdsSecretVariable(data []byte) bool {
 }
 
 var (
-	secretNamePattern = lazyPattern(`(SECRET|TOKEN|PASSW[A-Z]*|(\b|_)PASS|CREDENTIAL|` +
-		`(API|ACCESS|PRIVATE|SIGNING|ENCRYPTION|MASTER|LICENSE|AUTH|APP)_?KEY)(_\w*)?$`)
+	secretNamePattern = lazyPattern(`(SECRET|TOKEN|PASSW[A-Z]*|(\b|_)(PASS|PAT)|_PWD|CREDENTIAL|` +
+		`(API|ACCESS|PRIVATE|SECRET|SIGNING|ENCRYPTION|MASTER|LICENSE|AUTH|APP)_?KEY)(_\w*)?$`)
 	// Such a variable says something about a secret.
-	aboutPattern = lazyPattern(`_(URL|URI|ENDPOINT|NAME|ID|ARN|FILE|PATH|DIR|HEADER|TYPE|TTL|TIMEOUT|EXPIR[A-Z_]*|` +
-		`LIFETIME|LENGTH|LIMIT|ENABLED|REQUIRED|ALGORITHM|ISSUER|AUDIENCE|SECONDS|MINUTES|HOURS|DAYS)$`)
+	aboutPattern = lazyPattern(`_(URL|URI|ENDPOINT|NAME|KEY_ID|ARN|FILE|PATH|DIR|HEADER|TYPE|TTL|TIMEOUT|` +
+		`EXPIR[A-Z_]*|LIFETIME|LENGTH|LIMIT|ENABLED|REQUIRED|ALGORITHM|ISSUER|AUDIENCE|SECONDS|MINUTES|HOURS|DAYS)$`)
 	keyNamePattern = lazyPattern(`KEY(_\w*)?$`)
+	// This is a number, an address, or short words.
+	plainValuePattern  = lazyPattern(`^([A-Za-z]{1,12}\d?|\d{1,10})?([ ._:/,*-]+([A-Za-z]{1,12}\d?|\d{1,10}|$))*$`)
+	placeholderPattern = lazyPattern(`^(ENC\[|encrypted:|op://|\{\{|<.*>\s*$|\$\{)`)
+	// One that has a default, as in ${NAME:-value}, is none.
+	defaultPattern = lazyPattern(`^\$\{\w+:?[-=][^}$]`)
 )
 
 func isSecretVariable(name, value string) bool {
-	const shortest, shortestKey = 4, 16
-	if len(value) < shortest || !isLiteral(value) || strings.ContainsAny(value[:1], "$%{`") ||
+	const shortest = 4
+	isComputed := strings.HasPrefix(value, "$") && !defaultPattern().MatchString(value)
+	if len(value) < shortest || !isLiteral(value) || isComputed || strings.ContainsAny(value[:1], "%{`") ||
 		aboutPattern().MatchString(name) {
 		return false
 	}
-	// A key may be that of a sort, a cache or a partition, which is a word.
-	isRandom := len(value) >= shortestKey && strings.ContainsAny(value, "0123456789") && !strings.Contains(value, " ")
+	// A key may be that of a sort, a cache or a partition, which is made of words.
+	const longestWords = 24
+	isRandom := !plainValuePattern().MatchString(value) &&
+		(strings.ContainsAny(value, "0123456789") || len(value) > longestWords)
 	return secretNamePattern().MatchString(name) || isRandom && keyNamePattern().MatchString(name)
 }
 
 // isLiteral is false for a value that is empty, encrypted, or a placeholder.
 func isLiteral(value string) bool {
-	return value != "" && !slices.ContainsFunc([]string{"ENC[", "encrypted:", "op://", "${", "{{", "<"},
-		func(start string) bool { return strings.HasPrefix(value, start) })
+	return value != "" && (!placeholderPattern().MatchString(value) || defaultPattern().MatchString(value))
 }

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path"
@@ -40,13 +41,28 @@ func findBoundary(dir string) (root, why string, err error) {
 	}
 	for up := dir; ; up = filepath.Dir(up) {
 		if _, err := os.Lstat(filepath.Join(up, ".git")); err == nil {
-			return up, "the Git work tree", nil
+			return up, gitRoot, nil
 		}
 		if up == filepath.Dir(up) {
 			return "", "", nil
 		}
 	}
 }
+
+// Around returns a root for a project in dir that builds on this one, from another repository. It is their common
+// ancestor, unless the environment sets the root.
+func (r *Root) Around(dir string) (*Root, error) {
+	if r.why != gitRoot && r.dir != "" {
+		return NewRoot(dir)
+	}
+	top := cmp.Or(r.dir, r.base)
+	for !within(top, dir) && top != filepath.Dir(top) {
+		top = filepath.Dir(top)
+	}
+	return OpenRoot(top, dir)
+}
+
+const gitRoot = "the Git work tree"
 
 // InContainer reports whether this is our image, running in its own working directory.
 func InContainer() bool {

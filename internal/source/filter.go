@@ -67,7 +67,7 @@ func prefixFrom(top, dir string) string {
 
 // omits says why a path is left out, or "" if it is not. exclude has the last
 // word over ignore files. What is left out by default comes back only by name,
-// as in "!.venv": a broad "!*/" must not let in what differs between machines.
+// in include or as in "!.venv": a broad "!*/" must not let in what differs between machines.
 func (f *Filter) omits(rel string, isDir bool) string {
 	m := f.exclude.match(rel, isDir)
 	if !m.Matched {
@@ -80,10 +80,16 @@ func (f *Filter) omits(rel string, isDir bool) string {
 		return "exclude " + m.Pattern
 	case m.Ignored:
 		return fmt.Sprintf("%s:%d: %s", m.Source, m.Line, m.Pattern)
-	case isLitter(f.to+"/"+rel) && !strings.Contains(m.Pattern, name):
+	case isLitter(f.to+"/"+rel) && !strings.Contains(m.Pattern, name) && !f.includesByName(name):
 		return "left out by default"
 	}
 	return ""
+}
+
+func (f *Filter) includesByName(name string) bool {
+	return slices.ContainsFunc(f.WrittenIncludes, func(glob string) bool {
+		return slices.Contains(strings.Split(glob, "/"), name)
+	})
 }
 
 // omitsWithParents is omits for a path whose directories have not been walked.

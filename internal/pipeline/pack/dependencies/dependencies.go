@@ -143,9 +143,11 @@ func adviseAdding(part *source.Filter, additions []addition) string {
 	return advice
 }
 
-// adviseAllowing names a manifest, since `allow` on a directory would let its secrets through too.
+// unchecked follows the path of a manifest under `allow`. The path alone would let a password in it through too.
+const unchecked = ":dependencies"
+
 func adviseAllowing(part *source.Filter, manifest string) string {
-	return "If it can do without, write " + part.Setting("allow", part.Pattern(manifest))
+	return "If it can do without, write " + part.Setting("allow", part.Pattern(manifest+unchecked))
 }
 
 // relative returns the slash-separated way from dir to target, which are both absolute or both in the archive.

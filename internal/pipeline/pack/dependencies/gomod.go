@@ -27,8 +27,12 @@ func (s *search) followModule(file place) {
 	isLinked := s.linkModules(mod)
 	dir := file.join("..")
 	for _, r := range mod.Replace {
-		if isRelative(r.New) && !isLinked[r.Old.Path] && requiredVersion(mod, r.Old.Path) != "" {
+		switch {
+		case isLinked[r.Old.Path] || requiredVersion(mod, r.Old.Path) == "":
+		case isRelative(r.New):
 			s.find(dir, r.New.Path)
+		default:
+			s.checkAbsolute(r.New.Path)
 		}
 	}
 	workspace := s.workspaceOf(dir.onDisk)

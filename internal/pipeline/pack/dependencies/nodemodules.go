@@ -74,7 +74,8 @@ func (a archive) shippedModules() []module {
 	var own, installed []module
 	isSeen, isHoisted := map[string]bool{}, map[*source.Filter]bool{}
 	add := func(list *[]module, m module) {
-		if !isSeen[m.inArchive] && !m.part.Allows(m.manifest, false) && !strings.Contains(m.inArchive, "/.pnpm/") {
+		isAllowed := m.part.Allows(m.manifest+unchecked, false) || m.part.Allows(m.manifest, false)
+		if !isSeen[m.inArchive] && !isAllowed && !strings.Contains(m.inArchive, "/.pnpm/") {
 			*list, isSeen[m.inArchive] = append(*list, m), true
 		}
 	}

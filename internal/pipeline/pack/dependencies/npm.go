@@ -39,8 +39,10 @@ func (p packageJSON) needs() []string {
 }
 
 func (p packageJSON) usesBundler() bool {
-	return slices.ContainsFunc([]string{"esbuild", "webpack", "rollup", "rolldown", "@vercel/ncc", "tsup", "parcel"},
-		func(name string) bool { return p.DevDependencies[name] != "" })
+	bundlers := []string{"esbuild", "webpack", "rollup", "rolldown", "vite", "@vercel/ncc", "tsup", "parcel"}
+	return slices.ContainsFunc(bundlers, func(name string) bool {
+		return p.DevDependencies[name]+p.Dependencies[name] != ""
+	})
 }
 
 // pathOfPackage returns the relative path that stands in place of a dependency's version, if one does.
@@ -167,6 +169,7 @@ func (s *search) findPackage(dir place, name, version string) place {
 		target, _ := s.find(dir, rel)
 		return target
 	}
+	s.checkAbsolute(strings.TrimPrefix(version, "file:"))
 	member := s.inWorkspace(dir.onDisk, name, version)
 	if member == "" || s.use == BuiltByOwnCommand && s.shippedAs(member, "") != "" {
 		return place{}

@@ -14,10 +14,12 @@ import (
 	"github.com/fission-krm/fission-krm/internal/text"
 )
 
-// requirementPattern splits a line into an option, the start of a file: URL, a path, and the rest.
+// requirementPattern splits a line into options that do not matter here, one that does, the start of a file: URL with
+// any extras, a path, and the rest.
 var requirementPattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?s)^[ \t]*(?:(-[rcfe]|--requirement|--constraint|--find-links|--editable)[ \t=]*)?` +
-		`((?:[\w.-]+[ \t]*@[ \t]*)?file:)?("[^"]+"|'[^']+'|[^\s;#\[-][^\s;#\[]*)(.*)$`)
+	return regexp.MustCompile(`(?s)^([ \t]*(?:-[^#\n]*?[ \t])??)` +
+		`(?:(-[rcfe]|--requirement|--constraint|--find-links|--editable)[ \t=]*|^[ \t]*)` +
+		`((?:[\w.-]+(\[[^\]]*\])?[ \t]*@[ \t]*)?file:)?("[^"]+"|'[^']+'|[^\s;#\[-][^\s;#\[]*)(.*)$`)
 })
 
 // followRequirements follows the lines of a requirements file that name a file or a directory.
@@ -39,12 +41,10 @@ func (s *search) followRequirement(dir place, line string) string {
 	if match == nil {
 		return line
 	}
-	option, isURL, rel, rest := match[1], match[2] != "", strings.Trim(match[3], `"'`), match[4]
-	if absolute := filepath.Clean(filepath.FromSlash(rel)); filepath.IsAbs(absolute) {
-		if _, _, err := s.disk.Resolve(absolute); err == nil && s.Root().Git() != nil && s.isInProject(absolute) {
-			s.problems = append(s.problems, fmt.Errorf("%s names %s, which only this machine has; write %s in place "+
-				"of that line", s.Describe(s.manifest), rel, relative(filepath.Dir(s.manifest.Origin), absolute)))
-		}
+	before, option, isURL, extras := match[1], match[2], match[3] != "", match[4]
+	rel, rest := strings.Trim(match[5], `"'`), match[6]
+	if strings.HasPrefix(rel, "/") {
+		s.checkAbsolute(rel)
 		return line
 	}
 	isPath := isURL || option != "" || strings.HasPrefix(rel, ".") || strings.Contains(rel, "/")
@@ -62,7 +62,7 @@ func (s *search) followRequirement(dir place, line string) string {
 			if strings.HasPrefix(rest, "#") { // an egg's name, which only a URL takes
 				rest = "\n"
 			}
-			return pathFrom(top, target) + rest
+			return pathFrom(top, target) + extras + rest
 		}
 		return line
 	}
@@ -71,15 +71,9 @@ func (s *search) followRequirement(dir place, line string) string {
 		s.followRequirements(target)
 	}
 	if isMoved {
-		return fmt.Sprintf("%s %q%s", option, pathFrom(dir, target), rest)
+		return fmt.Sprintf("%s%s %q%s", before, option, pathFrom(dir, target), rest)
 	}
 	return line
-}
-
-// isInProject is false for a path that a builder's image may have too, such as /opt/wheels.
-func (s *search) isInProject(absolute string) bool {
-	above := s.above(filepath.Dir(s.manifest.Origin))
-	return len(above) > 0 && git.Within(above[len(above)-1], absolute)
 }
 
 // isKnown reports whether the archive or the disk has something.
@@ -100,8 +94,8 @@ func (a archive) checkEditables() error {
 			target = editableDirectory(a.Content(note))
 		}
 		e := a.Entry(note)
-		if target = strings.TrimSpace(target); target == "" || e.IsAllowed || e.Filter.RealDir == "" ||
-			git.Within(e.Filter.RealDir, target) {
+		if target = strings.TrimSpace(target); target == "" || e.Filter.RealDir == "" ||
+			git.Within(e.Filter.RealDir, target) || e.Filter.Allows(e.InPart+unchecked, false) {
 			continue
 		}
 		errs = append(errs, fmt.Errorf("%s is only a link to %s, as `pip install -e` makes, so that code is not in "+

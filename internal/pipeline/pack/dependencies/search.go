@@ -41,7 +41,7 @@ func (a archive) follow(name string, from func(*search, place)) error {
 			adviseAllowing(manifest.Filter, manifest.InPart)))
 	}
 	switch {
-	case len(s.problems) > 0 && manifest.IsAllowed: // it ships as it is
+	case len(s.problems) > 0 && manifest.Filter.Allows(manifest.InPart+unchecked, false): // it ships as it is
 		return nil
 	case len(s.problems) > 0:
 		return errors.Join(s.problems...)
@@ -80,6 +80,18 @@ func (s *search) find(dir place, rel string) (_ place, isMoved bool) {
 		return named, false
 	}
 	return s.advise(named.onDisk), false
+}
+
+// checkAbsolute refuses an absolute path into the project. It leaves any other, since a builder's image may have it.
+func (s *search) checkAbsolute(written string) {
+	dir, absolute := filepath.Dir(s.manifest.Origin), filepath.Clean(filepath.FromSlash(written))
+	if !filepath.IsAbs(absolute) {
+		return
+	}
+	if _, _, err := s.disk.Resolve(absolute); err == nil { // which it does only inside the root
+		s.problems = append(s.problems, fmt.Errorf("%s names %s, which only this machine has; write its relative "+
+			"path, which is %s", s.Describe(s.manifest), written, relative(dir, absolute)))
+	}
 }
 
 // shippedAs returns the path of a file or directory in the archive, if that is below a directory.
