@@ -107,9 +107,9 @@ func (t *Tree) Root() *Root { return t.root }
 // Links returns the directories that the archive has through links.
 func (t *Tree) Links() []Directory { return t.links }
 
-// Below returns the files below a directory of the archive, which is "" for its top.
+// Below returns the files below a directory of the archive, which is "" or "." for its top.
 func (t *Tree) Below(dir string) []Entry {
-	if dir == "" {
+	if dir == "" || dir == "." {
 		return t.entries
 	}
 	start, _ := t.search(dir + "/")
@@ -120,7 +120,7 @@ func (t *Tree) Below(dir string) []Entry {
 // Names returns those of the files and directories in a directory of the archive.
 func (t *Tree) Names(dir string) (names []string) {
 	for rest := t.Below(dir); len(rest) > 0; {
-		name, _, isDir := strings.Cut(strings.TrimPrefix(rest[0].Path[len(dir):], "/"), "/")
+		name, _, isDir := strings.Cut(strings.TrimPrefix(rest[0].Path, dir+"/"), "/")
 		names = append(names, name)
 		if isDir {
 			rest = rest[len(t.Below(path.Join(dir, name))):]

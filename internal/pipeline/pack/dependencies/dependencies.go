@@ -92,7 +92,7 @@ func (a archive) read(onDisk string) []byte {
 }
 
 func (a archive) has(inArchive string) bool {
-	return inArchive == "." || a.Entry(inArchive) != nil || len(a.Below(inArchive)) > 0
+	return a.Entry(inArchive) != nil || len(a.Below(inArchive)) > 0
 }
 
 // above returns the directories above one, as far as the root reaches, the nearest first.

@@ -155,7 +155,7 @@ func (a archive) needsOfOwnCode(m module, own packageJSON) (needs []string) {
 	} else {
 		needs = own.needs()
 	}
-	for _, e := range a.Below(strings.TrimPrefix(m.inArchive, ".")) {
+	for _, e := range a.Below(m.inArchive) {
 		if len(mayNeed) == 0 || !isScript(e.Path) || strings.Contains(e.Path, "node_modules/") {
 			continue
 		}
@@ -220,8 +220,7 @@ func (in *installation) provide(m module, name string) (_ module, isNew bool) {
 
 func (in *installation) isLeftOutOnPurpose(m module, found string) bool {
 	dir := m.part.RealDir
-	return git.Within(dir, found) && strings.Contains(relative(dir, found), "node_modules/") && m.isInPlace ||
-		git.Within(dir, found) && m.part.Excludes(relative(dir, found))
+	return git.Within(dir, found) && (m.isInPlace || m.part.Excludes(relative(dir, found)))
 }
 
 // comesWith reports whether a package is inside one that is advised, and so ships with it.
