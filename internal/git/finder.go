@@ -61,7 +61,7 @@ func (f *Finder) directory(path string) *directory {
 		}
 	}
 	// A clone has an empty directory for a submodule that it lacks.
-	d.gaps = append(d.gaps, f.declaredGaps(path, notATop == nil || IsInstalled(d.checkout.name(path)))...)
+	d.gaps = append(d.gaps, f.declaredGaps(path, notATop == nil || isInstalled(d.checkout.name(path)))...)
 	if f.directories == nil {
 		f.directories = map[string]*directory{}
 	}

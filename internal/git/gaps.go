@@ -80,9 +80,9 @@ func (f *Finder) declaredGaps(dir string, isWhole bool) (gaps []Gap) {
 	return gaps
 }
 
-// IsInstalled reports whether a slash-separated path is in a library that a package manager has copied. Such a copy may
+// isInstalled reports whether a slash-separated path is in a library that a package manager has copied. Such a copy may
 // have the .gitmodules of its authors, and never has their submodules.
-func IsInstalled(name string) bool {
+func isInstalled(name string) bool {
 	return slices.ContainsFunc([]string{"/node_modules/", "/vendor/", "/site-packages/"}, func(folder string) bool {
 		return strings.Contains("/"+name, folder)
 	})

@@ -43,14 +43,14 @@ func (l level) fold(ctx context.Context, doc *node.Node, items []fission.Object)
 	if err := cmp.Or(config.CheckRolloutTransformer(doc), l.checkBeforeFolding(items)); err != nil {
 		return folded{}, err
 	}
+	if l.isFoldedLater() {
+		return folded{objects: items}, nil
+	}
 	later, isListed := kustomization.TransformersAfterFolding(l.build, l.dir)
 	isChangedLater := len(later) > 0 || slices.ContainsFunc(l.above(), func(dir string) bool {
 		return !kustomization.OnlyGathers(l.build, dir)
 	})
-	switch {
-	case l.isFoldedLater():
-		return folded{objects: items}, nil
-	case isListed && isChangedLater:
+	if isListed && isChangedLater {
 		return l.foldForOverlays(ctx, doc, items)
 	}
 	result, err := l.foldHere(ctx, doc, items)

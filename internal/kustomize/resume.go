@@ -35,7 +35,7 @@ func Linked(ctx context.Context, root *source.Root, m Midway) ([]fission.Object,
 		}
 	}
 	k := &types.Kustomization{Configurations: []string{b.view.add(m.Dir, fission.KustomizeConfigWithoutRollouts())}}
-	if err := b.startWith(m.Dir, k, objects, kustomization.Levels(root, m.Dir)); err != nil {
+	if err := b.startWith(m.Dir, k, objects); err != nil {
 		return nil, err
 	}
 	b.view.kustomizations[m.Dir] = k
@@ -47,7 +47,8 @@ func Linked(ctx context.Context, root *source.Root, m Midway) ([]fission.Object,
 }
 
 // startWith has k in dir start with some objects, and with all that the levels which gave them know of references.
-func (b *build) startWith(dir string, k *types.Kustomization, objects []fission.Object, levels []string) error {
+func (b *build) startWith(dir string, k *types.Kustomization, objects []fission.Object) error {
+	levels := kustomization.Levels(b.Root, dir)
 	copiesOf := func(list string) (names []string) {
 		for _, level := range levels {
 			for _, name := range kustomization.Entries(b.Root, level, list) {
@@ -76,7 +77,7 @@ func (b *build) skipToMidway(dir string, k *types.Kustomization) (*types.Kustomi
 		if k.Kind == types.ComponentKind { // it has been handed the objects of the kustomization that uses it
 			return rest, nil
 		}
-		return rest, b.startWith(dir, rest, m.Objects, kustomization.Levels(b.Root, dir))
+		return rest, b.startWith(dir, rest, m.Objects)
 	}
 	i := slices.IndexFunc(k.Components, func(entry string) bool {
 		target, _, _ := b.Root.Resolve(filepath.Join(dir, entry))
@@ -87,5 +88,5 @@ func (b *build) skipToMidway(dir string, k *types.Kustomization) (*types.Kustomi
 	}
 	k.Components, k.Configurations = k.Components[i:], nil
 	k.Generators, k.SecretGenerator, k.ConfigMapGenerator, k.HelmCharts = nil, nil, nil, nil
-	return k, b.startWith(dir, k, m.Objects, kustomization.Levels(b.Root, dir))
+	return k, b.startWith(dir, k, m.Objects)
 }

@@ -5,8 +5,9 @@ import (
 	"io/fs"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // This file words the settings to paste, and warns of what ships although it is of no use.
@@ -20,11 +21,7 @@ func (f *Filter) Pattern(rel string) string {
 
 // Setting returns a field with patterns, as it is to be pasted.
 func (f *Filter) Setting(field string, patterns ...string) string {
-	quoted := make([]string, len(patterns))
-	for i, p := range patterns {
-		quoted[i] = strconv.Quote(p)
-	}
-	setting := field + ": [" + strings.Join(quoted, ", ") + "]"
+	setting := field + ": " + text.QuotedList(patterns)
 	if f.IsOfSpecs {
 		return "`" + setting + "` under specs in fission.yaml, which `fission-krm init` writes"
 	}

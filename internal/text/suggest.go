@@ -3,6 +3,7 @@ package text
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -56,6 +57,15 @@ func (c *Choices) Suggest(got string) string {
 
 // Suggest is Choices.Suggest for a single message.
 func Suggest(got string, valid []string) string { return NewChoices(valid).Suggest(got) }
+
+// QuotedList returns every item as one line of YAML, for a setting that is to be pasted.
+func QuotedList(items []string) string {
+	quoted := make([]string, len(items))
+	for i, item := range items {
+		quoted[i] = strconv.Quote(item)
+	}
+	return "[" + strings.Join(quoted, ", ") + "]"
+}
 
 // List joins names with commas, and only counts those past the first dozen.
 func List(names []string) string {

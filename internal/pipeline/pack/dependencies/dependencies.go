@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -114,13 +113,6 @@ type addition struct {
 
 // adviseAdding words additions as a setting, for the config that has a part.
 func adviseAdding(part *source.Filter, additions []addition) string {
-	list := func(items []string) string {
-		quoted := make([]string, len(items))
-		for i, item := range items {
-			quoted[i] = strconv.Quote(item)
-		}
-		return "[" + strings.Join(quoted, ", ") + "]"
-	}
 	var entries []string
 	for _, add := range additions {
 		field := "dir"
@@ -129,10 +121,10 @@ func adviseAdding(part *source.Filter, additions []addition) string {
 		}
 		entry := fmt.Sprintf("{%s: %q, to: %q", field, relative(part.ConfigDir, add.from), add.to)
 		if len(add.include) > 0 {
-			entry += ", include: " + list(add.include)
+			entry += ", include: " + text.QuotedList(add.include)
 		}
 		if len(add.exclude) > 0 {
-			entry += ", exclude: " + list(add.exclude)
+			entry += ", exclude: " + text.QuotedList(add.exclude)
 		}
 		entries = append(entries, entry+"}")
 	}

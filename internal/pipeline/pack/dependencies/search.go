@@ -46,8 +46,9 @@ func (a archive) follow(name string, from func(*search, place)) error {
 	case len(s.problems) > 0:
 		return errors.Join(s.problems...)
 	}
+	part := manifest.Filter // Put may move the entries
 	for file, content := range s.rewritten {
-		a.Put(file, content, manifest.Filter)
+		a.Put(file, content, part)
 	}
 	return nil
 }
