@@ -158,10 +158,11 @@ func (w *configWriter) nameReferences(table []reference) {
 		return
 	}
 	inRollout := map[Kind][]field{Environment: {runsOnField()}, Rollout: {{Rollout, "spec/group/members"}}}
+	affixed := namesInRollouts()
 	for _, to := range append(Kinds(), Rollout) {
 		fields := slices.Concat(inRollouts(append(naming[to], field{to, "metadata/name"})...), inRollout[to])
 		if w.held == byAffixes {
-			fields = slices.DeleteFunc(fields, func(f field) bool { return slices.Contains(namesInRollouts(), f) })
+			fields = slices.DeleteFunc(fields, func(f field) bool { return slices.Contains(affixed, f) })
 		}
 		version := "" // that of the object itself, or of its stand-in
 		if to == WatchTrigger {

@@ -61,8 +61,10 @@ type finding struct {
 func NewGuard(tree *source.Tree, withheld func(realPath string) string) *Guard {
 	return &Guard{
 		tree: tree, withheld: withheld, looks: make([]look, tree.Len()),
-		libraries: libraries{tree: tree, python: map[string]map[string]*library{}},
-		ignored:   ignoredFiles{root: tree.Root(), shipsWhole: map[folderOfPart]bool{}},
+		libraries: libraries{
+			tree: tree, python: map[string]map[string]*library{}, isPublicNodePackage: map[string]bool{},
+		},
+		ignored: ignoredFiles{root: tree.Root(), shipsWhole: map[folderOfPart]bool{}},
 	}
 }
 

@@ -36,6 +36,8 @@ type libraries struct {
 	tree *source.Tree
 	// python has the packages that were installed into a directory, by their names in it.
 	python map[string]map[string]*library
+	// isPublicNodePackage is by the package's directory. Finding that out reads the project's locks.
+	isPublicNodePackage map[string]bool
 }
 
 // holding returns the library that has a file, or nil if that is the project's own.
@@ -69,10 +71,13 @@ func (l *libraries) nodePackage(e *source.Entry, names []string, start int) *lib
 		end = min(end+1, len(names))
 	}
 	dir, name := path.Join(names[:end]...), path.Join(names[start:end]...)
-	var manifest struct{ Private bool }
-	err := json.Unmarshal(text.ToUTF8(l.tree.Content(dir+"/package.json")), &manifest)
+	if _, isKnown := l.isPublicNodePackage[dir]; !isKnown {
+		var manifest struct{ Private bool }
+		err := json.Unmarshal(text.ToUTF8(l.tree.Content(dir+"/package.json")), &manifest)
+		l.isPublicNodePackage[dir] = err == nil && !manifest.Private && !l.isCopyOfOwnCode(names[:start], name)
+	}
 	isLinkToOwnCode := e.RealPath() != "" && !strings.Contains(filepath.ToSlash(e.RealPath()), "/node_modules/")
-	if err != nil || manifest.Private || isLinkToOwnCode || l.isCopyOfOwnCode(names[:start], name) {
+	if isLinkToOwnCode || !l.isPublicNodePackage[dir] {
 		return nil
 	}
 	return &library{dir: dir}

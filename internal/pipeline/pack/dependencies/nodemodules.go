@@ -118,21 +118,28 @@ func isOfPnpm(dir string) bool { return strings.Contains(filepath.ToSlash(dir), 
 
 // needsOf returns the names of the packages that one needs to run.
 func (a archive) needsOf(m module) (names []string) {
-	manifest := parsePackage(a.read(filepath.Join(m.onDisk, "package.json")))
-	names = manifest.needs()
-	if parent := filepath.Dir(m.onDisk); isOfPnpm(m.onDisk) && filepath.Base(parent) == "node_modules" {
-		siblings, _ := a.disk.List(parent) // pnpm puts there only what it needs
-		for _, sibling := range siblings {
-			if name := sibling.Name(); name != filepath.Base(m.onDisk) && !strings.ContainsAny(name[:1], ".@") {
-				names = append(names, name)
-			}
-		}
-	}
-	if !strings.Contains(m.inArchive, "node_modules/") {
+	if manifest := a.packageIn(m.onDisk); strings.Contains(m.inArchive, "node_modules/") {
+		names = append(manifest.needs(), a.siblingsByPnpm(m.onDisk)...)
+	} else {
 		names = a.needsOfOwnCode(m, manifest)
 	}
 	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return !filepath.IsLocal(name) })
+}
+
+// siblingsByPnpm returns the packages that pnpm has put beside the one in dir, which are only those that it needs.
+func (a archive) siblingsByPnpm(dir string) (names []string) {
+	parent := filepath.Dir(dir)
+	if !isOfPnpm(dir) || filepath.Base(parent) != "node_modules" {
+		return nil
+	}
+	siblings, _ := a.disk.List(parent) // one that cannot be read names none
+	for _, sibling := range siblings {
+		if name := sibling.Name(); name != filepath.Base(dir) && !strings.ContainsAny(name[:1], ".@") {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 var importPattern = sync.OnceValue(func() *regexp.Regexp {
@@ -146,7 +153,7 @@ func (a archive) needsOfOwnCode(m module, own packageJSON) (needs []string) {
 	isBundled := own.usesBundler()
 	for _, dir := range a.above(m.onDisk) {
 		if a.Root().Has(dir, "package.json") {
-			outer := parsePackage(a.read(filepath.Join(dir, "package.json")))
+			outer := a.packageIn(dir)
 			mayNeed, isBundled = append(mayNeed, outer.needs()...), isBundled || outer.usesBundler()
 		}
 	}
@@ -177,7 +184,7 @@ func (a archive) findInstalled(dir, name string) (found, realDir string) {
 			return found, realDir
 		}
 	}
-	wanted := parsePackage(a.read(filepath.Join(dir, "package.json"))).Dependencies[name]
+	wanted := a.packageIn(dir).Dependencies[name]
 	if rel, isPath := pathOfPackage(wanted); isPath {
 		found = filepath.Join(dir, filepath.FromSlash(rel))
 	} else {

@@ -30,6 +30,11 @@ func parsePackage(data []byte) (p packageJSON) {
 	return p
 }
 
+// packageIn returns that of a directory on disk, which is empty if it has none.
+func (a archive) packageIn(dir string) packageJSON {
+	return parsePackage(a.read(filepath.Join(dir, "package.json")))
+}
+
 // needs returns the names of the packages that one uses when it runs.
 func (p packageJSON) needs() []string {
 	peers := slices.DeleteFunc(slices.Collect(maps.Keys(p.PeerDependencies)), func(name string) bool {
@@ -80,7 +85,7 @@ type member struct {
 func (a archive) membersOf(top string) map[string]member {
 	members := map[string]member{}
 	ofPnpm, _ := node.Parse(a.read(filepath.Join(top, "pnpm-workspace.yaml")))
-	ofNpm, _ := node.Parse(parsePackage(a.read(filepath.Join(top, "package.json"))).Workspaces)
+	ofNpm, _ := node.Parse(a.packageIn(top).Workspaces)
 	for i, list := range append(ofPnpm, ofNpm...) {
 		for _, glob := range slices.Concat(node.Items(list), node.Items(list, "packages")) {
 			manifests, _ := a.disk.Glob(top, path.Join(glob.Value, "package.json")) // npm reports a bad glob
