@@ -21,6 +21,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/driver"
+	"github.com/fission-krm/fission-krm/internal/rollout/probe"
 	"github.com/fission-krm/fission-krm/internal/specs"
 )
 
@@ -40,6 +41,8 @@ type Options struct {
 	// Rollout is that of the config.
 	Rollout config.Rollout
 	Routers Routers
+	// Prober, if set, replaces the one that goes through Routers.
+	Prober driver.Prober
 	// Timeout replaces DefaultTimeout, and SettleTime is as in probe.Prober.
 	Timeout, SettleTime time.Duration
 	// Report is told of each event, and Progress of all that is still under way.
@@ -77,7 +80,16 @@ func newRun(ctx context.Context, c *kube.Client, objects []fission.Object, opts 
 		return nil, errors.New("these specs have no DeploymentConfig with a uid, so their objects cannot be told " +
 			"from another project's, to delete them; `fission-krm init` gives them a name")
 	}
-	r.installations, err = c.FindInstallations(ctx)
+	if r.Prober == nil {
+		r.Prober = probe.Cluster{
+			Client: c, SendsNoRequest: r.Engine.SkipCheck, SettleTime: r.SettleTime,
+			Timeout: min(r.Timeout, probe.DefaultTimeout),
+			Router: func(ctx context.Context, of *api.FissionRollout) (*probe.Router, string, error) {
+				return r.Routers.Of(ctx, c, r.installations, of)
+			},
+		}
+	}
+	r.installations, err = c.Installations(ctx)
 	return r, err
 }
 

@@ -18,7 +18,6 @@ import (
 	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/driver"
-	"github.com/fission-krm/fission-krm/internal/rollout/probe"
 	"github.com/fission-krm/fission-krm/internal/text"
 )
 
@@ -118,11 +117,7 @@ func (r *run) readAndRestore(ctx context.Context) (*driver.Snapshot, error) {
 
 func (r *run) newDriver(news chan<- struct{}) *driver.Driver {
 	engine := &driver.Driver{
-		Options: r.Engine, Client: r.client, Report: r.report, SettleTime: r.SettleTime,
-		LoadTimeout: min(r.Timeout, probe.DefaultTimeout),
-		Router: func(ctx context.Context, of *api.FissionRollout) (*probe.Router, string, error) {
-			return r.Routers.Of(ctx, r.client, r.installations, of)
-		},
+		Options: r.Engine, Client: r.client, Prober: r.Prober, Report: r.report,
 		Wake: func(fission.ID) {
 			select {
 			case news <- struct{}{}:

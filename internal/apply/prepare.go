@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -238,17 +239,21 @@ func (r *run) checkImageVolumes(ctx context.Context) error {
 
 // reachRouters fails unless each new Function can be checked.
 func (r *run) reachRouters(ctx context.Context) error {
-	isReached := map[*probe.Router]bool{}
+	type access struct {
+		router string
+		token  fission.ID
+	}
+	isReached := map[access]bool{}
 	for _, t := range r.tracks {
-		if !t.isNew || r.Engine.SkipCheck || api.SkipsCheck(t.Spec.Function) {
+		way := access{cmp.Or(t.Spec.Settings.Router, r.installations.Router(t.Namespace)),
+			probe.TokenSecret(t.FissionRollout)}
+		if !t.isNew || r.Engine.SkipCheck || api.SkipsCheck(t.Spec.Function) || isReached[way] {
 			continue
 		}
-		router, token, err := r.Routers.Of(ctx, r.client, r.installations, t.FissionRollout)
-		if apierrors.IsNotFound(err) && r.desired[probe.TokenSecret(t.FissionRollout)] != nil {
+		isReached[way] = true
+		err := r.Prober.Reach(ctx, t.FissionRollout)
+		if apierrors.IsNotFound(err) && r.desired[way.token] != nil {
 			continue // it is about to be applied
-		}
-		if err == nil && !isReached[router] {
-			isReached[router], err = true, router.Reach(ctx, token)
 		}
 		if err != nil {
 			return fmt.Errorf("%w. Nothing was changed; to deploy with no check, pass --no-check", err)

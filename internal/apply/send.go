@@ -9,14 +9,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/kube"
 )
 
 // send applies an object on the server, and keeps what the server makes of it.
 func (r *run) send(ctx context.Context, it *item, dryRun ...string) error {
-	body, err := yaml.NewRNode(it.Node).MarshalJSON()
+	body, err := it.MarshalJSON()
 	if err != nil {
 		return fmt.Errorf("%s: %w", it.ID(), err)
 	}

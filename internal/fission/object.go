@@ -2,6 +2,7 @@ package fission
 
 import (
 	"cmp"
+	"encoding/json"
 	"path"
 	"slices"
 	"strings"
@@ -30,7 +31,13 @@ func New(apiVersion, kind, namespace, name string, spec *yaml.Node) Object {
 func (o Object) Clone() Object { return Object{node.Clone(o.Node)} }
 
 // MarshalJSON implements json.Marshaler.
-func (o Object) MarshalJSON() ([]byte, error) { return yaml.NewRNode(o.Node).MarshalJSON() }
+func (o Object) MarshalJSON() ([]byte, error) {
+	value, err := node.JSONValue(o.Node)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(value)
+}
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (o *Object) UnmarshalJSON(data []byte) (err error) {

@@ -45,12 +45,18 @@ type Client struct {
 	// Context is the name of the kube context, and Namespace is its namespace.
 	Context, Namespace string
 
-	dynamic dynamic.Interface
-	rest    rest.Interface
-	config  *rest.Config
-	mu      sync.Mutex
-	served  map[string][]metav1.APIResource // by apiVersion
+	dynamic  dynamic.Interface
+	discover Discovery
+	rest     rest.Interface
+	config   *rest.Config
+	mu       sync.Mutex
+	served   map[schema.GroupVersion][]metav1.APIResource
+
+	installations Recent[Installations]
 }
+
+// Discovery returns the resources that a server has in one version of a group.
+type Discovery func(context.Context, schema.GroupVersion) ([]metav1.APIResource, error)
 
 // Connect reads the kubeconfig. It sends no request.
 func Connect(t Target) (*Client, error) {
@@ -95,10 +101,35 @@ func NewClient(settings *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	c := NewClientOf(dynamic.New(client), discoveryOf(client))
+	c.config, c.rest = settings, client
+	return c, nil
+}
+
+// NewClientOf returns a client that only reads and writes objects: it has no logs, and no connections to pods.
+func NewClientOf(objects dynamic.Interface, discover Discovery) *Client {
 	return &Client{
-		Namespace: "default", config: settings, rest: client, dynamic: dynamic.New(client),
-		served: map[string][]metav1.APIResource{},
-	}, nil
+		Namespace: "default", dynamic: objects, discover: discover,
+		served: map[schema.GroupVersion][]metav1.APIResource{},
+	}
+}
+
+func discoveryOf(client rest.Interface) Discovery {
+	return func(ctx context.Context, version schema.GroupVersion) ([]metav1.APIResource, error) {
+		prefix := "/apis"
+		if version.Group == "" {
+			prefix = "/api"
+		}
+		data, err := client.Get().AbsPath(prefix, version.String()).SetHeader("Accept", "application/json").DoRaw(ctx)
+		var list metav1.APIResourceList
+		if err == nil {
+			err = json.Unmarshal(data, &list)
+		}
+		if err != nil && !apierrors.IsNotFound(err) {
+			return nil, fmt.Errorf("asking the cluster for %s: %w", version, err)
+		}
+		return list.APIResources, nil
+	}
 }
 
 // Require fails unless the client uses the named context. The empty name allows any.
@@ -119,22 +150,14 @@ func (c *Client) Resource(
 ) (_ dynamic.ResourceInterface, isNamespaced bool, _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	apiVersion := kind.GroupVersion().String()
+	apiVersion := kind.GroupVersion()
 	isKind := func(r metav1.APIResource) bool { return r.Kind == kind.Kind && !strings.Contains(r.Name, "/") }
 	if !slices.ContainsFunc(c.served[apiVersion], isKind) { // a CRD may have come since we last asked
-		prefix := "/apis"
-		if kind.Group == "" {
-			prefix = "/api"
+		resources, err := c.discover(ctx, apiVersion)
+		if err != nil {
+			return nil, false, err
 		}
-		data, err := c.rest.Get().AbsPath(prefix, apiVersion).SetHeader("Accept", "application/json").DoRaw(ctx)
-		var list metav1.APIResourceList
-		if err == nil {
-			err = json.Unmarshal(data, &list)
-		}
-		if err != nil && !apierrors.IsNotFound(err) {
-			return nil, false, fmt.Errorf("asking the cluster for %s: %w", apiVersion, err)
-		}
-		c.served[apiVersion] = list.APIResources
+		c.served[apiVersion] = resources
 	}
 	i := slices.IndexFunc(c.served[apiVersion], isKind)
 	if i < 0 {

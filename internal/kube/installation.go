@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -55,8 +56,13 @@ func installationOf(executor appsv1.Deployment) (_ Installation, isFission bool)
 // Installations is every Fission that the user's rights let us see, which may be none.
 type Installations []Installation
 
-// FindInstallations looks for Fission's executors.
-func (c *Client) FindInstallations(ctx context.Context) (found Installations, err error) {
+// Installations returns the Fissions in the cluster, as they were a minute ago at most.
+func (c *Client) Installations(ctx context.Context) (Installations, error) {
+	return c.installations.Get(time.Minute, func() (Installations, error) { return c.findInstallations(ctx) })
+}
+
+// findInstallations looks for Fission's executors.
+func (c *Client) findInstallations(ctx context.Context) (found Installations, err error) {
 	deployments, err := ListAs[appsv1.Deployment](ctx, c, Deployment, "", "svc=executor")
 	for _, d := range deployments {
 		if installation, isFission := installationOf(d); isFission {

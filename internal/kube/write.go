@@ -52,12 +52,12 @@ func (c *Client) Create(ctx context.Context, o fission.Object, dryRun ...string)
 	if err != nil {
 		return nil, err
 	}
-	u := &unstructured.Unstructured{}
-	body, err := o.MarshalJSON()
-	if err := cmp.Or(err, u.UnmarshalJSON(body)); err != nil {
+	value, err := node.JSONValue(o.Node)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", o.ID(), err)
 	}
-	u, err = resource.Create(ctx, u, metav1.CreateOptions{
+	fields, _ := value.(map[string]any) // the server refuses anything else
+	u, err := resource.Create(ctx, &unstructured.Unstructured{Object: fields}, metav1.CreateOptions{
 		FieldManager: FieldManager, FieldValidation: metav1.FieldValidationStrict, DryRun: dryRun,
 	})
 	if err != nil {
@@ -70,13 +70,13 @@ func (c *Client) Create(ctx context.Context, o fission.Object, dryRun ...string)
 // was read.
 func (c *Client) Replace(ctx context.Context, live *Object, with fission.Object) (*Object, error) {
 	type operation struct {
-		Op    string      `json:"op"`
-		Path  string      `json:"path"`
-		Value *yaml.RNode `json:"value"`
+		Op    string         `json:"op"`
+		Path  string         `json:"path"`
+		Value fission.Object `json:"value"`
 	}
 	var operations []operation
 	for _, path := range [][]string{{"metadata", "labels"}, {"metadata", "annotations"}, {"spec"}} {
-		value := yaml.NewRNode(cmp.Or(node.Get(with.Node, path...), node.Map()))
+		value := fission.Object{Node: cmp.Or(node.Get(with.Node, path...), node.Map())}
 		operations = append(operations, operation{"add", "/" + strings.Join(path, "/"), value})
 	}
 	body, err := json.Marshal(operations)

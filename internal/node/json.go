@@ -66,3 +66,35 @@ func FromJSONValue(value any) *Node {
 	}
 	return number
 }
+
+// JSONValue is the reverse of FromJSONValue. It leaves to the YAML library only what is unusual, since that writes a
+// node out and parses it again.
+func JSONValue(n *Node) (value any, err error) {
+	switch {
+	case n == nil:
+		return nil, nil
+	case n.Kind == yaml.ScalarNode && n.Tag == yaml.NodeTagString:
+		return n.Value, nil
+	case n.Kind == yaml.SequenceNode:
+		items := make([]any, len(n.Content))
+		for i := 0; i < len(items) && err == nil; i++ {
+			items[i], err = JSONValue(n.Content[i])
+		}
+		return items, err
+	case n.Kind == yaml.MappingNode:
+		fields := make(map[string]any, len(n.Content)/2)
+		for i := 0; i+1 < len(n.Content) && err == nil; i += 2 {
+			if key := n.Content[i]; key.Kind != yaml.ScalarNode || key.ShortTag() == yaml.MergeTag {
+				clear(fields)
+				return fields, n.Decode(&fields)
+			}
+			fields[n.Content[i].Value], err = JSONValue(n.Content[i+1])
+		}
+		return fields, err
+	}
+	err = n.Decode(&value)
+	if number, isInt := value.(int); isInt { // Kubernetes' libraries know only this one
+		value = int64(number)
+	}
+	return value, err
+}

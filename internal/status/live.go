@@ -45,7 +45,7 @@ func (c Cluster) newSurvey(ctx context.Context) (_ *survey, err error) {
 	for _, o := range c.Project.Objects {
 		s.desired[o.ID()] = o
 	}
-	if s.installations, err = c.Client.FindInstallations(ctx); err != nil {
+	if s.installations, err = c.Client.Installations(ctx); err != nil {
 		return nil, err
 	}
 	if s.now, err = driver.TakeSnapshot(ctx, c.Client, c.Project.Namespaces, s.installations); err != nil {

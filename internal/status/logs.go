@@ -88,7 +88,7 @@ func (c Cluster) Logs(
 
 // podsOf returns the pods of every release of some functions, the oldest first.
 func (c Cluster) podsOf(ctx context.Context, rollouts []*api.FissionRollout) (pods []corev1.Pod, _ error) {
-	installations, err := c.Client.FindInstallations(ctx)
+	installations, err := c.Client.Installations(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -53,7 +53,11 @@ func forgetState(id fission.ID) {
 }
 
 // announce sends an Event for each verdict, and for each step of a canary.
-func (r *Reconciler) announce(ctx context.Context, before *api.FissionRollout, now api.Status) {
+func (r *Reconciler) announce(ctx context.Context, before *api.FissionRollout, now api.Status, hasChanged bool) {
+	recordState(before.ID(), now)
+	if !hasChanged {
+		return
+	}
 	kind, reason, message := corev1.EventTypeNormal, string(now.Phase), now.Message
 	isNews := now.Phase != before.Status.Phase || now.Target != before.Status.Target
 	switch {

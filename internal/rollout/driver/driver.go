@@ -17,7 +17,6 @@ import (
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
-	"github.com/fission-krm/fission-krm/internal/rollout/probe"
 )
 
 // Driver takes rollouts a step at a time. It is safe for concurrent use, with one step at a time for each rollout.
@@ -25,22 +24,17 @@ import (
 type Driver struct {
 	rollout.Options
 	Client *kube.Client
-	// Router returns the router for a rollout, and the token that it wants.
-	Router func(context.Context, *api.FissionRollout) (_ *probe.Router, token string, _ error)
-	// LoadTimeout and SettleTime are as in probe.Prober.
-	LoadTimeout, SettleTime time.Duration
+	Prober Prober
 	// Report is told of each write, and of each check that passes.
 	Report func(kube.Event)
 	// Wake is called when a probe has news for a rollout.
 	Wake func(fission.ID)
 
-	mu            sync.Mutex
-	memories      map[fission.ID]*memory
-	slots         map[string]chan struct{} // by namespace
-	installations kube.Installations
-	listedAt      time.Time
-	probing       sync.WaitGroup
-	sweeping      sync.Mutex
+	mu       sync.Mutex
+	memories map[fission.ID]*memory
+	slots    map[string]chan struct{} // by namespace
+	probing  sync.WaitGroup
+	sweeping sync.Mutex
 }
 
 // memory is what the driver knows of one rollout beyond the cluster.
@@ -149,19 +143,6 @@ func (d *Driver) memoryOf(id fission.ID) *memory {
 		d.memories[id] = &memory{probes: map[rollout.ProbeKey]*runningProbe{}}
 	}
 	return d.memories[id]
-}
-
-// Installations returns the Fissions in the cluster, as they were a minute ago at most.
-func (d *Driver) Installations(ctx context.Context) (_ kube.Installations, err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if time.Since(d.listedAt) > time.Minute {
-		if d.installations, err = d.Client.FindInstallations(ctx); err != nil {
-			return nil, err
-		}
-		d.listedAt = time.Now()
-	}
-	return d.installations, nil
 }
 
 func (d *Driver) act(ctx context.Context, outcome *Outcome) error {

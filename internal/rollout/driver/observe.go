@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -14,19 +15,51 @@ import (
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
-	"github.com/fission-krm/fission-krm/internal/rollout/probe"
 )
 
 // Reader is where the driver reads from: the controller's cache, or a Snapshot.
 type Reader interface {
 	// Get returns nil for an object that does not exist.
 	Get(context.Context, fission.ID) (*kube.Object, error)
-	// Find returns the objects of a kind in a namespace that have a Key, or all of them for the empty one.
-	Find(ctx context.Context, kind fission.Kind, namespace, key string) ([]*kube.Object, error)
+	Find(context.Context, Query) ([]*kube.Object, error)
 	// Pods returns those of a Function.
 	Pods(context.Context, types.UID) ([]corev1.Pod, error)
-	// Rollouts returns the rollouts of a namespace that are wanted: all, or those of some names.
-	Rollouts(ctx context.Context, namespace string, names ...string) ([]*api.FissionRollout, error)
+}
+
+// Query asks for the objects that have one of Keys: for all of them, or for so many.
+type Query struct {
+	Kind           fission.Kind
+	Namespace, Key string
+	Limit          int
+}
+
+// Kinds returns those that a Reader must follow.
+func Kinds() []fission.Kind { return append(fission.Kinds(), fission.Rollout) }
+
+// Keys returns those that a Reader finds an object by.
+func Keys(o fission.Object) []string { return slices.Compact([]string{"", Key(o)}) }
+
+// Rollouts returns the rollouts of a namespace that are wanted: all, or those of some names.
+func Rollouts(ctx context.Context, from Reader, namespace string, names ...string) (all []*api.FissionRollout, _ error) {
+	if s, isSnapshot := from.(*Snapshot); isSnapshot {
+		return s.Rollouts(ctx, namespace, names...)
+	}
+	var found []*kube.Object
+	var err error
+	if len(names) == 0 {
+		found, err = from.Find(ctx, Query{Kind: fission.Rollout, Namespace: namespace})
+	}
+	for _, name := range names {
+		o, getErr := from.Get(ctx, fission.ID{Kind: fission.Rollout, Namespace: namespace, Name: name})
+		found, err = append(found, o), cmp.Or(err, getErr)
+	}
+	for _, o := range found {
+		if o != nil && !o.IsTerminating {
+			decoded, decodeErr := api.Decode(o.Object)
+			all, err = append(all, decoded), cmp.Or(err, decodeErr)
+		}
+	}
+	return all, err
 }
 
 // Key is what a Reader finds an object by: its rollout, or for a Package what its releases have in common.
@@ -41,7 +74,7 @@ func Key(o fission.Object) string {
 func (d *Driver) observeOwn(ctx context.Context, from Reader, r *api.FissionRollout) (seen rollout.Leftovers, _ error) {
 	seen.State = rollout.State{Options: d.Options, Now: time.Now(), Rollout: r, Objects: map[fission.ID]*kube.Object{}}
 	for _, kind := range append(fission.TriggerKinds(), fission.Function, fission.Environment) {
-		found, err := from.Find(ctx, kind, r.Namespace, r.Name)
+		found, err := from.Find(ctx, Query{Kind: kind, Namespace: r.Namespace, Key: r.Name})
 		if err != nil {
 			return seen, err
 		}
@@ -87,7 +120,7 @@ func (d *Driver) observeOwn(ctx context.Context, from Reader, r *api.FissionRoll
 	}
 	slices.Sort(series)
 	for _, key := range slices.DeleteFunc(slices.Compact(series), func(key string) bool { return key == "" }) {
-		packages, err := from.Find(ctx, fission.Package, r.Namespace, key)
+		packages, err := from.Find(ctx, Query{Kind: fission.Package, Namespace: r.Namespace, Key: key})
 		if err != nil {
 			return seen, err
 		}
@@ -114,11 +147,7 @@ func (d *Driver) observe(
 		}
 	}
 	if s.WantsTraffic() {
-		router, _, err := d.Router(ctx, r)
-		s.TrafficErr = err
-		if router != nil {
-			s.Traffic, s.TrafficErr = router.Read(ctx)
-		}
+		s.Traffic, s.TrafficErr = d.Prober.ReadTraffic(ctx, r)
 	}
 	return seen, nil
 }
@@ -146,7 +175,7 @@ func observeOthers(ctx context.Context, from Reader, s *rollout.State) error {
 	if len(names) == 0 {
 		return nil
 	}
-	others, err := from.Rollouts(ctx, s.Rollout.Namespace, names...)
+	others, err := Rollouts(ctx, from, s.Rollout.Namespace, names...)
 	s.Others = map[string]*api.FissionRollout{}
 	for _, other := range others {
 		s.Others[other.Name] = other
@@ -162,7 +191,7 @@ func (d *Driver) observePods(ctx context.Context, from Reader, s *rollout.State)
 		}
 		for _, p := range s.Pods[fn.UID] {
 			isServed := fn.Name() == s.Rollout.Status.Serving || s.Rollout.Status.Weight > 0
-			if isServed && rollout.MayHaveGivenUp(p) && probe.FetcherError(ctx, d.Client, p) != "" {
+			if isServed && rollout.MayHaveGivenUp(p) && d.Prober.HasGivenUp(ctx, p) {
 				s.GaveUp = append(s.GaveUp, p)
 			}
 		}
@@ -178,7 +207,7 @@ func (d *Driver) observeBuilders(ctx context.Context, from Reader, s *rollout.St
 			continue
 		}
 		env := s.Objects[pkg.Refers(fission.Environment)]
-		installations, err := d.Installations(ctx)
+		installations, err := d.Client.Installations(ctx)
 		if err != nil {
 			return err
 		}
@@ -188,7 +217,7 @@ func (d *Driver) observeBuilders(ctx context.Context, from Reader, s *rollout.St
 		}
 		builder := rollout.Builder{Builder: found}
 		if found.IsLost {
-			packages, err := from.Find(ctx, fission.Package, id.Namespace, "")
+			packages, err := from.Find(ctx, Query{Kind: fission.Package, Namespace: id.Namespace, Key: ""})
 			builder.IsBusy = err != nil || slices.ContainsFunc(packages, func(other *kube.Object) bool {
 				return other.BuildStatus() == "running" && other.Refers(fission.Environment) == env.ID()
 			})

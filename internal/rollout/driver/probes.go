@@ -6,16 +6,29 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/parallel"
 	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/judge"
 	"github.com/fission-krm/fission-krm/internal/rollout/probe"
 	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // checksAtOnce bounds the checks that load code in one namespace at one time.
 const checksAtOnce = 16
+
+// Prober is all that the engine learns from pods and routers, rather than from objects. probe.Cluster explains it.
+type Prober interface {
+	Reach(context.Context, *api.FissionRollout) error
+	Check(
+		_ context.Context, _ *api.FissionRollout, _ rollout.Probe, report func(phase api.Phase, message string),
+	) (caveat string, keepWarm func(), _ error)
+	ReadTraffic(context.Context, *api.FissionRollout) (judge.Reading, error)
+	HasGivenUp(context.Context, corev1.Pod) bool
+}
 
 type runningProbe struct {
 	rollout.Progress
@@ -72,25 +85,17 @@ func (d *Driver) runProbes(ctx context.Context, r *api.FissionRollout, m *memory
 func (d *Driver) probe(
 	ctx context.Context, r *api.FissionRollout, request rollout.Probe, report func(_ rollout.Progress, log string),
 ) {
-	prober := probe.Prober{
-		Client: d.Client, Timeout: d.LoadTimeout, SettleTime: d.SettleTime,
-		Report: func(phase api.Phase, message string) { report(rollout.Progress{Phase: phase, Message: message}, "") },
-	}
-	caveat := ""
+	var caveat string
+	var keepWarm func()
 	err := parallel.Protect(func() error {
 		release, err := d.takeSlot(ctx, r.Namespace)
 		if err != nil {
 			return err
 		}
 		defer release()
-		installations, err := d.Installations(ctx)
-		prober.PodNamespace = installations.FunctionNamespace(r.Namespace)
-		if err == nil && !d.SkipCheck {
-			prober.Router, prober.Token, err = d.Router(ctx, r)
-		}
-		if err == nil {
-			caveat, err = prober.Check(ctx, request)
-		}
+		caveat, keepWarm, err = d.Prober.Check(ctx, r, request, func(phase api.Phase, message string) {
+			report(rollout.Progress{Phase: phase, Message: message}, "")
+		})
 		return err
 	})
 	if ctx.Err() != nil {
@@ -107,11 +112,11 @@ func (d *Driver) probe(
 		}}, verdict.Log)
 		return
 	}
-	if prober.Router != nil && !request.OnlyWarms && !api.SkipsCheck(request.Function.Object) {
+	if !d.SkipCheck && !request.OnlyWarms && !api.SkipsCheck(request.Function.Object) {
 		d.Report(kube.Event{ID: request.Function.ID(), Action: kube.Checked, Reason: caveat})
 	}
 	report(rollout.Progress{HasPassed: true, Message: caveat}, "")
-	prober.KeepWarm(ctx, request)
+	keepWarm()
 }
 
 func (d *Driver) takeSlot(ctx context.Context, namespace string) (release func(), _ error) {

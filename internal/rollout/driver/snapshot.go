@@ -85,8 +85,8 @@ func (s *Snapshot) Get(_ context.Context, id fission.ID) (*kube.Object, error) {
 }
 
 // Find implements Reader.
-func (s *Snapshot) Find(_ context.Context, kind fission.Kind, namespace, key string) ([]*kube.Object, error) {
-	return s.byKey[fission.ID{Kind: kind, Namespace: namespace, Name: key}], nil
+func (s *Snapshot) Find(_ context.Context, q Query) ([]*kube.Object, error) {
+	return s.byKey[fission.ID{Kind: q.Kind, Namespace: q.Namespace, Name: q.Key}], nil
 }
 
 // Pods implements Reader.

@@ -32,13 +32,13 @@ func (d *Driver) sweep(ctx context.Context, from Reader, seen rollout.Leftovers,
 		}
 		defer d.sweeping.Unlock()
 	}
-	rollouts, err := from.Rollouts(ctx, r.Namespace)
+	rollouts, err := Rollouts(ctx, from, r.Namespace)
 	if err != nil {
 		return err
 	}
 	var all []*kube.Object
 	for _, kind := range slices.Concat(fission.Kinds(), fission.LaterKinds()) {
-		found, err := from.Find(ctx, kind, r.Namespace, "")
+		found, err := from.Find(ctx, Query{Kind: kind, Namespace: r.Namespace, Key: ""})
 		if err != nil {
 			return err
 		}

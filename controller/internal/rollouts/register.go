@@ -1,0 +1,126 @@
+// Package rollouts runs the engine's loop under controller-runtime, and reports on it.
+package rollouts
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/record"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/rollout"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/control"
+	"github.com/fission-krm/fission-krm/internal/rollout/driver"
+	"github.com/fission-krm/fission-krm/internal/rollout/probe"
+	"github.com/fission-krm/fission-krm/internal/text"
+)
+
+// Reconciler is the controller.
+type Reconciler struct {
+	Client *kube.Client
+	// Routers are the Services that a rollout may name, as namespace/name. The first is the default.
+	Routers []string
+	// Events takes those of rollouts. FluxEvents, if set, takes the same for their Kustomizations.
+	Events, FluxEvents record.EventRecorder
+
+	loop    *control.Reconciler
+	routers map[string]*probe.Router
+}
+
+// Register has the manager run the controller, on so many rollouts at once.
+func (r *Reconciler) Register(ctx context.Context, mgr ctrl.Manager, concurrent int) error {
+	crd, err := r.Client.Get(ctx, control.CRD())
+	if err != nil {
+		return err
+	}
+	r.routers = map[string]*probe.Router{}
+	for _, service := range r.Routers {
+		r.routers[service] = probe.NewRouter(r.Client, probe.Address{Service: service, IsInCluster: true})
+	}
+	wakeUps := make(chan event.TypedGenericEvent[fission.ID])
+	engine := &driver.Driver{
+		Options: rollout.Options{Controller: string(crd.UID)}, Client: r.Client,
+		Prober: probe.Cluster{Client: r.Client, Router: r.routerOf},
+		Report: func(e kube.Event) { ctrl.Log.Info(e.String()) },
+		Wake: func(id fission.ID) {
+			select {
+			case wakeUps <- event.TypedGenericEvent[fission.ID]{Object: id}:
+			case <-ctx.Done():
+			}
+		},
+	}
+	r.loop = &control.Reconciler{
+		Engine: engine, Cache: reader{mgr.GetCache(), r.Client}, Announce: r.announce, Retire: forgetState,
+	}
+	b := builder.TypedControllerManagedBy[fission.ID](mgr).Named("fissionrollout").
+		WithOptions(controller.TypedOptions[fission.ID]{MaxConcurrentReconciles: concurrent}).
+		WatchesRawSource(source.TypedChannel(wakeUps, handler.TypedEnqueueRequestsFromMapFunc(
+			func(_ context.Context, id fission.ID) []fission.ID { return []fission.ID{id} }))).
+		Watches(&corev1.Pod{}, handler.TypedEnqueueRequestsFromMapFunc(
+			func(_ context.Context, p client.Object) []fission.ID {
+				return r.loop.ConcernedByPodOf(types.UID(p.GetLabels()[kube.LabelFunctionUID]))
+			}))
+	index := mgr.GetFieldIndexer().IndexField
+	errs := []error{index(ctx, &corev1.Pod{}, byFunction, func(p client.Object) []string {
+		return []string{p.GetLabels()[kube.LabelFunctionUID]}
+	})}
+	for _, kind := range driver.Kinds() {
+		errs = append(errs, index(ctx, blank(kind), byKey, func(o client.Object) []string {
+			return driver.Keys(view(o))
+		}))
+		b = b.Watches(blank(kind), handler.TypedEnqueueRequestsFromMapFunc(
+			func(_ context.Context, o client.Object) []fission.ID { return r.loop.Concerned(view(o)) }))
+	}
+	return errors.Join(append(errs, mgr.Add(manager.RunnableFunc(r.outlastCRD)), b.Complete(r))...)
+}
+
+// Reconcile takes one rollout a step further.
+func (r *Reconciler) Reconcile(ctx context.Context, id fission.ID) (ctrl.Result, error) {
+	after, err := r.loop.Reconcile(ctx, id)
+	return ctrl.Result{RequeueAfter: after}, err
+}
+
+func view(o client.Object) fission.Object {
+	u, _ := o.(*unstructured.Unstructured)
+	return kube.View(u)
+}
+
+// routerOf reads a token only from the rollout's own namespace, whose Role must allow that.
+func (r *Reconciler) routerOf(ctx context.Context, wanted *api.FissionRollout) (*probe.Router, string, error) {
+	service := cmp.Or(wanted.Spec.Settings.Router, r.Routers[0])
+	router := r.routers[service]
+	if router == nil {
+		return nil, "", fmt.Errorf("rollout.router is %s, and the controller's --router allows only %s", service,
+			text.List(r.Routers))
+	}
+	token, err := probe.Token(ctx, r.Client, wanted)
+	return router, token, err
+}
+
+// outlastCRD ends the program once its CRD has been made anew, since the ledgers that it writes must name the new one.
+func (r *Reconciler) outlastCRD(ctx context.Context) error {
+	defer r.loop.Engine.Close()
+	for kube.Sleep(ctx, 30*time.Second) == nil {
+		crd, err := r.Client.Get(ctx, control.CRD())
+		if err == nil && string(crd.UID) != r.loop.Engine.Controller {
+			return errors.New("the CRD has been installed anew, so the controller starts again")
+		}
+	}
+	return nil
+}

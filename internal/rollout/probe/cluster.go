@@ -1,0 +1,65 @@
+package probe
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/rollout"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/judge"
+)
+
+// Cluster gathers evidence for the engine from a real cluster.
+type Cluster struct {
+	Client *kube.Client
+	// Router returns the router for a rollout, and the token that it wants.
+	Router func(context.Context, *api.FissionRollout) (_ *Router, token string, _ error)
+	// SendsNoRequest is rollout.Options.SkipCheck.
+	SendsNoRequest bool
+	// Timeout and SettleTime are as in Prober.
+	Timeout, SettleTime time.Duration
+}
+
+// Reach fails if a rollout's router cannot be called.
+func (c Cluster) Reach(ctx context.Context, r *api.FissionRollout) error {
+	router, token, err := c.Router(ctx, r)
+	if err != nil {
+		return err
+	}
+	return router.Reach(ctx, token)
+}
+
+// Check is Prober.Check. It also returns the function that then keeps the Function warm.
+func (c Cluster) Check(
+	ctx context.Context, r *api.FissionRollout, request rollout.Probe, report func(phase api.Phase, message string),
+) (caveat string, keepWarm func(), _ error) {
+	installations, err := c.Client.Installations(ctx)
+	prober := Prober{
+		Client: c.Client, Timeout: c.Timeout, SettleTime: c.SettleTime, Report: report,
+		PodNamespace: installations.FunctionNamespace(r.Namespace),
+	}
+	if err == nil && !c.SendsNoRequest {
+		prober.Router, prober.Token, err = c.Router(ctx, r)
+	}
+	if err == nil {
+		caveat, err = prober.Check(ctx, request)
+	}
+	return caveat, func() { prober.KeepWarm(ctx, request) }, err
+}
+
+// ReadTraffic returns the counters of a rollout's routers.
+func (c Cluster) ReadTraffic(ctx context.Context, r *api.FissionRollout) (judge.Reading, error) {
+	router, _, err := c.Router(ctx, r)
+	if router == nil { // the counters need no token
+		return nil, err
+	}
+	return router.Read(ctx)
+}
+
+// HasGivenUp reports whether a pod's fetcher has failed to load its function.
+func (c Cluster) HasGivenUp(ctx context.Context, p corev1.Pod) bool {
+	return FetcherError(ctx, c.Client, p) != ""
+}
