@@ -85,7 +85,10 @@ func (r *Reconciler) Register(ctx context.Context, mgr ctrl.Manager, concurrent 
 			return driver.Keys(view(o))
 		}))
 		b = b.Watches(blank(kind), handler.TypedEnqueueRequestsFromMapFunc(
-			func(_ context.Context, o client.Object) []fission.ID { return r.loop.Concerned(view(o)) }))
+			func(_ context.Context, o client.Object) []fission.ID {
+				changed := view(o)
+				return r.loop.Concerned(changed, driver.Keys(changed))
+			}))
 	}
 	return errors.Join(append(errs, mgr.Add(manager.RunnableFunc(r.outlastCRD)), b.Complete(r))...)
 }

@@ -39,10 +39,11 @@ type Reconciler struct {
 // CRD returns the identity of the FissionRollouts' CRD.
 func CRD() fission.ID { return fission.ID{Kind: fission.CRD, Name: "fissionrollouts." + config.Group} }
 
-// Concerned returns what to reconcile after a change. Call it with the object as it was, and as it is.
-func (r *Reconciler) Concerned(o fission.Object) []fission.ID {
+// Concerned returns what to reconcile after a change to an object with these driver.Keys. Call it with the object as
+// it was, and as it is.
+func (r *Reconciler) Concerned(o fission.Object, keys []string) []fission.ID {
 	questions := []question{{ID: o.ID()}}
-	for _, key := range driver.Keys(o) {
+	for _, key := range keys {
 		questions = append(questions, question{o.ID().WithName(""), key})
 	}
 	ids := r.readers.of(questions...)

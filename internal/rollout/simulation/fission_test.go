@@ -1,0 +1,223 @@
+package simulation_test
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/rollout"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/judge"
+	"github.com/fission-krm/fission-krm/internal/rollout/probe"
+)
+
+// This file is Fission. Each comment names the test of `make stack` that shows the same of the real one.
+
+// router has the routes, a moment after the API server. Its clients call each of them at a steady rate.
+type router struct {
+	seen    objects
+	updates watch
+	routes  []route
+	// calls has each Function's requests until countedAt. restarts tells the router's processes apart.
+	calls     map[string]*calls
+	countedAt time.Time
+	restarts  int
+	// lastRouted is when each Function last had a route.
+	lastRouted map[types.UID]time.Time
+	// The routers cannot be read until blindUntil, and the images of a function cannot be pulled until its time.
+	blindUntil      time.Time
+	unpullableUntil map[string]time.Time
+}
+
+type calls struct{ all, failed float64 }
+
+// route is a path, a schedule or a topic that is served.
+type route struct {
+	address string
+	shares  []share
+}
+
+type share struct {
+	function *stored
+	percent  int
+}
+
+func addressOf(trigger *stored) string {
+	spec := trigger.Spec()
+	return cmp.Or(node.Text(spec, "relativeurl"), node.Text(spec, "cron"), node.Text(spec, "topic"))
+}
+
+// sharesOf is nil if one of the Functions is missing, as the router then drops the trigger
+// (TestWhatServesIsRepairedWhileARolloutHasFailed).
+func sharesOf(all objects, trigger *stored) (shares []share) {
+	for _, id := range trigger.Targets() {
+		if all.get(id) == nil {
+			return nil
+		}
+		weight := node.Number(trigger.Spec(), "functionref", "functionweights", id.Name)
+		shares = append(shares, share{all.get(id), cmp.Or(weight, 100)})
+	}
+	return shares
+}
+
+func codeOf(fn *stored) code { return code(node.Text(fn.Spec(), "package", "functionName")) }
+
+// runFission reacts to a change.
+func (w *world) runFission(id fission.ID, before, after *stored) {
+	isNew := before == nil && after != nil
+	switch {
+	case id.Kind == fission.Package && after != nil && !after.IsBuilt() && after.BuildStatus() != "failed":
+		w.after(w.between(id.Name, 10*time.Millisecond, w.longestBuild), func() { w.build(id) })
+	case id.Kind == fission.Function && isNew: // the executor writes it back whole (TestFissionsOwnWritesAreNoChange)
+		w.after(w.between(id.Name, time.Millisecond, 20*time.Millisecond), func() {
+			w.patch(id, fields{"spec": fields{"onceOnly": false}})
+		})
+	case id.Kind == fission.Function && (after == nil || before.Generation > 1 && after.Generation > before.Generation):
+		w.remove(nil, idOf(kube.Pod, string(before.UID)))
+	}
+	isRouted := id.Kind == fission.Function || id.Kind.IsTrigger()
+	if isRouted && (before == nil || after == nil || before.Generation != after.Generation) {
+		w.updates.deliver(w, w.between("router", time.Millisecond, w.longestRouterLag), func() {
+			w.seen.set(id, after)
+			w.reroute()
+		})
+	}
+}
+
+func (w *world) build(id fission.ID) {
+	status := fields{"buildstatus": "succeeded"}
+	if pkg := w.live.get(id); pkg != nil && code(node.Text(pkg.Spec(), "buildcmd")).is(unbuildable) {
+		status = fields{"buildstatus": "failed", "buildlog": "SyntaxError"}
+	}
+	w.patch(id, fields{"status": status})
+}
+
+// reroute gives each path to its oldest trigger, and says so on each (TestRoutesChangeHands).
+func (w *world) reroute() {
+	w.count()
+	triggers := w.seen.list(fission.TriggerKinds()...)
+	slices.SortStableFunc(triggers, func(a, b *stored) int { return a.Created.Compare(b.Created) })
+	w.routes = nil
+	for _, trigger := range triggers {
+		next, refusal := route{addressOf(trigger), sharesOf(w.seen, trigger)}, ""
+		switch {
+		case next.shares == nil:
+			refusal = "FunctionNotFound"
+		case trigger.id.Kind == fission.HTTPTrigger && (next.address == takenPath || w.isServed(next.address)):
+			refusal = "RouteConflict"
+		default:
+			w.routes = append(w.routes, next)
+		}
+		live, status := w.live.get(trigger.id), map[bool]string{true: "True", false: "False"}[refusal == ""]
+		isCurrent := live != nil && live.UID == trigger.UID && live.Generation == trigger.Generation
+		if isCurrent && trigger.id.Kind == fission.HTTPTrigger && string(live.RouteVerdict().Status) != status {
+			w.patch(trigger.id, fields{"status": fields{"conditions": []any{fields{
+				"type": "RouteAdmitted", "status": status, "reason": refusal, "observedGeneration": trigger.Generation,
+			}}}})
+		}
+	}
+	w.checkRoutes()
+}
+
+func (w *world) isServed(address string) bool {
+	return slices.ContainsFunc(w.routes, func(r route) bool { return r.address == address })
+}
+
+// count adds the requests that have come since it was last called.
+func (w *world) count() {
+	requests := w.requestsPerSecond * time.Since(w.countedAt).Seconds()
+	w.countedAt = time.Now()
+	for _, r := range w.routes {
+		for _, s := range r.shares {
+			name, part := s.function.id.Name, requests*float64(s.percent)/100
+			w.calls[name], w.lastRouted[s.function.UID] = cmp.Or(w.calls[name], &calls{}), w.countedAt
+			w.calls[name].all += part
+			if codeOf(s.function).is(failing) {
+				w.calls[name].failed += part
+			}
+		}
+	}
+}
+
+// prober is what the engine learns from pods and routers.
+type prober struct{ *process }
+
+func (prober) Reach(context.Context, *api.FissionRollout) error { return nil }
+func (prober) HasGivenUp(context.Context, corev1.Pod) bool      { return false }
+
+func (p prober) ReadTraffic(context.Context, *api.FissionRollout) (judge.Reading, error) {
+	w := p.w
+	w.Lock()
+	defer w.Unlock()
+	p.awaitEndOfPause()
+	if time.Now().Before(w.blindUntil) {
+		return nil, errors.New("connection refused")
+	}
+	w.count()
+	counters := judge.Counters{}
+	for name, c := range w.calls {
+		counters[idOf(fission.Function, name)] = &judge.Series{Requests: int64(c.all), Failed: int64(c.failed)}
+	}
+	return judge.Reading{"router/" + strconv.Itoa(w.restarts): counters}, nil
+}
+
+// Check loads a Function in a pod (TestEachFaultIsHeldBack).
+func (p prober) Check(
+	ctx context.Context, r *api.FissionRollout, request rollout.Probe, _ func(api.Phase, string),
+) (caveat string, keepWarm func(), _ error) {
+	w := p.w
+	if err := kube.Sleep(ctx, w.between(request.Function.Name(), 100*time.Millisecond, 2*time.Second)); err != nil {
+		return "", nil, err
+	}
+	w.Lock()
+	defer w.Unlock()
+	fn := w.live.get(request.Function.ID())
+	switch {
+	case fn == nil || fn.UID != request.UID || p.isDead:
+		return "", nil, errors.New("the Function is gone")
+	case time.Now().Before(w.unpullableUntil[r.Name]):
+		return "", nil, &probe.Error{Cause: "the image cannot be pulled", MayPass: true}
+	case codeOf(fn).is(unloadable):
+		return "", nil, &probe.Error{Cause: "its code does not load"}
+	}
+	for _, id := range fn.Targets() {
+		if needed := w.live.get(id); needed == nil || id.Kind == fission.Package && !needed.IsBuilt() {
+			return "", nil, &probe.Error{Cause: fmt.Sprint(id, " is missing"), MayPass: id.Kind != fission.Package}
+		}
+	}
+	if !request.OnlyWarms {
+		w.hasPassed[checked{fn.UID, codeOf(fn)}] = true
+	}
+	if id := idOf(kube.Pod, string(fn.UID)); w.live.get(id) == nil {
+		w.put(nil, id, fields{
+			"apiVersion": "v1", "kind": "Pod",
+			"metadata": fields{"name": id.Name, "namespace": namespace, "labels": fields{kube.LabelFunctionUID: id.Name}},
+			"status":   fields{"containerStatuses": []any{fields{"name": "runtime", "ready": true}}},
+		})
+	}
+	return "", func() {}, nil
+}
+
+// runs describes what a live Function runs, as function.release does for a project's.
+func (w *world) runs(fn *stored) string {
+	image := "no Environment"
+	if env := w.live.get(fn.Refers(fission.Environment)); env != nil {
+		image = node.Text(env.Spec(), "runtime", "image")
+	}
+	return describeRelease(codeOf(fn), node.Number(fn.Spec(), "concurrency"), fn.Refers(fission.Secret).Name, image)
+}
+
+func describeRelease(c code, maxScale int, secret, image string) string {
+	return strings.TrimSpace(fmt.Sprintf("%s x%d on %s %s", c, maxScale, image, secret))
+}

@@ -1,0 +1,207 @@
+package simulation_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/rollout/control"
+)
+
+// history is all that happens to one project.
+type history struct {
+	seed uint64
+	setting
+	steps []step
+}
+
+// setting is what a history starts with.
+type setting struct {
+	tool
+	// rolloutSettings are JSON.
+	rolloutSettings   string
+	isGroup, isStable bool
+	requestsPerSecond float64
+
+	longestBuild, longestSync, longestRouterLag time.Duration
+}
+
+// step is an edit or an event, and the time until the next. Edits with no time between them are one commit.
+type step struct {
+	edit
+	isEdit bool
+	// function and other choose among the functions.
+	function, other, n int
+	then               time.Duration
+}
+
+const (
+	quickly   = `{"observe": "3s", "minRequests": 8}`
+	inSteps   = `{"observe": "3s", "minRequests": 8, "canary": {"steps": [50], "interval": "1s"}}`
+	byDefault = ""
+)
+
+// choices has each edit or event as often as it is to be chosen.
+type choices []edit
+
+func (c choices) and(times int, edits ...edit) choices {
+	return append(c, slices.Repeat(edits, times)...)
+}
+
+func edits() choices {
+	return choices{}.and(6, setCode(good)).and(5, setCode(failing)).and(3, setCode(unloadable), revert).
+		and(2, onTrigger(moveTrigger), onTrigger(moveAddress), onTrigger(swapPaths), onTrigger(dropTrigger),
+			onTrigger(renameTrigger), addTrigger(fission.HTTPTrigger), renameFunction, setSecret, promote(good),
+			finishPromotion).
+		and(1, setCode(unbuildable), promote(failing), setMaxScale, setImage, leaveSecret, switchNaming,
+			addTrigger(fission.TimeTrigger), addTrigger(fission.QueueTrigger), onTrigger(changeAddress),
+			onTrigger(takeForeignPath), addFunction, removeFunction, removeProject)
+}
+
+func events() choices {
+	return choices{}.and(5, setTrap(killed)).and(3, setTrap(paused), lagCache, startSecondEngine).
+		and(2, setTrap(interrupted), refuseWrites, retry, restore, spoilLedger).
+		and(1, setTrap(conflicted), setTrap(unanswered), restartRouter, blindJudge, breakRegistry, collectGarbage,
+			replaceRollout, blinkPackage, deleteServing(fission.HTTPTrigger), deleteServing(fission.Function),
+			deleteServing(fission.Environment), editServing(fission.HTTPTrigger), editServing(fission.Function),
+			editServing(fission.Environment))
+}
+
+func randomHistory(seed uint64) history {
+	random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // It must repeat.
+	n := func() int { return random.IntN(1 << 30) }
+	h := history{seed: seed, setting: setting{
+		tool:            pick(n(), byFlux, byFlux, byArgo, byApply),
+		rolloutSettings: pick(n(), quickly, quickly, quickly, quickly, inSteps, inSteps, inSteps, byDefault),
+		isGroup:         n()%4 == 0, isStable: n()%4 == 0, requestsPerSecond: 10,
+		longestBuild:     pick(n(), time.Second, time.Second, time.Second, 40*time.Second),
+		longestSync:      pick(n(), 50*time.Millisecond, 10*time.Second),
+		longestRouterLag: pick(n(), 20*time.Millisecond, 500*time.Millisecond),
+	}}
+	if h.rolloutSettings != byDefault && n()%10 == 0 {
+		h.requestsPerSecond = 0
+	}
+	allEdits, allEvents := edits(), events()
+	for range 2 + n()%6 {
+		s := step{isEdit: n()%5 < 3, function: n(), other: n(), n: n()}
+		s.edit = pick(n(), allEvents...)
+		if s.isEdit {
+			s.edit = pick(n(), allEdits...)
+		}
+		s.then = pick(n(), 0, 0, time.Duration(n())*3, time.Duration(n())*6, time.Duration(n())*40, 2*time.Minute)
+		h.steps = append(h.steps, s)
+	}
+	return h
+}
+
+func newWorld(h history) *world {
+	w := &world{setting: h.setting, seed: h.seed, start: time.Now()}
+	w.live, w.seen, w.deployedAt = objects{}, objects{}, map[string]int{}
+	w.calls, w.lastRouted, w.unpullableUntil = map[string]*calls{}, map[types.UID]time.Time{}, map[string]time.Time{}
+	w.refusals, w.lagUntil = map[fission.Kind]refusal{}, map[fission.Kind]time.Time{}
+	w.promises = promises{
+		hasPassed: map[checked]bool{}, promised: map[string]bool{}, rejected: map[string]bool{},
+		readyAt: map[string]int{}, goodAt: map[string]int{}, wasReady: map[fission.ID]bool{},
+		failures: map[string]string{},
+	}
+	w.draft.image = "python"
+	for _, name := range []string{"a", "b"} {
+		f := function{name: name, code: good, maxScale: 1, triggers: []trigger{{fission.HTTPTrigger, name, "/" + name}}}
+		if h.isGroup {
+			f.group = "shop"
+		}
+		w.draft.functions = append(w.draft.functions, f)
+	}
+	a := w.draft.function("a")
+	a.isStable, a.secret = h.isStable, "a-secret"
+	a.triggers = append(a.triggers, trigger{fission.TimeTrigger, "nightly", "@daily"})
+	return w
+}
+
+// play installs the project, does something with it, and lets it come to rest. It returns the world as it ends.
+func play(t *testing.T, h history, isTraced bool, do func(*world)) (w *world) {
+	t.Helper()
+	synctest.Test(t, func(*testing.T) {
+		w = newWorld(h)
+		w.Lock()
+		defer w.Unlock()
+		defer w.sleep(time.Hour) // for all that sleeps to wake, and end
+		defer w.end()
+		w.isTraced = isTraced
+		if !w.isByApply() {
+			w.put(nil, control.CRD(), fields{"metadata": fields{"name": control.CRD().Name}})
+			w.startController("the controller", true)
+		}
+		w.push()
+		w.sleep(2 * time.Minute)
+		if len(w.readyAt) != len(w.draft.functions) {
+			w.breaks("the first release does not become Ready")
+		}
+		do(w)
+		w.checkAtRest()
+	})
+	return w
+}
+
+func (w *world) take(steps ...step) {
+	isEdited := false
+	push := func() {
+		if isEdited {
+			w.tell("commit %d is pushed", len(w.commits))
+			w.push()
+		}
+		isEdited = false
+	}
+	for _, s := range steps {
+		if !s.isEdit {
+			push()
+		}
+		if count := len(w.draft.functions); count > 0 && !w.isOver {
+			said := s.edit(w, &w.draft.functions[s.function%count], &w.draft.functions[s.other%count], s.n)
+			if isEdited = isEdited || s.isEdit && said != ""; strings.TrimSpace(said) != "" {
+				w.tell("%s", said)
+			}
+		}
+		if s.then > 0 {
+			push()
+			w.sleep(s.then)
+		}
+	}
+	push()
+}
+
+func (h history) play(t *testing.T, isTraced bool) *world {
+	t.Helper()
+	return play(t, h, isTraced, func(w *world) { w.take(h.steps...) })
+}
+
+// kindOfBreach leaves out the names.
+func (w *world) kindOfBreach() string {
+	kind, _, _ := strings.Cut(w.broken, ":")
+	return kind
+}
+
+// shortest drops steps for as long as the same promise is broken.
+func (h history) shortest(t *testing.T, breach string) history {
+	t.Helper()
+	for i := range h.steps {
+		shorter := h
+		shorter.steps = slices.Delete(slices.Clone(h.steps), i, i+1)
+		if shorter.play(t, false).kindOfBreach() == breach {
+			return shorter.shortest(t, breach)
+		}
+	}
+	return h
+}
+
+func (w *world) report() string {
+	return fmt.Sprintf("under %s, with the settings %s, %v requests a second, a group: %t, a stable name for a: %t\n%s",
+		w.tool, w.rolloutSettings, w.requestsPerSecond, w.isGroup, w.isStable, strings.Join(w.story, "\n"))
+}

@@ -1,0 +1,203 @@
+package simulation_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
+)
+
+// This file has what must be true once faults have stopped.
+
+// comeToRest waits until nothing has been written for longer than any pause of the engine's.
+func (w *world) comeToRest() {
+	quiet := 16 * time.Minute
+	if w.isByApply() {
+		quiet = time.Minute
+	}
+	w.lastWrite = time.Now()
+	for start := time.Now(); !w.isOver && (w.isDeploying || time.Since(w.lastWrite) < quiet); {
+		if w.sleep(time.Minute); time.Since(start) > 4*time.Hour {
+			w.breaks("the engine never stops writing")
+		}
+	}
+}
+
+func (w *world) checkAtRest() {
+	w.traps = nil
+	w.comeToRest()
+	w.deploy() // as a deployer does by itself, and CI when someone runs it again
+	w.comeToRest()
+	if w.isByApply() && w.lastExit != nil { // a run that fails does not wait for requests to end
+		w.deploy()
+		w.comeToRest()
+	}
+	for _, check := range []func() string{w.outcomes, w.failingCode, w.mixedGroup, w.leftover} {
+		if fault := check(); fault != "" {
+			w.breaks("%s", fault)
+		}
+	}
+}
+
+func (w *world) hasFailed(name string) bool {
+	if w.isByApply() {
+		return w.lastExit != nil && w.failures[name] != ""
+	}
+	return node.Text(w.live.get(idOf(fission.Rollout, name)).Node, "status", "phase") == string(api.Failed)
+}
+
+func isBad(f function) bool { return !f.code.is(good) || f.hasTakenPath() }
+
+// outcomes holds that each function is as a fresh install would have it, or else has its last good release.
+func (w *world) outcomes() string {
+	head := w.head()
+	if w.isOver {
+		return ""
+	}
+	if w.isByApply() && w.lastExit != nil && len(w.failures) == 0 {
+		return fmt.Sprint("`apply` fails for good: ", w.lastExit)
+	}
+	for _, f := range head.functions {
+		mayFail := slices.ContainsFunc(head.functions, func(other function) bool {
+			return isBad(other) && (other.name == f.name || f.group != "" && other.group == f.group)
+		})
+		lack := w.lackOf(head, f, nil)
+		switch r := w.live.get(idOf(fission.Rollout, f.name)); {
+		case w.hasFailed(f.name) && !mayFail:
+			return fmt.Sprintf("a good release has failed for good: %s: %s", f.name, w.failures[f.name])
+		case w.hasFailed(f.name):
+			if lack := w.lackOfLastGood(f); lack != "" {
+				return "a function that has failed is without its last good release: " + lack
+			}
+		case r != nil && node.Text(r.Node, "status", "phase") != string(api.Ready):
+			return fmt.Sprintf("a rollout never ends: %s: %s", f.name, node.Text(r.Node, "status", "message"))
+		case lack != "":
+			return "what is wanted does not serve in the end: " + lack
+		case f.isStable && w.live.get(idOf(fission.Function, f.name)) == nil:
+			return "a function does not get its stable name back: " + f.name
+		}
+	}
+	return ""
+}
+
+func (w *world) lackOfLastGood(f function) (lack string) {
+	since, wasReady := w.readyAt[f.name]
+	// Without a ledger, nothing says what has been deleted or edited. `apply` trusts one only so far.
+	if !wasReady || w.disturbances > 0 && (w.hasLostALedger || w.isByApply() && w.disturbances+len(w.commits) > 3) {
+		return ""
+	}
+	for _, p := range slices.Backward(w.commits[since:]) {
+		isAnothers := func(t trigger) bool {
+			return slices.ContainsFunc(w.commits[since:], func(later project) bool {
+				return slices.ContainsFunc(later.functions, func(other function) bool {
+					return other.name != f.name && slices.ContainsFunc(other.triggers, func(o trigger) bool {
+						return o.kind == t.kind && o.name == t.name || o.address == t.address
+					})
+				})
+			})
+		}
+		whole, before := *p.function(f.name), *p.function(f.name)
+		before.code, before.previous = before.codes()[0], ""
+		if lack = w.lackOf(p, whole, isAnothers); lack == "" || w.lackOf(p, before, isAnothers) == "" {
+			return ""
+		}
+	}
+	return lack
+}
+
+// failingCode holds that no code serves that fails its requests, where the engine had a good release to judge it by.
+func (w *world) failingCode() string {
+	for _, trigger := range w.live.list(fission.TriggerKinds()...) {
+		for _, s := range sharesOf(w.live, trigger) {
+			if codeOf(s.function).is(failing) && w.couldJudge(api.RolloutOf(s.function.Object.Object)) {
+				return fmt.Sprintf("code that fails its requests serves: %s", s.function.id.Name)
+			}
+		}
+	}
+	return ""
+}
+
+func (w *world) couldJudge(name string) bool {
+	since, wasGood := w.goodAt[name]
+	if !wasGood || w.wasBlind || w.requestsPerSecond == 0 || w.hasLostALedger && (w.isByApply() || w.mishaps > 0) {
+		return false
+	}
+	return !slices.ContainsFunc(w.commits[since:], func(p project) bool {
+		return !slices.ContainsFunc(p.function(name).triggers, func(t trigger) bool {
+			return t.kind == fission.HTTPTrigger && t.address != takenPath
+		})
+	})
+}
+
+// mixedGroup holds that what serves of a group is a set that some commit had.
+func (w *world) mixedGroup() string {
+	serving := map[string][]string{}
+	for _, f := range w.head().functions {
+		for _, fn := range w.live.list(fission.Function) {
+			isRouted := slices.ContainsFunc(w.commits, func(p project) bool {
+				return p.function(f.name) != nil && slices.ContainsFunc(p.function(f.name).triggers, func(t trigger) bool {
+					live := w.live.get(idOf(t.kind, t.name))
+					return live != nil && slices.Contains(live.Targets(), fn.id)
+				})
+			})
+			if f.group != "" && api.RolloutOf(fn.Object.Object) == f.name && isRouted {
+				serving[f.name] = append(serving[f.name], w.runs(fn))
+			}
+		}
+	}
+	if w.hasLostALedger || slices.ContainsFunc(w.commits, func(p project) bool {
+		for name, releases := range serving {
+			f := p.function(name)
+			if f == nil || !slices.ContainsFunc(f.codes(), func(c code) bool {
+				return slices.Contains(releases, p.release(*f, c))
+			}) {
+				return false
+			}
+		}
+		return true
+	}) {
+		return ""
+	}
+	return fmt.Sprint("a group serves a set that no commit had: ", serving)
+}
+
+// leftover names something that a fresh install would not have, apart from what is kept for going back.
+func (w *world) leftover() string {
+	head, isNeeded := w.head(), map[fission.ID]bool{}
+	if w.hasLostALedger || slices.ContainsFunc(head.functions, func(f function) bool { return w.hasFailed(f.name) }) {
+		return "" // a route may wait for its next owner, with all that it needs
+	}
+	for _, o := range head.render("") {
+		isNeeded[o.ID()] = o.Kind() != fission.Function
+	}
+	for _, o := range w.live.list(fission.HTTPTrigger, fission.TimeTrigger, fission.QueueTrigger, fission.Function,
+		fission.Package, fission.Environment, fission.Secret, fission.ConfigMap) {
+		owner := o.LogicalName()
+		if o.id.Kind == fission.Secret {
+			owner, _, _ = strings.Cut(o.id.Name, "-")
+		}
+		f, isKept := head.function(owner), false
+		switch o.id.Kind {
+		case fission.Function:
+			isKept = f != nil && len(f.triggers) == 0 && w.runs(o) == head.release(*f, f.code)
+		case fission.Package, fission.Secret: // a commit that the engine never saw leaves what no deployer prunes
+			isKept = f != nil || !w.wasReady[o.id] || o.id.Kind == fission.Secret && w.tool != byFlux
+			isKept = isKept || o.id.Kind == fission.Secret && len(head.functions) > 0 && w.wasShared
+		case fission.Environment:
+			isKept = o.id.Name == "python" && (w.tool == byArgo || !w.wasReady[o.id])
+		case fission.ConfigMap:
+			isKept = len(head.functions) > 0 && len(w.live[fission.ConfigMap]) <= len(head.functions)+1
+		}
+		if !isNeeded[o.id] && !isKept {
+			return "something is left over: " + o.id.String()
+		}
+		for _, id := range o.Targets() {
+			isNeeded[id] = true
+		}
+	}
+	return ""
+}
