@@ -58,7 +58,8 @@ func runRollouts(ctx context.Context, f rolloutFlags) error {
 	scheme := runtime.NewScheme()
 	settings, err := ctrl.GetConfig()
 	functionPods, selectorErr := labels.Parse(kube.LabelFunctionUID)
-	if err := errors.Join(err, selectorErr, corev1.AddToScheme(scheme)); err != nil {
+	ledgers, ledgersErr := labels.Parse(fission.LabelLedger)
+	if err := errors.Join(err, selectorErr, ledgersErr, corev1.AddToScheme(scheme)); err != nil {
 		return err
 	}
 	mgr, err := ctrl.NewManager(settings, ctrl.Options{
@@ -69,7 +70,9 @@ func runRollouts(ctx context.Context, f rolloutFlags) error {
 		RetryPeriod: &f.election.RetryPeriod, LeaderElectionID: "fission-krm-rollouts",
 		Cache: cache.Options{
 			DefaultTransform: rollouts.Slim,
-			ByObject:         map[client.Object]cache.ByObject{&corev1.Pod{}: {Label: functionPods}},
+			ByObject: map[client.Object]cache.ByObject{
+				&corev1.Pod{}: {Label: functionPods}, &corev1.ConfigMap{}: {Label: ledgers},
+			},
 		},
 	})
 	if err != nil {

@@ -1,7 +1,7 @@
 // Package apply deploys a project from the command line. It applies the plain objects itself, and runs the engine for
 // each function, unless the cluster has a FissionRollout for that: then it updates the rollout, and follows it.
 //
-// It keeps no state but the objects themselves, so it can be killed at any point and run again.
+// All that it must remember is in the cluster, so it can be killed at any point and run again.
 package apply
 
 import (
@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -64,14 +65,20 @@ type run struct {
 	desired map[fission.ID]*item
 	tracks  []*track
 	turn    *kube.Turn
-	// lastRouted is when a trigger was last seen to name each Function.
-	lastRouted map[fission.ID]time.Time
-	telling    sync.Mutex
+	// hasLostTurn means that another run has taken over.
+	hasLostTurn atomic.Bool
+	// isAlsoOurs has what is the project's own although no generator has made it.
+	isAlsoOurs map[fission.ID]bool
+	scope      driver.Scope
+	engine     *driver.Driver
+	// news gets a value when a probe has some.
+	news    chan struct{}
+	telling sync.Mutex
 }
 
 func newRun(ctx context.Context, c *kube.Client, objects []fission.Object, opts Options) (_ *run, err error) {
 	opts.Timeout = cmp.Or(opts.Timeout, DefaultTimeout)
-	r := &run{Options: opts, client: c, desired: map[fission.ID]*item{}, lastRouted: map[fission.ID]time.Time{}}
+	r := &run{Options: opts, client: c, desired: map[fission.ID]*item{}, isAlsoOurs: map[fission.ID]bool{}}
 	if r.Project, err = NewProject(objects, c.Namespace, opts.Rollout); err != nil {
 		return nil, err
 	}
@@ -90,6 +97,8 @@ func newRun(ctx context.Context, c *kube.Client, objects []fission.Object, opts 
 		}
 	}
 	r.installations, err = c.Installations(ctx)
+	r.scope = driver.Scope{Namespaces: r.Namespaces, Installations: r.installations}
+	r.startEngine()
 	return r, err
 }
 
@@ -104,6 +113,7 @@ func Run(ctx context.Context, c *kube.Client, objects []fission.Object, opts Opt
 		return err
 	}
 	return r.inTurn(ctx, func(ctx context.Context) error {
+		defer r.engine.Close()
 		if err := r.prepare(ctx); err != nil {
 			return err
 		}
@@ -138,15 +148,17 @@ func (r *run) inTurn(ctx context.Context, work func(context.Context) error) erro
 	}
 	r.turn = turn
 	working, stop := context.WithCancel(ctx)
+	defer stop()
+	holding, giveUp := context.WithCancel(context.WithoutCancel(ctx)) // a run that is interrupted has work left
 	held := make(chan error)
 	go func() {
-		defer stop()
-		err := turn.Hold(working)
+		err := turn.Hold(holding)
+		r.hasLostTurn.Store(true)
 		stop()
 		held <- err
 	}()
 	err = work(working)
-	stop()
+	giveUp()
 	return cmp.Or(<-held, err)
 }
 
@@ -154,31 +166,4 @@ func (r *run) report(e kube.Event) {
 	r.telling.Lock()
 	defer r.telling.Unlock()
 	r.Report(e)
-}
-
-func (r *run) snapshot(ctx context.Context) (*driver.Snapshot, error) {
-	s, err := driver.TakeSnapshot(ctx, r.client, r.Namespaces, r.installations)
-	if err != nil {
-		return nil, err
-	}
-	isTracked := map[fission.ID]bool{}
-	for _, t := range r.tracks {
-		s.Wanted, isTracked[t.ID()] = append(s.Wanted, t.FissionRollout), true
-	}
-	for _, o := range s.Objects {
-		if o.Kind().IsTrigger() && !api.IsTemporary(o.Object) {
-			for _, id := range o.Targets() {
-				r.lastRouted[id] = time.Now()
-			}
-		}
-		if o.Kind() != fission.Rollout || isTracked[o.ID()] {
-			continue
-		}
-		other, err := api.Decode(o.Object)
-		if err != nil {
-			return nil, err
-		}
-		s.Wanted = append(s.Wanted, other)
-	}
-	return s, nil
 }

@@ -18,7 +18,8 @@ func Delete(ctx context.Context, c *kube.Client, objects []fission.Object, opts 
 	if err != nil {
 		return err
 	}
-	l := leftovers{run: r, isAlsoOurs: map[fission.ID]bool{}}
+	defer r.engine.Close()
+	l := r.newLeftovers()
 	for _, o := range r.Objects {
 		l.isAlsoOurs[o.ID()] = o.IsFission()
 		if !o.IsFission() && preview.Owner(o) == "" {

@@ -20,20 +20,26 @@ import (
 	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/driver"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 	"github.com/fission-krm/fission-krm/internal/rollout/probe"
 )
 
 // prepare finds every fault that can be found without changing anything.
 func (r *run) prepare(ctx context.Context) error {
 	for _, wanted := range r.Rollouts {
+		manifest, err := wanted.Encode()
+		if err != nil {
+			return err
+		}
 		r.tracks = append(r.tracks, &track{FissionRollout: wanted})
+		r.scope.Wanted = append(r.scope.Wanted, &kube.Object{Object: manifest})
 	}
 	var now *driver.Snapshot
 	err := parallel.Limit(2, 2, func(i int) (err error) {
 		if i == 0 {
 			return r.prepareItems(ctx)
 		}
-		now, err = r.snapshot(ctx)
+		now, err = r.scope.Take(ctx, r.client)
 		return err
 	})
 	if err != nil {
@@ -51,14 +57,14 @@ func (r *run) prepare(ctx context.Context) error {
 
 // findFollowed leaves to the controller each function that has a FissionRollout, and the rest of its group.
 func (r *run) findFollowed(now *driver.Snapshot) {
+	groupOf := func(t *track) fission.ID { return t.ID().WithName(ledger.MembershipOf(t.FissionRollout).Name) }
+	hasFollowed := map[fission.ID]bool{}
 	for _, t := range r.tracks {
-		names := []string{t.Name}
-		if t.Spec.Group != nil {
-			names = t.Spec.Group.Members
-		}
-		t.isFollowed = slices.ContainsFunc(names, func(name string) bool {
-			return now.Object(t.ID().WithName(name)) != nil
-		})
+		t.isFollowed = now.Object(t.ID()) != nil
+		hasFollowed[groupOf(t)] = hasFollowed[groupOf(t)] || t.isFollowed && t.Spec.Group != nil
+	}
+	for _, t := range r.tracks {
+		t.isFollowed = t.isFollowed || hasFollowed[groupOf(t)]
 	}
 }
 
@@ -68,6 +74,9 @@ func (r *run) rehearseTrack(ctx context.Context, t *track, now *driver.Snapshot)
 		return r.rehearseRollout(ctx, t, now.Object(t.ID()))
 	}
 	var news []fission.Object
+	if id := ledger.IDOf(t.ID()); now.Object(id) == nil {
+		news = append(news, (&ledger.Ledger{}).Data().Object(id))
+	}
 	functions := now.FunctionsOf(t.ID())
 	for _, wanted := range t.Spec.Releases() {
 		release := rollout.NewRelease(t.FissionRollout, wanted)
@@ -176,7 +185,7 @@ func (r *run) checkRoutes(ctx context.Context, now *driver.Snapshot) error {
 		others, err = now.Objects, nil
 	}
 	holders := RouteHolders(slices.DeleteFunc(slices.Clone(others), func(o *kube.Object) bool {
-		return isWanted[o.ID()]
+		return isWanted[o.ID()] || rollout.IsStandIn(o.Object) && r.Owns(o.Object)
 	}))
 	for _, trigger := range triggers {
 		err = errors.Join(err, r.checkRoutesOf(trigger, holders))

@@ -13,6 +13,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/preview"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/fold"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 	"github.com/fission-krm/fission-krm/internal/text"
 )
 
@@ -52,6 +53,15 @@ func NewProject(objects []fission.Object, namespace string, settingsOfConfig con
 
 // Owns reports whether one of the project's generators has made an object, in any release.
 func (p *Project) Owns(o fission.Object) bool { return p.lineages[collect.LineageOf(o)] }
+
+func (p *Project) ownsLedger(l *ledger.Ledger) bool {
+	for lineage, isOwned := range p.lineages {
+		if isOwned && lineage.String() == l.Owner.Lineage {
+			return true
+		}
+	}
+	return false
+}
 
 // Find returns the rollout of a function, by its name in the config or in the cluster.
 func (p *Project) Find(name string) (*api.FissionRollout, error) {

@@ -1,9 +1,11 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,134 +17,171 @@ import (
 	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/driver"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
 // leftovers tells what the project's generators have made, and no longer make.
 type leftovers struct {
 	*run
-	// isNeeded has what the rollouts want, and what else is the project's own although no generator has made it.
-	isNeeded, isAlsoOurs map[fission.ID]bool
+	// isNeeded has what the rollouts want, and what the engine keeps for them.
+	isNeeded map[fission.ID]bool
 }
 
 func (r *run) newLeftovers() leftovers {
 	l := leftovers{run: r, isNeeded: map[fission.ID]bool{}}
 	for _, t := range r.tracks {
 		l.isNeeded[t.ID()] = true
-		for id := range rollout.Holders([]*api.FissionRollout{t.FissionRollout}) {
+		for _, id := range t.Spec.Needs() {
 			l.isNeeded[id] = true
 		}
-		for _, name := range append(slices.Clone(t.Needed), t.Status.Serving) {
-			l.isNeeded[t.Spec.Function.ID().WithName(name)] = true
+		for _, release := range rollout.Releases(t.FissionRollout) {
+			l.isNeeded[release.Copy.ID()] = true
 		}
 	}
 	return l
 }
 
-func (l leftovers) has(o *kube.Object) bool {
-	owner := fission.ID{Kind: fission.Rollout, Namespace: o.Namespace(), Name: api.RolloutOf(o.Object)}
-	isControllers := slices.ContainsFunc(l.tracks, func(t *track) bool { return t.isFollowed && t.ID() == owner })
-	isOurs := l.Owns(o.Object) || o.Generator() == "" && (l.isAlsoOurs[o.ID()] || l.isAlsoOurs[owner])
-	return isOurs && l.desired[o.ID()] == nil && !l.isNeeded[o.ID()] && !isControllers && !o.IsTerminating
+func (r *run) isOurs(o *kube.Object) bool {
+	return r.Owns(o.Object) || o.Generator() == "" && (r.isAlsoOurs[o.ID()] || r.isAlsoOurs[collect.RolloutOf(o.Object)])
 }
 
-// handOverRoutes deletes each trigger that is no longer declared as soon as another is there to serve its requests.
-// Until then the router refuses the new one.
-func (r *run) handOverRoutes(ctx context.Context, now *driver.Snapshot) error {
+func (l leftovers) has(o *kube.Object) bool {
+	owner := collect.RolloutOf(o.Object)
+	isControllers := l.isNeeded[owner] &&
+		slices.ContainsFunc(l.tracks, func(t *track) bool { return t.isFollowed && t.ID() == owner })
+	return l.isOurs(o) && l.desired[o.ID()] == nil && !l.isNeeded[o.ID()] && !isControllers && !o.IsTerminating
+}
+
+// removed returns the rollouts of the functions that the project has had, and no longer has.
+func (r *run) removed(now *driver.Snapshot) (ids []fission.ID) {
 	if !r.Prune {
 		return nil
 	}
-	l := r.newLeftovers()
-	old := slices.DeleteFunc(slices.Clone(now.Objects), func(o *kube.Object) bool {
-		if !o.Kind().IsTrigger() || !l.has(o) {
-			return true
+	isSeen := map[fission.ID]bool{}
+	for _, t := range r.tracks {
+		isSeen[t.ID()] = true
+	}
+	for _, o := range slices.Concat(now.Ledgers, now.Objects) { // a ledger has the last word on whose a function is
+		id, isLedger := ledger.RolloutOf(o.ID())
+		if !isLedger && (o.Kind() == fission.Function || o.Kind().IsTrigger()) && !o.IsTerminating {
+			id = collect.RolloutOf(o.Object)
+		} else if !isLedger {
+			continue
 		}
-		_, hasSuccessor := rollout.SuccessorOf(o, now.Objects, r.Rollouts)
-		return !hasSuccessor
-	})
-	return r.remove(ctx, old)
+		if isSeen[id] || id.Name == "" || now.Object(id) != nil {
+			continue
+		}
+		isOurs := r.isOurs(o) && !slices.ContainsFunc(now.FunctionsOf(id), func(fn *kube.Object) bool { return !r.isOurs(fn) })
+		if isLedger {
+			l, err := ledger.DataOf(o.Object).Ledger()
+			if errors.Is(err, ledger.ErrDamaged) {
+				continue
+			}
+			isOurs = l != nil && (r.ownsLedger(l) || r.isAlsoOurs[id] && strings.HasPrefix(l.Owner.Lineage, "/"))
+		}
+		if isSeen[id] = true; isOurs {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 // prune deals with what the generators made earlier, and no longer make.
 func (r *run) prune(ctx context.Context) error { return r.newLeftovers().prune(ctx) }
 
+// prune deletes first what may refer to a function, then has the engine remove functions and old releases, and last
+// deletes what those have needed.
 func (l leftovers) prune(ctx context.Context) error {
-	defer l.Progress(nil)
-	for deadline := time.Now().Add(l.Timeout); time.Now().Before(deadline); {
-		all, err := l.read(ctx)
-		if err != nil {
+	if l.Prune && !l.DryRun {
+		if _, _, err := l.sweep(ctx); err != nil {
 			return err
 		}
-		if !l.Prune {
-			return l.keep(ctx, all)
-		}
-		plan := l.plan(all)
-		if err := l.remove(ctx, plan.Delete); err != nil {
+		if err := errors.Join(l.runEngine(ctx, pruning), l.failures()); err != nil {
 			return err
-		}
-		if l.DryRun || len(plan.Delete)+len(plan.Draining) == 0 {
-			for _, event := range plan.Kept {
-				l.report(event)
-			}
-			return l.undeclare(ctx, all)
-		}
-		if len(plan.Delete) == 0 {
-			var pending []Pending
-			for _, fn := range plan.Draining {
-				pending = append(pending, Pending{fn.Name(), "Draining", "its last requests may not have ended"})
-			}
-			l.Progress(pending)
-			if err := kube.Sleep(ctx, time.Until(plan.NextDue)); err != nil {
-				return err
-			}
-			deadline = time.Now().Add(l.Timeout)
 		}
 	}
-	return errors.New("the rollout is complete, but old objects keep changing while they are being pruned; run again")
+	all, kept, err := l.sweep(ctx)
+	if err != nil {
+		return err
+	}
+	for _, event := range kept {
+		l.report(event)
+	}
+	return l.undeclare(ctx, all)
+}
+
+// sweep deletes what is not the engine's to. It returns what is left, and why each leftover is.
+func (l leftovers) sweep(ctx context.Context) (all []*kube.Object, kept []kube.Event, err error) {
+	for deadline := time.Now().Add(l.Timeout); time.Now().Before(deadline); {
+		if all, err = l.read(ctx); err != nil || !l.Prune {
+			return all, l.undeclared(all), err
+		}
+		plan := l.plan(all)
+		if err := l.remove(ctx, plan.Delete); err != nil || l.DryRun || len(plan.Delete) == 0 {
+			return all, plan.Kept, err
+		}
+	}
+	return nil, nil, errors.New("the rollout is complete, but old objects keep changing while they are being pruned; " +
+		"run again")
 }
 
 // read returns the namespaces as they are, or in a dry run as they would be.
 func (l leftovers) read(ctx context.Context) ([]*kube.Object, error) {
-	now, err := l.snapshot(ctx)
+	now, err := l.scope.Take(ctx, l.client)
 	if err != nil {
 		return nil, err
 	}
 	configMaps, err := l.client.List(ctx, l.Namespaces, fission.ConfigMap)
-	all := slices.Concat(now.Objects, configMaps)
+	all, isMoved := slices.Concat(now.Objects, configMaps), map[fission.ID]bool{}
 	for _, t := range l.tracks {
-		isLive := func(release api.Release) func(*kube.Object) bool {
-			return rollout.NewRelease(t.FissionRollout, release).Matches
+		if !l.DryRun {
+			break
 		}
-		for _, release := range t.Spec.Releases() {
+		for _, release := range rollout.Releases(t.FissionRollout) {
 			for _, fn := range now.FunctionsOf(t.ID()) {
-				l.isNeeded[fn.ID()] = l.isNeeded[fn.ID()] || l.DryRun && isLive(release)(fn)
+				l.isNeeded[fn.ID()] = l.isNeeded[fn.ID()] || release.Matches(fn)
 			}
 		}
-		if l.DryRun && t.isNew {
-			all = slices.DeleteFunc(all, func(o *kube.Object) bool { return rollout.Wants(t.FissionRollout, o.ID()) })
+		for _, trigger := range t.Spec.Triggers {
+			isMoved[trigger.ID()] = t.isNew
 		}
 	}
+	all = slices.DeleteFunc(all, func(o *kube.Object) bool { return isMoved[o.ID()] })
 	return all, kube.IgnoreForbidden(err) // then we have made none
 }
 
+// plan leaves to the engine what a ledger answers for. A dry run says what that would delete too.
 func (l leftovers) plan(all []*kube.Object) collect.Plan {
-	recorded := collect.RecordedUse(all)
 	var others []*api.FissionRollout
 	for _, o := range all {
 		if o.Kind() == fission.Rollout && !l.has(o) {
-			other, _ := api.Decode(o.Object) // the snapshot has decoded it
-			others = append(others, other)
+			if other, err := api.Decode(o.Object); err == nil {
+				others = append(others, other)
+			}
 		}
 	}
-	holders := rollout.Holders(others)
+	ledgers, isEngines := collect.Ledgers(all), map[fission.ID]bool{}
+	if l.DryRun {
+		ledgers = nil
+	}
+	holders := collect.Holders(ledgers, others)
+	for owner, opened := range ledgers {
+		for _, e := range cmp.Or(opened, &ledger.Ledger{}).Objects {
+			id := e.In(owner.Namespace)
+			holders[id], isEngines[id] = cmp.Or(e.Holder, holders[id]), isEngines[id] || e.IsOurs && e.Holder == ""
+		}
+	}
 	return collect.Policy{
-		Now: time.Now(), KeptPackages: rollout.KeptPackages,
-		SkipDrain:   l.DryRun || l.Engine.SkipPods || l.Engine.SkipDrain,
-		IsCandidate: l.has, Holder: func(o *kube.Object) string { return holders[o.ID()] },
-		LastUse: func(fn *kube.Object) time.Time {
-			return slices.MaxFunc([]time.Time{recorded(fn), l.lastRouted[fn.ID()]}, time.Time.Compare)
+		Now: time.Now(), KeptPackages: keptPackages, Holder: func(o *kube.Object) string { return holders[o.ID()] },
+		IsCandidate: func(o *kube.Object) bool {
+			hasRollout := (o.Kind() == fission.Function || o.Kind().IsTrigger()) && api.RolloutOf(o.Object) != ""
+			return l.has(o) && !isEngines[o.ID()] && (l.DryRun || !hasRollout || holders[o.ID()] != "")
 		},
 	}.Plan(all)
 }
+
+// keptPackages is how many of the newest of each name stay, if no ledger knows them.
+const keptPackages = 3
 
 func (r *run) remove(ctx context.Context, objects []*kube.Object) (err error) {
 	if !r.DryRun {
@@ -157,18 +196,18 @@ func (r *run) remove(ctx context.Context, objects []*kube.Object) (err error) {
 	return err
 }
 
-// keep reports what --prune would delete. The older releases of a function are not worth a line: the engine removes
-// those when they are due.
-func (l leftovers) keep(ctx context.Context, all []*kube.Object) error {
+// undeclared returns what --prune would delete. The older releases of a function are not worth a line: the engine
+// removes those when they are due.
+func (l leftovers) undeclared(all []*kube.Object) (events []kube.Event) {
 	for _, o := range all {
-		owner := fission.ID{Kind: fission.Rollout, Namespace: o.Namespace(), Name: api.RolloutOf(o.Object)}
-		isOlderRelease := o.Kind() == fission.Function && l.isNeeded[owner] ||
+		isOlderRelease := o.Kind() == fission.Function && l.isNeeded[collect.RolloutOf(o.Object)] ||
 			o.IsHashed() && o.Kind() != fission.Function && !o.Kind().IsTrigger()
 		if l.has(o) && !isOlderRelease {
-			l.report(kube.Event{ID: o.ID(), Action: kube.Kept, Reason: "no longer declared; --prune deletes it"})
+			events = append(events,
+				kube.Event{ID: o.ID(), Action: kube.Kept, Reason: "no longer declared; --prune deletes it"})
 		}
 	}
-	return l.undeclare(ctx, all)
+	return events
 }
 
 // undeclare leaves objects to gc. If another writer comes first, that is left to the next run.

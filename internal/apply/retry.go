@@ -2,14 +2,13 @@ package apply
 
 import (
 	"context"
-	"slices"
 	"time"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/driver"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
 // Retry lets a release that has failed be tried again, with the rest of its group. It reports whether the controller
@@ -17,9 +16,14 @@ import (
 func Retry(
 	ctx context.Context, c *kube.Client, p *Project, wanted *api.FissionRollout, report func(kube.Event),
 ) (isFollowed bool, _ error) {
+	scope := driver.Scope{Namespaces: []string{wanted.Namespace}}
+	now, err := scope.Take(ctx, c)
+	if err != nil {
+		return false, err
+	}
 	for _, r := range p.Rollouts {
 		isMember := r.Namespace == wanted.Namespace && wanted.Spec.Group != nil &&
-			slices.Contains(wanted.Spec.Group.Members, r.Name)
+			ledger.MembershipOf(r) == ledger.MembershipOf(wanted)
 		if r != wanted && !isMember {
 			continue
 		}
@@ -28,7 +32,7 @@ func Retry(
 			isFollowed = true
 			report(kube.Event{ID: r.ID(), Action: kube.Configured, Reason: "it is tried again"})
 		} else if kube.IsAbsent(err) {
-			err = forgetFailure(ctx, c, r, report)
+			err = forgetFailure(ctx, c, now, r, report)
 		}
 		if err != nil {
 			return false, err
@@ -44,35 +48,28 @@ func RequestRetry(ctx context.Context, c *kube.Client, id fission.ID) error {
 	return err
 }
 
-func forgetFailure(ctx context.Context, c *kube.Client, r *api.FissionRollout, report func(kube.Event)) error {
-	ids := []fission.ID{r.Spec.Function.Refers(fission.Package)}
-	for _, trigger := range r.Spec.Triggers {
-		ids = append(ids, trigger.ID())
-	}
-	for _, id := range slices.DeleteFunc(ids, func(id fission.ID) bool { return id.Name == "" }) {
-		o, err := c.Get(ctx, id)
-		if apierrors.IsNotFound(err) {
-			continue
-		} else if err != nil {
+func forgetFailure(
+	ctx context.Context, c *kube.Client, now *driver.Snapshot, r *api.FissionRollout, report func(kube.Event),
+) (err error) {
+	const reason = "its failure is forgotten"
+	if pkg := now.Object(r.Spec.Function.Refers(fission.Package)); pkg != nil && pkg.BuildStatus() == "failed" {
+		if _, err := c.Rebuild(ctx, pkg); err != nil {
 			return err
 		}
-		record := api.RecordOf(o.Object)
-		switch {
-		case o.BuildStatus() == "failed":
-			_, err = c.Rebuild(ctx, o)
-		case record.Rejected != nil:
-			record.Rejected.Target = ""
-			_, err = c.Merge(ctx, id, kube.Change{Metadata: kube.ChangedMetadata{
-				ResourceVersion: o.ResourceVersion,
-				Annotations:     map[string]*string{api.AnnotationRecord: new(record.String())},
-			}})
-		default:
-			continue
-		}
-		if err != nil {
-			return err
-		}
-		report(kube.Event{ID: id, Action: kube.Configured, Reason: "its failure is forgotten"})
+		report(kube.Event{ID: pkg.ID(), Action: kube.Configured, Reason: reason})
 	}
-	return nil
+	l, id := now.LedgerOf(ctx, r), ledger.IDOf(r.ID())
+	if l == nil || l.Candidate == 0 || l.Revision(l.Candidate).Failure == nil {
+		return nil
+	}
+	l.Revision(l.Candidate).Attempt = ""
+	if stored := now.Object(id); stored == nil {
+		_, err = c.Create(ctx, l.Data().Object(id))
+	} else {
+		_, err = c.Replace(ctx, stored, l.Data().Object(id))
+	}
+	if err == nil {
+		report(kube.Event{ID: r.Spec.Function.ID(), Action: kube.Configured, Reason: reason})
+	}
+	return err
 }

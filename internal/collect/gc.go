@@ -12,6 +12,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
 // AnnotationDeclared is on the Packages and Environments that the last `apply` holds, and is to GC what an inventory
@@ -77,6 +78,7 @@ func (gc GC) Run(ctx context.Context, c *kube.Client) (events []kube.Event, _ er
 // reading is one look at the cluster.
 type reading struct {
 	objects   []*kube.Object
+	ledgers   map[fission.ID]*ledger.Ledger
 	deployers *kube.Deployers
 	// busy has the namespaces in which `apply` is at work.
 	busy map[string]bool
@@ -111,6 +113,11 @@ func (gc GC) read(ctx context.Context, c *kube.Client) (found reading, err error
 	}
 	rollouts, err := c.List(ctx, gc.Namespaces, fission.Rollout)
 	if err == nil {
+		var stored []*kube.Object
+		stored, err = c.Relist(ctx, gc.Namespaces, fission.ConfigMap, fission.LabelLedger, nil)
+		found.ledgers = Ledgers(stored)
+	}
+	if err == nil {
 		found.busy, err = c.BusyNamespaces(ctx, gc.Namespaces)
 	}
 	if err != nil {
@@ -129,7 +136,7 @@ func (gc GC) plan(found reading, now time.Time) Plan {
 		}
 	}
 	return Policy{
-		Now: now, KeptPackages: gc.Keep, KeepsRemoved: true, LastUse: RecordedUse(found.objects),
+		Now: now, KeptPackages: gc.Keep, KeepsRemoved: true, LastUse: found.lastUse(),
 		IsCandidate: func(o *kube.Object) bool {
 			isInScope := slices.Contains(gc.Namespaces, "") || slices.Contains(gc.Namespaces, o.Namespace())
 			isVersioned := o.Kind() == fission.Environment || o.Kind() == fission.Package ||
@@ -159,37 +166,53 @@ func (gc GC) plan(found reading, now time.Time) Plan {
 	}.Plan(found.objects)
 }
 
-// holders says what the project, the triggers and the FissionRollouts want.
+// holders says what the project, the triggers, the FissionRollouts and the ledgers want.
 func (gc GC) holders(found reading) map[fission.ID]string {
-	holders, rollouts := map[fission.ID]string{}, map[fission.ID]bool{}
+	var rollouts []*api.FissionRollout
+	hasRollout := map[fission.ID]bool{}
 	for _, o := range found.objects {
-		var ids []fission.ID
-		switch {
-		case o.Kind() == fission.Rollout:
-			rollouts[o.ID()] = true
+		if o.Kind() == fission.Rollout {
+			hasRollout[o.ID()] = true
 			if r, err := api.Decode(o.Object); err == nil {
-				for _, held := range r.Spec.Objects() {
-					ids = append(ids, held.Targets()...)
-				}
+				rollouts = append(rollouts, r)
 			}
-		case o.Kind().IsTrigger() && !api.IsTemporary(o.Object):
-			ids = o.Targets()
-			if trial := api.RecordOf(o.Object).Trial; trial != nil {
-				ids = append(ids, fission.ID{Kind: fission.Function, Namespace: o.Namespace(), Name: trial.Old})
-			}
-		}
-		for _, id := range ids {
-			holders[id] = o.ID().String() + " needs it"
 		}
 	}
+	holders := Holders(found.ledgers, rollouts)
 	for _, o := range found.objects {
-		owner := fission.ID{Kind: fission.Rollout, Namespace: o.Namespace(), Name: api.RolloutOf(o.Object)}
-		if rollouts[owner] && o.Kind() != fission.Environment {
+		owner := RolloutOf(o.Object)
+		isEngines := o.Kind() == fission.Function && o.Annotation(api.AnnotationRollout) != "" && !api.IsTemporary(o.Object)
+		switch {
+		case hasRollout[owner] && o.Kind() != fission.Environment:
 			holders[o.ID()] = cmp.Or(holders[o.ID()], owner.String()+" removes it when it is due")
+		case isEngines && found.leftAt(o).IsZero():
+			holders[o.ID()] = cmp.Or(holders[o.ID()], "no ledger says that it is out of use")
+		}
+		if o.Kind().IsTrigger() && !api.IsTemporary(o.Object) {
+			for _, id := range o.Targets() {
+				holders[id] = o.ID().String() + " needs it"
+			}
 		}
 	}
 	for _, o := range gc.Declared {
 		holders[o.ID()] = "declared by the project"
 	}
 	return holders
+}
+
+// leftAt returns since when a Function has been out of use by its ledger, or zero.
+func (found reading) leftAt(fn *kube.Object) time.Time {
+	l := cmp.Or(found.ledgers[RolloutOf(fn.Object)], &ledger.Ledger{})
+	return cmp.Or(l.Entry(ledger.RefTo(fn.ID())), &ledger.Entry{}).LeftAt
+}
+
+// lastUse is a Policy.LastUse. For a Function that no engine runs, it is the last write to a trigger in its namespace.
+func (found reading) lastUse() func(*kube.Object) time.Time {
+	moves := map[string]time.Time{}
+	for _, o := range found.objects {
+		if o.Kind().IsTrigger() && !api.IsTemporary(o.Object) && o.Written.After(moves[o.Namespace()]) {
+			moves[o.Namespace()] = o.Written
+		}
+	}
+	return func(fn *kube.Object) time.Time { return cmp.Or(found.leftAt(fn), moves[fn.Namespace()]) }
 }

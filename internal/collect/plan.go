@@ -1,8 +1,9 @@
-// Package collect decides every deletion: for the engine, `gc`, `apply --prune` and `delete`.
+// Package collect decides what `gc`, `apply --prune` and `delete` remove. What a ledger answers for is the engine's to
+// delete, by its own rule; this package keeps all that a ledger needs, and deals with the rest.
 //
-// Each of those says which objects are its to remove, and who still wants one. The rules that keep users safe are
-// here: nothing goes that another object refers to, a Function stays until its requests have ended, and an object
-// goes before those that it refers to.
+// Each command says which objects are its to remove, and who still wants one. The rules that keep users safe are here:
+// nothing goes that another object refers to, a Function stays until its requests have ended, and an object goes
+// before those that it refers to.
 package collect
 
 import (
@@ -17,6 +18,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/preview"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
 // Policy is what differs between those who delete.
@@ -26,9 +28,8 @@ type Policy struct {
 	IsCandidate func(*kube.Object) bool
 	// Holder says why a candidate must stay, or returns "".
 	Holder func(*kube.Object) string
-	// LastUse returns when a Function may last have been sent a request.
-	LastUse   func(*kube.Object) time.Time
-	SkipDrain bool
+	// LastUse returns when a Function may last have been sent a request. Without it, none is waited for.
+	LastUse func(*kube.Object) time.Time
 	// KeptPackages is how many of the newest usable Packages of each logical name stay, for reverts. That is only while
 	// something needs one of them, unless KeepsRemoved is set.
 	KeptPackages int
@@ -41,9 +42,6 @@ type Plan struct {
 	Delete []*kube.Object
 	// Kept says why each other candidate stays.
 	Kept []kube.Event
-	// Draining holds the Functions that stay only for their requests. NextDue is when the first of them may go.
-	Draining []*kube.Object
-	NextDue  time.Time
 }
 
 // Plan chooses among objects, which must include all that could refer to a candidate.
@@ -63,16 +61,12 @@ func (p Policy) Plan(objects []*kube.Object) (plan Plan) {
 	rescueReferenced(all, doomed, reasons)
 	p.keepNewestPackages(all, doomed, reasons)
 	for _, fn := range all {
-		if doomed[fn.ID()] == nil || fn.Kind() != fission.Function || api.IsTemporary(fn.Object) || p.SkipDrain {
+		if doomed[fn.ID()] == nil || fn.Kind() != fission.Function || api.IsTemporary(fn.Object) || p.LastUse == nil {
 			continue
 		}
-		due := p.LastUse(fn).Add(api.DrainTime(fn.Object))
-		if due.After(p.Now) {
+		if p.LastUse(fn).Add(api.DrainTime(fn.Object)).After(p.Now) {
 			delete(doomed, fn.ID())
-			reasons[fn.ID()], plan.Draining = "it may still be answering requests", append(plan.Draining, fn)
-			if plan.NextDue.IsZero() || due.Before(plan.NextDue) {
-				plan.NextDue = due
-			}
+			reasons[fn.ID()] = "it may still be answering requests"
 		}
 	}
 	rescueReferenced(all, doomed, reasons)
@@ -132,6 +126,10 @@ func rescueReferenced(all []*kube.Object, doomed map[fission.ID]*kube.Object, re
 // prefixes, and each is its own.
 type Lineage struct{ Generator, Namespace, Prefix, Suffix, Preview string }
 
+func (l Lineage) String() string {
+	return strings.Join([]string{l.Generator, l.Namespace, l.Prefix, l.Suffix, l.Preview}, "/")
+}
+
 // LineageOf returns that of an object.
 func LineageOf(o fission.Object) Lineage {
 	prefix, suffix := o.Affixes()
@@ -148,21 +146,34 @@ type Series struct {
 // SeriesOf returns that of an object.
 func SeriesOf(o fission.Object) Series { return Series{LineageOf(o), o.Kind(), o.LogicalName()} }
 
-// RecordedUse returns a LastUse that goes by what the triggers say. Where no trigger has a record of a Function, that
-// is the last write to any trigger in its namespace.
-func RecordedUse(all []*kube.Object) func(*kube.Object) time.Time {
-	departures, moves := map[fission.ID]time.Time{}, map[string]time.Time{}
-	for _, o := range all {
-		if !o.Kind().IsTrigger() || api.IsTemporary(o.Object) {
-			continue
-		}
-		if o.Written.After(moves[o.Namespace()]) {
-			moves[o.Namespace()] = o.Written
-		}
-		for _, departure := range api.RecordOf(o.Object).Left {
-			id := fission.ID{Kind: fission.Function, Namespace: o.Namespace(), Name: departure.Name}
-			departures[id] = departure.At
+// Ledgers opens those among some objects, by their rollouts. One that cannot be read is nil.
+func Ledgers(objects []*kube.Object) map[fission.ID]*ledger.Ledger {
+	ledgers := map[fission.ID]*ledger.Ledger{}
+	for _, o := range objects {
+		if owner, isLedger := ledger.RolloutOf(o.ID()); isLedger {
+			ledgers[owner], _ = ledger.DataOf(o.Object).Ledger()
 		}
 	}
-	return func(fn *kube.Object) time.Time { return cmp.Or(departures[fn.ID()], moves[fn.Namespace()]) }
+	return ledgers
+}
+
+// Holders says which function needs an object, by its ledger or by its rollout.
+func Holders(ledgers map[fission.ID]*ledger.Ledger, rollouts []*api.FissionRollout) map[fission.ID]string {
+	holders := map[fission.ID]string{}
+	for owner, l := range ledgers {
+		for _, ref := range cmp.Or(l, &ledger.Ledger{}).Needs() {
+			holders[ref.In(owner.Namespace)] = "the function " + owner.Name + " needs it, to serve or to go back"
+		}
+	}
+	for _, r := range rollouts {
+		for _, id := range r.Spec.Needs() {
+			holders[id] = "the function " + r.Name + " needs it"
+		}
+	}
+	return holders
+}
+
+// RolloutOf returns the identity of the one that a Function or a trigger belongs to.
+func RolloutOf(o fission.Object) fission.ID {
+	return fission.ID{Kind: fission.Rollout, Namespace: o.Namespace(), Name: api.RolloutOf(o)}
 }

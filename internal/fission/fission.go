@@ -112,6 +112,8 @@ const (
 	AnnotationRuntime = "fission-krm.dev/runtime"
 	// AnnotationStage, set by a user to a Stage, moves an object to that stage.
 	AnnotationStage = "fission-krm.dev/stage"
+	// LabelLedger is on the ConfigMaps that the engine keeps its memory in.
+	LabelLedger = "fission-krm.dev/ledger"
 )
 
 // Limits.

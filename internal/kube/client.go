@@ -233,21 +233,48 @@ func (c *Client) Get(ctx context.Context, id fission.ID) (*Object, error) {
 	return NewObject(u), nil
 }
 
+// Version returns an object's resourceVersion, or "" if it does not exist.
+func (c *Client) Version(ctx context.Context, id fission.ID) (string, error) {
+	u, err := c.get(ctx, id)
+	if IsAbsent(err) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	return u.GetResourceVersion(), nil
+}
+
 // List returns the objects of some kinds in some namespaces. A cluster may lack the kinds that are optional.
 func (c *Client) List(ctx context.Context, namespaces []string, kinds ...fission.Kind) (all []*Object, _ error) {
 	for _, kind := range kinds {
-		for _, namespace := range namespaces {
-			err := c.Each(ctx, kind, namespace, "", func(u *unstructured.Unstructured) error {
-				all = append(all, NewObject(u))
-				return nil
-			})
-			isOptional := kind == fission.Rollout || slices.Contains(fission.LaterKinds(), kind)
-			if isOptional && IsAbsent(err) {
-				break
+		found, err := c.Relist(ctx, namespaces, kind, "", nil)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	return all, nil
+}
+
+// Relist is List for the objects that have some labels. It returns the earlier reading of one that has not changed.
+func (c *Client) Relist(
+	ctx context.Context, namespaces []string, kind fission.Kind, labels string, earlier map[fission.ID]*Object,
+) (all []*Object, _ error) {
+	for _, namespace := range namespaces {
+		err := c.Each(ctx, kind, namespace, labels, func(u *unstructured.Unstructured) error {
+			o := earlier[fission.ID{Kind: kind, Namespace: u.GetNamespace(), Name: u.GetName()}]
+			if o == nil || o.ResourceVersion != u.GetResourceVersion() {
+				o = NewObject(u)
 			}
-			if err != nil {
-				return nil, err
-			}
+			all = append(all, o)
+			return nil
+		})
+		isOptional := kind == fission.Rollout || slices.Contains(fission.LaterKinds(), kind)
+		if isOptional && IsAbsent(err) {
+			break
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 	return all, nil

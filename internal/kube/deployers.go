@@ -19,10 +19,8 @@ import (
 type Deployers struct {
 	// Holders names who declares each object.
 	Holders map[fission.ID]string
-	// Busy has every Kustomization, by namespace/name. One that is at work may declare more than it has said yet.
-	Busy map[string]bool
-	// Apps has every Application.
-	Apps map[string]bool
+	// atWork has each of them by its DeployedBy. One that is at work may declare more than it has said yet.
+	atWork map[string]bool
 }
 
 // Inventory is the part of a Kustomization or an Application that says what it holds.
@@ -73,7 +71,7 @@ func kindOf(group, kind string) fission.Kind {
 
 // ReadDeployers reads every Kustomization and Application.
 func (c *Client) ReadDeployers(ctx context.Context) (*Deployers, error) {
-	d := &Deployers{Holders: map[fission.ID]string{}, Busy: map[string]bool{}, Apps: map[string]bool{}}
+	d := &Deployers{Holders: map[fission.ID]string{}, atWork: map[string]bool{}}
 	for _, kind := range []fission.Kind{Kustomization, application} {
 		err := c.Each(ctx, kind, "", "", func(u *unstructured.Unstructured) error {
 			var inventory Inventory
@@ -93,37 +91,54 @@ func (d *Deployers) add(kind fission.Kind, inventory Inventory) {
 	namespace, name := inventory.Metadata.Namespace, inventory.Metadata.Name
 	holder := "Application " + name
 	if kind == Kustomization {
-		holder, d.Busy[namespace+"/"+name] = "Kustomization "+namespace+"/"+name, false
-		for _, c := range inventory.Status.Conditions {
-			if c.Type == "Ready" && c.Status == "Unknown" {
-				d.Busy[namespace+"/"+name] = true
-			}
-		}
+		holder = "Kustomization " + namespace + "/" + name
 	} else {
-		d.Apps[name], d.Apps[namespace+"_"+name] = true, true
+		d.atWork["Application "+namespace+"_"+name] = false
+	}
+	d.atWork[holder] = false
+	for _, c := range inventory.Status.Conditions {
+		if kind == Kustomization && c.Type == "Ready" && c.Status == "Unknown" {
+			d.atWork[holder] = true
+		}
 	}
 	for _, id := range inventory.Declared() {
 		d.Holders[id] = holder
 	}
 }
 
+// DeployedBy names the Kustomization or the Application that has applied an object, by its marks, or returns "".
+func DeployedBy(labels map[string]string, annotation func(key string) string) string {
+	if name := labels[deployer.FluxNameLabel]; name != "" {
+		return "Kustomization " + labels[deployer.FluxNamespaceLabel] + "/" + name
+	}
+	app, _, _ := strings.Cut(annotation(deployer.ArgoTrackingAnnotation), ":")
+	if annotation(deployer.ArgoWave) != "" { // older versions track by label
+		app = cmp.Or(app, labels[deployer.ArgoInstanceLabel], labels[deployer.ArgoDefaultLabel])
+	}
+	if app == "" {
+		return ""
+	}
+	return "Application " + app
+}
+
+// Has reports whether one that DeployedBy has named is in this cluster.
+func (d *Deployers) Has(name string) bool {
+	_, isHere := d.atWork[name]
+	return isHere
+}
+
+// IsBusy reports whether it is at work.
+func (d *Deployers) IsBusy(name string) bool { return d.atWork[name] }
+
 // Holder says which deployer declares an object, or may: one that runs in another cluster cannot be asked.
 func (d *Deployers) Holder(o *Object) string {
-	flux := o.Labels[deployer.FluxNamespaceLabel] + "/" + o.Labels[deployer.FluxNameLabel]
-	isBusy, isSeen := d.Busy[flux]
-	app, _, _ := strings.Cut(o.Annotation(deployer.ArgoTrackingAnnotation), ":")
-	if o.Annotation(deployer.ArgoWave) != "" { // older versions track by label
-		app = cmp.Or(app, o.Labels[deployer.ArgoInstanceLabel], o.Labels[deployer.ArgoDefaultLabel])
-	}
-	switch {
+	switch by := DeployedBy(o.Labels, o.Annotation); {
 	case d.Holders[o.ID()] != "":
 		return "declared by " + d.Holders[o.ID()]
-	case isBusy:
-		return "Kustomization " + flux + " is reconciling"
-	case flux != "/" && !isSeen:
-		return "its Kustomization " + flux + " is not in this cluster to ask"
-	case app != "" && !d.Apps[app]:
-		return "its Application " + app + " is not in this cluster to ask"
+	case d.IsBusy(by):
+		return by + " is reconciling"
+	case by != "" && !d.Has(by):
+		return "its " + by + " is not in this cluster to ask"
 	}
 	return ""
 }

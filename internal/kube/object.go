@@ -15,7 +15,8 @@ import (
 	"github.com/fission-krm/fission-krm/internal/node"
 )
 
-// Object is an object as it was read from a cluster, without any archive or data that it holds.
+// Object is an object as it was read from a cluster, without any archive or data that it holds, other than a
+// ledger's.
 type Object struct {
 	fission.Object
 	UID             types.UID
@@ -35,7 +36,9 @@ func Slim(u *unstructured.Unstructured) {
 		annotations[corev1.LastAppliedConfigAnnotation] = "{}" // that it is there says who has applied the object
 		u.SetAnnotations(annotations)
 	}
-	unstructured.RemoveNestedField(u.Object, "data")
+	if _, hasData := u.Object["data"]; hasData && u.GetLabels()[fission.LabelLedger] == "" {
+		delete(u.Object, "data")
+	}
 	u.SetManagedFields(nil)
 }
 

@@ -66,7 +66,7 @@ func (c *Client) Create(ctx context.Context, o fission.Object, dryRun ...string)
 	return NewObject(u), nil
 }
 
-// Replace gives an object the labels, annotations and spec of another. It fails if the object has changed since it
+// Replace gives an object the labels, annotations, and spec or data of another. It fails if the object has changed since it
 // was read.
 func (c *Client) Replace(ctx context.Context, live *Object, with fission.Object) (*Object, error) {
 	type operation struct {
@@ -75,7 +75,11 @@ func (c *Client) Replace(ctx context.Context, live *Object, with fission.Object)
 		Value fission.Object `json:"value"`
 	}
 	var operations []operation
-	for _, path := range [][]string{{"metadata", "labels"}, {"metadata", "annotations"}, {"spec"}} {
+	content := "spec"
+	if with.Kind() == fission.ConfigMap {
+		content = "data"
+	}
+	for _, path := range [][]string{{"metadata", "labels"}, {"metadata", "annotations"}, {content}} {
 		value := fission.Object{Node: cmp.Or(node.Get(with.Node, path...), node.Map())}
 		operations = append(operations, operation{"add", "/" + strings.Join(path, "/"), value})
 	}

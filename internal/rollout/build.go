@@ -11,6 +11,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 	"github.com/fission-krm/fission-krm/internal/text"
 )
 
@@ -23,43 +24,47 @@ const (
 	quietRebuilds = 6
 )
 
-// awaitBuild reports whether a Function's Package is ready to load. Fission fails for good on a Function that comes
+// awaitBuild reports whether a revision's Package is ready to load. Fission fails for good on a Function that comes
 // before its build.
-func (d *decider) awaitBuild(fn fission.Object) bool {
-	id := fn.Refers(fission.Package)
+func (d *decider) awaitBuild(rev *ledger.Revision) bool {
+	id := d.releases[rev.Number].Function.Refers(fission.Package)
 	pkg := d.Objects[id]
-	switch {
-	case id.Name == "" || pkg != nil && pkg.IsBuilt():
-		if d.Status.Failure != nil && d.Status.Failure.Reason == api.ReasonBuildFailed {
-			d.Status.Failure, d.Status.Retries = nil, 0
+	isBuilt := id.Name == "" || pkg != nil && pkg.IsBuilt()
+	if rev.Failure != nil && rev.Failure.Reason == api.ReasonBuildFailed && (isBuilt || !rev.Failure.MayPass) {
+		if rev.Failure = nil; isBuilt { // else it is found again below, if it still holds
+			rev.Retries = 0
 		}
+	}
+	switch {
+	case isBuilt:
 		return true
 	case pkg == nil:
-		return d.wait(api.Building, "%s does not exist yet", id)
+		d.wait(rev, api.Building, "%s does not exist yet", id)
 	case pkg.BuildStatus() == "failed":
-		return d.handleFailedBuild(pkg)
+		d.handleFailedBuild(rev, pkg)
 	case pkg.BuildStatus() == "pending":
-		return d.awaitBuilder(pkg)
-	case pkg.BuildStatus() == "" && d.isDue(d.Status.Since.Add(builderDelay)):
-		return d.wait(api.Building, "%s has no status yet; is Fission's builder manager watching this namespace?", id)
+		d.awaitBuilder(rev, pkg)
+	case pkg.BuildStatus() == "" && d.isDue(rev.CreatedAt.Add(builderDelay)):
+		d.wait(rev, api.Building, "%s has no status yet; is Fission's builder manager watching this namespace?", id)
+	default:
+		d.wait(rev, api.Building, "%s is being built", id)
 	}
-	return d.wait(api.Building, "%s is being built", id)
+	return false
 }
 
-func (d *decider) handleFailedBuild(pkg *kube.Object) bool {
+func (d *decider) handleFailedBuild(rev *ledger.Revision, pkg *kube.Object) {
 	cause, mayPass := causeOfFailedBuild(pkg.BuildLog())
-	isAsked := d.Status.LastHandledReconcileAt != d.Rollout.Annotations[api.AnnotationRetry]
-	if isAsked || mayPass && (d.Status.Retries == 0 || d.isDue(d.nextAttempt(2*time.Second))) {
-		d.countAttempt()
+	if d.isRetried || mayPass && (rev.Retries == 0 || d.isDue(nextAttempt(rev, 2*time.Second))) {
+		d.countAttempt(rev)
 		d.act(Action{Verb: Rebuild, Live: pkg, Reason: "it is built again, after: " + cause})
 	}
-	if isAsked || mayPass && d.Status.Retries <= quietRebuilds {
-		return d.wait(api.Building, "%s is built again, after: %s", pkg.ID(), cause)
+	if d.isRetried || mayPass && rev.Retries <= quietRebuilds {
+		d.wait(rev, api.Building, "%s is built again, after: %s", pkg.ID(), cause)
+		return
 	}
-	return d.fail(api.Failure{
-		Reason: api.ReasonBuildFailed, Message: fmt.Sprintf("%s failed to build: %s", pkg.ID(), cause),
-		MayPass: mayPass,
-	})
+	rev.Failure = &api.Failure{
+		Reason: api.ReasonBuildFailed, Message: fmt.Sprintf("%s failed to build: %s", pkg.ID(), cause), MayPass: mayPass,
+	}
 }
 
 // causeOfFailedBuild returns the line of a build log that says most, and whether it is Fission that has failed, and
@@ -82,32 +87,31 @@ func causeOfFailedBuild(log string) (cause string, mayPass bool) {
 	return cmp.Or(text.LastError(strings.Join(own, "\n")), text.LastLine(strings.Join(own, "\n")), last), false
 }
 
-func (d *decider) awaitBuilder(pkg *kube.Object) bool {
+func (d *decider) awaitBuilder(rev *ledger.Revision, pkg *kube.Object) {
 	id := pkg.Refers(fission.Environment)
 	env, builder := d.Objects[id], d.Builders[id]
 	d.decideAfter(2 * time.Second) // nothing tells us of builders
-	since := d.Status.Since.Time
-	if d.Status.Retries > 0 {
-		since = d.Status.RetriedAt.Time
+	since := rev.CreatedAt
+	if rev.Retries > 0 {
+		since = rev.RetriedAt
 	}
 	_, trouble, isFinal := kube.TroubleOfAll(builder.Pods)
 	switch {
 	case env == nil:
-		return d.wait(api.Building, "%s does not exist yet", id)
+		d.wait(rev, api.Building, "%s does not exist yet", id)
 	case !builderstamp.HasBuilder(env.Object):
-		return d.fail(api.Failure{Reason: api.ReasonBuildFailed, Message: fmt.Sprintf("%s has no builder, so %s is "+
-			"never built; give it a builder image, or use `deployment` for code that is ready to run", id, pkg.ID())})
+		rev.Failure = &api.Failure{Reason: api.ReasonBuildFailed, Message: fmt.Sprintf("%s has no builder, so %s is "+
+			"never built; give it a builder image, or use `deployment` for code that is ready to run", id, pkg.ID())}
 	case builder.IsLost && !builder.IsBusy && d.isDue(since.Add(builderDelay)):
-		d.countAttempt()
+		d.countAttempt(rev)
 		d.act(Action{
 			Verb: RestartBuilder, Live: env,
 			Reason: "its builder is restarted, since a change of labels or annotations had stopped builds",
 		})
 	case trouble != "" && (isFinal || d.isDue(since.Add(builderPatience))):
-		return d.fail(api.Failure{Reason: api.ReasonBuildFailed,
-			Message: fmt.Sprintf("the builder of %s: %s", id, trouble)})
+		rev.Failure = &api.Failure{Reason: api.ReasonBuildFailed, Message: fmt.Sprintf("the builder of %s: %s", id, trouble)}
 	case trouble != "":
-		return d.wait(api.Building, "the builder of %s: %s", id, trouble)
+		d.wait(rev, api.Building, "the builder of %s: %s", id, trouble)
 	}
-	return d.wait(api.Building, "%s waits for its builder", pkg.ID())
+	d.wait(rev, api.Building, "%s waits for its builder", pkg.ID())
 }

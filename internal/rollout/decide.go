@@ -1,114 +1,215 @@
 package rollout
 
 import (
-	"fmt"
+	"cmp"
+	"encoding/json"
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
 // decider holds one decision while it is made.
 type decider struct {
 	State
 	Decision
-	spec     api.Spec
+	ledger   *ledger.Ledger
 	settings api.Settings
-	// record is that of the live triggers, until a step changes it.
-	record api.Record
-	// releases are those that are wanted, the newer last. subjects has the live Function of each, by its rendered name.
-	releases []Release
-	subjects map[string]*kube.Object
-	// evidence is what the traffic shows of the Function that is on trial.
+	// releases has what the stable revision, the candidate and the one on trial make, by their numbers.
+	releases map[int]Release
+	// kept has the Functions that must stay although no trigger may name them.
+	kept map[string]bool
+	// plan has the triggers as they should be. isRouted means that they are so.
+	plan     []fission.Object
+	isRouted bool
 	evidence evidence
-	// isWaitedFor is false once a deployer should take the rollout for done, though it is still observed.
-	isWaitedFor bool
+	// isRetried means that someone has just asked for another attempt.
+	isRetried bool
+	// mayNotWait means that a deployer should take the rollout for done, though it is still observed.
+	mayNotWait bool
 }
 
 // Decide takes a rollout one step further.
 func Decide(s State) Decision {
-	d := newDecider(s)
-	// Each step reports whether the next may follow. If not, it has set the phase.
-	for _, step := range []func() bool{
-		d.validate,
-		d.healPods,
-		d.judgeTraffic,
-		d.holdFailure,
-		d.prepareFunctions,
-		d.awaitGroup,
-		d.moveTraffic,
-		d.awaitRouter,
-		d.awaitVerdict,
-		d.restoreName,
-		d.compareEnvironments,
-	} {
-		if !step() {
-			return d.finish()
-		}
-	}
-	d.Status.Phase, d.Status.Failure, d.Status.Observation = api.Ready, nil, nil
-	return d.finish()
-}
-
-// Refuse amends a decision of which the API server has refused an action.
-func Refuse(s State, decided Decision, refusal error) Decision {
-	d := newDecider(s)
-	d.Decision = decided
-	d.failForNow(api.Failure{Reason: api.ReasonRefused, Message: refusal.Error(), MayPass: true})
-	return d.finish()
-}
-
-func newDecider(s State) *decider {
-	r := s.Rollout
 	d := &decider{
-		State: s, spec: r.Spec, settings: r.Spec.Settings.WithDefaults(), record: s.record(), isWaitedFor: true,
-		subjects: map[string]*kube.Object{},
+		State: s, settings: s.Rollout.Spec.Settings.WithDefaults(), releases: map[int]Release{}, kept: map[string]bool{},
 	}
-	d.Status = r.Status
-	d.Status.Conditions = slices.Clone(r.Status.Conditions)
-	if target := r.Digest(); d.Status.Target != target {
-		d.Status.Target, d.Status.Since = target, metav1.NewTime(s.Now)
-		d.Status.Passed, d.Status.Failure, d.Status.Retries, d.Status.Message = "", nil, 0, ""
-	}
-	if d.Status.Phase != api.Ready { // what is said then is worth keeping
-		d.Status.Message = ""
-	}
-	if failure := d.Status.Failure; failure != nil && !failure.MayPass && failure.Reason != api.ReasonCheckFailed {
-		d.Status.Failure = nil // it follows from what is live, if it still holds
-	}
-	for _, reference := range r.Spec.Retained {
-		if !slices.Contains(d.Status.Retained, reference) {
-			d.Status.Retained = append(slices.Clone(d.Status.Retained), reference)
+	if d.openLedger() {
+		// Every step runs in every phase, so nothing that is wanted next stands in the way of what serves.
+		for _, step := range []func(){
+			d.adoptServing,
+			d.noteWanted,
+			d.noteRefusal,
+			d.repairStable,
+			d.judgeTrial,
+			d.prepareCandidate,
+			d.startTrial,
+			d.restoreName,
+			d.route,
+			d.advanceTrial,
+			d.healPods,
+			d.collect,
+			d.markRollout,
+		} {
+			step()
 		}
+		d.ledger.Trim()
+		d.Decision.Ledger = d.ledger
 	}
-	return d
+	d.report()
+	return d.Decision
 }
 
-func (d *decider) validate() bool {
-	if err := d.Rollout.Validate(); err != nil {
-		for _, fn := range d.Functions {
-			d.Needed = append(d.Needed, fn.Name())
-		}
-		return d.fail(api.Failure{Reason: api.ReasonInvalid, Message: err.Error()})
+func (d *decider) stable() *ledger.Revision    { return d.ledger.Revision(d.ledger.Stable) }
+func (d *decider) candidate() *ledger.Revision { return d.ledger.Revision(d.ledger.Candidate) }
+
+// wanted returns the revision that the status is about.
+func (d *decider) wanted() *ledger.Revision { return cmp.Or(d.candidate(), d.stable()) }
+
+// nextRelease returns the one to get now. A canary of `promote --weight` comes only after the release beside it.
+func (s State) nextRelease(l *ledger.Ledger) Release {
+	if stable := l.Revision(l.Stable); stable == nil || stable.Release != s.Wanted[0].Digest {
+		return s.Wanted[0]
 	}
-	for _, wanted := range d.spec.Releases() {
-		d.releases = append(d.releases, NewRelease(d.Rollout, wanted))
-	}
-	d.Status.Serving, d.Status.Weight = d.serving()
-	for _, release := range d.releases {
-		d.subjects[release.Function.Name()] = d.subjectOf(release)
-		d.keepNamed(release)
-	}
-	return true
+	return s.Wanted[len(s.Wanted)-1]
 }
 
-// release returns the newer one, and subject its live Function, if it has one.
-func (d *decider) release() Release      { return d.releases[len(d.releases)-1] }
-func (d *decider) subject() *kube.Object { return d.subjects[d.release().Function.Name()] }
+// attempt returns the ledger.Revision.Attempt of a release.
+func (d *decider) attempt(release Release) string {
+	settings, _ := json.Marshal(d.Rollout.Spec.Settings) // it holds only numbers and text
+	return api.Digest(release.Revision, string(settings), d.ledger.Group.Digest)
+}
+
+// noteWanted makes what is wanted the candidate, unless it is stable.
+func (d *decider) noteWanted() {
+	var next *ledger.Revision
+	if !d.IsRemoved {
+		next = d.revisionFor(d.nextRelease(d.ledger))
+	}
+	if last := d.candidate(); last != next && last != nil && isPending(last) {
+		d.end(last)
+	}
+	if d.ledger.Candidate = 0; next != nil && next != d.stable() {
+		d.ledger.Candidate = next.Number
+	}
+}
+
+// isPending is true of a revision that may yet get traffic.
+func isPending(rev *ledger.Revision) bool {
+	return rev.State == ledger.Preparing || rev.State == ledger.Checked
+}
+
+func (d *decider) revisionFor(release Release) *ledger.Revision {
+	request := d.Rollout.Annotations[api.AnnotationRetry]
+	d.isRetried, d.ledger.Retry = request != "" && request != d.ledger.Retry, cmp.Or(request, d.ledger.Retry)
+	attempt := d.attempt(release)
+	inPlay := []*ledger.Revision{d.stable(), d.ledger.Trial(), d.candidate()}
+	i := slices.IndexFunc(inPlay, func(rev *ledger.Revision) bool {
+		return rev != nil && rev.Digest == release.Revision && (rev.State != ledger.Withdrawn || d.IsLeaving) &&
+			(rev.Failure == nil || rev.State == ledger.Good || rev.Attempt == attempt && !d.isRetried)
+	})
+	if i < 0 {
+		inPlay[0], i = d.addRevision(ledger.Preparing), 0
+	}
+	rev := inPlay[i]
+	rev.Attempt = attempt
+	d.describe(rev, release)
+	// To run `apply` again is to ask for that. Only a release that has had traffic needs a `retry` too.
+	isNewRun := d.IsApply() && d.Rollout.Status.Phase == ""
+	if rev.Failure != nil && (d.isRetried || isNewRun && (rev.State != ledger.Failed || rev.Failure.MayPass)) {
+		rev.Failure, rev.Retries = nil, 0
+		if rev.State == ledger.Failed {
+			rev.State = ledger.Preparing
+		}
+	}
+	return rev
+}
+
+// addRevision gives it a number that no trigger has, even one from a ledger that was lost.
+func (d *decider) addRevision(state ledger.State) *ledger.Revision {
+	rev := &ledger.Revision{Number: 1, State: state, CreatedAt: d.Now}
+	for _, earlier := range d.ledger.Revisions {
+		rev.Number = max(rev.Number, earlier.Number+1)
+	}
+	for _, trigger := range d.Triggers {
+		rev.Number = max(rev.Number, revisionOf(trigger.Object)+1)
+	}
+	d.ledger.Revisions = append(d.ledger.Revisions, rev)
+	return rev
+}
+
+// describe writes into a revision what it makes and needs.
+func (d *decider) describe(rev *ledger.Revision, release Release) {
+	d.releases[rev.Number] = release
+	rev.Digest, rev.Release, rev.Pin = release.Revision, release.Digest, release.Pin
+	rev.Manifests, rev.Makes = release.manifests, release.makes()
+	for _, ref := range release.needs {
+		addNeed(rev, ref)
+	}
+}
+
+func addNeed(rev *ledger.Revision, ref ledger.Ref) {
+	if !slices.Contains(rev.Needs, ref) {
+		rev.Needs = append(slices.Clip(rev.Needs), ref)
+	}
+}
+
+// end closes a revision that has not become stable. If it has traffic, that goes back.
+func (d *decider) end(rev *ledger.Revision) {
+	if rev == d.ledger.Trial() {
+		rev.LeftAt = d.Now
+	}
+	rev.State, rev.Weight, rev.Group, rev.Evidence = ledger.Withdrawn, 0, "", nil
+	if rev.Failure != nil {
+		rev.State = ledger.Failed
+	}
+}
+
+// noteRefusal ends the revision whose write the API server has refused, so that none is left half done.
+func (d *decider) noteRefusal() {
+	if d.Refusal == nil {
+		return
+	}
+	rev := d.ledger.Revision(d.Refusal.Revision)
+	if rev != nil && (isPending(rev) || rev.State == ledger.OnTrial) {
+		d.failAttempt(rev, api.Failure{Reason: api.ReasonRefused, Message: d.Refusal.Message, MayPass: true})
+		d.end(rev)
+	}
+}
+
+// failAttempt notes a failure, and when to try again if that may help.
+func (d *decider) failAttempt(rev *ledger.Revision, failure api.Failure) {
+	failure.MayPass = failure.MayPass || rev.State == ledger.Good // nothing else would serve in its place
+	if rev.Failure = &failure; failure.MayPass {
+		d.countAttempt(rev)
+		d.isDue(nextAttempt(rev, time.Minute))
+	}
+}
+
+// mayTry keeps a revision that has failed from being tried again, until its time has come.
+func (d *decider) mayTry(rev *ledger.Revision) bool {
+	switch failure := rev.Failure; {
+	case failure == nil:
+		return rev.State != ledger.Withdrawn
+	case failure.Reason == api.ReasonBuildFailed, failure.Reason == api.ReasonRouteFailed && isPending(rev):
+		return true // these follow from what is live
+	}
+	return rev.Failure.MayPass && d.isDue(nextAttempt(rev, time.Minute))
+}
+
+// nextAttempt doubles a pause with each failure.
+func nextAttempt(rev *ledger.Revision, firstPause time.Duration) time.Time {
+	const longestPause = 15 * time.Minute
+	doublings := min(max(rev.Retries-1, 0), 10)
+	return rev.RetriedAt.Add(min(firstPause<<doublings, longestPause))
+}
+
+func (d *decider) countAttempt(rev *ledger.Revision) {
+	rev.Retries, rev.RetriedAt = rev.Retries+1, d.Now
+}
 
 // function returns one of the rollout's own, unless it is gone or going.
 func (d *decider) function(name string) *kube.Object {
@@ -119,33 +220,17 @@ func (d *decider) function(name string) *kube.Object {
 	return d.Functions[i]
 }
 
-// holdFailure keeps a release that has failed from being tried again, until its time has come.
-func (d *decider) holdFailure() bool {
-	if rejected := d.record.Rejected; rejected != nil && rejected.Target == d.Status.Target {
-		return d.fail(rejected.Failure)
-	}
-	if member, hasFailed := d.failedMember(); hasFailed && d.wasHeldByGroup() {
-		return d.fail(member)
-	}
-	failure := d.Status.Failure
-	switch {
-	case failure == nil, failure.Reason == api.ReasonBuildFailed: // which has its own attempts
-		return true
-	case failure.MayPass && d.isDue(d.nextAttempt(time.Minute)):
-		return true
-	}
-	return d.fail(*failure)
+func (d *decider) idOf(kind fission.Kind, name string) fission.ID {
+	return fission.ID{Kind: kind, Namespace: d.Rollout.Namespace, Name: name}
 }
 
-// nextAttempt doubles a pause with each failure.
-func (d *decider) nextAttempt(firstPause time.Duration) time.Time {
-	const longestPause = 15 * time.Minute
-	doublings := min(max(d.Status.Retries-1, 0), 10)
-	return d.Status.RetriedAt.Add(min(firstPause<<doublings, longestPause))
-}
-
-func (d *decider) countAttempt() {
-	d.Status.Retries, d.Status.RetriedAt = d.Status.Retries+1, metav1.NewTime(d.Now)
+// relyOn adds to the decision's premises.
+func (d *decider) relyOn(ids ...fission.ID) {
+	for _, id := range ids {
+		if id.Name != "" && !slices.Contains(d.Premises, id) {
+			d.Premises = append(d.Premises, id)
+		}
+	}
 }
 
 // isDue reports whether a time has come, and if not, asks for a decision then.
@@ -161,56 +246,3 @@ func (d *decider) decideAfter(delay time.Duration) {
 }
 
 func (d *decider) act(action Action) { d.Actions = append(d.Actions, action) }
-
-// wait ends a decision in a phase.
-func (d *decider) wait(phase api.Phase, format string, args ...any) bool {
-	d.Status.Phase, d.Status.Message = phase, fmt.Sprintf(format, args...)
-	return false
-}
-
-func (d *decider) fail(failure api.Failure) bool {
-	d.Status.Failure = &failure
-	return d.wait(api.Failed, "%s", failure.Message)
-}
-
-// failForNow is fail for an attempt that has just ended.
-func (d *decider) failForNow(failure api.Failure) bool {
-	if failure.MayPass {
-		d.countAttempt()
-		d.isDue(d.nextAttempt(time.Minute))
-	}
-	return d.fail(failure)
-}
-
-// finish writes the conditions.
-func (d *decider) finish() Decision {
-	status := &d.Status
-	if status.Failure != nil { // a failure stays in sight while it is tried again
-		status.Phase, status.Message = api.Failed, status.Failure.Message
-	}
-	if d.record.Trial != nil {
-		d.Needed = append(d.Needed, d.record.Trial.Old)
-	} else if observation := status.Observation; status.Phase == api.Failed && observation != nil {
-		status.Observation = nil
-	}
-	d.Needed = append(d.Needed, status.Serving)
-	status.ObservedGeneration = d.Rollout.Generation
-	status.LastHandledReconcileAt = d.Rollout.Annotations[api.AnnotationRetry]
-	reason := string(status.Phase)
-	ready, also := metav1.ConditionUnknown, api.ConditionReconciling
-	switch {
-	case status.Phase == api.Failed:
-		ready, also, reason = metav1.ConditionFalse, api.ConditionStalled, status.Failure.Reason
-	case status.Phase == api.Ready || !d.isWaitedFor:
-		ready, also = metav1.ConditionTrue, api.ConditionReady
-	}
-	status.Conditions = slices.DeleteFunc(status.Conditions, func(c metav1.Condition) bool {
-		return c.Type != api.ConditionReady && c.Type != also
-	})
-	for _, c := range []metav1.Condition{{Type: api.ConditionReady, Status: ready}, {Type: also, Status: "True"}} {
-		c.Reason, c.Message, c.ObservedGeneration = reason, status.Message, d.Rollout.Generation
-		c.LastTransitionTime = metav1.NewTime(d.Now)
-		meta.SetStatusCondition(&status.Conditions, c)
-	}
-	return d.Decision
-}

@@ -1,71 +1,106 @@
 package rollout
 
 import (
-	"fmt"
-	"iter"
+	"maps"
+	"slices"
 
-	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
-// members returns the others of the rollout's group. One that the deployer or the engine has not got to yet is nil.
-func (d *decider) members() iter.Seq2[string, *api.FissionRollout] {
-	return func(yield func(string, *api.FissionRollout) bool) {
-		if d.spec.Group == nil {
-			return
-		}
-		for _, name := range d.spec.Group.Members {
-			other := d.Others[name]
-			isCurrent := other != nil && other.IsCurrent() && other.Spec.Group != nil &&
-				other.Spec.Group.Digest == d.spec.Group.Digest
-			if !isCurrent {
-				other = nil
-			}
-			if name != d.Rollout.Name && !yield(name, other) {
-				return
-			}
-		}
-	}
-}
+// This file gives a group one outcome, by a commit in two phases. Each member prepares by itself, and says in its
+// ledger how far it is. DecideRound reads all of those, and says when they move, and whether they stay.
 
-// failedMember says which member has failed by a fault of its own.
-func (d *decider) failedMember() (_ api.Failure, hasFailed bool) {
-	for name, other := range d.members() {
-		if other != nil && other.Status.Failure != nil && other.Status.Failure.Reason != api.ReasonGroupFailed {
-			return api.Failure{Reason: api.ReasonGroupFailed, Message: fmt.Sprintf(
-				"it is in the group %s with %s, which has failed", d.spec.Group.Name, name)}, true
-		}
-	}
-	return api.Failure{}, false
-}
-
-// wasHeldByGroup reports whether this release has passed its check already, and then found that a member had not.
-func (d *decider) wasHeldByGroup() bool {
-	last := d.Rollout.Status
-	return last.Target == d.Status.Target && last.Failure != nil && last.Failure.Reason == api.ReasonGroupFailed
-}
-
-// awaitedMember names one that has not passed a gate, or returns "".
-func (d *decider) awaitedMember(gate api.Gate) string {
-	for name, other := range d.members() {
-		if other == nil || other.Status.Passed != gate && other.Status.Passed != api.GateTraffic {
-			return name
-		}
+// roundOf returns the state of the round that a revision moves in, or "" if it is in none.
+func (d *decider) roundOf(group string, rev *ledger.Revision) ledger.State {
+	d.relyOn(d.idOf(fission.ConfigMap, group))
+	if round := d.Rounds[group]; round != nil && round.Members[d.Rollout.Name] == rev.Number {
+		return round.State
 	}
 	return ""
 }
 
-// awaitGroup reports whether every member has passed its check. A member that has nothing to move does not wait.
-func (d *decider) awaitGroup() bool {
-	serving := d.function(d.Status.Serving)
-	if d.shareOf(d.subject().Name()) > 0 || serving != nil && d.release().Matches(serving) {
-		return true
+// failedMember names another that has failed in the same commit, or returns "".
+func (d *decider) failedMember() string {
+	round := d.Rounds[d.ledger.Group.Name]
+	if round == nil || round.Failed[d.ledger.Group.Digest] == d.Rollout.Name {
+		return ""
 	}
-	if failure, hasFailed := d.failedMember(); hasFailed {
-		d.Decision.Probes = nil // it is checked anew when its turn comes
-		return d.fail(failure)
+	return round.Failed[d.ledger.Group.Digest]
+}
+
+// DecideRound takes a group one step further. ledgers has those that name its round, by their rollouts.
+func DecideRound(name string, last ledger.Round, ledgers map[string]*ledger.Ledger, isLeaving bool) ledger.Round {
+	next := ledger.Round{Digest: last.Digest, Members: last.Members, State: last.State, Failed: map[string]string{}}
+	commits := map[string][]string{}
+	for _, member := range slices.Sorted(maps.Keys(ledgers)) {
+		l := ledgers[member]
+		if l.Group.Name != name {
+			continue
+		}
+		commits[l.Group.Digest] = append(commits[l.Group.Digest], member)
+		if candidate := l.Revision(l.Candidate); candidate != nil && candidate.Failure != nil {
+			next.Failed[l.Group.Digest] = member
+		}
 	}
-	if member := d.awaitedMember(api.GateCheck); member != "" {
-		return d.wait(api.Checking, "it waits for %s of its group", member)
+	if last.State == ledger.OnTrial {
+		next.State = outcomeOf(last, ledgers, isLeaving)
+		return next
 	}
-	return true
+	for _, l := range ledgers { // one that has yet to learn of the last outcome must still find it here
+		if trial := l.Trial(); trial != nil && trial.Group == name {
+			return next
+		}
+	}
+	for _, digest := range slices.Sorted(maps.Keys(commits)) {
+		if moving := movingMembers(commits[digest], ledgers); moving != nil && !isLeaving {
+			next.Digest, next.Members, next.State = digest, moving, ledger.OnTrial
+		}
+	}
+	return next
+}
+
+// movingMembers returns the revisions that are to move, once each member of a commit has seen it and is ready.
+func movingMembers(members []string, ledgers map[string]*ledger.Ledger) (moving map[string]int) {
+	if len(members) < ledgers[members[0]].Group.Size {
+		return nil
+	}
+	for _, member := range members {
+		l := ledgers[member]
+		candidate, trial := l.Revision(l.Candidate), l.Trial()
+		switch {
+		case trial != nil && trial.State != ledger.Passed:
+			return nil
+		case candidate == nil, candidate == trial:
+		case candidate.State != ledger.Checked:
+			return nil
+		case moving == nil:
+			moving = map[string]int{member: candidate.Number}
+		default:
+			moving[member] = candidate.Number
+		}
+	}
+	return moving
+}
+
+// outcomeOf returns the next state of a round on trial. A later commit ends it as it would end one function's trial.
+func outcomeOf(round ledger.Round, ledgers map[string]*ledger.Ledger, isLeaving bool) ledger.State {
+	outcome := ledger.Passed
+	for member, number := range round.Members {
+		l := ledgers[member]
+		if l == nil || l.Revision(number) == nil {
+			return ledger.Withdrawn
+		}
+		rev := l.Revision(number)
+		switch {
+		case rev.State == ledger.Good:
+		case l.Group.Digest != round.Digest && (rev.Weight < 100 || l.Candidate == 0):
+			return ledger.Withdrawn
+		case (rev.State == ledger.Checked || rev.State == ledger.OnTrial) && !isLeaving:
+			outcome = ledger.OnTrial
+		case rev.State != ledger.Passed:
+			return ledger.Withdrawn
+		}
+	}
+	return outcome
 }

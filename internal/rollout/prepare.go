@@ -4,76 +4,126 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/fission/runtimes"
+	"github.com/fission-krm/fission-krm/internal/fission/drift"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
-// subjectOf returns the live Function that is a release, or nil. Of a stable one and its stand-in, that is the former.
-func (d *decider) subjectOf(release Release) (subject *kube.Object) {
-	for _, fn := range d.Functions {
-		isRejected := d.record.Rejected != nil && d.record.Rejected.New == fn.Name() && d.shareOf(fn.Name()) > 0
-		if !release.Matches(fn) || isRejected {
-			continue
-		}
-		if release.KeepsName && fn.Name() == release.Function.Name() {
-			return fn
-		}
-		if subject == nil || d.shareOf(fn.Name()) > 0 {
-			subject = fn
-		}
+// This file gives a revision a Function that may have traffic.
+
+// repairStable sees to it that the stable revision has its Function and its Environment, whatever is wanted next.
+func (d *decider) repairStable() {
+	stable := d.stable()
+	if stable == nil || d.IsRemoved {
+		return
 	}
-	return subject
+	if d.hasItsFunction(stable) {
+		d.kept[stable.Function] = true
+		d.repairEnvironment(stable)
+		return
+	}
+	d.relyOn(d.idOf(fission.Function, stable.Function))
+	stable.Function = ""
+	if !d.mayTry(stable) {
+		return
+	}
+	fn := d.provide(stable)
+	if fn != nil && d.check(stable, fn) {
+		stable.Function = fn.Name()
+	}
+	d.IsBusy = d.IsBusy || fn != nil && stable.Failure == nil
 }
 
-// prepareFunctions reports whether each Function that is wanted exists, has passed its check, and is warm.
-func (d *decider) prepareFunctions() bool {
-	d.markTraffic()
-	for _, release := range d.releases {
-		if !d.prepare(release) {
-			return false
-		}
-	}
-	d.Status.Failure = nil
-	d.Status.Passed = cmp.Or(d.Status.Passed, api.GateCheck)
-	return true
+func (d *decider) hasItsFunction(rev *ledger.Revision) bool {
+	fn := d.function(rev.Function)
+	return fn != nil && d.isUsable(fn) && d.releases[rev.Number].Matches(fn)
 }
 
-func (d *decider) prepare(release Release) bool {
-	fn := d.subjects[release.Function.Name()]
-	if fn == nil && !d.awaitBuild(release.Function) {
-		return false
+// prepareCandidate gives the candidate a Function once one has passed its check and is warm, and its routes are free.
+func (d *decider) prepareCandidate() {
+	candidate := d.candidate()
+	if candidate == nil || candidate == d.ledger.Trial() {
+		return
 	}
-	if release.Copy.Node != nil && d.Objects[release.Copy.ID()] == nil {
-		d.act(Action{Verb: Create, Object: release.Copy})
+	if candidate.Function = ""; d.IsLeaving || !d.mayTry(candidate) {
+		return
 	}
+	wasChecked := candidate.State == ledger.Checked
+	candidate.State = ledger.Preparing
+	if member := d.failedMember(); member != "" && candidate.Failure == nil {
+		d.fail(api.ReasonGroupFailed, "it is in the group %s with %s, which has failed", d.Rollout.Spec.Group.Name, member)
+		return
+	}
+	d.markTraffic(candidate)
+	fn := d.provide(candidate)
 	if fn == nil {
-		name := d.freeName(release)
-		d.create(release, name)
-		return d.wait(api.Loading, "%s is being created", name)
+		return
 	}
-	progress, hasPassed := d.probe(fn)
-	if progress.Failure != nil {
-		return d.failForNow(*progress.Failure)
+	isReady := d.check(candidate, fn)
+	if isReady && (wasChecked || d.hasFreeRoutes(candidate)) {
+		candidate.State, candidate.Function = ledger.Checked, fn.Name()
+	} else if !isReady && wasChecked && candidate.Failure == nil && d.hasPassed(fn) { // it is only being warmed again
+		candidate.State = ledger.Checked
 	}
-	d.Needed = append(d.Needed, fn.Name())
-	if hasPassed {
-		return true
-	}
-	return d.wait(cmp.Or(progress.Phase, api.Loading), "%s: %s", fn.Name(), cmp.Or(progress.Message, "it is loading"))
 }
 
-func (d *decider) create(release Release, name string) {
-	fn := release.named(name)
-	fn.SetAnnotation(api.AnnotationController, d.Controller)
+// provide returns the live Function that is a revision's release. If there is none, it sees that there will be.
+func (d *decider) provide(rev *ledger.Revision) *kube.Object {
+	release := d.releases[rev.Number]
+	var found *kube.Object
+	for _, fn := range d.Functions {
+		isBetter := found == nil || d.hasTraffic(fn.Name()) && !d.hasTraffic(found.Name())
+		if isBetter && d.isUsable(fn) && release.Matches(fn) {
+			found = fn
+		}
+	}
+	if found == nil && !d.awaitBuild(rev) {
+		return nil
+	}
+	d.repairEnvironment(rev)
+	if found == nil {
+		d.create(rev, d.freeName(release))
+	}
+	return found
+}
+
+// repairEnvironment makes the copy that a revision runs on, or undoes what someone has done to it.
+func (d *decider) repairEnvironment(rev *ledger.Revision) {
+	wanted := d.releases[rev.Number].Copy
+	if wanted.Node == nil {
+		return
+	}
+	switch live := d.Objects[wanted.ID()]; {
+	case slices.ContainsFunc(d.Actions, func(a Action) bool { return a.Object.Node != nil && a.Object.ID() == wanted.ID() }):
+	case live == nil:
+		d.act(Action{Verb: Create, Object: wanted, Revision: rev.Number})
+	case live.Generation > max(1, generationOf(live)) && len(drift.Fields(wanted, live.Object)) > 0:
+		repaired := wanted.Clone()
+		repaired.SetAnnotation(api.AnnotationGeneration, strconv.FormatInt(live.Generation+1, 10))
+		d.act(Action{Verb: Replace, Live: live, Object: repaired, Revision: rev.Number})
+	default:
+		return
+	}
+	d.wait(rev, api.Loading, "its Environment %s is being written", wanted.Name())
+}
+
+func (d *decider) create(rev *ledger.Revision, name string) {
+	d.kept[name] = true
+	if d.entry(ledger.Ref{Kind: fission.Function, Name: name}).IsUnused = true; slices.ContainsFunc(d.Actions,
+		func(a Action) bool { return a.Verb == Create && a.Object.ID() == d.idOf(fission.Function, name) }) {
+		return // another revision of the same release has
+	}
+	fn := d.releases[rev.Number].named(name)
 	fn.SetAnnotation(api.AnnotationGeneration, "2") // Fission writes it back whole, to add its finalizer
-	d.Needed = append(d.Needed, name)
-	d.act(Action{Verb: Create, Object: fn})
+	fn.SetAnnotation(api.AnnotationSeal, rev.Seal())
+	d.relyOn(fn.ID())
+	d.act(Action{Verb: Create, Object: fn, Revision: rev.Number})
+	d.wait(rev, api.Loading, "%s is being created", name)
 }
 
 // freeName returns the rendered name, unless a Function has that or a trigger names it. Then it returns a longer one.
@@ -82,71 +132,75 @@ func (d *decider) freeName(release Release) string {
 	for attempt := 0; d.isTaken(name); attempt++ {
 		name = fission.HashedName(release.Function.Name(), api.Digest(release.Digest, strconv.Itoa(attempt)))
 	}
+	if name != release.Function.Name() {
+		d.relyOn(release.Function.ID())
+	}
 	return name
 }
 
 func (d *decider) isTaken(name string) bool {
-	hasIt := func(fn *kube.Object) bool { return fn.Name() == name }
-	return slices.ContainsFunc(d.Functions, hasIt) || len(d.Triggers) > 0 && d.shareOf(name) > 0
+	return d.hasTraffic(name) || slices.ContainsFunc(d.Functions, func(fn *kube.Object) bool { return fn.Name() == name })
 }
 
-// probe reports whether a Function may get traffic, and asks for the probe that can show so.
-func (d *decider) probe(fn *kube.Object) (_ Progress, hasPassed bool) {
+// hasTraffic reports whether a live trigger names a Function.
+func (d *decider) hasTraffic(name string) bool {
+	namesIt := func(trigger *kube.Object) bool { return shareIn(trigger.Object, name) > 0 }
+	return slices.ContainsFunc(d.Triggers, namesIt) || slices.ContainsFunc(d.Rivals, namesIt)
+}
+
+func (d *decider) isUsable(fn *kube.Object) bool {
+	entry := d.ledger.Entry(ledger.RefTo(fn.ID()))
+	return !fn.IsTerminating && (entry == nil || entry.Condemned != versionOf(fn))
+}
+
+func (d *decider) hasPassed(fn *kube.Object) bool {
+	return d.entry(ledger.RefTo(fn.ID())).Passed == versionOf(fn)
+}
+
+// check reports whether a Function may get traffic, and asks for the probe that can show so.
+func (d *decider) check(rev *ledger.Revision, fn *kube.Object) bool {
+	d.kept[fn.Name()] = true
 	pods := d.Pods[fn.UID]
-	wanted := 1
-	if serving := d.function(d.Status.Serving); serving != nil {
-		wanted = max(1, kube.CountServing(d.Pods[serving.UID]))
-	}
-	departure, _ := d.record.Departure(fn.Name())
-	hasPassedBefore := departure.Version == versionOf(fn)
 	isWarm := kube.CountServing(pods) > 0 && !slices.ContainsFunc(pods, func(p corev1.Pod) bool {
 		return kube.Exits(p) > 0
 	})
-	if d.shareOf(fn.Name()) > 0 || d.SkipPods || hasPassedBefore && isWarm {
-		return Progress{}, true
+	key := ProbeKey{UID: fn.UID, Release: fn.Annotation(api.AnnotationRelease)}
+	progress, isRunning := d.State.Probes[key]
+	if !isRunning && d.hasPassed(fn) {
+		key.OnlyWarms = true
+		progress, isRunning = d.State.Probes[key]
 	}
-	key := ProbeKey{UID: fn.UID, Release: fn.Annotation(api.AnnotationRelease), OnlyWarms: hasPassedBefore}
-	progress := d.State.Probes[key]
-	if progress.Failure == nil {
-		d.Decision.Probes = append(d.Decision.Probes, Probe{key, fn, d.spec.Triggers, wanted})
-	}
-	return progress, progress.HasPassed
-}
-
-// healPods replaces the pods that Fission would leave unable to serve for good.
-func (d *decider) healPods() bool {
-	const pause = 30 * time.Second // between two pods, if the cause lasts
-	for _, fn := range d.Functions {
-		if d.shareOf(fn.Name()) == 0 {
-			continue
+	switch {
+	case d.SkipPods, d.serves(fn), !isRunning && key.OnlyWarms && isWarm && len(d.Rounds) == 0:
+	case progress.Failure != nil:
+		d.kept[fn.Name()] = false
+		d.failAttempt(rev, *progress.Failure)
+		return false
+	default:
+		d.probe(key, rev, fn)
+		if !progress.HasPassed {
+			d.wait(rev, cmp.Or(progress.Phase, api.Loading), "%s: %s", fn.Name(), cmp.Or(progress.Message, "it is loading"))
+			return false
 		}
-		forgets := runtimes.Of(d.runtimeOf(fn)).ForgetsOnRestart
-		for _, p := range d.Pods[fn.UID] {
-			action := Action{Verb: ReplacePod, Pod: p, Reason: "its runtime has restarted, and lost its function"}
-			isStuck := forgets && kube.Exits(p) > 0
-			if slices.ContainsFunc(d.GaveUp, func(other corev1.Pod) bool { return other.UID == p.UID }) {
-				action.Reason, isStuck = "its fetcher has given up", true
-			}
-			switch {
-			case kube.IsEnding(p):
-			case isStuck && d.isDue(p.CreationTimestamp.Add(pause)):
-				d.act(action)
-			case MayHaveGivenUp(p):
-				d.decideAfter(pause / 3) // only its log will tell
-			}
-		}
+		d.entry(ledger.RefTo(fn.ID())).Passed = versionOf(fn)
 	}
+	rev.Failure = nil
 	return true
 }
 
-// MayHaveGivenUp reports whether it is worth reading the log of a pod's fetcher. Under newdeploy that tries once.
-func MayHaveGivenUp(p corev1.Pod) bool {
-	return p.Labels[kube.LabelExecutor] == string(fission.Newdeploy) && !kube.IsReady(p) && !kube.IsEnding(p)
+// serves reports whether a Function has the traffic of a revision, or is about to.
+func (d *decider) serves(fn *kube.Object) bool {
+	isItsOwn := func(rev *ledger.Revision) bool { return rev != nil && rev.Function == fn.Name() }
+	return isItsOwn(d.ledger.Trial()) || isItsOwn(d.stable()) && (d.ledger.Trial() == nil || d.hasTraffic(fn.Name()))
 }
 
-func (d *decider) runtimeOf(fn *kube.Object) string {
-	if env := d.Objects[fn.Refers(fission.Environment)]; env != nil {
-		return env.Runtime()
+// probe asks for as many pods as the busiest Function of the rollout has.
+func (d *decider) probe(key ProbeKey, rev *ledger.Revision, fn *kube.Object) {
+	pods := 1
+	for _, other := range d.Functions {
+		if d.hasTraffic(other.Name()) || other == fn && key.OnlyWarms {
+			pods = max(pods, kube.CountServing(d.Pods[other.UID]))
+		}
 	}
-	return ""
+	d.Decision.Probes = append(d.Decision.Probes, Probe{key, fn, d.releases[rev.Number].Triggers, pods})
 }

@@ -2,7 +2,9 @@ package rollout
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/fission-krm/fission-krm/internal/deployer"
@@ -13,22 +15,119 @@ import (
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/preview"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
-// Release is a Function as the engine makes it.
+// Release is a Function as the engine makes it, with its triggers. Nothing changes one once it is made.
 type Release struct {
 	// Function has its rendered name, and runs on Copy.
-	Function fission.Object
+	Function fission.Object `json:"function"`
 	// Copy is an Environment that only functions with the same settings share, and that is never changed. So a new
 	// runtime image reaches no Function that serves. It is the zero Object if the rollout has no Environment.
-	Copy fission.Object
-	// Digest covers all of both. A live Function that has it is this release.
-	Digest string
+	Copy fission.Object `json:"environment,omitzero"`
+	// Triggers name the Function as it was rendered.
+	Triggers []fission.Object `json:"triggers,omitempty"`
 	// KeepsName means that it must end up under its rendered name.
-	KeepsName bool
+	KeepsName bool `json:"keepsName,omitempty"`
+	// Pin is the weight that `promote --weight` has given it, or 0.
+	Pin int `json:"pin,omitempty"`
+	// Digest covers Function and Copy. A live Function that has it is this release. Revision covers the rest too.
+	Digest   string `json:"-"`
+	Revision string `json:"-"`
+
+	// manifests and needs are for the ledger.
+	manifests string
+	needs     []ledger.Ref
 }
 
-// NewRelease works out what the engine makes of one of a rollout's releases.
+// Releases returns the one or two that a rollout wants, the newer last. An invalid rollout has none.
+func Releases(r *api.FissionRollout) (releases []Release) {
+	if r.Validate() != nil {
+		return nil
+	}
+	for _, wanted := range r.Spec.Releases() {
+		release, isLast := NewRelease(r, wanted), wanted.Function == r.Spec.Function
+		for _, rendered := range r.Spec.Triggers {
+			share := shareIn(rendered, wanted.Function.Name())
+			if share == 0 && !isLast {
+				continue
+			}
+			trigger := declared(rendered)
+			bare := trigger.Clone()
+			node.Delete(bare.Spec(), "functionref")
+			trigger.SetAnnotation(api.AnnotationRelease, api.Digest(node.Canonical(bare.Node)))
+			release.Triggers = append(release.Triggers, trigger)
+			if isLast && r.Spec.Previous != nil && share > 0 && share < 100 {
+				release.Pin = share
+			}
+		}
+		for _, reference := range r.Spec.Retained {
+			release.needs = append(release.needs, ledger.Ref(reference))
+		}
+		releases = append(releases, release.completed())
+	}
+	return releases
+}
+
+// completed works out all that follows from the objects.
+func (r Release) completed() Release {
+	parts := []string{r.Digest, strconv.Itoa(r.Pin)}
+	for _, trigger := range r.Triggers {
+		parts = append(parts, trigger.ID().String()+" "+trigger.Annotation(api.AnnotationRelease))
+	}
+	slices.Sort(parts[2:])
+	r.Revision = api.Digest(parts...)
+	for _, o := range append([]fission.Object{r.Function, r.Copy}, r.Triggers...) {
+		for _, id := range o.Targets() {
+			if isKnownKind(id.Kind) && id.Namespace == r.Function.Namespace() && fission.IsSubdomain(id.Name) &&
+				id != r.Copy.ID() {
+				r.needs = append(r.needs, ledger.RefTo(id))
+			}
+		}
+	}
+	stored := r
+	if !api.SkipsCheck(r.Function) && r.Function.Annotation(api.AnnotationCheck) != "" { // it may hold a password
+		stored.Function = r.Function.Clone()
+		stored.Function.SetAnnotation(api.AnnotationCheck, "")
+	}
+	encoded, _ := json.Marshal(stored) // it has been decoded from JSON or YAML
+	r.manifests = string(encoded)
+	return r
+}
+
+// makes returns the ledger.Revision.Makes of the release.
+func (r Release) makes() (refs []ledger.Ref) {
+	for _, o := range append([]fission.Object{r.Copy}, r.Triggers...) {
+		if o.Node != nil {
+			refs = append(refs, ledger.RefTo(o.ID()))
+		}
+	}
+	return refs
+}
+
+// decodeRelease reads a revision's manifests. They must stay within the rollout, and within what the ledger admits to.
+func decodeRelease(rollout fission.ID, rev *ledger.Revision) (r Release, _ error) {
+	if err := json.Unmarshal([]byte(rev.Manifests), &r); err != nil {
+		return r, err
+	}
+	r.Digest, r.Revision, r.manifests = rev.Release, rev.Digest, rev.Manifests
+	isWithin := r.Function.Kind() == fission.Function && api.RolloutOf(r.Function) == rollout.Name &&
+		(r.Copy.Node == nil || r.Copy.Kind() == fission.Environment) && slices.Equal(r.makes(), rev.Makes) &&
+		r.Pin == rev.Pin && r.Pin >= 0 && r.Pin < 100 &&
+		!slices.ContainsFunc(r.Triggers, func(o fission.Object) bool { return !o.Kind().IsTrigger() })
+	for _, o := range append([]fission.Object{r.Function, r.Copy}, r.Triggers...) {
+		if o.Node != nil {
+			isWithin = isWithin && node.IsMap(o.Spec()) && o.Name() != ""
+			o.Move(rollout.Namespace)
+		}
+	}
+	if !isWithin {
+		return r, ledger.ErrDamaged
+	}
+	return r, nil
+}
+
+// NewRelease works out the Function and the Environment that the engine makes of one of a rollout's releases.
 func NewRelease(r *api.FissionRollout, wanted api.Release) Release {
 	fn := declared(wanted.Function)
 	for _, key := range []string{api.AnnotationGroup, api.AnnotationSettings, api.AnnotationDefaults} {
@@ -50,9 +149,13 @@ func NewRelease(r *api.FissionRollout, wanted api.Release) Release {
 // declared returns a copy of an object with only what its author has to say.
 func declared(o fission.Object) fission.Object {
 	copied := fission.New(fission.APIVersion, string(o.Kind()), o.Namespace(), o.Name(), node.Bare(o.Spec()))
+	marks := []string{
+		deployer.KptInventory, api.AnnotationRevision, api.AnnotationSeal, api.AnnotationGeneration, annotationChanged,
+		annotationRecord,
+	}
 	for _, section := range []string{"labels", "annotations"} {
 		for key, value := range node.Entries(o.Node, "metadata", section) {
-			if !deployer.IsBookkeeping(key.Value) && key.Value != deployer.KptInventory {
+			if !deployer.IsBookkeeping(key.Value) && !slices.Contains(marks, key.Value) {
 				node.SetText(copied.Node, value.Value, "metadata", section, key.Value)
 			}
 		}
@@ -75,7 +178,7 @@ func copyEnvironment(original, fn fission.Object) fission.Object {
 	hash := api.Digest(node.Canonical(env.Node))
 	env.SetAnnotation(fission.AnnotationName, original.LogicalName())
 	env.SetAnnotation(fission.AnnotationHash, hash)
-	env.SetAnnotation(api.AnnotationRollout, api.NameFor(fn)) // the one that makes it sees to its removal
+	env.SetAnnotation(api.AnnotationRollout, api.NameFor(fn))
 	prefix, suffix := original.Affixes()
 	name := prefix + env.BaseName(hash) + suffix
 	if len(name) > fission.MaxName {
@@ -89,9 +192,16 @@ func (r Release) Matches(fn *kube.Object) bool {
 	if fn.IsTerminating || fn.Annotation(api.AnnotationRelease) != r.Digest {
 		return false
 	}
-	generation, _ := strconv.ParseInt(fn.Annotation(api.AnnotationGeneration), 10, 64)
-	isEdited := fn.Generation > generation && len(drift.Fields(r.named(fn.Name()), withoutRoll(fn.Object))) > 0
+	if r.Digest == "" { // something else has deployed it
+		return fn.Name() == r.Function.Name()
+	}
+	isEdited := fn.Generation > generationOf(fn) && len(drift.Fields(r.named(fn.Name()), withoutRoll(fn.Object))) > 0
 	return !isEdited
+}
+
+func generationOf(o *kube.Object) int64 {
+	generation, _ := strconv.ParseInt(o.Annotation(api.AnnotationGeneration), 10, 64)
+	return generation
 }
 
 // named returns the Function under a name.

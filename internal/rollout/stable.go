@@ -7,51 +7,55 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission/freeze"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
 // This file is about a Function that must keep its name. Its routes visit a stand-in, which is checked and judged as
 // any new Function is. Then the Function is changed and checked, and the routes come back.
 
-// keepNamed keeps the Function that has the name, unless it is a candidate that has never served.
-func (d *decider) keepNamed(release Release) {
-	named, serving := d.function(release.Function.Name()), d.function(d.Status.Serving)
-	if release.KeepsName && named != nil && (!release.Matches(named) || serving != nil && release.Matches(serving)) {
-		d.Needed = append(d.Needed, named.Name())
+// restoreName brings the stable revision from its stand-in to its own name, while no other is on its way.
+func (d *decider) restoreName() {
+	stable, candidate := d.stable(), d.candidate()
+	if stable == nil || d.IsRemoved || !d.releases[stable.Number].KeepsName {
+		return
 	}
+	release := d.releases[stable.Number]
+	name := release.Function.Name()
+	d.kept[name] = true
+	isOvertaken := d.ledger.Trial() != nil || candidate != nil && isPending(candidate) &&
+		candidate.Failure == nil && d.failedMember() == ""
+	if stable.Function == name || stable.Function == "" || isOvertaken || d.IsLeaving || !d.mayTry(stable) {
+		return
+	}
+	switch named := d.function(name); {
+	case named == nil && d.isTaken(name):
+		d.wait(stable, api.Moving, "%s is being made anew", name)
+	case named == nil:
+		d.create(stable, name)
+	case d.isUsable(named) && release.Matches(named):
+		if d.check(stable, named) {
+			stable.Function = name
+		}
+	case d.hasDrained(named, d.timeToEnd(named)):
+		d.change(named, stable)
+	default:
+		d.wait(stable, api.Moving, "%s finishes its requests", name)
+	}
+	d.IsBusy = d.IsBusy || stable.Function != name && stable.Failure == nil
 }
 
-// restoreName brings a release from its stand-in to its own name.
-func (d *decider) restoreName() bool {
-	release, name := d.release(), d.release().Function.Name()
-	if !release.KeepsName || d.subject().Name() == name {
-		return true
-	}
-	named := d.function(name)
-	switch {
-	case named == nil && d.isTaken(name):
-		return d.wait(api.Moving, "%s is being made anew", name)
-	case named == nil:
-		d.create(release, name)
-		return d.wait(api.Loading, "%s is being created", name)
-	case d.shareOf(name) > 0: // by a trigger that is about to go
-		d.decideAfter(time.Second)
-		if !d.KeepsTriggers {
-			return d.wait(api.Moving, "a trigger that is no longer wanted still names %s", name)
-		}
-	}
-	departure, _ := d.record.Departure(name)
-	if !d.SkipPods && !d.isDue(departure.At.Add(d.timeToEnd(named))) {
-		return d.wait(api.Moving, "%s finishes its requests", name)
-	}
-	next := withRoll(release.named(name), named.Generation+1)
-	next.SetAnnotation(api.AnnotationController, d.Controller)
+// change makes a Function that has no requests the release of a revision.
+func (d *decider) change(named *kube.Object, rev *ledger.Revision) {
+	d.condemn(named)
+	next := withRoll(d.releases[rev.Number].named(named.Name()), named.Generation+1)
+	next.SetAnnotation(api.AnnotationSeal, rev.Seal())
 	cause := freeze.Cause(freeze.Release{Function: named.Object}, freeze.Release{Function: next})
 	if cause != "" || named.Executor() != next.Executor() {
-		d.act(Action{Verb: Remake, Live: named, Reason: "it is made anew, as " + cmp.Or(cause, "its executor changes")})
+		d.act(Action{Verb: Delete, Live: named, Reason: "it is made anew, as " + cmp.Or(cause, "its executor changes")})
 	} else {
 		d.act(Action{Verb: Replace, Live: named, Object: next})
 	}
-	return d.wait(api.Loading, "%s is being changed", name)
+	d.wait(rev, api.Loading, "%s is being changed", named.Name())
 }
 
 // timeToEnd is how long after its last request a Function's pods may be deleted. They go on for their grace period.

@@ -1,13 +1,14 @@
 // Package rollout decides how a function gets from the release that it has to the one that is wanted.
 //
-// Decide is a function of what is wanted, what is live and the time. It calls nothing and remembers nothing, so
-// whoever runs it may be stopped at any moment. Package driver observes and acts for it, in the controller and in
-// `apply` alike. Two rules hold throughout: no trigger is pointed at a Function that has not passed its check, and no
-// Function is written while one of its triggers names it.
+// Decide is a function of what is wanted, what is live, the function's ledger and the time. It returns the next ledger,
+// and the writes that make the cluster like that. It calls nothing and remembers nothing, so whoever runs it may be
+// stopped at any moment. Package driver observes and acts for it, in the controller and in `apply` alike.
+//
+// Three rules hold throughout: no trigger is pointed at a Function that has not passed its check, no Function is
+// written while it has requests, and no route is given up while a function wants it.
 package rollout
 
 import (
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,36 +18,60 @@ import (
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/judge"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
 // Options are what the one who runs the engine chooses.
 type Options struct {
-	// Controller is the value of api.AnnotationController. It is empty under `apply`.
+	// Controller is the UID of the CRD. It is empty under `apply`.
 	Controller string
 	// SkipCheck sends no request to a new Function, but waits for the pods that it starts by itself.
 	SkipCheck bool
-	// SkipPods does not even do that, and lets no request end before it removes a Function.
+	// SkipPods waits neither for a new Function's pods, nor for the requests of an old one.
 	SkipPods bool
 	// SkipObserving moves all traffic at once, and judges none.
 	SkipObserving bool
-	// SkipDrain removes a Function as soon as the routers have left it.
+	// SkipDrain removes a Function as soon as no trigger names it.
 	SkipDrain bool
-	// EndsWhenQuiet is for a run that somebody waits for. It does not observe a function that has no traffic.
-	EndsWhenQuiet bool
-	// KeepsTriggers leaves the triggers that are no longer wanted.
+	// KeepsTriggers leaves the triggers that nobody wants any longer, and what a removed function serves with.
 	KeepsTriggers bool
+	// IsLeaving means that nobody is going to watch, so that nothing starts, and what is on trial goes back.
+	IsLeaving bool
 }
+
+// IsApply reports whether `apply` runs the engine. It has the whole commit at once, and somebody waits for it.
+func (o Options) IsApply() bool { return o.Controller == "" }
 
 // State is all that a decision depends on.
 type State struct {
 	Options
 	Now time.Time
-	// Rollout has what is wanted, and the last status.
-	Rollout *api.FissionRollout
-	// Functions are the rollout's own. Triggers are its own, and those that have a name which it wants.
-	Functions, Triggers []*kube.Object
-	// Objects has the Packages and Environments that Needs names, as far as they exist.
+	// WatchingSince is when the present, unbroken run of decisions with IsWatching began. It is zero if there is none.
+	WatchingSince time.Time
+	// Refusal is what the API server has said to a write of the last decision.
+	Refusal *Refusal
+	// Deleted has what the last decision has deleted. Nothing else tells that a Secret is gone.
+	Deleted []fission.ID
+
+	// Rollout has the last status, and Wanted its releases. If IsRemoved, it has only a name.
+	Rollout   *api.FissionRollout
+	Wanted    []Release
+	IsRemoved bool
+	// Deployer is the rollout's kube.DeployedBy.
+	Deployer string
+	// Ledger is nil if there is none, or if LedgerErr says why it cannot be opened. LedgerUID is its ConfigMap's.
+	Ledger    *ledger.Ledger
+	LedgerErr error
+	LedgerUID types.UID
+	// Rounds has those of its groups, by name.
+	Rounds map[string]*ledger.Round
+
+	// Functions and Triggers are the rollout's own, and Temporary is what its checks have made.
+	Functions, Triggers, Temporary []*kube.Object
+	// Objects has the Packages and Environments that it refers to or that its ledger names, as far as they exist.
 	Objects map[fission.ID]*kube.Object
+	// Relatives has all releases of its Packages, and the Environments that it has made.
+	Relatives []*kube.Object
 	// Pods has those of each Function, and GaveUp those of them whose fetcher has failed for good.
 	Pods   map[types.UID][]corev1.Pod
 	GaveUp []corev1.Pod
@@ -57,8 +82,15 @@ type State struct {
 	// Traffic is a reading of the routers, if WantsTraffic. It is nil if TrafficErr says why there is none.
 	Traffic    judge.Reading
 	TrafficErr error
-	// Others has the members of the rollout's group, and the rollouts that hold a trigger which this one wants.
-	Others map[string]*api.FissionRollout
+
+	// Rivals are the other triggers that share a name or a route with one that it has or wants. RivalLedgers has the
+	// ledgers of their rollouts, and Claimants the other rollouts that want each of those, by NeedKey and RouteKeys.
+	Rivals       []*kube.Object
+	RivalLedgers map[string]*ledger.Ledger
+	Claimants    map[string][]string
+	// Holders has one for each of Leftovers. Deployers is nil unless WantsDeployers.
+	Holders   map[ledger.Ref]Holder
+	Deployers *kube.Deployers
 }
 
 // Builder is that of one Environment.
@@ -68,20 +100,46 @@ type Builder struct {
 	IsBusy bool
 }
 
+// Holder is what else needs an object. The zero value is nothing.
+type Holder struct {
+	// By is the object that does, or a Pod with no name.
+	By fission.ID
+	// IsHeir means that By is another ledger, which would delete the object in its turn.
+	IsHeir bool
+}
+
+// Refusal is a write that the API server does not take.
+type Refusal struct {
+	Message string
+	// Revision is that of its Action.
+	Revision int
+}
+
 // Decision is what to do now.
 type Decision struct {
-	Status  api.Status
+	// Ledger is to be stored before anything else is done. It is nil if what is stored must be left alone.
+	Ledger  *ledger.Ledger
 	Actions []Action
+	// Premises must be as they were read for any of that to be right, and no rollout may want one of Unwanted. A cache
+	// may be behind, so the API server is asked.
+	Premises []fission.ID
+	Unwanted []string
 	// Probes are those that should be running. Any other is stopped, and its outcome forgotten.
 	Probes []Probe
+	Status api.Status
 	// After is when to decide again though nothing has changed, or zero.
 	After time.Duration
-	// Needed names the Functions that must stay although no trigger may name them.
-	Needed []string
-	// HasMoved means that the triggers are as they are wanted, so that any others may go.
-	HasMoved bool
+
+	// IsWatching means that a revision on trial has its traffic.
+	IsWatching bool
+	// IsBusy means that traffic is still to be moved or judged, even if the rollout has failed.
+	IsBusy bool
 	// IsHeld means that a canary waits for requests, for as long as it takes.
 	IsHeld bool
+	// Draining names the Functions that stay only for their requests.
+	Draining []string
+	// IsGone means that nothing is left of a removed function but its ledger, which is to be deleted.
+	IsGone bool
 }
 
 // Verb is the kind of an Action.
@@ -93,23 +151,28 @@ const (
 	Create Verb = iota
 	// Replace gives Live the labels, annotations and spec of Object.
 	Replace
-	// Remake deletes Live, so that it can be created anew.
-	Remake
+	// Delete deletes Live, unless it has changed. A Secret or a ConfigMap is known only by its name.
+	Delete
 	// Rebuild has Fission build the Package Live again.
 	Rebuild
 	// RestartBuilder has Fission make a new builder for the Environment Live.
 	RestartBuilder
 	// ReplacePod deletes Pod.
 	ReplacePod
+	// Mark sets api.AnnotationHeldBack on the rollout, and Unmark removes it.
+	Mark
+	Unmark
 )
 
-// Action is one write. A decision's are done in order, until one fails.
+// Action is one write. None relies on another of the same decision.
 type Action struct {
 	Verb   Verb
 	Object fission.Object
 	Live   *kube.Object
 	Pod    corev1.Pod
 	Reason string
+	// Revision is the number of the one that fails if the API server refuses this, or 0.
+	Revision int
 	// IsBookkeeping means that it changes nothing that a user has asked for.
 	IsBookkeeping bool
 }
@@ -140,39 +203,4 @@ type Progress struct {
 	// HasPassed comes with a Message if there is something that the check could not show.
 	HasPassed bool
 	Failure   *api.Failure
-}
-
-// Needs returns the Packages and Environments that a State must have, before those that the Packages name.
-func Needs(r *api.FissionRollout) (ids []fission.ID) {
-	if r.Validate() != nil { // or it has been removed
-		return nil
-	}
-	for _, wanted := range r.Spec.Releases() {
-		fn := NewRelease(r, wanted).Function
-		ids = append(ids, fn.Refers(fission.Package), fn.Refers(fission.Environment))
-	}
-	return slices.DeleteFunc(append(ids, r.DeclaredEnvironment()), func(id fission.ID) bool { return id.Name == "" })
-}
-
-// WantsTraffic reports whether a decision could use a reading of the routers.
-func (s State) WantsTraffic() bool {
-	phase := s.Rollout.Status.Phase
-	isPreparing := phase == api.Loading || phase == api.Checking || phase == api.Building
-	return s.isJudged() && (isPreparing && len(s.Triggers) > 0 || s.record().Trial != nil)
-}
-
-func (s State) isJudged() bool {
-	settings := s.Rollout.Spec.Settings.WithDefaults()
-	return !s.SkipObserving && (settings.Observe.Duration > 0 || len(settings.Canary.Steps) > 0)
-}
-
-// record returns the newest that the rollout's own triggers have.
-func (s State) record() (newest api.Record) {
-	for _, trigger := range s.Triggers {
-		record := api.RecordOf(trigger.Object)
-		if api.RolloutOf(trigger.Object) == s.Rollout.Name && record.Sequence > newest.Sequence {
-			newest = record
-		}
-	}
-	return newest
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/fission-krm/fission-krm/internal/collect"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/route"
 	"github.com/fission-krm/fission-krm/internal/kube"
@@ -114,6 +115,6 @@ func (c Cluster) Check(ctx context.Context, timeout time.Duration, report func(k
 
 // liveOf returns a Function as it really is, given the same as it was rendered.
 func (s *survey) liveOf(fn *kube.Object) *kube.Object {
-	all := s.serving[rolloutID(fn.Object)]
+	all := s.serving[collect.RolloutOf(fn.Object)]
 	return all[slices.IndexFunc(all, func(live *kube.Object) bool { return live.UID == fn.UID })]
 }

@@ -10,12 +10,14 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fission-krm/fission-krm/internal/apply"
+	"github.com/fission-krm/fission-krm/internal/collect"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/driver"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
 // Cluster is a project beside the cluster that it is meant for.
@@ -30,6 +32,7 @@ type survey struct {
 	Cluster
 	installations kube.Installations
 	now           *driver.Snapshot
+	ledgers       map[fission.ID]*ledger.Ledger
 	desired       map[fission.ID]fission.Object
 	// serving has the Functions that get each rollout's requests, the newest first.
 	serving map[fission.ID][]*kube.Object
@@ -48,12 +51,19 @@ func (c Cluster) newSurvey(ctx context.Context) (_ *survey, err error) {
 	if s.installations, err = c.Client.Installations(ctx); err != nil {
 		return nil, err
 	}
-	if s.now, err = driver.TakeSnapshot(ctx, c.Client, c.Project.Namespaces, s.installations); err != nil {
+	scope := driver.Scope{Namespaces: c.Project.Namespaces, Installations: s.installations}
+	if s.now, err = scope.Take(ctx, c.Client); err != nil {
 		return nil, err
+	}
+	s.ledgers = collect.Ledgers(s.now.Ledgers)
+	for _, r := range c.Project.Rollouts {
+		if s.ledgers[r.ID()] == nil && s.now.Object(r.ID()) == nil {
+			s.ledgers[r.ID()] = s.now.LedgerOf(ctx, r)
+		}
 	}
 	s.findServing()
 	for _, o := range s.now.Objects {
-		isIdle := o.Kind() == fission.Function && !slices.Contains(s.serving[rolloutID(o.Object)], o)
+		isIdle := o.Kind() == fission.Function && !slices.Contains(s.serving[collect.RolloutOf(o.Object)], o)
 		if !o.IsTerminating && !api.IsTemporary(o.Object) && !isIdle {
 			s.addAsRendered(o)
 		}
@@ -61,11 +71,7 @@ func (c Cluster) newSurvey(ctx context.Context) (_ *survey, err error) {
 	return s, nil
 }
 
-func rolloutID(o fission.Object) fission.ID {
-	return fission.ID{Kind: fission.Rollout, Namespace: o.Namespace(), Name: api.RolloutOf(o)}
-}
-
-// findServing goes by the triggers. Of a function that has none, it takes the newest Function.
+// findServing goes by the triggers. Of a function that has none, it takes the stable Function.
 func (s *survey) findServing() {
 	isRouted := map[fission.ID]bool{}
 	for _, o := range s.now.Objects {
@@ -74,7 +80,7 @@ func (s *survey) findServing() {
 		}
 	}
 	for _, o := range s.now.Objects {
-		id := rolloutID(o.Object)
+		id := collect.RolloutOf(o.Object)
 		if o.Kind() != fission.Function || s.serving[id] != nil {
 			continue
 		}
@@ -82,6 +88,9 @@ func (s *survey) findServing() {
 		routed := slices.DeleteFunc(slices.Clone(all), func(fn *kube.Object) bool { return !isRouted[fn.ID()] })
 		if len(routed) == 0 && len(all) > 0 {
 			stated := node.Text(cmp.Or(s.now.Object(id), &kube.Object{}).Node, "status", "serving")
+			if l := s.ledgers[id]; l != nil && l.Stable != 0 {
+				stated = l.Revision(l.Stable).Function
+			}
 			at := slices.IndexFunc(all, func(fn *kube.Object) bool { return fn.Name() == stated })
 			routed = []*kube.Object{all[max(0, at)]}
 		}

@@ -92,7 +92,7 @@ func (c Cluster) podsOf(ctx context.Context, rollouts []*api.FissionRollout) (po
 	if err != nil {
 		return nil, err
 	}
-	now, err := driver.TakeSnapshot(ctx, c.Client, c.Project.Namespaces, installations)
+	now, err := (&driver.Scope{Namespaces: c.Project.Namespaces, Installations: installations}).Take(ctx, c.Client)
 	if err != nil {
 		return nil, err
 	}

@@ -13,7 +13,9 @@ import (
 	"github.com/fission-krm/fission-krm/internal/deployer"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
 // advice is worded for the tool that deploys a function.
@@ -75,15 +77,16 @@ func (e *examination) rolloutProblems(wanted *api.FissionRollout) (api.Phase, []
 
 // recordedFailure finds the last verdict of `apply`, which has no status to write it to.
 func (e *examination) recordedFailure(wanted *api.FissionRollout) (api.Phase, []Problem) {
-	for _, trigger := range wanted.Spec.Triggers {
-		live := e.now.Object(trigger.ID())
-		if live == nil {
-			continue
-		}
-		record := api.RecordOf(live.Object)
-		if record.Rejected != nil && record.Rejected.Target == wanted.Digest() {
-			return api.Failed, []Problem{failureOf(wanted, record.Rejected.Failure, record.Rejected.Old)}
-		}
+	l := e.ledgers[wanted.ID()]
+	if l == nil || l.Candidate == 0 {
+		return "", nil
+	}
+	candidate, stable := l.Revision(l.Candidate), cmp.Or(l.Revision(l.Stable), &ledger.Revision{})
+	isWanted := slices.ContainsFunc(rollout.Releases(wanted), func(release rollout.Release) bool {
+		return release.Revision == candidate.Digest
+	})
+	if isWanted && candidate.Failure != nil && candidate.Attempt != "" {
+		return api.Failed, []Problem{failureOf(wanted, *candidate.Failure, stable.Function)}
 	}
 	return "", nil
 }

@@ -66,7 +66,7 @@ func (r *Reconciler) Register(ctx context.Context, mgr ctrl.Manager, concurrent 
 		},
 	}
 	r.loop = &control.Reconciler{
-		Engine: engine, Cache: reader{mgr.GetCache(), r.Client}, Announce: r.announce, Retire: forgetState,
+		Engine: engine, Cache: &reader{cache: mgr.GetCache(), live: r.Client}, Announce: r.announce, Retire: forgetState,
 	}
 	b := builder.TypedControllerManagedBy[fission.ID](mgr).Named("fissionrollout").
 		WithOptions(controller.TypedOptions[fission.ID]{MaxConcurrentReconciles: concurrent}).
@@ -96,7 +96,10 @@ func (r *Reconciler) Register(ctx context.Context, mgr ctrl.Manager, concurrent 
 // Reconcile takes one rollout a step further.
 func (r *Reconciler) Reconcile(ctx context.Context, id fission.ID) (ctrl.Result, error) {
 	after, err := r.loop.Reconcile(ctx, id)
-	return ctrl.Result{RequeueAfter: after}, err
+	if err != nil { // the queue's own back-off would leave a release unwatched for minutes
+		ctrl.Log.Error(err, "it is tried again", "rollout", id.String())
+	}
+	return ctrl.Result{RequeueAfter: after}, nil
 }
 
 func view(o client.Object) fission.Object {

@@ -2,6 +2,7 @@ package route
 
 import (
 	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
@@ -15,6 +16,9 @@ type Claim struct {
 }
 
 func (c Claim) String() string { return c.method + " " + c.host + c.path }
+
+// Key tells claims apart, which String does not for a prefix.
+func (c Claim) Key() string { return c.String() + " " + strconv.FormatBool(c.isPrefix) }
 
 // Methods returns those that an HTTPTrigger answers.
 func Methods(trigger fission.Object) []string {

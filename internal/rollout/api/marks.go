@@ -2,8 +2,6 @@ package api
 
 import (
 	"cmp"
-	"encoding/json"
-	"slices"
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
@@ -28,19 +26,22 @@ const AnnotationRetained = "fission-krm.dev/retained"
 const (
 	// AnnotationRollout names the rollout that a Function or a trigger belongs to.
 	AnnotationRollout = "fission-krm.dev/rollout"
-	// AnnotationController is the UID of the CRD, on the objects of a rollout that the controller runs. If that
-	// rollout is gone and the CRD is not, it was removed on purpose.
-	AnnotationController = "fission-krm.dev/controller"
 	// AnnotationRelease is a digest of what a Function or a trigger was made from.
 	AnnotationRelease = "fission-krm.dev/release"
 	// AnnotationRenderedOn is the Environment that a Function was rendered with.
 	AnnotationRenderedOn = "fission-krm.dev/rendered-on"
-	// AnnotationGeneration is the generation that a Function has if only we and Fission have written to it.
+	// AnnotationGeneration is the generation that a Function or an Environment has if only we and Fission have written to it.
 	AnnotationGeneration = "fission-krm.dev/generation"
 	// AnnotationCopy is on the engine's copies of Environments.
 	AnnotationCopy = "fission-krm.dev/copy"
-	// AnnotationRecord holds a trigger's Record as JSON.
-	AnnotationRecord = "fission-krm.dev/record"
+	// AnnotationRevision is on a trigger. It is the number of the revision that has written it.
+	AnnotationRevision = "fission-krm.dev/revision"
+	// AnnotationSeal lists the ledger.Revision.Seal of each revision that a Function or a trigger vouches for.
+	AnnotationSeal = "fission-krm.dev/seal"
+	// AnnotationStandsInFor is on a copy of an HTTPTrigger that keeps a route served while that changes hands.
+	AnnotationStandsInFor = "fission-krm.dev/stands-in-for"
+	// AnnotationHeldBack is on a FissionRollout whose release has failed, while another serves.
+	AnnotationHeldBack = "fission-krm.dev/held-back"
 	// LabelTemporary is on the triggers and twins that last only as long as a check.
 	LabelTemporary = "fission-krm.dev/temporary"
 )
@@ -68,65 +69,6 @@ func RolloutOf(o fission.Object) string {
 		return cmp.Or(o.Annotation(AnnotationRollout), NameFor(o))
 	}
 	return o.Annotation(AnnotationRollout)
-}
-
-// Record is what the engine must not forget of a function's traffic. It is on each trigger, so it changes in the same
-// write as the route does.
-type Record struct {
-	// Sequence tells the newest, if the engine was stopped between two triggers.
-	Sequence int `json:"sequence"`
-	// At is when traffic last moved.
-	At time.Time `json:"at,omitzero"`
-	// Trial is set from a move until its verdict.
-	Trial *Trial `json:"trial,omitempty"`
-	// Rejected is set from a verdict against a release until another is wanted.
-	Rejected *Rejection `json:"rejected,omitempty"`
-	// Left holds the Functions that have lost their traffic, and still exist.
-	Left []Departure `json:"left,omitempty"`
-}
-
-// Trial names a Function that is being judged, and the one to go back to.
-type Trial struct {
-	New string `json:"new"`
-	Old string `json:"old"`
-	// Triggers holds the spec that each trigger had for Old, if New came with another. The key is its ID.
-	Triggers map[string]json.RawMessage `json:"triggers,omitempty"`
-}
-
-// Rejection is a verdict against a release.
-type Rejection struct {
-	Trial
-	// Target is the digest of the rollout that was turned back. It is empty if another was wanted already.
-	Target  string  `json:"target,omitempty"`
-	Failure Failure `json:"failure"`
-}
-
-// Departure says when a Function lost its traffic.
-type Departure struct {
-	Name string    `json:"name"`
-	At   time.Time `json:"at"`
-	// Version is its UID and generation, if it had done well. It may then get the traffic back without a check.
-	Version string `json:"version,omitempty"`
-}
-
-// RecordOf returns a trigger's Record, or the zero one.
-func RecordOf(trigger fission.Object) (record Record) {
-	_ = json.Unmarshal([]byte(trigger.Annotation(AnnotationRecord)), &record) // without it, the engine checks anew
-	return record
-}
-
-func (r Record) String() string {
-	encoded, _ := json.Marshal(r) // it holds only numbers, times and text
-	return string(encoded)
-}
-
-// Departure returns that of a Function.
-func (r Record) Departure(name string) (Departure, bool) {
-	i := slices.IndexFunc(r.Left, func(d Departure) bool { return d.Name == name })
-	if i < 0 {
-		return Departure{}, false
-	}
-	return r.Left[i], true
 }
 
 // RouterDelay is how long Fission's routers may take to learn of a move.

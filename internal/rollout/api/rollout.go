@@ -72,8 +72,11 @@ type Release struct {
 type Group struct {
 	// Name is as the config has it.
 	Name string `json:"name"`
-	// Members names them all.
-	Members []string `json:"members"`
+	// Size counts them. Output that was rendered without it has Members, which names them all.
+	// +optional
+	Size int `json:"size,omitempty"`
+	// +optional
+	Members []string `json:"members,omitempty"`
 	// Digest covers them all, so that one can tell whether the deployer has updated the others yet.
 	Digest string `json:"digest"`
 }
@@ -109,6 +112,21 @@ func (s Spec) Objects() (objects []fission.Object) {
 	return append(objects, s.Triggers...)
 }
 
+// Needs returns the triggers that are wanted, and what they and the releases refer to, other than Functions.
+func (s Spec) Needs() (ids []fission.ID) {
+	for _, o := range s.Objects() {
+		ids = append(ids, o.Targets()...)
+	}
+	for _, trigger := range s.Triggers {
+		ids = append(ids, trigger.ID())
+	}
+	return slices.DeleteFunc(ids, func(id fission.ID) bool {
+		return id.Kind == fission.Function || slices.ContainsFunc(s.Releases(), func(r Release) bool {
+			return r.Environment.Node != nil && id == r.Function.Refers(fission.Environment) // it runs on a copy
+		})
+	})
+}
+
 // Digest identifies what is wanted. A request to try again changes it too.
 func (r *FissionRollout) Digest() string {
 	encoded, _ := json.Marshal(r.Spec) // it has been decoded from JSON or YAML
@@ -138,6 +156,24 @@ func Decode(o fission.Object) (*FissionRollout, error) {
 		})
 	}
 	return r, nil
+}
+
+// DecodeAgain is Decode for a rollout that may have been read before. A spec that has not changed stays the same value.
+func DecodeAgain(o fission.Object, earlier *FissionRollout) (*FissionRollout, error) {
+	isSame := func(field, value string) bool { return node.Text(o.Node, "metadata", field) == value }
+	switch {
+	case earlier == nil || !isSame("uid", string(earlier.UID)) || !isSame("generation", fmt.Sprint(earlier.Generation)):
+		return Decode(o)
+	case isSame("resourceVersion", earlier.ResourceVersion):
+		return earlier, nil
+	}
+	r, err := Decode(fission.Object{Node: node.Map(
+		node.F("metadata", node.Get(o.Node, "metadata")), node.F("status", node.Get(o.Node, "status")),
+	)})
+	if err == nil {
+		r.TypeMeta, r.Spec = earlier.TypeMeta, earlier.Spec
+	}
+	return r, err
 }
 
 // Encode is the reverse of Decode.

@@ -41,16 +41,7 @@ const (
 	ReasonGroupFailed = "GroupFailed"
 )
 
-// Gate is something that the members of a group pass together.
-type Gate string
-
-// The gates, in their order.
-const (
-	GateCheck   Gate = "Check"
-	GateTraffic Gate = "Traffic"
-)
-
-// Status is how far the engine has got. All that keeps traffic safe is on the triggers, so it may be lost.
+// Status is how far the engine has got. It is a view of the function's ledger, so it may be lost.
 type Status struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
@@ -63,6 +54,9 @@ type Status struct {
 	// Serving is the Function that gets the traffic. During a canary it is the older one.
 	// +optional
 	Serving string `json:"serving,omitempty"`
+	// Stable is the Function that the traffic goes back to, if a release fails.
+	// +optional
+	Stable string `json:"stable,omitempty"`
 	// Weight is the percentage of requests that a canary gets.
 	// +optional
 	Weight int `json:"weight,omitempty"`
@@ -74,23 +68,13 @@ type Status struct {
 	// +optional
 	LastHandledReconcileAt string `json:"lastHandledReconcileAt,omitempty"`
 
-	// Target is the digest of the spec that the fields below are about, and Since is when the engine first saw it.
+	// Target is a digest of the release that the status is about, and Since is when the engine first saw it.
 	// +optional
 	Target string `json:"target,omitempty"`
 	// +optional
 	Since metav1.Time `json:"since,omitzero"`
-	// Passed is the last gate that the target has passed.
-	// +optional
-	Passed Gate `json:"passed,omitempty"`
 	// +optional
 	Failure *Failure `json:"failure,omitempty"`
-	// Retries counts the attempts after a failure that may pass, and RetriedAt is the time of the last.
-	// +optional
-	Retries int `json:"retries,omitempty"`
-	// +optional
-	RetriedAt metav1.Time `json:"retriedAt,omitzero"`
-	// +optional
-	Observation *Observation `json:"observation,omitempty"`
 	// Retained holds the Secrets and ConfigMaps of this release and of earlier ones, until they are removed.
 	// +optional
 	Retained []Reference `json:"retained,omitempty"`
@@ -103,25 +87,6 @@ type Failure struct {
 	// MayPass means that the cause is outside the release, so the engine tries again by itself.
 	// +optional
 	MayPass bool `json:"mayPass,omitempty"`
-}
-
-// Observation is the start of a stretch of time in which the traffic of two Functions is compared.
-type Observation struct {
-	Old string `json:"old"`
-	// New is empty before the move.
-	// +optional
-	New string `json:"new,omitempty"`
-	// +optional
-	Weight int `json:"weight,omitempty"`
-	// QuietSince is set for as long as neither Function has had a request.
-	// +optional
-	QuietSince metav1.Time `json:"quietSince,omitzero"`
-	// Marks has the counters of each of the router's processes at the start.
-	// +optional
-	Marks map[string]Mark `json:"marks,omitempty"`
-	// Baseline is how the old Function did before the move.
-	// +optional
-	Baseline Counts `json:"baseline,omitzero"`
 }
 
 // Mark is the counters of one router.

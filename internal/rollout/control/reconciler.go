@@ -20,6 +20,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/driver"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
 // Reconciler is safe for concurrent use, with one call of Reconcile at a time for each rollout.
@@ -31,9 +32,8 @@ type Reconciler struct {
 	// Retire is told of each rollout that is gone.
 	Retire func(fission.ID)
 
-	readers  readers
-	awaited  sync.Map
-	removing sync.Map
+	readers readers
+	steps   sync.Map // of each lastStep, by its rollout
 }
 
 // CRD returns the identity of the FissionRollouts' CRD.
@@ -47,11 +47,12 @@ func (r *Reconciler) Concerned(o fission.Object, keys []string) []fission.ID {
 		questions = append(questions, question{o.ID().WithName(""), key})
 	}
 	ids := r.readers.of(questions...)
-	if o.Kind() == fission.Rollout {
-		return append(ids, o.ID())
+	// These may not have had a step yet.
+	if owner, isLedger := ledger.RolloutOf(o.ID()); isLedger {
+		return append(append(ids, owner), driver.RoundsOf(o.Namespace(), keys)...)
 	}
-	if own := api.RolloutOf(o); own != "" {
-		ids = append(ids, fission.ID{Kind: fission.Rollout, Namespace: o.Namespace(), Name: own})
+	if o.Kind() == fission.Rollout || ledger.IsRound(o.ID()) {
+		return append(ids, o.ID())
 	}
 	return ids
 }
@@ -61,61 +62,75 @@ func (r *Reconciler) ConcernedByPodOf(function types.UID) []fission.ID {
 	return r.readers.of(podsOf(function))
 }
 
-// Reconcile takes one rollout a step further. It returns when to call it again though nothing has changed, or zero.
+// Reconcile takes a rollout or a group's round one step further. It returns when to call it again though nothing has
+// changed, or zero. That holds after an error too, which is only worth a line in the log.
 func (r *Reconciler) Reconcile(ctx context.Context, id fission.ID) (after time.Duration, _ error) {
 	r.readers.forget(id)
 	cache := notingReader{r.Cache, &r.readers, id}
-	if patience := r.awaitOwnWrites(ctx, cache, id); patience > 0 {
+	last, _ := r.steps.LoadAndDelete(id)
+	step, _ := last.(lastStep)
+	if patience := step.awaitWrites(ctx, cache); patience > 0 {
+		r.steps.Store(id, step)
 		return patience, nil
 	}
-	found, err := driver.Rollouts(ctx, cache, id.Namespace, id.Name)
+	outcome, err := r.dispatch(ctx, cache, id, &step)
+	step.written, step.deleted, step.at = outcome.Written, outcome.Deleted, time.Now()
 	if err != nil {
-		return 0, err
+		outcome.After = cmp.Or(outcome.After, 5*time.Second)
 	}
-	var outcome driver.Outcome
-	if len(found) == 0 {
-		outcome, err = r.remove(ctx, cache, id)
-	} else {
-		outcome, err = r.step(ctx, cache, found[0])
+	if outcome.After > 0 || len(outcome.Written)+len(outcome.Probes) > 0 {
+		r.steps.Store(id, step)
 	}
-	if len(outcome.Written)+len(outcome.Deleted) > 0 {
-		r.awaited.Store(id, ownWrites{outcome.Written, outcome.Deleted, time.Now()})
+	if driver.IsTransient(err) {
+		err = nil
 	}
-	if kube.IsRace(err) {
-		return 50 * time.Millisecond, nil
-	}
-	if outcome.SweepErr != nil {
-		outcome.After = min(cmp.Or(outcome.After, 30*time.Second), 30*time.Second)
-	}
-	return outcome.After, err
+	return outcome.After, cmp.Or(err, outcome.SweepErr)
 }
 
-// ownWrites are those of a rollout's last step.
-type ownWrites struct {
+func (r *Reconciler) dispatch(
+	ctx context.Context, cache driver.Reader, id fission.ID, last *lastStep,
+) (outcome driver.Outcome, _ error) {
+	if ledger.IsRound(id) {
+		return r.Engine.StepRound(ctx, cache, id)
+	}
+	live, err := cache.Get(ctx, id)
+	if err != nil {
+		return outcome, err
+	}
+	if live == nil {
+		return r.remove(ctx, cache, id)
+	}
+	if last.rollout, err = api.DecodeAgain(live.Object, last.rollout); err != nil {
+		return outcome, err
+	}
+	return r.step(ctx, cache, last.rollout)
+}
+
+// lastStep is that of a rollout which is under way. It only saves work.
+type lastStep struct {
+	rollout          *api.FissionRollout
 	written, deleted []*kube.Object
 	at               time.Time
 }
 
-// awaitOwnWrites returns how much longer to wait for the cache to have them. That only saves requests: a step that
-// repeats a write is refused.
-func (r *Reconciler) awaitOwnWrites(ctx context.Context, cache driver.Reader, id fission.ID) time.Duration {
+// awaitWrites returns how much longer to wait for the cache to have them. A step that came sooner would be refused.
+func (s lastStep) awaitWrites(ctx context.Context, cache driver.Reader) time.Duration {
 	const patience = 5 * time.Second
-	stored, _ := r.awaited.Load(id)
-	own, _ := stored.(ownWrites)
 	isBehind := false
-	for _, o := range own.written {
+	for _, o := range s.written {
 		cached, _ := cache.Get(ctx, o.ID()) // the step reports an error
 		isBehind = isBehind || cached == nil || isOlder(cached, o)
 	}
-	for _, o := range own.deleted {
-		cached, _ := cache.Get(ctx, o.ID())
-		isBehind = isBehind || cached != nil && !cached.IsTerminating && cached.UID == o.UID
+	for _, o := range s.deleted {
+		if o.UID != "" {
+			cached, _ := cache.Get(ctx, o.ID())
+			isBehind = isBehind || cached != nil && !cached.IsTerminating && cached.UID == o.UID
+		}
 	}
-	if left := patience - time.Since(own.at); isBehind && left > 0 {
-		return left
+	if !isBehind {
+		return 0
 	}
-	r.awaited.Delete(id)
-	return 0
+	return patience - time.Since(s.at)
 }
 
 func isOlder(a, b *kube.Object) bool {
@@ -124,7 +139,6 @@ func isOlder(a, b *kube.Object) bool {
 }
 
 func (r *Reconciler) step(ctx context.Context, cache driver.Reader, wanted *api.FissionRollout) (driver.Outcome, error) {
-	r.removing.Delete(wanted.ID())
 	outcome, err := r.Engine.Step(ctx, cache, wanted)
 	if err != nil {
 		return outcome, err
@@ -144,43 +158,30 @@ func (r *Reconciler) step(ctx context.Context, cache driver.Reader, wanted *api.
 	return outcome, err
 }
 
+// remove takes away the objects of a rollout that was deleted on purpose. With no finalizer, deleting one never waits.
 func (r *Reconciler) remove(ctx context.Context, cache driver.Reader, id fission.ID) (outcome driver.Outcome, _ error) {
 	r.Retire(id)
 	isOrphaned, err := r.isOrphaned(ctx, cache, id)
 	if err != nil || !isOrphaned {
-		r.removing.Delete(id)
 		r.Engine.Forget(id)
 		return outcome, err
 	}
-	r.removing.Store(id, true)
-	outcome, err = r.Engine.Remove(ctx, cache, id)
-	if outcome.IsRemoved {
-		r.removing.Delete(id)
-	}
-	return outcome, err
+	return r.Engine.Remove(ctx, cache, id, false)
 }
 
+// isOrphaned is true only by a ledger's word. It is false if the objects are `apply`'s, if their rollout has gone with
+// its CRD, or if a backup is being restored.
 func (r *Reconciler) isOrphaned(ctx context.Context, cache driver.Reader, id fission.ID) (bool, error) {
-	_, isRemoving := r.removing.Load(id)
-	isMarked := false
-	for _, kind := range append(fission.TriggerKinds(), fission.Function) {
-		own, err := cache.Find(ctx, driver.Query{Kind: kind, Namespace: id.Namespace, Key: id.Name})
-		if err != nil {
-			return false, err
-		}
-		for _, o := range own {
-			isOurs := o.Annotation(api.AnnotationController) == r.Engine.Controller
-			if !isOurs && kind.IsTrigger() {
-				return false, nil
-			}
-			isMarked = isMarked || isOurs
-		}
+	stored, err := cache.Get(ctx, ledger.IDOf(id))
+	if stored == nil {
+		return false, err
 	}
-	if !isMarked && !isRemoving {
+	l, _ := ledger.DataOf(stored.Object).Ledger() // one that cannot be read says nothing
+	if l == nil || l.Owner.Controller != r.Engine.Controller || l.Owner.UID != "" && l.Owner.UID != stored.UID {
 		return false, nil
 	}
 	// Not from the cache, and in this order: deleting a CRD marks it first, and then deletes its objects.
-	if _, err := r.Engine.Client.Get(ctx, id); !apierrors.IsNotFound(err) {
+	if version, err := r.Engine.Client.Version(ctx, id); version != "" || err != nil {
 		return false, err
 	}
 	crd, err := r.Engine.Client.Get(ctx, CRD())

@@ -5,6 +5,7 @@ package driver
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -20,31 +21,48 @@ import (
 )
 
 // Driver takes rollouts a step at a time. It is safe for concurrent use, with one step at a time for each rollout.
-// What it holds in memory may be lost: that only repeats a check, or a wait.
+// What it holds in memory may be lost: that only repeats a check, a write or a wait.
 type Driver struct {
 	rollout.Options
 	Client *kube.Client
 	Prober Prober
+	// Declared, if set, replaces what the cluster's deployers declare.
+	Declared *kube.Deployers
 	// Report is told of each write, and of each check that passes.
 	Report func(kube.Event)
 	// Wake is called when a probe has news for a rollout.
 	Wake func(fission.ID)
 
-	mu       sync.Mutex
-	memories map[fission.ID]*memory
-	slots    map[string]chan struct{} // by namespace
-	probing  sync.WaitGroup
-	sweeping sync.Mutex
+	mu        sync.Mutex
+	memories  map[fission.ID]*memory
+	slots     map[string]chan struct{}                 // by namespace
+	wanted    map[string]*kube.Recent[map[string]bool] // by namespace
+	deployers kube.Recent[*kube.Deployers]
+	probing   sync.WaitGroup
 }
 
 // memory is what the driver knows of one rollout beyond the cluster.
 type memory struct {
+	// The lock guards probes, and the log of the pod which has shown the last failure.
 	sync.Mutex
 	probes map[rollout.ProbeKey]*runningProbe
-	// log is that of the pod which has shown the last failure.
-	log                   string
-	removedAt, unroutedAt time.Time
-	retained              []api.Reference
+	log    string
+
+	// The rest is about the last steps.
+	steppedAt, watchingSince time.Time
+	refusal                  *rollout.Refusal
+	deleted                  []fission.ID
+	// failures counts those in a row that have not done all that was decided. The first was at failingSince.
+	failures     int
+	failingSince time.Time
+	// wanted saves work while a rollout is under way.
+	wanted wanted
+}
+
+// wanted is the releases of one spec, which is known by its Function.
+type wanted struct {
+	spec     fission.Object
+	releases []rollout.Release
 }
 
 // Outcome is what a step has done.
@@ -54,64 +72,110 @@ type Outcome struct {
 	Written, Deleted []*kube.Object
 	// Log explains a failure: it is the end of the log of a build or of a pod.
 	Log string
-	// SweepErr says why leftovers could not be deleted. The Decision stands all the same.
+	// SweepErr says why a leftover could not be deleted. The Decision stands all the same.
 	SweepErr error
-	// IsRemoved means that Remove is done.
-	IsRemoved bool
 }
 
-// Step takes a rollout one step further. After an error the Decision is to be ignored, and the step to be repeated.
-func (d *Driver) Step(ctx context.Context, from Reader, r *api.FissionRollout) (outcome Outcome, _ error) {
+// Step takes a rollout one step further. After an error, all of the Decision but After is to be ignored.
+func (d *Driver) Step(ctx context.Context, from Reader, r *api.FissionRollout) (Outcome, error) {
 	m := d.memoryOf(r.ID())
-	seen, err := d.observe(ctx, from, r, m)
-	if err != nil {
-		return outcome, err
+	if m.wanted.spec != r.Spec.Function {
+		m.wanted = wanted{r.Spec.Function, rollout.Releases(r)}
 	}
-	outcome.Decision = rollout.Decide(seen.State)
-	err = d.act(ctx, &outcome)
-	isRefusal := apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err)
-	if isRefusal {
-		outcome.Decision, err = rollout.Refuse(seen.State, outcome.Decision, err), nil
+	outcome, err := d.step(ctx, from, m, rollout.State{
+		Options: d.Options, Rollout: r, Wanted: m.wanted.releases,
+		Deployer: kube.DeployedBy(r.Labels, func(key string) string { return r.Annotations[key] }),
+	})
+	if !d.IsApply() && outcome.After == 0 && len(outcome.Probes) == 0 {
+		m.wanted = wanted{}
 	}
-	if err != nil {
-		return outcome, err
-	}
-	d.runProbes(ctx, r, m, outcome.Probes)
-	outcome.Log = m.explain(seen.State, outcome.Status)
-	m.removedAt, m.retained = time.Time{}, outcome.Status.Retained
-	if slices.ContainsFunc(seen.Triggers, func(o *kube.Object) bool { return !rollout.Wants(r, o.ID()) }) {
-		m.unroutedAt = seen.Now
-	}
-	if len(outcome.Written) > 0 { // what has been observed is out of date
-		outcome.After = time.Millisecond
-		return outcome, nil
-	}
-	seen.Decision, seen.UnroutedAt = outcome.Decision, m.unroutedAt
-	outcome.SweepErr = d.sweep(ctx, from, seen, &outcome)
-	return outcome, nil
+	return outcome, err
 }
 
-// Remove takes away what belongs to a rollout that is no longer wanted.
-func (d *Driver) Remove(ctx context.Context, from Reader, id fission.ID) (outcome Outcome, _ error) {
-	m := d.memoryOf(id)
-	r := &api.FissionRollout{ObjectMeta: metav1.ObjectMeta{Namespace: id.Namespace, Name: id.Name}}
-	d.runProbes(ctx, r, m, nil)
-	seen, err := d.observeOwn(ctx, from, r)
-	if err != nil {
-		return outcome, err
+// Remove takes away what belongs to a rollout that is no longer wanted: all of it, or with keepsServing only what
+// another has taken over.
+func (d *Driver) Remove(ctx context.Context, from Reader, id fission.ID, keepsServing bool) (Outcome, error) {
+	s := rollout.State{
+		Options: d.Options, IsRemoved: true,
+		Rollout: &api.FissionRollout{ObjectMeta: metav1.ObjectMeta{Namespace: id.Namespace, Name: id.Name}},
 	}
-	m.removedAt = cmp.Or(m.removedAt, seen.Now)
-	if len(seen.Triggers) > 0 || m.unroutedAt.Before(m.removedAt) {
-		m.unroutedAt = seen.Now
-	}
-	seen.RemovedAt, seen.UnroutedAt, outcome.Status.Retained = m.removedAt, m.unroutedAt, m.retained
-	err = d.sweep(ctx, from, seen, &outcome)
-	m.retained = outcome.Status.Retained
-	outcome.IsRemoved = err == nil && outcome.After == 0 && len(seen.Triggers)+len(seen.Functions) == 0
-	if outcome.IsRemoved {
+	s.KeepsTriggers = keepsServing
+	outcome, err := d.step(ctx, from, d.memoryOf(id), s)
+	if err == nil && outcome.IsGone {
 		d.Forget(id)
 	}
 	return outcome, err
+}
+
+func (d *Driver) step(ctx context.Context, from Reader, m *memory, s rollout.State) (outcome Outcome, _ error) {
+	// longestBlink is the longest time between two steps that still counts as watched.
+	const longestBlink = 12 * time.Second
+	s.Probes, s.Refusal, s.Deleted = m.progress(), m.refusal, m.deleted // first, so that all else is at least as new
+	seen := observeObjects(ctx, from, s)
+	if seen.Now.Sub(m.steppedAt) <= longestBlink {
+		seen.WatchingSince = m.watchingSince
+	}
+	d.observePods(ctx, seen)
+	d.observeBuilders(ctx, seen)
+	outcome.SweepErr = d.observeHolders(ctx, seen)
+	if seen.WantsTraffic() {
+		seen.Traffic, seen.TrafficErr = d.Prober.ReadTraffic(ctx, s.Rollout)
+	}
+	var refusal *rollout.Refusal
+	err := seen.err
+	if err == nil {
+		outcome.Decision = rollout.Decide(seen.State)
+		refusal, err = d.carryOut(ctx, seen, &outcome)
+	}
+	if err = m.remember(seen.State, &outcome, refusal, err); err != nil {
+		return outcome, err
+	}
+	d.runProbes(ctx, s.Rollout, m, outcome.Probes)
+	outcome.Log = m.explain(seen.State, outcome.Status)
+	return outcome, nil
+}
+
+// remember notes how a step has gone, and says when the next is due. An error that lasts comes to show in the status.
+func (m *memory) remember(s rollout.State, outcome *Outcome, refusal *rollout.Refusal, err error) error {
+	const firstPause, longestPause, enoughFailures, patience = 50 * time.Millisecond, 30 * time.Second, 6, time.Minute
+	m.steppedAt, m.watchingSince, m.deleted = s.Now, time.Time{}, nil
+	if outcome.IsWatching {
+		m.watchingSince = cmp.Or(s.WatchingSince, s.Now)
+	}
+	for _, o := range outcome.Deleted {
+		m.deleted = append(m.deleted, o.ID())
+	}
+	isStale := errors.Is(err, errStale) || apierrors.IsConflict(err)
+	if err != nil && !isStale && m.failures >= enoughFailures && outcome.Ledger != nil {
+		refusal = &rollout.Refusal{Message: err.Error()}
+	}
+	isFirstRefusal := refusal != nil && (s.Refusal == nil || *s.Refusal != *refusal)
+	hasWritten, isNoLongerRefused := len(outcome.Written)+len(outcome.Deleted) > 0, refusal == nil && s.Refusal != nil
+	if isFirstRefusal || err == nil && (hasWritten || isNoLongerRefused) {
+		outcome.decideAfter(time.Millisecond) // what has been observed is out of date
+	}
+	if err == nil && refusal == nil && outcome.SweepErr == nil {
+		m.failures, m.refusal = 0, nil
+		return nil
+	}
+	if m.failures++; m.failures == 1 {
+		m.failingSince = s.Now
+	}
+	outcome.decideAfter(min(firstPause<<min(m.failures-1, 10), longestPause))
+	outcome.IsBusy = outcome.IsBusy && s.Now.Sub(m.failingSince) < patience
+	if err == nil || refusal != nil {
+		m.refusal = refusal
+	}
+	if refusal != nil && !isFirstRefusal { // the status has it
+		return nil
+	}
+	return err
+}
+
+func (o *Outcome) decideAfter(delay time.Duration) {
+	if o.After == 0 || delay < o.After {
+		o.After = delay
+	}
 }
 
 // Forget stops the probes of a rollout.
@@ -138,52 +202,16 @@ func (d *Driver) memoryOf(id fission.ID) *memory {
 	defer d.mu.Unlock()
 	if d.memories == nil {
 		d.memories, d.slots = map[fission.ID]*memory{}, map[string]chan struct{}{}
+		d.wanted = map[string]*kube.Recent[map[string]bool]{}
 	}
 	if d.memories[id] == nil {
 		d.memories[id] = &memory{probes: map[rollout.ProbeKey]*runningProbe{}}
 	}
-	return d.memories[id]
-}
-
-func (d *Driver) act(ctx context.Context, outcome *Outcome) error {
-	for _, action := range outcome.Actions {
-		event := kube.Event{Action: kube.Configured, Reason: action.Reason}
-		var written *kube.Object
-		var err error
-		switch action.Verb {
-		case rollout.Create:
-			written, err = d.Client.Create(ctx, action.Object)
-			event.Action = kube.Created
-			if apierrors.IsAlreadyExists(err) && action.Object.Kind() == fission.Environment {
-				continue // another function has made the same copy
-			}
-		case rollout.Replace:
-			written, err = d.Client.Replace(ctx, action.Live, action.Object)
-		case rollout.Rebuild:
-			written, err = d.Client.Rebuild(ctx, action.Live)
-		case rollout.RestartBuilder:
-			written, err = d.Client.RestartBuilder(ctx, action.Live, nil)
-		case rollout.Remake:
-			event.ID, event.Action, err = action.Live.ID(), kube.Deleted, d.Client.DeleteUnchanged(ctx, action.Live)
-			outcome.Deleted = append(outcome.Deleted, action.Live)
-		case rollout.ReplacePod:
-			event.ID, event.Action = kube.PodID(action.Pod), kube.Deleted
-			err = d.Client.DeletePod(ctx, action.Pod, time.Second)
-		}
-		if err != nil {
-			return err
-		}
-		if written != nil && action.Live != nil && written.ResourceVersion == action.Live.ResourceVersion {
-			continue // the server has found nothing to change
-		}
-		if written != nil {
-			event.ID, outcome.Written = written.ID(), append(outcome.Written, written)
-		}
-		if !action.IsBookkeeping {
-			d.Report(event)
-		}
+	if d.wanted[id.Namespace] == nil {
+		d.slots[id.Namespace] = make(chan struct{}, checksAtOnce)
+		d.wanted[id.Namespace] = &kube.Recent[map[string]bool]{}
 	}
-	return nil
+	return d.memories[id]
 }
 
 func (m *memory) explain(s rollout.State, status api.Status) string {

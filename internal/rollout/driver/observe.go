@@ -3,226 +3,258 @@ package driver
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/fission-krm/fission-krm/internal/collect"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
-// Reader is where the driver reads from: the controller's cache, or a Snapshot.
-type Reader interface {
-	// Get returns nil for an object that does not exist.
-	Get(context.Context, fission.ID) (*kube.Object, error)
-	Find(context.Context, Query) ([]*kube.Object, error)
-	// Pods returns those of a Function.
-	Pods(context.Context, types.UID) ([]corev1.Pod, error)
+// observation is a State while it is read. It keeps the first error, so that each part reads as a list.
+type observation struct {
+	rollout.State
+	from Reader
+	// read has each object as it was first read, or nil if there was none.
+	read map[fission.ID]*kube.Object
+	err  error
 }
 
-// Query asks for the objects that have one of Keys: for all of them, or for so many.
-type Query struct {
-	Kind           fission.Kind
-	Namespace, Key string
-	Limit          int
+func (o *observation) get(ctx context.Context, id fission.ID) *kube.Object {
+	found, isRead := o.read[id]
+	if !isRead && id.Name != "" {
+		var err error
+		found, err = o.from.Get(ctx, id)
+		o.read[id], o.err = found, cmp.Or(o.err, err)
+	}
+	return found
 }
 
-// Kinds returns those that a Reader must follow.
-func Kinds() []fission.Kind { return append(fission.Kinds(), fission.Rollout) }
-
-// Keys returns those that a Reader finds an object by.
-func Keys(o fission.Object) []string { return slices.Compact([]string{"", Key(o)}) }
-
-// Rollouts returns the rollouts of a namespace that are wanted: all, or those of some names.
-func Rollouts(ctx context.Context, from Reader, namespace string, names ...string) (all []*api.FissionRollout, _ error) {
-	if s, isSnapshot := from.(*Snapshot); isSnapshot {
-		return s.Rollouts(ctx, namespace, names...)
-	}
-	var found []*kube.Object
-	var err error
-	if len(names) == 0 {
-		found, err = from.Find(ctx, Query{Kind: fission.Rollout, Namespace: namespace})
-	}
-	for _, name := range names {
-		o, getErr := from.Get(ctx, fission.ID{Kind: fission.Rollout, Namespace: namespace, Name: name})
-		found, err = append(found, o), cmp.Or(err, getErr)
-	}
-	for _, o := range found {
-		if o != nil && !o.IsTerminating {
-			decoded, decodeErr := api.Decode(o.Object)
-			all, err = append(all, decoded), cmp.Or(err, decodeErr)
+func (o *observation) find(ctx context.Context, q Query) []*kube.Object {
+	q.Namespace = o.Rollout.Namespace
+	found, err := o.from.Find(ctx, q)
+	o.err = cmp.Or(o.err, err)
+	for _, object := range found {
+		if _, isRead := o.read[object.ID()]; !isRead {
+			o.read[object.ID()] = object
 		}
 	}
-	return all, err
+	return found
 }
 
-// Key is what a Reader finds an object by: its rollout, or for a Package what its releases have in common.
-func Key(o fission.Object) string {
-	if o.Kind() == fission.Package && o.IsHashed() && o.Generator() != "" {
-		return fmt.Sprint(collect.SeriesOf(o))
+// observeObjects reads all that a decision depends on and that a Reader has.
+func observeObjects(ctx context.Context, from Reader, s rollout.State) *observation {
+	o := &observation{State: s, from: from, read: map[fission.ID]*kube.Object{}}
+	if stored := o.get(ctx, ledger.IDOf(s.Rollout.ID())); stored != nil {
+		o.Ledger, o.LedgerErr = ledger.DataOf(stored.Object).Ledger()
+		o.LedgerUID = stored.UID
 	}
-	return api.RolloutOf(o)
-}
-
-// observeOwn reads what belongs to a rollout.
-func (d *Driver) observeOwn(ctx context.Context, from Reader, r *api.FissionRollout) (seen rollout.Leftovers, _ error) {
-	seen.State = rollout.State{Options: d.Options, Now: time.Now(), Rollout: r, Objects: map[fission.ID]*kube.Object{}}
-	for _, kind := range append(fission.TriggerKinds(), fission.Function, fission.Environment) {
-		found, err := from.Find(ctx, Query{Kind: kind, Namespace: r.Namespace, Key: r.Name})
-		if err != nil {
-			return seen, err
-		}
-		for _, o := range found {
+	for _, kind := range append(fission.TriggerKinds(), fission.Function) {
+		for _, own := range o.find(ctx, Query{Kind: kind, Key: ownerKey(s.Rollout.Name)}) {
 			switch {
-			case api.IsTemporary(o.Object):
-				seen.Temporary = append(seen.Temporary, o)
-			case kind == fission.Environment:
-				seen.Copies = append(seen.Copies, o)
+			case api.IsTemporary(own.Object):
+				o.Temporary = append(o.Temporary, own)
 			case kind == fission.Function:
-				seen.Functions = append(seen.Functions, o)
+				o.Functions = append(o.Functions, own)
 			default:
-				seen.Triggers = append(seen.Triggers, o)
+				o.Triggers = append(o.Triggers, own)
 			}
 		}
 	}
-	needs := rollout.Needs(r)
-	for _, fn := range seen.Functions {
-		needs = append(needs, fn.Refers(fission.Package), fn.Refers(fission.Environment))
+	o.observeNeeds(ctx)
+	o.observeRivals(ctx)
+	o.observeRounds(ctx)
+	o.Now = time.Now() // so that all of it is at least as old
+	return o
+}
+
+// ledgerOrEmpty saves the parts below a test for nil.
+func (o *observation) ledgerOrEmpty() *ledger.Ledger { return cmp.Or(o.Ledger, &ledger.Ledger{}) }
+
+// observeNeeds reads Packages and Environments.
+func (o *observation) observeNeeds(ctx context.Context) {
+	l := o.ledgerOrEmpty()
+	ids := []fission.ID{o.Rollout.DeclaredEnvironment()}
+	for _, release := range o.Wanted {
+		ids = append(ids, release.Function.Targets()...)
 	}
-	rendered := fission.ID{}
-	if r.Spec.Environment.Node != nil && r.Spec.Environment.IsEnvironmentCopy() {
-		rendered = r.Spec.Function.Refers(fission.Environment)
+	for _, fn := range o.Functions {
+		ids = append(ids, fn.Targets()...)
 	}
-	needs = append(needs, rendered)
+	for _, e := range l.Objects {
+		ids = append(ids, e.In(o.Rollout.Namespace))
+	}
+	o.Objects = map[fission.ID]*kube.Object{}
 	var series []string
-	for i := 0; i < len(needs); i++ { // it grows
-		if needs[i].Name == "" || seen.Objects[needs[i]] != nil {
+	for i := 0; i < len(ids); i++ { // it grows
+		id := ids[i]
+		if id.Kind != fission.Package && id.Kind != fission.Environment || o.Objects[id] != nil {
 			continue
 		}
-		o, err := from.Get(ctx, needs[i])
-		if err != nil {
-			return seen, err
-		}
-		seen.Objects[needs[i]] = o
-		if o != nil && o.Kind() == fission.Package {
-			needs, series = append(needs, o.Refers(fission.Environment)), append(series, Key(o.Object))
+		if o.Objects[id] = o.get(ctx, id); o.Objects[id] != nil && id.Kind == fission.Package {
+			ids, series = append(ids, o.Objects[id].Targets()...), append(series, seriesKey(o.Objects[id].Object))
 		}
 	}
-	const applyTime = 10 * time.Second // what refers to it may be applied after it
-	if plain := seen.Objects[rendered]; plain != nil && seen.Now.Sub(plain.Created) > applyTime {
-		seen.Copies = append(seen.Copies, plain)
+	if isAtRest := l.Stable != 0 && l.Candidate == 0 && !o.IsRemoved; isAtRest {
+		return
 	}
-	slices.Sort(series)
-	for _, key := range slices.DeleteFunc(slices.Compact(series), func(key string) bool { return key == "" }) {
-		packages, err := from.Find(ctx, Query{Kind: fission.Package, Namespace: r.Namespace, Key: key})
-		if err != nil {
-			return seen, err
-		}
-		seen.Packages = append(seen.Packages, packages...)
+	for _, key := range slices.DeleteFunc(distinct(series), func(key string) bool { return key == "" }) {
+		o.Relatives = append(o.Relatives, o.find(ctx, Query{Kind: fission.Package, Key: key})...)
 	}
-	return seen, nil
+	o.Relatives = append(o.Relatives, o.find(ctx, Query{Kind: fission.Environment, Key: ownerKey(o.Rollout.Name)})...)
 }
 
-// observe reads all that a decision depends on.
-func (d *Driver) observe(
-	ctx context.Context, from Reader, r *api.FissionRollout, m *memory,
-) (seen rollout.Leftovers, err error) {
-	progress := m.progress() // first, so that all else is at least as new
-	if seen, err = d.observeOwn(ctx, from, r); err != nil {
-		return seen, err
+// observeRivals reads who else has or wants a trigger's name, or one of its routes.
+func (o *observation) observeRivals(ctx context.Context) {
+	o.Claimants, o.RivalLedgers = map[string][]string{}, map[string]*ledger.Ledger{}
+	triggers := slices.Clone(o.Rollout.Spec.Triggers)
+	for _, own := range o.Triggers {
+		triggers = append(triggers, own.Object)
 	}
-	s := &seen.State
-	s.Probes = progress
-	for _, more := range []func(context.Context, Reader, *rollout.State) error{
-		observeOthers, d.observePods, d.observeBuilders,
-	} {
-		if err := more(ctx, from, s); err != nil {
-			return seen, err
+	add := func(found *kube.Object) {
+		isIt := func(rival *kube.Object) bool { return rival.ID() == found.ID() }
+		if found != nil && api.RolloutOf(found.Object) != o.Rollout.Name && !slices.ContainsFunc(o.Rivals, isIt) {
+			o.Rivals, triggers = append(o.Rivals, found), append(triggers, found.Object)
 		}
 	}
-	if s.WantsTraffic() {
-		s.Traffic, s.TrafficErr = d.Prober.ReadTraffic(ctx, r)
+	isNew := func(key string) bool {
+		_, isAsked := o.Claimants[key]
+		if !isAsked {
+			o.Claimants[key] = nil
+			for _, other := range o.find(ctx, Query{Kind: fission.Rollout, Key: key, Except: o.Rollout.Name}) {
+				o.Claimants[key] = append(o.Claimants[key], other.Name())
+			}
+		}
+		return !isAsked
 	}
-	return seen, nil
-}
-
-// observeOthers adds the triggers that the rollout wants and does not have yet, and the rollouts that it depends on.
-func observeOthers(ctx context.Context, from Reader, s *rollout.State) error {
-	var names []string
-	if group := s.Rollout.Spec.Group; group != nil {
-		names = slices.Clone(group.Members)
+	for _, rev := range o.ledgerOrEmpty().Kept() {
+		for _, made := range rev.Makes {
+			if made.Kind.IsTrigger() {
+				add(o.get(ctx, made.In(o.Rollout.Namespace)))
+			}
+		}
 	}
-	for _, wanted := range s.Rollout.Spec.Triggers {
-		isOwn := slices.ContainsFunc(s.Triggers, func(o *kube.Object) bool { return o.ID() == wanted.ID() })
-		if isOwn || !wanted.Kind().IsTrigger() {
+	for i := 0; i < len(triggers); i++ { // it grows
+		trigger := triggers[i]
+		if !trigger.Kind().IsTrigger() {
 			continue
 		}
-		trigger, err := from.Get(ctx, wanted.ID())
-		if err != nil {
-			return err
+		if isNew(rollout.NeedKey(trigger.ID())) {
+			add(o.get(ctx, trigger.ID()))
 		}
-		if trigger != nil {
-			s.Triggers, names = append(s.Triggers, trigger), append(names, api.RolloutOf(trigger.Object))
+		isFar := i >= len(o.Rollout.Spec.Triggers)+len(o.Triggers) && trigger.Kind() != fission.HTTPTrigger
+		for _, key := range rollout.RouteKeys(trigger) {
+			if isNew(key) && !isFar {
+				for _, found := range o.find(ctx, Query{Kind: trigger.Kind(), Key: key}) {
+					add(found)
+				}
+			}
 		}
 	}
-	names = slices.DeleteFunc(names, func(name string) bool { return name == "" })
-	if len(names) == 0 {
-		return nil
+	for _, rival := range o.Rivals {
+		owner := o.Rollout.ID().WithName(api.RolloutOf(rival.Object))
+		if stored := o.get(ctx, ledger.IDOf(owner)); stored != nil && o.RivalLedgers[owner.Name] == nil {
+			o.RivalLedgers[owner.Name], _ = ledger.DataOf(stored.Object).Ledger() // its own rollout deals with damage
+		}
 	}
-	others, err := Rollouts(ctx, from, s.Rollout.Namespace, names...)
-	s.Others = map[string]*api.FissionRollout{}
-	for _, other := range others {
-		s.Others[other.Name] = other
+}
+
+func (o *observation) observeRounds(ctx context.Context) {
+	o.Rounds = map[string]*ledger.Round{}
+	for _, name := range append(o.ledgerOrEmpty().Rounds(), ledger.MembershipOf(o.Rollout).Name) {
+		stored := o.get(ctx, fission.ID{Kind: fission.ConfigMap, Namespace: o.Rollout.Namespace, Name: name})
+		if stored != nil && o.Rounds[name] == nil {
+			o.Rounds[name], _ = ledger.DataOf(stored.Object).Round() // its own step deals with damage
+		}
+	}
+}
+
+func (d *Driver) observePods(ctx context.Context, o *observation) {
+	o.Pods = map[types.UID][]corev1.Pod{}
+	for _, fn := range o.Functions {
+		pods, err := o.from.Pods(ctx, fn.UID)
+		o.Pods[fn.UID], o.err = pods, cmp.Or(o.err, err)
+		entry := o.ledgerOrEmpty().Entry(ledger.RefTo(fn.ID()))
+		for _, p := range pods {
+			if entry != nil && entry.LeftAt.IsZero() && rollout.MayHaveGivenUp(p) && d.Prober.HasGivenUp(ctx, p) {
+				o.GaveUp = append(o.GaveUp, p)
+			}
+		}
+	}
+}
+
+func (d *Driver) observeBuilders(ctx context.Context, o *observation) {
+	o.Builders = map[fission.ID]rollout.Builder{}
+	for _, release := range o.Wanted {
+		pkg := o.Objects[release.Function.Refers(fission.Package)]
+		if pkg == nil || pkg.BuildStatus() != "pending" || o.Objects[pkg.Refers(fission.Environment)] == nil {
+			continue
+		}
+		env := o.Objects[pkg.Refers(fission.Environment)]
+		installations, err := d.Client.Installations(ctx)
+		found, readErr := d.Client.ReadBuilder(ctx, env, installations)
+		o.err = cmp.Or(o.err, err, kube.IgnoreForbidden(readErr))
+		o.Builders[env.ID()] = rollout.Builder{Builder: found, IsBusy: found.IsLost && slices.ContainsFunc(
+			o.find(ctx, Query{Kind: fission.Package, Key: rollout.NeedKey(env.ID())}),
+			func(other *kube.Object) bool { return other.BuildStatus() == "running" })}
+	}
+}
+
+// deployersAge is how long one reading of what the deployers declare serves every rollout.
+const deployersAge = 2 * time.Second
+
+// observeHolders reads what keeps each leftover. What it cannot find out stays, and holds back nothing else.
+func (d *Driver) observeHolders(ctx context.Context, o *observation) (err error) {
+	if o.WantsDeployers() {
+		if o.Deployers = d.Declared; o.Deployers == nil {
+			o.Deployers, err = d.deployers.Get(deployersAge, func() (*kube.Deployers, error) {
+				return d.Client.ReadDeployers(ctx)
+			})
+		}
+	}
+	o.Holders = map[ledger.Ref]rollout.Holder{}
+	for _, ref := range o.Leftovers() {
+		if ref.Kind != fission.Function && o.Deployers == nil {
+			continue
+		}
+		asking := observation{State: o.State, from: o.from, read: o.read}
+		if holder := d.holderOf(ctx, &asking, ref); asking.err == nil {
+			o.Holders[ref] = holder
+		}
+		err = errors.Join(err, asking.err)
 	}
 	return err
 }
 
-func (d *Driver) observePods(ctx context.Context, from Reader, s *rollout.State) (err error) {
-	s.Pods = map[types.UID][]corev1.Pod{}
-	for _, fn := range s.Functions {
-		if s.Pods[fn.UID], err = from.Pods(ctx, fn.UID); err != nil {
-			return err
+func (d *Driver) holderOf(ctx context.Context, o *observation, ref ledger.Ref) rollout.Holder {
+	id := ref.In(o.Rollout.Namespace)
+	kinds := slices.Concat([]fission.Kind{fission.ConfigMap, fission.Rollout}, fission.Kinds(), fission.LaterKinds())
+	for _, kind := range kinds {
+		q := Query{Kind: kind, Key: rollout.NeedKey(id), IsForAny: ref.Kind != fission.Function}
+		if kind == fission.ConfigMap {
+			q.Except = ledger.IDOf(o.Rollout.ID()).Name
 		}
-		for _, p := range s.Pods[fn.UID] {
-			isServed := fn.Name() == s.Rollout.Status.Serving || s.Rollout.Status.Weight > 0
-			if isServed && rollout.MayHaveGivenUp(p) && d.Prober.HasGivenUp(ctx, p) {
-				s.GaveUp = append(s.GaveUp, p)
+		for _, by := range o.find(ctx, q) {
+			if kind == fission.ConfigMap {
+				heir, _ := ledger.DataOf(by.Object).Ledger() // it has been read to be found
+				return rollout.Holder{By: by.ID(), IsHeir: heir.Entry(ref).IsOurs}
+			}
+			if !kind.IsTrigger() || api.RolloutOf(by.Object) != o.Rollout.Name { // a decision sees its own
+				return rollout.Holder{By: by.ID()}
 			}
 		}
 	}
-	return nil
-}
-
-func (d *Driver) observeBuilders(ctx context.Context, from Reader, s *rollout.State) error {
-	s.Builders = map[fission.ID]rollout.Builder{}
-	for _, id := range rollout.Needs(s.Rollout) {
-		pkg := s.Objects[id]
-		if pkg == nil || pkg.BuildStatus() != "pending" || s.Objects[pkg.Refers(fission.Environment)] == nil {
-			continue
+	if isData := ref.Kind == fission.Secret || ref.Kind == fission.ConfigMap; isData && !o.IsApply() {
+		used, err := d.Client.UsedByOtherPods(ctx, id.Namespace)
+		if o.err = cmp.Or(o.err, err); used[id] {
+			return rollout.Holder{By: fission.ID{Kind: kube.Pod}}
 		}
-		env := s.Objects[pkg.Refers(fission.Environment)]
-		installations, err := d.Client.Installations(ctx)
-		if err != nil {
-			return err
-		}
-		found, err := d.Client.ReadBuilder(ctx, env, installations)
-		if kube.IgnoreForbidden(err) != nil {
-			return err
-		}
-		builder := rollout.Builder{Builder: found}
-		if found.IsLost {
-			packages, err := from.Find(ctx, Query{Kind: fission.Package, Namespace: id.Namespace, Key: ""})
-			builder.IsBusy = err != nil || slices.ContainsFunc(packages, func(other *kube.Object) bool {
-				return other.BuildStatus() == "running" && other.Refers(fission.Environment) == env.ID()
-			})
-		}
-		s.Builders[env.ID()] = builder
 	}
-	return nil
+	return rollout.Holder{}
 }

@@ -121,9 +121,6 @@ func (d *Driver) probe(
 
 func (d *Driver) takeSlot(ctx context.Context, namespace string) (release func(), _ error) {
 	d.mu.Lock()
-	if d.slots[namespace] == nil {
-		d.slots[namespace] = make(chan struct{}, checksAtOnce)
-	}
 	slots := d.slots[namespace]
 	d.mu.Unlock()
 	select {

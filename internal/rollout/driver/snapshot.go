@@ -2,7 +2,9 @@ package driver
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -10,28 +12,45 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/parallel"
+	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
 // Snapshot is a Reader of some namespaces as they were a moment ago.
 type Snapshot struct {
-	// Objects holds Fission's, and the FissionRollouts.
-	Objects []*kube.Object
-	// Wanted is what Rollouts chooses from.
-	Wanted []*api.FissionRollout
+	// Objects holds Fission's, and the FissionRollouts. Ledgers holds the ConfigMaps of ledgers and rounds.
+	Objects, Ledgers []*kube.Object
 
-	byID  map[fission.ID]*kube.Object
-	byKey map[fission.ID][]*kube.Object
-	pods  map[types.UID][]corev1.Pod
+	takenAt time.Time
+	byID    map[fission.ID]*kube.Object
+	byKey   map[fission.ID][]*kube.Object
+	keys    map[*kube.Object][]string
+	pods    map[types.UID][]corev1.Pod
 }
 
-// TakeSnapshot reads namespaces. Without the right to list pods or FissionRollouts, it has none.
-func TakeSnapshot(ctx context.Context, c *kube.Client, namespaces []string, all kube.Installations) (*Snapshot, error) {
-	kinds := slices.Concat(fission.Kinds(), []fission.Kind{fission.Rollout}, fission.LaterKinds())
+// Scope is what to take snapshots of.
+type Scope struct {
+	Namespaces    []string
+	Installations kube.Installations
+	// Wanted has FissionRollouts that Find returns in place of the cluster's.
+	Wanted []*kube.Object
+
+	// last saves reading anew what has not changed.
+	last *Snapshot
+}
+
+// Take reads the namespaces. Without the right to list pods, ledgers or FissionRollouts, it has none.
+func (scope *Scope) Take(ctx context.Context, c *kube.Client) (*Snapshot, error) {
+	kinds, start := slices.Concat(Kinds(), fission.LaterKinds()), time.Now()
+	if scope.last == nil {
+		scope.last = &Snapshot{}
+	}
 	found := make([][]*kube.Object, len(kinds))
 	err := parallel.Limit(kube.Parallelism, len(kinds), func(i int) (err error) {
-		found[i], err = c.List(ctx, namespaces, kinds[i])
-		if kinds[i] == fission.Rollout {
+		labels := map[fission.Kind]string{fission.ConfigMap: fission.LabelLedger}[kinds[i]]
+		found[i], err = c.Relist(ctx, scope.Namespaces, kinds[i], labels, scope.last.byID)
+		if kinds[i] == fission.Rollout || kinds[i] == fission.ConfigMap {
 			return kube.IgnoreForbidden(err)
 		}
 		return err
@@ -39,9 +58,9 @@ func TakeSnapshot(ctx context.Context, c *kube.Client, namespaces []string, all 
 	if err != nil {
 		return nil, err
 	}
-	s := NewSnapshot(slices.Concat(found...))
-	for _, namespace := range namespaces {
-		pods, err := c.Pods(ctx, all.FunctionNamespace(namespace), kube.LabelFunctionUID)
+	s := newSnapshot(slices.Concat(found...), scope.Wanted, scope.last)
+	for _, namespace := range scope.Namespaces {
+		pods, err := c.Pods(ctx, scope.Installations.FunctionNamespace(namespace), kube.LabelFunctionUID)
 		if kube.IgnoreForbidden(err) != nil {
 			return nil, err
 		}
@@ -50,19 +69,36 @@ func TakeSnapshot(ctx context.Context, c *kube.Client, namespaces []string, all 
 			s.pods[uid] = append(s.pods[uid], p)
 		}
 	}
+	s.takenAt, scope.last = start, s
 	return s, nil
 }
 
 // NewSnapshot returns one of objects that have no pods.
-func NewSnapshot(objects []*kube.Object) *Snapshot {
+func NewSnapshot(objects []*kube.Object) *Snapshot { return newSnapshot(objects, nil, &Snapshot{}) }
+
+func newSnapshot(objects, wanted []*kube.Object, last *Snapshot) *Snapshot {
 	s := &Snapshot{
-		Objects: objects, byID: map[fission.ID]*kube.Object{}, byKey: map[fission.ID][]*kube.Object{},
+		byID: map[fission.ID]*kube.Object{}, byKey: map[fission.ID][]*kube.Object{}, keys: map[*kube.Object][]string{},
 		pods: map[types.UID][]corev1.Pod{},
 	}
-	for _, o := range objects {
-		s.byID[o.ID()] = o
-		for _, key := range slices.Compact([]string{"", Key(o.Object)}) {
-			s.byKey[o.ID().WithName(key)] = append(s.byKey[o.ID().WithName(key)], o)
+	isIndexed := map[fission.ID]bool{}
+	for i, o := range slices.Concat(wanted, objects) {
+		id := o.ID()
+		keys, isKnown := last.keys[o]
+		if !isKnown {
+			keys = Keys(o.Object)
+		}
+		if s.keys[o] = keys; !isIndexed[id] {
+			for _, key := range keys {
+				s.byKey[id.WithName(key)] = append(s.byKey[id.WithName(key)], o)
+			}
+		}
+		switch isIndexed[id] = true; {
+		case i < len(wanted):
+		case id.Kind == fission.ConfigMap:
+			s.byID[id], s.Ledgers = o, append(s.Ledgers, o)
+		default:
+			s.byID[id], s.Objects = o, append(s.Objects, o)
 		}
 	}
 	return s
@@ -73,10 +109,36 @@ func (s *Snapshot) Object(id fission.ID) *kube.Object { return s.byID[id] }
 
 // FunctionsOf returns those of a rollout, without the ones that are going, or that a check has made.
 func (s *Snapshot) FunctionsOf(rollout fission.ID) []*kube.Object {
-	rollout.Kind = fission.Function
-	return slices.DeleteFunc(slices.Clone(s.byKey[rollout]), func(o *kube.Object) bool {
+	own := s.byKey[fission.ID{Kind: fission.Function, Namespace: rollout.Namespace, Name: ownerKey(rollout.Name)}]
+	return slices.DeleteFunc(slices.Clone(own), func(o *kube.Object) bool {
 		return o.IsTerminating || api.IsTemporary(o.Object)
 	})
+}
+
+// LedgerOf returns a rollout's, or the one that the engine would make of what is live. It is nil if it is too new.
+func (s *Snapshot) LedgerOf(ctx context.Context, r *api.FissionRollout) *ledger.Ledger {
+	seen := observeObjects(ctx, s, rollout.State{Rollout: r, Wanted: rollout.Releases(r)})
+	if seen.Ledger != nil || len(seen.Wanted) == 0 || errors.Is(seen.LedgerErr, ledger.ErrTooNew) {
+		return seen.Ledger
+	}
+	return rollout.Adopted(seen.State)
+}
+
+// Rounds returns the identities of those that exist, and of those that a ledger names.
+func (s *Snapshot) Rounds() (ids []fission.ID) {
+	for _, o := range s.Ledgers {
+		for _, id := range append(RoundsOf(o.Namespace(), s.keys[o]), o.ID()) {
+			if ledger.IsRound(id) && !slices.Contains(ids, id) {
+				ids = append(ids, id)
+			}
+		}
+	}
+	return ids
+}
+
+// HasMembers reports whether any ledger names a round.
+func (s *Snapshot) HasMembers(round fission.ID) bool {
+	return len(s.byKey[round.WithName(groupKey(round.Name))]) > 0
 }
 
 // Get implements Reader.
@@ -86,17 +148,10 @@ func (s *Snapshot) Get(_ context.Context, id fission.ID) (*kube.Object, error) {
 
 // Find implements Reader.
 func (s *Snapshot) Find(_ context.Context, q Query) ([]*kube.Object, error) {
-	return s.byKey[fission.ID{Kind: q.Kind, Namespace: q.Namespace, Name: q.Key}], nil
+	return Choose(q, s.byKey[fission.ID{Kind: q.Kind, Namespace: q.Namespace, Name: q.Key}], (*kube.Object).Name), nil
 }
 
 // Pods implements Reader.
 func (s *Snapshot) Pods(_ context.Context, function types.UID) ([]corev1.Pod, error) {
 	return s.pods[function], nil
-}
-
-// Rollouts implements Reader.
-func (s *Snapshot) Rollouts(_ context.Context, namespace string, names ...string) ([]*api.FissionRollout, error) {
-	return slices.DeleteFunc(slices.Clone(s.Wanted), func(r *api.FissionRollout) bool {
-		return r.Namespace != namespace || len(names) > 0 && !slices.Contains(names, r.Name)
-	}), nil
 }

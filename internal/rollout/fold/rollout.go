@@ -207,7 +207,7 @@ func (f *folder) chooseSubstitution(r *api.FissionRollout, fn fission.Object, u 
 	}
 }
 
-// joinGroups tells each member of a group of the others.
+// joinGroups tells each member of a group how many there are, and how to know those of the same commit.
 func joinGroups(rollouts []*api.FissionRollout) {
 	type key struct{ namespace, prefix, suffix, name string }
 	groups := map[key][]*api.FissionRollout{}
@@ -220,9 +220,9 @@ func joinGroups(rollouts []*api.FissionRollout) {
 	}
 	for k, members := range groups {
 		slices.SortFunc(members, func(a, b *api.FissionRollout) int { return cmp.Compare(a.Name, b.Name) })
-		group := &api.Group{Name: k.name}
+		group := &api.Group{Name: k.name, Size: len(members)}
 		for _, r := range members {
-			group.Members, group.Digest = append(group.Members, r.Name), api.Digest(group.Digest, r.Digest())
+			group.Digest = api.Digest(group.Digest, r.Digest())
 		}
 		for _, r := range members {
 			r.Spec.Group = group

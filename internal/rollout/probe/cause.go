@@ -107,7 +107,8 @@ func causeOf(fetched, log string, runtime runtimes.Runtime) *Error {
 			cure = "put the line `bin-links=false` in an .npmrc beside package.json"
 		}
 		return &Error{Cause: fetched + "; " + cure}
-	case strings.HasPrefix(fetched, "error fetching"): // the code has not even got there
+	case strings.HasPrefix(fetched, "error fetching"), strings.HasPrefix(fetched, "error getting package"):
+		// The code has not even got there.
 		return &Error{Cause: fetched, MayPass: true}
 	}
 	cause := text.LastError(log)

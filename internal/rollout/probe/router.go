@@ -209,7 +209,6 @@ func temporary(fn *kube.Object, kind fission.Kind, spec *node.Node) fission.Obje
 	o := fission.New(fission.APIVersion, string(kind), fn.Namespace(), name, spec)
 	o.SetLabel(api.LabelTemporary, "true")
 	o.SetAnnotation(api.AnnotationRollout, api.RolloutOf(fn.Object))
-	o.SetAnnotation(api.AnnotationController, fn.Annotation(api.AnnotationController))
 	return o
 }
 

@@ -3,6 +3,7 @@ package simulation_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,7 +30,6 @@ type job struct {
 	// isQueued means that a step is to come, after the one that isRunning.
 	isQueued, isRunning bool
 	timerAt             time.Time
-	failures            int
 }
 
 // startController starts one. If it is the only one, another follows when a mishap has ended it.
@@ -120,10 +120,6 @@ func (c *controller) work(id fission.ID) {
 	w.Lock()
 	if err != nil {
 		w.trace("%s fails on %s: %v", c.name, id.Name, err)
-		after = 5 * time.Millisecond << min(j.failures, 18)
-		j.failures++
-	} else {
-		j.failures = 0
 	}
 	if j.isRunning = false; j.isQueued {
 		c.schedule(id)
@@ -154,12 +150,13 @@ func (c *controller) Get(_ context.Context, id fission.ID) (*kube.Object, error)
 func (c *controller) Find(_ context.Context, q driver.Query) (found []*kube.Object, _ error) {
 	c.w.Lock()
 	defer c.w.Unlock()
-	for _, o := range c.cache.list(q.Kind) {
-		if slices.Contains(o.keys, q.Key) && (q.Limit == 0 || len(found) < q.Limit) {
+	for _, o := range c.cache[q.Kind] {
+		if slices.Contains(o.keys, q.Key) {
 			found = append(found, o.Object)
 		}
 	}
-	return found, nil
+	slices.SortFunc(found, func(a, b *kube.Object) int { return strings.Compare(a.Name(), b.Name()) })
+	return driver.Choose(q, found, (*kube.Object).Name), nil
 }
 
 // Pods implements driver.Reader.

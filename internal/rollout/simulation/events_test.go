@@ -13,7 +13,6 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
-	"github.com/fission-krm/fission-krm/internal/rollout/driver"
 )
 
 // This file has what happens beside Git: commands, drift and faults. They have the form of an edit.
@@ -202,7 +201,7 @@ func setTrap(m mishap) edit {
 
 func lagCache(w *world, _, _ *function, n int) string {
 	kind := pick(n, fission.HTTPTrigger, fission.Function, fission.Rollout, fission.Package, fission.Environment,
-		driver.Kinds()[len(driver.Kinds())-1])
+		fission.ConfigMap)
 	if w.isByApply() {
 		return ""
 	}

@@ -193,7 +193,7 @@ func (p prober) Check(
 	}
 	for _, id := range fn.Targets() {
 		if needed := w.live.get(id); needed == nil || id.Kind == fission.Package && !needed.IsBuilt() {
-			return "", nil, &probe.Error{Cause: fmt.Sprint(id, " is missing"), MayPass: id.Kind != fission.Package}
+			return "", nil, &probe.Error{Cause: fmt.Sprint(id, " is missing"), MayPass: true}
 		}
 	}
 	if !request.OnlyWarms {

@@ -37,6 +37,9 @@ func (w *world) checkAtRest() {
 		w.comeToRest()
 	}
 	for _, check := range []func() string{w.outcomes, w.failingCode, w.mixedGroup, w.leftover} {
+		if w.isOver {
+			return
+		}
 		if fault := check(); fault != "" {
 			w.breaks("%s", fault)
 		}
@@ -55,9 +58,6 @@ func isBad(f function) bool { return !f.code.is(good) || f.hasTakenPath() }
 // outcomes holds that each function is as a fresh install would have it, or else has its last good release.
 func (w *world) outcomes() string {
 	head := w.head()
-	if w.isOver {
-		return ""
-	}
 	if w.isByApply() && w.lastExit != nil && len(w.failures) == 0 {
 		return fmt.Sprint("`apply` fails for good: ", w.lastExit)
 	}

@@ -1,0 +1,262 @@
+package rollout
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/fission-krm/fission-krm/internal/collect"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
+)
+
+// This file makes a ledger for a function that has none: because something else has deployed it, or because the ledger
+// was lost. It is the one place that infers what serves. It changes no route, and frees nothing to be deleted.
+
+// annotationRecord is where the engine kept its memory before it had ledgers, on each trigger.
+const annotationRecord = "fission-krm.dev/record"
+
+type record struct {
+	Sequence int
+	// Trial was set from a move until its verdict, and Rejected from a verdict against a release until the next.
+	Trial, Rejected *struct {
+		New, Old string
+		// Triggers has the spec that each had for Old, by its ID, if New came with another.
+		Triggers map[string]json.RawMessage
+		Target   string
+		Failure  api.Failure
+	}
+	// Left has the Functions that were draining.
+	Left []struct {
+		Name string
+		At   time.Time
+	}
+}
+
+func (d *decider) newestRecord() (newest record) {
+	for _, trigger := range d.Triggers {
+		var found record
+		err := json.Unmarshal([]byte(trigger.Annotation(annotationRecord)), &found)
+		if err == nil && found.Sequence > newest.Sequence {
+			newest = found
+		}
+	}
+	return newest
+}
+
+// Adopted returns the ledger that a decision would start from, where there is none.
+func Adopted(s State) *ledger.Ledger {
+	d := &decider{State: s, releases: map[int]Release{}}
+	d.adoptAll()
+	d.noteOwner()
+	return d.ledger
+}
+
+func (d *decider) adoptAll() {
+	last, recorded := d.Rollout.Status, d.newestRecord()
+	d.ledger = &ledger.Ledger{Retry: last.LastHandledReconcileAt}
+	clear(d.releases)
+	d.relyOnTriggers()
+	if len(d.Functions) > 0 {
+		d.ledger.Owner.Lineage = collect.LineageOf(d.Functions[0].Object).String()
+	}
+	d.ledger.Owner.Lineage = cmp.Or(d.ledger.Owner.Lineage, "unknown")
+	for _, left := range recorded.Left {
+		d.entry(ledger.Ref{Kind: fission.Function, Name: left.Name}).LeftAt = left.At
+	}
+	stable, trial := d.findServing(recorded)
+	if stable != nil {
+		triggers := d.triggersTo(stable, trial)
+		if moved := cmp.Or(recorded.Trial, recorded.Rejected); moved != nil {
+			triggers = withSpecs(triggers, moved.Triggers, moved.New)
+		}
+		d.adoptStable(stable, triggers)
+	}
+	if d.IsRemoved {
+		return
+	}
+	d.ledger.Group = ledger.MembershipOf(d.Rollout)
+	if trial != nil && (recorded.Rejected == nil || recorded.Rejected.New != trial.Name()) {
+		d.adoptTrial(trial, recorded.Sequence == 0 || recorded.Trial != nil)
+	}
+	d.adoptFailure(recorded)
+}
+
+// findServing returns the Function that was last known to be good, and another that has traffic beside it.
+func (d *decider) findServing(recorded record) (stable, trial *kube.Object) {
+	functions := slices.DeleteFunc(slices.SortedFunc(slices.Values(d.Functions), kube.NewestFirst),
+		func(fn *kube.Object) bool { return fn.IsTerminating })
+	routed := slices.DeleteFunc(slices.Clone(functions), func(fn *kube.Object) bool { return d.triggersTo(fn) == nil })
+	last := d.Rollout.Status
+	stable = d.function(last.Stable)
+	if recorded.Trial != nil {
+		stable = d.function(recorded.Trial.Old)
+	} else if recorded.Rejected != nil && slices.Contains(routed, d.function(recorded.Rejected.New)) {
+		stable = d.function(recorded.Rejected.Old)
+	}
+	// A Function that has lost its traffic may keep a trigger that is no longer wanted.
+	routed = slices.DeleteFunc(routed, func(fn *kube.Object) bool {
+		return d.ledger.Entry(ledger.RefTo(fn.ID())) != nil && fn != stable
+	})
+	if len(routed) == 0 {
+		i := slices.IndexFunc(functions, d.hasServedWithoutTriggers)
+		if stable = cmp.Or(stable, d.function(last.Serving)); stable == nil && last.Phase == "" && i >= 0 {
+			stable = functions[i]
+		}
+		return stable, nil
+	}
+	if len(d.Wanted) > 1 && stable == nil {
+		stable = first(routed, d.Wanted[0].Matches)
+	}
+	stable = cmp.Or(stable, routed[len(routed)-1])
+	return stable, first(routed, func(fn *kube.Object) bool {
+		return fn != stable && fn.Annotation(api.AnnotationRelease) != ""
+	})
+}
+
+func (d *decider) hasServedWithoutTriggers(fn *kube.Object) bool {
+	isUnchecked := fn.Annotation(api.AnnotationRelease) == "" || d.SkipCheck || api.SkipsCheck(fn.Object)
+	return len(d.Rollout.Spec.Triggers) == 0 && (fn.HasLoaded() || isUnchecked)
+}
+
+func first(objects []*kube.Object, matches func(*kube.Object) bool) *kube.Object {
+	if i := slices.IndexFunc(objects, matches); i >= 0 {
+		return objects[i]
+	}
+	return nil
+}
+
+// triggersTo returns those that name any of some Functions: the rollout's own, and those of nobody's that it wants.
+func (d *decider) triggersTo(functions ...*kube.Object) (triggers []*kube.Object) {
+	for _, trigger := range slices.Concat(d.Triggers, d.Rivals) {
+		owner := api.RolloutOf(trigger.Object)
+		isOwn := owner == d.Rollout.Name || owner == "" && d.wantsName(trigger.ID())
+		if isOwn && d.ledger.IsSettled(revisionOf(trigger.Object)) && !IsStandIn(trigger.Object) &&
+			slices.ContainsFunc(functions, func(fn *kube.Object) bool {
+				return fn != nil && shareIn(trigger.Object, fn.Name()) > 0
+			}) {
+			triggers = append(triggers, trigger)
+		}
+	}
+	return triggers
+}
+
+// withSpecs gives the triggers that name a Function the specs that they had before it.
+func withSpecs(triggers []*kube.Object, specs map[string]json.RawMessage, function string) []*kube.Object {
+	for i, trigger := range triggers {
+		spec, err := node.FromJSON(specs[trigger.ID().String()])
+		if err == nil && node.IsMap(spec) && shareIn(trigger.Object, function) > 0 {
+			triggers[i] = &kube.Object{Object: trigger.Clone()}
+			node.Set(triggers[i].Node, spec, "spec")
+			triggers[i].SetAnnotation(api.AnnotationRelease, "")
+		}
+	}
+	return triggers
+}
+
+// adoptServing takes for stable what serves where the ledger knows of nothing, as when a backup brings it back late.
+func (d *decider) adoptServing() {
+	if d.ledger.Stable != 0 || d.ledger.Trial() != nil || d.IsRemoved {
+		return
+	}
+	if fn := first(d.Functions, func(fn *kube.Object) bool { return d.isUsable(fn) && d.triggersTo(fn) != nil }); fn != nil {
+		d.relyOnTriggers()
+		d.adoptStable(fn, d.triggersTo(fn))
+	}
+}
+
+// adoptStable also gives the revision all that earlier ones may have left, which so stays for as long as it does.
+func (d *decider) adoptStable(fn *kube.Object, triggers []*kube.Object) {
+	rev := d.addRevision(ledger.Good)
+	d.ledger.Stable, rev.Function, rev.MovedAt = rev.Number, fn.Name(), fn.Created
+	d.relyOn(fn.ID())
+	d.describe(rev, d.liveRelease(fn, triggers))
+	for _, o := range slices.Concat(d.Functions, d.Relatives) {
+		ref := ledger.RefTo(o.ID())
+		if o != fn && o.Kind() != fission.Environment && d.ledger.Entry(ref) == nil {
+			addNeed(rev, ref)
+		}
+		d.entry(ref)
+	}
+	for _, reference := range d.Rollout.Status.Retained {
+		addNeed(rev, ledger.Ref(reference))
+		d.entry(ledger.Ref(reference)).IsOurs = true
+	}
+}
+
+func (d *decider) adoptTrial(fn *kube.Object, isJudged bool) {
+	rev, triggers := d.addRevision(ledger.OnTrial), d.triggersTo(fn)
+	rev.Function, rev.Weight, rev.MovedAt, rev.Evidence = fn.Name(), 100, d.Now, &ledger.Evidence{}
+	for _, trigger := range triggers {
+		rev.Weight = min(rev.Weight, shareIn(trigger.Object, fn.Name()))
+	}
+	release := d.nextRelease(d.ledger)
+	if !release.Matches(fn) {
+		release = d.liveRelease(fn, triggers)
+	}
+	if release.Pin > 0 {
+		if rev.Weight = release.Pin; !isJudged {
+			rev.State = ledger.Passed
+		}
+	}
+	d.describe(rev, release)
+}
+
+// adoptFailure keeps a release that was turned back, or has failed its check, from being tried again.
+func (d *decider) adoptFailure(recorded record) {
+	release, last := d.nextRelease(d.ledger), d.Rollout.Status
+	attempt, failure := d.attempt(release), last.Failure
+	// Before there were ledgers, a target covered the whole spec, and the names of all in its group.
+	target := d.Rollout.Digest()
+	if last.Target != attempt && last.Target != target || failure != nil && failure.MayPass {
+		failure = nil
+	}
+	if rejected := recorded.Rejected; rejected != nil && rejected.Target != "" {
+		isOfGroup := d.Rollout.Spec.Group != nil && rejected.New == release.Function.Name()
+		if rejected.Target == target || isOfGroup {
+			failure, d.ledger.Retry = &rejected.Failure, d.Rollout.Annotations[api.AnnotationRetry]
+		}
+	}
+	lasting := []string{api.ReasonTurnedBack, api.ReasonCheckFailed, api.ReasonRouteFailed}
+	if failure != nil && slices.Contains(lasting, failure.Reason) && d.ledger.Trial() == nil {
+		rev := d.addRevision(ledger.Failed)
+		d.ledger.Candidate, rev.Attempt, rev.Failure = rev.Number, attempt, failure
+		d.describe(rev, release)
+	}
+}
+
+// adoptRelatives takes on the Packages of commits that came and went while no engine looked.
+func (d *decider) adoptRelatives(before time.Time) {
+	for _, o := range d.Relatives {
+		if o.Kind() == fission.Package && o.Created.Before(before) {
+			d.entry(ledger.RefTo(o.ID()))
+		}
+	}
+}
+
+// liveRelease returns the release that a Function is, with some triggers.
+func (d *decider) liveRelease(fn *kube.Object, triggers []*kube.Object) Release {
+	release := Release{Function: declared(withoutRoll(fn.Object)), Digest: fn.Annotation(api.AnnotationRelease)}
+	release.Function = release.Function.Renamed(cmp.Or(fn.Annotation(fission.AnnotationRendered), fn.Name()))
+	release.KeepsName = release.Digest != "" && (d.Rollout.Spec.KeepsName || !fn.IsHashed())
+	node.Delete(release.Function.Spec(), "package", "packageref", "resourceversion")
+	if env := d.Objects[fn.Refers(fission.Environment)]; env != nil && env.Annotation(api.AnnotationCopy) != "" {
+		release.Copy = declared(env.Object)
+	}
+	// If it is what is wanted, that says what it was before anyone edited it.
+	if i := slices.IndexFunc(d.Wanted, func(r Release) bool { return r.Digest == release.Digest }); i >= 0 {
+		release.Function, release.Copy = d.Wanted[i].Function, d.Wanted[i].Copy
+	}
+	for _, live := range triggers {
+		if !IsStandIn(live.Object) {
+			trigger := declared(live.Object)
+			node.Set(trigger.Spec(), referenceTo(release.Function.Name()), "functionref")
+			release.Triggers = append(release.Triggers, trigger)
+		}
+	}
+	return release.completed()
+}

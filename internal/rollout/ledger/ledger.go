@@ -1,0 +1,267 @@
+// Package ledger is the engine's memory. Each function has one ledger, and all that the engine does follows from it:
+// which release serves, which is on its way, what has been seen of it, and what is yet to be deleted. The engine writes
+// its intent here first, and then makes the cluster so. A status is only a view of it.
+//
+// A ledger is a ConfigMap, so that `apply` needs nothing of ours in the cluster. It holds no Secret's data, and no
+// function's `check`.
+package ledger
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
+)
+
+const (
+	// keptRevisions is how many a ledger remembers.
+	keptRevisions = 10
+	// keptReleases is how many good ones keep their Packages and Secrets, so that one can go back to them.
+	keptReleases = 3
+)
+
+// Ledger is that of one function.
+type Ledger struct {
+	// Stable is the number of the revision that has last done well: it serves, or is gone back to. Candidate is that of
+	// the one that is wanted in its place. Either may be 0.
+	Stable    int `json:"stable,omitempty"`
+	Candidate int `json:"candidate,omitempty"`
+	// Revisions has the newest last.
+	Revisions []*Revision `json:"revisions,omitempty"`
+	// Objects are those that the function needs, and those that it has left and that are not gone yet.
+	Objects []*Entry `json:"objects,omitempty"`
+
+	Owner Owner      `json:"owner"`
+	Group Membership `json:"group,omitzero"`
+	// Retry is the last request to try again that has been dealt with.
+	Retry string `json:"retry,omitempty"`
+	// RemovedAt is when the function was found to be no longer wanted.
+	RemovedAt time.Time `json:"removedAt,omitzero"`
+}
+
+// Owner says whose a ledger is.
+type Owner struct {
+	// Controller is the UID of the CRD, if the controller runs the function, and UID is the ledger's own. While both
+	// hold, a rollout that is missing was removed on purpose: it has not gone with its CRD, nor is it yet to be restored.
+	Controller string    `json:"controller,omitempty"`
+	UID        types.UID `json:"uid,omitempty"`
+	// Lineage is the function's collect.Lineage.
+	Lineage string `json:"lineage,omitempty"`
+	// Deployer is the rollout's kube.DeployedBy. IsDeployerHere means that it runs in this cluster.
+	Deployer       string `json:"deployer,omitempty"`
+	IsDeployerHere bool   `json:"isDeployerHere,omitempty"`
+}
+
+// State is how far a revision has got.
+type State string
+
+// The states. A revision ends in one of the last three.
+const (
+	// Preparing is being built, loaded or checked, and Checked waits for its turn to get traffic.
+	Preparing State = "Preparing"
+	Checked   State = "Checked"
+	// OnTrial has traffic, and is judged. Passed has done well with it, and waits for its group, or for the rest of the
+	// traffic.
+	OnTrial State = "OnTrial"
+	Passed  State = "Passed"
+	// Good is the stable revision, or has been.
+	Good   State = "Good"
+	Failed State = "Failed"
+	// Withdrawn has ended by no fault of its own.
+	Withdrawn State = "Withdrawn"
+)
+
+// Revision is one attempt at a release and its triggers.
+type Revision struct {
+	Number int   `json:"number"`
+	State  State `json:"state"`
+	// Digest covers all that it makes, and Release only its Function and Environment. Attempt also covers how it is
+	// judged, and with whom: a failure holds for as long as that is the same.
+	Digest  string `json:"digest"`
+	Release string `json:"release,omitempty"`
+	Attempt string `json:"attempt,omitempty"`
+	// Manifests has what it makes, as JSON, for as long as it may serve again. Makes names those, but for the Function.
+	Manifests string `json:"-"`
+	Makes     []Ref  `json:"makes,omitempty"`
+	// Needs names what must stay for as long.
+	Needs []Ref `json:"needs,omitempty"`
+	// Function is the live one that gets its traffic, once one has passed.
+	Function string `json:"function,omitempty"`
+	// Weight is the percentage of the requests that it gets on trial. Pin, if set, is where `promote --weight` stops it.
+	Weight int `json:"weight,omitempty"`
+	Pin    int `json:"pin,omitempty"`
+	// Group names the Round that decides its trial, until that has.
+	Group    string    `json:"group,omitempty"`
+	Evidence *Evidence `json:"evidence,omitempty"`
+	// Verdict says what its trial has shown.
+	Verdict string       `json:"verdict,omitempty"`
+	Failure *api.Failure `json:"failure,omitempty"`
+	// Retries counts the attempts after a transient failure, and RetriedAt is the time of the last.
+	Retries   int       `json:"retries,omitempty"`
+	RetriedAt time.Time `json:"retriedAt,omitzero"`
+	// It was first wanted at CreatedAt, got traffic at MovedAt, and lost that at LeftAt.
+	CreatedAt time.Time `json:"createdAt"`
+	MovedAt   time.Time `json:"movedAt,omitzero"`
+	LeftAt    time.Time `json:"leftAt,omitzero"`
+}
+
+// Evidence is the start of a stretch of time in which a revision's traffic is compared with the stable one's.
+type Evidence struct {
+	// Marks has the counters of each of the router's processes, as they were when the Function Old was stable, and the
+	// revision got this Weight.
+	Marks  map[string]api.Mark `json:"marks,omitempty"`
+	Old    string              `json:"old,omitempty"`
+	Weight int                 `json:"weight,omitempty"`
+	// Baseline is how Old did before the move.
+	Baseline api.Counts `json:"baseline,omitzero"`
+	// QuietSince is set for as long as neither Function has had a request.
+	QuietSince time.Time `json:"quietSince,omitzero"`
+	// Watched is for how long an engine had looked on, by WatchedAt.
+	Watched   time.Duration `json:"watched,omitempty"`
+	WatchedAt time.Time     `json:"watchedAt,omitzero"`
+}
+
+// Ref names an object in the ledger's namespace.
+type Ref struct {
+	Kind fission.Kind `json:"kind"`
+	Name string       `json:"name"`
+}
+
+// RefTo returns that of an object.
+func RefTo(id fission.ID) Ref { return Ref{id.Kind, id.Name} }
+
+// In returns the object's identity.
+func (r Ref) In(namespace string) fission.ID {
+	return fission.ID{Kind: r.Kind, Namespace: namespace, Name: r.Name}
+}
+
+// Entry is an object that a ledger answers for.
+type Entry struct {
+	Ref
+	// IsOurs means that it is the engine's to delete.
+	IsOurs bool `json:"isOurs,omitempty"`
+	// LeftAt is when the engine saw that it was no longer in use. It is zero while it is.
+	LeftAt time.Time `json:"leftAt,omitzero"`
+	// Holder says what else keeps it after that.
+	Holder string `json:"holder,omitempty"`
+
+	// The rest is for a Function. IsUnused means that it has never had traffic.
+	IsUnused bool `json:"isUnused,omitempty"`
+	// Passed is the version of it that has passed its check. Condemned is one that is about to be changed or deleted:
+	// no engine takes that into use again, so the write is safe however late it comes.
+	Passed    string `json:"passed,omitempty"`
+	Condemned string `json:"condemned,omitempty"`
+}
+
+// Revision returns that of a number, or nil.
+func (l *Ledger) Revision(number int) *Revision {
+	return find(l.Revisions, func(r *Revision) bool { return r.Number == number })
+}
+
+// Trial returns the revision that has traffic and is not stable, or nil. There is one at most. It is the candidate,
+// unless another has been wanted since it got the traffic.
+func (l *Ledger) Trial() *Revision {
+	return find(l.Revisions, func(r *Revision) bool { return r.State == OnTrial || r.State == Passed })
+}
+
+// Entry returns that of an object, or nil.
+func (l *Ledger) Entry(ref Ref) *Entry {
+	return find(l.Objects, func(e *Entry) bool { return e.Ref == ref })
+}
+
+func find[T any](all []*T, matches func(*T) bool) *T {
+	if i := slices.IndexFunc(all, matches); i >= 0 {
+		return all[i]
+	}
+	return nil
+}
+
+// IsSettled reports whether what a revision has written is to stay, and not to be undone if a trial ends badly.
+func (l *Ledger) IsSettled(number int) bool {
+	r := l.Revision(number)
+	return r == nil || r.State == Good
+}
+
+// Kept returns the revisions whose needs stay: those in play, and the last few good releases.
+func (l *Ledger) Kept() (kept []*Revision) {
+	var releases []string
+	trial := l.Trial()
+	for _, r := range slices.Backward(l.Revisions) {
+		isWayBack := l.Stable != 0 && r.State == Good && len(releases) < keptReleases &&
+			!slices.Contains(releases, r.Release)
+		if isWayBack {
+			releases = append(releases, r.Release)
+		}
+		if isWayBack || r == trial || r.Number == l.Stable || r.Number == l.Candidate {
+			kept = append(kept, r)
+		}
+	}
+	return kept
+}
+
+// Needs returns what the kept revisions need, and the Functions and Environments of those that have traffic.
+func (l *Ledger) Needs() (refs []Ref) {
+	for _, r := range l.Kept() {
+		hasTraffic := r.Number == l.Stable || r == l.Trial()
+		for _, ref := range r.Needs {
+			if hasTraffic || ref.Kind != fission.Function {
+				refs = append(refs, ref)
+			}
+		}
+		for _, ref := range append([]Ref{{fission.Function, r.Function}}, r.Makes...) {
+			if hasTraffic && ref.Name != "" && !ref.Kind.IsTrigger() {
+				refs = append(refs, ref)
+			}
+		}
+	}
+	return refs
+}
+
+// Rounds names those that the function takes part in.
+func (l *Ledger) Rounds() (names []string) {
+	if trial := l.Trial(); trial != nil && trial.Group != "" && trial.Group != l.Group.Name {
+		names = append(names, trial.Group)
+	}
+	if l.Group.Name != "" {
+		names = append(names, l.Group.Name)
+	}
+	return names
+}
+
+// Trim forgets all but a summary of the revisions that are not kept, and the oldest of those altogether.
+func (l *Ledger) Trim() {
+	kept, spare := l.Kept(), len(l.Revisions)-keptRevisions
+	l.Revisions = slices.DeleteFunc(l.Revisions, func(r *Revision) bool {
+		if slices.Contains(kept, r) {
+			return false
+		}
+		r.Manifests, r.Makes, r.Needs = "", nil, nil
+		spare--
+		return spare >= 0
+	})
+}
+
+// Clone returns a copy that may be changed. Slices and maps in it must be replaced, not edited.
+func (l *Ledger) Clone() *Ledger {
+	c := *l
+	c.Revisions, c.Objects = nil, nil
+	for _, r := range l.Revisions {
+		revision := *r
+		if r.Evidence != nil {
+			revision.Evidence = new(*r.Evidence)
+		}
+		c.Revisions = append(c.Revisions, &revision)
+	}
+	for _, e := range l.Objects {
+		c.Objects = append(c.Objects, new(*e))
+	}
+	return &c
+}
+
+// Seal returns a hash of the revision's manifests that cannot be forged.
+func (r *Revision) Seal() string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(r.Manifests))) }

@@ -1,0 +1,115 @@
+package rollout
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fission-krm/fission-krm/internal/collect"
+	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
+)
+
+// restorePatience is how long a backup may take from a rollout to its ledger.
+const restorePatience = 5 * time.Minute
+
+// openLedger reports whether there is one to go by. If it is missing or damaged, another is made from what is live.
+func (d *decider) openLedger() bool {
+	id := ledger.IDOf(d.Rollout.ID())
+	if err := d.Rollout.Validate(); err != nil && !d.IsRemoved {
+		d.fail(api.ReasonInvalid, "%v", err)
+		return false
+	}
+	if errors.Is(d.LedgerErr, ledger.ErrTooNew) {
+		d.fail(api.ReasonInvalid, "its ledger, the %s, cannot be read, as %v; upgrade, or delete that to start from "+
+			"what serves now", id, d.LedgerErr)
+		return false
+	}
+	isRestored := d.Rollout.Annotations[api.AnnotationHeldBack] != "" && d.Rollout.Status.Target == ""
+	if d.State.Ledger == nil && isRestored && !d.isDue(d.Rollout.CreationTimestamp.Add(restorePatience)) {
+		d.Status.Phase, d.Status.Message = api.Building, fmt.Sprintf("it is a copy of a rollout that had failed, so it "+
+			"waits for the %s to be restored; if that will not be, remove the annotation %s", id, api.AnnotationHeldBack)
+		return false
+	}
+	if d.State.Ledger != nil {
+		d.ledger = d.State.Ledger.Clone()
+	}
+	if d.ledger == nil || !d.openReleases() {
+		d.adoptAll()
+	}
+	d.noteOwner()
+	return true
+}
+
+// openReleases reads the manifests of the revisions that have traffic, and reports whether they are whole.
+func (d *decider) openReleases() bool {
+	for _, rev := range []*ledger.Revision{d.stable(), d.ledger.Trial()} {
+		if rev == nil {
+			continue
+		}
+		if i := slices.IndexFunc(d.Wanted, func(r Release) bool { return r.Revision == rev.Digest }); i >= 0 {
+			d.describe(rev, d.Wanted[i])
+			continue
+		}
+		release, err := decodeRelease(d.Rollout.ID(), rev)
+		switch fn := d.function(rev.Function); {
+		case err != nil:
+			return false
+		case d.isSealed(rev):
+			d.releases[rev.Number] = release
+		case fn != nil:
+			d.describe(rev, d.liveRelease(fn, d.Triggers))
+		case rev.State == ledger.Good && d.ledger.Trial() == nil:
+			d.ledger.Stable = 0
+		default:
+			return false
+		}
+	}
+	return true
+}
+
+// isSealed reports whether a revision's manifests may be written to the cluster. An admission policy guards the
+// controller's ledgers. `apply` has none, so it would lend its rights to anyone who may edit a ConfigMap. It therefore
+// takes manifests only if a Function or a trigger has their seal, and otherwise goes by what is live.
+func (d *decider) isSealed(rev *ledger.Revision) bool {
+	seal := rev.Seal()
+	return !d.IsApply() || slices.ContainsFunc(slices.Concat(d.Functions, d.Triggers), func(o *kube.Object) bool {
+		return strings.Contains(o.Annotation(api.AnnotationSeal), seal)
+	})
+}
+
+func (d *decider) noteOwner() {
+	owner := &d.ledger.Owner
+	if d.IsRemoved {
+		if d.ledger.Group = (ledger.Membership{}); d.ledger.RemovedAt.IsZero() {
+			d.ledger.RemovedAt = d.Now
+			d.adoptRelatives(d.Now)
+		}
+		return
+	}
+	d.ledger.RemovedAt, d.ledger.Group = time.Time{}, ledger.MembershipOf(d.Rollout)
+	owner.Controller, owner.UID = d.Controller, d.LedgerUID
+	owner.Lineage = collect.LineageOf(d.Rollout.Spec.Function).String()
+	if owner.Deployer != d.Deployer {
+		owner.Deployer, owner.IsDeployerHere = d.Deployer, false
+	}
+	owner.IsDeployerHere = owner.IsDeployerHere || d.Deployers != nil && d.Deployers.Has(owner.Deployer)
+}
+
+// markRollout notes on a rollout that what it wants is not what serves. A backup has no status, and may bring the
+// rollout back before all else. Without the mark, the release that had failed would be taken for the first.
+func (d *decider) markRollout() {
+	if d.IsApply() || d.IsRemoved {
+		return
+	}
+	isMarked, candidate := d.Rollout.Annotations[api.AnnotationHeldBack] != "", d.candidate()
+	switch {
+	case isMarked && candidate == nil:
+		d.act(Action{Verb: Unmark, IsBookkeeping: true})
+	case !isMarked && candidate != nil && d.stable() != nil && (candidate.Failure != nil || d.failedMember() != ""):
+		d.act(Action{Verb: Mark, IsBookkeeping: true})
+	}
+}

@@ -1,0 +1,266 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
+)
+
+// This file takes a revision through its trial: from its first share of the traffic until it is stable, or has ended.
+// Every revision has one, if only to see that the router takes its routes. Nothing here touches a trigger.
+
+const (
+	// routerPatience is how long to wait for the router's word on a trigger. Before 1.24 it gives none.
+	routerPatience = 10 * time.Second
+	// refusalPatience is how long a refusal must last: a route that changes hands is in conflict for a moment.
+	refusalPatience = 15 * time.Second
+	// warmAfter is when the stable Function starts to be kept warm. poolmgr ends an idle pod after two minutes.
+	warmAfter = 30 * time.Second
+)
+
+// startTrial gives the candidate its first share. A revision that is still on trial gives way to it, unless a canary
+// would send that one's traffic back to the stable one.
+func (d *decider) startTrial() {
+	candidate, earlier := d.candidate(), d.ledger.Trial()
+	if candidate == nil || candidate.State != ledger.Checked || candidate.Function == "" {
+		return
+	}
+	weight := d.nextWeight(candidate, 0)
+	if earlier != nil && earlier.Release == candidate.Release {
+		weight = d.nextWeight(candidate, earlier.Weight)
+	}
+	switch {
+	case earlier != nil && (earlier.Group != "" || earlier.Release != candidate.Release && weight < 100):
+		d.wait(candidate, api.Checking, "it waits for the verdict on %s", earlier.Function)
+	case weight < 100 && d.stable().Function == "":
+		d.wait(candidate, api.Checking, "it waits for the release that is to keep the rest of the traffic")
+	case d.ledger.Group.Name != "" && d.roundOf(d.ledger.Group.Name, candidate) != ledger.OnTrial:
+		d.wait(candidate, api.Checking, "it waits for the rest of its group")
+	default:
+		if earlier != nil {
+			d.end(earlier)
+		}
+		candidate.State, candidate.Group, candidate.MovedAt = ledger.OnTrial, d.ledger.Group.Name, d.Now
+		d.setWeight(candidate, weight)
+		d.wait(candidate, api.Moving, "%d%% of the traffic moves to %s", weight, candidate.Function)
+	}
+}
+
+// nextWeight returns the step of a canary that follows a weight. A pin is a step after which none comes.
+func (d *decider) nextWeight(rev *ledger.Revision, weight int) int {
+	if rev.Pin > 0 {
+		return rev.Pin
+	}
+	isShared := func(trigger fission.Object) bool { return d.isShared(trigger, rev) }
+	if d.isJudged(rev) && slices.ContainsFunc(d.releases[d.ledger.Stable].Triggers, isShared) {
+		for _, step := range d.settings.Canary.Steps {
+			if step > weight {
+				return min(step, 100)
+			}
+		}
+	}
+	return 100
+}
+
+func (d *decider) setWeight(rev *ledger.Revision, weight int) {
+	rev.Weight = weight
+	d.startEvidence(rev)
+	rev.Evidence.Watched, rev.Evidence.WatchedAt = 0, d.Now
+}
+
+// judgeTrial ends a trial that has gone badly, or that has lost its point.
+func (d *decider) judgeTrial() {
+	trial := d.ledger.Trial()
+	if trial == nil {
+		return
+	}
+	if trial.Group != "" {
+		switch state := d.roundOf(trial.Group, trial); {
+		case state == ledger.Passed && trial.State == ledger.Passed:
+			trial.Group = ""
+			d.promote(trial)
+		case state != ledger.OnTrial:
+			d.end(trial)
+		}
+	}
+	// Once it has told its group that it has passed, only the group can take that back.
+	isBound := trial.State == ledger.Passed && trial.Group != ""
+	switch {
+	case trial.State == ledger.Good:
+		d.repairStable()
+	case trial != d.ledger.Trial():
+	case !isBound && !d.mayGoOn(trial):
+		d.end(trial)
+	case trial.State == ledger.OnTrial && d.isJudged(trial) && d.weighEvidence(trial):
+		d.turnBack(trial, api.Failure{
+			Reason: api.ReasonTurnedBack, Message: fmt.Sprintf("%s was turned back: %s", trial.Function, d.evidence.Figures),
+		})
+	default:
+		d.kept[trial.Function] = true
+		d.repairEnvironment(trial)
+		d.keepStableWarm(trial)
+	}
+}
+
+func (d *decider) mayGoOn(trial *ledger.Revision) bool {
+	if !d.hasItsFunction(trial) {
+		d.relyOn(d.idOf(fission.Function, trial.Function))
+		return false
+	}
+	candidate := d.candidate()
+	switch {
+	case candidate == nil, d.IsLeaving && trial.State == ledger.OnTrial && d.isJudged(trial):
+		return false
+	case trial.Weight < 100:
+		return candidate.Release == trial.Release && d.stable().Function != "" &&
+			(candidate == trial || trial.Pin > 0 || candidate.Failure == nil)
+	}
+	return true
+}
+
+func (d *decider) turnBack(trial *ledger.Revision, why api.Failure) {
+	if why.Reason == api.ReasonTurnedBack {
+		d.entry(ledger.Ref{Kind: fission.Function, Name: trial.Function}).Passed = ""
+	}
+	trial.Failure = &why
+	d.end(trial)
+}
+
+func (d *decider) keepStableWarm(trial *ledger.Revision) {
+	if !d.isJudged(trial) || trial.Weight < 100 || d.SkipCheck || !d.isDue(trial.MovedAt.Add(warmAfter)) {
+		return
+	}
+	if fn := d.function(d.stable().Function); fn != nil {
+		d.probe(ProbeKey{UID: fn.UID, Release: fn.Annotation(api.AnnotationRelease), OnlyWarms: true}, d.stable(), fn)
+	}
+}
+
+// advanceTrial takes a revision that has its traffic to its next step, once it has been watched for long enough.
+func (d *decider) advanceTrial() {
+	trial := d.ledger.Trial()
+	if trial == nil {
+		return
+	}
+	before := *trial
+	if trial.State == ledger.OnTrial && d.isRouted {
+		d.watchTrial(trial)
+	}
+	switch {
+	case trial.State == ledger.Passed && trial.Group != "":
+		d.wait(trial, api.Observing, "it has done well, and waits for the rest of its group")
+	case trial.State == ledger.Passed:
+		d.promote(trial)
+	}
+	if trial.State != before.State && trial.State != ledger.Passed || trial.Weight != before.Weight {
+		d.IsWatching = false
+		d.restoreName()
+		d.route()
+	}
+	if trial == d.ledger.Trial() && (trial.State == ledger.OnTrial || trial.Group != "") && !d.IsHeld && !d.mayNotWait {
+		d.IsBusy = true
+	}
+}
+
+func (d *decider) watchTrial(trial *ledger.Revision) {
+	watched := d.watch(trial)
+	refusal, hasSpoken := d.routersWord(trial, watched)
+	switch {
+	case refusal != nil && d.dropsARoute(trial): // else the route may only be waiting for another to go
+		d.turnBack(trial, *refusal)
+	case !hasSpoken:
+	case trial.Weight < 100 && trial.Pin == 0:
+		d.awaitStep(trial, watched)
+	case !d.isJudged(trial):
+		trial.State, trial.Evidence = ledger.Passed, &ledger.Evidence{}
+	case d.isObserved(trial, watched):
+		trial.State, trial.Evidence, trial.Verdict = ledger.Passed, &ledger.Evidence{}, d.evidence.summary()
+	default:
+		// A Function that keeps its name is not done before it has that back.
+		release := d.releases[trial.Number]
+		isStandIn := release.KeepsName && trial.Function != release.Function.Name()
+		d.mayNotWait = !isStandIn && trial == d.wanted() && (d.evidence.isQuiet || watched >= d.observeFor(trial))
+		d.wait(trial, api.Observing, "%s",
+			cmp.Or(d.evidence.gap, trial.Function+" is being compared with "+d.stable().Function))
+	}
+}
+
+func (d *decider) awaitStep(trial *ledger.Revision, watched time.Duration) {
+	canary := d.settings.Canary
+	holds := canary.OnLowTraffic == "hold" && !d.hasEnoughRequests() && d.isJudged(trial)
+	isOver := watched >= canary.Interval.Duration || !d.isJudged(trial)
+	switch {
+	case !holds && d.IsApply() && d.evidence.isQuiet:
+		d.setWeight(trial, 100)
+	case !holds && isOver:
+		d.setWeight(trial, d.nextWeight(trial, trial.Weight))
+	default:
+		message := fmt.Sprintf("%s has %d%% of the traffic", trial.Function, trial.Weight)
+		if d.IsHeld = holds && (isOver || d.evidence.isQuiet); d.IsHeld {
+			message += fmt.Sprintf(", and holds there until it has had %d requests", *d.settings.MinRequests)
+		}
+		if isOver && trial.Evidence.Watched < canary.Interval.Duration { // so that no other run waits for it again
+			trial.Evidence.Watched, trial.Evidence.WatchedAt = watched, d.Now
+		}
+		d.wait(trial, api.Observing, "%s", strings.TrimSuffix(message+"; "+d.evidence.gap, "; "))
+	}
+}
+
+// promote makes a revision that has passed the stable one, unless it is pinned.
+func (d *decider) promote(trial *ledger.Revision) {
+	if trial.Pin > 0 {
+		return
+	}
+	if earlier := d.stable(); earlier != nil {
+		earlier.LeftAt, earlier.Failure = trial.MovedAt, nil
+	}
+	trial.State, trial.Weight, trial.Evidence, trial.Retries = ledger.Good, 0, nil, 0
+	if d.ledger.Stable = trial.Number; d.ledger.Candidate == trial.Number {
+		d.ledger.Candidate = 0
+	} else if d.ledger.Candidate == 0 { // what was stable is wanted, and is now a candidate like any other
+		d.noteWanted()
+	}
+	d.adoptRelatives(trial.CreatedAt.Add(-graceTime))
+}
+
+// routersWord says whether the router has had its say on each route, after so long, and which it refuses.
+func (d *decider) routersWord(rev *ledger.Revision, waited time.Duration) (refusal *api.Failure, hasSpoken bool) {
+	for _, planned := range d.plan {
+		live := d.trigger(planned.ID())
+		if planned.Kind() != fission.HTTPTrigger || live == nil {
+			continue
+		}
+		verdict, patience := live.RouteVerdict(), routerPatience
+		if verdict.Status != "" {
+			patience = refusalPatience
+		}
+		switch {
+		case verdict.Status == metav1.ConditionTrue:
+		case waited < patience:
+			d.decideAfter(patience - waited)
+			d.wait(rev, api.Moving, "the router does not serve %s yet", live.ID())
+			return nil, false
+		case verdict.Status != "":
+			d.relyOn(live.ID())
+			refusal = &api.Failure{Reason: api.ReasonRouteFailed, Message: fmt.Sprintf(
+				"%s: the router refuses it (%s): %s", live.ID(), verdict.Reason, verdict.Message)}
+		}
+	}
+	return refusal, true
+}
+
+// dropsARoute reports whether the stable revision has one that the revision on trial lacks.
+func (d *decider) dropsARoute(trial *ledger.Revision) bool {
+	kept := routesOf(d.releases[trial.Number].Triggers)
+	return slices.ContainsFunc(d.releases[d.ledger.Stable].Triggers, func(trigger fission.Object) bool {
+		return trigger.Kind() == fission.HTTPTrigger &&
+			slices.ContainsFunc(RouteKeys(trigger), func(key string) bool { return !slices.Contains(kept, key) })
+	})
+}
