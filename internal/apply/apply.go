@@ -70,10 +70,8 @@ type run struct {
 	// isAlsoOurs has what is the project's own although no generator has made it.
 	isAlsoOurs map[fission.ID]bool
 	scope      driver.Scope
-	engine     *driver.Driver
-	// news gets a value when a probe has some.
-	news    chan struct{}
-	telling sync.Mutex
+	engine     *engine
+	telling    sync.Mutex
 }
 
 func newRun(ctx context.Context, c *kube.Client, objects []fission.Object, opts Options) (_ *run, err error) {

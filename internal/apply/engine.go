@@ -6,43 +6,35 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
-	"github.com/fission-krm/fission-krm/internal/collect"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/parallel"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/driver"
-	"github.com/fission-krm/fission-krm/internal/text"
 )
 
-const (
-	// controllerPatience is how long the controller may take to see a change.
-	controllerPatience = time.Minute
-	// The cluster is read again after a pause between these two, which grows while nothing happens.
-	shortestPause, longestPause = 100 * time.Millisecond, time.Second
-)
+// The cluster is read again after a pause between these two, which grows while nothing happens.
+const shortestPause, longestPause = 100 * time.Millisecond, time.Second
 
-// track is the rollout of one function.
-type track struct {
-	*api.FissionRollout
-	driver.Outcome
-	// isFollowed means that the controller runs it, from manifest.
-	isFollowed bool
-	manifest   fission.Object
-	// isNew means that it needs a new Function, and forecast is what it will do.
-	isNew    bool
-	forecast []kube.Event
+// engine is the driver, with what a controller's queue would do for it: a step is taken only where there is news.
+type engine struct {
+	driver.Driver
+	readers driver.Readers
+	// last has the last step of each rollout and round, unless something has changed for it since.
+	last map[fission.ID]lastStep
+	// woken has the rollouts whose probe has news, and news gets a value with each.
+	woken sync.Map
+	news  chan struct{}
 }
 
-func (t *track) isOver() bool {
-	return t.IsCurrent() && !t.IsBusy && (t.Status.IsReady() || t.Status.Phase == api.Failed || t.IsHeld)
+type lastStep struct {
+	driver.Outcome
+	at time.Time
+	// isRepeated means that it has come to nothing.
+	isRepeated bool
 }
 
 // stage is what the engine is run for.
@@ -60,47 +52,18 @@ const (
 // errHandedOver ends a run whose canary another goes on with.
 var errHandedOver = errors.New("another run is waiting, so it takes over the canary")
 
-// rollOut returns once each function has its release, or has failed.
-func (r *run) rollOut(ctx context.Context) error {
-	for _, t := range r.tracks {
-		for _, event := range t.forecast {
-			if r.DryRun || t.isFollowed || event.Action == kube.Unchanged {
-				r.report(event)
-			}
-		}
-		if t.isFollowed && !r.DryRun {
-			if err := r.updateRollout(ctx, t); err != nil {
-				return err
-			}
-		}
-	}
-	if r.DryRun {
-		return nil
-	}
-	if err := r.runEngine(ctx, releasing); err != nil {
-		return errors.Join(r.failures(), err)
-	}
-	for _, t := range r.tracks {
-		if t.IsHeld {
-			r.report(kube.Event{ID: t.Spec.Function.ID(), Action: kube.Kept, Reason: t.Status.Message})
-		}
-	}
-	return r.failures()
-}
-
 func (r *run) startEngine() {
-	r.news = make(chan struct{}, 1)
-	r.engine = &driver.Driver{
-		Options: r.Engine, Client: r.client, Prober: r.Prober, Report: r.report,
-		Declared: &kube.Deployers{Holders: map[fission.ID]string{}},
-		Wake: func(fission.ID) {
-			select {
-			case r.news <- struct{}{}:
-			default:
-			}
-		},
+	e := &engine{news: make(chan struct{}, 1)}
+	e.Options, e.Client, e.Prober, e.Report = r.Engine, r.client, r.Prober, r.report
+	e.KeepsTriggers, e.Declared = !r.Prune, &kube.Deployers{Holders: map[fission.ID]string{}}
+	e.Wake = func(id fission.ID) {
+		e.woken.Store(id, true)
+		select {
+		case e.news <- struct{}{}:
+		default:
+		}
 	}
-	r.engine.KeepsTriggers = !r.Prune
+	r.engine = e
 }
 
 // runEngine runs it until a stage has ended. If it cannot, it takes the traffic back from what is on trial.
@@ -126,18 +89,23 @@ func (r *run) runEngine(ctx context.Context, until stage) error {
 func (r *run) repeatRounds(ctx context.Context, until stage) error {
 	defer r.Progress(nil)
 	var last []Pending
-	var now *driver.Snapshot
+	now := driver.NewSnapshot(nil)
+	r.engine.last = map[fission.ID]lastStep{}
 	var expiry time.Time
 	for start, changed, advanced := time.Now(), time.Now(), time.Now(); ; {
 		// While a release is judged, the routers are read more often than the cluster.
 		if !time.Now().Before(expiry) {
-			var err error
-			if now, err = r.scope.Take(ctx, r.client); err == nil && until == releasing {
-				err = r.restoreItems(ctx, now)
+			next, err := r.scope.Take(ctx, r.client)
+			if err == nil && until == releasing {
+				err = r.restoreItems(ctx, next)
 			}
 			if err != nil {
 				return err
 			}
+			for _, id := range next.ConcernedSince(now, &r.engine.readers) {
+				delete(r.engine.last, id)
+			}
+			now = next
 			expiry = time.Now().Add(min(max(shortestPause, time.Since(changed)/4), longestPause))
 		}
 		pending, pause, err := r.round(ctx, now, until)
@@ -163,23 +131,11 @@ func (r *run) repeatRounds(ctx context.Context, until stage) error {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-r.news:
+		case <-r.engine.news:
 			expiry = time.Time{}
 		case <-time.After(max(time.Millisecond, min(pause, time.Until(expiry)))):
 		}
 	}
-}
-
-func (r *run) updateRollout(ctx context.Context, t *track) error {
-	live, err := r.client.Get(ctx, t.ID())
-	switch {
-	case apierrors.IsNotFound(err):
-		_, err = r.client.Create(ctx, t.manifest)
-	case err == nil && t.forecast[0].Action != kube.Unchanged:
-		node.Set(live.Node, t.manifest.Spec(), "spec")
-		_, err = r.client.ReplaceSpec(ctx, live.Object)
-	}
-	return err
 }
 
 // draining is the phase of an old Function in a Pending.
@@ -189,38 +145,33 @@ const draining = "Draining"
 func (r *run) round(
 	ctx context.Context, now *driver.Snapshot, until stage,
 ) (pending []Pending, pause time.Duration, _ error) {
-	var steps []func() (driver.Outcome, error)
-	for _, t := range r.tracks {
-		steps = append(steps, func() (driver.Outcome, error) { return r.step(ctx, now, t, until) })
-	}
-	if until != leaving {
-		for _, id := range r.removed(now) {
-			steps = append(steps, func() (driver.Outcome, error) { return r.engine.Remove(ctx, now, id, until != pruning) })
+	steps, ids, isTrack := r.stepsOf(ctx, now, until)
+	results := make([]lastStep, len(ids))
+	err := parallel.Limit(kube.Parallelism, len(ids), func(i int) (err error) {
+		last, isKnown := r.engine.last[ids[i]]
+		_, isWoken := r.engine.woken.LoadAndDelete(ids[i])
+		if isKnown && !isWoken && (last.After == 0 || time.Since(last.at) < last.After && last.After > time.Millisecond) {
+			results[i] = last
+			return nil
 		}
-	}
-	for _, id := range now.Rounds() {
-		if r.takesPartIn(id, now) {
-			steps = append(steps, func() (driver.Outcome, error) { return r.engine.StepRound(ctx, now, id) })
+		results[i].Outcome, err = steps[i](r.engine.readers.Reading(now, ids[i]))
+		if results[i].at, results[i].isRepeated = time.Now(), driver.IsTransient(err); results[i].isRepeated {
+			return nil
 		}
-	}
-	outcomes, isRepeated := make([]driver.Outcome, len(steps)), make([]bool, len(steps))
-	err := parallel.Limit(kube.Parallelism, len(steps), func(i int) (err error) {
-		if outcomes[i], err = steps[i](); driver.IsTransient(err) {
-			isRepeated[i], err = true, nil
-		}
-		return cmp.Or(err, outcomes[i].SweepErr)
+		return cmp.Or(err, results[i].SweepErr)
 	})
 	pause = longestPause
-	for i, outcome := range outcomes {
-		pause = min(pause, cmp.Or(outcome.After, pause))
-		switch {
-		case i < len(r.tracks) && until == leaving && (r.tracks[i].isFollowed || !outcome.IsBusy && !isRepeated[i]):
-		case i < len(r.tracks) && (isRepeated[i] || !r.tracks[i].isOver()):
-			pending = append(pending, r.tracks[i].pending())
-		case isRepeated[i]:
-			pending = append(pending, Pending{"apply", "Waiting", "a write has to be repeated"})
+	for i, result := range results {
+		if r.engine.last[ids[i]] = result; result.After > 0 {
+			pause = min(pause, max(result.After-time.Since(result.at), min(result.After, 2*time.Millisecond)))
 		}
-		for _, name := range outcome.Draining {
+		switch t := isTrack[ids[i]]; {
+		case t != nil && (result.isRepeated || result.IsBusy || until != leaving && !t.isOver()):
+			pending = append(pending, t.pending())
+		case result.isRepeated:
+			pending = append(pending, Pending{ids[i].Name, "Waiting", "a write has to be repeated"})
+		}
+		for _, name := range result.Draining {
 			if until == pruning {
 				pending = append(pending, Pending{name, draining, "its last requests may not have ended"})
 			}
@@ -233,17 +184,32 @@ func (r *run) round(
 	return append(pending, builds...), pause, cmp.Or(err, buildErr)
 }
 
-func (r *run) step(ctx context.Context, now *driver.Snapshot, t *track, until stage) (driver.Outcome, error) {
-	if t.isFollowed && until != releasing {
-		return driver.Outcome{}, nil
-	} else if t.isFollowed {
-		return driver.Outcome{}, t.follow(now)
+type step func(driver.Reader) (driver.Outcome, error)
+
+// stepsOf returns one for each function, each function that has been removed, and each group.
+func (r *run) stepsOf(
+	ctx context.Context, now *driver.Snapshot, until stage,
+) (steps []step, ids []fission.ID, tracks map[fission.ID]*track) {
+	add := func(id fission.ID, s step) { ids, steps = append(ids, id), append(steps, s) }
+	tracks = map[fission.ID]*track{}
+	for _, t := range r.tracks {
+		if tracks[t.ID()] = t; !t.isFollowed || until == releasing {
+			add(t.ID(), func(from driver.Reader) (driver.Outcome, error) { return t.step(ctx, &r.engine.Driver, from) })
+		}
 	}
-	outcome, err := r.engine.Step(ctx, now, t.FissionRollout)
-	if err == nil {
-		t.Outcome, t.FissionRollout.Status = outcome, outcome.Status
+	for _, id := range r.removed(now) {
+		if until != leaving {
+			add(id, func(from driver.Reader) (driver.Outcome, error) {
+				return r.engine.Remove(ctx, from, id, until != pruning)
+			})
+		}
 	}
-	return outcome, err
+	for _, id := range now.Rounds() {
+		if r.takesPartIn(id, now) {
+			add(id, func(from driver.Reader) (driver.Outcome, error) { return r.engine.StepRound(ctx, from, id) })
+		}
+	}
+	return steps, ids, tracks
 }
 
 // takesPartIn is true of the round of a group that this run moves, and of one that has no member left.
@@ -252,85 +218,4 @@ func (r *run) takesPartIn(round fission.ID, now *driver.Snapshot) bool {
 		return !t.isFollowed && t.Namespace == round.Namespace && t.Ledger != nil &&
 			slices.Contains(t.Ledger.Rounds(), round.Name)
 	})
-}
-
-func (t *track) follow(now *driver.Snapshot) error {
-	live := now.Object(t.ID())
-	if live == nil {
-		return fmt.Errorf("%s has been deleted; run this again to deploy without it", t.ID())
-	}
-	deployed, err := api.Decode(live.Object)
-	if err == nil {
-		t.Generation, t.Annotations, t.FissionRollout.Status = deployed.Generation, deployed.Annotations, deployed.Status
-	}
-	return err
-}
-
-func (t *track) pending() Pending {
-	if !t.IsCurrent() {
-		return Pending{t.Name, "Waiting", "the engine has not seen it yet"}
-	}
-	return Pending{t.Name, string(t.Status.Phase), t.Status.Message}
-}
-
-// loneBuilds returns those of the Packages that no function here waits for.
-func (r *run) loneBuilds(now *driver.Snapshot) (pending []Pending, _ error) {
-	held := sync.OnceValue(func() map[fission.ID]string { return collect.Holders(nil, r.Rollouts) })
-	for _, it := range r.items {
-		pkg := now.Object(it.ID())
-		switch {
-		case it.Kind() != fission.Package || pkg != nil && pkg.IsBuilt() || held()[it.ID()] != "":
-		case pkg != nil && pkg.BuildStatus() == "failed":
-			return nil, fmt.Errorf("%s failed to build; fix the source, or change `rebuild` to try again. "+
-				"The build log:\n%s", pkg.ID(), pkg.BuildLog())
-		default:
-			message := it.ID().String() + " is being built"
-			pending = append(pending, Pending{it.LogicalName(), string(api.Building), message})
-		}
-	}
-	return pending, nil
-}
-
-func (r *run) giveUp(pending []Pending, sinceStart, sinceChange time.Duration) error {
-	for _, t := range r.tracks {
-		switch {
-		case t.isFollowed && !t.IsCurrent() && sinceStart > controllerPatience:
-			return fmt.Errorf("%s is updated, and no controller has picked that up; start it with "+
-				"`kubectl apply -k deploy/rollout`", t.ID())
-		case !t.isFollowed && t.Status.Weight > 0 && !t.isOver() && r.turn != nil && r.turn.IsAwaited():
-			return fmt.Errorf("%w of %s", errHandedOver, t.Name)
-		}
-	}
-	if sinceChange <= r.Timeout {
-		return nil
-	}
-	var states []string
-	for _, p := range pending {
-		states = append(states, fmt.Sprintf("%s (%s)", p.Name, p.Message))
-	}
-	return fmt.Errorf("timed out after %s, waiting for %s; run again to go on, with a longer --timeout if need be",
-		r.Timeout, text.List(states))
-}
-
-// failures words each once, with its log.
-func (r *run) failures() (all error) {
-	for _, t := range r.tracks {
-		status := t.Status
-		if status.Phase != api.Failed || !t.IsCurrent() {
-			continue
-		}
-		message := t.Name + ": " + status.Message
-		if status.Serving != "" {
-			message += "\n" + status.Serving + " goes on serving."
-		}
-		if status.Failure.Reason == api.ReasonTurnedBack || status.Failure.Reason == api.ReasonBuildFailed {
-			message += fmt.Sprintf("\nDeploy a fix, or to try this release again, run `fission-krm retry %s` first.",
-				t.Spec.Function.LogicalName())
-		}
-		for line := range strings.Lines(t.Log) {
-			message += "\n  | " + strings.TrimRight(line, "\r\n")
-		}
-		all = errors.Join(all, errors.New(message))
-	}
-	return all
 }

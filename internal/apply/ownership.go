@@ -19,9 +19,6 @@ import (
 	"github.com/fission-krm/fission-krm/internal/preview"
 )
 
-// fissionManager is the field manager of all of Fission's controllers.
-const fissionManager = "fission-bundle"
-
 // checkOwner refuses to change what another generator declares. All generators
 // are one field manager, so the server sees no conflict. They may share an equal object.
 func (r *run) checkOwner(wanted, live fission.Object, isEqual bool) error {
@@ -79,5 +76,5 @@ func (r *run) adopt(ctx context.Context, it *item) (isAdopted bool, _ error) {
 // isImperativeTool recognises a client-side apply, and Fission's CLI, whose manager is the name of its file.
 func isImperativeTool(manager string) bool {
 	return manager == "kubectl-client-side-apply" ||
-		strings.HasPrefix(manager, "fission") && manager != fissionManager && manager != kube.FieldManager
+		strings.HasPrefix(manager, "fission") && manager != kube.FissionManager && manager != kube.FieldManager
 }

@@ -29,8 +29,11 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
-// FieldManager is the name under which the API server records our writes.
-const FieldManager = "fission-krm"
+// The names under which the API server records our writes, and those of all of Fission's controllers.
+const (
+	FieldManager   = "fission-krm"
+	FissionManager = "fission-bundle"
+)
 
 // Parallelism is how many requests a command sends at once.
 const Parallelism = 8

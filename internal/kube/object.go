@@ -26,6 +26,8 @@ type Object struct {
 	// Written is the time of the last write other than to the status, or zero if that is not known.
 	Created, Written time.Time
 	IsTerminating    bool
+	// HasOtherWriters means that something other than we and Fission has set a field.
+	HasOtherWriters bool
 }
 
 // Slim removes what is large and never needed. A thousand literals would fill the memory of a small pod.
@@ -52,6 +54,7 @@ func NewObject(u *unstructured.Unstructured) *Object {
 		if entry.Subresource == "" && entry.Time != nil && entry.Time.After(o.Written) {
 			o.Written = entry.Time.Time
 		}
+		o.HasOtherWriters = o.HasOtherWriters || entry.Manager != FieldManager && entry.Manager != FissionManager
 	}
 	Slim(u)
 	o.Object = View(u)

@@ -101,12 +101,15 @@ func (c *Client) ReplaceSpec(ctx context.Context, o fission.Object) (*Object, er
 	return c.patch(ctx, o.ID(), types.JSONPatchType, fmt.Appendf(nil, `[{"op":"add","path":"/spec","value":%s}]`, spec))
 }
 
-// ReplaceStatus gives an object a status, unless it has been deleted and made anew.
-func (c *Client) ReplaceStatus(
-	ctx context.Context, id fission.ID, uid types.UID, status json.RawMessage,
-) (*Object, error) {
-	const operations = `[{"op":"test","path":"/metadata/uid","value":%q},{"op":"add","path":"/status","value":%s}]`
-	return c.patch(ctx, id, types.JSONPatchType, fmt.Appendf(nil, operations, uid, status), "status")
+// ReplaceStatus gives an object a status, unless it is no longer at a resourceVersion. It returns the new one.
+func (c *Client) ReplaceStatus(ctx context.Context, id fission.ID, version string, status json.RawMessage) (string, error) {
+	const operations = `[{"op":"add","path":"/metadata/resourceVersion","value":%q},` +
+		`{"op":"add","path":"/status","value":%s}]`
+	u, err := c.send(ctx, id, types.JSONPatchType, fmt.Appendf(nil, operations, version, status), "status")
+	if err != nil {
+		return "", err
+	}
+	return u.GetResourceVersion(), nil
 }
 
 // Rebuild has Fission build a Package again.
@@ -144,6 +147,16 @@ func (c *Client) Merge(ctx context.Context, id fission.ID, change Change, subres
 func (c *Client) patch(
 	ctx context.Context, id fission.ID, kind types.PatchType, body []byte, subresource ...string,
 ) (*Object, error) {
+	u, err := c.send(ctx, id, kind, body, subresource...)
+	if err != nil {
+		return nil, err
+	}
+	return NewObject(u), nil
+}
+
+func (c *Client) send(
+	ctx context.Context, id fission.ID, kind types.PatchType, body []byte, subresource ...string,
+) (*unstructured.Unstructured, error) {
 	resource, _, err := c.Resource(ctx, GroupVersionKind(id.Kind), id.Namespace)
 	if err != nil {
 		return nil, err
@@ -153,7 +166,7 @@ func (c *Client) patch(
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", id, err)
 	}
-	return NewObject(u), nil
+	return u, nil
 }
 
 // Delete succeeds if the object is gone already.

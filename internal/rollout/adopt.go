@@ -135,7 +135,7 @@ func (d *decider) triggersTo(functions ...*kube.Object) (triggers []*kube.Object
 	for _, trigger := range slices.Concat(d.Triggers, d.Rivals) {
 		owner := api.RolloutOf(trigger.Object)
 		isOwn := owner == d.Rollout.Name || owner == "" && d.wantsName(trigger.ID())
-		if isOwn && d.ledger.IsSettled(revisionOf(trigger.Object)) && !IsStandIn(trigger.Object) &&
+		if isOwn && d.ledger.IsSettled(trigger.Object) && !IsStandIn(trigger.Object) &&
 			slices.ContainsFunc(functions, func(fn *kube.Object) bool {
 				return fn != nil && shareIn(trigger.Object, fn.Name()) > 0
 			}) {

@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 	"time"
 
@@ -57,7 +58,7 @@ func Decide(s State) Decision {
 			step()
 		}
 		d.ledger.Trim()
-		d.Decision.Ledger = d.ledger
+		d.Decision.Ledger, d.Releases = d.ledger, slices.Collect(maps.Values(d.releases))
 	}
 	d.report()
 	return d.Decision
@@ -128,14 +129,10 @@ func (d *decider) revisionFor(release Release) *ledger.Revision {
 	return rev
 }
 
-// addRevision gives it a number that no trigger has, even one from a ledger that was lost.
 func (d *decider) addRevision(state ledger.State) *ledger.Revision {
 	rev := &ledger.Revision{Number: 1, State: state, CreatedAt: d.Now}
 	for _, earlier := range d.ledger.Revisions {
 		rev.Number = max(rev.Number, earlier.Number+1)
-	}
-	for _, trigger := range d.Triggers {
-		rev.Number = max(rev.Number, revisionOf(trigger.Object)+1)
 	}
 	d.ledger.Revisions = append(d.ledger.Revisions, rev)
 	return rev

@@ -90,7 +90,7 @@ func (d *decider) isSettled(trigger *kube.Object) bool {
 	if l != d.ledger && l != nil {
 		d.relyOn(ledger.IDOf(d.idOf(fission.Rollout, api.RolloutOf(trigger.Object))))
 	}
-	return l == nil || l.IsSettled(revisionOf(trigger.Object))
+	return l == nil || l.IsSettled(trigger.Object)
 }
 
 // sharingRoutesWith returns the other live triggers that have one of a trigger's routes.
@@ -165,7 +165,7 @@ func (d *decider) keepRoutesOf(live *kube.Object, next fission.Object) bool {
 	}
 	isRestorable := next.ID() == live.ID() && slices.Contains(d.madeByStable(), ledger.RefTo(live.ID())) &&
 		(api.RolloutOf(live.Object) == d.Rollout.Name || api.RolloutOf(live.Object) == "")
-	if includes(RouteKeys(next), RouteKeys(settled)) && (isRestorable || d.ledger.IsSettled(revisionOf(next))) {
+	if includes(RouteKeys(next), RouteKeys(settled)) && (isRestorable || d.ledger.IsSettled(next)) {
 		return true
 	}
 	standIn := d.standInFor(live, settled)
@@ -174,7 +174,7 @@ func (d *decider) keepRoutesOf(live *kube.Object, next fission.Object) bool {
 		return d.isKnownToRouter(existing)
 	}
 	d.relyOn(live.ID())
-	d.act(Action{Verb: Create, Object: standIn, Revision: revisionOf(next), IsBookkeeping: true})
+	d.act(Action{Verb: Create, Object: standIn, Revision: d.revisionOf(next), IsBookkeeping: true})
 	return false
 }
 
@@ -184,6 +184,7 @@ func (d *decider) standInFor(live *kube.Object, settled fission.Object) fission.
 	hash := api.Digest(append(RouteKeys(settled), string(live.UID), sharesIn(settled))...)
 	standIn := declared(settled).Renamed(fission.HashedName(original, hash))
 	standIn.SetAnnotation(api.AnnotationStandsInFor, original)
+	standIn.SetAnnotation(fission.AnnotationRendered, original)
 	standIn.SetAnnotation(api.AnnotationRollout, d.Rollout.Name)
 	if d.ledgerOf(live) != nil {
 		standIn.SetAnnotation(api.AnnotationRollout, api.RolloutOf(live.Object))
@@ -236,9 +237,10 @@ func (d *decider) isDeleted(o *kube.Object) bool {
 // successorOf returns the trigger that a stable revision serves a route with, in place of an old one, or nil.
 func (d *decider) successorOf(old *kube.Object, key string) *kube.Object {
 	return first(d.sharingRoutesWith(old.Object), func(other *kube.Object) bool {
-		l, number := d.ledgerOf(other), revisionOf(other.Object)
+		l := d.ledgerOf(other)
+		isStables := l != nil && l.Stable != 0 && l.WriterOf(other.Object) == l.Revision(l.Stable)
 		isOwnSchedule := old.Kind() != fission.HTTPTrigger && d.planned(other.ID()).Node != nil
 		return slices.Contains(RouteKeys(other.Object), key) && d.isKnownToRouter(other) && (isOwnSchedule ||
-			l != nil && number != 0 && l.Stable == number && d.wants(api.RolloutOf(other.Object), key))
+			isStables && d.wants(api.RolloutOf(other.Object), key))
 	})
 }

@@ -54,7 +54,7 @@ func (d *decider) openReleases() bool {
 			d.describe(rev, d.Wanted[i])
 			continue
 		}
-		release, err := decodeRelease(d.Rollout.ID(), rev)
+		release, err := decodeRelease(d.Rollout.ID(), rev, d.Decoded)
 		switch fn := d.function(rev.Function); {
 		case err != nil:
 			return false

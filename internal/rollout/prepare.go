@@ -102,8 +102,8 @@ func (d *decider) repairEnvironment(rev *ledger.Revision) {
 	case slices.ContainsFunc(d.Actions, func(a Action) bool { return a.Object.Node != nil && a.Object.ID() == wanted.ID() }):
 	case live == nil:
 		d.act(Action{Verb: Create, Object: wanted, Revision: rev.Number})
-	case live.Generation > max(1, generationOf(live)) && len(drift.Fields(wanted, live.Object)) > 0:
-		repaired := wanted.Clone()
+	case mayBeEdited(live) && generationOf(live) != live.Generation+1 && len(drift.Fields(wanted, live.Object)) > 0:
+		repaired := wanted.Clone() // if a webhook undoes this, the generation stays below the one that is noted
 		repaired.SetAnnotation(api.AnnotationGeneration, strconv.FormatInt(live.Generation+1, 10))
 		d.act(Action{Verb: Replace, Live: live, Object: repaired, Revision: rev.Number})
 	default:

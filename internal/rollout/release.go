@@ -106,8 +106,11 @@ func (r Release) makes() (refs []ledger.Ref) {
 }
 
 // decodeRelease reads a revision's manifests. They must stay within the rollout, and within what the ledger admits to.
-func decodeRelease(rollout fission.ID, rev *ledger.Revision) (r Release, _ error) {
-	if err := json.Unmarshal([]byte(rev.Manifests), &r); err != nil {
+func decodeRelease(rollout fission.ID, rev *ledger.Revision, decoded []Release) (r Release, _ error) {
+	i := slices.IndexFunc(decoded, func(known Release) bool { return known.manifests == rev.Manifests })
+	if i >= 0 {
+		r = decoded[i]
+	} else if err := json.Unmarshal([]byte(rev.Manifests), &r); err != nil {
 		return r, err
 	}
 	r.Digest, r.Revision, r.manifests = rev.Release, rev.Digest, rev.Manifests
@@ -118,6 +121,8 @@ func decodeRelease(rollout fission.ID, rev *ledger.Revision) (r Release, _ error
 	for _, o := range append([]fission.Object{r.Function, r.Copy}, r.Triggers...) {
 		if o.Node != nil {
 			isWithin = isWithin && node.IsMap(o.Spec()) && o.Name() != ""
+		}
+		if isWithin && o.Node != nil && i < 0 {
 			o.Move(rollout.Namespace)
 		}
 	}
@@ -195,8 +200,14 @@ func (r Release) Matches(fn *kube.Object) bool {
 	if r.Digest == "" { // something else has deployed it
 		return fn.Name() == r.Function.Name()
 	}
-	isEdited := fn.Generation > generationOf(fn) && len(drift.Fields(r.named(fn.Name()), withoutRoll(fn.Object))) > 0
+	isEdited := mayBeEdited(fn) && len(drift.Fields(r.named(fn.Name()), withoutRoll(fn.Object))) > 0
 	return !isEdited
+}
+
+// mayBeEdited is false of an object that only an admission webhook can have made other than we wrote it. Its generation
+// alone does not tell, since a restore resets that.
+func mayBeEdited(o *kube.Object) bool {
+	return o.Generation > max(1, generationOf(o)) || o.HasOtherWriters
 }
 
 func generationOf(o *kube.Object) int64 {

@@ -1,9 +1,9 @@
 package rollout
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
@@ -25,7 +25,7 @@ func (d *decider) route() {
 		}
 	}
 	for _, live := range d.Triggers {
-		isUndone := !d.ledger.IsSettled(revisionOf(live.Object)) && d.planned(live.ID()).Node == nil &&
+		isUndone := !d.ledger.IsSettled(live.Object) && d.planned(live.ID()).Node == nil &&
 			d.stableVersionOf(live.ID()).Node == nil
 		if isUndone && !live.IsTerminating && (d.stable() == nil || d.stable().Function != "") {
 			d.act(Action{Verb: Delete, Live: live})
@@ -54,7 +54,7 @@ func (d *decider) planTriggers() (plan []fission.Object) {
 		isPlanned := slices.ContainsFunc(plan, func(trigger fission.Object) bool { return trigger.ID() == live.ID() })
 		switch before := d.stableVersionOf(live.ID()); {
 		case isPlanned:
-		case !d.ledger.IsSettled(revisionOf(live.Object)) && before.Node != nil:
+		case !d.ledger.IsSettled(live.Object) && before.Node != nil:
 			plan = append(plan, before)
 		case release.KeepsName && trial == nil && !d.IsRemoved && d.callsByName(live, release):
 			// One that is no longer wanted calls whatever has the name, so it must not keep that from being changed.
@@ -146,7 +146,7 @@ func (d *decider) pointed(template fission.Object, rev *ledger.Revision, weight 
 		seals += " " + stable.Seal()
 	}
 	trigger.SetAnnotation(api.AnnotationRollout, d.Rollout.Name)
-	trigger.SetAnnotation(api.AnnotationRevision, strconv.Itoa(rev.Number))
+	trigger.SetAnnotation(api.AnnotationRevision, rev.Mark())
 	trigger.SetAnnotation(api.AnnotationSeal, seals)
 	return trigger
 }
@@ -157,7 +157,7 @@ func referenceTo(function string) *node.Node {
 
 // converge makes one live trigger like the planned one, and reports whether it sends its requests so already.
 func (d *decider) converge(planned fission.Object) (isRouted bool) {
-	action := Action{Verb: Replace, Object: planned, Live: d.trigger(planned.ID()), Revision: revisionOf(planned)}
+	action := Action{Verb: Replace, Object: planned, Live: d.trigger(planned.ID()), Revision: d.revisionOf(planned)}
 	live := action.Live
 	differs := func(key string) bool { return live.Annotation(key) != planned.Annotation(key) }
 	switch {
@@ -172,7 +172,7 @@ func (d *decider) converge(planned fission.Object) (isRouted bool) {
 	case differs(api.AnnotationRevision), !strings.Contains(live.Annotation(api.AnnotationSeal),
 		planned.Annotation(api.AnnotationSeal)):
 		action.IsBookkeeping = true
-	case live.Generation > 1 && len(drift.Fields(planned, live.Object)) > 0:
+	case mayBeEdited(live) && len(drift.Fields(planned, live.Object)) > 0:
 		isRouted = slices.Equal(RouteKeys(planned), RouteKeys(live.Object)) // a webhook may change it at each write
 	default:
 		return d.clearWayFor(live)
@@ -228,8 +228,7 @@ func sharesIn(trigger fission.Object) string {
 	return strings.Join(shares, ",")
 }
 
-// revisionOf returns the number of the one that has written a trigger, or 0.
-func revisionOf(trigger fission.Object) int {
-	number, _ := strconv.Atoi(trigger.Annotation(api.AnnotationRevision))
-	return number
+// revisionOf returns the number of the one that a planned trigger is written for, or 0.
+func (d *decider) revisionOf(planned fission.Object) int {
+	return cmp.Or(d.ledger.WriterOf(planned), &ledger.Revision{}).Number
 }

@@ -63,6 +63,8 @@ type State struct {
 	Ledger    *ledger.Ledger
 	LedgerErr error
 	LedgerUID types.UID
+	// Decoded has the Releases of an earlier decision, if any. It only saves reading them from the ledger.
+	Decoded []Release
 	// Rounds has those of its groups, by name.
 	Rounds map[string]*ledger.Round
 
@@ -120,6 +122,8 @@ type Decision struct {
 	// Ledger is to be stored before anything else is done. It is nil if what is stored must be left alone.
 	Ledger  *ledger.Ledger
 	Actions []Action
+	// Releases are those of the revisions that are in play.
+	Releases []Release
 	// Premises must be as they were read for any of that to be right, and no rollout may want one of Unwanted. A cache
 	// may be behind, so the API server is asked.
 	Premises []fission.ID

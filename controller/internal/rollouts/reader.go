@@ -83,6 +83,8 @@ func (r *reader) findLive(ctx context.Context, q driver.Query) ([]*kube.Object, 
 	return driver.NewSnapshot(found).Find(ctx, q)
 }
 
+func (r *reader) IsFresh() bool { return false }
+
 func (r *reader) Pods(ctx context.Context, function types.UID) ([]corev1.Pod, error) {
 	var pods corev1.PodList
 	err := r.cache.List(ctx, &pods, client.MatchingFields{byFunction: string(function)})

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -84,11 +85,7 @@ func (r *Reconciler) Register(ctx context.Context, mgr ctrl.Manager, concurrent 
 		errs = append(errs, index(ctx, blank(kind), byKey, func(o client.Object) []string {
 			return driver.Keys(view(o))
 		}))
-		b = b.Watches(blank(kind), handler.TypedEnqueueRequestsFromMapFunc(
-			func(_ context.Context, o client.Object) []fission.ID {
-				changed := view(o)
-				return r.loop.Concerned(changed, driver.Keys(changed))
-			}))
+		b = b.Watches(blank(kind), r.handlerOf(kind))
 	}
 	return errors.Join(append(errs, mgr.Add(manager.RunnableFunc(r.outlastCRD)), b.Complete(r))...)
 }
@@ -100,6 +97,29 @@ func (r *Reconciler) Reconcile(ctx context.Context, id fission.ID) (ctrl.Result,
 		ctrl.Log.Error(err, "it is tried again", "rollout", id.String())
 	}
 	return ctrl.Result{RequeueAfter: after}, nil
+}
+
+type queue = workqueue.TypedRateLimitingInterface[fission.ID]
+
+func (r *Reconciler) handlerOf(kind fission.Kind) handler.TypedFuncs[client.Object, fission.ID] {
+	versionOf := func(o client.Object) control.Version {
+		if o == nil {
+			return control.Version{}
+		}
+		return control.Version{ResourceVersion: o.GetResourceVersion(), Keys: driver.Keys(view(o))}
+	}
+	enqueue := func(q queue, before, after client.Object) {
+		o := cmp.Or(after, before)
+		id := fission.ID{Kind: kind, Namespace: o.GetNamespace(), Name: o.GetName()}
+		for _, concerned := range r.loop.Concerned(id, versionOf(before), versionOf(after)) {
+			q.Add(concerned)
+		}
+	}
+	return handler.TypedFuncs[client.Object, fission.ID]{
+		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { enqueue(q, nil, e.Object) },
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) { enqueue(q, e.ObjectOld, e.ObjectNew) },
+		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { enqueue(q, e.Object, nil) },
+	}
 }
 
 func view(o client.Object) fission.Object {

@@ -158,24 +158,6 @@ func Decode(o fission.Object) (*FissionRollout, error) {
 	return r, nil
 }
 
-// DecodeAgain is Decode for a rollout that may have been read before. A spec that has not changed stays the same value.
-func DecodeAgain(o fission.Object, earlier *FissionRollout) (*FissionRollout, error) {
-	isSame := func(field, value string) bool { return node.Text(o.Node, "metadata", field) == value }
-	switch {
-	case earlier == nil || !isSame("uid", string(earlier.UID)) || !isSame("generation", fmt.Sprint(earlier.Generation)):
-		return Decode(o)
-	case isSame("resourceVersion", earlier.ResourceVersion):
-		return earlier, nil
-	}
-	r, err := Decode(fission.Object{Node: node.Map(
-		node.F("metadata", node.Get(o.Node, "metadata")), node.F("status", node.Get(o.Node, "status")),
-	)})
-	if err == nil {
-		r.TypeMeta, r.Spec = earlier.TypeMeta, earlier.Spec
-	}
-	return r, err
-}
-
 // Encode is the reverse of Decode.
 func (r *FissionRollout) Encode() (o fission.Object, err error) {
 	encoded, err := json.Marshal(r)

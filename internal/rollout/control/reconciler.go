@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 	"sync"
 	"time"
 
@@ -32,41 +33,49 @@ type Reconciler struct {
 	// Retire is told of each rollout that is gone.
 	Retire func(fission.ID)
 
-	readers readers
-	steps   sync.Map // of each lastStep, by its rollout
+	readers driver.Readers
+	// steps has the lastStep of each rollout that is under way.
+	steps sync.Map
+	// statusVersions has each rollout's versions before and after our last write of its status, which is no news.
+	statusVersions sync.Map
 }
 
 // CRD returns the identity of the FissionRollouts' CRD.
 func CRD() fission.ID { return fission.ID{Kind: fission.CRD, Name: "fissionrollouts." + config.Group} }
 
-// Concerned returns what to reconcile after a change to an object with these driver.Keys. Call it with the object as
-// it was, and as it is.
-func (r *Reconciler) Concerned(o fission.Object, keys []string) []fission.ID {
-	questions := []question{{ID: o.ID()}}
-	for _, key := range keys {
-		questions = append(questions, question{o.ID().WithName(""), key})
+// Version is an object as the cache has had it.
+type Version struct {
+	ResourceVersion string
+	// Keys are its driver.Keys.
+	Keys []string
+}
+
+// Concerned returns what to reconcile after a change to an object. One that does not exist has the zero Version.
+func (r *Reconciler) Concerned(id fission.ID, before, after Version) []fission.ID {
+	if own, _ := r.statusVersions.Load(id); own == [2]string{before.ResourceVersion, after.ResourceVersion} {
+		return nil
 	}
-	ids := r.readers.of(questions...)
-	// These may not have had a step yet.
-	if owner, isLedger := ledger.RolloutOf(o.ID()); isLedger {
-		return append(append(ids, owner), driver.RoundsOf(o.Namespace(), keys)...)
+	keys := slices.Concat(before.Keys, after.Keys)
+	ids := r.readers.Of(id, keys)
+	// What the object itself stands for may not have had a step yet.
+	if owner, isLedger := ledger.RolloutOf(id); isLedger {
+		return append(append(ids, owner), driver.RoundsOf(id.Namespace, keys)...)
 	}
-	if o.Kind() == fission.Rollout || ledger.IsRound(o.ID()) {
-		return append(ids, o.ID())
+	if id.Kind == fission.Rollout || ledger.IsRound(id) {
+		return append(ids, id)
 	}
 	return ids
 }
 
 // ConcernedByPodOf is Concerned for a pod of a Function.
 func (r *Reconciler) ConcernedByPodOf(function types.UID) []fission.ID {
-	return r.readers.of(podsOf(function))
+	return r.readers.OfPods(function)
 }
 
 // Reconcile takes a rollout or a group's round one step further. It returns when to call it again though nothing has
 // changed, or zero. That holds after an error too, which is only worth a line in the log.
 func (r *Reconciler) Reconcile(ctx context.Context, id fission.ID) (after time.Duration, _ error) {
-	r.readers.forget(id)
-	cache := notingReader{r.Cache, &r.readers, id}
+	cache := r.readers.Reading(r.Cache, id)
 	last, _ := r.steps.LoadAndDelete(id)
 	step, _ := last.(lastStep)
 	if patience := step.awaitWrites(ctx, cache); patience > 0 {
@@ -100,10 +109,12 @@ func (r *Reconciler) dispatch(
 	if live == nil {
 		return r.remove(ctx, cache, id)
 	}
-	if last.rollout, err = api.DecodeAgain(live.Object, last.rollout); err != nil {
-		return outcome, err
+	if last.rollout == nil || isOlder(last.rollout.ResourceVersion, live.ResourceVersion) {
+		if last.rollout, err = api.Decode(live.Object); err != nil {
+			return outcome, err
+		}
 	}
-	return r.step(ctx, cache, last.rollout)
+	return r.step(ctx, cache, last)
 }
 
 // lastStep is that of a rollout which is under way. It only saves work.
@@ -119,7 +130,7 @@ func (s lastStep) awaitWrites(ctx context.Context, cache driver.Reader) time.Dur
 	isBehind := false
 	for _, o := range s.written {
 		cached, _ := cache.Get(ctx, o.ID()) // the step reports an error
-		isBehind = isBehind || cached == nil || isOlder(cached, o)
+		isBehind = isBehind || cached == nil || isOlder(cached.ResourceVersion, o.ResourceVersion)
 	}
 	for _, o := range s.deleted {
 		if o.UID != "" {
@@ -133,34 +144,38 @@ func (s lastStep) awaitWrites(ctx context.Context, cache driver.Reader) time.Dur
 	return patience - time.Since(s.at)
 }
 
-func isOlder(a, b *kube.Object) bool {
-	order, _ := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion) // else they count as equal
-	return order < 0
+func isOlder(a, b string) bool {
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return order < 0 || err != nil && a != b
 }
 
-func (r *Reconciler) step(ctx context.Context, cache driver.Reader, wanted *api.FissionRollout) (driver.Outcome, error) {
+func (r *Reconciler) step(ctx context.Context, cache driver.Reader, last *lastStep) (driver.Outcome, error) {
+	wanted := last.rollout
 	outcome, err := r.Engine.Step(ctx, cache, wanted)
 	if err != nil {
 		return outcome, err
 	}
-	before, _ := json.Marshal(wanted.Status)
-	status, err := json.Marshal(outcome.Status)
+	before, _ := json.Marshal(wanted.Status) // both hold only numbers, times and text
+	status, _ := json.Marshal(outcome.Status)
 	isNews := !bytes.Equal(before, status)
-	if isNews && err == nil {
-		var written *kube.Object
-		if written, err = r.Engine.Client.ReplaceStatus(ctx, wanted.ID(), wanted.UID, status); err == nil {
-			outcome.Written = append(outcome.Written, written)
+	if isNews {
+		// The version makes sure that the status is about the spec that is there, and that no later one is lost.
+		next := *wanted
+		if next.ResourceVersion, err = r.Engine.Client.ReplaceStatus(ctx, wanted.ID(), wanted.ResourceVersion,
+			status); err != nil {
+			return outcome, err
 		}
+		next.Status, last.rollout = outcome.Status, &next
+		r.statusVersions.Store(wanted.ID(), [2]string{wanted.ResourceVersion, next.ResourceVersion})
 	}
-	if err == nil {
-		r.Announce(ctx, wanted, outcome.Status, isNews)
-	}
-	return outcome, err
+	r.Announce(ctx, wanted, outcome.Status, isNews)
+	return outcome, nil
 }
 
 // remove takes away the objects of a rollout that was deleted on purpose. With no finalizer, deleting one never waits.
 func (r *Reconciler) remove(ctx context.Context, cache driver.Reader, id fission.ID) (outcome driver.Outcome, _ error) {
 	r.Retire(id)
+	r.statusVersions.Delete(id)
 	isOrphaned, err := r.isOrphaned(ctx, cache, id)
 	if err != nil || !isOrphaned {
 		r.Engine.Forget(id)

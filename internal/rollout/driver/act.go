@@ -57,6 +57,9 @@ func (d *Driver) carryOut(parent context.Context, seen *observation, outcome *Ou
 	stored := seen.read[id]
 	isChanged := stored == nil && !outcome.IsGone || stored != nil && (outcome.IsGone ||
 		!maps.Equal(data, ledger.DataOf(stored.Object)))
+	if !isChanged && stored != nil {
+		outcome.ledgerVersion = stored.ResourceVersion
+	}
 	last := seen.Rollout
 	becomesReady := outcome.Status.Phase == api.Ready && (last.Status.Phase != api.Ready || !last.IsCurrent())
 	if !isChanged && len(outcome.Actions) == 0 && !becomesReady {
@@ -104,13 +107,13 @@ func (d *Driver) store(ctx context.Context, id fission.ID, read *kube.Object, da
 		written, err = d.Client.Replace(ctx, read, data.Object(id))
 	}
 	if err == nil {
-		into.Written = append(into.Written, written)
+		into.Written, into.ledgerVersion = append(into.Written, written), written.ResourceVersion
 	}
 	return err
 }
 
 func (d *Driver) checkPremises(ctx context.Context, seen *observation, ids []fission.ID, unwanted []string) error {
-	if snapshot, isSnapshot := seen.from.(*Snapshot); isSnapshot && time.Since(snapshot.takenAt) <= freshness {
+	if seen.from.IsFresh() {
 		return nil
 	}
 	r, versions := seen.Rollout, map[fission.ID]string{}

@@ -18,6 +18,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
 // Driver takes rollouts a step at a time. It is safe for concurrent use, with one step at a time for each rollout.
@@ -55,14 +56,18 @@ type memory struct {
 	// failures counts those in a row that have not done all that was decided. The first was at failingSince.
 	failures     int
 	failingSince time.Time
-	// wanted saves work while a rollout is under way.
-	wanted wanted
+	decoded
 }
 
-// wanted is the releases of one spec, which is known by its Function.
-type wanted struct {
-	spec     fission.Object
-	releases []rollout.Release
+// decoded saves work while a rollout is under way.
+type decoded struct {
+	// wanted is the releases of the spec that has this Function.
+	function fission.Object
+	wanted   []rollout.Release
+	// inPlay and ledger are those of the last decision, and the ledger is stored at ledgerVersion.
+	inPlay        []rollout.Release
+	ledger        *ledger.Ledger
+	ledgerVersion string
 }
 
 // Outcome is what a step has done.
@@ -74,20 +79,23 @@ type Outcome struct {
 	Log string
 	// SweepErr says why a leftover could not be deleted. The Decision stands all the same.
 	SweepErr error
+
+	// ledgerVersion is that of the ConfigMap, if it holds the Decision's ledger.
+	ledgerVersion string
 }
 
 // Step takes a rollout one step further. After an error, all of the Decision but After is to be ignored.
 func (d *Driver) Step(ctx context.Context, from Reader, r *api.FissionRollout) (Outcome, error) {
 	m := d.memoryOf(r.ID())
-	if m.wanted.spec != r.Spec.Function {
-		m.wanted = wanted{r.Spec.Function, rollout.Releases(r)}
+	if m.function != r.Spec.Function {
+		m.function, m.wanted = r.Spec.Function, rollout.Releases(r)
 	}
 	outcome, err := d.step(ctx, from, m, rollout.State{
-		Options: d.Options, Rollout: r, Wanted: m.wanted.releases,
+		Options: d.Options, Rollout: r, Wanted: m.wanted,
 		Deployer: kube.DeployedBy(r.Labels, func(key string) string { return r.Annotations[key] }),
 	})
 	if !d.IsApply() && outcome.After == 0 && len(outcome.Probes) == 0 {
-		m.wanted = wanted{}
+		m.decoded = decoded{}
 	}
 	return outcome, err
 }
@@ -111,7 +119,8 @@ func (d *Driver) step(ctx context.Context, from Reader, m *memory, s rollout.Sta
 	// longestBlink is the longest time between two steps that still counts as watched.
 	const longestBlink = 12 * time.Second
 	s.Probes, s.Refusal, s.Deleted = m.progress(), m.refusal, m.deleted // first, so that all else is at least as new
-	seen := observeObjects(ctx, from, s)
+	s.Decoded = m.inPlay
+	seen := observeObjects(ctx, from, s, m.decoded)
 	if seen.Now.Sub(m.steppedAt) <= longestBlink {
 		seen.WatchingSince = m.watchingSince
 	}
@@ -126,6 +135,7 @@ func (d *Driver) step(ctx context.Context, from Reader, m *memory, s rollout.Sta
 	if err == nil {
 		outcome.Decision = rollout.Decide(seen.State)
 		refusal, err = d.carryOut(ctx, seen, &outcome)
+		m.inPlay, m.ledger, m.ledgerVersion = outcome.Releases, outcome.Ledger, outcome.ledgerVersion
 	}
 	if err = m.remember(seen.State, &outcome, refusal, err); err != nil {
 		return outcome, err

@@ -49,11 +49,12 @@ func (o *observation) find(ctx context.Context, q Query) []*kube.Object {
 }
 
 // observeObjects reads all that a decision depends on and that a Reader has.
-func observeObjects(ctx context.Context, from Reader, s rollout.State) *observation {
+func observeObjects(ctx context.Context, from Reader, s rollout.State, known decoded) *observation {
 	o := &observation{State: s, from: from, read: map[fission.ID]*kube.Object{}}
 	if stored := o.get(ctx, ledger.IDOf(s.Rollout.ID())); stored != nil {
-		o.Ledger, o.LedgerErr = ledger.DataOf(stored.Object).Ledger()
-		o.LedgerUID = stored.UID
+		if o.Ledger, o.LedgerUID = known.ledger, stored.UID; stored.ResourceVersion != known.ledgerVersion {
+			o.Ledger, o.LedgerErr = ledger.DataOf(stored.Object).Ledger()
+		}
 	}
 	for _, kind := range append(fission.TriggerKinds(), fission.Function) {
 		for _, own := range o.find(ctx, Query{Kind: kind, Key: ownerKey(s.Rollout.Name)}) {

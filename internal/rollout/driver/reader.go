@@ -26,6 +26,8 @@ type Reader interface {
 	Find(context.Context, Query) ([]*kube.Object, error)
 	// Pods returns those of a Function.
 	Pods(context.Context, types.UID) ([]corev1.Pod, error)
+	// IsFresh reports whether it has read the API server only a moment ago.
+	IsFresh() bool
 }
 
 // Query asks for the objects that have one of Keys.

@@ -117,7 +117,7 @@ func (s *Snapshot) FunctionsOf(rollout fission.ID) []*kube.Object {
 
 // LedgerOf returns a rollout's, or the one that the engine would make of what is live. It is nil if it is too new.
 func (s *Snapshot) LedgerOf(ctx context.Context, r *api.FissionRollout) *ledger.Ledger {
-	seen := observeObjects(ctx, s, rollout.State{Rollout: r, Wanted: rollout.Releases(r)})
+	seen := observeObjects(ctx, s, rollout.State{Rollout: r, Wanted: rollout.Releases(r)}, decoded{})
 	if seen.Ledger != nil || len(seen.Wanted) == 0 || errors.Is(seen.LedgerErr, ledger.ErrTooNew) {
 		return seen.Ledger
 	}
@@ -140,6 +140,27 @@ func (s *Snapshot) Rounds() (ids []fission.ID) {
 func (s *Snapshot) HasMembers(round fission.ID) bool {
 	return len(s.byKey[round.WithName(groupKey(round.Name))]) > 0
 }
+
+// ConcernedSince returns those of the readers that something is news to, since an earlier snapshot.
+func (s *Snapshot) ConcernedSince(earlier *Snapshot, readers *Readers) (ids []fission.ID) {
+	for _, pair := range [][2]*Snapshot{{s, earlier}, {earlier, s}} {
+		for id, o := range pair[0].byID {
+			if pair[1].byID[id] != o {
+				ids = append(ids, readers.Of(id, pair[0].keys[o])...)
+			}
+		}
+		for uid, pods := range pair[0].pods {
+			isSame := func(a, b corev1.Pod) bool { return a.ResourceVersion == b.ResourceVersion }
+			if !slices.EqualFunc(pods, pair[1].pods[uid], isSame) {
+				ids = append(ids, readers.OfPods(uid)...)
+			}
+		}
+	}
+	return ids
+}
+
+// IsFresh implements Reader.
+func (s *Snapshot) IsFresh() bool { return time.Since(s.takenAt) <= freshness }
 
 // Get implements Reader.
 func (s *Snapshot) Get(_ context.Context, id fission.ID) (*kube.Object, error) {

@@ -10,6 +10,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -181,9 +183,19 @@ func find[T any](all []*T, matches func(*T) bool) *T {
 	return nil
 }
 
-// IsSettled reports whether what a revision has written is to stay, and not to be undone if a trial ends badly.
-func (l *Ledger) IsSettled(number int) bool {
-	r := l.Revision(number)
+// Mark is what a revision writes on its triggers. One that an earlier ledger of the function has written is another.
+func (r *Revision) Mark() string { return fmt.Sprint(r.Number, "@", r.CreatedAt.UnixMilli()) }
+
+// WriterOf returns the revision that has written a trigger, or nil if that is not known.
+func (l *Ledger) WriterOf(trigger fission.Object) *Revision {
+	mark := trigger.Annotation(api.AnnotationRevision)
+	number, _, _ := strings.Cut(mark, "@")
+	return find(l.Revisions, func(r *Revision) bool { return strconv.Itoa(r.Number) == number && r.Mark() == mark })
+}
+
+// IsSettled reports whether a trigger is to stay as it is, and not to be undone if a trial ends badly.
+func (l *Ledger) IsSettled(trigger fission.Object) bool {
+	r := l.WriterOf(trigger)
 	return r == nil || r.State == Good
 }
 

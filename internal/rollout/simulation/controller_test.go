@@ -84,11 +84,13 @@ func (c *controller) store(id fission.ID, o *stored) {
 		c.enqueue(c.loop.ConcernedByPodOf(types.UID(id.Name))...)
 		return
 	}
-	for _, version := range []*stored{before, o} {
-		if version != nil {
-			c.enqueue(c.loop.Concerned(version.Object.Object, version.keys)...)
+	versionOf := func(o *stored) control.Version {
+		if o == nil {
+			return control.Version{}
 		}
+		return control.Version{ResourceVersion: o.ResourceVersion, Keys: o.keys}
 	}
+	c.enqueue(c.loop.Concerned(id, versionOf(before), versionOf(o))...)
 }
 
 func (c *controller) enqueue(ids ...fission.ID) {
@@ -158,6 +160,9 @@ func (c *controller) Find(_ context.Context, q driver.Query) (found []*kube.Obje
 	slices.SortFunc(found, func(a, b *kube.Object) int { return strings.Compare(a.Name(), b.Name()) })
 	return driver.Choose(q, found, (*kube.Object).Name), nil
 }
+
+// IsFresh implements driver.Reader.
+func (*controller) IsFresh() bool { return false }
 
 // Pods implements driver.Reader.
 func (c *controller) Pods(_ context.Context, function types.UID) ([]corev1.Pod, error) {

@@ -93,6 +93,8 @@ func deleteServing(kind fission.Kind) edit {
 	}
 }
 
+func writtenByAnother() fields { return fields{"managedFields": []any{fields{"manager": "another"}}} }
+
 func editServing(kind fission.Kind) edit {
 	return func(w *world, f, _ *function, n int) string {
 		o := w.serving(f, kind, n)
@@ -100,7 +102,7 @@ func editServing(kind fission.Kind) edit {
 			return ""
 		}
 		w.disturb()
-		w.patch(o.id, fields{"spec": map[fission.Kind]fields{
+		w.patch(o.id, fields{"metadata": writtenByAnother(), "spec": map[fission.Kind]fields{
 			fission.Function:    {"package": fields{"functionName": "edited"}},
 			fission.Environment: {"runtime": fields{"image": "edited"}},
 			fission.HTTPTrigger: {"relativeurl": "/edited"},
@@ -175,7 +177,7 @@ func restore(w *world, _, _ *function, _ int) string {
 	for _, o := range backup {
 		w.sleep(w.between("restore", time.Millisecond, 2*time.Second))
 		if w.disturbedAt = time.Now(); w.live.get(o.id) == nil {
-			next := copyOf(o.fields)
+			next := merged(o.fields, fields{"metadata": writtenByAnother()})
 			delete(next, "status")
 			restored := w.put(nil, o.id, next)
 			w.hasPassed[checked{restored.UID, codeOf(o)}] = w.hasPassed[checked{o.UID, codeOf(o)}]

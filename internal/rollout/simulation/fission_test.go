@@ -118,6 +118,9 @@ func (w *world) reroute() {
 			refusal = "RouteConflict"
 		default:
 			w.routes = append(w.routes, next)
+			for _, s := range next.shares {
+				w.startPod(s.function)
+			}
 		}
 		live, status := w.live.get(trigger.id), map[bool]string{true: "True", false: "False"}[refusal == ""]
 		isCurrent := live != nil && live.UID == trigger.UID && live.Generation == trigger.Generation
@@ -199,14 +202,19 @@ func (p prober) Check(
 	if !request.OnlyWarms {
 		w.hasPassed[checked{fn.UID, codeOf(fn)}] = true
 	}
-	if id := idOf(kube.Pod, string(fn.UID)); w.live.get(id) == nil {
+	w.startPod(fn)
+	return "", func() {}, nil
+}
+
+func (w *world) startPod(fn *stored) {
+	id := idOf(kube.Pod, string(fn.UID))
+	if live := w.live.get(fn.id); w.live.get(id) == nil && live != nil && live.UID == fn.UID {
 		w.put(nil, id, fields{
 			"apiVersion": "v1", "kind": "Pod",
 			"metadata": fields{"name": id.Name, "namespace": namespace, "labels": fields{kube.LabelFunctionUID: id.Name}},
 			"status":   fields{"containerStatuses": []any{fields{"name": "runtime", "ready": true}}},
 		})
 	}
-	return "", func() {}, nil
 }
 
 // runs describes what a live Function runs, as function.release does for a project's.

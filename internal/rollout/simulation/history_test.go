@@ -2,9 +2,11 @@ package simulation_test
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -125,8 +127,31 @@ func newWorld(h history) *world {
 	return w
 }
 
-// play installs the project, does something with it, and lets it come to rest. It returns the world as it ends.
-func play(t *testing.T, h history, isTraced bool, do func(*world)) (w *world) {
+// installations has the world just after the first release, for each setting that makes a difference to that. It is the
+// same for every seed, and would take a third of the time.
+type installations struct{ sync.Map }
+
+func (all *installations) of(t *testing.T, s setting) *world {
+	t.Helper()
+	s.requestsPerSecond, s.longestBuild, s.longestSync, s.longestRouterLag = 0, time.Second, time.Second, time.Second
+	known, _ := all.LoadOrStore(s, sync.OnceValue(func() *world {
+		return inWorld(t, history{setting: s}, func(w *world) {
+			if !w.isByApply() {
+				w.put(nil, control.CRD(), fields{"metadata": fields{"name": control.CRD().Name}})
+				w.startController("the controller", true)
+			}
+			w.push()
+			if w.sleep(installTime); len(w.readyAt) != len(w.draft.functions) {
+				w.breaks("the first release does not become Ready")
+			}
+		})
+	}))
+	return known.(func() *world)()
+}
+
+const installTime = 2 * time.Minute
+
+func inWorld(t *testing.T, h history, do func(*world)) (w *world) {
 	t.Helper()
 	synctest.Test(t, func(*testing.T) {
 		w = newWorld(h)
@@ -134,20 +159,36 @@ func play(t *testing.T, h history, isTraced bool, do func(*world)) (w *world) {
 		defer w.Unlock()
 		defer w.sleep(time.Hour) // for all that sleeps to wake, and end
 		defer w.end()
-		w.isTraced = isTraced
-		if !w.isByApply() {
-			w.put(nil, control.CRD(), fields{"metadata": fields{"name": control.CRD().Name}})
-			w.startController("the controller", true)
+		do(w)
+	})
+	return w
+}
+
+// play does something with a project that is installed, and lets it come to rest. It returns the world as it ends.
+func (all *installations) play(t *testing.T, h history, isTraced bool, do func(*world)) *world {
+	t.Helper()
+	installed := all.of(t, h.setting)
+	if installed.broken != "" {
+		return installed
+	}
+	return inWorld(t, h, func(w *world) {
+		w.sleep(installTime - time.Minute)
+		for kind := range installed.live {
+			w.live[kind], w.seen[kind] = maps.Clone(installed.live[kind]), maps.Clone(installed.seen[kind])
 		}
-		w.push()
-		w.sleep(2 * time.Minute)
-		if len(w.readyAt) != len(w.draft.functions) {
-			w.breaks("the first release does not become Ready")
+		w.version, w.commits, w.inventory = installed.version, installed.commits[:1:1], installed.inventory
+		maps.Copy(w.hasPassed, installed.hasPassed)
+		w.reroute()
+		w.sleep(time.Minute) // of requests
+		for _, f := range w.draft.functions {
+			w.noteReady(0, f.name, true)
+		}
+		if w.isTraced = isTraced; !w.isByApply() {
+			w.startController("the controller", true)
 		}
 		do(w)
 		w.checkAtRest()
 	})
-	return w
 }
 
 func (w *world) take(steps ...step) {
@@ -177,10 +218,7 @@ func (w *world) take(steps ...step) {
 	push()
 }
 
-func (h history) play(t *testing.T, isTraced bool) *world {
-	t.Helper()
-	return play(t, h, isTraced, func(w *world) { w.take(h.steps...) })
-}
+func (h history) take(w *world) { w.take(h.steps...) }
 
 // kindOfBreach leaves out the names.
 func (w *world) kindOfBreach() string {
@@ -189,13 +227,13 @@ func (w *world) kindOfBreach() string {
 }
 
 // shortest drops steps for as long as the same promise is broken.
-func (h history) shortest(t *testing.T, breach string) history {
+func (all *installations) shortest(t *testing.T, h history, breach string) history {
 	t.Helper()
 	for i := range h.steps {
 		shorter := h
 		shorter.steps = slices.Delete(slices.Clone(h.steps), i, i+1)
-		if shorter.play(t, false).kindOfBreach() == breach {
-			return shorter.shortest(t, breach)
+		if all.play(t, shorter, false, shorter.take).kindOfBreach() == breach {
+			return all.shortest(t, shorter, breach)
 		}
 	}
 	return h

@@ -13,6 +13,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
 // This file has what must always be true.
@@ -123,7 +124,20 @@ func describeWrite(id fission.ID, before, after *stored) string {
 	case id.Kind == fission.Function:
 		return what + " " + string(codeOf(after))
 	}
-	return what + " " + node.Text(after.Node, "data", "ledger")
+	l, _ := ledger.DataOf(after.Object.Object).Ledger()
+	if l == nil {
+		return what + " " + node.Text(after.Node, "data", "ledger")
+	}
+	what += fmt.Sprintf(" stable %d, candidate %d", l.Stable, l.Candidate)
+	for _, r := range l.Revisions {
+		what += fmt.Sprintf("; %d %s %s %d%%", r.Number, r.State, r.Function, r.Weight)
+	}
+	for _, e := range l.Objects {
+		if !e.LeftAt.IsZero() {
+			what += fmt.Sprintf("; left %s %s", e.Name, e.Holder)
+		}
+	}
+	return what
 }
 
 func (w *world) isInUse(fn *stored) bool {
@@ -190,15 +204,15 @@ func (w *world) noteReady(commit int, name string, isUndisturbed bool) {
 		w.breaks("it is Ready, and what is wanted does not serve: %s", lack)
 	}
 	since := w.commits[commit:]
-	if slices.ContainsFunc(since, func(later project) bool { return later.function(name) == nil }) {
+	if !p.function(name).code.is(good) && w.couldJudge(name) && w.goodAt[name] < commit {
+		w.breaks("it is Ready with code that fails its requests: %s", name)
+	}
+	isRemoved := slices.ContainsFunc(since, func(later project) bool { return later.function(name) == nil })
+	if isRemoved || p.function(name).previous != "" { // a canary of `promote` may yet be taken back
 		return
 	}
-	w.readyAt[name] = commit
-	switch {
-	case p.function(name).code.is(good):
+	if w.readyAt[name] = commit; p.function(name).code.is(good) {
 		w.goodAt[name] = commit
-	case w.couldJudge(name):
-		w.breaks("it is Ready with code that fails its requests: %s", name)
 	}
 	for _, o := range p.function(name).render("") {
 		for _, id := range o.Targets() {

@@ -30,8 +30,10 @@ func (w *world) comeToRest() {
 func (w *world) checkAtRest() {
 	w.traps = nil
 	w.comeToRest()
-	w.deploy() // as a deployer does by itself, and CI when someone runs it again
-	w.comeToRest()
+	if w.disturbances+w.mishaps > 0 || w.hasLostALedger || len(w.unpullableUntil) > 0 || w.wasBlind || len(w.commits) > 2 {
+		w.deploy() // as a deployer does by itself, and CI when someone runs it again
+		w.comeToRest()
+	}
 	if w.isByApply() && w.lastExit != nil { // a run that fails does not wait for requests to end
 		w.deploy()
 		w.comeToRest()

@@ -169,7 +169,9 @@ func (w *world) change(by *process, id fission.ID, before, after *stored) {
 	if w.isByApply() || id.Kind != kube.Pod && !slices.Contains(driver.Kinds(), id.Kind) {
 		return
 	}
-	if after != nil {
+	if after != nil && before != nil && before.Generation == after.Generation && id.Kind == fission.Rollout {
+		after.keys = before.keys
+	} else if after != nil {
 		after.keys = driver.Keys(after.Object.Object)
 	}
 	for _, c := range w.controllers {
@@ -279,7 +281,7 @@ func (r resource) Patch(
 	if err := json.Unmarshal(body, &patch); err != nil {
 		return nil, err
 	}
-	return r.update(ctx, name, options.DryRun, func(live *stored) (next fields, err error) {
+	return r.update(ctx, name, options.DryRun, func(live *stored) (next fields, _ error) {
 		switch {
 		case kind == types.ApplyPatchType:
 			return applied(live, patch.(fields)), nil
@@ -288,17 +290,17 @@ func (r resource) Patch(
 		case kind == types.MergePatchType:
 			next = merged(live.fields, patch.(fields))
 		default:
-			next, err = withOperations(live.fields, patch.([]any))
+			next = withOperations(live.fields, patch.([]any))
 		}
-		if err == nil && metadataOf(next)["resourceVersion"] != live.ResourceVersion {
+		if metadataOf(next)["resourceVersion"] != live.ResourceVersion {
 			return nil, conflict(live.id)
 		}
-		return next, err
+		return next, nil
 	})
 }
 
-// withOperations applies a JSON patch that only adds and tests, at the top or in the metadata.
-func withOperations(base fields, operations []any) (fields, error) {
+// withOperations applies a JSON patch that only adds, at the top or in the metadata.
+func withOperations(base fields, operations []any) fields {
 	next := copyOf(base)
 	for _, item := range operations {
 		operation, holder := item.(fields), next
@@ -306,15 +308,12 @@ func withOperations(base fields, operations []any) (fields, error) {
 		if isMetadata {
 			holder = metadataOf(next)
 		}
-		if operation["op"] == "test" && holder[key] != operation["value"] {
-			return nil, apierrors.NewBadRequest("the test of " + key + " has failed")
-		}
 		holder[key] = operation["value"]
 		if value, isMap := holder[key].(fields); isMap && len(value) == 0 {
 			delete(holder, key)
 		}
 	}
-	return next, nil
+	return next
 }
 
 func (r resource) Delete(ctx context.Context, name string, options metav1.DeleteOptions, _ ...string) error {

@@ -24,6 +24,7 @@ func TestRandomHistories(t *testing.T) {
 	start := time.Now()
 	t.Cleanup(func() { t.Logf("%d histories from the seed %d, in %s", played.Load(), *firstSeed, time.Since(start)) })
 	var taken atomic.Uint64
+	var all installations
 	for worker := range runtime.GOMAXPROCS(0) {
 		t.Run(fmt.Sprint(worker), func(t *testing.T) {
 			t.Parallel()
@@ -33,9 +34,10 @@ func TestRandomHistories(t *testing.T) {
 					return
 				}
 				h := randomHistory(*firstSeed + i)
-				if w := h.play(t, false); w.broken != "" {
+				if w := all.play(t, h, false, h.take); w.broken != "" {
 					failed.Add(1)
-					if short := h.shortest(t, w.kindOfBreach()).play(t, *isTraced); short.broken != "" {
+					h = all.shortest(t, h, w.kindOfBreach())
+					if short := all.play(t, h, *isTraced, h.take); short.broken != "" {
 						w = short
 					}
 					t.Errorf("%s\nTo repeat it: make simulate SEED=%d HISTORIES=1\n%s", w.broken, h.seed, w.report())
