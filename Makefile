@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build install test fuzz e2e stack stack-tools demo picture manifests lint generate golden bench bench-stack image image-files release release-deploy
+.PHONY: help build install test simulate fuzz e2e stack stack-tools demo picture manifests lint generate golden bench bench-stack image image-files release release-deploy
 
 TOOLS := $(CURDIR)/.tools
 STACK := $(CURDIR)/bin/stack
@@ -8,13 +8,16 @@ export PATH := $(TOOLS)/bin:$(PATH)
 export GOTOOLCHAIN := go1.27.3
 export SKIP_LOG := $(CURDIR)/bin/skipped
 
-# The last release, whose binary the tests upgrade from.
-RELEASED := 56e88af
+# The last release, and the one before it. The tests upgrade from both.
+RELEASED := 027491f
+EARLIER := 56e88af
 MODULE := github.com/fission-krm/fission-krm
 VERSION ?=
 # Where this build is published as an image.
 RELEASE_IMAGE ?=
 FUZZTIME ?= 30s
+FOR ?= 10m
+SEED ?= $(shell date +%s)000000
 IMAGE ?= fission-krm:dev
 # For `make manifests`: the directory of deploy/ to print, and the processor of the cluster's nodes.
 DEPLOY ?= controller
@@ -70,6 +73,10 @@ test: ## Run the tests that need only Go, some through the real kustomize
 	$(call go-test,test $(TESTFLAGS) ./...)
 	cd controller && go test $(TESTFLAGS) ./...
 
+simulate: ## Play random histories through the engine, for the time FOR or as many as HISTORIES, from a new SEED
+	go test -count=1 -timeout=0 -v -run RandomHistories ./internal/rollout/simulation \
+	  -seed=$(SEED) $(if $(HISTORIES),-histories=$(HISTORIES),-for=$(FOR)) $(TESTFLAGS)
+
 fuzz: ## Fuzz each reader for FUZZTIME
 	@set -e; for file in $$(grep -rl '^func Fuzz' --include='*_test.go' internal pkg); do \
 	  for target in $$(sed -n 's/^func \(Fuzz[A-Za-z]*\).*/\1/p' $$file); do \
@@ -82,7 +89,7 @@ e2e: ## Run the tests against a real registry and S3 server, npm, pnpm and pip, 
 	$(call need,$(addprefix $(TOOLS)/bin/,npm pnpm pip),nodejs pnpm pip setuptools)
 	$(call go-test,-C e2e test -count=1 -timeout=15m $(TESTFLAGS) .)
 
-stack: stack-tools $(STACK)/fission-krm-$(RELEASED) ## Run the tests on the real Fission, Flux and Argo CD; needs Linux and root
+stack: stack-tools $(addprefix $(STACK)/fission-krm-,$(EARLIER) $(RELEASED) controller-$(RELEASED)) ## Run the tests on the real Fission, Flux and Argo CD; needs Linux and root
 	$(call go-test,-C e2e test -count=1 -timeout=40m -parallel=8 -v $(TESTFLAGS) $(if $(STACKFLAGS),./stack $(STACKFLAGS),./stack/...))
 
 demo: stack-tools ## Start that cluster with a Git remote that Flux follows, until Ctrl-C; needs Linux and root
@@ -106,10 +113,18 @@ $(STACK)/argocd: $(wildcard e2e/tools/argocd/go.*)
 	CGO_ENABLED=0 go -C e2e/tools/argocd build $(TOOLFLAGS) -o $@ tool
 	@touch $@
 
-$(STACK)/fission-krm-$(RELEASED):
-	@git cat-file -e $(RELEASED) || { echo "the tests need the commit $(RELEASED); run git fetch --unshallow" >&2; exit 1; }
-	dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && git archive $(RELEASED) | tar -x -C "$$dir" && \
-	  CGO_ENABLED=0 go -C "$$dir" build -trimpath -o $@ .
+# Builds a module of an earlier commit.
+define build-released
+@git cat-file -e $(1) || { echo "the tests need the commit $(1); run git fetch --unshallow" >&2; exit 1; }
+dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && git archive $(1) | tar -x -C "$$dir" && \
+  CGO_ENABLED=0 go -C "$$dir/$(2)" build -trimpath -o $@ .
+endef
+
+$(STACK)/fission-krm-$(EARLIER) $(STACK)/fission-krm-$(RELEASED): $(STACK)/fission-krm-%:
+	$(call build-released,$*,.)
+
+$(STACK)/fission-krm-controller-$(RELEASED):
+	$(call build-released,$(RELEASED),controller)
 
 bin/golangci-lint: $(wildcard e2e/tools/lint/go.*)
 	CGO_ENABLED=0 go -C e2e/tools/lint build $(TOOLFLAGS) -o $(CURDIR)/$@ tool

@@ -65,7 +65,8 @@ func TestADeployerGetsRolloutsOfThePlainObjects(t *testing.T) {
 		assert.ElementsMatch(t, plain.Names(), unfolded(t, manifests).Names())
 		assert.True(t, deployer.IsNeverPruned(folded.Get(t, fission.Package, "orders")), tool)
 		billing := rolloutOf(t, folded, "billing")
-		assert.Equal(t, []string{"billing", "orders"}, billing.Spec.Group.Members)
+		assert.Equal(t, 2, billing.Spec.Group.Size)
+		assert.Equal(t, billing.Spec.Group, rolloutOf(t, folded, "orders").Spec.Group)
 		assert.Zero(t, billing.Spec.Settings.WithDefaults().Observe.Duration)
 	}
 	project.Run(t, "fission-krm", "render", "--deployer=flux", "-o", "out")

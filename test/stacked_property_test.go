@@ -149,7 +149,7 @@ func requireWhole(t require.TestingT, objects testkit.Objects, tag string) {
 			require.True(t, isThere[fission.ID{Kind: kept.Kind, Namespace: r.Namespace, Name: kept.Name}], kept)
 		}
 		if r.Spec.Group != nil {
-			require.Contains(t, r.Spec.Group.Members, r.Name)
+			require.Positive(t, r.Spec.Group.Size)
 		}
 		if r.Spec.Function.Executor() == fission.Container {
 			require.Equal(t, "web"+tag, field(r.Spec.Function, "spec.podspec.containers.image"))

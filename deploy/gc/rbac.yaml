@@ -21,7 +21,10 @@ rules:
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, delete]
-# To see which rollouts are under way.
+# To see which rollouts are under way, and what their ledgers need.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [list]
 - apiGroups: [fission-krm.dev]
   resources: [fissionrollouts]
   verbs: [list]

@@ -29,9 +29,14 @@ spec:
     message: you may not create and patch functions in this namespace, as the controller would for this rollout
     reason: Forbidden
   - expression: >-
-      !(variables.writes && variables.hasEnvironment) || ['create'].all(verb,
+      !(variables.writes && variables.hasEnvironment) || ['create', 'patch'].all(verb,
       authorizer.group('fission.io').resource('environments').namespace(request.namespace).check(verb).allowed())
-    message: you may not create environments in this namespace, as the controller would for this rollout
+    message: you may not create and patch environments in this namespace, as the controller would for this rollout
+    reason: Forbidden
+  - expression: >-
+      !(variables.specs.exists(s, has(s.environment))) || ['delete'].all(verb,
+      authorizer.group('fission.io').resource('environments').namespace(request.namespace).check(verb).allowed())
+    message: you may not delete environments in this namespace, as the controller would for this rollout
     reason: Forbidden
   - expression: >-
       ['delete'].all(verb,

@@ -73,16 +73,18 @@ spec:
                       the deployer has updated the others yet.
                     type: string
                   members:
-                    description: Members names them all.
                     items:
                       type: string
                     type: array
                   name:
                     description: Name is as the config has it.
                     type: string
+                  size:
+                    description: Size counts them. Output that was rendered without
+                      it has Members, which names them all.
+                    type: integer
                 required:
                 - digest
-                - members
                 - name
                 type: object
               keepsName:
@@ -191,8 +193,8 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: Status is how far the engine has got. All that keeps traffic
-              safe is on the triggers, so it may be lost.
+            description: Status is how far the engine has got. It is a view of the
+              function's ledger, so it may be lost.
             properties:
               conditions:
                 items:
@@ -276,107 +278,9 @@ spec:
                 description: Message says what the rollout waits for, or why it has
                   failed.
                 type: string
-              observation:
-                description: Observation is the start of a stretch of time in which
-                  the traffic of two Functions is compared.
-                properties:
-                  baseline:
-                    description: Baseline is how the old Function did before the move.
-                    properties:
-                      alsoSlow:
-                        description: AlsoSlow, if above zero, is how many in that
-                          bucket must have been slow too, given the time that all
-                          took.
-                        format: int64
-                        type: integer
-                      failed:
-                        description: Failed counts the statuses 429, and 500 and above.
-                        format: int64
-                        type: integer
-                      requests:
-                        format: int64
-                        type: integer
-                      slow:
-                        description: Slow counts the answers in the buckets above
-                          that which holds maxLatency.
-                        format: int64
-                        type: integer
-                    type: object
-                  marks:
-                    additionalProperties:
-                      description: Mark is the counters of one router.
-                      properties:
-                        new:
-                          description: Counts sums up the answers of one Function.
-                          properties:
-                            alsoSlow:
-                              description: AlsoSlow, if above zero, is how many in
-                                that bucket must have been slow too, given the time
-                                that all took.
-                              format: int64
-                              type: integer
-                            failed:
-                              description: Failed counts the statuses 429, and 500
-                                and above.
-                              format: int64
-                              type: integer
-                            requests:
-                              format: int64
-                              type: integer
-                            slow:
-                              description: Slow counts the answers in the buckets
-                                above that which holds maxLatency.
-                              format: int64
-                              type: integer
-                          type: object
-                        old:
-                          description: Counts sums up the answers of one Function.
-                          properties:
-                            alsoSlow:
-                              description: AlsoSlow, if above zero, is how many in
-                                that bucket must have been slow too, given the time
-                                that all took.
-                              format: int64
-                              type: integer
-                            failed:
-                              description: Failed counts the statuses 429, and 500
-                                and above.
-                              format: int64
-                              type: integer
-                            requests:
-                              format: int64
-                              type: integer
-                            slow:
-                              description: Slow counts the answers in the buckets
-                                above that which holds maxLatency.
-                              format: int64
-                              type: integer
-                          type: object
-                      type: object
-                    description: Marks has the counters of each of the router's processes
-                      at the start.
-                    type: object
-                  new:
-                    description: New is empty before the move.
-                    type: string
-                  old:
-                    type: string
-                  quietSince:
-                    description: QuietSince is set for as long as neither Function
-                      has had a request.
-                    format: date-time
-                    type: string
-                  weight:
-                    type: integer
-                required:
-                - old
-                type: object
               observedGeneration:
                 format: int64
                 type: integer
-              passed:
-                description: Passed is the last gate that the target has passed.
-                type: string
               phase:
                 description: Phase is how far a rollout has got.
                 enum:
@@ -407,13 +311,6 @@ spec:
                   - name
                   type: object
                 type: array
-              retriedAt:
-                format: date-time
-                type: string
-              retries:
-                description: Retries counts the attempts after a failure that may
-                  pass, and RetriedAt is the time of the last.
-                type: integer
               serving:
                 description: Serving is the Function that gets the traffic. During
                   a canary it is the older one.
@@ -421,9 +318,13 @@ spec:
               since:
                 format: date-time
                 type: string
+              stable:
+                description: Stable is the Function that the traffic goes back to,
+                  if a release fails.
+                type: string
               target:
-                description: Target is the digest of the spec that the fields below
-                  are about, and Since is when the engine first saw it.
+                description: Target is a digest of the release that the status is
+                  about, and Since is when the engine first saw it.
                 type: string
               weight:
                 description: Weight is the percentage of requests that a canary gets.

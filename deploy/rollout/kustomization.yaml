@@ -4,5 +4,6 @@ kind: Kustomization
 resources:
 - fission-krm.dev_fissionrollouts.yaml
 - admission.yaml
+- ledgers.yaml
 - rbac.yaml
 - controller.yaml

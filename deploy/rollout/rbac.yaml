@@ -2,12 +2,12 @@ apiVersion: v1
 kind: ServiceAccount
 metadata: {name: fission-krm-rollouts, namespace: fission-krm-system}
 ---
-# It reads no Secret. admission.yaml keeps it from doing for anyone what they may not do themselves.
+# It reads no Secret. admission.yaml and ledgers.yaml keep it from doing for anyone what they may not do themselves.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: fission-krm-rollouts}
 rules:
-- {apiGroups: [fission-krm.dev], resources: [fissionrollouts], verbs: [get, list, watch]}
+- {apiGroups: [fission-krm.dev], resources: [fissionrollouts], verbs: [get, list, watch, patch]} # only an annotation
 - {apiGroups: [fission-krm.dev], resources: [fissionrollouts/status], verbs: [patch]}
 - apiGroups: [fission.io]
   resources: [functions, environments, httptriggers, timetriggers, messagequeuetriggers, kuberneteswatchtriggers]
@@ -21,7 +21,8 @@ rules:
 - {apiGroups: [""], resources: [pods/log, services], verbs: [get]}
 - {apiGroups: [apps], resources: [deployments], verbs: [list]}
 - {apiGroups: [apps], resources: [deployments/scale], verbs: [patch]} # to start with as many pods as the last release
-- {apiGroups: [""], resources: [secrets, configmaps], verbs: [delete]} # those of a release that is gone
+- {apiGroups: [""], resources: [secrets], verbs: [delete]} # those of a release that is gone
+- {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]} # the same, and ledgers
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 # To see what the deployers still declare.
 - {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations], verbs: [get, list]}

@@ -27,8 +27,12 @@ const (
 	LazyImage = "ghcr.io/fission/dotnet8-env"
 )
 
-// Released is the binary of the last release, which the Makefile builds, and an image that has it.
-const Released = "fission-krm-56e88af"
+// The binaries of the last release and of the one before it, which the Makefile builds. Each is also an image: Released
+// has that release's controller, and Earlier its own binary.
+const (
+	Released = "fission-krm-027491f"
+	Earlier  = "fission-krm-56e88af"
+)
 
 //go:embed images
 var imageFiles embed.FS
@@ -87,8 +91,13 @@ func (c *Cluster) images() (map[string]kubelet.Image, error) {
 		},
 		BuilderImage: builder("/build-python"), NodeBuilderImage: builder("/build-node"),
 		Released: {
+			FromScratch: true, User: nobody, Files: map[string]string{
+				"/usr/local/bin/fission-krm-controller": programs + "/fission-krm-controller-027491f",
+			},
+		},
+		Earlier: {
 			FromScratch: true, Entrypoint: []string{"fission-krm"}, User: nobody,
-			Files: map[string]string{"/usr/local/bin/fission-krm": programs + "/" + Released},
+			Files: map[string]string{"/usr/local/bin/fission-krm": programs + "/" + Earlier},
 		},
 		"fission-krm": { // the files of our real image, which has no shell
 			FromScratch: true, Entrypoint: []string{"fission-krm"}, User: nobody,

@@ -18,8 +18,8 @@ import (
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
-// released is the binary of the last release. The Makefile builds it.
-const released, releasedImage = stack.Released, stack.Released
+// These are the binaries of the last release, and of the one before it.
+const released, earlier = stack.Released, stack.Earlier
 
 // shop is what the tests vary in their project. Its function orders answers with Code and Greeting.
 type shop struct {

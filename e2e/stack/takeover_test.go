@@ -124,7 +124,7 @@ func TestTakeoverOfAKustomization(t *testing.T) {
 		"metadata: {name: existing, namespace: %s}, "+
 		"spec: {interval: 1h, path: ./old, prune: true, sourceRef: {kind: GitRepository, name: shop}}}", p.Namespace))
 	for _, stage := range []string{"build", "serve"} { // one Kustomization does not wait for builds by itself
-		testkit.Write(t, p.Dir, files{"old/" + stage + ".yaml": p.Run(t, released, "render", "--stage", stage)})
+		testkit.Write(t, p.Dir, files{"old/" + stage + ".yaml": p.Run(t, earlier, "render", "--stage", stage)})
 		require.NoError(t, p.waitForFlux(t, gitRepository, p.push(t), "existing"))
 		p.waitForBuild(t, p.renderedPackage(t))
 	}

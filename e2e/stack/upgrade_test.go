@@ -15,9 +15,9 @@ import (
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
-// These tests follow CHANGELOG.md, from the last release.
+// These tests follow CHANGELOG.md, from the release that had no engine.
 
-func withOldCheck(s *shop) { s.MoreSpec = "rollout: {check: true, image: " + releasedImage + "}" }
+func withOldCheck(s *shop) { s.MoreSpec = "rollout: {check: true, image: " + earlier + "}" }
 
 // upgradeSteps returns the changelog's commands for a deployer.
 func (p *project) upgradeSteps(t *testing.T, mark string) string {
@@ -55,9 +55,9 @@ func TestTheUpgradeUnderFlux(t *testing.T) {
 			p.addGitRepository(t)
 			where := []string{"--source=GitRepository/shop", "--path=deploy"}
 			apply(t, p.Run(t, append([]string{
-				released, "flux", "--name=shop", "-n", p.Namespace, fmt.Sprint("--check=", len(stages) == 3),
+				earlier, "flux", "--name=shop", "-n", p.Namespace, fmt.Sprint("--check=", len(stages) == 3),
 			}, where...)...))
-			require.NoError(t, p.releaseThroughGit(t, released))
+			require.NoError(t, p.releaseThroughGit(t, earlier))
 			for _, name := range stages { // or each would wait half a minute for the one before
 				p.notifyFlux(t, kustomization, name)
 				require.NoError(t, p.waitForStages(t, "", name))
@@ -96,7 +96,7 @@ func TestTheUpgradeUnderArgoCD(t *testing.T) {
 				}
 			}
 			p.addToArgoCD(t)
-			require.NoError(t, deployWith(released)(t))
+			require.NoError(t, deployWith(earlier)(t))
 			p.upgrades(t, deployWith("fission-krm"), func() {})
 		})
 	}
@@ -107,7 +107,7 @@ func TestTheUpgradeUnderApply(t *testing.T) {
 	for _, s := range spread(1, scenario{byApply, fission.Poolmgr, config.Stable}, scenario{byApply, fission.Newdeploy, config.Hashed}) {
 		t.Run(s.String(), func(t *testing.T) {
 			p := newProject(t, func(shop *shop) { shop.Executor, shop.Naming = s.executor, s.naming })
-			p.applyWith(t, released)
+			p.applyWith(t, earlier)
 			p.upgrades(t, byApply.setUp(t, p), func() {})
 		})
 	}

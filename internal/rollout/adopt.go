@@ -163,7 +163,10 @@ func (d *decider) adoptServing() {
 	if d.ledger.Stable != 0 || d.ledger.Trial() != nil || d.IsRemoved {
 		return
 	}
-	if fn := first(d.Functions, func(fn *kube.Object) bool { return d.isUsable(fn) && d.triggersTo(fn) != nil }); fn != nil {
+	fn := first(d.Functions, func(fn *kube.Object) bool { // one that is wanted gets there as any candidate does
+		return d.isUsable(fn) && !d.nextRelease(d.ledger).Matches(fn) && d.triggersTo(fn) != nil
+	})
+	if fn != nil {
 		d.relyOnTriggers()
 		d.adoptStable(fn, d.triggersTo(fn))
 	}

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -66,18 +67,17 @@ func (d *decider) collect() {
 	isUnrouted := !slices.ContainsFunc(d.Triggers, d.isOurs)
 	if d.IsRemoved && isUnrouted && d.ledger.Trial() == nil && !d.KeepsTriggers &&
 		d.isDue(d.ledger.RemovedAt.Add(d.grace())) {
-		d.ledger.Stable = 0
+		d.ledger.Stable, d.ledger.Candidate = 0, 0
 	}
 	inUse := d.objectsInUse()
 	d.ledger.Objects = slices.DeleteFunc(d.ledger.Objects, func(e *ledger.Entry) (isDone bool) {
 		live := d.liveObject(e.Ref)
-		e.IsOurs = e.IsOurs || live != nil && d.isOurs(live)
 		switch {
 		case inUse[e.Ref]:
 			e.LeftAt, e.Holder, e.IsUnused = time.Time{}, "", false
 			return e.Kind.IsTrigger()
-		case e.LeftAt.IsZero() && live != nil:
-			e.LeftAt = d.Now
+		case live != nil:
+			e.LeftAt, e.IsOurs = cmp.Or(e.LeftAt, d.Now), e.IsOurs || d.isOurs(live)
 		}
 		switch {
 		case e.Kind == fission.Function && d.kept[e.Name]:
@@ -86,7 +86,7 @@ func (d *decider) collect() {
 			return true
 		case !e.IsOurs || !isData(e.Kind) && !d.isOurs(live):
 			return e.Kind != fission.Function && !e.Kind.IsTrigger() || d.IsRemoved
-		case !d.isDeleted(live):
+		case !d.isWritten(live.ID()):
 			return d.remove(e, live)
 		}
 		return false
@@ -185,11 +185,11 @@ func (d *decider) isNeeded(trigger *kube.Object) bool {
 	if trial == nil && isStables || trial != nil && d.planned(trigger.ID()).Node != nil {
 		return true
 	}
+	isWayBack := trial != nil && (trial.State == ledger.OnTrial || trial.Pin == 0 || isStables)
 	isKept := d.KeepsTriggers && !IsStandIn(trigger.Object) || d.stable() == nil && !d.IsRemoved
 	return slices.ContainsFunc(RouteKeys(trigger.Object), func(key string) bool {
-		isWanted := d.wants(d.Rollout.Name, key) || len(d.Claimants[key]) > 0
-		isWayBack := trial != nil && trial.Pin == 0 && trigger.Kind() == fission.HTTPTrigger
-		return isWayBack || (isWanted || isKept || trial != nil && trial.Pin == 0) && d.successorOf(trigger, key) == nil
+		return isWayBack && trigger.Kind() == fission.HTTPTrigger ||
+			(isKept || isWayBack || d.isWanted(key)) && d.successorOf(trigger, key) == nil
 	})
 }
 

@@ -3,7 +3,6 @@ package rollout
 import (
 	"cmp"
 	"encoding/json"
-	"maps"
 	"slices"
 	"time"
 
@@ -57,8 +56,7 @@ func Decide(s State) Decision {
 		} {
 			step()
 		}
-		d.ledger.Trim()
-		d.Decision.Ledger, d.Releases = d.ledger, slices.Collect(maps.Values(d.releases))
+		d.closeLedger()
 	}
 	d.report()
 	return d.Decision
@@ -70,9 +68,10 @@ func (d *decider) candidate() *ledger.Revision { return d.ledger.Revision(d.ledg
 // wanted returns the revision that the status is about.
 func (d *decider) wanted() *ledger.Revision { return cmp.Or(d.candidate(), d.stable()) }
 
-// nextRelease returns the one to get now. A canary of `promote --weight` comes only after the release beside it.
+// nextRelease returns the one to get now. A canary of `promote --weight` comes only once the release beside it
+// is stable, with the same triggers.
 func (s State) nextRelease(l *ledger.Ledger) Release {
-	if stable := l.Revision(l.Stable); stable == nil || stable.Release != s.Wanted[0].Digest {
+	if stable := l.Revision(l.Stable); stable == nil || stable.Digest != s.Wanted[0].Revision {
 		return s.Wanted[0]
 	}
 	return s.Wanted[len(s.Wanted)-1]
@@ -86,9 +85,11 @@ func (d *decider) attempt(release Release) string {
 
 // noteWanted makes what is wanted the candidate, unless it is stable.
 func (d *decider) noteWanted() {
-	var next *ledger.Revision
+	next := d.candidate()
 	if !d.IsRemoved {
 		next = d.revisionFor(d.nextRelease(d.ledger))
+	} else if next != nil && (next.State != ledger.Failed || d.stable() == nil) { // a verdict outlasts `kubectl replace`
+		next = nil
 	}
 	if last := d.candidate(); last != next && last != nil && isPending(last) {
 		d.end(last)
@@ -243,3 +244,10 @@ func (d *decider) decideAfter(delay time.Duration) {
 }
 
 func (d *decider) act(action Action) { d.Actions = append(d.Actions, action) }
+
+// isWritten reports whether the decision has an action for an object already.
+func (d *decider) isWritten(id fission.ID) bool {
+	return slices.ContainsFunc(d.Actions, func(a Action) bool {
+		return a.Live != nil && a.Live.ID() == id || a.Verb == Create && a.Object.ID() == id
+	})
+}

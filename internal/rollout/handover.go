@@ -71,6 +71,11 @@ func (d *decider) wants(rollout, key string) bool {
 	return slices.Contains(d.Claimants[key], rollout)
 }
 
+// isWanted reports whether any rollout wants a route.
+func (d *decider) isWanted(key string) bool {
+	return len(d.Claimants[key]) > 0 || d.wants(d.Rollout.Name, key)
+}
+
 // isClaimed reports whether another rollout wants one of some routes.
 func (d *decider) isClaimed(keys []string) bool {
 	return slices.ContainsFunc(keys, func(key string) bool { return len(d.Claimants[key]) > 0 })
@@ -168,6 +173,9 @@ func (d *decider) keepRoutesOf(live *kube.Object, next fission.Object) bool {
 	if includes(RouteKeys(next), RouteKeys(settled)) && (isRestorable || d.ledger.IsSettled(next)) {
 		return true
 	}
+	if d.IsApply() && !slices.ContainsFunc(RouteKeys(settled), d.isWanted) { // it has all of the commit
+		return true
+	}
 	standIn := d.standInFor(live, settled)
 	if existing := d.trigger(standIn.ID()); existing != nil {
 		d.relyOn(existing.ID())
@@ -214,7 +222,7 @@ func (d *decider) clearWayFor(live *kube.Object) (isClear bool) {
 		isClear = false
 		// The server keeps times to the second, and the stand-in must come out younger.
 		if d.isSettled(other) && d.isKnownToRouter(live) && d.isDue(live.Created.Add(time.Second)) &&
-			d.keepRoutesOf(other, d.planned(live.ID())) && !d.isDeleted(other) {
+			d.keepRoutesOf(other, d.planned(live.ID())) && !d.isWritten(other.ID()) {
 			d.relyOn(live.ID())
 			d.act(Action{Verb: Delete, Live: other, Reason: live.Name() + " takes its route"})
 		}
@@ -228,10 +236,6 @@ func (d *decider) isOfProject(trigger *kube.Object) bool {
 	l := d.ledgerOf(trigger)
 	return l == d.ledger || !d.IsApply() && l != nil && l.Owner.Controller == d.Controller ||
 		d.isOfLineage(trigger) && trigger.Deployer() == ""
-}
-
-func (d *decider) isDeleted(o *kube.Object) bool {
-	return slices.ContainsFunc(d.Actions, func(a Action) bool { return a.Live == o })
 }
 
 // successorOf returns the trigger that a stable revision serves a route with, in place of an old one, or nil.

@@ -3,6 +3,7 @@ package rollout
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -91,12 +92,21 @@ func (d *decider) noteOwner() {
 		return
 	}
 	d.ledger.RemovedAt, d.ledger.Group = time.Time{}, ledger.MembershipOf(d.Rollout)
-	owner.Controller, owner.UID = d.Controller, d.LedgerUID
+	owner.Controller = d.Controller
 	owner.Lineage = collect.LineageOf(d.Rollout.Spec.Function).String()
 	if owner.Deployer != d.Deployer {
 		owner.Deployer, owner.IsDeployerHere = d.Deployer, false
 	}
 	owner.IsDeployerHere = owner.IsDeployerHere || d.Deployers != nil && d.Deployers.Has(owner.Deployer)
+}
+
+func (d *decider) closeLedger() {
+	// The UID is known only after the first write, and is not worth one of its own before anything serves.
+	if owner := &d.ledger.Owner; !d.IsRemoved && (d.ledger.Stable != 0 || owner.UID != "") {
+		owner.UID = d.LedgerUID
+	}
+	d.ledger.Trim()
+	d.Decision.Ledger, d.Releases = d.ledger, slices.Collect(maps.Values(d.releases))
 }
 
 // markRollout notes on a rollout that what it wants is not what serves. A backup has no status, and may bring the

@@ -50,7 +50,7 @@ func (d *decider) prepareCandidate() {
 	if candidate == nil || candidate == d.ledger.Trial() {
 		return
 	}
-	if candidate.Function = ""; d.IsLeaving || !d.mayTry(candidate) {
+	if candidate.Function = ""; d.IsLeaving || d.IsRemoved || !d.mayTry(candidate) {
 		return
 	}
 	wasChecked := candidate.State == ledger.Checked
@@ -99,7 +99,7 @@ func (d *decider) repairEnvironment(rev *ledger.Revision) {
 		return
 	}
 	switch live := d.Objects[wanted.ID()]; {
-	case slices.ContainsFunc(d.Actions, func(a Action) bool { return a.Object.Node != nil && a.Object.ID() == wanted.ID() }):
+	case d.isWritten(wanted.ID()):
 	case live == nil:
 		d.act(Action{Verb: Create, Object: wanted, Revision: rev.Number})
 	case mayBeEdited(live) && generationOf(live) != live.Generation+1 && len(drift.Fields(wanted, live.Object)) > 0:
@@ -114,9 +114,11 @@ func (d *decider) repairEnvironment(rev *ledger.Revision) {
 
 func (d *decider) create(rev *ledger.Revision, name string) {
 	d.kept[name] = true
-	if d.entry(ledger.Ref{Kind: fission.Function, Name: name}).IsUnused = true; slices.ContainsFunc(d.Actions,
-		func(a Action) bool { return a.Verb == Create && a.Object.ID() == d.idOf(fission.Function, name) }) {
-		return // another revision of the same release has
+	if e := d.entry(ledger.Ref{Kind: fission.Function, Name: name}); !e.IsUnused {
+		*e = ledger.Entry{Ref: e.Ref, IsOurs: true, IsUnused: true, LeftAt: d.Now}
+	}
+	if d.isWritten(d.idOf(fission.Function, name)) { // by another revision of the same release
+		return
 	}
 	fn := d.releases[rev.Number].named(name)
 	fn.SetAnnotation(api.AnnotationGeneration, "2") // Fission writes it back whole, to add its finalizer

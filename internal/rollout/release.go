@@ -64,6 +64,9 @@ func Releases(r *api.FissionRollout) (releases []Release) {
 		for _, reference := range r.Spec.Retained {
 			release.needs = append(release.needs, ledger.Ref(reference))
 		}
+		if id := r.DeclaredEnvironment(); fission.IsSubdomain(id.Name) {
+			release.needs = append(release.needs, ledger.RefTo(id))
+		}
 		releases = append(releases, release.completed())
 	}
 	return releases

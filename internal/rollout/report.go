@@ -68,7 +68,7 @@ func (d *decider) showLedger() {
 			status.Retained = append(status.Retained, api.Reference(e.Ref))
 		}
 	}
-	isLast := wanted.Release == d.Wanted[len(d.Wanted)-1].Digest
+	isLast := wanted.Digest == d.Wanted[len(d.Wanted)-1].Revision
 	if !d.isRouted || !isLast || wanted.State != ledger.Good && wanted.State != ledger.Passed {
 		d.wait(wanted, api.Moving, "the traffic moves to %s", status.Serving)
 	}

@@ -117,7 +117,7 @@ func (d *decider) mayGoOn(trial *ledger.Revision) bool {
 	}
 	candidate := d.candidate()
 	switch {
-	case candidate == nil, d.IsLeaving && trial.State == ledger.OnTrial && d.isJudged(trial):
+	case candidate == nil, d.IsRemoved, d.IsLeaving && trial.State == ledger.OnTrial && d.isJudged(trial):
 		return false
 	case trial.Weight < 100:
 		return candidate.Release == trial.Release && d.stable().Function != "" &&
@@ -186,7 +186,8 @@ func (d *decider) watchTrial(trial *ledger.Revision) {
 		// A Function that keeps its name is not done before it has that back.
 		release := d.releases[trial.Number]
 		isStandIn := release.KeepsName && trial.Function != release.Function.Name()
-		d.mayNotWait = !isStandIn && trial == d.wanted() && (d.evidence.isQuiet || watched >= d.observeFor(trial))
+		d.mayNotWait = !isStandIn && trial.Digest == d.Wanted[len(d.Wanted)-1].Revision &&
+			(d.evidence.isQuiet || watched >= d.observeFor(trial))
 		d.wait(trial, api.Observing, "%s",
 			cmp.Or(d.evidence.gap, trial.Function+" is being compared with "+d.stable().Function))
 	}

@@ -165,6 +165,7 @@ func restore(w *world, _, _ *function, _ int) string {
 	slices.SortFunc(kinds, func(a, b fission.Kind) int { return cmp.Compare(w.draw(string(a)), w.draw(string(b))) })
 	kinds = slices.DeleteFunc(kinds, func(kind fission.Kind) bool { return len(w.live[kind]) == 0 })
 	backup := w.live.list(kinds...)
+	w.wasRestored = true
 	w.disturb()
 	for _, c := range w.controllers {
 		c.kill()

@@ -34,8 +34,8 @@ type promises struct {
 	// disturbances counts what others have done to the engine's objects, and mishaps what has befallen the engine.
 	disturbances, mishaps int
 	disturbedAt           time.Time
-	// wasBlind and hasLostALedger excuse the engine from what it can then not know.
-	wasBlind, hasLostALedger bool
+	// These excuse the engine from what it can then not know.
+	wasBlind, wasRestored, hasLostALedger bool
 	// wasShared means that a Secret has gone to a function of another name.
 	wasShared bool
 

@@ -29,6 +29,7 @@ func (w *world) comeToRest() {
 
 func (w *world) checkAtRest() {
 	w.traps = nil
+	w.sleep(lasting(5))
 	w.comeToRest()
 	if w.disturbances+w.mishaps > 0 || w.hasLostALedger || len(w.unpullableUntil) > 0 || w.wasBlind || len(w.commits) > 2 {
 		w.deploy() // as a deployer does by itself, and CI when someone runs it again
@@ -94,7 +95,8 @@ func (w *world) lackOfLastGood(f function) (lack string) {
 	}
 	for _, p := range slices.Backward(w.commits[since:]) {
 		isAnothers := func(t trigger) bool {
-			return slices.ContainsFunc(w.commits[since:], func(later project) bool {
+			// If a push has overtaken a restore, a stand-in may have the route.
+			return w.wasRestored && w.isServed(t.address) || slices.ContainsFunc(w.commits[since:], func(later project) bool {
 				return slices.ContainsFunc(later.functions, func(other function) bool {
 					return other.name != f.name && slices.ContainsFunc(other.triggers, func(o trigger) bool {
 						return o.kind == t.kind && o.name == t.name || o.address == t.address
@@ -170,7 +172,8 @@ func (w *world) mixedGroup() string {
 // leftover names something that a fresh install would not have, apart from what is kept for going back.
 func (w *world) leftover() string {
 	head, isNeeded := w.head(), map[fission.ID]bool{}
-	if w.hasLostALedger || slices.ContainsFunc(head.functions, func(f function) bool { return w.hasFailed(f.name) }) {
+	isUndecided := func(f function) bool { return w.hasFailed(f.name) || f.previous != "" }
+	if w.hasLostALedger || slices.ContainsFunc(head.functions, isUndecided) {
 		return "" // a route may wait for its next owner, with all that it needs
 	}
 	for _, o := range head.render("") {

@@ -142,6 +142,9 @@ func (w *world) put(by *process, id fission.ID, next fields) *stored {
 	case !reflect.DeepEqual(before.fields["spec"], next["spec"]):
 		metadata["generation"] = before.Generation + 1
 	}
+	if by != nil && id.Kind == fission.HTTPTrigger && before != nil {
+		metadata["managedFields"] = []any{fields{"manager": kube.FieldManager, "time": time.Now().UTC().Format(time.RFC3339)}}
+	}
 	after := &stored{id: id, fields: next, Object: kube.NewObject(&unstructured.Unstructured{Object: copyOf(next)})}
 	w.change(by, id, before, after)
 	return after
