@@ -124,6 +124,7 @@ $(STACK)/fission-krm-$(EARLIER) $(STACK)/fission-krm-$(RELEASED): $(STACK)/fissi
 	$(call build-released,$*,.)
 
 $(STACK)/fission-krm-controller-$(RELEASED):
+	git show $(RELEASED):deploy/rollout/fission-krm.dev_fissionrollouts.yaml > $(STACK)/fission-krm-$(RELEASED)-crd.yaml
 	$(call build-released,$(RELEASED),controller)
 
 bin/golangci-lint: $(wildcard e2e/tools/lint/go.*)
@@ -157,7 +158,8 @@ bench: build ## Compare our speed and memory with a zip, sha256sum, base64 loop
 bench-stack: stack-tools ## Measure the controller, the store and gc in the test cluster; needs Linux and root
 	go -C e2e test -timeout=25m -run '^$$' -bench FromSource -benchtime 7x ./stack -namespaces=1
 	go -C e2e test -timeout=25m -run '^$$' -bench ToLive -benchtime 3x ./stack -namespaces=4
-	go -C e2e test -timeout=25m -run '^$$' -bench AtRest -benchtime 1x ./stack -namespaces=1
+	go -C e2e test -timeout=25m -run '^$$' -bench InOneCommit -benchtime 1x ./stack -namespaces=2
+	go -C e2e test -timeout=25m -run '^$$' -bench AtRest -benchtime 1x ./stack -namespaces=2
 	go -C e2e test -timeout=25m -run '^$$' -bench 'Projects|Gigabyte|Collecting' -benchtime 1x ./stack -namespaces=1
 
 image: ## Build the image fission-krm:dev with Docker, buildah or podman, without pulling any

@@ -3,6 +3,8 @@ package stack_test
 import (
 	"context"
 	"fmt"
+	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/parallel"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
@@ -82,27 +85,93 @@ func BenchmarkSaveToLive(b *testing.B) {
 	b.ReportMetric(median(delays), "s/save")
 }
 
-// Benchmark1000RolloutsAtRest gives the engine's memory, its peak while they all came, and its writes in half a
-// minute. Nothing is checked, since there is no room for so many pods.
-func Benchmark1000RolloutsAtRest(b *testing.B) {
-	require.NoError(b, missing)
-	p := anotherProject(b)
-	p.Run(b, "sh", "-ec", "kubectl -n fission-krm-system set env deployment/fission-krm-rollouts "+
-		"GOGC=100; "+ // as shipped
-		"kubectl -n fission-krm-system rollout status deployment/fission-krm-rollouts")
-	spec := fmt.Sprintf("\n  namespace: %s\n  environments: [{name: python, image: %s, spec: {poolsize: 1}}]\n"+
-		"  defaults: {environment: python, check: false}\n  functions:", p.Namespace, p.Image)
-	for i := range 1000 {
-		spec += fmt.Sprintf("\n  - {name: f%[1]d, deployment: {files: {main.py: x%[1]d}}, triggers: [{http: {path: /rest/%[1]d}}]}", i)
+// manyFunctions writes so many, each of which answers with a text at a route of its own.
+func (p *project) manyFunctions(b *testing.B, count int, answer, environment, defaults string) {
+	b.Helper()
+	spec := fmt.Sprintf("\n  namespace: %s\n  environments: [{name: python, image: %s, spec: {%s}}]\n"+
+		"  defaults: {environment: python, entrypoint: main.main, %s}\n  functions:", p.Namespace, p.Image, environment, defaults)
+	for i := range count {
+		spec += fmt.Sprintf("\n  - {name: f%d, deployment: {files: {main.py: %q}}, triggers: [{http: {path: %s}}]}", i,
+			fmt.Sprintf("def main():\n    return %q # %d\n", answer, i), p.path(fmt.Sprint(i)))
 	}
 	testkit.Write(b, p.Dir, files{"fission.yaml": testkit.Config(spec)})
-	p.Run(b, "sh", "-ec", "fission-krm render --deployer flux | kubectl create -f - > /dev/null")
-	require.NoError(b, wait.PollUntilContextTimeout(b.Context(), 5*time.Second, 15*time.Minute, true,
-		func(context.Context) (bool, error) {
-			return strings.Count(p.Run(b, "kubectl", "get", "fissionrollouts"), " Ready ") == 1000, nil
-		}))
+}
+
+// Benchmark30FunctionsInOneCommit gives the time until all answer with their new code: through the engine, and as plain
+// objects that nothing checks. A client calls each twice a second.
+func Benchmark30FunctionsInOneCommit(b *testing.B) {
+	require.NoError(b, missing)
+	const count = 30
+	measure := func(renderFlags string) (seconds float64) {
+		p := anotherProject(b)
+		defer p.free(b)
+		for _, answer := range []string{"old", "new"} {
+			p.manyFunctions(b, count, answer, "terminationGracePeriod: 5", "")
+			manifests := p.Run(b, "sh", "-ec", "fission-krm render "+renderFlags)
+			start := time.Now()
+			in{Env: p.Env, Stdin: manifests}.Run(b, "kubectl", "apply", "--server-side", "-f", "-")
+			require.NoError(b, parallel.Limit(count, count, func(i int) error {
+				return wait.PollUntilContextTimeout(b.Context(), time.Second/2, 10*time.Minute, true,
+					func(ctx context.Context) (bool, error) { return call(ctx, p.path(fmt.Sprint(i))).body == answer, nil })
+			}))
+			seconds = time.Since(start).Seconds()
+			require.NoError(b, p.awaitPhase(b, api.Ready))
+			p.awaitFullPools(b)
+		}
+		return seconds
+	}
+	unchecked, checked := measure(""), measure("--deployer=flux")
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(unchecked, "s-unchecked")
+	b.ReportMetric(checked, "s-checked")
+	b.ReportMetric(checked/unchecked, "ratio")
+}
+
+// processorSeconds returns how many the engine has used.
+func processorSeconds(b *testing.B) (seconds float64) {
+	b.Helper()
+	const ticksPerSecond = 100
+	for id := range processStatus("PPid", "fission-krm-controller", "rollouts") {
+		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", id))
+		require.NoError(b, err)
+		_, rest, _ := strings.Cut(string(stat), ") ")
+		for _, ticks := range strings.Fields(rest)[11:13] { // as a user, and in the kernel
+			count, err := strconv.Atoi(ticks)
+			require.NoError(b, err)
+			seconds += float64(count) / ticksPerSecond
+		}
+	}
+	return seconds
+}
+
+// Benchmark1000RolloutsAtRest gives the engine's processor time for 100 that come at once and for 1,000, its memory, its
+// peak, and its writes in half a minute. Nothing is checked, since there is no room for so many pods.
+func Benchmark1000RolloutsAtRest(b *testing.B) {
+	require.NoError(b, missing)
+	admin := in{Env: []string{kubeconfig(b, cluster.Config, "fission-krm-system")}}
+	admin.Run(b, "kubectl", "set", "env", "deployment/fission-krm-rollouts", "GOGC=100") // as shipped
+	admin.Run(b, "kubectl", "rollout", "status", "deployment/fission-krm-rollouts")
+	var p *project
+	seconds := map[int]float64{}
+	for _, count := range []int{100, 1000} {
+		p = anotherProject(b)
+		p.manyFunctions(b, count, "", "poolsize: 1", "check: false")
+		eventually(b, func() string {
+			return unless(len(processStatus("PPid", "fission-krm-controller", "rollouts")) == 1, "two engines run")
+		})
+		before := processorSeconds(b)
+		p.Run(b, "sh", "-ec", "fission-krm render --deployer flux | kubectl create -f - > /dev/null")
+		require.NoError(b, wait.PollUntilContextTimeout(b.Context(), 5*time.Second, 15*time.Minute, true,
+			func(context.Context) (bool, error) {
+				return strings.Count(p.Run(b, "kubectl", "get", "fissionrollouts"), " Ready ") == count, nil
+			}))
+		seconds[count] = processorSeconds(b) - before
+	}
+	b.ReportMetric(seconds[100], "cpu-s/100")
+	b.ReportMetric(seconds[1000], "cpu-s/1000")
+	b.ReportMetric(seconds[1000]/seconds[100], "ratio")
 	versions := func() (all []string) {
-		for _, o := range list(b, p.Namespace, append(fission.Kinds(), fission.Rollout)...) {
+		for _, o := range list(b, p.Namespace, append(fission.Kinds(), fission.Rollout, fission.ConfigMap)...) {
 			all = append(all, field(o, "metadata.resourceVersion"))
 		}
 		return all

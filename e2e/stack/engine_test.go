@@ -40,6 +40,8 @@ func TestTheEngineMayBeKilledInAnyPhase(t *testing.T) {
 	p.serves(t)
 	history, before := record(t, p.Namespace), p.answer()
 	p.edit(t, code("v2"))
+	slowly := "import time\ntime.sleep(3)\n" + p.files(t)["orders/main.py"] // so that a kill comes while a pod loads
+	testkit.Write(t, p.Dir, files{"orders/main.py": slowly})
 	p.losesNothing(t, "a kill in each phase", []string{before, p.answer()}, func() {
 		killed := map[api.Phase]bool{}
 		p.Run(t, "bash", "-c", kubectlApply)
@@ -50,6 +52,9 @@ func TestTheEngineMayBeKilledInAnyPhase(t *testing.T) {
 			}
 			if !killed[phase] {
 				killed[phase] = true
+				if phase == api.Loading {
+					p.awaitSecondPod(t)
+				}
 				for id := range processStatus("PPid", "fission-krm-controller", "rollouts") {
 					_ = syscall.Kill(id, syscall.SIGKILL) // it may have just ended
 				}
@@ -61,6 +66,17 @@ func TestTheEngineMayBeKilledInAnyPhase(t *testing.T) {
 		p.serves(t)
 	})
 	assert.Empty(t, history.outages(t))
+}
+
+// awaitSecondPod waits until Fission has given one to another Function than that which serves.
+func (p *project) awaitSecondPod(t *testing.T) {
+	t.Helper()
+	serving := p.function(t).Name()
+	eventually(t, func() string {
+		return unless(slices.ContainsFunc(list(t, p.Namespace, pod), func(o fission.Object) bool {
+			return !slices.Contains([]string{"", serving}, field(o, "metadata.labels.functionName"))
+		}), "the new Function has no pod")
+	})
 }
 
 // phases yields that of orders whenever its status changes, once that is about its present spec.

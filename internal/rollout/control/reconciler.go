@@ -78,16 +78,20 @@ func (r *Reconciler) Reconcile(ctx context.Context, id fission.ID) (after time.D
 	cache := r.readers.Reading(r.Cache, id)
 	last, _ := r.steps.LoadAndDelete(id)
 	step, _ := last.(lastStep)
-	if patience := step.awaitWrites(ctx, cache); patience > 0 {
+	if patience := max(step.awaitWrites(ctx, cache), time.Until(step.notBefore)); patience > 0 {
 		r.steps.Store(id, step)
 		return patience, nil
 	}
+	start := time.Now()
 	outcome, err := r.dispatch(ctx, cache, id, &step)
+	if ledger.IsRound(id) { // it reads every member, and each one's change wakes it, so it may take a fifth of the time
+		step.notBefore = time.Now().Add(4 * time.Since(start))
+	}
 	step.written, step.deleted, step.at = outcome.Written, outcome.Deleted, time.Now()
 	if err != nil {
 		outcome.After = cmp.Or(outcome.After, 5*time.Second)
 	}
-	if outcome.After > 0 || len(outcome.Written)+len(outcome.Probes) > 0 {
+	if outcome.After > 0 || len(outcome.Written)+len(outcome.Probes) > 0 || step.notBefore.Sub(step.at) > time.Millisecond {
 		r.steps.Store(id, step)
 	}
 	if driver.IsTransient(err) {
@@ -121,7 +125,7 @@ func (r *Reconciler) dispatch(
 type lastStep struct {
 	rollout          *api.FissionRollout
 	written, deleted []*kube.Object
-	at               time.Time
+	at, notBefore    time.Time
 }
 
 // awaitWrites returns how much longer to wait for the cache to have them. A step that came sooner would be refused.

@@ -143,6 +143,7 @@ func (c *controller) Get(_ context.Context, id fission.ID) (*kube.Object, error)
 	c.w.Lock()
 	defer c.w.Unlock()
 	if o := c.cache.get(id); o != nil {
+		c.w.reads++
 		return o.Object, nil
 	}
 	return nil, nil
@@ -158,7 +159,10 @@ func (c *controller) Find(_ context.Context, q driver.Query) (found []*kube.Obje
 		}
 	}
 	slices.SortFunc(found, func(a, b *kube.Object) int { return strings.Compare(a.Name(), b.Name()) })
-	return driver.Choose(q, found, (*kube.Object).Name), nil
+	if found = driver.Choose(q, found, (*kube.Object).Name); driver.RoundsOf(namespace, []string{q.Key}) == nil {
+		c.w.reads += len(found)
+	}
+	return found, nil
 }
 
 // IsFresh implements driver.Reader.

@@ -38,6 +38,8 @@ type router struct {
 	// The routers cannot be read until blindUntil, and the images of a function cannot be pulled until its time.
 	blindUntil      time.Time
 	unpullableUntil map[string]time.Time
+	// nextBuildLog, if set, makes the next build fail.
+	nextBuildLog string
 }
 
 type calls struct{ all, failed float64 }
@@ -99,6 +101,9 @@ func (w *world) build(id fission.ID) {
 	status := fields{"buildstatus": "succeeded"}
 	if pkg := w.live.get(id); pkg != nil && code(node.Text(pkg.Spec(), "buildcmd")).is(unbuildable) {
 		status = fields{"buildstatus": "failed", "buildlog": "SyntaxError"}
+	}
+	if w.nextBuildLog != "" {
+		status, w.nextBuildLog = fields{"buildstatus": "failed", "buildlog": w.nextBuildLog}, ""
 	}
 	w.patch(id, fields{"status": status})
 }

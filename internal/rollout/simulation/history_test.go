@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/control"
 )
 
@@ -111,7 +112,7 @@ func newWorld(h history) *world {
 	w.promises = promises{
 		hasPassed: map[checked]bool{}, promised: map[string]bool{}, rejected: map[string]bool{},
 		readyAt: map[string]int{}, goodAt: map[string]int{}, wasReady: map[fission.ID]bool{},
-		failures: map[string]string{},
+		failures: map[string]string{}, phases: map[string][]api.Phase{},
 	}
 	w.draft.image = "python"
 	for _, name := range []string{"a", "b"} {

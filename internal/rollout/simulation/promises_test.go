@@ -43,8 +43,12 @@ type promises struct {
 	mayRetry bool
 	lastExit error
 
-	writes, steps int
-	lastWrite     time.Time
+	// phases has those that each rollout has gone through, and functionsBefore is for a test to note.
+	phases          map[string][]api.Phase
+	functionsBefore []string
+	// reads counts the objects that the steps of rollouts have got from a cache.
+	writes, steps, reads int
+	lastWrite            time.Time
 }
 
 type checked struct {
@@ -52,7 +56,7 @@ type checked struct {
 	code code
 }
 
-const mostWrites, mostSteps = 1500, 20_000
+const mostWrites, mostSteps = 3000, 20_000
 
 func (w *world) countStep() {
 	if w.steps++; w.steps > mostSteps {
@@ -184,7 +188,9 @@ func (w *world) checkStatus(r *stored) {
 	if int64(node.Number(status, "observedGeneration")) != r.Generation {
 		return
 	}
-	switch commit := w.deployedAt[r.id.Name]; api.Phase(node.Text(status, "phase")) {
+	phase := api.Phase(node.Text(status, "phase"))
+	w.phases[r.id.Name] = slices.Compact(append(w.phases[r.id.Name], phase))
+	switch commit := w.deployedAt[r.id.Name]; phase {
 	case api.Ready:
 		// A cache may take a minute to show what someone has done.
 		w.noteReady(commit, r.id.Name, w.disturbances == 0 || time.Since(w.disturbedAt) > 5*time.Minute)

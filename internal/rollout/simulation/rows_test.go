@@ -1,0 +1,389 @@
+package simulation_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fission-krm/fission-krm/internal/apply"
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
+)
+
+// Each history here has once gone wrong. All promises hold in them as in a random one, and each says how it must end.
+
+// The functions that a project starts with. a has the route /a, a schedule and a Secret, and b has the route /b.
+const a, b = 0, 1
+
+const settled = 5 * time.Minute
+
+// change returns an edit of a function. The other is the other one.
+func change(function int, e edit) step {
+	return step{edit: e, isEdit: true, function: function, other: 1 - function}
+}
+
+func happen(function int, e edit) step { return step{edit: e, function: function} }
+
+func (s step) and(then time.Duration) step { s.then = then; return s }
+func (s step) with(n int) step             { s.n = n; return s }
+
+// do runs a part of the test, once what was edited before it is pushed.
+func do(part func(w *world)) step {
+	return happen(a, func(w *world, _, _ *function, _ int) string {
+		part(w)
+		return ""
+	})
+}
+
+func trapAt(m mishap, kind fission.Kind, lasts time.Duration) step {
+	return do(func(w *world) { w.traps = append(w.traps, &trap{mishap: m, kind: kind, lasts: lasts}) })
+}
+
+// until lets time pass until the routes are served so.
+func until(serving string) step {
+	return do(func(w *world) {
+		for start := time.Now(); !strings.Contains(w.whatServes(), serving) && !w.isOver; w.sleep(10 * time.Millisecond) {
+			if time.Since(start) > settled {
+				w.breaks("it never comes to %s, and stays at %s", serving, w.whatServes())
+			}
+		}
+	})
+}
+
+// whatServes names the code behind each address.
+func (w *world) whatServes() string {
+	var all []string
+	for _, r := range w.routes {
+		var codes []string
+		for _, s := range r.shares {
+			codes = append(codes, fmt.Sprint(api.RolloutOf(s.function.Object.Object), ".", codeOf(s.function)))
+		}
+		slices.Sort(codes)
+		all = append(all, r.address+"="+strings.Join(codes, "+"))
+	}
+	slices.Sort(all)
+	return strings.Join(all, " ")
+}
+
+func (w *world) statusOf(name string) api.Status { return w.rolloutOf(name).Status }
+
+// rolloutOf returns the cluster's, or the one that `apply` makes.
+func (w *world) rolloutOf(name string) (r *api.FissionRollout) {
+	if live := w.live.get(idOf(fission.Rollout, name)); live != nil {
+		r, _ = api.Decode(live.Object.Object)
+		return r
+	}
+	project, _ := apply.NewProject(w.head().render(w.rolloutSettings), namespace, config.Rollout{})
+	r, _ = project.Find(name)
+	return r
+}
+
+func (w *world) names(kinds ...fission.Kind) (names []string) {
+	for _, o := range w.live.list(kinds...) {
+		names = append(names, o.id.Name)
+	}
+	return names
+}
+
+const untouched = "/a=a.good /b=b.good @daily=a.good"
+
+type row struct {
+	// tools are all three unless some are named.
+	tools    []tool
+	settings string
+	adjust   func(*setting)
+	steps    []step
+	// serves is whatServes in the end.
+	serves string
+	then   func(*testing.T, *world)
+}
+
+// play tries a row with several seeds, and so with its writes in several orders.
+func (r row) play(t *testing.T, all *installations) {
+	t.Parallel()
+	if r.tools == nil {
+		r.tools = []tool{byFlux, byArgo, byApply}
+	}
+	for seed := range uint64(6) {
+		h := history{seed: seed, steps: r.steps, setting: setting{
+			tool: pick(int(seed), r.tools...), rolloutSettings: r.settings, requestsPerSecond: 10,
+			longestBuild: time.Second, longestSync: 2 * time.Second, longestRouterLag: 200 * time.Millisecond,
+		}}
+		if r.adjust != nil {
+			r.adjust(&h.setting)
+		}
+		w := all.play(t, h, *isTraced, h.take)
+		require.Empty(t, w.broken, w.report())
+		require.Equal(t, r.serves, w.whatServes(), w.report())
+		if r.then != nil {
+			r.then(t, w)
+		}
+	}
+}
+
+func playRows(t *testing.T, rows map[string]row) {
+	t.Helper()
+	var all installations
+	for name, r := range rows {
+		t.Run(name, func(t *testing.T) { r.play(t, &all) })
+	}
+}
+
+func onlyApply() []tool      { return []tool{byApply} }
+func onlyController() []tool { return []tool{byFlux, byArgo} }
+func inAGroup(s *setting)    { s.isGroup = true }
+
+func hasFailed(name, says string) func(*testing.T, *world) {
+	return func(t *testing.T, w *world) {
+		assert.True(t, w.hasFailed(name), w.report())
+		assert.Contains(t, w.failures[name], says, w.report())
+	}
+}
+
+func TestKills(t *testing.T) {
+	const hold = `{"minRequests": 60, "canary": {"steps": [10], "interval": "10s", "onLowTraffic": "hold"}}`
+	var runs []string
+	playRows(t, map[string]row{
+		"just after a move to code that fails, and 70 s pass": {
+			steps:  []step{trapAt(killed, fission.HTTPTrigger, 70*time.Second), change(a, setCode(failing))},
+			serves: untouched, then: hasFailed("a", "was turned back"),
+		},
+		"the same, and the router restarts meanwhile": {
+			steps: []step{
+				trapAt(killed, fission.HTTPTrigger, 70*time.Second), change(a, setCode(failing)), until("/a=a.failing1"),
+				do(func(w *world) { w.sleep(69 * time.Second) }), happen(a, restartRouter),
+			},
+			serves: untouched, then: hasFailed("a", "was turned back"),
+		},
+		"SIGTERM while `apply` observes": {
+			tools: onlyApply(), serves: "/a=a.good1 /b=b.good @daily=a.good1",
+			steps: []step{
+				trapAt(interrupted, fission.HTTPTrigger, time.Hour), change(a, setCode(good)), until("/a=a.good1"),
+				until(untouched),
+			},
+		},
+		"SIGTERM during a group's canary": {
+			tools: onlyApply(), settings: inSteps, adjust: inAGroup, serves: "/a=a.good1 /b=b.good2 @daily=a.good1",
+			steps: []step{
+				trapAt(interrupted, fission.HTTPTrigger, time.Hour), change(a, setCode(good)), change(b, setCode(good)),
+				until("+"), until(untouched),
+			},
+		},
+		"while a pod loads": {
+			steps:  []step{trapAt(killed, fission.Function, time.Second), change(a, setCode(good))},
+			serves: "/a=a.good1 /b=b.good @daily=a.good1",
+		},
+		"a canary that holds goes on where the last `apply` has left it": {
+			tools: onlyApply(), settings: hold, serves: "/a=a.good1 /b=b.good @daily=a.good1",
+			steps: []step{
+				change(a, setCode(good)).and(50 * time.Second),
+				do(func(w *world) { runs = []string{w.whatServes()}; w.sleep(30 * time.Second); w.deploy() }).and(30 * time.Second),
+				do(func(w *world) { runs = append(runs, w.whatServes()) }),
+			},
+			then: func(t *testing.T, _ *world) {
+				assert.Equal(t, []string{"/a=a.good+a.good1 /b=b.good @daily=a.good", "/a=a.good1 /b=b.good @daily=a.good1"}, runs)
+			},
+		},
+	})
+}
+
+func TestRoutes(t *testing.T) {
+	addRoute := change(a, addTrigger(fission.HTTPTrigger)).and(settled)
+	slowBuilds := func(s *setting) { s.longestBuild = 4 * time.Minute }
+	playRows(t, map[string]row{
+		"a canary's commit also removes a route": {
+			settings: inSteps, serves: "/b=b.good /t1=a.good2 @daily=a.good2",
+			steps: []step{addRoute, change(a, setCode(good)), change(a, onTrigger(dropTrigger))},
+		},
+		"a trigger moves": {
+			steps: []step{change(a, onTrigger(moveTrigger)), change(b, setCode(good))}, serves: "/a=b.good1 /b=b.good1 @daily=a.good",
+		},
+		"a trigger moves to code that does not load": {
+			steps: []step{change(a, onTrigger(moveTrigger)), change(b, setCode(unloadable))}, serves: untouched,
+		},
+		"a trigger moves to code that is turned back": {
+			steps: []step{change(a, onTrigger(moveTrigger)), change(b, setCode(failing))}, serves: untouched,
+		},
+		"a schedule moves to code that is turned back": {
+			steps: []step{change(a, onTrigger(moveTrigger)).with(1), change(b, setCode(failing))}, serves: untouched,
+		},
+		"two functions swap paths": {
+			steps:  []step{change(a, onTrigger(swapPaths)), change(a, setCode(good)), change(b, setCode(good))},
+			serves: "/a=b.good2 /b=a.good1 @daily=a.good1",
+		},
+		"they swap paths, and one does not load": {
+			steps:  []step{change(a, onTrigger(swapPaths)), change(b, setCode(unloadable))},
+			serves: "/a=a.good /b=a.good @daily=a.good",
+		},
+		"a new function takes over a path, and does not load": {
+			steps: []step{change(b, renameFunction).with(1), change(b, setCode(unloadable))}, serves: untouched,
+		},
+		"a function is renamed, and its build takes minutes": {
+			adjust: slowBuilds, steps: []step{change(a, renameFunction).with(1)}, serves: "/a=f1.good /b=b.good @daily=f1.good",
+		},
+		"a trigger is renamed, and the router refuses its new path": {
+			steps:  []step{change(a, onTrigger(renameTrigger)), change(a, onTrigger(takeForeignPath)), change(a, setCode(good))},
+			serves: untouched, then: hasFailed("a", "the router refuses it"),
+		},
+		"a release that drops a schedule is turned back": {
+			steps: []step{change(a, onTrigger(dropTrigger)).with(1), change(a, setCode(failing))}, serves: untouched,
+		},
+		"a release that changes a path, and adds another, is turned back": {
+			steps:  []step{change(a, onTrigger(changeAddress)), change(a, addTrigger(fission.HTTPTrigger)), change(a, setCode(failing))},
+			serves: untouched,
+		},
+		"the server refuses a rollout's second trigger": {
+			tools: onlyController(), serves: "/a=a.good1 /b=b.good @daily=a.good1",
+			steps: []step{
+				do(func(w *world) { w.refusals[fission.TimeTrigger] = refusal{until: time.Now().Add(50 * time.Second)} }),
+				change(a, setCode(good)).and(30 * time.Second),
+				do(func(w *world) {
+					if status := w.statusOf("a"); w.whatServes() != untouched || status.Failure.Reason != api.ReasonRefused {
+						w.breaks("not all have gone back: %s, and it says %s", w.whatServes(), status.Message)
+					}
+				}),
+			},
+		},
+	})
+}
+
+func TestDriftAndRestores(t *testing.T) {
+	fail := change(a, setCode(failing)).and(settled)
+	rows := map[string]row{
+		"an Environment copy is edited while it is Ready": {steps: []step{happen(a, editServing(fission.Environment))}, serves: untouched},
+		"a Package is missing for a moment during the check": {
+			serves: "/a=a.good1 /b=b.good @daily=a.good1",
+			steps: []step{change(a, setCode(good)), do(func(w *world) {
+				for len(w.live[fission.Function]) < 3 {
+					w.sleep(time.Millisecond)
+				}
+			}), happen(a, blinkPackage)},
+		},
+	}
+	for _, kind := range []fission.Kind{fission.HTTPTrigger, fission.Function, fission.Environment} {
+		for verb, drift := range map[string]edit{"deleted": deleteServing(kind), "edited": editServing(kind)} {
+			rows[fmt.Sprintf("while it has failed, its %s is %s", kind, verb)] = row{
+				steps: []step{fail, happen(a, drift)}, serves: untouched, then: func(t *testing.T, w *world) {
+					hasFailed("a", "was turned back")(t, w)
+					assert.Empty(t, w.lackOf(w.commits[0], w.commits[0].functions[a], nil))
+				},
+			}
+		}
+	}
+	for order := range time.Duration(5) { // the time decides the order
+		for _, bad := range []code{failing, unloadable} {
+			rows[fmt.Sprintf("a backup of %s code is restored, %d", bad, order)] = row{
+				steps: []step{change(a, setCode(bad)).and(settled + order), happen(a, restore)}, serves: untouched,
+				then: func(t *testing.T, w *world) {
+					assert.True(t, w.hasFailed("a"))
+					assert.Len(t, w.names(fission.Package), 3)
+				},
+			}
+		}
+	}
+	playRows(t, rows)
+}
+
+func TestGroups(t *testing.T) {
+	both := []step{change(a, setCode(good)), change(b, setCode(good))}
+	const moved = "/a=a.good1 /b=b.good2 @daily=a.good1"
+	playRows(t, map[string]row{
+		"a third commit does not load, after the second has moved": {
+			adjust: inAGroup, steps: append(both[:2:2], until(moved), change(a, setCode(unloadable))), serves: moved,
+		},
+		"the same, in a canary": {
+			adjust: inAGroup, settings: `{"canary": {"steps": [50]}}`, tools: onlyController(), serves: untouched,
+			steps: append(both[:2:2], until("/b=b.good+b.good2"), change(a, setCode(unloadable))),
+		},
+		"one member is turned back, and alone tried again": {
+			adjust: inAGroup, serves: untouched, then: hasFailed("b", "it is in the group shop with a"),
+			steps: []step{change(a, setCode(failing)), change(b, setCode(good)).and(settled), happen(a, retry), until("/b=b.good2")},
+		},
+		"one member's image pull recovers": {
+			adjust: inAGroup, serves: moved,
+			steps: slices.Concat([]step{happen(a, breakRegistry).with(4)}, both, []step{do(func(w *world) {
+				if w.sleep(time.Minute); w.whatServes() != untouched {
+					w.breaks("one has moved alone: %s", w.whatServes())
+				}
+			})}),
+		},
+	})
+}
+
+func TestLeftovers(t *testing.T) {
+	isEmpty := func(t *testing.T, w *world) {
+		assert.Empty(t, w.names(append(fission.Kinds(), fission.ConfigMap, fission.Secret)...), w.report())
+	}
+	next := change(a, setCode(good))
+	isDrained := func(t *testing.T, w *world) { assert.Len(t, w.names(fission.Function), 2, w.report()) }
+	playRows(t, map[string]row{
+		"a function stops using a Secret that Git still declares": {
+			tools: onlyController(), serves: "/a=a.good3 /b=b.good @daily=a.good3",
+			steps: []step{change(a, leaveSecret).and(settled), next.and(settled), next.and(settled), next},
+			then:  func(t *testing.T, w *world) { assert.Equal(t, []string{"a-secret"}, w.names(fission.Secret)) },
+		},
+		"a Flux project is deleted": {tools: []tool{byFlux}, steps: []step{next.and(settled), change(a, removeProject)}, then: isEmpty},
+		"the same, and the controller restarts during the drain": {
+			tools: []tool{byFlux}, then: isEmpty,
+			steps: []step{trapAt(killed, fission.HTTPTrigger, time.Minute), change(a, removeProject)},
+		},
+		"a rollout is replaced during a drain": {
+			tools: onlyController(), settings: quickly, serves: "/a=a.good1 /b=b.good @daily=a.good1", then: isDrained,
+			steps: []step{next, until("/a=a.good1").and(3 * time.Second), happen(a, replaceRollout)},
+		},
+		"three good releases keep their Packages and Secrets": {
+			tools: []tool{byFlux}, settings: quickly, serves: "/a=a.good24 /b=b.good @daily=a.good24",
+			steps: slices.Repeat([]step{change(a, setSecret), next.and(time.Minute)}, 12),
+			then: func(t *testing.T, w *world) {
+				assert.Equal(t, []string{"a-secret19", "a-secret21", "a-secret23"}, w.names(fission.Secret))
+				assert.Len(t, w.names(fission.Package), 3+1)
+				assert.Equal(t, 10, strings.Count(node.Text(w.live.get(ledgerOf("a")).Node, "data", "ledger"), `"number"`))
+			},
+		},
+	})
+}
+
+func TestAWriteThatIsNotFoundBacksOffAndShows(t *testing.T) {
+	var status api.Status
+	var attempts int
+	row{
+		tools: onlyController(), serves: untouched,
+		steps: []step{
+			do(func(w *world) {
+				w.refusals[fission.HTTPTrigger] = refusal{until: time.Now().Add(3 * time.Minute), isNotFound: true}
+			}),
+			happen(a, editServing(fission.HTTPTrigger)).and(2 * time.Minute),
+			do(func(w *world) { status, attempts = w.statusOf("a"), w.steps }),
+		},
+		then: func(t *testing.T, _ *world) {
+			assert.Equal(t, api.Failed, status.Phase)
+			assert.Contains(t, status.Message, `HTTPTrigger "a" not found`)
+			assert.Less(t, attempts, 40, "every 50 ms would be 2,400")
+		},
+	}.play(t, &installations{})
+}
+
+// The step of a group's round reads every member, and control.Reconciler bounds its share of the time.
+func TestTheWorkForAGroupGrowsAsItsSize(t *testing.T) {
+	var all installations
+	reads := map[int]int{}
+	for _, size := range []int{12, 48} {
+		h := history{setting: setting{
+			tool: byFlux, rolloutSettings: quickly, isGroup: true, longestBuild: time.Second, longestSync: time.Second,
+			longestRouterLag: time.Second,
+		}}
+		h.steps = append(slices.Repeat([]step{change(b, addFunction)}, size-2), change(a, setImage))
+		w := all.play(t, h, false, h.take)
+		require.Empty(t, w.broken, w.report())
+		require.Len(t, w.names(fission.Function), size)
+		reads[size] = w.reads
+	}
+	assert.Less(t, reads[48], 5*reads[12])
+}
