@@ -255,7 +255,9 @@ func TestALedgerGivesNoRightAndMayBeLost(t *testing.T) {
 	})
 	for _, command := range [][]string{
 		{"patch", "configmap", ledgerOfOrders, "-p", `{"data": {"revision-2": "{}"}}`},
-		{"label", "configmap", "plain", fission.LabelLedger + "=true"},
+		{"patch", "configmap", ledgerOfOrders, "-p", `{"immutable": true}`},
+		{"label", "configmap", ledgerOfOrders, fission.LabelLedger + "-"},
+		{"create", "configmap", "fission-krm.function.next"},
 	} {
 		assert.Contains(t, tenant.Try(t, append([]string{"kubectl"}, command...)...).Stderr,
 			"functions in this namespace, as the engine would for this ledger")

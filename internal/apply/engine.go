@@ -166,6 +166,7 @@ func (r *run) round(
 			pause = min(pause, max(result.After-time.Since(result.at), min(result.After, 2*time.Millisecond)))
 		}
 		switch t := isTrack[ids[i]]; {
+		case t != nil && result.AwaitsGroup && until != leaving && r.hasHeldMember(t):
 		case t != nil && (result.isRepeated || result.IsBusy || until != leaving && !t.isOver()):
 			pending = append(pending, t.pending())
 		case result.isRepeated:
@@ -184,6 +185,11 @@ func (r *run) round(
 	return append(pending, builds...), pause, cmp.Or(err, buildErr)
 }
 
+// hasHeldMember reports whether a canary in a function's group waits for requests, which no run waits for.
+func (r *run) hasHeldMember(t *track) bool {
+	return slices.ContainsFunc(r.tracks, func(other *track) bool { return other.IsHeld && other.Ledger.Group == t.Ledger.Group })
+}
+
 type step func(driver.Reader) (driver.Outcome, error)
 
 // stepsOf returns one for each function, each function that has been removed, and each group.
@@ -200,7 +206,11 @@ func (r *run) stepsOf(
 	for _, id := range r.removed(now) {
 		if until != leaving {
 			add(id, func(from driver.Reader) (driver.Outcome, error) {
-				return r.engine.Remove(ctx, from, id, until != pruning)
+				outcome, err := r.engine.Remove(ctx, from, id, until != pruning)
+				if failure := outcome.Status.Failure; err == nil && failure != nil && until == pruning {
+					err = fmt.Errorf("the function %s cannot be removed: %s", id.Name, failure.Message)
+				}
+				return outcome, err
 			})
 		}
 	}

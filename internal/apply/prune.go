@@ -172,16 +172,13 @@ func (l leftovers) plan(all []*kube.Object) collect.Plan {
 		}
 	}
 	return collect.Policy{
-		Now: time.Now(), KeptPackages: keptPackages, Holder: func(o *kube.Object) string { return holders[o.ID()] },
+		Now: time.Now(), KeptPackages: ledger.KeptReleases, Holder: func(o *kube.Object) string { return holders[o.ID()] },
 		IsCandidate: func(o *kube.Object) bool {
 			hasRollout := (o.Kind() == fission.Function || o.Kind().IsTrigger()) && api.RolloutOf(o.Object) != ""
 			return l.has(o) && !isEngines[o.ID()] && (l.DryRun || !hasRollout || holders[o.ID()] != "")
 		},
 	}.Plan(all)
 }
-
-// keptPackages is how many of the newest of each name stay, if no ledger knows them.
-const keptPackages = 3
 
 func (r *run) remove(ctx context.Context, objects []*kube.Object) (err error) {
 	if !r.DryRun {

@@ -15,7 +15,8 @@ import (
 )
 
 // This file makes a ledger for a function that has none: because something else has deployed it, or because the ledger
-// was lost. It is the one place that infers what serves. It changes no route, and frees nothing to be deleted.
+// was lost. It is the one place that infers what serves. It frees nothing to be deleted, and moves no route, unless
+// something else has divided one between two Functions: then the older gets all of it.
 
 // annotationRecord is where the engine kept its memory before it had ledgers, on each trigger.
 const annotationRecord = "fission-krm.dev/record"
@@ -61,10 +62,10 @@ func (d *decider) adoptAll() {
 	d.ledger = &ledger.Ledger{Retry: last.LastHandledReconcileAt}
 	clear(d.releases)
 	d.relyOnTriggers()
-	if len(d.Functions) > 0 {
-		d.ledger.Owner.Lineage = collect.LineageOf(d.Functions[0].Object).String()
+	d.ledger.Owner.Lineage = collect.Lineage{}.String()
+	if own := slices.Concat(d.Functions, d.Triggers); len(own) > 0 {
+		d.ledger.Owner.Lineage = collect.LineageOf(own[0].Object).String()
 	}
-	d.ledger.Owner.Lineage = cmp.Or(d.ledger.Owner.Lineage, "unknown")
 	for _, left := range recorded.Left {
 		d.entry(ledger.Ref{Kind: fission.Function, Name: left.Name}).LeftAt = left.At
 	}
@@ -245,6 +246,8 @@ func (d *decider) adoptRelatives(before time.Time) {
 func (d *decider) liveRelease(fn *kube.Object, triggers []*kube.Object) Release {
 	release := Release{Function: declared(withoutRoll(fn.Object)), Digest: fn.Annotation(api.AnnotationRelease)}
 	release.Function = release.Function.Renamed(cmp.Or(fn.Annotation(fission.AnnotationRendered), fn.Name()))
+	release.Function.SetAnnotation(fission.AnnotationRendered, release.Function.Name())
+	release.Function.SetAnnotation(api.AnnotationRollout, d.Rollout.Name)
 	release.KeepsName = release.Digest != "" && (d.Rollout.Spec.KeepsName || !fn.IsHashed())
 	node.Delete(release.Function.Spec(), "package", "packageref", "resourceversion")
 	if env := d.Objects[fn.Refers(fission.Environment)]; env != nil && env.Annotation(api.AnnotationCopy) != "" {

@@ -84,7 +84,7 @@ func (d *decider) collect() {
 		case live == nil:
 			d.relyOn(e.In(d.Rollout.Namespace))
 			return true
-		case !e.IsOurs || !isData(e.Kind) && !d.isOurs(live):
+		case !e.IsOurs || !e.IsData() && !d.isOurs(live):
 			return e.Kind != fission.Function && !e.Kind.IsTrigger() || d.IsRemoved
 		case !d.isWritten(live.ID()):
 			return d.remove(e, live)
@@ -99,14 +99,12 @@ func (d *decider) collect() {
 	d.IsGone = d.IsRemoved && len(d.ledger.Objects)+len(d.Temporary) == 0 && d.ledger.Stable == 0
 }
 
-func isData(kind fission.Kind) bool { return kind == fission.Secret || kind == fission.ConfigMap }
-
 // liveObject returns nil for one that is gone. We may not read a Secret, so it stands in by its name.
 func (d *decider) liveObject(ref ledger.Ref) *kube.Object {
 	id := ref.In(d.Rollout.Namespace)
 	isIt := func(o *kube.Object) bool { return o != nil && o.ID() == id && !o.IsTerminating }
 	switch {
-	case isData(ref.Kind):
+	case ref.IsData():
 		return &kube.Object{Object: fission.New("v1", string(id.Kind), id.Namespace, id.Name, nil)}
 	case ref.Kind == fission.Function:
 		return first(d.Functions, isIt)
@@ -163,9 +161,9 @@ func (d *decider) objectsInUse() map[ledger.Ref]bool {
 		}
 	}
 	for i := 0; i < len(d.ledger.Objects); i++ { // it grows
-		if ref := d.ledger.Objects[i].Ref; !isData(ref.Kind) && !ref.Kind.IsTrigger() && d.liveObject(ref) != nil {
+		if ref := d.ledger.Objects[i].Ref; !ref.IsData() && !ref.Kind.IsTrigger() && d.liveObject(ref) != nil {
 			for _, id := range d.liveObject(ref).Targets() {
-				if isKnownKind(id.Kind) && id.Namespace == d.Rollout.Namespace && fission.IsSubdomain(id.Name) {
+				if canBeNeeded(id, d.Rollout.Namespace) {
 					use(ledger.RefTo(id))
 				}
 			}
@@ -174,8 +172,10 @@ func (d *decider) objectsInUse() map[ledger.Ref]bool {
 	return inUse
 }
 
-func isKnownKind(kind fission.Kind) bool {
-	return kind == fission.Package || kind == fission.Environment || isData(kind)
+// canBeNeeded reports whether a ledger in a namespace can name an object that a Function or a Package refers to.
+func canBeNeeded(id fission.ID, namespace string) bool {
+	isOfKind := id.Kind == fission.Package || id.Kind == fission.Environment || ledger.RefTo(id).IsData()
+	return isOfKind && id.Namespace == namespace && fission.IsSubdomain(id.Name)
 }
 
 // isNeeded reports whether one of the rollout's triggers is a revision's, or has a route that waits for its next owner.
@@ -204,10 +204,15 @@ func (d *decider) isOurs(o *kube.Object) bool {
 	case fission.Secret, fission.ConfigMap:
 		return false
 	}
-	if d.IsRemoved { // a deployer may have taken it back, as under `rollout: {check: false}`
-		return d.IsApply() || o.Annotation(api.AnnotationRollout) != "" && o.Deployer() == ""
+	isEngines := o.Annotation(api.AnnotationRollout) != ""
+	switch {
+	case !d.IsRemoved:
+		return isEngines || d.isOfLineage(o)
+	case !d.IsApply(): // a deployer may have taken it back, as under `rollout: {check: false}`
+		return isEngines && o.Deployer() == ""
 	}
-	return o.Annotation(api.AnnotationRollout) != "" || d.isOfLineage(o)
+	// Another project may have a function of that name by now.
+	return collect.LineageOf(o.Object).String() == owner.Lineage || isEngines && preview.Owner(o.Object) == ""
 }
 
 func (d *decider) isOfLineage(o *kube.Object) bool {
@@ -287,10 +292,10 @@ func (d *decider) condemn(fn *kube.Object) {
 func (d *decider) removeUndeclared(e *ledger.Entry, live *kube.Object) (isDone bool) {
 	owner := d.ledger.Owner
 	switch {
-	case isData(e.Kind) && d.IsApply():
+	case e.IsData() && d.IsApply():
 		e.Holder = "the controller removes it"
 		return owner.Controller == ""
-	case isData(e.Kind) && owner.Deployer != "" && !owner.IsDeployerHere: // which may declare it for something else
+	case e.IsData() && owner.Deployer != "" && !owner.IsDeployerHere: // which may declare it for something else
 		return true
 	case live.Annotation(deployer.KptInventory) != "": // kpt fails if that is gone before it has let go of it
 		e.Holder = "it is in kpt's inventory"
@@ -298,7 +303,7 @@ func (d *decider) removeUndeclared(e *ledger.Entry, live *kube.Object) (isDone b
 		return d.awaitRelease(e, d.Deployers.Holders[live.ID()]+" declares it")
 	case d.Deployers.IsBusy(owner.Deployer) && live.Annotation(api.AnnotationCopy) == "":
 		d.awaitRelease(e, owner.Deployer+" may be about to declare it")
-	case isData(e.Kind) && slices.Contains(d.Deleted, live.ID()):
+	case e.IsData() && slices.Contains(d.Deleted, live.ID()):
 		return true
 	default:
 		d.act(Action{Verb: Delete, Live: live})

@@ -170,7 +170,9 @@ func (d *decider) keepRoutesOf(live *kube.Object, next fission.Object) bool {
 	}
 	isRestorable := next.ID() == live.ID() && slices.Contains(d.madeByStable(), ledger.RefTo(live.ID())) &&
 		(api.RolloutOf(live.Object) == d.Rollout.Name || api.RolloutOf(live.Object) == "")
-	if includes(RouteKeys(next), RouteKeys(settled)) && (isRestorable || d.ledger.IsSettled(next)) {
+	keepsRoutes := next.Annotation(api.AnnotationRelease) == settled.Annotation(api.AnnotationRelease) ||
+		includes(RouteKeys(next), RouteKeys(settled))
+	if keepsRoutes && (isRestorable || d.ledger.IsSettled(next)) {
 		return true
 	}
 	if d.IsApply() && !slices.ContainsFunc(RouteKeys(settled), d.isWanted) { // it has all of the commit

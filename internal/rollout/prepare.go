@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/fission/drift"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
@@ -102,10 +101,8 @@ func (d *decider) repairEnvironment(rev *ledger.Revision) {
 	case d.isWritten(wanted.ID()):
 	case live == nil:
 		d.act(Action{Verb: Create, Object: wanted, Revision: rev.Number})
-	case mayBeEdited(live) && generationOf(live) != live.Generation+1 && len(drift.Fields(wanted, live.Object)) > 0:
-		repaired := wanted.Clone() // if a webhook undoes this, the generation stays below the one that is noted
-		repaired.SetAnnotation(api.AnnotationGeneration, strconv.FormatInt(live.Generation+1, 10))
-		d.act(Action{Verb: Replace, Live: live, Object: repaired, Revision: rev.Number})
+	case repairOf(live, wanted).Node != nil:
+		d.act(Action{Verb: Replace, Live: live, Object: repairOf(live, wanted), Revision: rev.Number})
 	default:
 		return
 	}

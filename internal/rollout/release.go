@@ -22,8 +22,8 @@ import (
 type Release struct {
 	// Function has its rendered name, and runs on Copy.
 	Function fission.Object `json:"function"`
-	// Copy is an Environment that only functions with the same settings share, and that is never changed. So a new
-	// runtime image reaches no Function that serves. It is the zero Object if the rollout has no Environment.
+	// Copy is an Environment that only functions with the same settings share, and whose settings never change. So a
+	// new runtime image reaches no Function that serves. It is the zero Object if the rollout has no Environment.
 	Copy fission.Object `json:"environment,omitzero"`
 	// Triggers name the Function as it was rendered.
 	Triggers []fission.Object `json:"triggers,omitempty"`
@@ -82,8 +82,7 @@ func (r Release) completed() Release {
 	r.Revision = api.Digest(parts...)
 	for _, o := range append([]fission.Object{r.Function, r.Copy}, r.Triggers...) {
 		for _, id := range o.Targets() {
-			if isKnownKind(id.Kind) && id.Namespace == r.Function.Namespace() && fission.IsSubdomain(id.Name) &&
-				id != r.Copy.ID() {
+			if canBeNeeded(id, r.Function.Namespace()) && id != r.Copy.ID() {
 				r.needs = append(r.needs, ledger.RefTo(id))
 			}
 		}
@@ -159,7 +158,7 @@ func declared(o fission.Object) fission.Object {
 	copied := fission.New(fission.APIVersion, string(o.Kind()), o.Namespace(), o.Name(), node.Bare(o.Spec()))
 	marks := []string{
 		deployer.KptInventory, api.AnnotationRevision, api.AnnotationSeal, api.AnnotationGeneration, annotationChanged,
-		annotationRecord,
+		annotationRecord, annotationRepaired,
 	}
 	for _, section := range []string{"labels", "annotations"} {
 		for key, value := range node.Entries(o.Node, "metadata", section) {
@@ -201,7 +200,7 @@ func (r Release) Matches(fn *kube.Object) bool {
 		return false
 	}
 	if r.Digest == "" { // something else has deployed it
-		return fn.Name() == r.Function.Name()
+		return cmp.Or(fn.Annotation(fission.AnnotationRendered), fn.Name()) == r.Function.Name()
 	}
 	isEdited := mayBeEdited(fn) && len(drift.Fields(r.named(fn.Name()), withoutRoll(fn.Object))) > 0
 	return !isEdited
@@ -211,6 +210,21 @@ func (r Release) Matches(fn *kube.Object) bool {
 // alone does not tell, since a restore resets that.
 func mayBeEdited(o *kube.Object) bool {
 	return o.Generation > max(1, generationOf(o)) || o.HasOtherWriters
+}
+
+// annotationRepaired is the version that a trigger or an Environment had when the engine last undid a change to it.
+const annotationRepaired = "fission-krm.dev/repaired"
+
+// repairOf returns what to write over an object that has been edited, or the zero Object. If the last such write has
+// changed nothing, then a webhook makes the difference, and would again.
+func repairOf(live *kube.Object, wanted fission.Object) fission.Object {
+	if !mayBeEdited(live) || live.Annotation(annotationRepaired) == versionOf(live) ||
+		len(drift.Fields(wanted, live.Object)) == 0 {
+		return fission.Object{}
+	}
+	repair := wanted.Clone()
+	repair.SetAnnotation(annotationRepaired, versionOf(live))
+	return repair
 }
 
 func generationOf(o *kube.Object) int64 {
@@ -279,5 +293,5 @@ func AsRendered(live fission.Object, renderedName func(string) string) fission.O
 	return o
 }
 
-// versionOf changes whenever a Function's pods would.
+// versionOf changes with an object's spec, and so whenever a Function's pods would.
 func versionOf(fn *kube.Object) string { return fmt.Sprint(fn.UID, "/", fn.Generation) }

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
@@ -33,6 +32,9 @@ func (d *decider) fail(reason, format string, args ...any) {
 func (d *decider) report() {
 	status, last := &d.Status, d.Rollout.Status
 	switch {
+	case d.IsRemoved && d.Refusal != nil:
+		d.fail(api.ReasonRefused, "%s", d.Refusal.Message)
+		return
 	case d.IsRemoved:
 		return
 	case d.Decision.Ledger == nil: // what was last known of it may yet be needed
@@ -64,7 +66,7 @@ func (d *decider) showLedger() {
 		status.Weight = trial.Weight
 	}
 	for _, e := range d.ledger.Objects {
-		if e.IsOurs && (e.Kind == fission.Secret || e.Kind == fission.ConfigMap) {
+		if e.IsOurs && e.IsData() {
 			status.Retained = append(status.Retained, api.Reference(e.Ref))
 		}
 	}
@@ -89,8 +91,8 @@ func (d *decider) awaitRouter() {
 	for _, trigger := range d.Triggers {
 		movedAt = slices.MaxFunc([]time.Time{movedAt, trigger.Created, trigger.Written}, time.Time.Compare)
 	}
-	if refusal, _ := d.routersWord(d.wanted(), d.Now.Sub(movedAt)); refusal != nil {
-		d.Status.Failure = refusal
+	if refused, _ := d.routersWord(d.wanted(), d.Now.Sub(movedAt)); refused != nil {
+		d.Status.Failure = new(refusalOf(refused[0]))
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/fission/drift"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
@@ -156,7 +155,7 @@ func referenceTo(function string) *node.Node {
 }
 
 // converge makes one live trigger like the planned one, and reports whether it sends its requests so already.
-func (d *decider) converge(planned fission.Object) (isRouted bool) {
+func (d *decider) converge(planned fission.Object) bool {
 	action := Action{Verb: Replace, Object: planned, Live: d.trigger(planned.ID()), Revision: d.revisionOf(planned)}
 	live := action.Live
 	differs := func(key string) bool { return live.Annotation(key) != planned.Annotation(key) }
@@ -172,10 +171,10 @@ func (d *decider) converge(planned fission.Object) (isRouted bool) {
 	case differs(api.AnnotationRevision), !strings.Contains(live.Annotation(api.AnnotationSeal),
 		planned.Annotation(api.AnnotationSeal)):
 		action.IsBookkeeping = true
-	case mayBeEdited(live) && len(drift.Fields(planned, live.Object)) > 0:
-		isRouted = slices.Equal(RouteKeys(planned), RouteKeys(live.Object)) // a webhook may change it at each write
 	default:
-		return d.clearWayFor(live)
+		if action.Object = repairOf(live, planned); action.Object.Node == nil {
+			return d.clearWayFor(live)
+		}
 	}
 	for _, id := range planned.Targets() {
 		if id.Kind == fission.Function {
@@ -183,7 +182,7 @@ func (d *decider) converge(planned fission.Object) (isRouted bool) {
 		}
 	}
 	d.act(action)
-	return isRouted && d.clearWayFor(live)
+	return false
 }
 
 // trigger returns the live one of an identity, whoever has it, or nil.

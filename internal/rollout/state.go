@@ -140,6 +140,8 @@ type Decision struct {
 	IsBusy bool
 	// IsHeld means that a canary waits for requests, for as long as it takes.
 	IsHeld bool
+	// AwaitsGroup means that it has passed, and waits only for the others of its group.
+	AwaitsGroup bool
 	// Draining names the Functions that stay only for their requests.
 	Draining []string
 	// IsGone means that nothing is left of a removed function but its ledger, which is to be deleted.

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
@@ -155,6 +156,7 @@ func (d *decider) advanceTrial() {
 	}
 	switch {
 	case trial.State == ledger.Passed && trial.Group != "":
+		d.AwaitsGroup = true
 		d.wait(trial, api.Observing, "it has done well, and waits for the rest of its group")
 	case trial.State == ledger.Passed:
 		d.promote(trial)
@@ -164,17 +166,18 @@ func (d *decider) advanceTrial() {
 		d.restoreName()
 		d.route()
 	}
-	if trial == d.ledger.Trial() && (trial.State == ledger.OnTrial || trial.Group != "") && !d.IsHeld && !d.mayNotWait {
+	if trial == d.ledger.Trial() && (trial.State == ledger.OnTrial || trial.Group != "") && !d.IsHeld {
 		d.IsBusy = true
 	}
 }
 
 func (d *decider) watchTrial(trial *ledger.Revision) {
 	watched := d.watch(trial)
-	refusal, hasSpoken := d.routersWord(trial, watched)
+	refused, hasSpoken := d.routersWord(trial, watched)
+	spoilt := first(refused, func(trigger *kube.Object) bool { return d.isSpoilt(trigger, trial) })
 	switch {
-	case refusal != nil && d.dropsARoute(trial): // else the route may only be waiting for another to go
-		d.turnBack(trial, *refusal)
+	case spoilt != nil:
+		d.turnBack(trial, refusalOf(spoilt))
 	case !hasSpoken:
 	case trial.Weight < 100 && trial.Pin == 0:
 		d.awaitStep(trial, watched)
@@ -186,7 +189,7 @@ func (d *decider) watchTrial(trial *ledger.Revision) {
 		// A Function that keeps its name is not done before it has that back.
 		release := d.releases[trial.Number]
 		isStandIn := release.KeepsName && trial.Function != release.Function.Name()
-		d.mayNotWait = !isStandIn && trial.Digest == d.Wanted[len(d.Wanted)-1].Revision &&
+		d.mayNotWait = !d.IsApply() && !isStandIn && trial.Digest == d.Wanted[len(d.Wanted)-1].Revision &&
 			(d.evidence.isQuiet || watched >= d.observeFor(trial))
 		d.wait(trial, api.Observing, "%s",
 			cmp.Or(d.evidence.gap, trial.Function+" is being compared with "+d.stable().Function))
@@ -232,7 +235,7 @@ func (d *decider) promote(trial *ledger.Revision) {
 }
 
 // routersWord says whether the router has had its say on each route, after so long, and which it refuses.
-func (d *decider) routersWord(rev *ledger.Revision, waited time.Duration) (refusal *api.Failure, hasSpoken bool) {
+func (d *decider) routersWord(rev *ledger.Revision, waited time.Duration) (refused []*kube.Object, hasSpoken bool) {
 	for _, planned := range d.plan {
 		live := d.trigger(planned.ID())
 		if planned.Kind() != fission.HTTPTrigger || live == nil {
@@ -250,18 +253,25 @@ func (d *decider) routersWord(rev *ledger.Revision, waited time.Duration) (refus
 			return nil, false
 		case verdict.Status != "":
 			d.relyOn(live.ID())
-			refusal = &api.Failure{Reason: api.ReasonRouteFailed, Message: fmt.Sprintf(
-				"%s: the router refuses it (%s): %s", live.ID(), verdict.Reason, verdict.Message)}
+			refused = append(refused, live)
 		}
 	}
-	return refusal, true
+	return refused, true
 }
 
-// dropsARoute reports whether the stable revision has one that the revision on trial lacks.
-func (d *decider) dropsARoute(trial *ledger.Revision) bool {
-	kept := routesOf(d.releases[trial.Number].Triggers)
+func refusalOf(trigger *kube.Object) api.Failure {
+	verdict := trigger.RouteVerdict()
+	return api.Failure{Reason: api.ReasonRouteFailed, Message: fmt.Sprintf("%s: the router refuses it (%s): %s",
+		trigger.ID(), verdict.Reason, verdict.Message)}
+}
+
+// isSpoilt reports whether a trial has put a refused trigger in the place of one of the stable revision's. One that is
+// only added, or that was refused before, holds back no release: it may be waiting for another to go.
+func (d *decider) isSpoilt(refused *kube.Object, trial *ledger.Revision) bool {
+	if before := d.stableVersionOf(refused.ID()); before.Node != nil {
+		return before.Annotation(api.AnnotationRelease) != refused.Annotation(api.AnnotationRelease)
+	}
 	return slices.ContainsFunc(d.releases[d.ledger.Stable].Triggers, func(trigger fission.Object) bool {
-		return trigger.Kind() == fission.HTTPTrigger &&
-			slices.ContainsFunc(RouteKeys(trigger), func(key string) bool { return !slices.Contains(kept, key) })
+		return trigger.Kind() == fission.HTTPTrigger && !slices.Contains(trial.Makes, ledger.RefTo(trigger.ID()))
 	})
 }

@@ -30,7 +30,7 @@ const (
 	AnnotationRelease = "fission-krm.dev/release"
 	// AnnotationRenderedOn is the Environment that a Function was rendered with.
 	AnnotationRenderedOn = "fission-krm.dev/rendered-on"
-	// AnnotationGeneration is the generation that a Function or an Environment has if only we and Fission have written to it.
+	// AnnotationGeneration is the generation that a Function has if only we and Fission have written to it.
 	AnnotationGeneration = "fission-krm.dev/generation"
 	// AnnotationCopy is on the engine's copies of Environments.
 	AnnotationCopy = "fission-krm.dev/copy"

@@ -234,7 +234,7 @@ func (d *Driver) observeHolders(ctx context.Context, o *observation) (err error)
 }
 
 func (d *Driver) holderOf(ctx context.Context, o *observation, ref ledger.Ref) rollout.Holder {
-	id, isData := ref.In(o.Rollout.Namespace), ref.Kind == fission.Secret || ref.Kind == fission.ConfigMap
+	id := ref.In(o.Rollout.Namespace)
 	kinds := slices.Concat([]fission.Kind{fission.ConfigMap, fission.Rollout}, fission.Kinds(), fission.LaterKinds())
 	for _, kind := range kinds {
 		q := Query{Kind: kind, Key: rollout.NeedKey(id), IsForAny: ref.Kind != fission.Function}
@@ -244,14 +244,14 @@ func (d *Driver) holderOf(ctx context.Context, o *observation, ref ledger.Ref) r
 		for _, by := range o.find(ctx, q) {
 			if kind == fission.ConfigMap {
 				heir, _ := ledger.DataOf(by.Object).Ledger() // it has been read to be found
-				return rollout.Holder{By: by.ID(), IsHeir: !isData || heir.Entry(ref).IsOurs}
+				return rollout.Holder{By: by.ID(), IsHeir: !ref.IsData() || heir.Entry(ref).IsOurs}
 			}
 			if !kind.IsTrigger() || api.RolloutOf(by.Object) != o.Rollout.Name { // a decision sees its own
 				return rollout.Holder{By: by.ID()}
 			}
 		}
 	}
-	if isData && !o.IsApply() {
+	if ref.IsData() && !o.IsApply() {
 		used, err := d.Client.UsedByOtherPods(ctx, id.Namespace)
 		if o.err = cmp.Or(o.err, err); used[id] {
 			return rollout.Holder{By: fission.ID{Kind: kube.Pod}}

@@ -23,8 +23,8 @@ import (
 const (
 	// keptRevisions is how many a ledger remembers.
 	keptRevisions = 10
-	// keptReleases is how many good ones keep their Packages and Secrets, so that one can go back to them.
-	keptReleases = 3
+	// KeptReleases is how many good ones keep their Packages and Secrets, so that one can go back to them.
+	KeptReleases = 3
 )
 
 // Ledger is that of one function.
@@ -137,6 +137,9 @@ type Ref struct {
 // RefTo returns that of an object.
 func RefTo(id fission.ID) Ref { return Ref{id.Kind, id.Name} }
 
+// IsData reports whether the object is a Secret or a ConfigMap, which the engine knows only by its name.
+func (r Ref) IsData() bool { return r.Kind == fission.Secret || r.Kind == fission.ConfigMap }
+
 // In returns the object's identity.
 func (r Ref) In(namespace string) fission.ID {
 	return fission.ID{Kind: r.Kind, Namespace: namespace, Name: r.Name}
@@ -204,7 +207,7 @@ func (l *Ledger) Kept() (kept []*Revision) {
 	var releases []string
 	trial := l.Trial()
 	for _, r := range slices.Backward(l.Revisions) {
-		isWayBack := l.Stable != 0 && r.State == Good && len(releases) < keptReleases &&
+		isWayBack := l.Stable != 0 && r.State == Good && len(releases) < KeptReleases &&
 			!slices.Contains(releases, r.Release)
 		if isWayBack {
 			releases = append(releases, r.Release)

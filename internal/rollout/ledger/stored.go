@@ -27,8 +27,8 @@ const (
 const (
 	keyVersion = "version"
 	keyLedger  = "ledger"
-	// keyKinds lists the kinds that the ledger can have the engine write or delete. An admission policy asks for the
-	// rights to those, and a ledger that reaches beyond them counts as damaged.
+	// keyKinds lists the kinds beside Fission's that the ledger can have the engine delete. An admission policy asks for
+	// the right to those, and a ledger that reaches beyond them counts as damaged.
 	keyKinds     = "kinds"
 	keyManifests = "revision-"
 )
@@ -156,7 +156,13 @@ func (l *Ledger) validate(allowed []string) error {
 			return fmt.Errorf("its kinds lack %s", kind)
 		}
 	}
-	stable, trial := l.Revision(l.Stable), l.Trial()
+	stable, trial, last := l.Revision(l.Stable), l.Trial(), 0
+	for _, r := range l.Revisions {
+		if r.Number <= last || r != trial && (r.State == OnTrial || r.State == Passed) {
+			return errors.New("its revisions are out of order, or two are on trial")
+		}
+		last = r.Number
+	}
 	switch {
 	case l.Stable != 0 && (stable == nil || stable.State != Good), l.Candidate != 0 && l.Revision(l.Candidate) == nil:
 		return errors.New("a revision is missing")
@@ -168,13 +174,8 @@ func (l *Ledger) validate(allowed []string) error {
 }
 
 func (l *Ledger) kinds() (kinds []string) {
-	for _, r := range l.Revisions {
-		for _, made := range r.Makes {
-			kinds = append(kinds, string(made.Kind))
-		}
-	}
 	for _, e := range l.Objects {
-		if e.IsOurs {
+		if e.IsOurs && e.IsData() {
 			kinds = append(kinds, string(e.Kind))
 		}
 	}

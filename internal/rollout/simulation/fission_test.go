@@ -119,6 +119,8 @@ func (w *world) reroute() {
 		switch {
 		case next.shares == nil:
 			refusal = "FunctionNotFound"
+		case node.Get(trigger.Spec(), "corsConfig") != nil:
+			refusal = "InvalidCorsConfig"
 		case trigger.id.Kind == fission.HTTPTrigger && (next.address == takenPath || w.isServed(next.address)):
 			refusal = "RouteConflict"
 		default:

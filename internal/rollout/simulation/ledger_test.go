@@ -38,7 +38,12 @@ func TestALedgerThatIsSpoiltTakesNoRouteDownAndDeletesNothing(t *testing.T) {
 		"with a null in it": rewriteLedger(func(d ledger.Data) {
 			d["ledger"] = strings.Replace(d["ledger"], `"revisions":[`, `"revisions":[null,`, 1)
 		}),
-		"beyond its kinds":    rewriteLedger(func(d ledger.Data) { d["kinds"] = "" }),
+		"beyond its kinds": rewriteLedger(func(d ledger.Data) {
+			d["kinds"], d["ledger"] = "", strings.Replace(d["ledger"], `"objects":[`, `"objects":[{"kind":"Secret","name":"other","isOurs":true},`, 1)
+		}),
+		"with two trials": rewriteLedger(func(d ledger.Data) {
+			d["ledger"] = strings.Replace(d["ledger"], `"Good"`, `"Passed","weight":100,"evidence":{}`, 2)
+		}),
 		"with cut manifests":  rewriteLedger(func(d ledger.Data) { d["revision-3"] = d["revision-3"][:40] }),
 		"with null manifests": rewriteLedger(func(d ledger.Data) { d["revision-3"] = `{"function": null, "triggers": [null]}` }),
 	} {

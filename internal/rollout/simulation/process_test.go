@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -194,13 +195,15 @@ func (w *world) applyOnce(name string) *process {
 		command = apply.Delete
 	}
 	rendered, disturbances := w.commits[deployed].render(w.rolloutSettings), w.disturbances
+	isHeld := false
 	err := p.run(func() error {
 		return command(p.ctx, p.client, rendered, apply.Options{
-			Prune: true, Prober: prober{p}, Report: func(kube.Event) {}, Progress: func([]apply.Pending) {},
+			Prune: true, Prober: prober{p}, Progress: func([]apply.Pending) {},
+			Report: func(e kube.Event) { isHeld = isHeld || strings.Contains(e.Reason, "holds there") },
 		})
 	})
 	if !p.isDead {
-		w.checkExit(p, commit, err, disturbances == w.disturbances)
+		w.checkExit(p, commit, err, disturbances == w.disturbances && !isHeld)
 	}
 	p.kill()
 	return p

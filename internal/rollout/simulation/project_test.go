@@ -47,6 +47,8 @@ type function struct {
 	triggers []trigger
 	isStable bool
 	group    string
+	// hasInvalidCORS makes the router refuse its routes.
+	hasInvalidCORS bool
 }
 
 type trigger struct {
@@ -150,6 +152,9 @@ func (f function) render(settings string) (all []fission.Object) {
 		o := generated(t.kind, t.name, "", node.S(cmp.Or(key, "relativeurl"), t.address), node.F("functionref", reference))
 		if t.kind == fission.HTTPTrigger {
 			node.Set(o.Spec(), node.Strings("GET"), "methods")
+		}
+		if t.kind == fission.HTTPTrigger && f.hasInvalidCORS {
+			node.SetText(o.Spec(), "never", "corsConfig", "maxAge")
 		}
 		if t.kind == fission.HTTPTrigger && f.previous != "" {
 			node.Set(o.Spec(), node.Map(node.S("type", "function-weights"), node.S("name", ""),

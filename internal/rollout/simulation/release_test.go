@@ -88,7 +88,7 @@ func TestWithoutRequests(t *testing.T) {
 			tools: onlyController(), adjust: quiet, serves: untouched,
 			steps: []step{change(a, setCode(failing)), until("/a=a.failing1"), do(func(w *world) {
 				w.blindUntil = time.Now().Add(100 * time.Second)
-			}).and(100 * time.Second), requestsCome},
+			}).and(90 * time.Second), requestsCome},
 		},
 	})
 }
@@ -158,4 +158,32 @@ func TestARolloutThatIsInvalidChangesNothing(t *testing.T) {
 		})}}
 	}
 	playRows(t, rows)
+}
+
+func TestAWebhookMayChangeAllThatIsWritten(t *testing.T) {
+	webhook := do(func(w *world) {
+		w.mutations = map[fission.Kind]fields{
+			fission.HTTPTrigger: {"host": "shop.example.com"}, fission.TimeTrigger: {"subpath": "/nightly"},
+			fission.Function: {"idletimeout": int64(9)},
+		}
+	})
+	next := change(a, setCode(good)).and(settled)
+	row{steps: []step{webhook, next, next}, serves: "/a=a.good2 /b=b.good @daily=a.good2"}.play(t, &installations{})
+}
+
+func TestWhatAnotherToolHasDeployedIsRepairedWhileItsSuccessorHasFailed(t *testing.T) {
+	asPlain := do(func(w *world) {
+		for _, o := range w.live.list(fission.Function, fission.HTTPTrigger, fission.TimeTrigger) {
+			w.patch(o.id, fields{"metadata": fields{"annotations": fields{
+				api.AnnotationRollout: nil, api.AnnotationRelease: nil, api.AnnotationRevision: nil, fission.AnnotationRendered: nil,
+			}}})
+		}
+		w.remove(nil, ledgerOf("a"))
+		w.remove(nil, ledgerOf("b"))
+		w.hasLostALedger = true
+	})
+	row{
+		tools: onlyController(), serves: untouched,
+		steps: []step{change(a, setCode(unloadable)).and(settled), asPlain.and(settled), happen(a, deleteServing(fission.Function))},
+	}.play(t, &installations{})
 }

@@ -56,7 +56,7 @@ func (w *world) hasFailed(name string) bool {
 	return node.Text(w.live.get(idOf(fission.Rollout, name)).Node, "status", "phase") == string(api.Failed)
 }
 
-func isBad(f function) bool { return !f.code.is(good) || f.hasTakenPath() }
+func isBad(f function) bool { return !f.code.is(good) || f.hasTakenPath() || f.hasInvalidCORS }
 
 // outcomes holds that each function is as a fresh install would have it, or else has its last good release.
 func (w *world) outcomes() string {

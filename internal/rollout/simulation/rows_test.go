@@ -150,6 +150,11 @@ func hasFailed(name, says string) func(*testing.T, *world) {
 func TestKills(t *testing.T) {
 	const hold = `{"minRequests": 60, "canary": {"steps": [10], "interval": "10s", "onLowTraffic": "hold"}}`
 	var runs []string
+	interrupt := do(func(w *world) {
+		last := w.processes[len(w.processes)-1]
+		last.downtime = time.Hour
+		last.cancel()
+	})
 	playRows(t, map[string]row{
 		"just after a move to code that fails, and 70 s pass": {
 			steps:  []step{trapAt(killed, fission.HTTPTrigger, 70*time.Second), change(a, setCode(failing))},
@@ -165,15 +170,13 @@ func TestKills(t *testing.T) {
 		"SIGTERM while `apply` observes": {
 			tools: onlyApply(), serves: "/a=a.good1 /b=b.good @daily=a.good1",
 			steps: []step{
-				trapAt(interrupted, fission.HTTPTrigger, time.Hour), change(a, setCode(good)), until("/a=a.good1"),
-				until(untouched),
+				change(a, setCode(good)), until("/a=a.good1"), interrupt, until(untouched),
 			},
 		},
 		"SIGTERM during a group's canary": {
 			tools: onlyApply(), settings: inSteps, adjust: inAGroup, serves: "/a=a.good1 /b=b.good2 @daily=a.good1",
 			steps: []step{
-				trapAt(interrupted, fission.HTTPTrigger, time.Hour), change(a, setCode(good)), change(b, setCode(good)),
-				until("+"), until(untouched),
+				change(a, setCode(good)), change(b, setCode(good)), until("+"), interrupt, until(untouched),
 			},
 		},
 		"while a pod loads": {
@@ -231,6 +234,13 @@ func TestRoutes(t *testing.T) {
 		"a trigger is renamed, and the router refuses its new path": {
 			steps:  []step{change(a, onTrigger(renameTrigger)), change(a, onTrigger(takeForeignPath)), change(a, setCode(good))},
 			serves: untouched, then: hasFailed("a", "the router refuses it"),
+		},
+		"the router refuses a setting of a trigger whose path stays": {
+			steps: []step{do(func(w *world) { w.disturb() }), change(a, setCode(good)), change(a, func(_ *world, f, _ *function, _ int) string {
+				f.hasInvalidCORS = true
+				return "its routes get an invalid corsConfig"
+			})},
+			serves: untouched, then: hasFailed("a", "InvalidCorsConfig"),
 		},
 		"a release that drops a schedule is turned back": {
 			steps: []step{change(a, onTrigger(dropTrigger)).with(1), change(a, setCode(failing))}, serves: untouched,
@@ -306,6 +316,18 @@ func TestGroups(t *testing.T) {
 			adjust: inAGroup, serves: untouched, then: hasFailed("b", "it is in the group shop with a"),
 			steps: []step{change(a, setCode(failing)), change(b, setCode(good)).and(settled), happen(a, retry), until("/b=b.good2")},
 		},
+		"`apply` ends while one member's canary holds": {
+			tools: onlyApply(), adjust: func(s *setting) { s.isGroup, s.requestsPerSecond = true, 0 },
+			settings: `{"minRequests": 1, "canary": {"steps": [10], "onLowTraffic": "hold"}}`,
+			steps: slices.Concat(both, []step{change(b, onTrigger(dropTrigger)).and(settled), do(func(w *world) {
+				if w.isDeploying || w.lastExit != nil {
+					w.breaks("it has not ended well: %v", w.lastExit)
+				}
+				w.count()
+				w.requestsPerSecond = 10
+			}).and(time.Minute), do((*world).deploy)}),
+			serves: "/a=a.good1 @daily=a.good1",
+		},
 		"one member's image pull recovers": {
 			adjust: inAGroup, serves: moved,
 			steps: slices.Concat([]step{happen(a, breakRegistry).with(4)}, both, []step{do(func(w *world) {
@@ -337,6 +359,18 @@ func TestLeftovers(t *testing.T) {
 		"a rollout is replaced during a drain": {
 			tools: onlyController(), settings: quickly, serves: "/a=a.good1 /b=b.good @daily=a.good1", then: isDrained,
 			steps: []step{next, until("/a=a.good1").and(3 * time.Second), happen(a, replaceRollout)},
+		},
+		"`delete` says if it may not write a ledger": {
+			tools: onlyApply(), steps: []step{
+				do(func(w *world) { w.refusals[fission.ConfigMap] = refusal{until: time.Now().Add(time.Minute)} }),
+				change(a, removeProject).and(2 * time.Minute),
+				do(func(w *world) {
+					if w.lastExit == nil || !strings.Contains(w.lastExit.Error(), "cannot be removed") {
+						w.breaks("it ends with %v", w.lastExit)
+					}
+					w.deploy()
+				}),
+			},
 		},
 		"three good releases keep their Packages and Secrets": {
 			tools: []tool{byFlux}, settings: quickly, serves: "/a=a.good24 /b=b.good @daily=a.good24",

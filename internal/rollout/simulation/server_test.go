@@ -64,6 +64,8 @@ func (all objects) list(kinds ...fission.Kind) (found []*stored) {
 type server struct {
 	live    objects
 	version int
+	// mutations has what a webhook adds to the spec of each object of a kind that we write.
+	mutations map[fission.Kind]fields
 }
 
 func fieldsOf(o fission.Object) fields {
@@ -255,6 +257,9 @@ func (r resource) update(
 	id := idOf(r.kind, name)
 	err := r.send(ctx, id, len(dryRun) > 0, func() error {
 		changed, err := next(r.w.live.get(id))
+		if mutation := r.w.mutations[id.Kind]; mutation != nil && err == nil {
+			changed = merged(changed, fields{"spec": mutation})
+		}
 		if err == nil && len(dryRun) == 0 {
 			changed = r.w.put(r.process, id, changed).fields
 		}
