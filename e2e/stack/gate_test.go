@@ -2,6 +2,7 @@ package stack_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -50,9 +51,14 @@ func TestAConfigMapThatKustomizeRenamesIsChecked(t *testing.T) {
 				require.NoError(t, release(t))
 				p.answers(t, "orders", "two hello")
 			})
-			eventually(t, func() string { // beside the one that every namespace has
-				left := list(t, p.Namespace, fission.ConfigMap)
-				return unless(len(left) == 2 || s.deployer.name == byApply.name, "these are left: %v", left.Names())
+			eventually(t, func() string { // each good value stays, to go back to
+				var left []string
+				for _, o := range list(t, p.Namespace, fission.ConfigMap) {
+					if strings.HasPrefix(o.Name(), "settings") {
+						left = append(left, o.Name())
+					}
+				}
+				return unless(len(left) == 2 || s.deployer.name == byApply.name, "these are left: %v", left)
 			})
 		})
 	}

@@ -217,7 +217,7 @@ func TestDeletingAFluxProjectLeavesNothing(t *testing.T) {
 	p := newProject(t, poolmgr, func(s *shop) { s.MoreFunction = "secrets: [db]" })
 	testkit.Write(t, p.Dir, files{
 		"kustomization.yaml": "namespace: " + p.Namespace + "\ngenerators: [fission.yaml]\n" +
-			"secretGenerator: [{name: db, literals: [a=b]}]",
+			"secretGenerator: [{name: db, literals: [a=b], options: {annotations: {fission-krm.dev/allow-plain: 'true'}}}]",
 	})
 	require.NoError(t, byFluxGit.setUp(t, p)(t))
 	p.serves(t)

@@ -70,26 +70,8 @@ func (d *decider) collect() {
 		d.ledger.Stable, d.ledger.Candidate = 0, 0
 	}
 	inUse := d.objectsInUse()
-	d.ledger.Objects = slices.DeleteFunc(d.ledger.Objects, func(e *ledger.Entry) (isDone bool) {
-		live := d.liveObject(e.Ref)
-		switch {
-		case inUse[e.Ref]:
-			e.LeftAt, e.Holder, e.IsUnused = time.Time{}, "", false
-			return e.Kind.IsTrigger()
-		case live != nil:
-			e.LeftAt, e.IsOurs = cmp.Or(e.LeftAt, d.Now), e.IsOurs || d.isOurs(live)
-		}
-		switch {
-		case e.Kind == fission.Function && d.kept[e.Name]:
-		case live == nil:
-			d.relyOn(e.In(d.Rollout.Namespace))
-			return true
-		case !e.IsOurs || !e.IsData() && !d.isOurs(live):
-			return e.Kind != fission.Function && !e.Kind.IsTrigger() || d.IsRemoved
-		case !d.isWritten(live.ID()):
-			return d.remove(e, live)
-		}
-		return false
+	d.ledger.Objects = slices.DeleteFunc(slices.Clone(d.ledger.Objects), func(e *ledger.Entry) bool {
+		return d.settle(e, inUse[e.Ref])
 	})
 	if len(d.Decision.Probes) == 0 {
 		for _, o := range d.Temporary {
@@ -97,6 +79,29 @@ func (d *decider) collect() {
 		}
 	}
 	d.IsGone = d.IsRemoved && len(d.ledger.Objects)+len(d.Temporary) == 0 && d.ledger.Stable == 0
+}
+
+// settle brings an entry up to date, and deletes its object if that is due. It reports whether the entry is done with.
+func (d *decider) settle(e *ledger.Entry, isInUse bool) (isDone bool) {
+	if isInUse {
+		e.LeftAt, e.Holder, e.IsUnused = time.Time{}, "", false
+		return e.Kind.IsTrigger() // which its revision names
+	}
+	live := d.liveObject(e.Ref)
+	if live != nil {
+		e.LeftAt, e.IsOurs = cmp.Or(e.LeftAt, d.Now), e.IsOurs || d.isOurs(live)
+	}
+	switch {
+	case e.Kind == fission.Function && d.kept[e.Name]:
+	case live == nil:
+		d.relyOn(e.In(d.Rollout.Namespace))
+		return true
+	case !e.IsOurs || !e.IsData() && !d.isOurs(live): // one that has the rollout's name would only get another entry
+		return e.Kind != fission.Function && !e.Kind.IsTrigger() || d.IsRemoved
+	case !d.isWritten(live.ID()):
+		return d.remove(e, live)
+	}
+	return false
 }
 
 // liveObject returns nil for one that is gone. We may not read a Secret, so it stands in by its name.

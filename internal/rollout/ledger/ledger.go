@@ -224,7 +224,8 @@ func (l *Ledger) Needs() (refs []Ref) {
 	for _, r := range l.Kept() {
 		hasTraffic := r.Number == l.Stable || r == l.Trial()
 		for _, ref := range r.Needs {
-			if hasTraffic || ref.Kind != fission.Function {
+			hasPods := ref.Kind == fission.Function || ref.Kind == fission.Environment
+			if hasTraffic || !hasPods || r.Number == l.Candidate {
 				refs = append(refs, ref)
 			}
 		}
