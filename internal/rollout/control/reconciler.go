@@ -87,7 +87,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, id fission.ID) (after time.D
 	if ledger.IsRound(id) { // it reads every member, and each one's change wakes it, so it may take a fifth of the time
 		step.notBefore = time.Now().Add(4 * time.Since(start))
 	}
-	step.written, step.deleted, step.at = outcome.Written, outcome.Deleted, time.Now()
+	step.written, step.deleted, step.at = writesOf(outcome.Written), writesOf(outcome.Deleted), time.Now()
+	if !outcome.IsLively {
+		step.rollout = nil
+	}
 	if err != nil {
 		outcome.After = cmp.Or(outcome.After, 5*time.Second)
 	}
@@ -124,8 +127,24 @@ func (r *Reconciler) dispatch(
 // lastStep is that of a rollout which is under way. It only saves work.
 type lastStep struct {
 	rollout          *api.FissionRollout
-	written, deleted []*kube.Object
+	written, deleted []write
 	at, notBefore    time.Time
+}
+
+// write is as much of an object as tells whether the cache has it.
+type write struct {
+	id              fission.ID
+	uid             types.UID
+	resourceVersion string
+}
+
+func writesOf(objects []*kube.Object) (writes []write) {
+	for _, o := range objects {
+		if o.UID != "" { // which a Secret lacks, and no cache has those
+			writes = append(writes, write{o.ID(), o.UID, o.ResourceVersion})
+		}
+	}
+	return writes
 }
 
 // awaitWrites returns how much longer to wait for the cache to have them. A step that came sooner would be refused.
@@ -133,14 +152,12 @@ func (s lastStep) awaitWrites(ctx context.Context, cache driver.Reader) time.Dur
 	const patience = 5 * time.Second
 	isBehind := false
 	for _, o := range s.written {
-		cached, _ := cache.Get(ctx, o.ID()) // the step reports an error
-		isBehind = isBehind || cached == nil || isOlder(cached.ResourceVersion, o.ResourceVersion)
+		cached, _ := cache.Get(ctx, o.id) // the step reports an error
+		isBehind = isBehind || cached == nil || isOlder(cached.ResourceVersion, o.resourceVersion)
 	}
 	for _, o := range s.deleted {
-		if o.UID != "" {
-			cached, _ := cache.Get(ctx, o.ID())
-			isBehind = isBehind || cached != nil && !cached.IsTerminating && cached.UID == o.UID
-		}
+		cached, _ := cache.Get(ctx, o.id)
+		isBehind = isBehind || cached != nil && !cached.IsTerminating && cached.UID == o.uid
 	}
 	if !isBehind {
 		return 0

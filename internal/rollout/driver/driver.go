@@ -36,6 +36,7 @@ type Driver struct {
 
 	mu        sync.Mutex
 	memories  map[fission.ID]*memory
+	lively    map[fission.ID]bool
 	slots     map[string]chan struct{}                 // by namespace
 	wanted    map[string]*kube.Recent[map[string]bool] // by namespace
 	deployers kube.Recent[*kube.Deployers]
@@ -79,6 +80,8 @@ type Outcome struct {
 	Log string
 	// SweepErr says why a leftover could not be deleted. The Decision stands all the same.
 	SweepErr error
+	// IsLively means that the same rollout is worth keeping for the next step, if it has not changed by then.
+	IsLively bool
 
 	// ledgerVersion is that of the ConfigMap, if it holds the Decision's ledger.
 	ledgerVersion string
@@ -94,10 +97,22 @@ func (d *Driver) Step(ctx context.Context, from Reader, r *api.FissionRollout) (
 		Options: d.Options, Rollout: r, Wanted: m.wanted,
 		Deployer: kube.DeployedBy(r.Labels, func(key string) string { return r.Annotations[key] }),
 	})
-	if !d.IsApply() && outcome.After == 0 && len(outcome.Probes) == 0 {
+	if outcome.IsLively = d.noteLively(r.ID(), outcome.After > 0 || len(outcome.Probes) > 0); !outcome.IsLively {
 		m.decoded = decoded{}
 	}
 	return outcome, err
+}
+
+// noteLively reports whether a rollout is among the few that keep what they have decoded. A thousand would need more
+// memory for that than the whole cache does.
+func (d *Driver) noteLively(id fission.ID, isUnderWay bool) bool {
+	const most = 32
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if delete(d.lively, id); isUnderWay && len(d.lively) < most {
+		d.lively[id] = true
+	}
+	return d.IsApply() || d.lively[id]
 }
 
 // Remove takes away what belongs to a rollout that is no longer wanted: all of it, or with keepsServing only what
@@ -194,6 +209,7 @@ func (d *Driver) Forget(id fission.ID) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	delete(d.memories, id)
+	delete(d.lively, id)
 }
 
 // Close stops every probe, and waits until each has removed what it made.
@@ -212,7 +228,7 @@ func (d *Driver) memoryOf(id fission.ID) *memory {
 	defer d.mu.Unlock()
 	if d.memories == nil {
 		d.memories, d.slots = map[fission.ID]*memory{}, map[string]chan struct{}{}
-		d.wanted = map[string]*kube.Recent[map[string]bool]{}
+		d.wanted, d.lively = map[string]*kube.Recent[map[string]bool]{}, map[fission.ID]bool{}
 	}
 	if d.memories[id] == nil {
 		d.memories[id] = &memory{probes: map[rollout.ProbeKey]*runningProbe{}}

@@ -111,7 +111,8 @@ func (r row) play(t *testing.T, all *installations) {
 	if r.tools == nil {
 		r.tools = []tool{byFlux, byArgo, byApply}
 	}
-	for seed := range uint64(6) {
+	for seed := range uint64(max(6/playedOneIn, 1)) {
+		seed += uint64(len(t.Name())) // so that a single one does not always choose the same tool
 		h := history{seed: seed, steps: r.steps, setting: setting{
 			tool: pick(int(seed), r.tools...), rolloutSettings: r.settings, requestsPerSecond: 10,
 			longestBuild: time.Second, longestSync: 2 * time.Second, longestRouterLag: 200 * time.Millisecond,

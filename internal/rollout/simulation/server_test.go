@@ -147,7 +147,15 @@ func (w *world) put(by *process, id fission.ID, next fields) *stored {
 	if by != nil && id.Kind == fission.HTTPTrigger && before != nil {
 		metadata["managedFields"] = []any{fields{"manager": kube.FieldManager, "time": time.Now().UTC().Format(time.RFC3339)}}
 	}
-	after := &stored{id: id, fields: next, Object: kube.NewObject(&unstructured.Unstructured{Object: copyOf(next)})}
+	viewed := copyOf(next)
+	hasSameSpec := before != nil && before.Spec() != nil && metadata["generation"] == before.Generation
+	if hasSameSpec { // it is most of an object, and of the time
+		delete(viewed, "spec")
+	}
+	after := &stored{id: id, fields: next, Object: kube.NewObject(&unstructured.Unstructured{Object: viewed})}
+	if hasSameSpec {
+		node.Set(after.Node, before.Spec(), "spec")
+	}
 	w.change(by, id, before, after)
 	return after
 }

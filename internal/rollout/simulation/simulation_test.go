@@ -12,14 +12,14 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first history")
-	histories = flag.Uint64("histories", 2000, "how many histories to play")
+	histories = flag.Uint64("histories", 2000/playedOneIn, "how many histories to play")
 	playFor   = flag.Duration("for", 0, "play until this time is up, however many histories that is")
 	isTraced  = flag.Bool("writes", false, "show each write of a history that fails")
 	tolerated = flag.Int64("failures", 3, "how many histories may fail before the rest are given up")
 )
 
 func TestRandomHistories(t *testing.T) {
-	defer debug.SetGCPercent(debug.SetGCPercent(2000)) // the heap is small, and all of it is garbage soon
+	defer debug.SetGCPercent(debug.SetGCPercent(800)) // the heap is small, and all of it is garbage soon
 	var played, failed atomic.Int64
 	start := time.Now()
 	t.Cleanup(func() { t.Logf("%d histories from the seed %d, in %s", played.Load(), *firstSeed, time.Since(start)) })
