@@ -164,8 +164,10 @@ func (d *decider) adoptServing() {
 	if d.ledger.Stable != 0 || d.ledger.Trial() != nil || d.IsRemoved {
 		return
 	}
-	fn := first(d.Functions, func(fn *kube.Object) bool { // one that is wanted gets there as any candidate does
-		return d.isUsable(fn) && !d.nextRelease(d.ledger).Matches(fn) && d.triggersTo(fn) != nil
+	fn := first(d.Functions, func(fn *kube.Object) bool {
+		e := d.ledger.Entry(ledger.RefTo(fn.ID()))
+		isUnchecked := e != nil && e.IsMade && !d.hasPassed(fn) // a trigger that has come back may have its name
+		return d.isUsable(fn) && !isUnchecked && d.triggersTo(fn) != nil
 	})
 	if fn != nil {
 		d.relyOnTriggers()

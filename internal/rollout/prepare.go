@@ -112,7 +112,7 @@ func (d *decider) repairEnvironment(rev *ledger.Revision) {
 func (d *decider) create(rev *ledger.Revision, name string) {
 	d.kept[name] = true
 	if e := d.entry(ledger.Ref{Kind: fission.Function, Name: name}); !e.IsUnused {
-		*e = ledger.Entry{Ref: e.Ref, IsOurs: true, IsUnused: true, LeftAt: d.Now}
+		*e = ledger.Entry{Ref: e.Ref, IsOurs: true, IsMade: true, IsUnused: true, LeftAt: d.Now}
 	}
 	if d.isWritten(d.idOf(fission.Function, name)) { // by another revision of the same release
 		return

@@ -170,7 +170,9 @@ func (d *decider) converge(planned fission.Object) bool {
 		}
 	case differs(api.AnnotationRevision), !strings.Contains(live.Annotation(api.AnnotationSeal),
 		planned.Annotation(api.AnnotationSeal)):
-		action.IsBookkeeping = true
+		if action.IsBookkeeping = true; !d.keepRoutesOf(live, planned) {
+			return false
+		}
 	default:
 		if action.Object = repairOf(live, planned); action.Object.Node == nil {
 			return d.clearWayFor(live)

@@ -155,7 +155,8 @@ type Entry struct {
 	// Holder says what else keeps it after that.
 	Holder string `json:"holder,omitempty"`
 
-	// The rest is for a Function. IsUnused means that it has never had traffic.
+	// The rest is for a Function. IsMade means that it was made for this ledger, and IsUnused that it has had no traffic.
+	IsMade   bool `json:"isMade,omitempty"`
 	IsUnused bool `json:"isUnused,omitempty"`
 	// Passed is the version of it that has passed its check. Condemned is one that is about to be changed or deleted:
 	// no engine takes that into use again, so the write is safe however late it comes.
