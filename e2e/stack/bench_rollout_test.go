@@ -155,6 +155,7 @@ func Benchmark1000RolloutsAtRest(b *testing.B) {
 	seconds := map[int]float64{}
 	for _, count := range []int{100, 1000} {
 		p = anotherProject(b)
+		p.isLeft = true
 		p.manyFunctions(b, count, "", "poolsize: 1", "check: false")
 		eventually(b, func() string {
 			return unless(len(processStatus("PPid", "fission-krm-controller", "rollouts")) == 1, "two engines run")

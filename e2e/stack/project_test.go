@@ -128,6 +128,8 @@ type project struct {
 	in
 	// PluginParameters are those of its Argo CD Application, as YAML.
 	PluginParameters string
+	// isLeft means that its objects stay until the cluster ends, since deleting thousands takes minutes.
+	isLeft bool
 }
 
 // newProject starts a test. The project has source to build, for a hashed newdeploy Function.
@@ -175,6 +177,9 @@ func (p *project) edit(t testing.TB, adjust ...func(*shop)) {
 // free ends the project's pods, to leave room for other tests.
 func (p *project) free(t testing.TB) {
 	t.Helper()
+	if p.isLeft {
+		return
+	}
 	if t.Failed() {
 		kubectl := exec.CommandContext(lasting(t), "kubectl", "get", "-o", "yaml",
 			"fissionrollouts,fissionartifacts,externalartifacts,kustomizations,environments,packages,functions,"+

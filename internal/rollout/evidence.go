@@ -87,6 +87,7 @@ func (d *decider) startEvidence(rev *ledger.Revision) {
 	pair, earlier := d.pairOf(rev), rev.Evidence
 	next := &ledger.Evidence{
 		Marks: d.Traffic.Marks(pair), Old: pair.Old.Name, Weight: rev.Weight, QuietSince: d.Now, WatchedAt: d.Now,
+		HasNewRoute: earlier.HasNewRoute,
 	}
 	var lately api.Counts
 	if earlier.Marks != nil && earlier.Old == next.Old {
@@ -120,9 +121,13 @@ func (d *decider) weighEvidence(trial *ledger.Revision) (isWorse bool) {
 	if trial.Weight == 100 { // during a canary both have the same moments, and so the same outages
 		older = since.Baseline
 	}
+	quietSince := since.QuietSince
+	if since.HasNewRoute && !quietSince.IsZero() {
+		quietSince = cmp.Or(d.WatchingSince, d.Now)
+	}
 	d.evidence = evidence{
 		Verdict: judge.Compare(older, newer, judge.LimitsOf(d.settings)), requests: newer.Requests,
-		isQuiet: !since.QuietSince.IsZero() && d.Now.Sub(since.QuietSince) >= quietTime,
+		isQuiet: !quietSince.IsZero() && d.Now.Sub(quietSince) >= quietTime,
 	}
 	if d.evidence.isQuiet {
 		d.decideAfter(4 * readingInterval)

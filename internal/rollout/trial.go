@@ -75,6 +75,13 @@ func (d *decider) setWeight(rev *ledger.Revision, weight int) {
 	rev.Weight = weight
 	d.startEvidence(rev)
 	rev.Evidence.Watched, rev.Evidence.WatchedAt = 0, d.Now
+	var served []string
+	for _, trigger := range d.Triggers {
+		if trigger.RouteVerdict().Status != metav1.ConditionFalse {
+			served = append(served, RouteKeys(trigger.Object)...)
+		}
+	}
+	rev.Evidence.HasNewRoute = !includes(served, routesOf(d.releases[rev.Number].Triggers))
 }
 
 // judgeTrial ends a trial that has gone badly, or that has lost its point.
@@ -152,7 +159,9 @@ func (d *decider) advanceTrial() {
 	}
 	before := *trial
 	if trial.State == ledger.OnTrial && d.isRouted {
-		d.watchTrial(trial)
+		if d.watchTrial(trial); trial.State == ledger.Passed {
+			d.relyOnTriggers() // what an earlier trial has left must be undone while that can be
+		}
 	}
 	switch {
 	case trial.State == ledger.Passed && trial.Group != "":

@@ -123,6 +123,8 @@ type Evidence struct {
 	Baseline api.Counts `json:"baseline,omitzero"`
 	// QuietSince is set for as long as neither Function has had a request.
 	QuietSince time.Time `json:"quietSince,omitzero"`
+	// HasNewRoute means that the revision has one that Old lacks, so that quiet before the move shows nothing.
+	HasNewRoute bool `json:"hasNewRoute,omitempty"`
 	// Watched is for how long an engine had looked on, by WatchedAt.
 	Watched   time.Duration `json:"watched,omitempty"`
 	WatchedAt time.Time     `json:"watchedAt,omitzero"`

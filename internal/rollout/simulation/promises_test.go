@@ -227,7 +227,7 @@ func (w *world) noteReady(commit int, name string, isUndisturbed bool) {
 	}
 	for _, t := range p.function(name).triggers {
 		isDropped := slices.ContainsFunc(since, func(later project) bool { return !later.hasAddress(t.address) })
-		if !isDropped && w.isServed(t.address) {
+		if !isDropped && w.isServed(t.address) && (w.disturbances == 0 || w.updates.last.Before(time.Now())) {
 			w.promised[t.address] = true
 		}
 	}
