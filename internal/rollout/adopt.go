@@ -253,11 +253,16 @@ func (d *decider) liveRelease(fn *kube.Object, triggers []*kube.Object) Release 
 	release.KeepsName = release.Digest != "" && (d.Rollout.Spec.KeepsName || !fn.IsHashed())
 	node.Delete(release.Function.Spec(), "package", "packageref", "resourceversion")
 	if env := d.Objects[fn.Refers(fission.Environment)]; env != nil && env.Annotation(api.AnnotationCopy) != "" {
-		release.Copy = declared(env.Object)
+		release.Copy, release.IsCopyAdopted = declared(env.Object), true
 	}
 	// If it is what is wanted, that says what it was before anyone edited it.
-	if i := slices.IndexFunc(d.Wanted, func(r Release) bool { return r.Digest == release.Digest }); i >= 0 {
-		release.Function, release.Copy = d.Wanted[i].Function, d.Wanted[i].Copy
+	for _, wanted := range d.Wanted {
+		if wanted.Digest == release.Digest {
+			release.Function = wanted.Function
+		}
+		if wanted.Copy.Node != nil && wanted.Copy.ID() == fn.Refers(fission.Environment) {
+			release.Copy, release.IsCopyAdopted = wanted.Copy, false
+		}
 	}
 	for _, live := range triggers {
 		if !IsStandIn(live.Object) {

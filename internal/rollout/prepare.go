@@ -101,7 +101,7 @@ func (d *decider) repairEnvironment(rev *ledger.Revision) {
 	case d.isWritten(wanted.ID()):
 	case live == nil:
 		d.act(Action{Verb: Create, Object: wanted, Revision: rev.Number})
-	case repairOf(live, wanted).Node != nil:
+	case !d.releases[rev.Number].IsCopyAdopted && repairOf(live, wanted).Node != nil:
 		d.act(Action{Verb: Replace, Live: live, Object: repairOf(live, wanted), Revision: rev.Number})
 	default:
 		return

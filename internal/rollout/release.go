@@ -25,6 +25,8 @@ type Release struct {
 	// Copy is an Environment that only functions with the same settings share, and whose settings never change. So a
 	// new runtime image reaches no Function that serves. It is the zero Object if the rollout has no Environment.
 	Copy fission.Object `json:"environment,omitzero"`
+	// IsCopyAdopted means that Copy was read from the cluster, where it may have been edited, so it repairs nothing.
+	IsCopyAdopted bool `json:"isCopyAdopted,omitempty"`
 	// Triggers name the Function as it was rendered.
 	Triggers []fission.Object `json:"triggers,omitempty"`
 	// KeepsName means that it must end up under its rendered name.

@@ -89,9 +89,9 @@ func (d *decider) triggersOnTrial(trial *ledger.Revision) (plan []fission.Object
 			weight = shareIn(trigger, release.Function.Name())
 		}
 		switch {
-		case isStep && !d.isShared(trigger, trial):
+		case weight == 0, isStep && !d.isShared(trigger, trial):
 			plan = append(plan, d.pointed(trigger, d.stable(), 100))
-		case trial.State == ledger.Passed && trial.Group == "" || !d.wouldRunTwice(trigger):
+		case !d.wouldRunTwice(trigger):
 			plan = append(plan, d.pointed(trigger, trial, weight))
 		}
 	}
@@ -125,7 +125,7 @@ func (d *decider) planned(id fission.ID) fission.Object {
 }
 
 // pointed returns a trigger that gives a revision so many of its requests, and the stable one the rest. A weight of 0
-// would still get some, so it is written only between the two ends.
+// would still get some, so weights are written only between the two ends.
 func (d *decider) pointed(template fission.Object, rev *ledger.Revision, weight int) fission.Object {
 	trigger, seals := template.Clone(), rev.Seal()
 	links := slices.DeleteFunc(trigger.Links(), func(link fission.Link) bool { return link.To != fission.Function })
@@ -134,8 +134,6 @@ func (d *decider) pointed(template fission.Object, rev *ledger.Revision, weight 
 		links[0].Rename(rev.Function)
 	case weight == 100:
 		node.Set(trigger.Spec(), referenceTo(rev.Function), "functionref")
-	case weight == 0:
-		node.Set(trigger.Spec(), referenceTo(d.stable().Function), "functionref")
 	default:
 		weights := node.Map(node.F(d.stable().Function, node.Int(100-weight)), node.F(rev.Function, node.Int(weight)))
 		node.Set(trigger.Spec(), node.Map(node.S("type", "function-weights"), node.S("name", ""),
