@@ -144,8 +144,8 @@ func processorSeconds(b *testing.B) (seconds float64) {
 	return seconds
 }
 
-// Benchmark1000RolloutsAtRest gives the engine's processor time for 100 that come at once and for 1,000, its memory, its
-// peak, and its writes in half a minute. Nothing is checked, since there is no room for so many pods.
+// Benchmark1000RolloutsAtRest gives the engine's processor time for 100 that come at once and for 1,000, its memory,
+// its peak, and its writes in half a minute. Nothing is checked, since there is no room for so many pods.
 func Benchmark1000RolloutsAtRest(b *testing.B) {
 	require.NoError(b, missing)
 	admin := in{Env: []string{kubeconfig(b, cluster.Config, "fission-krm-system")}}

@@ -23,10 +23,10 @@ import (
 
 const ledgerOfOrders = "fission-krm.function.orders"
 
-// target returns the name of the Function that has all requests of a trigger, or "" while they are divided.
-func (p *project) target(t *testing.T, trigger string) string {
+// target returns the name of the Function that has all requests of orders, or "" while they are divided.
+func (p *project) target(t *testing.T) string {
 	t.Helper()
-	return field(get(t, fission.HTTPTrigger, p.Namespace, trigger), "spec.functionref.name")
+	return field(get(t, fission.HTTPTrigger, p.Namespace, "orders"), "spec.functionref.name")
 }
 
 func TestApplyMayBeKilledOrInterruptedWhileItObserves(t *testing.T) {
@@ -36,7 +36,7 @@ func TestApplyMayBeKilledOrInterruptedWhileItObserves(t *testing.T) {
 	testkit.Write(t, dir, files{p.Namespace + ".db": "up"})
 	testkit.Write(t, p.Dir, answering("old", 200, 0))
 	p.apply(t)
-	old := p.target(t, "orders")
+	old := p.target(t)
 	testkit.Write(t, p.Dir, withDatabase("new", url+"/"+p.Namespace+".db"))
 	client := p.client("old", "new")
 	stopWhileItObserves := func(signal syscall.Signal) {
@@ -51,15 +51,15 @@ func TestApplyMayBeKilledOrInterruptedWhileItObserves(t *testing.T) {
 	client.during(t, func() {
 		client.await(t, "a baseline", func(soFar tally) bool { return soFar.sent >= 30 })
 		stopWhileItObserves(syscall.SIGTERM)
-		assert.Equal(t, old, p.target(t, "orders"), "it takes the traffic back before it exits")
+		assert.Equal(t, old, p.target(t), "it takes the traffic back before it exits")
 		assert.Empty(t, client.tally().noneFailed())
 
 		stopWhileItObserves(syscall.SIGKILL)
-		assert.NotEqual(t, old, p.target(t, "orders"))
+		assert.NotEqual(t, old, p.target(t))
 		require.NoError(t, os.Remove(database))
 		client.await(t, "failures", func(soFar tally) bool { return len(soFar.failed) >= 30 })
 		assert.Contains(t, p.fails(t, "apply", "--prune"), "was turned back")
-		assert.Equal(t, old, p.target(t, "orders"))
+		assert.Equal(t, old, p.target(t))
 	})
 	p.answers(t, "orders", "old")
 }
@@ -143,7 +143,7 @@ func TestWhatServesIsRepairedWhileARolloutHasFailed(t *testing.T) {
 
 	deleted := p.function(t)
 	p.Run(t, "kubectl", "delete", "function.fission.io", deleted.Name())
-	eventually(t, func() string { return unless(p.target(t, "orders") != deleted.Name(), "no other has the route") })
+	eventually(t, func() string { return unless(p.target(t) != deleted.Name(), "no other has the route") })
 	p.serves(t)
 
 	copied := field(p.function(t), "spec.environment.name")
@@ -153,7 +153,8 @@ func TestWhatServesIsRepairedWhileARolloutHasFailed(t *testing.T) {
 		return unless(image == p.Image, "it runs on %s", image)
 	})
 	p.serves(t)
-	assert.Equal(t, api.ReasonTurnedBack, field(get(t, fission.Rollout, p.Namespace, "orders"), "status.failure.reason"))
+	assert.Equal(t, api.ReasonTurnedBack, field(get(t, fission.Rollout, p.Namespace, "orders"),
+		"status.failure.reason"))
 }
 
 func TestABackupIsRestoredWithItsRolloutFirst(t *testing.T) {
@@ -223,9 +224,11 @@ func TestDeletingAFluxProjectLeavesNothing(t *testing.T) {
 	p.serves(t)
 	p.Run(t, "kubectl", "delete", "kustomization", "shop-serve")
 	eventually(t, func() string {
-		left := slices.DeleteFunc(list(t, p.Namespace, append(fission.Kinds(), fission.Secret, fission.ConfigMap, pod)...),
+		left := slices.DeleteFunc(list(t, p.Namespace,
+			append(fission.Kinds(), fission.Secret, fission.ConfigMap, pod)...),
 			func(o fission.Object) bool {
-				return o.Kind() == fission.Secret && !strings.HasPrefix(o.Name(), "db") || o.Name() == "kube-root-ca.crt"
+				return o.Kind() == fission.Secret && !strings.HasPrefix(o.Name(), "db") ||
+					o.Name() == "kube-root-ca.crt"
 			})
 		return unless(len(left) == 0, "these are left: %v", left.Names())
 	})

@@ -133,7 +133,8 @@ func TestTheControllerTakesOverFromTheLastRelease(t *testing.T) {
 		eventually(t, func() string {
 			r, err := api.Decode(get(t, fission.Rollout, p.Namespace, "orders"))
 			require.NoError(t, err)
-			isSaid := says == "" && r.Status.Phase == api.Ready || says != "" && strings.Contains(r.Status.Message, says)
+			isSaid := says == "" && r.Status.Phase == api.Ready || says != "" &&
+				strings.Contains(r.Status.Message, says)
 			return unless(r.IsCurrent() && isSaid, "it is %s: %s", r.Status.Phase, r.Status.Message)
 		})
 	}
@@ -150,7 +151,8 @@ func TestTheControllerTakesOverFromTheLastRelease(t *testing.T) {
 		upgrade()
 		for i, p := range projects {
 			eventually(t, func() string {
-				return unless(field(get(t, fission.Rollout, p.Namespace, "orders"), "status.stable") != "", "it is as it was")
+				return unless(field(get(t, fission.Rollout, p.Namespace, "orders"), "status.stable") != "",
+					"it is as it was")
 			})
 			awaitWord(p, states[i].says)
 		}

@@ -150,7 +150,8 @@ func (r *run) round(
 	err := parallel.Limit(kube.Parallelism, len(ids), func(i int) (err error) {
 		last, isKnown := r.engine.last[ids[i]]
 		_, isWoken := r.engine.woken.LoadAndDelete(ids[i])
-		if isKnown && !isWoken && (last.After == 0 || time.Since(last.at) < last.After && last.After > time.Millisecond) {
+		isDue := last.After > 0 && (last.After <= time.Millisecond || time.Since(last.at) >= last.After)
+		if isKnown && !isWoken && !isDue {
 			results[i] = last
 			return nil
 		}
@@ -187,7 +188,9 @@ func (r *run) round(
 
 // hasHeldMember reports whether a canary in a function's group waits for requests, which no run waits for.
 func (r *run) hasHeldMember(t *track) bool {
-	return slices.ContainsFunc(r.tracks, func(other *track) bool { return other.IsHeld && other.Ledger.Group == t.Ledger.Group })
+	return slices.ContainsFunc(r.tracks, func(other *track) bool {
+		return other.IsHeld && other.Ledger.Group == t.Ledger.Group
+	})
 }
 
 type step func(driver.Reader) (driver.Outcome, error)

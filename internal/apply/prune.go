@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,7 +15,6 @@ import (
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
-	"github.com/fission-krm/fission-krm/internal/rollout/driver"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
@@ -42,7 +40,8 @@ func (r *run) newLeftovers() leftovers {
 }
 
 func (r *run) isOurs(o *kube.Object) bool {
-	return r.Owns(o.Object) || o.Generator() == "" && (r.isAlsoOurs[o.ID()] || r.isAlsoOurs[collect.RolloutOf(o.Object)])
+	return r.Owns(o.Object) ||
+		o.Generator() == "" && (r.isAlsoOurs[o.ID()] || r.isAlsoOurs[collect.RolloutOf(o.Object)])
 }
 
 func (l leftovers) has(o *kube.Object) bool {
@@ -50,40 +49,6 @@ func (l leftovers) has(o *kube.Object) bool {
 	isControllers := l.isNeeded[owner] &&
 		slices.ContainsFunc(l.tracks, func(t *track) bool { return t.isFollowed && t.ID() == owner })
 	return l.isOurs(o) && l.desired[o.ID()] == nil && !l.isNeeded[o.ID()] && !isControllers && !o.IsTerminating
-}
-
-// removed returns the rollouts of the functions that the project has had, and no longer has.
-func (r *run) removed(now *driver.Snapshot) (ids []fission.ID) {
-	if !r.Prune {
-		return nil
-	}
-	isSeen := map[fission.ID]bool{}
-	for _, t := range r.tracks {
-		isSeen[t.ID()] = true
-	}
-	for _, o := range slices.Concat(now.Ledgers, now.Objects) { // a ledger has the last word on whose a function is
-		id, isLedger := ledger.RolloutOf(o.ID())
-		if !isLedger && (o.Kind() == fission.Function || o.Kind().IsTrigger()) && !o.IsTerminating {
-			id = collect.RolloutOf(o.Object)
-		} else if !isLedger {
-			continue
-		}
-		if isSeen[id] || id.Name == "" || now.Object(id) != nil {
-			continue
-		}
-		isOurs := r.isOurs(o) && !slices.ContainsFunc(now.FunctionsOf(id), func(fn *kube.Object) bool { return !r.isOurs(fn) })
-		if isLedger {
-			l, err := ledger.DataOf(o.Object).Ledger()
-			if errors.Is(err, ledger.ErrDamaged) {
-				continue
-			}
-			isOurs = l != nil && (r.ownsLedger(l) || r.isAlsoOurs[id] && strings.HasPrefix(l.Owner.Lineage, "/"))
-		}
-		if isSeen[id] = true; isOurs {
-			ids = append(ids, id)
-		}
-	}
-	return ids
 }
 
 // prune deals with what the generators made earlier, and no longer make.
@@ -172,7 +137,8 @@ func (l leftovers) plan(all []*kube.Object) collect.Plan {
 		}
 	}
 	return collect.Policy{
-		Now: time.Now(), KeptPackages: ledger.KeptReleases, Holder: func(o *kube.Object) string { return holders[o.ID()] },
+		Now: time.Now(), KeptPackages: ledger.KeptReleases,
+		Holder: func(o *kube.Object) string { return holders[o.ID()] },
 		IsCandidate: func(o *kube.Object) bool {
 			hasRollout := (o.Kind() == fission.Function || o.Kind().IsTrigger()) && api.RolloutOf(o.Object) != ""
 			return l.has(o) && !isEngines[o.ID()] && (l.DryRun || !hasRollout || holders[o.ID()] != "")

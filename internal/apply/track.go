@@ -85,7 +85,7 @@ func (t *track) step(ctx context.Context, engine *driver.Driver, from driver.Rea
 	}
 	outcome, err := engine.Step(ctx, from, t.FissionRollout)
 	if err == nil {
-		t.Outcome, t.FissionRollout.Status = outcome, outcome.Status
+		t.Outcome, t.Status = outcome, outcome.Status
 	}
 	return outcome, err
 }
@@ -97,7 +97,7 @@ func (t *track) follow(ctx context.Context, from driver.Reader) error {
 	}
 	deployed, err := api.Decode(live.Object)
 	if err == nil {
-		t.Generation, t.Annotations, t.FissionRollout.Status = deployed.Generation, deployed.Annotations, deployed.Status
+		t.Generation, t.Annotations, t.Status = deployed.Generation, deployed.Annotations, deployed.Status
 	}
 	return err
 }

@@ -181,7 +181,8 @@ func (gc GC) holders(found reading) map[fission.ID]string {
 	holders := Holders(found.ledgers, rollouts)
 	for _, o := range found.objects {
 		owner := RolloutOf(o.Object)
-		isEngines := o.Kind() == fission.Function && o.Annotation(api.AnnotationRollout) != "" && !api.IsTemporary(o.Object)
+		isEngines := o.Kind() == fission.Function && o.Annotation(api.AnnotationRollout) != "" &&
+			!api.IsTemporary(o.Object)
 		switch {
 		case hasRollout[owner] && o.Kind() != fission.Environment:
 			holders[o.ID()] = cmp.Or(holders[o.ID()], owner.String()+" removes it when it is due")

@@ -66,8 +66,8 @@ func (c *Client) Create(ctx context.Context, o fission.Object, dryRun ...string)
 	return NewObject(u), nil
 }
 
-// Replace gives an object the labels, annotations, and spec or data of another. It fails if the object has changed since it
-// was read.
+// Replace gives an object the labels, annotations, and spec or data of another. It fails if the object has changed
+// since it was read.
 func (c *Client) Replace(ctx context.Context, live *Object, with fission.Object) (*Object, error) {
 	type operation struct {
 		Op    string         `json:"op"`
@@ -102,7 +102,9 @@ func (c *Client) ReplaceSpec(ctx context.Context, o fission.Object) (*Object, er
 }
 
 // ReplaceStatus gives an object a status, unless it is no longer at a resourceVersion. It returns the new one.
-func (c *Client) ReplaceStatus(ctx context.Context, id fission.ID, version string, status json.RawMessage) (string, error) {
+func (c *Client) ReplaceStatus(
+	ctx context.Context, id fission.ID, version string, status json.RawMessage,
+) (string, error) {
 	const operations = `[{"op":"add","path":"/metadata/resourceVersion","value":%q},` +
 		`{"op":"add","path":"/status","value":%s}]`
 	u, err := c.send(ctx, id, types.JSONPatchType, fmt.Appendf(nil, operations, version, status), "status")

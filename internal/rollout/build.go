@@ -63,7 +63,8 @@ func (d *decider) handleFailedBuild(rev *ledger.Revision, pkg *kube.Object) {
 		return
 	}
 	rev.Failure = &api.Failure{
-		Reason: api.ReasonBuildFailed, Message: fmt.Sprintf("%s failed to build: %s", pkg.ID(), cause), MayPass: mayPass,
+		Reason: api.ReasonBuildFailed, Message: fmt.Sprintf("%s failed to build: %s", pkg.ID(), cause),
+		MayPass: mayPass,
 	}
 }
 
@@ -109,7 +110,8 @@ func (d *decider) awaitBuilder(rev *ledger.Revision, pkg *kube.Object) {
 			Reason: "its builder is restarted, since a change of labels or annotations had stopped builds",
 		})
 	case trouble != "" && (isFinal || d.isDue(since.Add(builderPatience))):
-		rev.Failure = &api.Failure{Reason: api.ReasonBuildFailed, Message: fmt.Sprintf("the builder of %s: %s", id, trouble)}
+		rev.Failure = &api.Failure{Reason: api.ReasonBuildFailed,
+			Message: fmt.Sprintf("the builder of %s: %s", id, trouble)}
 	case trouble != "":
 		d.wait(rev, api.Building, "the builder of %s: %s", id, trouble)
 	}

@@ -50,7 +50,8 @@ func (s State) Leftovers() (refs []ledger.Ref) {
 func (s State) WantsDeployers() bool {
 	isNew := s.Deployer != "" && (s.Ledger == nil || s.Ledger.Owner.Deployer != s.Deployer ||
 		!s.Ledger.Owner.IsDeployerHere && s.Ledger.Candidate != 0)
-	return isNew || slices.ContainsFunc(s.Leftovers(), func(ref ledger.Ref) bool { return ref.Kind != fission.Function })
+	return isNew || slices.ContainsFunc(s.Leftovers(),
+		func(ref ledger.Ref) bool { return ref.Kind != fission.Function })
 }
 
 // entry returns that of an object, which it adds if there is none.
@@ -152,7 +153,8 @@ func (d *decider) objectsInUse() map[ledger.Ref]bool {
 		d.entry(ledger.Ref(reference)).IsOurs = true
 	}
 	for _, fn := range d.Functions {
-		isPlanned := slices.ContainsFunc(d.plan, func(trigger fission.Object) bool { return shareIn(trigger, fn.Name()) > 0 })
+		isPlanned := slices.ContainsFunc(d.plan,
+			func(trigger fission.Object) bool { return shareIn(trigger, fn.Name()) > 0 })
 		if ref := ledger.RefTo(fn.ID()); !fn.IsTerminating {
 			d.entry(ref)
 			inUse[ref] = inUse[ref] || isPlanned || d.hasTraffic(fn.Name())
@@ -165,7 +167,7 @@ func (d *decider) objectsInUse() map[ledger.Ref]bool {
 			d.entry(ref)
 		}
 	}
-	for i := 0; i < len(d.ledger.Objects); i++ { // it grows
+	for i := 0; i < len(d.ledger.Objects); i++ { //nolint:intrange // It grows.
 		if ref := d.ledger.Objects[i].Ref; !ref.IsData() && !ref.Kind.IsTrigger() && d.liveObject(ref) != nil {
 			for _, id := range d.liveObject(ref).Targets() {
 				if canBeNeeded(id, d.Rollout.Namespace) {
@@ -205,7 +207,8 @@ func (d *decider) isOurs(o *kube.Object) bool {
 	case fission.Package:
 		return o.IsHashed() && o.Generator() != ""
 	case fission.Environment: // no deployer prunes a declared one, since a build may need it
-		return o.IsEnvironmentCopy() || o.Generator() != "" && owner.IsDeployerHere && kube.DeployedBy(o.Labels, o.Annotation) == owner.Deployer
+		return o.IsEnvironmentCopy() ||
+			o.Generator() != "" && owner.IsDeployerHere && kube.DeployedBy(o.Labels, o.Annotation) == owner.Deployer
 	case fission.Secret, fission.ConfigMap:
 		return false
 	}

@@ -35,7 +35,8 @@ type decider struct {
 // Decide takes a rollout one step further.
 func Decide(s State) Decision {
 	d := &decider{
-		State: s, settings: s.Rollout.Spec.Settings.WithDefaults(), releases: map[int]Release{}, kept: map[string]bool{},
+		State: s, settings: s.Rollout.Spec.Settings.WithDefaults(), releases: map[int]Release{},
+		kept: map[string]bool{},
 	}
 	if d.openLedger() {
 		// Every step runs in every phase, so nothing that is wanted next stands in the way of what serves.
@@ -88,8 +89,8 @@ func (d *decider) noteWanted() {
 	next := d.candidate()
 	if !d.IsRemoved {
 		next = d.revisionFor(d.nextRelease(d.ledger))
-	} else if next != nil && (next.State != ledger.Failed || d.stable() == nil) { // a verdict outlasts `kubectl replace`
-		next = nil
+	} else if next != nil && (next.State != ledger.Failed || d.stable() == nil) {
+		next = nil // but a verdict outlasts `kubectl replace`
 	}
 	if last := d.candidate(); last != next && last != nil && isPending(last) {
 		d.end(last)

@@ -125,7 +125,10 @@ func (d *decider) hasFreeRoutes(rev *ledger.Revision) bool {
 			if rival == nil || api.RolloutOf(rival.Object) == d.Rollout.Name {
 				continue
 			}
-			isWanted := rival == own && !d.isGivenUp(rival, NeedKey(own.ID())) || rival != own && !d.isGivenUp(rival, keys...)
+			isWanted := !d.isGivenUp(rival, keys...)
+			if rival == own {
+				isWanted = !d.isGivenUp(rival, NeedKey(own.ID()))
+			}
 			if !isWanted && d.isSettled(rival) {
 				continue
 			}
@@ -147,13 +150,16 @@ func (d *decider) mayTakeName(rival *kube.Object) bool {
 
 // wouldRunTwice is true of a schedule or a queue that is served now by a trigger which the stable revision lacks.
 func (d *decider) wouldRunTwice(trigger fission.Object) bool {
-	return trigger.Kind() != fission.HTTPTrigger &&
-		slices.ContainsFunc(append(d.sharingRoutesWith(trigger), d.trigger(trigger.ID())), func(other *kube.Object) bool {
-			if other == nil || api.RolloutOf(other.Object) != d.Rollout.Name {
-				return other != nil && (other.Name() == trigger.Name() || d.isGivenUp(other, RouteKeys(trigger)...))
-			}
-			return d.isSettled(other) && !slices.Contains(d.madeByStable(), ledger.RefTo(other.ID()))
-		})
+	if trigger.Kind() == fission.HTTPTrigger {
+		return false
+	}
+	others := append(d.sharingRoutesWith(trigger), d.trigger(trigger.ID()))
+	return slices.ContainsFunc(others, func(other *kube.Object) bool {
+		if other == nil || api.RolloutOf(other.Object) != d.Rollout.Name {
+			return other != nil && (other.Name() == trigger.Name() || d.isGivenUp(other, RouteKeys(trigger)...))
+		}
+		return d.isSettled(other) && !slices.Contains(d.madeByStable(), ledger.RefTo(other.ID()))
+	})
 }
 
 func (d *decider) madeByStable() []ledger.Ref { return cmp.Or(d.stable(), &ledger.Revision{}).Makes }

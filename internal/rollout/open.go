@@ -31,8 +31,9 @@ func (d *decider) openLedger() bool {
 	}
 	isRestored := d.Rollout.Annotations[api.AnnotationHeldBack] != "" && d.Rollout.Status.Target == ""
 	if d.State.Ledger == nil && isRestored && !d.isDue(d.Rollout.CreationTimestamp.Add(restorePatience)) {
-		d.Status.Phase, d.Status.Message = api.Building, fmt.Sprintf("it is a copy of a rollout that had failed, so it "+
-			"waits for the %s to be restored; if that will not be, remove the annotation %s", id, api.AnnotationHeldBack)
+		d.Status.Phase = api.Building
+		d.Status.Message = fmt.Sprintf("it is a copy of a rollout that had failed, so it waits for the %s to be "+
+			"restored; if that will not be, remove the annotation %s", id, api.AnnotationHeldBack)
 		return false
 	}
 	if d.State.Ledger != nil {

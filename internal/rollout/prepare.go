@@ -55,7 +55,8 @@ func (d *decider) prepareCandidate() {
 	wasChecked := candidate.State == ledger.Checked
 	candidate.State = ledger.Preparing
 	if member := d.failedMember(); member != "" && candidate.Failure == nil {
-		d.fail(api.ReasonGroupFailed, "it is in the group %s with %s, which has failed", d.Rollout.Spec.Group.Name, member)
+		d.fail(api.ReasonGroupFailed, "it is in the group %s with %s, which has failed", d.Rollout.Spec.Group.Name,
+			member)
 		return
 	}
 	d.markTraffic(candidate)
@@ -138,7 +139,8 @@ func (d *decider) freeName(release Release) string {
 }
 
 func (d *decider) isTaken(name string) bool {
-	return d.hasTraffic(name) || slices.ContainsFunc(d.Functions, func(fn *kube.Object) bool { return fn.Name() == name })
+	return d.hasTraffic(name) || slices.ContainsFunc(d.Functions,
+		func(fn *kube.Object) bool { return fn.Name() == name })
 }
 
 // hasTraffic reports whether a live trigger names a Function.
@@ -178,7 +180,8 @@ func (d *decider) check(rev *ledger.Revision, fn *kube.Object) bool {
 	default:
 		d.probe(key, rev, fn)
 		if !progress.HasPassed {
-			d.wait(rev, cmp.Or(progress.Phase, api.Loading), "%s: %s", fn.Name(), cmp.Or(progress.Message, "it is loading"))
+			d.wait(rev, cmp.Or(progress.Phase, api.Loading), "%s: %s", fn.Name(),
+				cmp.Or(progress.Message, "it is loading"))
 			return false
 		}
 		d.entry(ledger.RefTo(fn.ID())).Passed = versionOf(fn)

@@ -38,7 +38,8 @@ func (d *decider) report() {
 	case d.IsRemoved:
 		return
 	case d.Decision.Ledger == nil: // what was last known of it may yet be needed
-		status.Serving, status.Stable, status.Weight, status.Retained = last.Serving, last.Stable, last.Weight, last.Retained
+		status.Serving, status.Stable, status.Weight = last.Serving, last.Stable, last.Weight
+		status.Retained = last.Retained
 	default:
 		d.showLedger()
 	}

@@ -109,7 +109,8 @@ func (d *decider) judgeTrial() {
 		d.end(trial)
 	case trial.State == ledger.OnTrial && d.isJudged(trial) && d.weighEvidence(trial):
 		d.turnBack(trial, api.Failure{
-			Reason: api.ReasonTurnedBack, Message: fmt.Sprintf("%s was turned back: %s", trial.Function, d.evidence.Figures),
+			Reason:  api.ReasonTurnedBack,
+			Message: fmt.Sprintf("%s was turned back: %s", trial.Function, d.evidence.Figures),
 		})
 	default:
 		d.kept[trial.Function] = true

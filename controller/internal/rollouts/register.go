@@ -67,7 +67,8 @@ func (r *Reconciler) Register(ctx context.Context, mgr ctrl.Manager, concurrent 
 		},
 	}
 	r.loop = &control.Reconciler{
-		Engine: engine, Cache: &reader{cache: mgr.GetCache(), live: r.Client}, Announce: r.announce, Retire: forgetState,
+		Engine: engine, Cache: &reader{cache: mgr.GetCache(), live: r.Client}, Announce: r.announce,
+		Retire: forgetState,
 	}
 	b := builder.TypedControllerManagedBy[fission.ID](mgr).Named("fissionrollout").
 		WithOptions(controller.TypedOptions[fission.ID]{MaxConcurrentReconciles: concurrent}).

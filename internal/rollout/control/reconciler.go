@@ -94,7 +94,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, id fission.ID) (after time.D
 	if err != nil {
 		outcome.After = cmp.Or(outcome.After, 5*time.Second)
 	}
-	if outcome.After > 0 || len(outcome.Written)+len(outcome.Probes) > 0 || step.notBefore.Sub(step.at) > time.Millisecond {
+	if outcome.After > 0 || len(outcome.Written)+len(outcome.Probes) > 0 ||
+		step.notBefore.Sub(step.at) > time.Millisecond {
 		r.steps.Store(id, step)
 	}
 	if driver.IsTransient(err) {

@@ -163,7 +163,9 @@ func (d *Driver) wantedIn(ctx context.Context, namespace string) (map[string]boo
 }
 
 // act goes on after a write that is refused, so that one trigger does not keep the others from going back.
-func (d *Driver) act(ctx context.Context, r *api.FissionRollout, outcome *Outcome) (refusal *rollout.Refusal, err error) {
+func (d *Driver) act(
+	ctx context.Context, r *api.FissionRollout, outcome *Outcome,
+) (refusal *rollout.Refusal, err error) {
 	for _, action := range outcome.Actions {
 		event, failure := d.do(ctx, r, action, outcome)
 		switch isRefused := isRefusal(failure, action.Verb == rollout.Create); {

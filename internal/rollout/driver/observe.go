@@ -141,7 +141,7 @@ func (o *observation) observeRivals(ctx context.Context) {
 			}
 		}
 	}
-	for i := 0; i < len(triggers); i++ { // it grows
+	for i := 0; i < len(triggers); i++ { //nolint:intrange // It grows.
 		trigger := triggers[i]
 		if !trigger.Kind().IsTrigger() {
 			continue

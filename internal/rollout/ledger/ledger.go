@@ -49,7 +49,8 @@ type Ledger struct {
 // Owner says whose a ledger is.
 type Owner struct {
 	// Controller is the UID of the CRD, if the controller runs the function, and UID is the ledger's own. While both
-	// hold, a rollout that is missing was removed on purpose: it has not gone with its CRD, nor is it yet to be restored.
+	// hold, a rollout that is missing was removed on purpose: it has not gone with its CRD, nor is it yet to be
+	// restored.
 	Controller string    `json:"controller,omitempty"`
 	UID        types.UID `json:"uid,omitempty"`
 	// Lineage is the function's collect.Lineage.
@@ -94,7 +95,8 @@ type Revision struct {
 	Needs []Ref `json:"needs,omitempty"`
 	// Function is the live one that gets its traffic, once one has passed.
 	Function string `json:"function,omitempty"`
-	// Weight is the percentage of the requests that it gets on trial. Pin, if set, is where `promote --weight` stops it.
+	// Weight is the percentage of the requests that it gets on trial. Pin, if set, is where `promote --weight` stops
+	// it.
 	Weight int `json:"weight,omitempty"`
 	Pin    int `json:"pin,omitempty"`
 	// Group names the Round that decides its trial, until that has.
@@ -157,7 +159,8 @@ type Entry struct {
 	// Holder says what else keeps it after that.
 	Holder string `json:"holder,omitempty"`
 
-	// The rest is for a Function. IsMade means that it was made for this ledger, and IsUnused that it has had no traffic.
+	// The rest is for a Function. IsMade means that it was made for this ledger, and IsUnused that it has had no
+	// traffic.
 	IsMade   bool `json:"isMade,omitempty"`
 	IsUnused bool `json:"isUnused,omitempty"`
 	// Passed is the version of it that has passed its check. Condemned is one that is about to be changed or deleted:

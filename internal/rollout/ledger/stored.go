@@ -27,8 +27,8 @@ const (
 const (
 	keyVersion = "version"
 	keyLedger  = "ledger"
-	// keyKinds lists the kinds beside Fission's that the ledger can have the engine delete. An admission policy asks for
-	// the right to those, and a ledger that reaches beyond them counts as damaged.
+	// keyKinds lists the kinds beside Fission's that the ledger can have the engine delete. An admission policy asks
+	// for the right to those, and a ledger that reaches beyond them counts as damaged.
 	keyKinds     = "kinds"
 	keyManifests = "revision-"
 )

@@ -272,7 +272,8 @@ func (c *check) watchLoading(ctx context.Context, last *atomic.Pointer[Answer]) 
 		case c.showsLoaded(*got):
 			// poolmgr never marks a pod as loaded if the request that it was loaded for has ended first, as when the
 			// engine is killed. It uses that pod all the same.
-			return pods, hasPods || c.Function.Executor() == fission.Poolmgr && slices.ContainsFunc(pods, kube.IsReady), nil
+			isPooled := c.Function.Executor() == fission.Poolmgr
+			return pods, hasPods || isPooled && slices.ContainsFunc(pods, kube.IsReady), nil
 		case got.Status == http.StatusUnauthorized && len(pods) == 0:
 			return nil, false, &Error{Cause: "the router wants a token; set rollout.tokenSecretRef", MayPass: true}
 		case got.isFromFunction() && c.isSignal:

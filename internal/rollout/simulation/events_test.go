@@ -137,7 +137,7 @@ func replaceRollout(w *world, f, _ *function, _ int) string {
 
 func spoilLedger(w *world, f, _ *function, n int) string {
 	for _, o := range w.live.list(fission.ConfigMap) {
-		if !strings.HasSuffix(o.id.Name, "."+f.name) && !(n%4 == 3 && strings.Contains(o.id.Name, "group")) {
+		if !strings.HasSuffix(o.id.Name, "."+f.name) && (n%4 != 3 || !strings.Contains(o.id.Name, "group")) {
 			continue
 		}
 		w.hasLostALedger, w.mayRetry = true, w.isByApply() || w.mayRetry || w.mishaps > 0

@@ -31,8 +31,8 @@ func rewriteLedger(rewrite func(ledger.Data)) step {
 func TestALedgerThatIsSpoiltTakesNoRouteDownAndDeletesNothing(t *testing.T) {
 	rows := map[string]row{}
 	for name, spoil := range map[string]step{
-		"deleted":            happen(a, spoilLedger).with(1),
-		"damaged":            happen(a, spoilLedger).with(0),
+		"deleted":            happen(spoilLedger).with(1),
+		"damaged":            happen(spoilLedger).with(0),
 		"empty":              rewriteLedger(func(d ledger.Data) { d["ledger"] = "{}" }),
 		"without a revision": rewriteLedger(func(d ledger.Data) { d["ledger"] = strings.Replace(d["ledger"], `"stable":3`, `"stable":9`, 1) }),
 		"with a null in it": rewriteLedger(func(d ledger.Data) {
@@ -72,7 +72,7 @@ func TestALedgerThatIsTooNewIsLeftAlone(t *testing.T) {
 					w.breaks("it says %q", w.failures["a"])
 				}
 			}),
-			happen(a, spoilLedger).with(1),
+			happen(spoilLedger).with(1),
 		},
 		then: func(t *testing.T, _ *world) { assert.LessOrEqual(t, writes, 1, "only a status") },
 	}.play(t, &installations{})
@@ -114,7 +114,8 @@ func beforeLedgers(record func(w *world, old, newer string) string) step {
 			p.kill()
 		}
 		l, _ := ledger.DataOf(w.live.get(ledgerOf("a")).Object.Object).Ledger()
-		written := record(w, l.Revision(1).Function, "a-"+api.Digest(w.head().functions[a].render("")[0].Name(), "a-secret"))
+		written := record(w, l.Revision(1).Function,
+			"a-"+api.Digest(w.head().functions[a].render("")[0].Name(), "a-secret"))
 		for _, o := range w.live.list(fission.HTTPTrigger, fission.TimeTrigger, fission.Function, fission.Rollout) {
 			marks := fields{api.AnnotationRevision: nil, api.AnnotationSeal: nil, api.AnnotationHeldBack: nil}
 			if o.id.Kind.IsTrigger() && api.RolloutOf(o.Object.Object) == "a" {
@@ -153,7 +154,7 @@ func TestWhatAnEngineWithoutLedgersHasLeftIsTakenOver(t *testing.T) {
 			steps: []step{change(a, setCode(good)), until("+"), onTrial}, serves: "/a=a.good1 /b=b.good @daily=a.good1",
 		},
 		"just after a move to code that fails": {
-			steps:  []step{trapAt(killed, fission.TimeTrigger, time.Minute), change(a, setCode(failing)), until("@daily=a.failing1"), onTrial},
+			steps:  []step{killAfterWriting(fission.TimeTrigger, time.Minute), change(a, setCode(failing)), until("@daily=a.failing1"), onTrial},
 			serves: untouched, then: hasFailed("a", "was turned back"),
 		},
 		"with a release turned back": {

@@ -112,7 +112,8 @@ func (p project) render(settings string) (all []fission.Object) {
 	if len(p.functions) == 0 {
 		return nil
 	}
-	all = append(all, generated(fission.Environment, "python", "", node.F("runtime", node.Map(node.S("image", p.image)))))
+	all = append(all, generated(fission.Environment, "python", "",
+		node.F("runtime", node.Map(node.S("image", p.image)))))
 	secrets := slices.Clone(p.secrets)
 	for _, f := range p.functions {
 		all, secrets = append(all, f.render(settings)...), append(secrets, f.secret)
@@ -149,7 +150,8 @@ func (f function) render(settings string) (all []fission.Object) {
 	for _, t := range f.triggers {
 		reference := node.Map(node.S("type", "name"), node.S("name", weights[0].Key))
 		key := map[fission.Kind]string{fission.TimeTrigger: "cron", fission.QueueTrigger: "topic"}[t.kind]
-		o := generated(t.kind, t.name, "", node.S(cmp.Or(key, "relativeurl"), t.address), node.F("functionref", reference))
+		o := generated(t.kind, t.name, "", node.S(cmp.Or(key, "relativeurl"), t.address),
+			node.F("functionref", reference))
 		if t.kind == fission.HTTPTrigger {
 			node.Set(o.Spec(), node.Strings("GET"), "methods")
 		}

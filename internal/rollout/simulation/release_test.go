@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 )
 
@@ -70,7 +69,7 @@ func TestWithoutRequests(t *testing.T) {
 	quiet := func(s *setting) { s.requestsPerSecond = 0 }
 	requestsCome := do(func(w *world) { w.count(); w.requestsPerSecond = 1 })
 	isHeld := do(func(w *world) {
-		if status := w.statusOf("a"); status.Phase != api.Observing || status.Weight != 10 {
+		if status := w.statusOfA(); status.Phase != api.Observing || status.Weight != 10 {
 			w.breaks("it is %s at %d%%", status.Phase, status.Weight)
 		}
 	})
@@ -106,7 +105,7 @@ func TestABuildIsTriedAgainOnlyIfFissionHasFailed(t *testing.T) {
 				if says := w.failures["a"]; w.whatServes() != untouched || says[len(says)-14:] != "invalid syntax" {
 					w.breaks("it says %q", says)
 				}
-			}), happen(a, retry))
+			}), happen(retry))
 		}
 		rows[log] = row{steps: steps, serves: second}
 	}
@@ -119,7 +118,7 @@ func TestAChangeThatMissesTheRolloutsEnvironmentIsRefused(t *testing.T) {
 		return do(func(w *world) {
 			w.patch(idOf(fission.Environment, name(w)), change)
 			w.sleep(wait)
-			phases = append(phases, w.statusOf("a").Phase)
+			phases = append(phases, w.statusOfA().Phase)
 		})
 	}
 	declared := func(*world) string { return "python" }
@@ -133,8 +132,9 @@ func TestAChangeThatMissesTheRolloutsEnvironmentIsRefused(t *testing.T) {
 		steps: []step{
 			do(func(*world) { phases = nil }),
 			edit(declared, image("patched"), 20*time.Second), edit(declared, nil, 20*time.Second),
-			do(func(w *world) { message = w.statusOf("a").Message }),
-			edit(declared, owner("other"), time.Second), edit(declared, merged(owner("shop"), image("python")), time.Second),
+			do(func(w *world) { message = w.statusOfA().Message }),
+			edit(declared, owner("other"), time.Second),
+			edit(declared, merged(owner("shop"), image("python")), time.Second),
 		},
 		then: func(t *testing.T, _ *world) {
 			// The deployer may be about to apply the rollout, and another project may take the Environment over.
@@ -150,8 +150,7 @@ func TestARolloutThatIsInvalidChangesNothing(t *testing.T) {
 		rows[part] = row{tools: onlyController(), serves: untouched, steps: []step{do(func(w *world) {
 			w.patch(idOf(fission.Rollout, "a"), fields{"spec": fields{part: fields{"metadata": nil}}})
 			w.sleep(settled)
-			if reason := node.Text(w.live.get(idOf(fission.Rollout, "a")).Node, "status", "failure", "reason"); reason !=
-				api.ReasonInvalid || w.writes != 1 {
+			if reason := w.statusOfA().Failure.Reason; reason != api.ReasonInvalid || w.writes != 1 {
 				w.breaks("it says %q, after %d writes", reason, w.writes)
 			}
 			w.deploy()
@@ -175,7 +174,8 @@ func TestWhatAnotherToolHasDeployedIsRepairedWhileItsSuccessorHasFailed(t *testi
 	asPlain := do(func(w *world) {
 		for _, o := range w.live.list(fission.Function, fission.HTTPTrigger, fission.TimeTrigger) {
 			w.patch(o.id, fields{"metadata": fields{"annotations": fields{
-				api.AnnotationRollout: nil, api.AnnotationRelease: nil, api.AnnotationRevision: nil, fission.AnnotationRendered: nil,
+				api.AnnotationRollout: nil, api.AnnotationRelease: nil, api.AnnotationRevision: nil,
+				fission.AnnotationRendered: nil,
 			}}})
 		}
 		w.remove(nil, ledgerOf("a"))
@@ -184,6 +184,6 @@ func TestWhatAnotherToolHasDeployedIsRepairedWhileItsSuccessorHasFailed(t *testi
 	})
 	row{
 		tools: onlyController(), serves: untouched,
-		steps: []step{change(a, setCode(unloadable)).and(settled), asPlain.and(settled), happen(a, deleteServing(fission.Function))},
+		steps: []step{change(a, setCode(unloadable)).and(settled), asPlain.and(settled), happen(deleteServing(fission.Function))},
 	}.play(t, &installations{})
 }

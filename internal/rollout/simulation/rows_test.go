@@ -29,21 +29,22 @@ func change(function int, e edit) step {
 	return step{edit: e, isEdit: true, function: function, other: 1 - function}
 }
 
-func happen(function int, e edit) step { return step{edit: e, function: function} }
+// happen returns an event, which befalls a if it befalls any one function.
+func happen(e edit) step { return step{edit: e, function: a} }
 
 func (s step) and(then time.Duration) step { s.then = then; return s }
 func (s step) with(n int) step             { s.n = n; return s }
 
 // do runs a part of the test, once what was edited before it is pushed.
 func do(part func(w *world)) step {
-	return happen(a, func(w *world, _, _ *function, _ int) string {
+	return happen(func(w *world, _, _ *function, _ int) string {
 		part(w)
 		return ""
 	})
 }
 
-func trapAt(m mishap, kind fission.Kind, lasts time.Duration) step {
-	return do(func(w *world) { w.traps = append(w.traps, &trap{mishap: m, kind: kind, lasts: lasts}) })
+func killAfterWriting(kind fission.Kind, lasts time.Duration) step {
+	return do(func(w *world) { w.traps = append(w.traps, &trap{mishap: killed, kind: kind, lasts: lasts}) })
 }
 
 // until lets time pass until the routes are served so.
@@ -72,7 +73,7 @@ func (w *world) whatServes() string {
 	return strings.Join(all, " ")
 }
 
-func (w *world) statusOf(name string) api.Status { return w.rolloutOf(name).Status }
+func (w *world) statusOfA() api.Status { return w.rolloutOf("a").Status }
 
 // rolloutOf returns the cluster's, or the one that `apply` makes.
 func (w *world) rolloutOf(name string) (r *api.FissionRollout) {
@@ -111,10 +112,10 @@ func (r row) play(t *testing.T, all *installations) {
 	if r.tools == nil {
 		r.tools = []tool{byFlux, byArgo, byApply}
 	}
-	for seed := range uint64(max(6/playedOneIn, 1)) {
-		seed += uint64(len(t.Name())) // so that a single one does not always choose the same tool
-		h := history{seed: seed, steps: r.steps, setting: setting{
-			tool: pick(int(seed), r.tools...), rolloutSettings: r.settings, requestsPerSecond: 10,
+	for i := range max(6/playedOneIn, 1) {
+		seed := i + len(t.Name()) // so that a single one does not always choose the same tool
+		h := history{seed: uint64(seed), steps: r.steps, setting: setting{
+			tool: pick(seed, r.tools...), rolloutSettings: r.settings, requestsPerSecond: 10,
 			longestBuild: time.Second, longestSync: 2 * time.Second, longestRouterLag: 200 * time.Millisecond,
 		}}
 		if r.adjust != nil {
@@ -158,13 +159,14 @@ func TestKills(t *testing.T) {
 	})
 	playRows(t, map[string]row{
 		"just after a move to code that fails, and 70 s pass": {
-			steps:  []step{trapAt(killed, fission.HTTPTrigger, 70*time.Second), change(a, setCode(failing))},
+			steps:  []step{killAfterWriting(fission.HTTPTrigger, 70*time.Second), change(a, setCode(failing))},
 			serves: untouched, then: hasFailed("a", "was turned back"),
 		},
 		"the same, and the router restarts meanwhile": {
 			steps: []step{
-				trapAt(killed, fission.HTTPTrigger, 70*time.Second), change(a, setCode(failing)), until("/a=a.failing1"),
-				do(func(w *world) { w.sleep(69 * time.Second) }), happen(a, restartRouter),
+				killAfterWriting(fission.HTTPTrigger, 70*time.Second), change(a, setCode(failing)),
+				until("/a=a.failing1"),
+				do(func(w *world) { w.sleep(69 * time.Second) }), happen(restartRouter),
 			},
 			serves: untouched, then: hasFailed("a", "was turned back"),
 		},
@@ -181,7 +183,7 @@ func TestKills(t *testing.T) {
 			},
 		},
 		"while a pod loads": {
-			steps:  []step{trapAt(killed, fission.Function, time.Second), change(a, setCode(good))},
+			steps:  []step{killAfterWriting(fission.Function, time.Second), change(a, setCode(good))},
 			serves: "/a=a.good1 /b=b.good @daily=a.good1",
 		},
 		"a canary that holds goes on where the last `apply` has left it": {
@@ -256,7 +258,7 @@ func TestRoutes(t *testing.T) {
 				do(func(w *world) { w.refusals[fission.TimeTrigger] = refusal{until: time.Now().Add(50 * time.Second)} }),
 				change(a, setCode(good)).and(30 * time.Second),
 				do(func(w *world) {
-					if status := w.statusOf("a"); w.whatServes() != untouched || status.Failure.Reason != api.ReasonRefused {
+					if status := w.statusOfA(); w.whatServes() != untouched || status.Failure.Reason != api.ReasonRefused {
 						w.breaks("not all have gone back: %s, and it says %s", w.whatServes(), status.Message)
 					}
 				}),
@@ -268,20 +270,20 @@ func TestRoutes(t *testing.T) {
 func TestDriftAndRestores(t *testing.T) {
 	fail := change(a, setCode(failing)).and(settled)
 	rows := map[string]row{
-		"an Environment copy is edited while it is Ready": {steps: []step{happen(a, editServing(fission.Environment))}, serves: untouched},
+		"an Environment copy is edited while it is Ready": {steps: []step{happen(editServing(fission.Environment))}, serves: untouched},
 		"a Package is missing for a moment during the check": {
 			serves: "/a=a.good1 /b=b.good @daily=a.good1",
 			steps: []step{change(a, setCode(good)), do(func(w *world) {
 				for len(w.live[fission.Function]) < 3 {
 					w.sleep(time.Millisecond)
 				}
-			}), happen(a, blinkPackage)},
+			}), happen(blinkPackage)},
 		},
 	}
 	for _, kind := range []fission.Kind{fission.HTTPTrigger, fission.Function, fission.Environment} {
 		for verb, drift := range map[string]edit{"deleted": deleteServing(kind), "edited": editServing(kind)} {
 			rows[fmt.Sprintf("while it has failed, its %s is %s", kind, verb)] = row{
-				steps: []step{fail, happen(a, drift)}, serves: untouched, then: func(t *testing.T, w *world) {
+				steps: []step{fail, happen(drift)}, serves: untouched, then: func(t *testing.T, w *world) {
 					hasFailed("a", "was turned back")(t, w)
 					assert.Empty(t, w.lackOf(w.commits[0], w.commits[0].functions[a], nil))
 				},
@@ -291,7 +293,7 @@ func TestDriftAndRestores(t *testing.T) {
 	for order := range time.Duration(5) { // the time decides the order
 		for _, bad := range []code{failing, unloadable} {
 			rows[fmt.Sprintf("a backup of %s code is restored, %d", bad, order)] = row{
-				steps: []step{change(a, setCode(bad)).and(settled + order), happen(a, restore)}, serves: untouched,
+				steps: []step{change(a, setCode(bad)).and(settled + order), happen(restore)}, serves: untouched,
 				then: func(t *testing.T, w *world) {
 					assert.True(t, w.hasFailed("a"))
 					assert.Len(t, w.names(fission.Package), 3)
@@ -315,7 +317,7 @@ func TestGroups(t *testing.T) {
 		},
 		"one member is turned back, and alone tried again": {
 			adjust: inAGroup, serves: untouched, then: hasFailed("b", "it is in the group shop with a"),
-			steps: []step{change(a, setCode(failing)), change(b, setCode(good)).and(settled), happen(a, retry), until("/b=b.good2")},
+			steps: []step{change(a, setCode(failing)), change(b, setCode(good)).and(settled), happen(retry), until("/b=b.good2")},
 		},
 		"`apply` ends while one member's canary holds": {
 			tools: onlyApply(), adjust: func(s *setting) { s.isGroup, s.requestsPerSecond = true, 0 },
@@ -331,7 +333,7 @@ func TestGroups(t *testing.T) {
 		},
 		"one member's image pull recovers": {
 			adjust: inAGroup, serves: moved,
-			steps: slices.Concat([]step{happen(a, breakRegistry).with(4)}, both, []step{do(func(w *world) {
+			steps: slices.Concat([]step{happen(breakRegistry).with(4)}, both, []step{do(func(w *world) {
 				if w.sleep(time.Minute); w.whatServes() != untouched {
 					w.breaks("one has moved alone: %s", w.whatServes())
 				}
@@ -355,11 +357,11 @@ func TestLeftovers(t *testing.T) {
 		"a Flux project is deleted": {tools: []tool{byFlux}, steps: []step{next.and(settled), change(a, removeProject)}, then: isEmpty},
 		"the same, and the controller restarts during the drain": {
 			tools: []tool{byFlux}, then: isEmpty,
-			steps: []step{trapAt(killed, fission.HTTPTrigger, time.Minute), change(a, removeProject)},
+			steps: []step{killAfterWriting(fission.HTTPTrigger, time.Minute), change(a, removeProject)},
 		},
 		"a rollout is replaced during a drain": {
 			tools: onlyController(), settings: quickly, serves: "/a=a.good1 /b=b.good @daily=a.good1", then: isDrained,
-			steps: []step{next, until("/a=a.good1").and(3 * time.Second), happen(a, replaceRollout)},
+			steps: []step{next, until("/a=a.good1").and(3 * time.Second), happen(replaceRollout)},
 		},
 		"`delete` says if it may not write a ledger": {
 			tools: onlyApply(), steps: []step{
@@ -394,8 +396,8 @@ func TestAWriteThatIsNotFoundBacksOffAndShows(t *testing.T) {
 			do(func(w *world) {
 				w.refusals[fission.HTTPTrigger] = refusal{until: time.Now().Add(3 * time.Minute), isNotFound: true}
 			}),
-			happen(a, editServing(fission.HTTPTrigger)).and(2 * time.Minute),
-			do(func(w *world) { status, attempts = w.statusOf("a"), w.steps }),
+			happen(editServing(fission.HTTPTrigger)).and(2 * time.Minute),
+			do(func(w *world) { status, attempts = w.statusOfA(), w.steps }),
 		},
 		then: func(t *testing.T, _ *world) {
 			assert.Equal(t, api.Failed, status.Phase)
