@@ -42,7 +42,7 @@ func (r *reader) Get(ctx context.Context, id fission.ID) (*kube.Object, error) {
 	if err := r.cache.Get(ctx, client.ObjectKey{Namespace: id.Namespace, Name: id.Name}, u); err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}
-	return kube.NewObject(u), nil
+	return unpack(u)
 }
 
 func (r *reader) Find(ctx context.Context, q driver.Query) (found []*kube.Object, err error) {
@@ -56,7 +56,11 @@ func (r *reader) Find(ctx context.Context, q driver.Query) (found []*kube.Object
 	err = r.cache.List(ctx, list, client.InNamespace(q.Namespace), client.MatchingFields{byKey: q.Key}, limit,
 		client.UnsafeDisableDeepCopy)
 	for _, u := range driver.Choose(q, list.Items, func(u unstructured.Unstructured) string { return u.GetName() }) {
-		found = append(found, kube.NewObject(u.DeepCopy()))
+		o, unpackErr := unpack(&u)
+		if unpackErr != nil {
+			return nil, unpackErr
+		}
+		found = append(found, o)
 	}
 	slices.SortFunc(found, func(a, b *kube.Object) int { return cmp.Compare(a.Name(), b.Name()) })
 	return found, err
@@ -89,23 +93,4 @@ func (r *reader) Pods(ctx context.Context, function types.UID) ([]corev1.Pod, er
 	var pods corev1.PodList
 	err := r.cache.List(ctx, &pods, client.MatchingFields{byFunction: string(function)})
 	return pods.Items, err
-}
-
-// Slim is the transform of the cache. It keeps of each object only what a decision reads.
-func Slim(object any) (any, error) {
-	switch o := object.(type) {
-	case *unstructured.Unstructured:
-		writes := o.GetManagedFields()
-		for i := range writes {
-			writes[i].FieldsV1 = nil
-		}
-		kube.Slim(o)
-		o.SetManagedFields(writes)
-	case *corev1.Pod:
-		o.ManagedFields, o.Spec.Volumes, o.Spec.InitContainers, o.Status.Conditions = nil, nil, nil, nil
-		for i, c := range o.Spec.Containers {
-			o.Spec.Containers[i] = corev1.Container{Name: c.Name, Image: c.Image}
-		}
-	}
-	return object, nil
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
@@ -83,9 +82,7 @@ func (r *Reconciler) Register(ctx context.Context, mgr ctrl.Manager, concurrent 
 		return []string{p.GetLabels()[kube.LabelFunctionUID]}
 	})}
 	for _, kind := range driver.Kinds() {
-		errs = append(errs, index(ctx, blank(kind), byKey, func(o client.Object) []string {
-			return driver.Keys(view(o))
-		}))
+		errs = append(errs, index(ctx, blank(kind), byKey, keysOf))
 		b = b.Watches(blank(kind), r.handlerOf(kind))
 	}
 	return errors.Join(append(errs, mgr.Add(manager.RunnableFunc(r.outlastCRD)), b.Complete(r))...)
@@ -107,7 +104,7 @@ func (r *Reconciler) handlerOf(kind fission.Kind) handler.TypedFuncs[client.Obje
 		if o == nil {
 			return control.Version{}
 		}
-		return control.Version{ResourceVersion: o.GetResourceVersion(), Keys: driver.Keys(view(o))}
+		return control.Version{ResourceVersion: o.GetResourceVersion(), Keys: keysOf(o)}
 	}
 	enqueue := func(q queue, before, after client.Object) {
 		o := cmp.Or(after, before)
@@ -121,11 +118,6 @@ func (r *Reconciler) handlerOf(kind fission.Kind) handler.TypedFuncs[client.Obje
 		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) { enqueue(q, e.ObjectOld, e.ObjectNew) },
 		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { enqueue(q, e.Object, nil) },
 	}
-}
-
-func view(o client.Object) fission.Object {
-	u, _ := o.(*unstructured.Unstructured)
-	return kube.View(u)
 }
 
 // routerOf reads a token only from the rollout's own namespace, whose Role must allow that.
