@@ -32,8 +32,8 @@ func (d *decider) openLedger() bool {
 	isRestored := d.Rollout.Annotations[api.AnnotationHeldBack] != "" && d.Rollout.Status.Target == ""
 	if d.State.Ledger == nil && isRestored && !d.isDue(d.Rollout.CreationTimestamp.Add(restorePatience)) {
 		d.Status.Phase = api.Building
-		d.Status.Message = fmt.Sprintf("it is a copy of a rollout that had failed, so it waits for the %s to be "+
-			"restored; if that will not be, remove the annotation %s", id, api.AnnotationHeldBack)
+		d.Status.Message = fmt.Sprintf("it is a copy of a rollout whose release was held back, so it waits for the "+
+			"%s to be restored; if that will not be, remove the annotation %s", id, api.AnnotationHeldBack)
 		return false
 	}
 	if d.State.Ledger != nil {
@@ -111,7 +111,7 @@ func (d *decider) closeLedger() {
 }
 
 // markRollout notes on a rollout that what it wants is not what serves. A backup has no status, and may bring the
-// rollout back before all else. Without the mark, the release that had failed would be taken for the first.
+// rollout back before all else. Without the mark, a canary or a failed release would be taken for the first.
 func (d *decider) markRollout() {
 	if d.IsApply() || d.IsRemoved {
 		return
@@ -120,7 +120,8 @@ func (d *decider) markRollout() {
 	switch {
 	case isMarked && candidate == nil:
 		d.act(Action{Verb: Unmark, IsBookkeeping: true})
-	case !isMarked && candidate != nil && d.stable() != nil && (candidate.Failure != nil || d.failedMember() != ""):
+	case isMarked, candidate == nil, d.stable() == nil:
+	case candidate.Failure != nil, d.failedMember() != "", candidate.Weight > 0 && candidate.Weight < 100:
 		d.act(Action{Verb: Mark, IsBookkeeping: true})
 	}
 }

@@ -40,7 +40,7 @@ const (
 	AnnotationSeal = "fission-krm.dev/seal"
 	// AnnotationStandsInFor is on a copy of an HTTPTrigger that keeps a route served while that changes hands.
 	AnnotationStandsInFor = "fission-krm.dev/stands-in-for"
-	// AnnotationHeldBack is on a FissionRollout whose release has failed, while another serves.
+	// AnnotationHeldBack is on a FissionRollout whose release has failed or is a canary, while another serves.
 	AnnotationHeldBack = "fission-krm.dev/held-back"
 	// LabelTemporary is on the triggers and twins that last only as long as a check.
 	LabelTemporary = "fission-krm.dev/temporary"

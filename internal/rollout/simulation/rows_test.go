@@ -292,6 +292,9 @@ func TestDriftAndRestores(t *testing.T) {
 	}
 	for order := range time.Duration(5) { // the time decides the order
 		for _, bad := range []code{failing, unloadable} {
+			rows[fmt.Sprintf("a backup of a canary is restored before %s code, %d", bad, order)] = row{
+				steps: []step{change(a, promote(good)).and(settled + order), happen(restore), change(a, setCode(bad))}, serves: untouched,
+			}
 			rows[fmt.Sprintf("a backup of %s code is restored, %d", bad, order)] = row{
 				steps: []step{change(a, setCode(bad)).and(settled + order), happen(restore)}, serves: untouched,
 				then: func(t *testing.T, w *world) {
