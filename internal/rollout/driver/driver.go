@@ -174,7 +174,7 @@ func (m *memory) remember(s rollout.State, outcome *Outcome, refusal *rollout.Re
 	if err != nil && !isStale && m.failures >= enoughFailures && outcome.Ledger != nil {
 		refusal = &rollout.Refusal{Message: err.Error()}
 	}
-	isFirstRefusal := refusal != nil && (s.Refusal == nil || *s.Refusal != *refusal)
+	isFirstRefusal := refusal != nil && (s.Refusal == nil || s.Refusal.Revision != refusal.Revision)
 	hasWritten, isNoLongerRefused := len(outcome.Written)+len(outcome.Deleted) > 0, refusal == nil && s.Refusal != nil
 	if isFirstRefusal || err == nil && (hasWritten || isNoLongerRefused) {
 		outcome.decideAfter(time.Millisecond) // what has been observed is out of date
