@@ -277,12 +277,24 @@ func (d *decider) removeFunction(e *ledger.Entry, live *kube.Object) {
 	}
 	switch {
 	case d.stable() == nil && !d.IsRemoved && !e.IsUnused: // it may be what served, before a restore
+	case d.isProbed(live):
 	case d.hasDrained(live, drain):
 		d.condemn(live)
 		d.act(Action{Verb: Delete, Live: live})
 	default:
 		d.Draining = append(d.Draining, e.Name)
 	}
+}
+
+// isProbed reports whether a check that is no longer wanted may still have a route to a Function. That goes first.
+func (d *decider) isProbed(fn *kube.Object) bool {
+	for key, progress := range d.State.Probes {
+		if key.UID == fn.UID && progress.Failure == nil {
+			d.decideAfter(time.Millisecond) // it is stopped after this decision
+			return true
+		}
+	}
+	return slices.ContainsFunc(d.Temporary, func(o *kube.Object) bool { return shareIn(o.Object, fn.Name()) > 0 })
 }
 
 // hasDrained reports whether a Function has been without a trigger for so long, or has never had one.
