@@ -147,11 +147,13 @@ func (gc GC) plan(found reading, now time.Time) Plan {
 		Holder: func(o *kube.Object) string {
 			age, isTemporary := now.Sub(o.Created), api.IsTemporary(o.Object)
 			isEngines := o.Kind() == fission.Function || o.Annotation(api.AnnotationCopy) != "" || isTemporary
-			switch holder := cmp.Or(found.deployers.Holder(o), holders[o.ID()]); {
-			case holder != "":
-				return holder
+			switch deployer := found.deployers.Holder(o); {
+			case deployer != "":
+				return deployer
 			case o.Annotation(AnnotationDeclared) != "":
 				return "declared by `fission-krm apply`"
+			case holders[o.ID()] != "":
+				return holders[o.ID()]
 			case isEngines && found.busy[o.Namespace()]:
 				return "`fission-krm apply` is at work"
 			case gc.MinAge > 0 && age < gc.MinAge:

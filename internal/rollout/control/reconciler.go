@@ -177,6 +177,11 @@ func (r *Reconciler) step(ctx context.Context, cache driver.Reader, last *lastSt
 	if err != nil {
 		return outcome, err
 	}
+	if i := slices.IndexFunc(outcome.Written, func(o *kube.Object) bool { return o.ID() == wanted.ID() }); i >= 0 {
+		if wanted, err = api.Decode(outcome.Written[i].Object); err != nil { // it has been marked
+			return outcome, err
+		}
+	}
 	before, _ := json.Marshal(wanted.Status) // both hold only numbers, times and text
 	status, _ := json.Marshal(outcome.Status)
 	isNews := !bytes.Equal(before, status)
