@@ -315,7 +315,7 @@ func (d *decider) removeUndeclared(e *ledger.Entry, live *kube.Object) (isDone b
 	case e.IsData() && d.IsApply():
 		e.Holder = "the controller removes it"
 		return owner.Controller == ""
-	case e.IsData() && owner.Deployer != "" && !owner.IsDeployerHere: // which may declare it for something else
+	case e.IsData() && !owner.IsDeployerHere: // so nothing says whether it is declared for something else
 		return true
 	case live.Annotation(deployer.KptInventory) != "": // kpt fails if that is gone before it has let go of it
 		e.Holder = "it is in kpt's inventory"

@@ -20,6 +20,8 @@ const (
 	byFlux  tool = "Flux"
 	byArgo  tool = "Argo CD in another cluster"
 	byApply tool = "apply"
+	// byKubectl leaves no mark of its own. It is given what was rendered for Flux.
+	byKubectl tool = "kubectl"
 )
 
 func (s setting) isByApply() bool { return s.tool == byApply }
@@ -75,9 +77,10 @@ func (w *world) manifests(p project) []fission.Object {
 		w.breaks("the project does not render: %v %v", err, folded.Problems)
 	}
 	for _, o := range all {
-		if w.tool == byArgo {
+		switch w.tool {
+		case byArgo:
 			o.SetAnnotation(deployer.ArgoTrackingAnnotation, "shop:"+o.ID().String())
-		} else {
+		case byFlux:
 			o.SetLabel(deployer.FluxNameLabel, "shop")
 			o.SetLabel(deployer.FluxNamespaceLabel, namespace)
 		}

@@ -87,7 +87,8 @@ func isRoute(t trigger) bool { return t.kind == fission.HTTPTrigger }
 func addTrigger(kind fission.Kind) edit {
 	return func(w *world, f, _ *function, _ int) string {
 		name := w.fresh("t")
-		f.triggers = append(f.triggers, trigger{kind, name, "/" + name})
+		methods := map[fission.Kind]string{fission.HTTPTrigger: get}[kind]
+		f.triggers = append(f.triggers, trigger{kind, name, "/" + name, methods})
 		return fmt.Sprintf("%s gets the %s %s", f.name, kind, name)
 	}
 }
@@ -114,7 +115,7 @@ func changeAddress(w *world, f, _ *function, i int) string {
 }
 
 func takeForeignPath(w *world, f, _ *function, i int) string {
-	if !isRoute(f.triggers[i]) || w.draft.hasAddress(takenPath) {
+	if !isRoute(f.triggers[i]) || w.draft.has(func(t trigger) bool { return t.address == takenPath }) {
 		return ""
 	}
 	f.triggers[i].address = takenPath
@@ -148,8 +149,44 @@ func swapPaths(_ *world, f, other *function, i int) string {
 	if f == other || j < 0 || !isRoute(f.triggers[i]) {
 		return ""
 	}
-	f.triggers[i].address, other.triggers[j].address = other.triggers[j].address, f.triggers[i].address
+	one, another := &f.triggers[i], &other.triggers[j]
+	one.address, one.methods, another.address, another.methods = another.address, another.methods, one.address, one.methods
 	return fmt.Sprintf("%s and %s swap paths", f.name, other.name)
+}
+
+// splitMethods gives a path's POST to a trigger of its own.
+func splitMethods(w *world, f, other *function, i int) string {
+	if f.triggers[i].methods != getAndPost {
+		return ""
+	}
+	added := trigger{fission.HTTPTrigger, w.fresh("t"), f.triggers[i].address, post}
+	f.triggers[i].methods = get
+	other.triggers = append(other.triggers, added)
+	return fmt.Sprintf("POST %s moves from %s to the new trigger %s of %s", added.address, f.name, added.name, other.name)
+}
+
+// changeMethods takes POST from a trigger that has both. Any other gets both, in place of whichever had the other.
+func changeMethods(w *world, f, _ *function, i int) string {
+	t := &f.triggers[i]
+	isRival := func(other trigger) bool { return other.address == t.address && other.name != t.name }
+	switch {
+	case !isRoute(*t):
+		return ""
+	case t.methods == getAndPost:
+		t.methods = get
+		return fmt.Sprintf("the trigger %s of %s drops POST", t.name, f.name)
+	}
+	for _, other := range w.draft.functions {
+		if other.previous != "" && slices.ContainsFunc(other.triggers, isRival) {
+			return ""
+		}
+	}
+	t.methods = getAndPost
+	t = new(*t) // since the slice is about to change
+	for j := range w.draft.functions {
+		w.draft.functions[j].triggers = slices.DeleteFunc(w.draft.functions[j].triggers, isRival)
+	}
+	return fmt.Sprintf("the trigger %s of %s gets both methods of %s", t.name, f.name, t.address)
 }
 
 func addFunction(w *world, f, _ *function, _ int) string {

@@ -44,10 +44,10 @@ type router struct {
 
 type calls struct{ all, failed float64 }
 
-// route is a path, a schedule or a topic that is served.
+// route is one of a trigger's routes that is served.
 type route struct {
-	address string
-	shares  []share
+	name   string
+	shares []share
 }
 
 type share struct {
@@ -55,9 +55,16 @@ type share struct {
 	percent  int
 }
 
-func addressOf(trigger *stored) string {
-	spec := trigger.Spec()
-	return cmp.Or(node.Text(spec, "relativeurl"), node.Text(spec, "cron"), node.Text(spec, "topic"))
+func triggerOf(o *stored) trigger {
+	spec := o.Spec()
+	t := trigger{
+		kind: o.id.Kind, name: o.id.Name,
+		address: cmp.Or(node.Text(spec, "relativeurl"), node.Text(spec, "cron"), node.Text(spec, "topic")),
+	}
+	for _, method := range node.Items(spec, "methods") {
+		t.methods = strings.TrimSpace(t.methods + " " + method.Value)
+	}
+	return t
 }
 
 // sharesOf is nil if one of the Functions is missing, as the router then drops the trigger
@@ -108,25 +115,28 @@ func (w *world) build(id fission.ID) {
 	w.patch(id, fields{"status": status})
 }
 
-// reroute gives each path to its oldest trigger, and says so on each (TestRoutesChangeHands).
+// reroute gives each method of a path to its oldest trigger. One that has lost any is told so, and serves the rest
+// (TestRoutesChangeHands).
 func (w *world) reroute() {
 	w.count()
 	triggers := w.seen.list(fission.TriggerKinds()...)
 	slices.SortStableFunc(triggers, func(a, b *stored) int { return a.Created.Compare(b.Created) })
 	w.routes = nil
 	for _, trigger := range triggers {
-		next, refusal := route{addressOf(trigger), sharesOf(w.seen, trigger)}, ""
-		switch {
-		case next.shares == nil:
-			refusal = "FunctionNotFound"
-		case node.Get(trigger.Spec(), "corsConfig") != nil:
-			refusal = "InvalidCorsConfig"
-		case trigger.id.Kind == fission.HTTPTrigger && (next.address == takenPath || w.isServed(next.address)):
-			refusal = "RouteConflict"
-		default:
-			w.routes = append(w.routes, next)
-			for _, s := range next.shares {
-				w.startPod(s.function)
+		t, shares, refusal := triggerOf(trigger), sharesOf(w.seen, trigger), ""
+		for _, name := range t.routes() {
+			switch {
+			case shares == nil:
+				refusal = "FunctionNotFound"
+			case node.Get(trigger.Spec(), "corsConfig") != nil:
+				refusal = "InvalidCorsConfig"
+			case isRoute(t) && (t.address == takenPath || w.isServed(name)):
+				refusal = "RouteConflict"
+			default:
+				w.routes = append(w.routes, route{name, shares})
+				for _, s := range shares {
+					w.startPod(s.function)
+				}
 			}
 		}
 		live, status := w.live.get(trigger.id), map[bool]string{true: "True", false: "False"}[refusal == ""]
@@ -140,8 +150,8 @@ func (w *world) reroute() {
 	w.checkRoutes()
 }
 
-func (w *world) isServed(address string) bool {
-	return slices.ContainsFunc(w.routes, func(r route) bool { return r.address == address })
+func (w *world) isServed(name string) bool {
+	return slices.ContainsFunc(w.routes, func(r route) bool { return r.name == name })
 }
 
 // count adds the requests that have come since it was last called.

@@ -31,6 +31,8 @@ type setting struct {
 	// rolloutSettings are JSON.
 	rolloutSettings   string
 	isGroup, isStable bool
+	// methods are those of each function's route.
+	methods           string
 	requestsPerSecond float64
 
 	longestBuild, longestSync, longestRouterLag time.Duration
@@ -62,7 +64,7 @@ func edits() choices {
 	return choices{}.and(6, setCode(good)).and(5, setCode(failing)).and(3, setCode(unloadable), revert).
 		and(2, onTrigger(moveTrigger), onTrigger(moveAddress), onTrigger(swapPaths), onTrigger(dropTrigger),
 			onTrigger(renameTrigger), addTrigger(fission.HTTPTrigger), renameFunction, setSecret, promote(good),
-			finishPromotion).
+			finishPromotion, onTrigger(splitMethods), onTrigger(changeMethods)).
 		and(1, setCode(unbuildable), promote(failing), setMaxScale, setImage, leaveSecret, switchNaming,
 			addTrigger(fission.TimeTrigger), addTrigger(fission.QueueTrigger), onTrigger(changeAddress),
 			onTrigger(takeForeignPath), addFunction, removeFunction, removeProject)
@@ -83,7 +85,7 @@ func randomHistory(seed uint64) history {
 	h := history{seed: seed, setting: setting{
 		tool:            pick(n(), byFlux, byFlux, byArgo, byApply),
 		rolloutSettings: pick(n(), quickly, quickly, quickly, quickly, inSteps, inSteps, inSteps, byDefault),
-		isGroup:         n()%4 == 0, isStable: n()%4 == 0, requestsPerSecond: 10,
+		isGroup:         n()%4 == 0, isStable: n()%4 == 0, methods: pick(n(), get, getAndPost), requestsPerSecond: 10,
 		longestBuild:     pick(n(), time.Second, time.Second, time.Second, 40*time.Second),
 		longestSync:      pick(n(), 50*time.Millisecond, 10*time.Second),
 		longestRouterLag: pick(n(), 20*time.Millisecond, 500*time.Millisecond),
@@ -116,7 +118,8 @@ func newWorld(h history) *world {
 	}
 	w.draft.image = "python"
 	for _, name := range []string{"a", "b"} {
-		f := function{name: name, code: good, maxScale: 1, triggers: []trigger{{fission.HTTPTrigger, name, "/" + name}}}
+		f := function{name: name, code: good, maxScale: 1}
+		f.triggers = []trigger{{fission.HTTPTrigger, name, "/" + name, h.methods}}
 		if h.isGroup {
 			f.group = "shop"
 		}
@@ -124,7 +127,7 @@ func newWorld(h history) *world {
 	}
 	a := w.draft.function("a")
 	a.isStable, a.secret = h.isStable, "a-secret"
-	a.triggers = append(a.triggers, trigger{fission.TimeTrigger, "nightly", "@daily"})
+	a.triggers = append(a.triggers, trigger{fission.TimeTrigger, "nightly", "@daily", ""})
 	return w
 }
 
@@ -241,6 +244,6 @@ func (all *installations) shortest(t *testing.T, h history, breach string) histo
 }
 
 func (w *world) report() string {
-	return fmt.Sprintf("under %s, with the settings %s, %v requests a second, a group: %t, a stable name for a: %t\n%s",
-		w.tool, w.rolloutSettings, w.requestsPerSecond, w.isGroup, w.isStable, strings.Join(w.story, "\n"))
+	return fmt.Sprintf("under %s, with the settings %s, %v requests a second, a group: %t, a stable name for a: %t, %s\n%s",
+		w.tool, w.rolloutSettings, w.requestsPerSecond, w.isGroup, w.isStable, w.methods, strings.Join(w.story, "\n"))
 }

@@ -54,6 +54,25 @@ type function struct {
 type trigger struct {
 	kind          fission.Kind
 	name, address string
+	// methods are separated by spaces. Only an HTTPTrigger has any.
+	methods string
+}
+
+const get, post, getAndPost = "GET", "POST", "GET POST"
+
+// routes names each thing that it answers. That of a GET is only its address.
+func (t trigger) routes() []string {
+	switch t.methods {
+	case post:
+		return []string{"POST:" + t.address}
+	case getAndPost:
+		return []string{t.address, "POST:" + t.address}
+	}
+	return []string{t.address}
+}
+
+func (t trigger) sharesARouteWith(other trigger) bool {
+	return slices.ContainsFunc(t.routes(), func(route string) bool { return slices.Contains(other.routes(), route) })
 }
 
 func (p project) clone() project {
@@ -75,8 +94,8 @@ func (p project) has(matches func(trigger) bool) bool {
 	return slices.ContainsFunc(p.functions, func(f function) bool { return slices.ContainsFunc(f.triggers, matches) })
 }
 
-func (p project) hasAddress(address string) bool {
-	return p.has(func(t trigger) bool { return t.address == address })
+func (p project) hasRoute(route string) bool {
+	return p.has(func(t trigger) bool { return slices.Contains(t.routes(), route) })
 }
 
 func (f function) codes() []code {
@@ -153,7 +172,7 @@ func (f function) render(settings string) (all []fission.Object) {
 		o := generated(t.kind, t.name, "", node.S(cmp.Or(key, "relativeurl"), t.address),
 			node.F("functionref", reference))
 		if t.kind == fission.HTTPTrigger {
-			node.Set(o.Spec(), node.Strings("GET"), "methods")
+			node.Set(o.Spec(), node.Strings(strings.Fields(t.methods)...), "methods")
 		}
 		if t.kind == fission.HTTPTrigger && f.hasInvalidCORS {
 			node.SetText(o.Spec(), "never", "corsConfig", "maxAge")

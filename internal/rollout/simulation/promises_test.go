@@ -21,7 +21,7 @@ import (
 // promises is what is known of the history so far.
 type promises struct {
 	hasPassed map[checked]bool
-	// promised has the addresses that were served for a commit, and that every later commit has too.
+	// promised has the routes that were served for a commit, and that every later commit has too.
 	promised map[string]bool
 	// rejected has the releases that were turned back since the last push or retry.
 	rejected map[string]bool
@@ -67,7 +67,7 @@ func (w *world) countStep() {
 func (w *world) notePush() {
 	clear(w.rejected)
 	w.mayRetry = false
-	maps.DeleteFunc(w.promised, func(address string, _ bool) bool { return !w.head().hasAddress(address) })
+	maps.DeleteFunc(w.promised, func(route string, _ bool) bool { return !w.head().hasRoute(route) })
 	isRemoved := func(name string, _ int) bool { return w.head().function(name) == nil }
 	maps.DeleteFunc(w.readyAt, isRemoved)
 	maps.DeleteFunc(w.goodAt, isRemoved)
@@ -81,9 +81,9 @@ func (w *world) disturb() {
 
 // checkRoutes holds that a route that both the old and the wanted state have is served.
 func (w *world) checkRoutes() {
-	for _, address := range slices.Sorted(maps.Keys(w.promised)) {
-		if !w.isServed(address) {
-			w.breaks("a route is down: %s", address)
+	for _, route := range slices.Sorted(maps.Keys(w.promised)) {
+		if !w.isServed(route) {
+			w.breaks("a route is down: %s", route)
 		}
 	}
 }
@@ -124,7 +124,7 @@ func describeWrite(id fission.ID, before, after *stored) string {
 	what := map[bool]string{true: "creates ", false: "changes "}[before == nil] + id.String()
 	switch {
 	case id.Kind.IsTrigger():
-		return fmt.Sprint(what, " ", addressOf(after), " ", after.fields["spec"].(fields)["functionref"])
+		return fmt.Sprint(what, " ", triggerOf(after).routes(), " ", after.fields["spec"].(fields)["functionref"])
 	case id.Kind == fission.Function:
 		return what + " " + string(codeOf(after))
 	}
@@ -157,7 +157,8 @@ func (w *world) checkMove(before, after *stored) {
 	for _, id := range after.Targets() {
 		fn := w.live.get(id)
 		isCopied := slices.ContainsFunc(w.live.list(after.id.Kind), func(other *stored) bool {
-			return other != after && addressOf(other) == addressOf(after) && slices.Contains(other.Targets(), id)
+			return other != after && triggerOf(other).sharesARouteWith(triggerOf(after)) &&
+				slices.Contains(other.Targets(), id)
 		})
 		switch {
 		case isCopied || before != nil && slices.Contains(before.Targets(), id):
@@ -226,9 +227,11 @@ func (w *world) noteReady(commit int, name string, isUndisturbed bool) {
 		}
 	}
 	for _, t := range p.function(name).triggers {
-		isDropped := slices.ContainsFunc(since, func(later project) bool { return !later.hasAddress(t.address) })
-		if !isDropped && w.isServed(t.address) && (w.disturbances == 0 || w.updates.last.Before(time.Now())) {
-			w.promised[t.address] = true
+		for _, route := range t.routes() {
+			isDropped := slices.ContainsFunc(since, func(later project) bool { return !later.hasRoute(route) })
+			if !isDropped && w.isServed(route) && (w.disturbances == 0 || w.updates.last.Before(time.Now())) {
+				w.promised[route] = true
+			}
 		}
 	}
 }
@@ -257,8 +260,8 @@ func (w *world) lackOf(p project, f function, isOverlooked func(trigger) bool) s
 			continue
 		}
 		live := w.live.get(idOf(t.kind, t.name))
-		if live == nil || addressOf(live) != t.address {
-			return fmt.Sprintf("%s has no trigger %s for %s", f.name, t.name, t.address)
+		if live == nil || triggerOf(live) != t {
+			return fmt.Sprintf("%s has no trigger %s for %s", f.name, t.name, t.routes())
 		}
 		var got []string
 		for _, s := range sharesOf(w.live, live) {

@@ -96,10 +96,10 @@ func (w *world) lackOfLastGood(f function) (lack string) {
 	for _, p := range slices.Backward(w.commits[since:]) {
 		isAnothers := func(t trigger) bool {
 			// If a push has overtaken a restore, a stand-in may have the route.
-			return w.wasRestored && w.isServed(t.address) || slices.ContainsFunc(w.commits[since:], func(later project) bool {
+			return w.wasRestored && w.isServed(t.routes()[0]) || slices.ContainsFunc(w.commits[since:], func(later project) bool {
 				return slices.ContainsFunc(later.functions, func(other function) bool {
 					return other.name != f.name && slices.ContainsFunc(other.triggers, func(o trigger) bool {
-						return o.kind == t.kind && o.name == t.name || o.address == t.address
+						return o.kind == t.kind && o.name == t.name || o.sharesARouteWith(t)
 					})
 				})
 			})
@@ -193,7 +193,7 @@ func (w *world) leftover() string {
 			isKept = f != nil || !w.wasReady[o.id] || o.id.Kind == fission.Secret && w.tool != byFlux
 			isKept = isKept || o.id.Kind == fission.Secret && len(head.functions) > 0 && w.wasShared
 		case fission.Environment:
-			isKept = o.id.Name == "python" && (w.tool == byArgo || !w.wasReady[o.id])
+			isKept = o.id.Name == "python" && (w.tool != byFlux && !w.isByApply() || !w.wasReady[o.id])
 		case fission.ConfigMap:
 			isKept = len(head.functions) > 0 && len(w.live[fission.ConfigMap]) <= len(head.functions)+1
 		}

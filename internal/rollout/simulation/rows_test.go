@@ -58,7 +58,7 @@ func until(serving string) step {
 	})
 }
 
-// whatServes names the code behind each address.
+// whatServes names the code behind each route.
 func (w *world) whatServes() string {
 	var all []string
 	for _, r := range w.routes {
@@ -67,7 +67,7 @@ func (w *world) whatServes() string {
 			codes = append(codes, fmt.Sprint(api.RolloutOf(s.function.Object.Object), ".", codeOf(s.function)))
 		}
 		slices.Sort(codes)
-		all = append(all, r.address+"="+strings.Join(codes, "+"))
+		all = append(all, r.name+"="+strings.Join(codes, "+"))
 	}
 	slices.Sort(all)
 	return strings.Join(all, " ")
@@ -115,7 +115,7 @@ func (r row) play(t *testing.T, all *installations) {
 	for i := range max(6/playedOneIn, 1) {
 		seed := i + len(t.Name()) // so that a single one does not always choose the same tool
 		h := history{seed: uint64(seed), steps: r.steps, setting: setting{
-			tool: pick(seed, r.tools...), rolloutSettings: r.settings, requestsPerSecond: 10,
+			tool: pick(seed, r.tools...), rolloutSettings: r.settings, methods: get, requestsPerSecond: 10,
 			longestBuild: time.Second, longestSync: 2 * time.Second, longestRouterLag: 200 * time.Millisecond,
 		}}
 		if r.adjust != nil {
@@ -353,7 +353,7 @@ func TestLeftovers(t *testing.T) {
 	isDrained := func(t *testing.T, w *world) { assert.Len(t, w.names(fission.Function), 2, w.report()) }
 	playRows(t, map[string]row{
 		"a function stops using a Secret that Git still declares": {
-			tools: onlyController(), serves: "/a=a.good3 /b=b.good @daily=a.good3",
+			tools: append(onlyController(), byKubectl), serves: "/a=a.good3 /b=b.good @daily=a.good3",
 			steps: []step{change(a, leaveSecret).and(settled), next.and(settled), next.and(settled), next},
 			then:  func(t *testing.T, w *world) { assert.Equal(t, []string{"a-secret"}, w.names(fission.Secret)) },
 		},
@@ -416,7 +416,8 @@ func TestTheWorkForAGroupGrowsAsItsSize(t *testing.T) {
 	reads := map[int]int{}
 	for _, size := range []int{12, 48} {
 		h := history{setting: setting{
-			tool: byFlux, rolloutSettings: quickly, isGroup: true, longestBuild: time.Second, longestSync: time.Second,
+			methods: get,
+			tool:    byFlux, rolloutSettings: quickly, isGroup: true, longestBuild: time.Second, longestSync: time.Second,
 			longestRouterLag: time.Second,
 		}}
 		h.steps = append(slices.Repeat([]step{change(b, addFunction)}, size-2), change(a, setImage))
