@@ -13,6 +13,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/fold"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
@@ -51,6 +52,17 @@ func unfolded(t *testing.T, manifests string) testkit.Objects {
 	objects, err := fold.Unfold(testkit.Parse(t, manifests))
 	require.NoError(t, err)
 	return objects
+}
+
+func TestTwoProjectsMayEachHaveAGroupOfOneName(t *testing.T) {
+	t.Parallel()
+	roundOf := func(config string) string {
+		project := in{Dir: testkit.Repo(t, files{"fission.yaml": config})}
+		folded := testkit.Parse(t, project.Run(t, "fission-krm", "render", "--deployer=flux"))
+		return ledger.MembershipOf(rolloutOf(t, folded, "billing")).Name
+	}
+	config := testkit.Config(twoFunctions)
+	assert.NotEqual(t, roundOf(config), roundOf(strings.Replace(config, "name: shop", "name: office", 1)))
 }
 
 func TestADeployerGetsRolloutsOfThePlainObjects(t *testing.T) {

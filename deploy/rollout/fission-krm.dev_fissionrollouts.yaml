@@ -72,6 +72,12 @@ spec:
                     description: Digest covers them all, so that one can tell whether
                       the deployer has updated the others yet.
                     type: string
+                  generators:
+                    description: Generators names those that have made them, since
+                      another project may have a group of the same name.
+                    items:
+                      type: string
+                    type: array
                   members:
                     items:
                       type: string

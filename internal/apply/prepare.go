@@ -74,8 +74,10 @@ func (r *run) rehearseTrack(ctx context.Context, t *track, now *driver.Snapshot)
 		return r.rehearseRollout(ctx, t, now.Object(t.ID()))
 	}
 	var news []fission.Object
-	if id := ledger.IDOf(t.ID()); now.Object(id) == nil {
-		news = append(news, (&ledger.Ledger{}).Data().Object(id))
+	if stored, err := now.Get(ctx, ledger.IDOf(t.ID())); err != nil {
+		return err
+	} else if stored == nil {
+		news = append(news, (&ledger.Ledger{}).Data().Object(ledger.IDOf(t.ID())))
 	}
 	functions := now.FunctionsOf(t.ID())
 	for _, wanted := range t.Spec.Releases() {

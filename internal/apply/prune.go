@@ -125,25 +125,43 @@ func (l leftovers) plan(all []*kube.Object) collect.Plan {
 			}
 		}
 	}
-	ledgers, isEngines := collect.Ledgers(all), map[fission.ID]bool{}
+	ledgers, isInALedger, isEngines := collect.Ledgers(all), map[fission.ID]bool{}, map[fission.ID]bool{}
 	if l.DryRun {
-		ledgers = nil
+		l.foresee(ledgers)
 	}
 	holders := collect.Holders(ledgers, others)
 	for owner, opened := range ledgers {
 		for _, e := range cmp.Or(opened, &ledger.Ledger{}).Objects {
 			id := e.In(owner.Namespace)
+			isInALedger[id] = true
 			holders[id], isEngines[id] = cmp.Or(e.Holder, holders[id]), isEngines[id] || e.IsOurs && e.Holder == ""
 		}
 	}
 	return collect.Policy{
 		Now: time.Now(), KeptPackages: ledger.KeptReleases,
-		Holder: func(o *kube.Object) string { return holders[o.ID()] },
+		IsInALedger: isInALedger,
+		Holder:      func(o *kube.Object) string { return holders[o.ID()] },
 		IsCandidate: func(o *kube.Object) bool {
 			hasRollout := (o.Kind() == fission.Function || o.Kind().IsTrigger()) && api.RolloutOf(o.Object) != ""
-			return l.has(o) && !isEngines[o.ID()] && (l.DryRun || !hasRollout || holders[o.ID()] != "")
+			return l.has(o) && (l.DryRun || !isEngines[o.ID()] && (!hasRollout || holders[o.ID()] != ""))
 		},
 	}.Plan(all)
+}
+
+// foresee makes the ledgers what they would be once the project has been deployed.
+func (l leftovers) foresee(ledgers map[fission.ID]*ledger.Ledger) {
+	for owner, opened := range ledgers {
+		if opened != nil && l.ownsLedger(opened) && !l.isNeeded[owner] {
+			opened.Stable, opened.Candidate, opened.Revisions = 0, 0, nil
+		}
+	}
+	for _, t := range l.tracks {
+		opened, wanted := ledgers[t.ID()], rollout.Releases(t.FissionRollout)
+		if opened != nil && len(wanted) > 0 && !t.isFollowed {
+			next := opened.Add(ledger.Good, time.Now())
+			next.Release, opened.Stable, opened.Candidate = wanted[0].Digest, next.Number, 0
+		}
+	}
 }
 
 func (r *run) remove(ctx context.Context, objects []*kube.Object) (err error) {

@@ -50,7 +50,7 @@ func RequestRetry(ctx context.Context, c *kube.Client, id fission.ID) error {
 
 func forgetFailure(
 	ctx context.Context, c *kube.Client, now *driver.Snapshot, r *api.FissionRollout, report func(kube.Event),
-) (err error) {
+) error {
 	const reason = "its failure is forgotten"
 	if pkg := now.Object(r.Spec.Function.Refers(fission.Package)); pkg != nil && pkg.BuildStatus() == "failed" {
 		if _, err := c.Rebuild(ctx, pkg); err != nil {
@@ -58,10 +58,11 @@ func forgetFailure(
 		}
 		report(kube.Event{ID: pkg.ID(), Action: kube.Configured, Reason: reason})
 	}
-	l, id := now.LedgerOf(ctx, r), ledger.IDOf(r.ID())
+	l, err := now.LedgerOf(ctx, r)
 	if l == nil || l.Candidate == 0 || l.Revision(l.Candidate).Failure == nil {
-		return nil
+		return err
 	}
+	id := ledger.IDOf(r.ID())
 	l.Revision(l.Candidate).Attempt = ""
 	if stored := now.Object(id); stored == nil {
 		_, err = c.Create(ctx, l.Data().Object(id))

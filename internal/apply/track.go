@@ -91,7 +91,7 @@ func (t *track) step(ctx context.Context, engine *driver.Driver, from driver.Rea
 }
 
 func (t *track) follow(ctx context.Context, from driver.Reader) error {
-	live, _ := from.Get(ctx, t.ID()) // a snapshot cannot fail
+	live, _ := from.Get(ctx, t.ID()) // a snapshot fails only for a ledger
 	if live == nil {
 		return fmt.Errorf("%s has been deleted; run this again to deploy without it", t.ID())
 	}
@@ -159,7 +159,8 @@ func (r *run) failures() (all error) {
 		if status.Serving != "" {
 			message += "\n" + status.Serving + " goes on serving."
 		}
-		if status.Failure.Reason == api.ReasonTurnedBack || status.Failure.Reason == api.ReasonBuildFailed {
+		switch status.Failure.Reason {
+		case api.ReasonTurnedBack, api.ReasonBuildFailed, api.ReasonRouteFailed:
 			message += fmt.Sprintf("\nDeploy a fix, or to try this release again, run `fission-krm retry %s` first.",
 				t.Spec.Function.LogicalName())
 		}

@@ -34,6 +34,8 @@ type Policy struct {
 	// something needs one of them, unless KeepsRemoved is set.
 	KeptPackages int
 	KeepsRemoved bool
+	// IsInALedger has Packages that stay only if they have a Holder, since a ledger knows which were good.
+	IsInALedger map[fission.ID]bool
 }
 
 // Plan is what to delete now.
@@ -98,7 +100,7 @@ func (p Policy) keepNewestPackages(
 	}
 	for _, pkg := range packages {
 		series := SeriesOf(pkg.Object)
-		if !pkg.IsBuilt() {
+		if !pkg.IsBuilt() || p.IsInALedger[pkg.ID()] && doomed[pkg.ID()] != nil {
 			continue
 		}
 		usable[series]++

@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"cmp"
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -17,37 +16,6 @@ import (
 // This file makes a ledger for a function that has none: because something else has deployed it, or because the ledger
 // was lost. It is the one place that infers what serves. It frees nothing to be deleted, and moves no route, unless
 // something else has divided one between two Functions: then the older gets all of it.
-
-// annotationRecord is where the engine kept its memory before it had ledgers, on each trigger.
-const annotationRecord = "fission-krm.dev/record"
-
-type record struct {
-	Sequence int
-	// Trial was set from a move until its verdict, and Rejected from a verdict against a release until the next.
-	Trial, Rejected *struct {
-		New, Old string
-		// Triggers has the spec that each had for Old, by its ID, if New came with another.
-		Triggers map[string]json.RawMessage
-		Target   string
-		Failure  api.Failure
-	}
-	// Left has the Functions that were draining.
-	Left []struct {
-		Name string
-		At   time.Time
-	}
-}
-
-func (d *decider) newestRecord() (newest record) {
-	for _, trigger := range d.Triggers {
-		var found record
-		err := json.Unmarshal([]byte(trigger.Annotation(annotationRecord)), &found)
-		if err == nil && found.Sequence > newest.Sequence {
-			newest = found
-		}
-	}
-	return newest
-}
 
 // Adopted returns the ledger that a decision would start from, where there is none.
 func Adopted(s State) *ledger.Ledger {
@@ -146,19 +114,6 @@ func (d *decider) triggersTo(functions ...*kube.Object) (triggers []*kube.Object
 	return triggers
 }
 
-// withSpecs gives the triggers that name a Function the specs that they had before it.
-func withSpecs(triggers []*kube.Object, specs map[string]json.RawMessage, function string) []*kube.Object {
-	for i, trigger := range triggers {
-		spec, err := node.FromJSON(specs[trigger.ID().String()])
-		if err == nil && node.IsMap(spec) && shareIn(trigger.Object, function) > 0 {
-			triggers[i] = &kube.Object{Object: trigger.Clone()}
-			node.Set(triggers[i].Node, spec, "spec")
-			triggers[i].SetAnnotation(api.AnnotationRelease, "")
-		}
-	}
-	return triggers
-}
-
 // adoptServing takes for stable what serves where the ledger knows of nothing, as when a backup brings it back late.
 func (d *decider) adoptServing() {
 	if d.ledger.Stable != 0 || d.ledger.Trial() != nil || d.IsRemoved {
@@ -177,7 +132,7 @@ func (d *decider) adoptServing() {
 
 // adoptStable also gives the revision all that earlier ones may have left, which so stays for as long as it does.
 func (d *decider) adoptStable(fn *kube.Object, triggers []*kube.Object) {
-	rev := d.addRevision(ledger.Good)
+	rev := d.ledger.Add(ledger.Good, d.Now)
 	d.ledger.Stable, rev.Function, rev.MovedAt = rev.Number, fn.Name(), fn.Created
 	d.relyOn(fn.ID())
 	d.describe(rev, d.liveRelease(fn, triggers))
@@ -195,7 +150,7 @@ func (d *decider) adoptStable(fn *kube.Object, triggers []*kube.Object) {
 }
 
 func (d *decider) adoptTrial(fn *kube.Object, isJudged bool) {
-	rev, triggers := d.addRevision(ledger.OnTrial), d.triggersTo(fn)
+	rev, triggers := d.ledger.Add(ledger.OnTrial, d.Now), d.triggersTo(fn)
 	rev.Function, rev.Weight, rev.MovedAt, rev.Evidence = fn.Name(), 100, d.Now, &ledger.Evidence{}
 	for _, trigger := range triggers {
 		rev.Weight = min(rev.Weight, shareIn(trigger.Object, fn.Name()))
@@ -229,7 +184,7 @@ func (d *decider) adoptFailure(recorded record) {
 	}
 	lasting := []string{api.ReasonTurnedBack, api.ReasonCheckFailed, api.ReasonRouteFailed}
 	if failure != nil && slices.Contains(lasting, failure.Reason) && d.ledger.Trial() == nil {
-		rev := d.addRevision(ledger.Failed)
+		rev := d.ledger.Add(ledger.Failed, d.Now)
 		d.ledger.Candidate, rev.Attempt, rev.Failure = rev.Number, attempt, failure
 		d.describe(rev, release)
 	}

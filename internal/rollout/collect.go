@@ -195,8 +195,8 @@ func (d *decider) isNeeded(trigger *kube.Object) bool {
 	isWayBack := trial != nil && (trial.State == ledger.OnTrial || trial.Pin == 0 || isStables)
 	isKept := d.KeepsTriggers && !IsStandIn(trigger.Object) || d.stable() == nil && !d.IsRemoved
 	return slices.ContainsFunc(RouteKeys(trigger.Object), func(key string) bool {
-		return isWayBack && trigger.Kind() == fission.HTTPTrigger ||
-			(isKept || isWayBack || d.isWanted(key)) && d.successorOf(trigger, key) == nil
+		successor, isAwaited := d.successorOf(trigger, key)
+		return isAwaited || isWayBack && trigger.Kind() == fission.HTTPTrigger || (isKept || isWayBack) && successor == nil
 	})
 }
 
@@ -253,16 +253,16 @@ func (d *decider) remove(e *ledger.Entry, live *kube.Object) (isDone bool) {
 }
 
 func (d *decider) removeTrigger(e *ledger.Entry, live *kube.Object) {
-	var unwanted []string
+	var dropped []string
 	for _, key := range RouteKeys(live.Object) {
-		if successor := d.successorOf(live, key); successor != nil {
+		if successor, _ := d.successorOf(live, key); successor != nil {
 			d.relyOn(successor.ID())
 		} else {
-			unwanted = append(unwanted, key)
+			dropped = append(dropped, key)
 		}
 	}
-	if unwanted == nil || d.isDue(e.LeftAt.Add(d.grace())) {
-		d.Unwanted = append(d.Unwanted, unwanted...)
+	if dropped == nil || d.isDue(e.LeftAt.Add(d.grace())) {
+		d.Dropped = append(d.Dropped, dropped...)
 		d.act(Action{Verb: Delete, Live: live, IsBookkeeping: IsStandIn(live.Object)})
 	}
 }

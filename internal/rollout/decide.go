@@ -115,7 +115,7 @@ func (d *decider) revisionFor(release Release) *ledger.Revision {
 			(rev.Failure == nil || rev.State == ledger.Good || rev.Attempt == attempt && !d.isRetried)
 	})
 	if i < 0 {
-		inPlay[0], i = d.addRevision(ledger.Preparing), 0
+		inPlay[0], i = d.ledger.Add(ledger.Preparing, d.Now), 0
 	}
 	rev := inPlay[i]
 	rev.Attempt = attempt
@@ -128,15 +128,6 @@ func (d *decider) revisionFor(release Release) *ledger.Revision {
 			rev.State = ledger.Preparing
 		}
 	}
-	return rev
-}
-
-func (d *decider) addRevision(state ledger.State) *ledger.Revision {
-	rev := &ledger.Revision{Number: 1, State: state, CreatedAt: d.Now}
-	for _, earlier := range d.ledger.Revisions {
-		rev.Number = max(rev.Number, earlier.Number+1)
-	}
-	d.ledger.Revisions = append(d.ledger.Revisions, rev)
 	return rev
 }
 

@@ -89,7 +89,7 @@ func (d *decider) startEvidence(rev *ledger.Revision) {
 		Marks: d.Traffic.Marks(pair), Old: pair.Old.Name, Weight: rev.Weight, QuietSince: d.Now, WatchedAt: d.Now,
 		HasNewRoute: earlier.HasNewRoute,
 	}
-	var lately api.Counts
+	var lately judge.Counts
 	if earlier.Marks != nil && earlier.Old == next.Old {
 		lately, _ = d.Traffic.Since(earlier.Marks, pair)
 		next.QuietSince = earlier.QuietSince

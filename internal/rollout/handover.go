@@ -21,7 +21,7 @@ import (
 // The router gives a route to the oldest trigger that has it, and to the next as soon as that one is gone. So before a
 // trigger is edited, taken or deleted in a way that could lose a route, it gets a stand-in: a copy, which serves only
 // where nothing else does. That makes each hand-over safe by itself, in any order and between any two writes, and no
-// function waits for another. A schedule or a queue would run twice with a copy, so those change hands only at the end.
+// function waits for another. Other kinds of trigger would run twice with a copy; see schedule.go.
 
 // NeedKey is what to find those by that need an object.
 func NeedKey(id fission.ID) string { return "needs " + id.String() }
@@ -148,20 +148,6 @@ func (d *decider) mayTakeName(rival *kube.Object) bool {
 	return d.wantsName(rival.ID()) && d.isGivenUp(rival, NeedKey(rival.ID())) && d.isSettled(rival)
 }
 
-// wouldRunTwice is true of a schedule or a queue that is served now by a trigger which the stable revision lacks.
-func (d *decider) wouldRunTwice(trigger fission.Object) bool {
-	if trigger.Kind() == fission.HTTPTrigger {
-		return false
-	}
-	others := append(d.sharingRoutesWith(trigger), d.trigger(trigger.ID()))
-	return slices.ContainsFunc(others, func(other *kube.Object) bool {
-		if other == nil || api.RolloutOf(other.Object) != d.Rollout.Name {
-			return other != nil && (other.Name() == trigger.Name() || d.isGivenUp(other, RouteKeys(trigger)...))
-		}
-		return d.isSettled(other) && !slices.Contains(d.madeByStable(), ledger.RefTo(other.ID()))
-	})
-}
-
 func (d *decider) madeByStable() []ledger.Ref { return cmp.Or(d.stable(), &ledger.Revision{}).Makes }
 
 // keepRoutesOf reports whether a live trigger may be made like another, or deleted for it. If a route could be lost by
@@ -246,13 +232,17 @@ func (d *decider) isOfProject(trigger *kube.Object) bool {
 		d.isOfLineage(trigger) && trigger.Deployer() == ""
 }
 
-// successorOf returns the trigger that a stable revision serves a route with, in place of an old one, or nil.
-func (d *decider) successorOf(old *kube.Object, key string) *kube.Object {
-	return first(d.sharingRoutesWith(old.Object), func(other *kube.Object) bool {
+// successorOf returns the trigger that a stable revision serves a route with, in place of an old one. If there is none,
+// isAwaited says whether one is yet to come.
+func (d *decider) successorOf(old *kube.Object, key string) (successor *kube.Object, isAwaited bool) {
+	if old.Kind() != fission.HTTPTrigger {
+		return d.successorOfSchedule(old, key)
+	}
+	successor = first(d.sharingRoutesWith(old.Object), func(other *kube.Object) bool {
 		l := d.ledgerOf(other)
 		isStables := l != nil && l.Stable != 0 && l.WriterOf(other.Object) == l.Revision(l.Stable)
-		isOwnSchedule := old.Kind() != fission.HTTPTrigger && d.planned(other.ID()).Node != nil
-		return slices.Contains(RouteKeys(other.Object), key) && d.isKnownToRouter(other) && (isOwnSchedule ||
-			isStables && d.wants(api.RolloutOf(other.Object), key))
+		return slices.Contains(RouteKeys(other.Object), key) && d.isKnownToRouter(other) && isStables &&
+			d.wants(api.RolloutOf(other.Object), key)
 	})
+	return successor, successor == nil && d.isWanted(key)
 }

@@ -119,9 +119,9 @@ func (d *decider) markRollout() {
 	isMarked, candidate := d.Rollout.Annotations[api.AnnotationHeldBack] != "", d.candidate()
 	switch {
 	case isMarked && candidate == nil:
-		d.act(Action{Verb: Unmark, IsBookkeeping: true})
+		d.act(Action{Verb: ClearHeldBack, IsBookkeeping: true})
 	case isMarked, candidate == nil, d.stable() == nil:
 	case candidate.Failure != nil, d.failedMember() != "", candidate.Weight > 0 && candidate.Weight < 100:
-		d.act(Action{Verb: Mark, IsBookkeeping: true})
+		d.act(Action{Verb: SetHeldBack, IsBookkeeping: true})
 	}
 }

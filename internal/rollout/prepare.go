@@ -54,7 +54,7 @@ func (d *decider) prepareCandidate() {
 	}
 	wasChecked := candidate.State == ledger.Checked
 	candidate.State = ledger.Preparing
-	if member := d.failedMember(); member != "" && candidate.Failure == nil {
+	if member := d.failedMember(); member != "" && candidate.Failure == nil && !d.isRetried {
 		d.fail(api.ReasonGroupFailed, "it is in the group %s with %s, which has failed", d.Rollout.Spec.Group.Name,
 			member)
 		return

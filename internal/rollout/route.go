@@ -143,7 +143,7 @@ func (d *decider) pointed(template fission.Object, rev *ledger.Revision, weight 
 		seals += " " + stable.Seal()
 	}
 	trigger.SetAnnotation(api.AnnotationRollout, d.Rollout.Name)
-	trigger.SetAnnotation(api.AnnotationRevision, rev.Mark())
+	trigger.SetAnnotation(api.AnnotationRevision, rev.Signature())
 	trigger.SetAnnotation(api.AnnotationSeal, seals)
 	return trigger
 }

@@ -124,10 +124,10 @@ type Decision struct {
 	Actions []Action
 	// Releases are those of the revisions that are in play.
 	Releases []Release
-	// Premises must be as they were read for any of that to be right, and no rollout may want one of Unwanted. A cache
-	// may be behind, so the API server is asked.
+	// Premises must be as they were read for any of that to be right, and only its Claimants may want a route of
+	// Dropped. A cache may be behind, so the API server is asked.
 	Premises []fission.ID
-	Unwanted []string
+	Dropped  []string
 	// Probes are those that should be running. Any other is stopped, and its outcome forgotten.
 	Probes []Probe
 	Status api.Status
@@ -165,9 +165,9 @@ const (
 	RestartBuilder
 	// ReplacePod deletes Pod.
 	ReplacePod
-	// Mark sets api.AnnotationHeldBack on the rollout, and Unmark removes it.
-	Mark
-	Unmark
+	// SetHeldBack sets api.AnnotationHeldBack on the rollout, and ClearHeldBack removes it.
+	SetHeldBack
+	ClearHeldBack
 )
 
 // Action is one write. None relies on another of the same decision.

@@ -51,7 +51,6 @@ func (d *decider) startTrial() {
 		}
 		candidate.State, candidate.Group, candidate.MovedAt = ledger.OnTrial, d.ledger.Group.Name, d.Now
 		d.setWeight(candidate, weight)
-		d.wait(candidate, api.Moving, "%d%% of the traffic moves to %s", weight, candidate.Function)
 	}
 }
 
@@ -73,6 +72,7 @@ func (d *decider) nextWeight(rev *ledger.Revision, weight int) int {
 
 func (d *decider) setWeight(rev *ledger.Revision, weight int) {
 	rev.Weight = weight
+	d.wait(rev, api.Moving, "%d%% of the traffic moves to %s", weight, rev.Function)
 	d.startEvidence(rev)
 	rev.Evidence.Watched, rev.Evidence.WatchedAt = 0, d.Now
 	var served []string

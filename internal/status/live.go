@@ -58,7 +58,9 @@ func (c Cluster) newSurvey(ctx context.Context) (_ *survey, err error) {
 	s.ledgers = collect.Ledgers(s.now.Ledgers)
 	for _, r := range c.Project.Rollouts {
 		if s.ledgers[r.ID()] == nil && s.now.Object(r.ID()) == nil {
-			s.ledgers[r.ID()] = s.now.LedgerOf(ctx, r)
+			if s.ledgers[r.ID()], err = s.now.LedgerOf(ctx, r); err != nil {
+				return nil, err
+			}
 		}
 	}
 	s.findServing()

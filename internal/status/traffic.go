@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fission-krm/fission-krm/internal/kube"
-	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/judge"
 	"github.com/fission-krm/fission-krm/internal/rollout/probe"
 )
@@ -33,7 +32,7 @@ type Traffic struct {
 
 // usage is that, and the same for the last moments.
 type usage struct {
-	ever, lately api.Counts
+	ever, lately judge.Counts
 	refused      int64
 }
 

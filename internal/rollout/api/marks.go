@@ -34,7 +34,7 @@ const (
 	AnnotationGeneration = "fission-krm.dev/generation"
 	// AnnotationCopy is on the engine's copies of Environments.
 	AnnotationCopy = "fission-krm.dev/copy"
-	// AnnotationRevision is on a trigger. It is the ledger.Revision.Mark of the one that has written it.
+	// AnnotationRevision is on a trigger. It is the ledger.Revision.Signature of the one that has written it.
 	AnnotationRevision = "fission-krm.dev/revision"
 	// AnnotationSeal lists the ledger.Revision.Seal of each revision that a Function or a trigger vouches for.
 	AnnotationSeal = "fission-krm.dev/seal"

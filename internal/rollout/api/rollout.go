@@ -72,6 +72,9 @@ type Release struct {
 type Group struct {
 	// Name is as the config has it.
 	Name string `json:"name"`
+	// Generators names those that have made them, since another project may have a group of the same name.
+	// +optional
+	Generators []string `json:"generators,omitempty"`
 	// Size counts them. Output that was rendered without it has Members, which names them all.
 	// +optional
 	Size int `json:"size,omitempty"`

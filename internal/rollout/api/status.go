@@ -89,44 +89,6 @@ type Failure struct {
 	MayPass bool `json:"mayPass,omitempty"`
 }
 
-// Mark is the counters of one router.
-type Mark struct {
-	// +optional
-	Old Counts `json:"old,omitzero"`
-	// +optional
-	New Counts `json:"new,omitzero"`
-}
-
-// Counts sums up the answers of one Function.
-type Counts struct {
-	// +optional
-	Requests int64 `json:"requests,omitempty"`
-	// Failed counts the statuses 429, and 500 and above.
-	// +optional
-	Failed int64 `json:"failed,omitempty"`
-	// Slow counts the answers in the buckets above that which holds maxLatency.
-	// +optional
-	Slow int64 `json:"slow,omitempty"`
-	// AlsoSlow, if above zero, is how many in that bucket must have been slow too, given the time that all took.
-	// +optional
-	AlsoSlow int64 `json:"alsoSlow,omitempty"`
-}
-
-// Plus returns the sum of two counts.
-func (c Counts) Plus(other Counts) Counts {
-	return Counts{
-		c.Requests + other.Requests, c.Failed + other.Failed, c.Slow + other.Slow, c.AlsoSlow + other.AlsoSlow,
-	}
-}
-
-// Since returns what has been counted after an earlier reading. Counters that have started anew count whole.
-func (c Counts) Since(earlier Counts) Counts {
-	if c.Requests < earlier.Requests || c.Failed < earlier.Failed {
-		return c
-	}
-	return c.Plus(Counts{-earlier.Requests, -earlier.Failed, -earlier.Slow, -earlier.AlsoSlow})
-}
-
 // IsReady reports whether a deployer has nothing more to wait for.
 func (s Status) IsReady() bool {
 	return slices.ContainsFunc(s.Conditions, func(c metav1.Condition) bool {

@@ -76,7 +76,13 @@ func (d *Driver) carryOut(parent context.Context, seen *observation, outcome *Ou
 	if !isChanged {
 		premises = append(premises, id)
 	}
-	if err := d.checkPremises(ctx, seen, premises, outcome.Unwanted); err != nil {
+	if seen.isContested { // two engines whose caches differ would undo each other's writes for as long as they do
+		premises = slices.SortedFunc(maps.Keys(seen.read), func(a, b fission.ID) int {
+			return cmp.Compare(a.String(), b.String())
+		})
+		premises = append(premises, outcome.Premises...)
+	}
+	if err := d.checkPremises(ctx, seen, premises, outcome.Dropped); err != nil {
 		return nil, err
 	}
 	if outcome.IsGone {
@@ -112,7 +118,7 @@ func (d *Driver) store(ctx context.Context, id fission.ID, read *kube.Object, da
 	return err
 }
 
-func (d *Driver) checkPremises(ctx context.Context, seen *observation, ids []fission.ID, unwanted []string) error {
+func (d *Driver) checkPremises(ctx context.Context, seen *observation, ids []fission.ID, dropped []string) error {
 	if seen.from.IsFresh() {
 		return nil
 	}
@@ -136,26 +142,29 @@ func (d *Driver) checkPremises(ctx context.Context, seen *observation, ids []fis
 		}
 		return err
 	})
-	if err != nil || len(unwanted) == 0 || d.IsApply() {
+	if err != nil || len(dropped) == 0 || d.IsApply() {
 		return err
 	}
-	isWanted, err := d.wantedIn(ctx, r.Namespace)
-	if i := slices.IndexFunc(unwanted, func(key string) bool { return isWanted[key] }); i >= 0 {
-		return fmt.Errorf("who wants the %s: %w", unwanted[i], errStale)
+	claimants, err := d.claimantsIn(ctx, r.Namespace)
+	for _, key := range dropped {
+		isNews := func(name string) bool { return !slices.Contains(seen.Claimants[key], name) }
+		if slices.ContainsFunc(claimants[key], isNews) {
+			return fmt.Errorf("who wants the %s: %w", key, errStale)
+		}
 	}
 	return err
 }
 
-// wantedIn returns the keys of all rollouts in a namespace, from the API server.
-func (d *Driver) wantedIn(ctx context.Context, namespace string) (map[string]bool, error) {
+// claimantsIn names the rollouts of a namespace by their keys, from the API server.
+func (d *Driver) claimantsIn(ctx context.Context, namespace string) (map[string][]string, error) {
 	d.mu.Lock()
-	recent := d.wanted[namespace]
+	recent := d.claimants[namespace]
 	d.mu.Unlock()
-	return recent.Get(freshness, func() (map[string]bool, error) {
-		isWanted := map[string]bool{}
-		return isWanted, d.Client.Each(ctx, fission.Rollout, namespace, "", func(u *unstructured.Unstructured) error {
+	return recent.Get(freshness, func() (map[string][]string, error) {
+		claimants := map[string][]string{}
+		return claimants, d.Client.Each(ctx, fission.Rollout, namespace, "", func(u *unstructured.Unstructured) error {
 			for _, key := range Keys(kube.View(u)) {
-				isWanted[key] = true
+				claimants[key] = append(claimants[key], u.GetName())
 			}
 			return nil
 		})
@@ -173,7 +182,7 @@ func (d *Driver) act(
 			if event.Action != "" && !action.IsBookkeeping {
 				d.Report(event)
 			}
-		case isRefused && slices.Contains([]rollout.Verb{rollout.Delete, rollout.Mark, rollout.Unmark}, action.Verb):
+		case isRefused && slices.Contains([]rollout.Verb{rollout.Delete, rollout.SetHeldBack, rollout.ClearHeldBack}, action.Verb):
 			outcome.SweepErr = errors.Join(outcome.SweepErr, failure)
 		case isRefused:
 			if refusal == nil || action.Revision > refusal.Revision {
@@ -211,8 +220,8 @@ func (d *Driver) do(
 		written, err = d.Client.Rebuild(ctx, action.Live)
 	case rollout.RestartBuilder:
 		written, err = d.Client.RestartBuilder(ctx, action.Live, nil)
-	case rollout.Mark, rollout.Unmark:
-		value := map[rollout.Verb]*string{rollout.Mark: new("true")}[action.Verb]
+	case rollout.SetHeldBack, rollout.ClearHeldBack:
+		value := map[rollout.Verb]*string{rollout.SetHeldBack: new("true")}[action.Verb]
 		written, err = d.Client.Merge(ctx, r.ID(), kube.Change{Metadata: kube.ChangedMetadata{
 			ResourceVersion: r.ResourceVersion, Annotations: map[string]*string{api.AnnotationHeldBack: value},
 		}})

@@ -37,8 +37,8 @@ type Driver struct {
 	mu        sync.Mutex
 	memories  map[fission.ID]*memory
 	lively    map[fission.ID]bool
-	slots     map[string]chan struct{}                 // by namespace
-	wanted    map[string]*kube.Recent[map[string]bool] // by namespace
+	slots     map[string]chan struct{}                     // by namespace
+	claimants map[string]*kube.Recent[map[string][]string] // by namespace
 	deployers kube.Recent[*kube.Deployers]
 	probing   sync.WaitGroup
 }
@@ -54,6 +54,8 @@ type memory struct {
 	steppedAt, watchingSince time.Time
 	refusal                  *rollout.Refusal
 	deleted                  []fission.ID
+	// agreedVersion is the ledger's when a decision last wrote it, or had nothing to change.
+	agreedVersion string
 	// failures counts those in a row that have not done all that was decided. The first was at failingSince.
 	failures     int
 	failingSince time.Time
@@ -139,6 +141,9 @@ func (d *Driver) step(ctx context.Context, from Reader, m *memory, s rollout.Sta
 	if seen.Now.Sub(m.steppedAt) <= longestBlink {
 		seen.WatchingSince = m.watchingSince
 	}
+	if stored := seen.read[ledger.IDOf(s.Rollout.ID())]; stored != nil {
+		seen.isContested = m.agreedVersion != "" && m.agreedVersion != stored.ResourceVersion
+	}
 	d.observePods(ctx, seen)
 	d.observeBuilders(ctx, seen)
 	outcome.SweepErr = d.observeHolders(ctx, seen)
@@ -151,6 +156,7 @@ func (d *Driver) step(ctx context.Context, from Reader, m *memory, s rollout.Sta
 		outcome.Decision = rollout.Decide(seen.State)
 		refusal, err = d.carryOut(ctx, seen, &outcome)
 		m.inPlay, m.ledger, m.ledgerVersion = outcome.Releases, outcome.Ledger, outcome.ledgerVersion
+		m.agreedVersion = cmp.Or(outcome.ledgerVersion, m.agreedVersion)
 	}
 	if err = m.remember(seen.State, &outcome, refusal, err); err != nil {
 		return outcome, err
@@ -228,14 +234,14 @@ func (d *Driver) memoryOf(id fission.ID) *memory {
 	defer d.mu.Unlock()
 	if d.memories == nil {
 		d.memories, d.slots = map[fission.ID]*memory{}, map[string]chan struct{}{}
-		d.wanted, d.lively = map[string]*kube.Recent[map[string]bool]{}, map[fission.ID]bool{}
+		d.claimants, d.lively = map[string]*kube.Recent[map[string][]string]{}, map[fission.ID]bool{}
 	}
 	if d.memories[id] == nil {
 		d.memories[id] = &memory{probes: map[rollout.ProbeKey]*runningProbe{}}
 	}
-	if d.wanted[id.Namespace] == nil {
+	if d.claimants[id.Namespace] == nil {
 		d.slots[id.Namespace] = make(chan struct{}, checksAtOnce)
-		d.wanted[id.Namespace] = &kube.Recent[map[string]bool]{}
+		d.claimants[id.Namespace] = &kube.Recent[map[string][]string]{}
 	}
 	return d.memories[id]
 }

@@ -23,7 +23,9 @@ type observation struct {
 	from Reader
 	// read has each object as it was first read, or nil if there was none.
 	read map[fission.ID]*kube.Object
-	err  error
+	// isContested means that someone else has changed the ledger since the last step that agreed with it.
+	isContested bool
+	err         error
 }
 
 func (o *observation) get(ctx context.Context, id fission.ID) *kube.Object {
@@ -149,9 +151,12 @@ func (o *observation) observeRivals(ctx context.Context) {
 		if isNew(rollout.NeedKey(trigger.ID())) {
 			add(o.get(ctx, trigger.ID()))
 		}
-		isFar := i >= len(o.Rollout.Spec.Triggers)+len(o.Triggers) && trigger.Kind() != fission.HTTPTrigger
+		isRival := i >= len(o.Rollout.Spec.Triggers)+len(o.Triggers)
+		if isRival && trigger.Kind() != fission.HTTPTrigger || o.KeepsSchedule(trigger) {
+			continue
+		}
 		for _, key := range rollout.RouteKeys(trigger) {
-			if isNew(key) && !isFar {
+			if isNew(key) {
 				for _, found := range o.find(ctx, Query{Kind: trigger.Kind(), Key: key}) {
 					add(found)
 				}

@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -23,10 +24,12 @@ type Snapshot struct {
 	Objects, Ledgers []*kube.Object
 
 	takenAt time.Time
-	byID    map[fission.ID]*kube.Object
-	byKey   map[fission.ID][]*kube.Object
-	keys    map[*kube.Object][]string
-	pods    map[types.UID][]corev1.Pod
+	// ledgersErr says why it may not list them.
+	ledgersErr error
+	byID       map[fission.ID]*kube.Object
+	byKey      map[fission.ID][]*kube.Object
+	keys       map[*kube.Object][]string
+	pods       map[types.UID][]corev1.Pod
 }
 
 // Scope is what to take snapshots of.
@@ -40,16 +43,21 @@ type Scope struct {
 	last *Snapshot
 }
 
-// Take reads the namespaces. Without the right to list pods, ledgers or FissionRollouts, it has none.
+// Take reads the namespaces. Without the right to list pods or FissionRollouts, it has none. Without that for
+// ledgers, it fails only for whoever asks for one.
 func (scope *Scope) Take(ctx context.Context, c *kube.Client) (*Snapshot, error) {
 	kinds, start := slices.Concat(Kinds(), fission.LaterKinds()), time.Now()
 	if scope.last == nil {
 		scope.last = &Snapshot{}
 	}
+	var ledgersErr error
 	found := make([][]*kube.Object, len(kinds))
 	err := parallel.Limit(kube.Parallelism, len(kinds), func(i int) (err error) {
 		labels := map[fission.Kind]string{fission.ConfigMap: fission.LabelLedger}[kinds[i]]
 		found[i], err = c.Relist(ctx, scope.Namespaces, kinds[i], labels, scope.last.byID)
+		if kinds[i] == fission.ConfigMap && err != nil {
+			ledgersErr = fmt.Errorf("%w; each function has its ledger in one, so allow that", err)
+		}
 		if kinds[i] == fission.Rollout || kinds[i] == fission.ConfigMap {
 			return kube.IgnoreForbidden(err)
 		}
@@ -69,7 +77,7 @@ func (scope *Scope) Take(ctx context.Context, c *kube.Client) (*Snapshot, error)
 			s.pods[uid] = append(s.pods[uid], p)
 		}
 	}
-	s.takenAt, scope.last = start, s
+	s.takenAt, s.ledgersErr, scope.last = start, ledgersErr, s
 	return s, nil
 }
 
@@ -104,7 +112,7 @@ func newSnapshot(objects, wanted []*kube.Object, last *Snapshot) *Snapshot {
 	return s
 }
 
-// Object is Get, which cannot fail here.
+// Object returns nil for one that it does not have.
 func (s *Snapshot) Object(id fission.ID) *kube.Object { return s.byID[id] }
 
 // FunctionsOf returns those of a rollout, without the ones that are going, or that a check has made.
@@ -116,12 +124,12 @@ func (s *Snapshot) FunctionsOf(rollout fission.ID) []*kube.Object {
 }
 
 // LedgerOf returns a rollout's, or the one that the engine would make of what is live. It is nil if it is too new.
-func (s *Snapshot) LedgerOf(ctx context.Context, r *api.FissionRollout) *ledger.Ledger {
+func (s *Snapshot) LedgerOf(ctx context.Context, r *api.FissionRollout) (*ledger.Ledger, error) {
 	seen := observeObjects(ctx, s, rollout.State{Rollout: r, Wanted: rollout.Releases(r)}, decoded{})
-	if seen.Ledger != nil || len(seen.Wanted) == 0 || errors.Is(seen.LedgerErr, ledger.ErrTooNew) {
-		return seen.Ledger
+	if seen.err != nil || seen.Ledger != nil || len(seen.Wanted) == 0 || errors.Is(seen.LedgerErr, ledger.ErrTooNew) {
+		return seen.Ledger, seen.err
 	}
-	return rollout.Adopted(seen.State)
+	return rollout.Adopted(seen.State), nil
 }
 
 // Rounds returns the identities of those that exist, and of those that a ledger names.
@@ -164,6 +172,9 @@ func (s *Snapshot) IsFresh() bool { return time.Since(s.takenAt) <= freshness }
 
 // Get implements Reader.
 func (s *Snapshot) Get(_ context.Context, id fission.ID) (*kube.Object, error) {
+	if id.Kind == fission.ConfigMap {
+		return s.byID[id], s.ledgersErr
+	}
 	return s.byID[id], nil
 }
 

@@ -223,7 +223,12 @@ func joinGroups(rollouts []*api.FissionRollout) {
 		group := &api.Group{Name: k.name, Size: len(members)}
 		for _, r := range members {
 			group.Digest = api.Digest(group.Digest, r.Digest())
+			if generator := preview.Owner(r.Spec.Function); generator != "" {
+				group.Generators = append(group.Generators, generator)
+			}
 		}
+		slices.Sort(group.Generators)
+		group.Generators = slices.Compact(group.Generators)
 		for _, r := range members {
 			r.Spec.Group = group
 		}

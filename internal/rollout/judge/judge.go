@@ -50,7 +50,7 @@ type Verdict struct {
 }
 
 // Compare judges the answers of a new Function by those of the old one.
-func Compare(older, newer api.Counts, limits Limits) Verdict {
+func Compare(older, newer Counts, limits Limits) Verdict {
 	enough := -math.Log(falseVerdicts)
 	failed, failedBefore := sample{newer.Failed, newer.Requests}, sample{older.Failed, older.Requests}
 	verdict := Verdict{
@@ -76,7 +76,7 @@ func Compare(older, newer api.Counts, limits Limits) Verdict {
 
 // Baseline chooses what to hold a new Function to: all that is known of the old one, or its last moments if it did
 // worse then. So a fix is not blamed for an outage that began before it.
-func Baseline(ever, lately api.Counts) api.Counts {
+func Baseline(ever, lately Counts) Counts {
 	isWorse := (sample{lately.Failed, lately.Requests}).share() > (sample{ever.Failed, ever.Requests}).share()
 	if isWorse && lately.Failed >= outageFailures {
 		return lately
@@ -87,7 +87,7 @@ func Baseline(ever, lately api.Counts) api.Counts {
 // sample is so many requests, of which some were bad.
 type sample struct{ hits, size int64 }
 
-func slowSample(c api.Counts) sample {
+func slowSample(c Counts) sample {
 	return sample{min(max(c.Slow+max(c.AlsoSlow, 0), 0), c.Requests), c.Requests}
 }
 

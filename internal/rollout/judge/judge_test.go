@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/judge"
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
@@ -31,13 +30,13 @@ type simulation struct {
 // run returns how many requests the release had had when it was turned back, or 0 if it stays. The old one has served
 // for ten minutes. It goes on for ten more, or for 3,000 requests, far longer than a rollout would.
 func (s simulation) run(random *rand.Rand) int64 {
-	draw := func(counts *api.Counts, failing float64) {
+	draw := func(counts *judge.Counts, failing float64) {
 		counts.Requests++
 		if random.Float64() < failing {
 			counts.Failed++
 		}
 	}
-	var older, newer api.Counts
+	var older, newer judge.Counts
 	total := int(min(600*s.rate, 3000))
 	for i := 0; i < total && s.weight == 0; i++ {
 		draw(&older, s.before)
@@ -99,9 +98,9 @@ func TestHowSoonEachFaultIsCaught(t *testing.T) {
 }
 
 func TestCompare(t *testing.T) {
-	counts := func(failed, requests int64) api.Counts { return api.Counts{Requests: requests, Failed: failed} }
+	counts := func(failed, requests int64) judge.Counts { return judge.Counts{Requests: requests, Failed: failed} }
 	for name, row := range map[string]struct {
-		older, newer api.Counts
+		older, newer judge.Counts
 		isWorse      bool
 	}{
 		"one stray error":            {counts(0, 100000), counts(1, 1), false},
@@ -113,8 +112,8 @@ func TestCompare(t *testing.T) {
 		"no baseline, and some fail": {counts(0, 0), counts(10, 100), false},
 		"no baseline, and most fail": {counts(0, 0), counts(10, 11), true},
 		"a baseline of one request":  {counts(0, 1), counts(999, 1000), true},
-		"slow":                       {counts(0, 100), api.Counts{Requests: 10, Slow: 10}, true},
-		"as slow as before":          {api.Counts{Requests: 100, Slow: 100}, api.Counts{Requests: 100, Slow: 100}, false},
+		"slow":                       {counts(0, 100), judge.Counts{Requests: 10, Slow: 10}, true},
+		"as slow as before":          {judge.Counts{Requests: 100, Slow: 100}, judge.Counts{Requests: 100, Slow: 100}, false},
 	} {
 		verdict := judge.Compare(row.older, row.newer, judge.Limits{ErrorIncrease: 0.01, Latency: time.Second})
 		assert.Equal(t, row.isWorse, verdict.IsWorse, name)
@@ -122,7 +121,7 @@ func TestCompare(t *testing.T) {
 }
 
 func TestAStrayErrorIsNoBaseline(t *testing.T) {
-	ever, stray, outage := api.Counts{Requests: 5000, Failed: 9}, api.Counts{Requests: 1, Failed: 1}, api.Counts{Requests: 9, Failed: 9}
+	ever, stray, outage := judge.Counts{Requests: 5000, Failed: 9}, judge.Counts{Requests: 1, Failed: 1}, judge.Counts{Requests: 9, Failed: 9}
 	assert.Equal(t, ever, judge.Baseline(ever, stray))
 	assert.Equal(t, outage, judge.Baseline(ever, outage))
 }
@@ -143,7 +142,7 @@ M_count{L} 3
 		"fission_function_overhead_seconds_")))
 	require.NoError(t, err)
 	id := fission.ID{Kind: fission.Function, Namespace: "shop", Name: "f"}
-	assert.Equal(t, api.Counts{Requests: 15, Failed: 9, Slow: 5}, counters.Of(id, time.Second))
+	assert.Equal(t, judge.Counts{Requests: 15, Failed: 9, Slow: 5}, counters.Of(id, time.Second))
 
 	pair := judge.Pair{New: id}
 	_, sinceRestart := judge.Reading{"new pod": counters}.Since(judge.Reading{"old pod": counters}.Marks(pair), pair)

@@ -15,7 +15,6 @@ import (
 	prometheus "github.com/prometheus/common/model"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/rollout/api"
 )
 
 // CheckPath starts the route of every check. Its requests are not counted.
@@ -81,12 +80,12 @@ func (c Counters) add(metric *dto.Metric) {
 }
 
 // Of returns the counts of one Function.
-func (c Counters) Of(id fission.ID, maxLatency time.Duration) api.Counts {
+func (c Counters) Of(id fission.ID, maxLatency time.Duration) Counts {
 	series := c[id]
 	if series == nil {
-		return api.Counts{}
+		return Counts{}
 	}
-	counts := api.Counts{Requests: series.Requests, Failed: series.Failed}
+	counts := Counts{Requests: series.Requests, Failed: series.Failed}
 	if maxLatency > 0 {
 		counts.Slow, counts.AlsoSlow = series.slowerThan(maxLatency.Seconds())
 	}
@@ -119,7 +118,7 @@ func (s *Series) slowerThan(limit float64) (above, within int64) {
 }
 
 // Total returns the counts of one Function on all routers.
-func (r Reading) Total(id fission.ID, maxLatency time.Duration) (total api.Counts) {
+func (r Reading) Total(id fission.ID, maxLatency time.Duration) (total Counts) {
 	for _, counters := range r {
 		total = total.Plus(counters.Of(id, maxLatency))
 	}
@@ -133,17 +132,17 @@ type Pair struct {
 }
 
 // Marks returns the counters from which a stretch of time starts.
-func (r Reading) Marks(p Pair) map[string]api.Mark {
-	marks := map[string]api.Mark{}
+func (r Reading) Marks(p Pair) map[string]Mark {
+	marks := map[string]Mark{}
 	for router, counters := range r {
-		marks[router] = api.Mark{Old: counters.Of(p.Old, p.MaxLatency), New: counters.Of(p.New, p.MaxLatency)}
+		marks[router] = Mark{Old: counters.Of(p.Old, p.MaxLatency), New: counters.Of(p.New, p.MaxLatency)}
 	}
 	return marks
 }
 
 // Since returns what has been counted after the marks. A router that has started since counts whole, and one that has
 // stopped not at all.
-func (r Reading) Since(marks map[string]api.Mark, p Pair) (older, newer api.Counts) {
+func (r Reading) Since(marks map[string]Mark, p Pair) (older, newer Counts) {
 	for router, now := range r.Marks(p) {
 		older, newer = older.Plus(now.Old.Since(marks[router].Old)), newer.Plus(now.New.Since(marks[router].New))
 	}

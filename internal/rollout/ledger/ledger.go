@@ -18,6 +18,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/judge"
 )
 
 const (
@@ -118,11 +119,11 @@ type Revision struct {
 type Evidence struct {
 	// Marks has the counters of each of the router's processes, as they were when the Function Old was stable, and the
 	// revision got this Weight.
-	Marks  map[string]api.Mark `json:"marks,omitempty"`
-	Old    string              `json:"old,omitempty"`
-	Weight int                 `json:"weight,omitempty"`
+	Marks  map[string]judge.Mark `json:"marks,omitempty"`
+	Old    string                `json:"old,omitempty"`
+	Weight int                   `json:"weight,omitempty"`
 	// Baseline is how Old did before the move.
-	Baseline api.Counts `json:"baseline,omitzero"`
+	Baseline judge.Counts `json:"baseline,omitzero"`
 	// QuietSince is set for as long as neither Function has had a request.
 	QuietSince time.Time `json:"quietSince,omitzero"`
 	// HasNewRoute means that the revision has one that Old lacks, so that quiet before the move shows nothing.
@@ -174,6 +175,16 @@ func (l *Ledger) Revision(number int) *Revision {
 	return find(l.Revisions, func(r *Revision) bool { return r.Number == number })
 }
 
+// Add appends a revision.
+func (l *Ledger) Add(state State, now time.Time) *Revision {
+	added := &Revision{Number: 1, State: state, CreatedAt: now}
+	for _, earlier := range l.Revisions {
+		added.Number = max(added.Number, earlier.Number+1)
+	}
+	l.Revisions = append(l.Revisions, added)
+	return added
+}
+
 // Trial returns the revision that has traffic and is not stable, or nil. There is one at most. It is the candidate,
 // unless another has been wanted since it got the traffic.
 func (l *Ledger) Trial() *Revision {
@@ -192,14 +203,14 @@ func find[T any](all []*T, matches func(*T) bool) *T {
 	return nil
 }
 
-// Mark is what a revision writes on its triggers. One that an earlier ledger of the function has written is another.
-func (r *Revision) Mark() string { return fmt.Sprint(r.Number, "@", r.CreatedAt.UnixMilli()) }
+// Signature is what a revision writes on its triggers. One that an earlier ledger of the function has written is another.
+func (r *Revision) Signature() string { return fmt.Sprint(r.Number, "@", r.CreatedAt.UnixMilli()) }
 
 // WriterOf returns the revision that has written a trigger, or nil if that is not known.
 func (l *Ledger) WriterOf(trigger fission.Object) *Revision {
-	mark := trigger.Annotation(api.AnnotationRevision)
-	number, _, _ := strings.Cut(mark, "@")
-	return find(l.Revisions, func(r *Revision) bool { return strconv.Itoa(r.Number) == number && r.Mark() == mark })
+	signature := trigger.Annotation(api.AnnotationRevision)
+	number, _, _ := strings.Cut(signature, "@")
+	return find(l.Revisions, func(r *Revision) bool { return strconv.Itoa(r.Number) == number && r.Signature() == signature })
 }
 
 // IsSettled reports whether a trigger is to stay as it is, and not to be undone if a trial ends badly.

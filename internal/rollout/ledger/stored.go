@@ -62,8 +62,8 @@ func MembershipOf(r *api.FissionRollout) Membership {
 	}
 	prefix, suffix := r.Spec.Function.Affixes()
 	return Membership{
-		Name: groupPrefix + api.Digest(prefix, group.Name, suffix), Digest: group.Digest,
-		Size: cmp.Or(group.Size, len(group.Members)),
+		Name:   groupPrefix + api.Digest(strings.Join(group.Generators, " "), prefix, group.Name, suffix),
+		Digest: group.Digest, Size: cmp.Or(group.Size, len(group.Members)),
 	}
 }
 

@@ -38,8 +38,8 @@ type router struct {
 	// The routers cannot be read until blindUntil, and the images of a function cannot be pulled until its time.
 	blindUntil      time.Time
 	unpullableUntil map[string]time.Time
-	// nextBuildLog, if set, makes the next build fail.
-	nextBuildLog string
+	// nextBuildLogs make the next builds fail.
+	nextBuildLogs []string
 }
 
 type calls struct{ all, failed float64 }
@@ -59,7 +59,7 @@ func triggerOf(o *stored) trigger {
 	spec := o.Spec()
 	t := trigger{
 		kind: o.id.Kind, name: o.id.Name,
-		address: cmp.Or(node.Text(spec, "relativeurl"), node.Text(spec, "cron"), node.Text(spec, "topic")),
+		address: cmp.Or(o.Annotation("job"), node.Text(spec, "relativeurl"), node.Text(spec, "cron"), node.Text(spec, "topic")),
 	}
 	for _, method := range node.Items(spec, "methods") {
 		t.methods = strings.TrimSpace(t.methods + " " + method.Value)
@@ -109,8 +109,8 @@ func (w *world) build(id fission.ID) {
 	if pkg := w.live.get(id); pkg != nil && code(node.Text(pkg.Spec(), "buildcmd")).is(unbuildable) {
 		status = fields{"buildstatus": "failed", "buildlog": "SyntaxError"}
 	}
-	if w.nextBuildLog != "" {
-		status, w.nextBuildLog = fields{"buildstatus": "failed", "buildlog": w.nextBuildLog}, ""
+	if logs := w.nextBuildLogs; len(logs) > 0 {
+		status, w.nextBuildLogs = fields{"buildstatus": "failed", "buildlog": logs[0]}, logs[1:]
 	}
 	w.patch(id, fields{"status": status})
 }

@@ -31,6 +31,8 @@ type setting struct {
 	// rolloutSettings are JSON.
 	rolloutSettings   string
 	isGroup, isStable bool
+	// sharesASchedule gives b a job at the same time as a's.
+	sharesASchedule bool
 	// methods are those of each function's route.
 	methods           string
 	requestsPerSecond float64
@@ -90,6 +92,7 @@ func randomHistory(seed uint64) history {
 		longestSync:      pick(n(), 50*time.Millisecond, 10*time.Second),
 		longestRouterLag: pick(n(), 20*time.Millisecond, 500*time.Millisecond),
 	}}
+	h.sharesASchedule = h.methods == getAndPost // so that there are few installations
 	if h.rolloutSettings != byDefault && n()%10 == 0 {
 		h.requestsPerSecond = 0
 	}
@@ -128,6 +131,9 @@ func newWorld(h history) *world {
 	a := w.draft.function("a")
 	a.isStable, a.secret = h.isStable, "a-secret"
 	a.triggers = append(a.triggers, trigger{fission.TimeTrigger, "nightly", "@daily", ""})
+	if b := w.draft.function("b"); h.sharesASchedule {
+		b.triggers = append(b.triggers, trigger{fission.TimeTrigger, "cleanup", otherJob, ""})
+	}
 	return w
 }
 

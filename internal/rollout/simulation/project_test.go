@@ -25,6 +25,8 @@ func (c code) is(kind code) bool { return strings.HasPrefix(string(c), string(ki
 const (
 	// takenPath is served by another namespace.
 	takenPath = "/taken"
+	// otherJob has the schedule @daily too, and nothing in its spec tells it from the one of that address.
+	otherJob = "@also-daily"
 	// functionTimeout is in seconds.
 	functionTimeout = 5
 )
@@ -171,6 +173,10 @@ func (f function) render(settings string) (all []fission.Object) {
 		key := map[fission.Kind]string{fission.TimeTrigger: "cron", fission.QueueTrigger: "topic"}[t.kind]
 		o := generated(t.kind, t.name, "", node.S(cmp.Or(key, "relativeurl"), t.address),
 			node.F("functionref", reference))
+		if t.address == otherJob {
+			node.SetText(o.Spec(), "@daily", "cron")
+			o.SetAnnotation("job", t.address)
+		}
 		if t.kind == fission.HTTPTrigger {
 			node.Set(o.Spec(), node.Strings(strings.Fields(t.methods)...), "methods")
 		}

@@ -99,7 +99,7 @@ func TestABuildIsTriedAgainOnlyIfFissionHasFailed(t *testing.T) {
 		`environment does not exist: "python"`:                                second,
 		`SyntaxError: invalid syntax\nError building deployment package: 500`: untouched,
 	} {
-		steps := []step{do(func(w *world) { w.nextBuildLog = log }), change(a, setCode(good)).and(settled)}
+		steps := []step{do(func(w *world) { w.nextBuildLogs = []string{log} }), change(a, setCode(good)).and(settled)}
 		if serves == untouched {
 			steps = append(steps, do(func(w *world) {
 				if says := w.failures["a"]; w.whatServes() != untouched || says[len(says)-14:] != "invalid syntax" {

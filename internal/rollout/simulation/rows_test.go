@@ -11,143 +11,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fission-krm/fission-krm/internal/apply"
-	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 )
 
 // Each history here has once gone wrong. All promises hold in them as in a random one, and each says how it must end.
-
-// The functions that a project starts with. a has the route /a, a schedule and a Secret, and b has the route /b.
-const a, b = 0, 1
-
-const settled = 5 * time.Minute
-
-// change returns an edit of a function. The other is the other one.
-func change(function int, e edit) step {
-	return step{edit: e, isEdit: true, function: function, other: 1 - function}
-}
-
-// happen returns an event, which befalls a if it befalls any one function.
-func happen(e edit) step { return step{edit: e, function: a} }
-
-func (s step) and(then time.Duration) step { s.then = then; return s }
-func (s step) with(n int) step             { s.n = n; return s }
-
-// do runs a part of the test, once what was edited before it is pushed.
-func do(part func(w *world)) step {
-	return happen(func(w *world, _, _ *function, _ int) string {
-		part(w)
-		return ""
-	})
-}
-
-func killAfterWriting(kind fission.Kind, lasts time.Duration) step {
-	return do(func(w *world) { w.traps = append(w.traps, &trap{mishap: killed, kind: kind, lasts: lasts}) })
-}
-
-// until lets time pass until the routes are served so.
-func until(serving string) step {
-	return do(func(w *world) {
-		for start := time.Now(); !strings.Contains(w.whatServes(), serving) && !w.isOver; w.sleep(10 * time.Millisecond) {
-			if time.Since(start) > settled {
-				w.breaks("it never comes to %s, and stays at %s", serving, w.whatServes())
-			}
-		}
-	})
-}
-
-// whatServes names the code behind each route.
-func (w *world) whatServes() string {
-	var all []string
-	for _, r := range w.routes {
-		var codes []string
-		for _, s := range r.shares {
-			codes = append(codes, fmt.Sprint(api.RolloutOf(s.function.Object.Object), ".", codeOf(s.function)))
-		}
-		slices.Sort(codes)
-		all = append(all, r.name+"="+strings.Join(codes, "+"))
-	}
-	slices.Sort(all)
-	return strings.Join(all, " ")
-}
-
-func (w *world) statusOfA() api.Status { return w.rolloutOf("a").Status }
-
-// rolloutOf returns the cluster's, or the one that `apply` makes.
-func (w *world) rolloutOf(name string) (r *api.FissionRollout) {
-	if live := w.live.get(idOf(fission.Rollout, name)); live != nil {
-		r, _ = api.Decode(live.Object.Object)
-		return r
-	}
-	project, _ := apply.NewProject(w.head().render(w.rolloutSettings), namespace, config.Rollout{})
-	r, _ = project.Find(name)
-	return r
-}
-
-func (w *world) names(kinds ...fission.Kind) (names []string) {
-	for _, o := range w.live.list(kinds...) {
-		names = append(names, o.id.Name)
-	}
-	return names
-}
-
-const untouched = "/a=a.good /b=b.good @daily=a.good"
-
-type row struct {
-	// tools are all three unless some are named.
-	tools    []tool
-	settings string
-	adjust   func(*setting)
-	steps    []step
-	// serves is whatServes in the end.
-	serves string
-	then   func(*testing.T, *world)
-}
-
-// play tries a row with several seeds, and so with its writes in several orders.
-func (r row) play(t *testing.T, all *installations) {
-	t.Parallel()
-	if r.tools == nil {
-		r.tools = []tool{byFlux, byArgo, byApply}
-	}
-	for i := range max(6/playedOneIn, 1) {
-		seed := i + len(t.Name()) // so that a single one does not always choose the same tool
-		h := history{seed: uint64(seed), steps: r.steps, setting: setting{
-			tool: pick(seed, r.tools...), rolloutSettings: r.settings, methods: get, requestsPerSecond: 10,
-			longestBuild: time.Second, longestSync: 2 * time.Second, longestRouterLag: 200 * time.Millisecond,
-		}}
-		if r.adjust != nil {
-			r.adjust(&h.setting)
-		}
-		w := all.play(t, h, *isTraced, h.take)
-		require.Empty(t, w.broken, w.report())
-		require.Equal(t, r.serves, w.whatServes(), w.report())
-		if r.then != nil {
-			r.then(t, w)
-		}
-	}
-}
-
-func playRows(t *testing.T, rows map[string]row) {
-	t.Helper()
-	var all installations
-	for name, r := range rows {
-		t.Run(name, func(t *testing.T) { r.play(t, &all) })
-	}
-}
-
-func onlyApply() []tool      { return []tool{byApply} }
-func onlyController() []tool { return []tool{byFlux, byArgo} }
-func inAGroup(s *setting)    { s.isGroup = true }
-
-func hasFailed(name, says string) func(*testing.T, *world) {
-	return func(t *testing.T, w *world) {
-		assert.True(t, w.hasFailed(name), w.report())
-		assert.Contains(t, w.failures[name], says, w.report())
-	}
-}
 
 func TestKills(t *testing.T) {
 	const hold = `{"minRequests": 60, "canary": {"steps": [10], "interval": "10s", "onLowTraffic": "hold"}}`
@@ -182,6 +52,15 @@ func TestKills(t *testing.T) {
 				change(a, setCode(good)), change(b, setCode(good)), until("+"), interrupt, until(untouched),
 			},
 		},
+		"a second controller starts while the first has a cache that stands still": {
+			tools: onlyController(), settings: inSteps, serves: second,
+			steps: []step{
+				do(func(w *world) { w.lagUntil[fission.HTTPTrigger] = time.Now().Add(3 * time.Minute) }),
+				killAfterWriting(fission.HTTPTrigger, time.Second), change(a, setCode(good)).and(30 * time.Second),
+				happen(startSecondEngine).with(4),
+			},
+			then: func(t *testing.T, w *world) { assert.Less(t, w.writes, 100) },
+		},
 		"while a pod loads": {
 			steps:  []step{killAfterWriting(fission.Function, time.Second), change(a, setCode(good))},
 			serves: "/a=a.good1 /b=b.good @daily=a.good1",
@@ -202,6 +81,7 @@ func TestKills(t *testing.T) {
 
 func TestRoutes(t *testing.T) {
 	addRoute := change(a, addTrigger(fission.HTTPTrigger)).and(settled)
+	shareASchedule := func(s *setting) { s.sharesASchedule = true }
 	slowBuilds := func(s *setting) { s.longestBuild = 4 * time.Minute }
 	playRows(t, map[string]row{
 		"a canary's commit also removes a route": {
@@ -244,6 +124,27 @@ func TestRoutes(t *testing.T) {
 				return "its routes get an invalid corsConfig"
 			})},
 			serves: untouched, then: hasFailed("a", "InvalidCorsConfig"),
+		},
+		"a function is renamed and does not load, and another has the same schedule": {
+			adjust: shareASchedule, serves: "/a=a.good /b=b.good @also-daily=b.good @daily=a.good",
+			steps: []step{change(a, renameFunction).with(1), change(a, setCode(unloadable))},
+		},
+		"a schedule that another function has too is dropped": {
+			adjust: shareASchedule, serves: "/a=a.good /b=b.good @also-daily=b.good",
+			steps: []step{change(a, onTrigger(dropTrigger)).with(1)},
+		},
+		"a renamed function's schedule does not run twice": {
+			serves: "/a=f1.good /b=b.good @daily=f1.good", adjust: func(s *setting) { s.longestSync = time.Millisecond },
+			steps: []step{change(a, renameFunction).with(1), until("@daily=f1.good").and(time.Second), do(func(w *world) {
+				if strings.Contains(w.whatServes(), "@daily=a.good") {
+					w.breaks("both run: %s", w.whatServes())
+				}
+			})},
+		},
+		"one method of a path moves to code that is turned back": {
+			adjust: func(s *setting) { s.methods = getAndPost },
+			steps:  []step{change(a, onTrigger(splitMethods)), change(b, setCode(failing))},
+			serves: "/a=a.good /b=b.good @daily=a.good POST:/a=a.good POST:/b=b.good",
 		},
 		"a release that drops a schedule is turned back": {
 			steps: []step{change(a, onTrigger(dropTrigger)).with(1), change(a, setCode(failing))}, serves: untouched,
@@ -322,6 +223,11 @@ func TestGroups(t *testing.T) {
 			adjust: inAGroup, serves: untouched, then: hasFailed("b", "it is in the group shop with a"),
 			steps: []step{change(a, setCode(failing)), change(b, setCode(good)).and(settled), happen(retry), until("/b=b.good2")},
 		},
+		"both builds have failed, and each is tried again": {
+			adjust: inAGroup, tools: onlyController(), serves: moved,
+			steps: slices.Concat([]step{do(func(w *world) { w.nextBuildLogs = []string{"no index", "no index"} })}, both,
+				[]step{do(func(w *world) { w.sleep(settled) }), happen(retry).and(time.Minute), {edit: retry, function: b}}),
+		},
 		"`apply` ends while one member's canary holds": {
 			tools: onlyApply(), adjust: func(s *setting) { s.isGroup, s.requestsPerSecond = true, 0 },
 			settings: `{"minRequests": 1, "canary": {"steps": [10], "onLowTraffic": "hold"}}`,
@@ -378,6 +284,22 @@ func TestLeftovers(t *testing.T) {
 				}),
 			},
 		},
+		"a dry run names what `apply --prune` deletes, after releases that have failed": {
+			tools: onlyApply(), serves: "/a=a.good5 @daily=a.good5",
+			steps: []step{
+				next.and(settled), next.and(settled), change(a, setCode(unloadable)).and(settled),
+				change(a, setCode(failing)).and(settled), do(func(w *world) {
+					setCode(good)(w, w.draft.function("a"), nil, 0)
+					removeFunction(w, w.draft.function("b"), nil, 0)
+					foreseen := w.deletionsOfApply(true)
+					w.commits = append(w.commits, w.draft.clone())
+					w.notePush()
+					if deleted := w.deletionsOfApply(false); !slices.Equal(foreseen, deleted) || len(deleted) < 5 {
+						w.breaks("it foresees %q, and deletes %q", foreseen, deleted)
+					}
+				}),
+			},
+		},
 		"three good releases keep their Packages and Secrets": {
 			tools: []tool{byFlux}, settings: quickly, serves: "/a=a.good24 /b=b.good @daily=a.good24",
 			steps: slices.Repeat([]step{change(a, setSecret), next.and(time.Minute)}, 12),
@@ -388,6 +310,38 @@ func TestLeftovers(t *testing.T) {
 			},
 		},
 	})
+}
+
+// deletionsOfApply runs that on the draft.
+func (w *world) deletionsOfApply(isDryRun bool) (deleted []string) {
+	p, rendered := w.startProcess("apply", true), w.draft.render(w.rolloutSettings)
+	defer p.kill()
+	err := p.run(func() error {
+		return apply.Run(p.ctx, p.client, rendered, apply.Options{
+			Prune: true, DryRun: isDryRun, Prober: prober{p}, Progress: func([]apply.Pending) {},
+			Report: func(e kube.Event) {
+				if e.Action == kube.Deleted {
+					deleted = append(deleted, e.ID.String())
+				}
+			},
+		})
+	})
+	if err != nil {
+		return []string{err.Error()}
+	}
+	slices.Sort(deleted)
+	return deleted
+}
+
+func TestApplyNamesTheRightThatItLacksBeforeItChangesAnything(t *testing.T) {
+	row{tools: onlyApply(), serves: untouched, steps: []step{do(func(w *world) {
+		w.unlistable = fission.ConfigMap
+		setCode(good)(w, w.draft.function("a"), nil, 0)
+		said := w.deletionsOfApply(false)
+		if w.unlistable = ""; !strings.Contains(fmt.Sprint(said), "each function has its ledger in one") || w.writes > 0 {
+			w.breaks("it writes %d times, and says %q", w.writes, said)
+		}
+	})}}.play(t, &installations{})
 }
 
 func TestAWriteThatIsNotFoundBacksOffAndShows(t *testing.T) {
@@ -410,7 +364,8 @@ func TestAWriteThatIsNotFoundBacksOffAndShows(t *testing.T) {
 	}.play(t, &installations{})
 }
 
-// The step of a group's round reads every member, and control.Reconciler bounds its share of the time.
+// The step of a group's round reads every member, and control.Reconciler bounds its share of the time. All members
+// have one schedule too.
 func TestTheWorkForAGroupGrowsAsItsSize(t *testing.T) {
 	var all installations
 	reads := map[int]int{}
@@ -420,7 +375,13 @@ func TestTheWorkForAGroupGrowsAsItsSize(t *testing.T) {
 			tool:    byFlux, rolloutSettings: quickly, isGroup: true, longestBuild: time.Second, longestSync: time.Second,
 			longestRouterLag: time.Second,
 		}}
-		h.steps = append(slices.Repeat([]step{change(b, addFunction)}, size-2), change(a, setImage))
+		addJob := func(w *world, f, _ *function, _ int) string {
+			said, added := addFunction(w, f, nil, 0), w.draft.function(fmt.Sprint("f", w.serial-1))
+			added.triggers = []trigger{{fission.TimeTrigger, added.name, otherJob, ""}}
+			return said
+		}
+		h.steps = append(slices.Repeat([]step{change(b, addJob)}, size-2),
+			do(func(w *world) { w.sleep(settled); w.reads = 0 }), change(a, setImage))
 		w := all.play(t, h, false, h.take)
 		require.Empty(t, w.broken, w.report())
 		require.Len(t, w.names(fission.Function), size)

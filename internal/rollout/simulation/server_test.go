@@ -66,6 +66,8 @@ type server struct {
 	version int
 	// mutations has what a webhook adds to the spec of each object of a kind that we write.
 	mutations map[fission.Kind]fields
+	// unlistable is a kind that nobody may list.
+	unlistable fission.Kind
 }
 
 func fieldsOf(o fission.Object) fields {
@@ -249,6 +251,9 @@ func (r resource) List(ctx context.Context, options metav1.ListOptions) (*unstru
 	selector, err := labels.Parse(options.LabelSelector)
 	r.w.Lock()
 	defer r.w.Unlock()
+	if r.kind == r.w.unlistable {
+		return nil, apierrors.NewForbidden(groupResource(idOf(r.kind, "")), "", errors.New("it may not list them"))
+	}
 	list := &unstructured.UnstructuredList{}
 	for _, o := range r.w.live.list(r.kind) {
 		if err == nil && selector.Matches(labels.Set(o.Labels)) {
