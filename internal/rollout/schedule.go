@@ -52,7 +52,8 @@ func (d *decider) successorOfSchedule(old *kube.Object, key string) (successor *
 		}
 		l, owner := d.ledgerOf(other), api.RolloutOf(other.Object)
 		isStables := l != nil && l.Stable != 0 && slices.Contains(l.Revision(l.Stable).Makes, ledger.RefTo(other.ID()))
-		if !isStables || !slices.Contains(d.Claimants[key], owner) {
+		wantsTheOldOne := slices.Contains(d.Claimants[NeedKey(old.ID())], owner)
+		if !isStables || wantsTheOldOne || !slices.Contains(d.Claimants[key], owner) {
 			continue
 		}
 		awaited = slices.DeleteFunc(awaited, func(name string) bool { return name == owner })

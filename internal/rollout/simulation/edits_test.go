@@ -3,6 +3,7 @@ package simulation_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
 )
@@ -142,6 +143,17 @@ func moveAddress(w *world, f, other *function, i int) string {
 		return ""
 	}
 	return renameTrigger(w, f, other, i) + ", and " + moveTrigger(w, f, other, i)
+}
+
+// onlyToAnotherTime gives no function two triggers with one schedule. Nothing would tell those apart.
+func onlyToAnotherTime(move func(w *world, f, other *function, i int) string) edit {
+	isDaily := func(t trigger) bool { return strings.HasSuffix(t.address, "daily") }
+	return onTrigger(func(w *world, f, other *function, i int) string {
+		if isDaily(f.triggers[i]) && slices.ContainsFunc(other.triggers, isDaily) {
+			return ""
+		}
+		return move(w, f, other, i)
+	})
 }
 
 func swapPaths(_ *world, f, other *function, i int) string {

@@ -64,7 +64,7 @@ func (c choices) and(times int, edits ...edit) choices {
 
 func edits() choices {
 	return choices{}.and(6, setCode(good)).and(5, setCode(failing)).and(3, setCode(unloadable), revert).
-		and(2, onTrigger(moveTrigger), onTrigger(moveAddress), onTrigger(swapPaths), onTrigger(dropTrigger),
+		and(2, onlyToAnotherTime(moveTrigger), onlyToAnotherTime(moveAddress), onTrigger(swapPaths), onTrigger(dropTrigger),
 			onTrigger(renameTrigger), addTrigger(fission.HTTPTrigger), renameFunction, setSecret, promote(good),
 			finishPromotion, onTrigger(splitMethods), onTrigger(changeMethods)).
 		and(1, setCode(unbuildable), promote(failing), setMaxScale, setImage, leaveSecret, switchNaming,

@@ -129,6 +129,10 @@ func TestRoutes(t *testing.T) {
 			adjust: shareASchedule, serves: "/a=a.good /b=b.good @also-daily=b.good @daily=a.good",
 			steps: []step{change(a, renameFunction).with(1), change(a, setCode(unloadable))},
 		},
+		"a schedule moves to code that has the same, and does not load": {
+			adjust: shareASchedule, serves: "/a=a.good /b=b.good @also-daily=b.good @daily=a.good",
+			steps: []step{change(a, onTrigger(moveTrigger)).with(1), change(b, setCode(unloadable))},
+		},
 		"a schedule that another function has too is dropped": {
 			adjust: shareASchedule, serves: "/a=a.good /b=b.good @also-daily=b.good",
 			steps: []step{change(a, onTrigger(dropTrigger)).with(1)},
