@@ -196,6 +196,8 @@ func (w *world) leftover() string {
 			isKept = o.id.Name == "python" && (w.tool != byFlux && !w.isByApply() || !w.wasReady[o.id])
 		case fission.ConfigMap:
 			isKept = len(head.functions) > 0 && len(w.live[fission.ConfigMap]) <= len(head.functions)+1
+			// A ledger waits to remove the Environment until `gc` has removed such a Package.
+			isKept = isKept || len(head.functions) == 0 && len(w.live[fission.Package]) > 0
 		}
 		if !isNeeded[o.id] && !isKept {
 			return "something is left over: " + o.id.String()
