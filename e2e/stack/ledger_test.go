@@ -1,6 +1,7 @@
 package stack_test
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"os"
@@ -64,7 +65,7 @@ func TestApplyMayBeKilledOrInterruptedWhileItObserves(t *testing.T) {
 	p.answers(t, "orders", "old")
 }
 
-// withRoutes writes two functions that answer with their names. Each route is TRIGGER:PATH.
+// withRoutes writes two functions that answer with their names. Each route is TRIGGER:PATH, or TRIGGER:PATH:METHODS.
 func (p *project) withRoutes(t *testing.T, ofA, ofB []string, codeOfB string) {
 	t.Helper()
 	spec := fmt.Sprintf("\n  namespace: %s\n  defaults: {environment: python, spec: {functionTimeout: 6}}\n"+
@@ -75,7 +76,8 @@ func (p *project) withRoutes(t *testing.T, ofA, ofB []string, codeOfB string) {
 		spec += fmt.Sprintf("\n  - {name: %s, deployment: {dir: %[1]s}, entrypoint: main.main, triggers: [", name)
 		for _, route := range routes {
 			trigger, path, _ := strings.Cut(route, ":")
-			spec += fmt.Sprintf("{name: %s, http: {path: %s}}, ", trigger, p.path(path))
+			path, methods, _ := strings.Cut(path, ":")
+			spec += fmt.Sprintf("{name: %s, http: {path: %s, methods: [%s]}}, ", trigger, p.path(path), cmp.Or(methods, "GET"))
 		}
 		spec += "]}"
 	}
@@ -120,6 +122,34 @@ func TestRoutesChangeHands(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestOneMethodOfAPathChangesHands(t *testing.T) {
+	p := newProject(t)
+	release := byKubectl.setUp(t, p)
+	answers := func(method, want string) {
+		eventually(t, func() string {
+			got := send(t.Context(), method, "http://"+cluster.Router+p.path("x"), http.Header{})
+			return unless(got.body == want, "%s is answered with %s", method, got)
+		})
+	}
+	p.withRoutes(t, []string{"one:x:GET,POST"}, []string{"two:y"}, "")
+	require.NoError(t, release(t))
+	p.answers(t, "x", "a")
+	losesNothingAt(t, p.path("x"), "the method that moves", []string{"a", "b"}, func() {
+		p.withRoutes(t, []string{"one:x:POST"}, []string{"two:y", "three:x"}, "")
+		require.NoError(t, release(t))
+		p.answers(t, "x", "b")
+	})
+	answers(http.MethodPost, "a")
+
+	// A trigger that has lost one method to an older one is told so, and serves the rest.
+	apply(t, fmt.Sprintf("{apiVersion: fission.io/v1, kind: HTTPTrigger, metadata: {name: younger, namespace: %s}, "+
+		"spec: {relativeurl: %s, methods: [POST, PUT], functionref: {type: name, name: %s}}}", p.Namespace, p.path("x"),
+		field(get(t, fission.HTTPTrigger, p.Namespace, "two"), "spec.functionref.name")))
+	p.Run(t, "kubectl", "wait", "httptrigger/younger", "--for=condition=RouteAdmitted=false", "--timeout=2m")
+	answers(http.MethodPut, "b")
+	answers(http.MethodPost, "a")
 }
 
 // failsItsRequests has a release turned back, so that the rollout has failed while another serves.

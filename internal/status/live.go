@@ -33,7 +33,9 @@ type survey struct {
 	installations kube.Installations
 	now           *driver.Snapshot
 	ledgers       map[fission.ID]*ledger.Ledger
-	desired       map[fission.ID]fission.Object
+	// ledgersErr says why those of `apply` cannot be read. Then only the triggers tell what serves.
+	ledgersErr error
+	desired    map[fission.ID]fission.Object
 	// serving has the Functions that get each rollout's requests, the newest first.
 	serving map[fission.ID][]*kube.Object
 	// byID has the objects as a render would have them: without older releases, and without what the engine has done.
@@ -58,9 +60,7 @@ func (c Cluster) newSurvey(ctx context.Context) (_ *survey, err error) {
 	s.ledgers = collect.Ledgers(s.now.Ledgers)
 	for _, r := range c.Project.Rollouts {
 		if s.ledgers[r.ID()] == nil && s.now.Object(r.ID()) == nil {
-			if s.ledgers[r.ID()], err = s.now.LedgerOf(ctx, r); err != nil {
-				return nil, err
-			}
+			s.ledgers[r.ID()], s.ledgersErr = s.now.LedgerOf(ctx, r)
 		}
 	}
 	s.findServing()

@@ -99,6 +99,9 @@ func (c Cluster) Status(ctx context.Context, opts Options) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
+	if s.ledgersErr != nil { // a release may have failed
+		return Status{}, s.ledgersErr
+	}
 	e := &examination{
 		survey: s, advice: s.chooseAdvice(), triggers: map[fission.ID][]fission.Object{},
 		isCovered: map[fission.ID]bool{},

@@ -116,7 +116,7 @@ func (w *world) build(id fission.ID) {
 }
 
 // reroute gives each method of a path to its oldest trigger. One that has lost any is told so, and serves the rest
-// (TestRoutesChangeHands).
+// (TestRoutesChangeHands, TestOneMethodOfAPathChangesHands).
 func (w *world) reroute() {
 	w.count()
 	triggers := w.seen.list(fission.TriggerKinds()...)
