@@ -196,7 +196,8 @@ func (d *decider) isNeeded(trigger *kube.Object) bool {
 	isKept := d.KeepsTriggers && !IsStandIn(trigger.Object) || d.stable() == nil && !d.IsRemoved
 	return slices.ContainsFunc(RouteKeys(trigger.Object), func(key string) bool {
 		successor, isAwaited := d.successorOf(trigger, key)
-		return isAwaited || isWayBack && trigger.Kind() == fission.HTTPTrigger || (isKept || isWayBack) && successor == nil
+		return isAwaited || isWayBack && trigger.Kind() == fission.HTTPTrigger ||
+			(isKept || isWayBack) && successor == nil
 	})
 }
 

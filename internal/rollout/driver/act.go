@@ -175,6 +175,7 @@ func (d *Driver) claimantsIn(ctx context.Context, namespace string) (map[string]
 func (d *Driver) act(
 	ctx context.Context, r *api.FissionRollout, outcome *Outcome,
 ) (refusal *rollout.Refusal, err error) {
+	tidying := []rollout.Verb{rollout.Delete, rollout.SetHeldBack, rollout.ClearHeldBack} // no release waits for these
 	for _, action := range outcome.Actions {
 		event, failure := d.do(ctx, r, action, outcome)
 		switch isRefused := isRefusal(failure, action.Verb == rollout.Create); {
@@ -182,7 +183,7 @@ func (d *Driver) act(
 			if event.Action != "" && !action.IsBookkeeping {
 				d.Report(event)
 			}
-		case isRefused && slices.Contains([]rollout.Verb{rollout.Delete, rollout.SetHeldBack, rollout.ClearHeldBack}, action.Verb):
+		case isRefused && slices.Contains(tidying, action.Verb):
 			outcome.SweepErr = errors.Join(outcome.SweepErr, failure)
 		case isRefused:
 			if refusal == nil || action.Revision > refusal.Revision {

@@ -203,14 +203,16 @@ func find[T any](all []*T, matches func(*T) bool) *T {
 	return nil
 }
 
-// Signature is what a revision writes on its triggers. One that an earlier ledger of the function has written is another.
+// Signature is what a revision writes on its triggers. That of an earlier ledger of the function is another.
 func (r *Revision) Signature() string { return fmt.Sprint(r.Number, "@", r.CreatedAt.UnixMilli()) }
 
 // WriterOf returns the revision that has written a trigger, or nil if that is not known.
 func (l *Ledger) WriterOf(trigger fission.Object) *Revision {
 	signature := trigger.Annotation(api.AnnotationRevision)
 	number, _, _ := strings.Cut(signature, "@")
-	return find(l.Revisions, func(r *Revision) bool { return strconv.Itoa(r.Number) == number && r.Signature() == signature })
+	return find(l.Revisions, func(r *Revision) bool {
+		return strconv.Itoa(r.Number) == number && r.Signature() == signature
+	})
 }
 
 // IsSettled reports whether a trigger is to stay as it is, and not to be undone if a trial ends badly.

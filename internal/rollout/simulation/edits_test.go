@@ -162,7 +162,8 @@ func swapPaths(_ *world, f, other *function, i int) string {
 		return ""
 	}
 	one, another := &f.triggers[i], &other.triggers[j]
-	one.address, one.methods, another.address, another.methods = another.address, another.methods, one.address, one.methods
+	one.address, another.address = another.address, one.address
+	one.methods, another.methods = another.methods, one.methods
 	return fmt.Sprintf("%s and %s swap paths", f.name, other.name)
 }
 
@@ -174,7 +175,8 @@ func splitMethods(w *world, f, other *function, i int) string {
 	added := trigger{fission.HTTPTrigger, w.fresh("t"), f.triggers[i].address, post}
 	f.triggers[i].methods = get
 	other.triggers = append(other.triggers, added)
-	return fmt.Sprintf("POST %s moves from %s to the new trigger %s of %s", added.address, f.name, added.name, other.name)
+	return fmt.Sprintf("POST %s moves from %s to the new trigger %s of %s", added.address, f.name,
+		added.name, other.name)
 }
 
 // changeMethods takes POST from a trigger that has both. Any other gets both, in place of whichever had the other.

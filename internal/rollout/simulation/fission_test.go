@@ -59,7 +59,8 @@ func triggerOf(o *stored) trigger {
 	spec := o.Spec()
 	t := trigger{
 		kind: o.id.Kind, name: o.id.Name,
-		address: cmp.Or(o.Annotation("job"), node.Text(spec, "relativeurl"), node.Text(spec, "cron"), node.Text(spec, "topic")),
+		address: cmp.Or(o.Annotation("job"), node.Text(spec, "relativeurl"), node.Text(spec, "cron"),
+			node.Text(spec, "topic")),
 	}
 	for _, method := range node.Items(spec, "methods") {
 		t.methods = strings.TrimSpace(t.methods + " " + method.Value)

@@ -64,7 +64,8 @@ func (c choices) and(times int, edits ...edit) choices {
 
 func edits() choices {
 	return choices{}.and(6, setCode(good)).and(5, setCode(failing)).and(3, setCode(unloadable), revert).
-		and(2, onlyToAnotherTime(moveTrigger), onlyToAnotherTime(moveAddress), onTrigger(swapPaths), onTrigger(dropTrigger),
+		and(2, onlyToAnotherTime(moveTrigger), onlyToAnotherTime(moveAddress), onTrigger(swapPaths),
+			onTrigger(dropTrigger),
 			onTrigger(renameTrigger), addTrigger(fission.HTTPTrigger), renameFunction, setSecret, promote(good),
 			finishPromotion, onTrigger(splitMethods), onTrigger(changeMethods)).
 		and(1, setCode(unbuildable), promote(failing), setMaxScale, setImage, leaveSecret, switchNaming,
@@ -250,6 +251,7 @@ func (all *installations) shortest(t *testing.T, h history, breach string) histo
 }
 
 func (w *world) report() string {
-	return fmt.Sprintf("under %s, with the settings %s, %v requests a second, a group: %t, a stable name for a: %t, %s\n%s",
+	return fmt.Sprintf(
+		"under %s, with the settings %s, %v requests a second, a group: %t, a stable name for a: %t, %s\n%s",
 		w.tool, w.rolloutSettings, w.requestsPerSecond, w.isGroup, w.isStable, w.methods, strings.Join(w.story, "\n"))
 }

@@ -375,9 +375,8 @@ func TestTheWorkForAGroupGrowsAsItsSize(t *testing.T) {
 	reads := map[int]int{}
 	for _, size := range []int{12, 48} {
 		h := history{setting: setting{
-			methods: get,
-			tool:    byFlux, rolloutSettings: quickly, isGroup: true, longestBuild: time.Second, longestSync: time.Second,
-			longestRouterLag: time.Second,
+			tool: byFlux, rolloutSettings: quickly, isGroup: true, methods: get, longestBuild: time.Second,
+			longestSync: time.Second, longestRouterLag: time.Second,
 		}}
 		addJob := func(w *world, f, _ *function, _ int) string {
 			said, added := addFunction(w, f, nil, 0), w.draft.function(fmt.Sprint("f", w.serial-1))
