@@ -42,7 +42,8 @@ func (d *decider) wouldRunTwice(trigger fission.Object) bool {
 }
 
 // successorOfSchedule waits for every function that wants it. Only a trigger that has come since the old one was given
-// up can be in its place. If yet another has it too, the true successor may not even have been deployed yet.
+// up can be in its place. Unless that is a new function's, and the only one, the true successor may not have been
+// deployed yet.
 func (d *decider) successorOfSchedule(old *kube.Object, key string) (successor *kube.Object, isAwaited bool) {
 	others, awaited := d.sharingRoutesWith(old.Object), slices.Clone(d.Claimants[key])
 	givenUpAt := cmp.Or(d.ledger.RemovedAt, cmp.Or(d.wanted(), &ledger.Revision{}).CreatedAt)
@@ -58,7 +59,10 @@ func (d *decider) successorOfSchedule(old *kube.Object, key string) (successor *
 		}
 		awaited = slices.DeleteFunc(awaited, func(name string) bool { return name == owner })
 		isNew := !other.Created.Before(givenUpAt.Truncate(time.Second))
-		if isNew && (len(others) == 1 || d.isDue(givenUpAt.Add(d.grace()))) {
+		isRenamed := len(others) == 1 && !slices.ContainsFunc(l.Revisions, func(rev *ledger.Revision) bool {
+			return rev.State == ledger.Good && rev.Number != l.Stable
+		})
+		if isNew && (isRenamed || d.isDue(givenUpAt.Add(d.grace()))) {
 			successor = other
 		}
 	}

@@ -227,6 +227,10 @@ func (w *world) noteReady(commit int, name string, isUndisturbed bool) {
 		}
 	}
 	for _, t := range p.function(name).triggers {
+		live, seen := w.live.get(idOf(t.kind, t.name)), w.seen.get(idOf(t.kind, t.name))
+		if !isRoute(t) && (seen == nil || live == nil || seen.UID != live.UID || seen.Generation != live.Generation) {
+			continue // Fission does not say when it has taken one of these up, so Ready cannot wait for that
+		}
 		for _, route := range t.routes() {
 			isDropped := slices.ContainsFunc(since, func(later project) bool { return !later.hasRoute(route) })
 			if !isDropped && w.isServed(route) && (w.disturbances == 0 || w.updates.last.Before(time.Now())) {

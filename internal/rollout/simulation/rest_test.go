@@ -192,6 +192,7 @@ func (w *world) leftover() string {
 		case fission.Package, fission.Secret: // a commit that the engine never saw leaves what no deployer prunes
 			isKept = f != nil || !w.wasReady[o.id] || o.id.Kind == fission.Secret && w.tool != byFlux
 			isKept = isKept || o.id.Kind == fission.Secret && len(head.functions) > 0 && w.wasShared
+			isKept = isKept || o.id.Kind == fission.Secret && w.wasRestored // if a new ledger has come before the old
 		case fission.Environment:
 			isKept = o.id.Name == "python" && (w.tool != byFlux && !w.isByApply() || !w.wasReady[o.id])
 		case fission.ConfigMap:
