@@ -71,8 +71,13 @@ func (d *decider) pairOf(rev *ledger.Revision) judge.Pair {
 }
 
 // markTraffic notes the counters while a revision is prepared, to know how the stable one does just before the move.
+// Those of a Function that no trigger names would make a busy function look quiet.
 func (d *decider) markTraffic(rev *ledger.Revision) {
-	if d.Traffic != nil && d.isJudged(rev) && d.ledger.Trial() == nil && rev.Evidence == nil {
+	switch {
+	case !d.isJudged(rev) || d.ledger.Trial() != nil:
+	case !d.hasTraffic(d.stable().Function):
+		rev.Evidence = nil
+	case d.Traffic != nil && rev.Evidence == nil:
 		pair := d.pairOf(rev)
 		rev.Evidence = &ledger.Evidence{Old: pair.Old.Name, Marks: d.Traffic.Marks(pair), QuietSince: d.Now}
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
-// restorePatience is how long a backup may take from a rollout to its ledger.
-const restorePatience = 5 * time.Minute
+// RestorePatience is how long a backup may take from one of a function's objects to another.
+const RestorePatience = 5 * time.Minute
 
 // openLedger reports whether there is one to go by. If it is missing or damaged, another is made from what is live.
 func (d *decider) openLedger() bool {
@@ -30,7 +30,7 @@ func (d *decider) openLedger() bool {
 		return false
 	}
 	isRestored := d.Rollout.Annotations[api.AnnotationHeldBack] != "" && d.Rollout.Status.Target == ""
-	if d.State.Ledger == nil && isRestored && !d.isDue(d.Rollout.CreationTimestamp.Add(restorePatience)) {
+	if d.State.Ledger == nil && isRestored && !d.isDue(d.Rollout.CreationTimestamp.Add(RestorePatience)) {
 		d.Status.Phase = api.Building
 		d.Status.Message = fmt.Sprintf("it is a copy of a rollout whose release was held back, so it waits for the "+
 			"%s to be restored; if that will not be, remove the annotation %s", id, api.AnnotationHeldBack)

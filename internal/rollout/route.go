@@ -51,7 +51,7 @@ func (d *decider) planTriggers() (plan []fission.Object) {
 	release := d.releases[stable.Number]
 	for _, live := range d.Triggers {
 		isPlanned := slices.ContainsFunc(plan, func(trigger fission.Object) bool { return trigger.ID() == live.ID() })
-		switch before := d.stableVersionOf(live.ID()); {
+		switch before := d.whatWasBefore(live, plan); {
 		case isPlanned:
 		case !d.ledger.IsSettled(live.Object) && before.Node != nil:
 			plan = append(plan, before)
@@ -64,6 +64,19 @@ func (d *decider) planTriggers() (plan []fission.Object) {
 		}
 	}
 	return plan
+}
+
+// whatWasBefore returns the stable revision's trigger that a live one has replaced, or the zero Object. A schedule that
+// is renamed has no stand-in, so there it is the one that was deleted for it, unless the plan has that schedule.
+func (d *decider) whatWasBefore(live *kube.Object, plan []fission.Object) fission.Object {
+	keys, before := RouteKeys(live.Object), live.ID()
+	for _, trigger := range d.releases[d.ledger.Stable].Triggers {
+		if d.stableVersionOf(before).Node == nil && d.trigger(trigger.ID()) == nil &&
+			overlap(keys, RouteKeys(trigger)) && !overlap(keys, routesOf(plan)) {
+			before = trigger.ID()
+		}
+	}
+	return d.stableVersionOf(before)
 }
 
 func (d *decider) callsByName(trigger *kube.Object, release Release) bool {

@@ -19,6 +19,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/driver"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
@@ -203,7 +204,14 @@ func (r *Reconciler) step(ctx context.Context, cache driver.Reader, last *lastSt
 func (r *Reconciler) remove(ctx context.Context, cache driver.Reader, id fission.ID) (outcome driver.Outcome, _ error) {
 	r.Retire(id)
 	r.statusVersions.Delete(id)
-	isOrphaned, err := r.isOrphaned(ctx, cache, id)
+	stored, err := cache.Get(ctx, ledger.IDOf(id))
+	isOrphaned := false
+	if stored != nil {
+		isOrphaned, outcome.After = r.isOursToRemove(stored)
+	}
+	if isOrphaned {
+		isOrphaned, err = r.isDeleted(ctx, id)
+	}
 	if err != nil || !isOrphaned {
 		r.Engine.Forget(id)
 		return outcome, err
@@ -211,17 +219,24 @@ func (r *Reconciler) remove(ctx context.Context, cache driver.Reader, id fission
 	return r.Engine.Remove(ctx, cache, id, false)
 }
 
-// isOrphaned is true only by a ledger's word. It is false if the objects are `apply`'s, if their rollout has gone with
-// its CRD, or if a backup is being restored.
-func (r *Reconciler) isOrphaned(ctx context.Context, cache driver.Reader, id fission.ID) (bool, error) {
-	stored, err := cache.Get(ctx, ledger.IDOf(id))
-	if stored == nil {
-		return false, err
-	}
+// isOursToRemove is false of `apply`'s ledger, and of one whose rollout has gone with its CRD. One from a backup may
+// yet get its rollout back, unless its removal had begun. That goes on once all that it names may have been restored.
+func (r *Reconciler) isOursToRemove(stored *kube.Object) (_ bool, askAgainAfter time.Duration) {
 	l, _ := ledger.DataOf(stored.Object).Ledger() // one that cannot be read says nothing
-	if l == nil || l.Owner.Controller != r.Engine.Controller || l.Owner.UID != "" && l.Owner.UID != stored.UID {
-		return false, nil
+	switch {
+	case l == nil, l.Owner.Controller == "":
+		return false, 0
+	case l.Owner.UID == "", l.Owner.UID == stored.UID:
+		return l.Owner.Controller == r.Engine.Controller, 0
+	case l.RemovedAt.IsZero():
+		return false, 0
 	}
+	left := max(0, time.Until(stored.Created.Add(rollout.RestorePatience)))
+	return left == 0, left
+}
+
+// isDeleted is true of a rollout that is gone while its CRD is there.
+func (r *Reconciler) isDeleted(ctx context.Context, id fission.ID) (bool, error) {
 	// Not from the cache, and in this order: deleting a CRD marks it first, and then deletes its objects.
 	if version, err := r.Engine.Client.Version(ctx, id); version != "" || err != nil {
 		return false, err

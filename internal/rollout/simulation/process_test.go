@@ -20,6 +20,7 @@ type engines struct {
 	processes   []*process
 	controllers []*controller
 	traps       []*trap
+	unsprung    int // of those, when faults have stopped
 	// refusals has the kinds whose writes the server refuses. lagUntil is when the caches get a kind's changes again.
 	refusals map[fission.Kind]refusal
 	lagUntil map[fission.Kind]time.Time

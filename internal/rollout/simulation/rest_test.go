@@ -28,8 +28,8 @@ func (w *world) comeToRest() {
 }
 
 func (w *world) checkAtRest() {
-	w.traps = nil
 	w.sleep(lasting(5))
+	w.unsprung, w.traps = len(w.traps), nil
 	w.comeToRest()
 	if w.disturbances+w.mishaps > 0 || w.hasLostALedger || len(w.unpullableUntil) > 0 || w.wasBlind || len(w.commits) > 2 {
 		w.deploy() // as a deployer does by itself, and CI when someone runs it again

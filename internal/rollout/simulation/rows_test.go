@@ -61,6 +61,24 @@ func TestKills(t *testing.T) {
 			},
 			then: func(t *testing.T, w *world) { assert.Less(t, w.writes, 100) },
 		},
+		"while the Function that serves is repaired, and the next release fails its requests": {
+			tools: onlyApply(), serves: untouched, then: hasFailed("a", "was turned back"),
+			adjust: func(s *setting) { s.requestsPerSecond = 2 },
+			steps: []step{
+				happen(editServing(fission.Function)), killAfterWriting(fission.Function, 70*time.Second),
+				change(a, setCode(failing)),
+			},
+		},
+		"while a group's release renames a schedule, and then its function is renamed": {
+			tools: onlyApply(), adjust: inAGroup, serves: "/a=f3.good /b=b.good /t2=b.good @daily=f3.good",
+			steps: []step{
+				do(func(w *world) {
+					w.traps = append(w.traps, &trap{mishap: killed, kind: fission.TimeTrigger, spares: 2, lasts: 200 * time.Second})
+				}),
+				change(a, onTrigger(renameTrigger)).with(1), change(b, addTrigger(fission.TimeTrigger)).and(2 * time.Minute),
+				change(a, renameFunction),
+			},
+		},
 		"while a pod loads": {
 			steps:  []step{killAfterWriting(fission.Function, time.Second), change(a, setCode(good))},
 			serves: "/a=a.good1 /b=b.good @daily=a.good1",
@@ -196,6 +214,13 @@ func TestDriftAndRestores(t *testing.T) {
 		}
 	}
 	for order := range time.Duration(5) { // the time decides the order
+		rows[fmt.Sprint("a backup has a removed function whose route waits for its next owner, ", order)] = row{
+			tools: onlyController(), serves: "/a=a.good /b=f1.good4 @daily=a.good",
+			steps: []step{
+				change(b, renameFunction).with(1), change(b, setCode(unloadable)).and(settled + order), happen(restore),
+				change(b, setCode(good)),
+			},
+		}
 		for _, bad := range []code{failing, unloadable} {
 			rows[fmt.Sprintf("a backup of a canary is restored before %s code, %d", bad, order)] = row{
 				steps: []step{change(a, promote(good)).and(settled + order), happen(restore), change(a, setCode(bad))}, serves: untouched,

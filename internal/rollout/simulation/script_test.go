@@ -122,6 +122,7 @@ func (r row) play(t *testing.T, all *installations) {
 		}
 		w := all.play(t, h, *isTraced, h.take)
 		require.Empty(t, w.broken, w.report())
+		require.Zero(t, w.unsprung, "a mishap has not come about\n%s", w.report())
 		require.Equal(t, r.serves, w.whatServes(), w.report())
 		if r.then != nil {
 			r.then(t, w)
