@@ -72,6 +72,9 @@ func (d *decider) showLedger() {
 		}
 	}
 	isLast := wanted.Digest == d.Wanted[len(d.Wanted)-1].Revision
+	if trial := d.ledger.Trial(); trial != nil && trial != wanted { // only its group can take that back
+		d.wait(wanted, api.Moving, "it waits for the verdict on %s", trial.Function)
+	}
 	if !d.isRouted || !isLast || wanted.State != ledger.Good && wanted.State != ledger.Passed {
 		d.wait(wanted, api.Moving, "the traffic moves to %s", status.Serving)
 	}

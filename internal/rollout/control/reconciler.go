@@ -86,7 +86,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, id fission.ID) (after time.D
 	start := time.Now()
 	outcome, err := r.dispatch(ctx, cache, id, &step)
 	if ledger.IsRound(id) { // it reads every member, and each one's change wakes it, so it may take a fifth of the time
-		step.notBefore = time.Now().Add(4 * time.Since(start))
+		const longestPause = 5 * time.Second // a step may be slow only because the API server is
+		step.notBefore = time.Now().Add(min(4*time.Since(start), longestPause))
 	}
 	step.written, step.deleted, step.at = writesOf(outcome.Written), writesOf(outcome.Deleted), time.Now()
 	if !outcome.IsLively {

@@ -13,6 +13,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/apply"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
 // engines are our programs, and the faults that await them.
@@ -51,6 +52,8 @@ type trap struct {
 	mishap
 	kind   fission.Kind
 	spares int
+	// isForRound leaves out every other ConfigMap than a group's.
+	isForRound bool
 	// lasts is how long a pause does, or how long it is until the next start.
 	lasts time.Duration
 }
@@ -138,7 +141,8 @@ func onlyIf(condition bool, do func() error) error {
 
 func (p *process) springTrap(id fission.ID) (sprung trap) {
 	for i, t := range p.w.traps {
-		if !p.isEngine || p.isDead || id.Kind == leaseKind || t.kind != "" && t.kind != id.Kind {
+		if !p.isEngine || p.isDead || id.Kind == leaseKind || t.kind != "" && t.kind != id.Kind ||
+			t.isForRound && !ledger.IsRound(id) {
 			continue
 		}
 		if t.spares--; t.spares < 0 {

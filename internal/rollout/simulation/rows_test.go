@@ -240,6 +240,9 @@ func TestDriftAndRestores(t *testing.T) {
 func TestGroups(t *testing.T) {
 	both := []step{change(a, setCode(good)), change(b, setCode(good))}
 	const moved = "/a=a.good1 /b=b.good2 @daily=a.good1"
+	delayRound := do(func(w *world) {
+		w.traps = append(w.traps, &trap{mishap: paused, kind: fission.ConfigMap, isForRound: true, lasts: time.Minute})
+	})
 	playRows(t, map[string]row{
 		"a third commit does not load, after the second has moved": {
 			adjust: inAGroup, steps: append(both[:2:2], until(moved), change(a, setCode(unloadable))), serves: moved,
@@ -268,6 +271,22 @@ func TestGroups(t *testing.T) {
 				w.requestsPerSecond = 10
 			}).and(time.Minute), do((*world).deploy)}),
 			serves: "/a=a.good1 @daily=a.good1",
+		},
+		"a revert comes when the members have passed, and the round has yet to say so": {
+			adjust: inAGroup, tools: onlyController(), settings: quickly, serves: untouched,
+			steps: slices.Concat([]step{delayRound}, both, []step{until(moved).and(2 * time.Second), change(a, revert)}),
+		},
+		"a slow write of the round does not hold up the next": {
+			adjust: inAGroup, tools: onlyController(), serves: untouched,
+			steps: []step{
+				delayRound,
+				change(a, setCode(failing)), change(b, setCode(good)), until("/b=b.good2").and(10 * time.Second),
+				do(func(w *world) {
+					if w.whatServes() != untouched {
+						w.breaks("one has gone back alone: %s", w.whatServes())
+					}
+				}),
+			},
 		},
 		"one member's image pull recovers": {
 			adjust: inAGroup, serves: moved,
