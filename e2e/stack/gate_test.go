@@ -58,7 +58,11 @@ func TestAConfigMapThatKustomizeRenamesIsChecked(t *testing.T) {
 						left = append(left, o.Name())
 					}
 				}
-				return unless(len(left) == 2 || s.deployer.name == byApply.name, "these are left: %v", left)
+				wanted := 2
+				if s.deployer.name == byApply.name || s.deployer.name == byKubectl.name {
+					wanted = 3 // nothing says that the bad one is no longer declared
+				}
+				return unless(len(left) == wanted, "these are left: %v", left)
 			})
 		})
 	}

@@ -79,7 +79,7 @@ func (d *decider) markTraffic(rev *ledger.Revision) {
 		rev.Evidence = nil
 	case d.Traffic != nil && rev.Evidence == nil:
 		pair := d.pairOf(rev)
-		rev.Evidence = &ledger.Evidence{Old: pair.Old.Name, Marks: d.Traffic.Marks(pair), QuietSince: d.Now}
+		rev.Evidence = &ledger.Evidence{Old: pair.Old.Name, Marks: d.Traffic.Marks(pair), QuietSince: d.TrafficAt}
 	}
 }
 
@@ -91,8 +91,8 @@ func (d *decider) startEvidence(rev *ledger.Revision) {
 	}
 	pair, earlier := d.pairOf(rev), rev.Evidence
 	next := &ledger.Evidence{
-		Marks: d.Traffic.Marks(pair), Old: pair.Old.Name, Weight: rev.Weight, QuietSince: d.Now, WatchedAt: d.Now,
-		HasNewRoute: earlier.HasNewRoute,
+		Marks: d.Traffic.Marks(pair), Old: pair.Old.Name, Weight: rev.Weight, QuietSince: d.TrafficAt,
+		WatchedAt: d.Now, HasNewRoute: earlier.HasNewRoute,
 	}
 	var lately judge.Counts
 	if earlier.Marks != nil && earlier.Old == next.Old {
@@ -132,7 +132,7 @@ func (d *decider) weighEvidence(trial *ledger.Revision) (isWorse bool) {
 	}
 	d.evidence = evidence{
 		Verdict: judge.Compare(older, newer, judge.LimitsOf(d.settings)), requests: newer.Requests,
-		isQuiet: !quietSince.IsZero() && d.Now.Sub(quietSince) >= quietTime,
+		isQuiet: !quietSince.IsZero() && d.TrafficAt.Sub(quietSince) >= quietTime,
 	}
 	if d.evidence.isQuiet {
 		d.decideAfter(4 * readingInterval)

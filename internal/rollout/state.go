@@ -82,7 +82,9 @@ type State struct {
 	// Probes has how far each probe of the last decision has got.
 	Probes map[ProbeKey]Progress
 	// Traffic is a reading of the routers, if WantsTraffic. It is nil if TrafficErr says why there is none.
+	// TrafficAt is its time, which may be seconds before Now.
 	Traffic    judge.Reading
+	TrafficAt  time.Time
 	TrafficErr error
 
 	// Rivals are the other triggers that share a name or a route with one that it has or wants. RivalLedgers has the

@@ -148,7 +148,7 @@ func (d *Driver) step(ctx context.Context, from Reader, m *memory, s rollout.Sta
 	d.observeBuilders(ctx, seen)
 	outcome.SweepErr = d.observeHolders(ctx, seen)
 	if seen.WantsTraffic() {
-		seen.Traffic, seen.TrafficErr = d.Prober.ReadTraffic(ctx, s.Rollout)
+		seen.Traffic, seen.TrafficAt, seen.TrafficErr = d.Prober.ReadTraffic(ctx, s.Rollout)
 	}
 	var refusal *rollout.Refusal
 	err := seen.err

@@ -50,13 +50,13 @@ func (c Cluster) Check(
 	return caveat, func() { prober.KeepWarm(ctx, request) }, err
 }
 
-// ReadTraffic returns the counters of a rollout's routers.
-func (c Cluster) ReadTraffic(ctx context.Context, r *api.FissionRollout) (judge.Reading, error) {
+// ReadTraffic returns the counters of a rollout's routers, and when they were read.
+func (c Cluster) ReadTraffic(ctx context.Context, r *api.FissionRollout) (judge.Reading, time.Time, error) {
 	router, _, err := c.Router(ctx, r)
 	if router == nil { // the counters need no token
-		return nil, err
+		return nil, time.Time{}, err
 	}
-	return router.Read(ctx)
+	return router.timedReading(ctx, true)
 }
 
 // HasGivenUp reports whether a pod's fetcher has failed to load its function.

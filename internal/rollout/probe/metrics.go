@@ -28,28 +28,35 @@ const (
 // metricsReader holds the last reading.
 type metricsReader struct {
 	sync.Mutex
-	reading   judge.Reading
-	err       error
-	expiry    time.Time
-	pods      []corev1.Pod
-	listed    time.Time
-	transport http.RoundTripper
+	reading    judge.Reading
+	err        error
+	at, expiry time.Time
+	pods       []corev1.Pod
+	listed     time.Time
+	transport  http.RoundTripper
 	// byAddress has the pods again, for the transport.
 	byAddress sync.Map
 }
 
 // Read returns the counters of all the router's pods. It fails unless it gets those of each that is ready.
 func (r *Router) Read(ctx context.Context) (judge.Reading, error) {
+	reading, _, err := r.timedReading(ctx, false)
+	return reading, err
+}
+
+// timedReading returns a reading with its time. If it may, it takes the last one, which can be seconds old.
+func (r *Router) timedReading(ctx context.Context, mayReuse bool) (judge.Reading, time.Time, error) {
 	m := &r.metrics
 	m.Lock()
 	defer m.Unlock()
-	if start := time.Now(); start.After(m.expiry) {
+	if start := time.Now(); !mayReuse || start.After(m.expiry) {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout/2)
 		defer cancel()
 		m.reading, m.err = r.read(ctx)
-		m.expiry = time.Now().Add(max(minReadingAge, min(2*time.Since(start), callTimeout/2)))
+		m.at = time.Now()
+		m.expiry = m.at.Add(max(minReadingAge, min(2*time.Since(start), callTimeout/2)))
 	}
-	return m.reading, m.err
+	return m.reading, m.at, m.err
 }
 
 func (r *Router) read(ctx context.Context) (judge.Reading, error) {

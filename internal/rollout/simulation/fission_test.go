@@ -35,6 +35,10 @@ type router struct {
 	restarts  int
 	// lastRouted is when each Function last had a route.
 	lastRouted map[types.UID]time.Time
+	// A reading of the routers is used again for readingAge, as one is that has taken long.
+	reading    judge.Reading
+	readAt     time.Time
+	readingAge time.Duration
 	// The routers cannot be read until blindUntil, and the images of a function cannot be pulled until its time.
 	blindUntil      time.Time
 	unpullableUntil map[string]time.Time
@@ -177,20 +181,24 @@ type prober struct{ *process }
 func (prober) Reach(context.Context, *api.FissionRollout) error { return nil }
 func (prober) HasGivenUp(context.Context, corev1.Pod) bool      { return false }
 
-func (p prober) ReadTraffic(context.Context, *api.FissionRollout) (judge.Reading, error) {
+func (p prober) ReadTraffic(context.Context, *api.FissionRollout) (judge.Reading, time.Time, error) {
 	w := p.w
 	w.Lock()
 	defer w.Unlock()
 	p.awaitEndOfPause()
 	if time.Now().Before(w.blindUntil) {
-		return nil, errors.New("connection refused")
+		return nil, time.Time{}, errors.New("connection refused")
+	}
+	if time.Since(w.readAt) < w.readingAge {
+		return w.reading, w.readAt, nil
 	}
 	w.count()
 	counters := judge.Counters{}
 	for name, c := range w.calls {
 		counters[idOf(fission.Function, name)] = &judge.Series{Requests: int64(c.all), Failed: int64(c.failed)}
 	}
-	return judge.Reading{"router/" + strconv.Itoa(w.restarts): counters}, nil
+	w.reading, w.readAt = judge.Reading{"router/" + strconv.Itoa(w.restarts): counters}, time.Now()
+	return w.reading, w.readAt, nil
 }
 
 // Check loads a Function in a pod (TestEachFaultIsHeldBack).

@@ -83,6 +83,10 @@ func TestWithoutRequests(t *testing.T) {
 			tools: onlyController(), adjust: func(s *setting) { s.requestsPerSecond, s.isStable = 0, true },
 			steps: []step{change(a, setCode(failing)).and(30 * time.Second), requestsCome}, serves: untouched,
 		},
+		"a reading that is used for seconds is no sign of quiet": {
+			serves: untouched, then: hasFailed("a", "was turned back"),
+			steps: []step{do(func(w *world) { w.readingAge = 5 * time.Second }), change(a, setCode(failing))},
+		},
 		"a reading that fails ends no trial": {
 			tools: onlyController(), adjust: quiet, serves: untouched,
 			steps: []step{change(a, setCode(failing)), until("/a=a.failing1"), do(func(w *world) {

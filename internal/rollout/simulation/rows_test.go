@@ -75,8 +75,8 @@ func TestKills(t *testing.T) {
 				do(func(w *world) {
 					w.traps = append(w.traps, &trap{mishap: killed, kind: fission.TimeTrigger, spares: 2, lasts: 200 * time.Second})
 				}),
-				change(a, onTrigger(renameTrigger)).with(1), change(b, addTrigger(fission.TimeTrigger)).and(2 * time.Minute),
-				change(a, renameFunction),
+				change(a, onTrigger(renameTrigger)).with(1),
+				change(b, addTrigger(fission.TimeTrigger)).and(2 * time.Minute), change(a, renameFunction),
 			},
 		},
 		"while a pod loads": {
@@ -214,6 +214,13 @@ func TestDriftAndRestores(t *testing.T) {
 		}
 	}
 	for order := range time.Duration(5) { // the time decides the order
+		rows[fmt.Sprint("a backup has a function with no trigger, whose group has failed, ", order)] = row{
+			adjust: inAGroup, tools: onlyController(), serves: "/a=a.good @daily=a.good",
+			steps: []step{
+				change(b, onTrigger(dropTrigger)).and(settled), change(a, setCode(failing)).and(settled + order),
+				happen(restore),
+			},
+		}
 		rows[fmt.Sprint("a backup has a removed function whose route waits for its next owner, ", order)] = row{
 			tools: onlyController(), serves: "/a=a.good /b=f1.good4 @daily=a.good",
 			steps: []step{
