@@ -127,7 +127,9 @@ func (w *world) failingCode() string {
 
 func (w *world) couldJudge(name string) bool {
 	since, wasGood := w.goodAt[name]
-	if !wasGood || w.wasBlind || w.requestsPerSecond == 0 || w.hasLostALedger && (w.isByApply() || w.mishaps > 0) {
+	// If the good Function goes with its ledger, nothing is left to go back to.
+	mayKnowNothing := w.hasLostALedger && (w.isByApply() || w.mishaps+w.disturbances > 0)
+	if !wasGood || w.wasBlind || w.requestsPerSecond == 0 || mayKnowNothing {
 		return false
 	}
 	return !slices.ContainsFunc(w.commits[since:], func(p project) bool {
