@@ -11,15 +11,6 @@ import (
 // This file gives a group one outcome, by a commit in two phases. Each member prepares by itself, and says in its
 // ledger how far it is. DecideRound reads all of those, and says when they move, and whether they stay.
 
-// group names the round that the candidate moves in, or is "". A first release with no trigger has nothing to move,
-// and may be called as soon as it exists. After a restore, it may be what has served all along.
-func (d *decider) group() string {
-	if d.stable() == nil && len(d.Rollout.Spec.Triggers) == 0 {
-		return ""
-	}
-	return d.ledger.Group.Name
-}
-
 // roundOf returns the state of the round that a revision moves in, or "" if it is in none.
 func (d *decider) roundOf(group string, rev *ledger.Revision) ledger.State {
 	d.relyOn(d.idOf(fission.ConfigMap, group))
@@ -31,7 +22,7 @@ func (d *decider) roundOf(group string, rev *ledger.Revision) ledger.State {
 
 // failedMember names another that has failed in the same commit, or returns "".
 func (d *decider) failedMember() string {
-	round := d.Rounds[d.group()]
+	round := d.Rounds[d.ledger.Group.Name]
 	if round == nil || round.Failed[d.ledger.Group.Digest] == d.Rollout.Name {
 		return ""
 	}

@@ -43,13 +43,13 @@ func (d *decider) startTrial() {
 		d.wait(candidate, api.Checking, "it waits for the verdict on %s", earlier.Function)
 	case weight < 100 && d.stable().Function == "":
 		d.wait(candidate, api.Checking, "it waits for the release that is to keep the rest of the traffic")
-	case d.group() != "" && d.roundOf(d.group(), candidate) != ledger.OnTrial:
+	case d.ledger.Group.Name != "" && d.roundOf(d.ledger.Group.Name, candidate) != ledger.OnTrial:
 		d.wait(candidate, api.Checking, "it waits for the rest of its group")
 	default:
 		if earlier != nil {
 			d.end(earlier)
 		}
-		candidate.State, candidate.Group, candidate.MovedAt = ledger.OnTrial, d.group(), d.Now
+		candidate.State, candidate.Group, candidate.MovedAt = ledger.OnTrial, d.ledger.Group.Name, d.Now
 		d.setWeight(candidate, weight)
 	}
 }
