@@ -217,8 +217,10 @@ func (l *Ledger) WriterOf(trigger fission.Object) *Revision {
 
 // IsSettled reports whether a trigger is to stay as it is, and not to be undone if a trial ends badly.
 func (l *Ledger) IsSettled(trigger fission.Object) bool {
-	r := l.WriterOf(trigger)
-	return r == nil || r.State == Good
+	r, stable := l.WriterOf(trigger), l.Revision(l.Stable)
+	// The stable revision of a removed function is not repaired, so without a Function it is no way back.
+	hasNoWayBack := !l.RemovedAt.IsZero() && stable != nil && stable.Function == "" && l.Trial() == nil
+	return r == nil || r.State == Good || hasNoWayBack
 }
 
 // Kept returns the revisions whose needs stay: those in play, and the last few good releases.

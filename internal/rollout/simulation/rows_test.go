@@ -155,6 +155,17 @@ func TestRoutes(t *testing.T) {
 			adjust: shareASchedule, serves: "/a=a.good /b=b.good @also-daily=b.good",
 			steps: []step{change(a, onTrigger(dropTrigger)).with(1)},
 		},
+		"a function is renamed during a trial, just when its stable Function is gone": {
+			tools: onlyController(), settings: `{"minRequests": 10000}`, serves: "/a=a.good /b=f2.good1 @daily=a.good",
+			steps: []step{
+				change(b, setCode(good)), until("/b=b.good1"), do(func(w *world) {
+					w.unpullableUntil["b"] = time.Now().Add(time.Minute)
+					w.disturb()
+					w.remove(nil, idOf(fission.Function, w.rolloutOf("b").Status.Stable))
+				}),
+				change(b, renameFunction),
+			},
+		},
 		"a renamed function's schedule does not run twice": {
 			serves: "/a=f1.good /b=b.good @daily=f1.good", adjust: func(s *setting) { s.longestSync = time.Millisecond },
 			steps: []step{change(a, renameFunction).with(1), until("@daily=f1.good").and(time.Second), do(func(w *world) {
