@@ -163,6 +163,7 @@ func (w *world) checkMove(before, after *stored) {
 		switch {
 		case isCopied || before != nil && slices.Contains(before.Targets(), id):
 		case w.disturbances > 0 && time.Since(w.disturbedAt) < time.Minute && (fn == nil || codeOf(fn) == "edited"):
+		case w.hasLostALedger && fn != nil && codeOf(fn) == "edited": // it served, and nothing said what it had been
 		case fn == nil:
 			w.breaks("traffic moves to a Function that does not exist: %s", id.Name)
 		case !w.hasPassed[checked{fn.UID, codeOf(fn)}]:
