@@ -118,10 +118,11 @@ func (d *decider) markRollout() {
 	}
 	isMarked, candidate := d.Rollout.Annotations[api.AnnotationHeldBack] != "", d.candidate()
 	switch {
-	case isMarked && candidate == nil:
+	case isMarked && candidate == nil && d.failedMember() == "":
 		d.act(Action{Verb: ClearHeldBack, IsBookkeeping: true})
-	case isMarked, candidate == nil, d.stable() == nil:
-	case candidate.Failure != nil, d.failedMember() != "", candidate.Weight > 0 && candidate.Weight < 100:
+	case isMarked, d.stable() == nil:
+	case d.failedMember() != "", // even what serves would be held back, if it were taken for a first release
+		candidate != nil && (candidate.Failure != nil || candidate.Weight > 0 && candidate.Weight < 100):
 		d.act(Action{Verb: SetHeldBack, IsBookkeeping: true})
 	}
 }

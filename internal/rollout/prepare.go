@@ -57,7 +57,7 @@ func (d *decider) prepareCandidate() {
 	if member := d.failedMember(); member != "" && candidate.Failure == nil && !d.isRetried {
 		d.fail(api.ReasonGroupFailed, "it is in the group %s with %s, which has failed", d.Rollout.Spec.Group.Name,
 			member)
-		if d.stable() == nil { // during a restore, ours has kept the one that served from coming back
+		if d.stable() == nil { // in a restore without ledgers, this has taken the place of the one that served
 			d.kept[d.releases[candidate.Number].Function.Name()] = true
 		}
 		return

@@ -105,7 +105,9 @@ func (w *world) checkWrite(by *process, id fission.ID, before, after *stored) {
 	case id.Kind.IsTrigger() && after != nil:
 		w.checkMove(before, after)
 	case id.Kind == fission.Function && before != nil:
-		if w.isInUse(before) {
+		// A backup may bring a trigger for one that has failed its check, between the last read and the write.
+		isRace := time.Since(w.disturbedAt) < 50*time.Millisecond && !w.hasPassed[checked{before.UID, codeOf(before)}]
+		if w.isInUse(before) && !isRace {
 			w.breaks("a Function that serves or drains is changed or deleted: %s", id.Name)
 		}
 	case after == nil:

@@ -225,12 +225,10 @@ func TestDriftAndRestores(t *testing.T) {
 		}
 	}
 	for order := range time.Duration(5) { // the time decides the order
-		rows[fmt.Sprint("a backup has a function with no trigger, whose group has failed, ", order)] = row{
-			adjust: inAGroup, tools: onlyController(), serves: "/a=a.good @daily=a.good",
-			steps: []step{
-				change(b, onTrigger(dropTrigger)).and(settled), change(a, setCode(failing)).and(settled + order),
-				happen(restore),
-			},
+		rows[fmt.Sprint("a backup has a function that is as wanted, in a group that has failed, ", order)] = row{
+			adjust: inAGroup, tools: onlyController(), serves: untouched,
+			steps: []step{change(b, setCode(failing)).and(settled + order), happen(restore)},
+			then:  func(t *testing.T, w *world) { assert.Equal(t, api.Ready, w.statusOfA().Phase, w.report()) },
 		}
 		rows[fmt.Sprint("a backup has a removed function whose route waits for its next owner, ", order)] = row{
 			tools: onlyController(), serves: "/a=a.good /b=f1.good4 @daily=a.good",
@@ -305,6 +303,20 @@ func TestGroups(t *testing.T) {
 					}
 				}),
 			},
+		},
+		"a member with no ledger and no trigger keeps its Function when another fails": {
+			adjust: inAGroup, tools: onlyController(), serves: "/a=a.good @daily=a.good",
+			steps: []step{
+				change(b, onTrigger(dropTrigger)).and(settled), do(func(w *world) {
+					w.hasLostALedger = true
+					function := idOf(fission.Function, w.rolloutOf("b").Status.Stable)
+					for _, id := range []fission.ID{function, ledgerOf("b"), idOf(fission.Rollout, "b")} {
+						w.remove(nil, id)
+					}
+				}),
+				change(a, setCode(unloadable)),
+			},
+			then: func(t *testing.T, w *world) { assert.Len(t, w.names(fission.Function), 2, w.report()) },
 		},
 		"one member's image pull recovers": {
 			adjust: inAGroup, serves: moved,
