@@ -182,6 +182,8 @@ func restore(w *world, _, _ *function, _ int) string {
 			delete(next, "status")
 			restored := w.put(nil, o.id, next)
 			w.hasPassed[checked{restored.UID, codeOf(o)}] = w.hasPassed[checked{o.UID, codeOf(o)}]
+		} else if o.id.Kind == fission.ConfigMap {
+			w.wasLedgerRemade = true
 		}
 	}
 	return fmt.Sprint("a backup has been restored in the order ", kinds)

@@ -36,6 +36,8 @@ type promises struct {
 	disturbedAt           time.Time
 	// These excuse the engine from what it can then not know.
 	wasBlind, wasRestored, hasLostALedger bool
+	// wasLedgerRemade means that a new one has kept that of a backup from coming back.
+	wasLedgerRemade bool
 	// wasShared means that a Secret has gone to a function of another name.
 	wasShared bool
 

@@ -90,7 +90,8 @@ func (w *world) outcomes() string {
 func (w *world) lackOfLastGood(f function) (lack string) {
 	since, wasReady := w.readyAt[f.name]
 	// Without a ledger, nothing says what has been deleted or edited. `apply` trusts one only so far.
-	if !wasReady || w.disturbances > 0 && (w.hasLostALedger || w.isByApply() && w.disturbances+len(w.commits) > 3) {
+	lacksALedger := w.hasLostALedger || w.wasLedgerRemade && w.disturbances > 1 // the restore itself is one
+	if !wasReady || w.disturbances > 0 && (lacksALedger || w.isByApply() && w.disturbances+len(w.commits) > 3) {
 		return ""
 	}
 	for _, p := range slices.Backward(w.commits[since:]) {
