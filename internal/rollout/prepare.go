@@ -31,11 +31,11 @@ func (d *decider) repairStable() {
 	if !d.mayTry(stable) {
 		return
 	}
-	fn := d.provide(stable)
+	failures, fn := stable.Retries, d.provide(stable)
 	if fn != nil && d.check(stable, fn) {
 		stable.Function = fn.Name()
 	}
-	d.IsBusy = d.IsBusy || fn != nil && stable.Failure == nil
+	d.IsBusy = d.IsBusy || fn != nil && stable.Retries == failures // this attempt has not failed, if others have
 }
 
 func (d *decider) hasItsFunction(rev *ledger.Revision) bool {

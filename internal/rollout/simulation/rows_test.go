@@ -204,6 +204,13 @@ func TestRoutes(t *testing.T) {
 func TestDriftAndRestores(t *testing.T) {
 	fail := change(a, setCode(failing)).and(settled)
 	rows := map[string]row{
+		"`apply` waits for a repair that has failed before, though the release has failed too": {
+			tools: onlyApply(), serves: untouched, then: hasFailed("a", "was turned back"),
+			steps: []step{
+				change(a, setCode(failing)).and(settled), happen(deleteServing(fission.Function)),
+				happen(breakRegistry).with(3), do((*world).deploy).and(settled),
+			},
+		},
 		"an Environment copy is edited while it is Ready": {steps: []step{happen(editServing(fission.Environment))}, serves: untouched},
 		"a Package is missing for a moment during the check": {
 			serves: "/a=a.good1 /b=b.good @daily=a.good1",
