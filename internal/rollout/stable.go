@@ -27,6 +27,7 @@ func (d *decider) restoreName() {
 	if stable.Function == name || stable.Function == "" || isOvertaken || d.IsLeaving || !d.mayTry(stable) {
 		return
 	}
+	failures := stable.Retries
 	switch named := d.function(name); {
 	case named == nil && d.isTaken(name):
 		d.wait(stable, api.Moving, "%s is being made anew", name)
@@ -41,7 +42,7 @@ func (d *decider) restoreName() {
 	default:
 		d.wait(stable, api.Moving, "%s finishes its requests", name)
 	}
-	d.IsBusy = d.IsBusy || stable.Function != name && stable.Failure == nil
+	d.IsBusy = d.IsBusy || stable.Function != name && stable.Retries == failures // this attempt has not failed
 }
 
 // change makes a Function that has no requests the release of a revision.

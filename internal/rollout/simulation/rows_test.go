@@ -211,6 +211,17 @@ func TestDriftAndRestores(t *testing.T) {
 				happen(breakRegistry).with(3), do((*world).deploy).and(settled),
 			},
 		},
+		"`apply` waits for a stable name that has failed before, though the release has failed too": {
+			tools: onlyApply(), adjust: func(s *setting) { s.isStable = true }, serves: "/a=a.good1 /b=b.good @daily=a.good1",
+			steps: []step{
+				change(a, setCode(good)), until("/a=a.good1"), happen(breakRegistry).with(3).and(3 * settled),
+				change(a, setCode(failing)).and(settled), do(func(w *world) {
+					if live := w.live.get(idOf(fission.HTTPTrigger, "a")); !slices.Contains(live.Targets(), idOf(fission.Function, "a")) {
+						w.breaks("the route is left at %v", live.Targets())
+					}
+				}),
+			},
+		},
 		"an Environment copy is edited while it is Ready": {steps: []step{happen(editServing(fission.Environment))}, serves: untouched},
 		"a Package is missing for a moment during the check": {
 			serves: "/a=a.good1 /b=b.good @daily=a.good1",
