@@ -108,7 +108,8 @@ func (w *world) checkWrite(by *process, id fission.ID, before, after *stored) {
 		w.checkMove(before, after)
 	case id.Kind == fission.Function && before != nil:
 		// A backup may bring a trigger for one that has failed its check, between the last read and the write.
-		isRace := time.Since(w.disturbedAt) < 50*time.Millisecond && !w.hasPassed[checked{before.UID, codeOf(before)}]
+		isRace := w.wasRestored && time.Since(w.disturbedAt) < 50*time.Millisecond &&
+			!w.hasPassed[checked{before.UID, codeOf(before)}]
 		if w.isInUse(before) && !isRace {
 			w.breaks("a Function that serves or drains is changed or deleted: %s", id.Name)
 		}
