@@ -117,11 +117,12 @@ func (d *decider) markRollout() {
 		return
 	}
 	isMarked, candidate := d.Rollout.Annotations[api.AnnotationHeldBack] != "", d.candidate()
+	hasGroupFailed := d.failedMember() != ""
 	switch {
-	case isMarked && candidate == nil && d.failedMember() == "":
+	case isMarked && candidate == nil && !hasGroupFailed:
 		d.act(Action{Verb: ClearHeldBack, IsBookkeeping: true})
 	case isMarked, d.stable() == nil:
-	case d.failedMember() != "", // even what serves would be held back, if it were taken for a first release
+	case hasGroupFailed, // even what serves would be held back, if it were taken for a first release
 		candidate != nil && (candidate.Failure != nil || candidate.Weight > 0 && candidate.Weight < 100):
 		d.act(Action{Verb: SetHeldBack, IsBookkeeping: true})
 	}

@@ -50,10 +50,11 @@ func (d *decider) planTriggers() (plan []fission.Object) {
 	}
 	release := d.releases[stable.Number]
 	for _, live := range d.Triggers {
-		isPlanned := slices.ContainsFunc(plan, func(trigger fission.Object) bool { return trigger.ID() == live.ID() })
+		if slices.ContainsFunc(plan, func(trigger fission.Object) bool { return trigger.ID() == live.ID() }) {
+			continue
+		}
 		switch before := d.whatWasBefore(live, plan); {
-		case isPlanned:
-		case !d.ledger.IsSettled(live.Object) && before.Node != nil:
+		case before.Node != nil:
 			plan = append(plan, before)
 		case release.KeepsName && trial == nil && !d.IsRemoved && d.callsByName(live, release):
 			// One that is no longer wanted calls whatever has the name, so it must not keep that from being changed.
@@ -66,17 +67,22 @@ func (d *decider) planTriggers() (plan []fission.Object) {
 	return plan
 }
 
-// whatWasBefore returns the stable revision's trigger that a live one has replaced, or the zero Object. A schedule that
-// is renamed has no stand-in, so there it is the one that was deleted for it, unless the plan has that schedule.
+// whatWasBefore returns the stable revision's trigger that an unsettled one has replaced, or the zero Object. A renamed
+// schedule has no stand-in, so there it is the one that was deleted for it, unless the plan has that schedule.
 func (d *decider) whatWasBefore(live *kube.Object, plan []fission.Object) fission.Object {
-	keys, before := RouteKeys(live.Object), live.ID()
+	if d.ledger.IsSettled(live.Object) {
+		return fission.Object{}
+	}
+	keys := RouteKeys(live.Object)
+	if same := d.stableVersionOf(live.ID()); same.Node != nil || overlap(keys, routesOf(plan)) {
+		return same
+	}
 	for _, trigger := range d.releases[d.ledger.Stable].Triggers {
-		if d.stableVersionOf(before).Node == nil && d.trigger(trigger.ID()) == nil &&
-			overlap(keys, RouteKeys(trigger)) && !overlap(keys, routesOf(plan)) {
-			before = trigger.ID()
+		if d.trigger(trigger.ID()) == nil && overlap(keys, RouteKeys(trigger)) {
+			return d.pointed(trigger, d.stable(), 100)
 		}
 	}
-	return d.stableVersionOf(before)
+	return fission.Object{}
 }
 
 func (d *decider) callsByName(trigger *kube.Object, release Release) bool {

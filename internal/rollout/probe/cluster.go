@@ -56,7 +56,7 @@ func (c Cluster) ReadTraffic(ctx context.Context, r *api.FissionRollout) (judge.
 	if router == nil { // the counters need no token
 		return nil, time.Time{}, err
 	}
-	return router.timedReading(ctx, true)
+	return router.sharedReading(ctx)
 }
 
 // HasGivenUp reports whether a pod's fetcher has failed to load its function.

@@ -40,23 +40,32 @@ type metricsReader struct {
 
 // Read returns the counters of all the router's pods. It fails unless it gets those of each that is ready.
 func (r *Router) Read(ctx context.Context) (judge.Reading, error) {
-	reading, _, err := r.timedReading(ctx, false)
-	return reading, err
-}
-
-// timedReading returns a reading with its time. If it may, it takes the last one, which can be seconds old.
-func (r *Router) timedReading(ctx context.Context, mayReuse bool) (judge.Reading, time.Time, error) {
 	m := &r.metrics
 	m.Lock()
 	defer m.Unlock()
-	if start := time.Now(); !mayReuse || start.After(m.expiry) {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout/2)
-		defer cancel()
-		m.reading, m.err = r.read(ctx)
-		m.at = time.Now()
-		m.expiry = m.at.Add(max(minReadingAge, min(2*time.Since(start), callTimeout/2)))
+	r.renewReading(ctx)
+	return m.reading, m.err
+}
+
+// sharedReading returns the reading that serves every rollout, which can be seconds old, with its time.
+func (r *Router) sharedReading(ctx context.Context) (judge.Reading, time.Time, error) {
+	m := &r.metrics
+	m.Lock()
+	defer m.Unlock()
+	if time.Now().After(m.expiry) {
+		r.renewReading(ctx)
 	}
 	return m.reading, m.at, m.err
+}
+
+// renewReading needs the lock of the metrics.
+func (r *Router) renewReading(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout/2)
+	defer cancel()
+	m, start := &r.metrics, time.Now()
+	m.reading, m.err = r.read(ctx)
+	m.at = time.Now()
+	m.expiry = m.at.Add(max(minReadingAge, min(2*time.Since(start), callTimeout/2)))
 }
 
 func (r *Router) read(ctx context.Context) (judge.Reading, error) {
