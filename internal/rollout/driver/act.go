@@ -62,7 +62,8 @@ func (d *Driver) carryOut(parent context.Context, seen *observation, outcome *Ou
 	}
 	last := seen.Rollout
 	becomesReady := outcome.Status.Phase == api.Ready && (last.Status.Phase != api.Ready || !last.IsCurrent())
-	if !isChanged && len(outcome.Actions) == 0 && !becomesReady {
+	contradicts := seen.isContested && outcome.Status.Message != last.Status.Message
+	if !isChanged && len(outcome.Actions) == 0 && !becomesReady && !contradicts {
 		return nil, nil
 	}
 	ctx, cancel := context.WithTimeout(parent, decisionLifetime)

@@ -56,6 +56,8 @@ type memory struct {
 	deleted                  []fission.ID
 	// agreedVersion is the ledger's when a decision last wrote it, or had nothing to change.
 	agreedVersion string
+	// agreedMessage is the status's after the last step that went well.
+	agreedMessage string
 	// failures counts those in a row that have not done all that was decided. The first was at failingSince.
 	failures     int
 	failingSince time.Time
@@ -144,6 +146,7 @@ func (d *Driver) step(ctx context.Context, from Reader, m *memory, s rollout.Sta
 	if stored := seen.read[ledger.IDOf(s.Rollout.ID())]; stored != nil {
 		seen.isContested = m.agreedVersion != "" && m.agreedVersion != stored.ResourceVersion
 	}
+	seen.isContested = seen.isContested || m.agreedMessage != "" && m.agreedMessage != s.Rollout.Status.Message
 	d.observePods(ctx, seen)
 	d.observeBuilders(ctx, seen)
 	outcome.SweepErr = d.observeHolders(ctx, seen)
@@ -161,6 +164,7 @@ func (d *Driver) step(ctx context.Context, from Reader, m *memory, s rollout.Sta
 	if err = m.remember(seen.State, &outcome, refusal, err); err != nil {
 		return outcome, err
 	}
+	m.agreedMessage = outcome.Status.Message
 	d.runProbes(ctx, s.Rollout, m, outcome.Probes)
 	outcome.Log = m.explain(seen.State, outcome.Status)
 	return outcome, nil

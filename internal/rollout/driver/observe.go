@@ -23,7 +23,7 @@ type observation struct {
 	from Reader
 	// read has each object as it was first read, or nil if there was none.
 	read map[fission.ID]*kube.Object
-	// isContested means that someone else has changed the ledger since the last step that agreed with it.
+	// isContested means that someone else has changed the ledger or the status since the last step that agreed with it.
 	isContested bool
 	err         error
 }
