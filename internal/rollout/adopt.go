@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/collect"
@@ -124,9 +125,42 @@ func (d *decider) adoptServing() {
 		isUnchecked := e != nil && e.IsMade && !d.hasPassed(fn) // a trigger that has come back may have its name
 		return d.isUsable(fn) && !isUnchecked && d.triggersTo(fn) != nil
 	})
-	if fn != nil {
+	switch candidate := d.candidate(); {
+	case fn != nil:
 		d.relyOnTriggers()
 		d.adoptStable(fn, d.triggersTo(fn))
+	case (candidate == nil || candidate.State != ledger.Failed) && d.hasServedBefore(d.Wanted[0]):
+		d.relyOnTriggers()
+		rev := d.ledger.Add(ledger.Good, d.Now) // it has no Function, so it is repaired
+		d.ledger.Stable = rev.Number
+		d.describe(rev, d.Wanted[0])
+	}
+}
+
+// hasServedBefore reports whether a trigger from the time of an earlier ledger has the seal of a release.
+func (d *decider) hasServedBefore(release Release) bool {
+	sealed := ledger.Revision{Manifests: release.manifests}
+	return slices.ContainsFunc(d.Triggers, func(trigger *kube.Object) bool {
+		return d.ledger.WriterOf(trigger.Object) == nil &&
+			strings.Contains(trigger.Annotation(api.AnnotationSeal), sealed.Seal())
+	})
+}
+
+// adoptLateTriggers gives an adopted stable revision those of its triggers that a backup has brought back since.
+func (d *decider) adoptLateTriggers() {
+	stable := d.stable()
+	if stable == nil || stable.Attempt != "" || d.IsRemoved { // one that has been wanted is whole
+		return
+	}
+	fn := d.function(stable.Function)
+	late := slices.DeleteFunc(d.triggersTo(fn), func(trigger *kube.Object) bool {
+		return d.ledger.WriterOf(trigger.Object) != nil || slices.Contains(stable.Makes, ledger.RefTo(trigger.ID()))
+	})
+	if len(late) > 0 {
+		release := d.releases[stable.Number]
+		release.Triggers = slices.Concat(release.Triggers, d.liveRelease(fn, late).Triggers)
+		d.relyOnTriggers()
+		d.describe(stable, release.completed())
 	}
 }
 

@@ -94,6 +94,7 @@ func (d *decider) settle(e *ledger.Entry, isInUse bool) (isDone bool) {
 	}
 	switch {
 	case e.Kind == fission.Function && d.kept[e.Name]:
+	case live == nil && e.Kind.IsTrigger() && !e.IsOurs && !d.isDue(e.LeftAt.Add(d.grace())): // it is unseen
 	case live == nil:
 		d.relyOn(e.In(d.Rollout.Namespace))
 		return true
@@ -103,6 +104,15 @@ func (d *decider) settle(e *ledger.Entry, isInUse bool) (isDone bool) {
 		return d.remove(e, live)
 	}
 	return false
+}
+
+// noteUnseenTriggers gives an entry to each that a revision may have made, though a cache does not show it yet.
+func (d *decider) noteUnseenTriggers(rev *ledger.Revision) {
+	for _, ref := range rev.Makes {
+		if ref.Kind.IsTrigger() && d.liveObject(ref) == nil && d.grace() > 0 {
+			d.entry(ref).LeftAt = d.Now
+		}
+	}
 }
 
 // liveObject returns nil for one that is gone. We may not read a Secret, so it stands in by its name.
@@ -197,7 +207,7 @@ func (d *decider) isNeeded(trigger *kube.Object) bool {
 	return slices.ContainsFunc(RouteKeys(trigger.Object), func(key string) bool {
 		successor, isAwaited := d.successorOf(trigger, key)
 		return isAwaited || isWayBack && trigger.Kind() == fission.HTTPTrigger ||
-			(isKept || isWayBack) && successor == nil
+			(isKept || isWayBack) && successor == nil || successor != nil && d.makesWayFor(successor, trigger)
 	})
 }
 

@@ -42,6 +42,7 @@ func Decide(s State) Decision {
 		// Every step runs in every phase, so nothing that is wanted next stands in the way of what serves.
 		for _, step := range []func(){
 			d.adoptServing,
+			d.adoptLateTriggers,
 			d.noteWanted,
 			d.noteRefusal,
 			d.repairStable,
@@ -151,6 +152,7 @@ func addNeed(rev *ledger.Revision, ref ledger.Ref) {
 func (d *decider) end(rev *ledger.Revision) {
 	if rev == d.ledger.Trial() {
 		rev.LeftAt = d.Now
+		d.noteUnseenTriggers(rev)
 	}
 	rev.State, rev.Weight, rev.Group, rev.Evidence = ledger.Withdrawn, 0, "", nil
 	if rev.Failure != nil {

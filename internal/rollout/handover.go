@@ -207,9 +207,8 @@ func (d *decider) clearWayFor(live *kube.Object) (isClear bool) {
 	}
 	isClear, keys := true, RouteKeys(live.Object)
 	for _, other := range d.sharingRoutesWith(live.Object) {
-		isOlder := cmp.Or(other.Created.Compare(live.Created), cmp.Compare(other.Name(), live.Name())) < 0
 		isWanted := slices.ContainsFunc(keys, func(key string) bool { return d.wants(d.Rollout.Name, key) })
-		if !isOlder || !isWanted || d.planned(other.ID()).Node != nil || !d.isOfProject(other) ||
+		if !isOlder(other, live) || !isWanted || d.planned(other.ID()).Node != nil || !d.isOfProject(other) ||
 			!d.isGivenUp(other, keys...) {
 			continue
 		}
@@ -222,6 +221,20 @@ func (d *decider) clearWayFor(live *kube.Object) (isClear bool) {
 		}
 	}
 	return isClear
+}
+
+// isOlder is the order in which the router gives a route to triggers.
+func isOlder(a, b *kube.Object) bool {
+	return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name(), b.Name())) < 0
+}
+
+// makesWayFor reports whether another function has made a stand-in for a trigger that it has yet to clear away.
+func (d *decider) makesWayFor(successor, standIn *kube.Object) bool {
+	isInTheWay := func(own *kube.Object) bool {
+		return isOlder(own, successor) && overlap(RouteKeys(own.Object), RouteKeys(successor.Object))
+	}
+	return IsStandIn(standIn.Object) && !isOlder(standIn, successor) &&
+		api.RolloutOf(successor.Object) != d.Rollout.Name && slices.ContainsFunc(d.Triggers, isInTheWay)
 }
 
 // isOfProject is true of a trigger that may have been given up for one of this rollout's: the same controller runs it,

@@ -221,6 +221,11 @@ func (d *decider) relyOnTriggers() {
 	for _, trigger := range slices.Concat(d.plan, d.Rollout.Spec.Triggers) {
 		d.relyOn(trigger.ID())
 	}
+	for _, e := range d.ledger.Objects {
+		if e.Kind.IsTrigger() {
+			d.relyOn(e.In(d.Rollout.Namespace))
+		}
+	}
 }
 
 func shareIn(trigger fission.Object, name string) int {
