@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
 )
 
 // This file has what users change in a project. An edit gets two functions of the draft, which may be the same, and
@@ -149,7 +150,10 @@ func moveAddress(w *world, f, other *function, i int) string {
 func onlyToAnotherTime(move func(w *world, f, other *function, i int) string) edit {
 	isDaily := func(t trigger) bool { return strings.HasSuffix(t.address, "daily") }
 	return onTrigger(func(w *world, f, other *function, i int) string {
-		if isDaily(f.triggers[i]) && slices.ContainsFunc(other.triggers, isDaily) {
+		stillRunsDaily := slices.ContainsFunc(w.live.list(fission.TimeTrigger), func(live *stored) bool {
+			return api.RolloutOf(live.Object.Object) == other.name && isDaily(triggerOf(live))
+		})
+		if isDaily(f.triggers[i]) && (stillRunsDaily || slices.ContainsFunc(other.triggers, isDaily)) {
 			return ""
 		}
 		return move(w, f, other, i)

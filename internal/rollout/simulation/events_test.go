@@ -144,6 +144,11 @@ func spoilLedger(w *world, f, _ *function, n int) string {
 		if w.mayRetry {
 			clear(w.rejected)
 		}
+		for _, trigger := range w.live.list(fission.TriggerKinds()...) {
+			for _, s := range sharesOf(w.live, trigger) { // nothing says any more that a backup's trigger came first
+				w.hasPassed[checked{s.function.UID, codeOf(s.function)}] = true
+			}
+		}
 		if n%2 == 0 {
 			w.patch(o.id, fields{"data": fields{"ledger": "{damaged"}})
 			return "someone damages " + o.id.String()
@@ -155,14 +160,19 @@ func spoilLedger(w *world, f, _ *function, n int) string {
 }
 
 // restore loses the namespace, and brings back a backup without statuses, a kind at a time in any order.
-func restore(w *world, _, _ *function, _ int) string {
+func restore(w *world, _, _ *function, _ int) string { return w.restore() }
+
+// restore brings back some kinds after all the others, in the order given.
+func (w *world) restore(last ...fission.Kind) string {
 	w.traps = nil
 	w.comeToRest()
 	if w.isOver {
 		return ""
 	}
 	kinds := append(fission.Kinds(), fission.Rollout, fission.Secret, fission.ConfigMap)
-	slices.SortFunc(kinds, func(a, b fission.Kind) int { return cmp.Compare(w.draw(string(a)), w.draw(string(b))) })
+	slices.SortFunc(kinds, func(a, b fission.Kind) int {
+		return cmp.Or(slices.Index(last, a)-slices.Index(last, b), cmp.Compare(w.draw(string(a)), w.draw(string(b))))
+	})
 	kinds = slices.DeleteFunc(kinds, func(kind fission.Kind) bool { return len(w.live[kind]) == 0 })
 	backup := w.live.list(kinds...)
 	w.wasRestored = true

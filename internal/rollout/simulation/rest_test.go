@@ -9,6 +9,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
 // This file has what must be true once faults have stopped.
@@ -172,12 +173,21 @@ func (w *world) mixedGroup() string {
 	return fmt.Sprint("a group serves a set that no commit had: ", serving)
 }
 
+// awaitsItsRollout is true of a backup's ledger until the controller sees that, which a deployer may prune first.
+func awaitsItsRollout(o *stored) bool {
+	l, _ := ledger.DataOf(o.Object.Object).Ledger()
+	return l != nil && l.Owner.Controller != "" && l.Owner.UID != "" && l.Owner.UID != o.UID && l.RemovedAt.IsZero()
+}
+
 // leftover names something that a fresh install would not have, apart from what is kept for going back.
 func (w *world) leftover() string {
 	head, isNeeded := w.head(), map[fission.ID]bool{}
 	isUndecided := func(f function) bool { return w.hasFailed(f.name) || f.previous != "" }
 	if w.hasLostALedger || slices.ContainsFunc(head.functions, isUndecided) {
 		return "" // a route may wait for its next owner, with all that it needs
+	}
+	if slices.ContainsFunc(w.live.list(fission.ConfigMap), awaitsItsRollout) {
+		return ""
 	}
 	for _, o := range head.render("") {
 		isNeeded[o.ID()] = o.Kind() != fission.Function

@@ -55,9 +55,17 @@ func TestKills(t *testing.T) {
 		"a second controller starts while the first has a cache that stands still": {
 			tools: onlyController(), settings: inSteps, serves: second,
 			steps: []step{
-				do(func(w *world) { w.lagUntil[fission.HTTPTrigger] = time.Now().Add(3 * time.Minute) }),
+				stopCacheOf(fission.HTTPTrigger, 3*time.Minute),
 				killAfterWriting(fission.HTTPTrigger, time.Second), change(a, setCode(good)).and(30 * time.Second),
 				happen(startSecondEngine).with(4),
+			},
+			then: func(t *testing.T, w *world) { assert.Less(t, w.writes, 100) },
+		},
+		"two controllers have different things to say, as one's cache stands still": {
+			tools: onlyController(), serves: second,
+			steps: []step{
+				stopCacheOf(fission.Package, 3*time.Minute), do(func(w *world) { w.longestBuild = time.Minute }),
+				change(a, setCode(good)).and(3 * time.Second), happen(startSecondEngine).with(4),
 			},
 			then: func(t *testing.T, w *world) { assert.Less(t, w.writes, 100) },
 		},
@@ -179,6 +187,21 @@ func TestRoutes(t *testing.T) {
 			steps:  []step{change(a, onTrigger(splitMethods)), change(b, setCode(failing))},
 			serves: "/a=a.good /b=b.good @daily=a.good POST:/a=a.good POST:/b=b.good",
 		},
+		"one method of a path has moved when the router refuses the old trigger's new path": {
+			tools: onlyApply(), adjust: func(s *setting) { s.methods = getAndPost },
+			steps: []step{
+				killAfterWriting(fission.HTTPTrigger, time.Minute), change(b, onTrigger(splitMethods)).and(time.Second),
+				change(b, onTrigger(takeForeignPath)),
+			},
+			serves: "/a=a.good /b=b.good @daily=a.good POST:/a=a.good POST:/b=a.good", then: hasFailed("b", "the router refuses it"),
+		},
+		"a function is renamed again, before the cache has its new trigger": {
+			tools: onlyController(), serves: "/a=a.good /b=f3.good @daily=a.good",
+			steps: []step{
+				stopCacheOf(fission.HTTPTrigger, time.Minute), change(b, renameFunction).with(1).and(10 * time.Second),
+				change(b, renameFunction),
+			},
+		},
 		"a release that drops a schedule is turned back": {
 			steps: []step{change(a, onTrigger(dropTrigger)).with(1), change(a, setCode(failing))}, serves: untouched,
 		},
@@ -220,6 +243,21 @@ func TestDriftAndRestores(t *testing.T) {
 						w.breaks("the route is left at %v", live.Targets())
 					}
 				}),
+			},
+		},
+		"a backup's route comes after its schedule, and the next release takes it for another path": {
+			tools: onlyController(), serves: untouched, then: hasFailed("a", ""),
+			steps: []step{
+				restoreLast(fission.Function, fission.Rollout, fission.TimeTrigger, fission.HTTPTrigger, fission.ConfigMap, fission.Secret),
+				change(a, setCode(failing)), change(a, onTrigger(takeForeignPath)),
+			},
+		},
+		"a backup's triggers name a Function that is made anew, and bad code comes before that is checked": {
+			tools: onlyController(), adjust: inAGroup, serves: "/a=a.good /b=b.good1 @daily=a.good", then: hasFailed("b", "was turned back"),
+			steps: []step{
+				change(b, setCode(good)).and(settled),
+				restoreLast(fission.Rollout, fission.Package, fission.Function, fission.ConfigMap, fission.Secret, fission.TimeTrigger, fission.HTTPTrigger),
+				change(b, setCode(failing)),
 			},
 		},
 		"an Environment copy is edited while it is Ready": {steps: []step{happen(editServing(fission.Environment))}, serves: untouched},

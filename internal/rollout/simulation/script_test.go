@@ -46,6 +46,14 @@ func killAfterWriting(kind fission.Kind, lasts time.Duration) step {
 	return do(func(w *world) { w.traps = append(w.traps, &trap{mishap: killed, kind: kind, lasts: lasts}) })
 }
 
+func restoreLast(kinds ...fission.Kind) step {
+	return do(func(w *world) { w.tell("%s", w.restore(kinds...)) })
+}
+
+func stopCacheOf(kind fission.Kind, lasts time.Duration) step {
+	return do(func(w *world) { w.lagUntil[kind], w.mishaps = time.Now().Add(lasts), w.mishaps+1 })
+}
+
 // until lets time pass until the routes are served so.
 func until(serving string) step {
 	return do(func(w *world) {
