@@ -193,7 +193,8 @@ func TestRoutes(t *testing.T) {
 				killAfterWriting(fission.HTTPTrigger, time.Minute), change(b, onTrigger(splitMethods)).and(time.Second),
 				change(b, onTrigger(takeForeignPath)),
 			},
-			serves: "/a=a.good /b=b.good @daily=a.good POST:/a=a.good POST:/b=a.good", then: hasFailed("b", "the router refuses it"),
+			serves: "/a=a.good /b=b.good @daily=a.good POST:/a=a.good POST:/b=a.good",
+			then:   hasFailed("b", "the router refuses it"),
 		},
 		"a function is renamed again, before the cache has its new trigger": {
 			tools: onlyController(), serves: "/a=a.good /b=f3.good @daily=a.good",
@@ -248,15 +249,18 @@ func TestDriftAndRestores(t *testing.T) {
 		"a backup's route comes after its schedule, and the next release takes it for another path": {
 			tools: onlyController(), serves: untouched, then: hasFailed("a", ""),
 			steps: []step{
-				restoreLast(fission.Function, fission.Rollout, fission.TimeTrigger, fission.HTTPTrigger, fission.ConfigMap, fission.Secret),
+				restoreLast(fission.Function, fission.Rollout, fission.TimeTrigger, fission.HTTPTrigger,
+					fission.ConfigMap, fission.Secret),
 				change(a, setCode(failing)), change(a, onTrigger(takeForeignPath)),
 			},
 		},
 		"a backup's triggers name a Function that is made anew, and bad code comes before that is checked": {
-			tools: onlyController(), adjust: inAGroup, serves: "/a=a.good /b=b.good1 @daily=a.good", then: hasFailed("b", "was turned back"),
+			tools: onlyController(), adjust: inAGroup, serves: "/a=a.good /b=b.good1 @daily=a.good",
+			then: hasFailed("b", "was turned back"),
 			steps: []step{
 				change(b, setCode(good)).and(settled),
-				restoreLast(fission.Rollout, fission.Package, fission.Function, fission.ConfigMap, fission.Secret, fission.TimeTrigger, fission.HTTPTrigger),
+				restoreLast(fission.Rollout, fission.Package, fission.Function, fission.ConfigMap, fission.Secret,
+					fission.TimeTrigger, fission.HTTPTrigger),
 				change(b, setCode(failing)),
 			},
 		},
