@@ -43,14 +43,6 @@ func withMoreKinds(s *shop) {
   - {name: watcher, package: orders, triggers: [{watch: {type: job}}]}`
 }
 
-func (p *project) keepsOnlyWhatServes(t *testing.T) {
-	t.Helper()
-	eventually(t, func() string {
-		left := list(t, p.Namespace, fission.Package, fission.Function)
-		return unless(len(left) == 4, "one Package and three Functions should be left: %v", left.Names())
-	})
-}
-
 func TestApplyCanBeKilledAtAnyWrite(t *testing.T) {
 	p := newProject(t, readyToRun, func(s *shop) { s.Timeout, s.MoreSpec = 4, "rollout: {minRequests: 5}" })
 	history := record(t, p.Namespace)
@@ -85,12 +77,22 @@ func TestFluxAndGCBreakNoReference(t *testing.T) {
 	history := record(t, p.Namespace)
 	release := byFluxGit.setUp(t, p)
 	p.collectEagerly(t)
+	isGood := map[string]bool{}
 	for _, version := range spread(3, "v1", doesNotBuild, "v2", "v3", "v2") {
 		p.edit(t, code(version))
 		require.Equal(t, version == doesNotBuild, release(t) != nil, version)
+		isGood[version] = true
 	}
+	delete(isGood, doesNotBuild)
 	p.serves(t)
-	p.keepsOnlyWhatServes(t)
+	eventually(t, func() string {
+		packages, functions := list(t, p.Namespace, fission.Package), list(t, p.Namespace, fission.Function)
+		return unless(len(packages) == len(isGood) && len(functions) == 3,
+			"three Functions and the good releases' Packages should stay: %v %v", functions.Names(), packages.Names())
+	})
+	for _, pkg := range list(t, p.Namespace, fission.Package) {
+		assert.Equal(t, "succeeded", field(pkg, "status.buildstatus"))
+	}
 	assert.Empty(t, history.outages(t))
 }
 

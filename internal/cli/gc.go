@@ -77,7 +77,7 @@ namespace refers to, and that promote has not pinned.`,
 	cmd.Flags().VarP(nameFlag{&f.Namespace}, "namespace", "n", "the namespace, in place of the context's")
 	cmd.Flags().BoolVarP(&everywhere, "all-namespaces", "A", false, "collect in every namespace")
 	cmd.Flags().IntVar(&opts.Keep, "keep", 3,
-		"how many of the newest usable Packages of each name to keep, for rollbacks")
+		"how many of the newest usable Packages of each name to keep, where no ledger says which were good")
 	cmd.Flags().DurationVar(&opts.MinAge, "min-age", time.Hour, "keep what is younger than this")
 	cmd.Flags().BoolVar(&opts.Delete, "yes", false, "delete, and not only list")
 	cmd.Flags().Var(serviceFlag{&store}, "store", "collect the archives of this store, in place of objects")
