@@ -3,7 +3,6 @@ package rollout
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/collect"
@@ -139,10 +138,9 @@ func (d *decider) adoptServing() {
 
 // hasServedBefore reports whether a trigger from the time of an earlier ledger has the seal of a release.
 func (d *decider) hasServedBefore(release Release) bool {
-	sealed := ledger.Revision{Manifests: release.manifests}
+	seal := (&ledger.Revision{Manifests: release.manifests}).Seal()
 	return slices.ContainsFunc(d.Triggers, func(trigger *kube.Object) bool {
-		return d.ledger.WriterOf(trigger.Object) == nil &&
-			strings.Contains(trigger.Annotation(api.AnnotationSeal), sealed.Seal())
+		return d.ledger.WriterOf(trigger.Object) == nil && hasSeal(trigger, seal)
 	})
 }
 

@@ -79,8 +79,12 @@ func (d *decider) openReleases() bool {
 func (d *decider) isSealed(rev *ledger.Revision) bool {
 	seal := rev.Seal()
 	return !d.IsApply() || slices.ContainsFunc(slices.Concat(d.Functions, d.Triggers), func(o *kube.Object) bool {
-		return strings.Contains(o.Annotation(api.AnnotationSeal), seal)
+		return hasSeal(o, seal)
 	})
+}
+
+func hasSeal(o *kube.Object, seal string) bool {
+	return strings.Contains(o.Annotation(api.AnnotationSeal), seal)
 }
 
 func (d *decider) noteOwner() {

@@ -185,8 +185,7 @@ func (d *decider) converge(planned fission.Object) bool {
 		if !d.keepRoutesOf(live, planned) {
 			return false
 		}
-	case differs(api.AnnotationRevision), !strings.Contains(live.Annotation(api.AnnotationSeal),
-		planned.Annotation(api.AnnotationSeal)):
+	case differs(api.AnnotationRevision), !hasSeal(live, planned.Annotation(api.AnnotationSeal)):
 		if action.IsBookkeeping = true; !d.keepRoutesOf(live, planned) {
 			return false
 		}

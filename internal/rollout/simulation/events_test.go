@@ -220,9 +220,13 @@ func lagCache(w *world, _, _ *function, n int) string {
 	if w.isByApply() {
 		return ""
 	}
-	w.lagUntil[kind] = time.Now().Add(lasting(n / 6))
-	w.mishaps++
+	w.stopCache(kind, lasting(n/6))
 	return fmt.Sprintf("the cache of each %s stands still for %s", kind, lasting(n/6))
+}
+
+func (w *world) stopCache(kind fission.Kind, lasts time.Duration) {
+	w.lagUntil[kind] = time.Now().Add(lasts)
+	w.mishaps++
 }
 
 func refuseWrites(w *world, _, _ *function, n int) string {

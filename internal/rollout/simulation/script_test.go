@@ -51,7 +51,7 @@ func restoreLast(kinds ...fission.Kind) step {
 }
 
 func stopCacheOf(kind fission.Kind, lasts time.Duration) step {
-	return do(func(w *world) { w.lagUntil[kind], w.mishaps = time.Now().Add(lasts), w.mishaps+1 })
+	return do(func(w *world) { w.stopCache(kind, lasts) })
 }
 
 // until lets time pass until the routes are served so.
