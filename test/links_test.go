@@ -98,6 +98,7 @@ func TestCodeFindsWhatItMounts(t *testing.T) {
 	}
 	const mounts, path = "deployment: {dir: src}, secrets: [db]", "/secrets/default/db/password"
 	const remote = mounts + ", delivery: {mode: url, url: {base: 'https://archives.example.com'}}"
+	const allowed = generated + "generatorOptions: {annotations: {fission-krm.dev/allow-plain: 'true'}}"
 	const kept = "  secrets:\n  - name: db\n"
 	tryInputs(t, map[string]input{
 		"a hash":          {function: mounts, files: reads(path, generated), prints: kept},
@@ -107,6 +108,14 @@ func TestCodeFindsWhatItMounts(t *testing.T) {
 		"in a variable":   {function: mounts + ", env: {FILE: " + path + "}", files: reads("", generated), prints: kept},
 		"a ConfigMap": {function: "deployment: {dir: src}, configMaps: [c]", prints: "  configmaps:\n  - name: c\n",
 			files: reads("/configs/default/c/a", "generators: [fission.yaml]\nconfigMapGenerator: [{name: c, literals: [a=b]}]")},
+		"a deployer gets no copy that all releases share": {
+			function: mounts, files: reads(path, allowed), command: ours("render", "--deployer=flux"),
+			prints: "fission-krm.dev/unhashed-mounts: Secret/db-", hides: "name: db\n",
+		},
+		"another project's Environment cannot mount it": {
+			function: mounts + ", environment: theirs", files: reads(path, allowed), command: ours("render", "--deployer=flux"),
+			fails: "only a function on an Environment of its own project",
+		},
 		"no path in the code": {function: mounts, files: reads("", generated), hides: "name: db\n"},
 		"a prefix":            {function: mounts, files: reads(path, generated+"namePrefix: my-"), fails: "its code reads /secrets/default/db"},
 		"another namespace": {function: mounts, files: reads(path, "generators: [fission.yaml]"),

@@ -160,7 +160,7 @@ func (f *Finisher) settings() finishSettings {
 		externalEnvironments: slices.Collect(maps.Keys(f.externalEnvironments())),
 	}
 	all.Preview, all.Deployer, all.rollout = f.PreviewName(), f.ChosenDeployer(), f.Rollout()
-	all.folds = f.Folds()
+	all.folds, all.isForEngine = f.Folds(), f.Folds() || f.Unfolded && !all.rollout.IsOff()
 	return all
 }
 

@@ -82,8 +82,9 @@ type finishSettings struct {
 	packages             []model.Package
 	externalEnvironments []string
 	respell              bool
-	folds                bool
 	rollout              config.Rollout
+	// folds means that the result has FissionRollouts, and isForEngine that it has, or that `apply` makes them.
+	folds, isForEngine bool
 }
 
 // finishSteps is all that must see the final objects. A render applies it once, after kustomize.
@@ -94,7 +95,7 @@ func finishSteps(f finishSettings) (steps model.Steps) {
 		step     model.Step
 	}{
 		{f.isWholeRender, finish.DefaultNamespace{Namespace: f.HostNamespace}},
-		{f.isWholeRender, finish.KeepMountPaths{Packages: f.packages}},
+		{f.isWholeRender, finish.KeepMountPaths{Packages: f.packages, IsForEngine: f.isForEngine}},
 		{f.isWholeRender, finish.RelinkWeights{}},
 		// These outrank kustomize's own, and also reach what no generator has seen.
 		{f.isWholeRender, transform.Images{ByName: f.Images, IsPreview: f.Preview != ""}},

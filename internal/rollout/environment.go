@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/mounts"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
@@ -40,7 +41,7 @@ func (d *decider) runsOnTheLikeOf(declared *kube.Object) bool {
 	if running == nil {
 		return false
 	}
-	env := running.Renamed(d.Rollout.Spec.Environment.Name())
+	env := mounts.WithoutVolumes(running.Renamed(d.Rollout.Spec.Environment.Name()))
 	env.SetAnnotation(fission.AnnotationHash, d.Rollout.Spec.Environment.Annotation(fission.AnnotationHash))
 	node.Set(env.Spec(), node.Int(node.Number(d.Rollout.Spec.Environment.Spec(), "poolsize")), "poolsize")
 	return api.Release{Function: d.Rollout.Spec.Function, Environment: env}.CheckRunsOn(declared.Object) == nil

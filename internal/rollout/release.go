@@ -9,6 +9,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/deployer"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/drift"
+	"github.com/fission-krm/fission-krm/internal/fission/mounts"
 	"github.com/fission-krm/fission-krm/internal/fission/quantity"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/node"
@@ -113,9 +114,12 @@ func declared(o fission.Object) fission.Object {
 func copyEnvironment(original, fn fission.Object) fission.Object {
 	env := declared(original)
 	node.Delete(env.Spec(), "builder")
-	poolSize := 0
-	if fn.Executor() == fission.Poolmgr {
-		poolSize = max(1, node.Number(env.Spec(), "poolsize"))
+	poolSize := max(1, node.Number(env.Spec(), "poolsize"))
+	if mounts.AddVolumes(env, fn) { // so it is likely to be this function's alone
+		poolSize = 1
+	}
+	if fn.Executor() != fission.Poolmgr {
+		poolSize = 0
 	}
 	node.Set(env.Spec(), node.Int(poolSize), "poolsize")
 	env.SetAnnotation(api.AnnotationCopy, "true")

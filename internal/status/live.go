@@ -12,6 +12,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/apply"
 	"github.com/fission-krm/fission-krm/internal/collect"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/mounts"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rollout"
@@ -115,7 +116,7 @@ func (s *survey) addAsRendered(live *kube.Object) {
 	copied, rendered := s.now.Object(live.Refers(fission.Environment)), o.Refers(fission.Environment)
 	if copied != nil && copied.ID() != rendered && s.now.Object(rendered) == nil { // only the rollout has held it
 		env := *copied
-		env.Object = copied.Renamed(rendered.Name)
+		env.Object = mounts.WithoutVolumes(copied.Renamed(rendered.Name))
 		s.byID[rendered] = &env
 	}
 }

@@ -9,16 +9,21 @@ import (
 	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/mounts"
+	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 )
 
 // KeepMountPaths makes sure that code still finds the Secrets and ConfigMaps that it names by their paths.
-type KeepMountPaths struct{ Packages []model.Package }
+type KeepMountPaths struct {
+	Packages []model.Package
+	// IsForEngine means that the engine runs the Functions, each on its own copy of an Environment.
+	IsForEngine bool
+}
 
 // Apply implements model.Step.
 func (k KeepMountPaths) Apply(ctx context.Context, s *model.Set) error {
-	r := mounting{Set: s, declaredMounts: map[string]bool{}}
+	r := mounting{Set: s, isForEngine: k.IsForEngine, declaredMounts: map[string]bool{}}
 	for _, fn := range s.OfKind(fission.Function) {
 		if fn.AsGenerated == nil {
 			continue
@@ -37,6 +42,7 @@ func (k KeepMountPaths) Apply(ctx context.Context, s *model.Set) error {
 
 type mounting struct {
 	*model.Set
+	isForEngine bool
 	// declaredMounts has the names under which generated Functions mount something, before kustomize changes them.
 	declaredMounts map[string]bool
 }
@@ -61,9 +67,18 @@ func (r mounting) keepMountPath(m mounts.Mount) {
 			return
 		}
 	}
-	_, isRead := m.PathTo(unhashed)
+	path, isRead := m.PathTo(unhashed)
 	mayBeRead := !m.IsCodeAtHand && r.declaredMounts[unhashed]
-	if (isRead || mayBeRead) && !isMounted(unhashed) {
+	env := r.Get(m.Function.Refers(fission.Environment))
+	isCopied := env != nil && env.Annotation(kustomization.LocalConfig) == ""
+	switch {
+	case !isRead && !mayBeRead, isMounted(unhashed):
+	case r.isForEngine && isCopied:
+		m.MarkUnhashed()
+	case r.isForEngine && isRead: // with a copy, a bad value would reach the release that serves
+		r.Problems.AddError(diag.Position{}, m.Moved(path, "only a function on an Environment of its own project "+
+			"can keep that, so declare one, give its generator `options: {disableNameSuffixHash: true}`"))
+	default:
 		r.mountCopy(m, original.Object, unhashed)
 	}
 }
