@@ -14,6 +14,9 @@ data:
     if status.phase == "Failed" then
       return {status = "Degraded", message = message}
     end
+    if status.phase == "Waiting" then
+      return {status = "Suspended", message = message}
+    end
     for _, condition in ipairs(status.conditions or {}) do
       if condition.type == "Ready" and condition.status == "True" then
         return {status = "Healthy", message = message}

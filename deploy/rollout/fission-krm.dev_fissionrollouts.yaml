@@ -135,6 +135,10 @@ spec:
               settings:
                 description: Settings say how a release is checked and judged.
                 properties:
+                  approval:
+                    description: Approval stops a release that has passed its check,
+                      until someone approves it.
+                    type: boolean
                   canary:
                     description: Canary moves traffic in steps.
                     properties:
@@ -264,6 +268,10 @@ spec:
               failure:
                 description: Failure is why a release does not get the traffic.
                 properties:
+                  cause:
+                    description: Cause is the last error in the log of a release that
+                      was turned back.
+                    type: string
                   mayPass:
                     description: MayPass means that the cause is outside the release,
                       so the engine tries again by itself.
@@ -280,6 +288,10 @@ spec:
                 description: LastHandledReconcileAt is the last request to try again
                   that the engine has seen.
                 type: string
+              lastHandledRequest:
+                description: LastHandledRequest is the same for the last rollback
+                  or approval.
+                type: string
               message:
                 description: Message says what the rollout waits for, or why it has
                   failed.
@@ -293,6 +305,7 @@ spec:
                 - Building
                 - Loading
                 - Checking
+                - Waiting
                 - Moving
                 - Observing
                 - Ready

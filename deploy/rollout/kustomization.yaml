@@ -5,5 +5,6 @@ resources:
 - fission-krm.dev_fissionrollouts.yaml
 - admission.yaml
 - ledgers.yaml
+- kustomizations.yaml
 - rbac.yaml
 - controller.yaml

@@ -24,8 +24,9 @@ rules:
 - {apiGroups: [""], resources: [secrets], verbs: [delete]} # those of a release that is gone
 - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]} # the same, and ledgers
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-# To see what the deployers still declare.
-- {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations], verbs: [get, list]}
+# To see what the deployers still declare, and at which commit. kustomizations.yaml limits the patch to one annotation.
+- {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations], verbs: [get, list, patch]}
+- {apiGroups: [source.toolkit.fluxcd.io], resources: [ocirepositories, externalartifacts], verbs: [get]}
 - {apiGroups: [argoproj.io], resources: [applications], verbs: [list]}
 # To tell a rollout that was removed from one that went with its CRD.
 - apiGroups: [apiextensions.k8s.io]

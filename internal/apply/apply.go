@@ -39,6 +39,8 @@ type Options struct {
 	DryRun bool
 	// ForceConflicts takes over what another tool or generator has set.
 	ForceConflicts bool
+	// Commit is the one that is deployed, if that is known.
+	Commit string
 	// Rollout is that of the config.
 	Rollout config.Rollout
 	Routers Routers
@@ -49,6 +51,26 @@ type Options struct {
 	// Report is told of each event, and Progress of all that is still under way.
 	Report   func(kube.Event)
 	Progress func([]Pending)
+	// Conclude, if set, is told of the project's functions at the end of a run that has got as far as changing them.
+	Conclude func([]fission.ID)
+}
+
+// ProberFor returns the Prober, or else one that goes through the Routers.
+func (o Options) ProberFor(c *kube.Client) driver.Prober {
+	if o.Prober != nil {
+		return o.Prober
+	}
+	return probe.Cluster{
+		Client: c, SendsNoRequest: o.Engine.SkipCheck, SettleTime: o.SettleTime,
+		Timeout: min(cmp.Or(o.Timeout, DefaultTimeout), probe.DefaultTimeout),
+		Router: func(ctx context.Context, of *api.FissionRollout) (*probe.Router, string, error) {
+			installations, err := c.Installations(ctx)
+			if err != nil {
+				return nil, "", err
+			}
+			return o.Routers.Of(ctx, c, installations, of)
+		},
+	}
 }
 
 // Pending is something that is waited for.
@@ -85,15 +107,7 @@ func newRun(ctx context.Context, c *kube.Client, objects []fission.Object, opts 
 		return nil, errors.New("these specs have no DeploymentConfig with a uid, so their objects cannot be told " +
 			"from another project's, to delete them; `fission-krm init` gives them a name")
 	}
-	if r.Prober == nil {
-		r.Prober = probe.Cluster{
-			Client: c, SendsNoRequest: r.Engine.SkipCheck, SettleTime: r.SettleTime,
-			Timeout: min(r.Timeout, probe.DefaultTimeout),
-			Router: func(ctx context.Context, of *api.FissionRollout) (*probe.Router, string, error) {
-				return r.Routers.Of(ctx, c, r.installations, of)
-			},
-		}
-	}
+	r.Prober = r.ProberFor(c)
 	r.installations, err = c.Installations(ctx)
 	r.scope = driver.Scope{Namespaces: r.Namespaces, Installations: r.installations}
 	r.startEngine()
@@ -118,6 +132,7 @@ func Run(ctx context.Context, c *kube.Client, objects []fission.Object, opts Opt
 		if err := r.applyItems(ctx, func(it *item) bool { return !it.isLate() }); err != nil {
 			return err
 		}
+		defer r.conclude()
 		if err := r.rollOut(ctx); err != nil {
 			return err
 		}
@@ -126,6 +141,16 @@ func Run(ctx context.Context, c *kube.Client, objects []fission.Object, opts Opt
 		}
 		return r.prune(ctx)
 	})
+}
+
+func (r *run) conclude() {
+	var ids []fission.ID
+	for _, t := range r.tracks {
+		ids = append(ids, t.ID())
+	}
+	if r.Conclude != nil && !r.DryRun {
+		r.Conclude(ids)
+	}
 }
 
 // inTurn does some work while no other run of this project does.

@@ -12,6 +12,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/parallel"
+	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/driver"
 )
@@ -55,6 +56,7 @@ var errHandedOver = errors.New("another run is waiting, so it takes over the can
 func (r *run) startEngine() {
 	e := &engine{news: make(chan struct{}, 1)}
 	e.Options, e.Client, e.Prober, e.Report = r.Engine, r.client, r.Prober, r.report
+	e.Commit = r.Commit
 	e.KeepsTriggers, e.Declared = !r.Prune, &kube.Deployers{Holders: map[fission.ID]string{}}
 	e.Wake = func(id fission.ID) {
 		e.woken.Store(id, true)
@@ -73,7 +75,8 @@ func (r *run) runEngine(ctx context.Context, until stage) error {
 		r.engine.Declared.Holders[id] = "the project"
 	}
 	err := r.repeatRounds(ctx, until)
-	if err == nil || r.hasLostTurn.Load() || errors.Is(err, errHandedOver) {
+	isAnothers := r.hasLostTurn.Load() || errors.Is(err, errHandedOver) || errors.Is(err, ErrOvertaken)
+	if err == nil || isAnothers || errors.Is(err, rollout.ErrNeedsProject) {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeToLeave)
@@ -168,7 +171,7 @@ func (r *run) round(
 		}
 		switch t := isTrack[ids[i]]; {
 		case t != nil && result.AwaitsGroup && until != leaving && r.hasHeldMember(t):
-		case t != nil && (result.isRepeated || result.IsBusy || until != leaving && !t.isOver()):
+		case t != nil && (result.isRepeated || result.IsBusy || until != leaving && (!t.isOver() || r.echoesThePast(t))):
 			pending = append(pending, t.pending())
 		case result.isRepeated:
 			pending = append(pending, Pending{ids[i].Name, "Waiting", "a write has to be repeated"})

@@ -164,7 +164,8 @@ func (r *run) rehearseRollout(ctx context.Context, t *track, live *kube.Object) 
 		event.Action = kube.Configured
 	}
 	if event.Action == kube.Configured && live.IsFromGit() {
-		event.Reason = live.Deployer() + " will undo this, unless Git gets the same change"
+		event.Reason = live.Deployer() + " will undo this, unless Git gets the same change; to go back, `fission-krm " +
+			"rollback " + t.Name + "` holds"
 	}
 	t.forecast = []kube.Event{event}
 	return nil

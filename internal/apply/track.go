@@ -32,10 +32,15 @@ type track struct {
 	// isNew means that it needs a new Function, and forecast is what it will do.
 	isNew    bool
 	forecast []kube.Event
+	// resumed is set if the rollout has only a name.
+	resumed *Resumed
 }
 
 func (t *track) isOver() bool {
-	return t.IsCurrent() && !t.IsBusy && (t.Status.IsReady() || t.Status.Phase == api.Failed || t.IsHeld)
+	phase := t.Status.Phase
+	isLeftToController := t.isFollowed && t.resumed != nil && t.resumed.LeavesObserving && phase == api.Observing
+	return t.IsCurrent() && !t.IsBusy &&
+		(t.Status.IsReady() || phase == api.Failed || phase == api.Waiting || t.IsHeld || isLeftToController)
 }
 
 // rollOut returns once each function has its release, or has failed.
@@ -59,7 +64,7 @@ func (r *run) rollOut(ctx context.Context) error {
 		return errors.Join(r.failures(), err)
 	}
 	for _, t := range r.tracks {
-		if t.IsHeld {
+		if t.IsHeld || t.Status.Phase == api.Waiting {
 			r.report(kube.Event{ID: t.Spec.Function.ID(), Action: kube.Kept, Reason: t.Status.Message})
 		}
 	}
@@ -72,6 +77,11 @@ func (r *run) updateRollout(ctx context.Context, t *track) error {
 	case apierrors.IsNotFound(err):
 		_, err = r.client.Create(ctx, t.manifest)
 	case err == nil && t.forecast[0].Action != kube.Unchanged:
+		// The controller would otherwise take the commit of the rollout's deployer for that of this release.
+		applied := map[string]*string{api.AnnotationApplied: new(fmt.Sprint(live.Generation+1, " ", r.Commit))}
+		if _, err = r.client.Merge(ctx, t.ID(), kube.Change{Metadata: kube.ChangedMetadata{Annotations: applied}}); err != nil {
+			return err
+		}
 		node.Set(live.Node, t.manifest.Spec(), "spec")
 		_, err = r.client.ReplaceSpec(ctx, live.Object)
 	}
@@ -79,12 +89,18 @@ func (r *run) updateRollout(ctx context.Context, t *track) error {
 }
 
 // step runs the engine, or sees how far the controller has.
-func (t *track) step(ctx context.Context, engine *driver.Driver, from driver.Reader) (driver.Outcome, error) {
-	if t.isFollowed {
-		return driver.Outcome{}, t.follow(ctx, from)
+func (t *track) step(
+	ctx context.Context, engine *driver.Driver, from driver.Reader,
+) (outcome driver.Outcome, err error) {
+	switch {
+	case t.resumed != nil:
+		outcome, err = t.resume(ctx, engine, from)
+	case t.isFollowed:
+		err = t.follow(ctx, from)
+	default:
+		outcome, err = engine.Step(ctx, from, t.FissionRollout)
 	}
-	outcome, err := engine.Step(ctx, from, t.FissionRollout)
-	if err == nil {
+	if err == nil && !t.isFollowed {
 		t.Outcome, t.Status = outcome, outcome.Status
 	}
 	return outcome, err
@@ -131,7 +147,7 @@ func (r *run) giveUp(pending []Pending, sinceStart, sinceChange time.Duration) e
 	for _, t := range r.tracks {
 		switch {
 		case t.isFollowed && !t.IsCurrent() && sinceStart > controllerPatience:
-			return fmt.Errorf("%s is updated, and no controller has picked that up; start it with "+
+			return fmt.Errorf("%s has been changed, and no controller has picked that up; start it with "+
 				"`kubectl apply -k deploy/rollout`", t.ID())
 		case !t.isFollowed && t.Status.Weight > 0 && !t.isOver() && r.turn != nil && r.turn.IsAwaited():
 			return fmt.Errorf("%w of %s", errHandedOver, t.Name)
@@ -158,11 +174,6 @@ func (r *run) failures() (all error) {
 		message := t.Name + ": " + status.Message
 		if status.Serving != "" {
 			message += "\n" + status.Serving + " goes on serving."
-		}
-		switch status.Failure.Reason {
-		case api.ReasonTurnedBack, api.ReasonBuildFailed, api.ReasonRouteFailed:
-			message += fmt.Sprintf("\nDeploy a fix, or to try this release again, run `fission-krm retry %s` first.",
-				t.Spec.Function.LogicalName())
 		}
 		for line := range strings.Lines(t.Log) {
 			message += "\n  | " + strings.TrimRight(line, "\r\n")

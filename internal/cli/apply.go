@@ -6,6 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fission-krm/fission-krm/internal/apply"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/git"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/publish"
 	"github.com/fission-krm/fission-krm/internal/render"
@@ -15,6 +17,8 @@ type applyFlags struct {
 	renderFlags
 	apply.Options
 	watch bool
+	// path is that of the project.
+	path string
 }
 
 func (a *app) applyCommand() *cobra.Command {
@@ -37,7 +41,7 @@ run again after any failure or kill.`,
 			if err != nil {
 				return err
 			}
-			f.Routers = routers()
+			f.Routers, f.path = routers(), pathArg(args)
 			if f.watch {
 				return a.watch(ctx, client, args, f)
 			}
@@ -72,7 +76,8 @@ func (a *app) apply(ctx context.Context, client *kube.Client, result *render.Res
 		}
 	}
 	opts := f.Options
-	opts.Rollout = result.Rollout()
+	opts.Rollout, opts.Commit = result.Rollout(), git.Around(f.path).Commit(ctx, nil)
+	opts.Conclude = func(ids []fission.ID) { a.conclude(ctx, client, f.target, ids...) }
 	opts.Engine.SkipCheck = opts.Engine.SkipCheck || opts.Engine.SkipPods || opts.Rollout.IsOff()
 	opts.Engine.SkipObserving = opts.Engine.SkipObserving || opts.Engine.SkipCheck
 	board := a.newBoard(opts.DryRun)

@@ -61,6 +61,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	cmd, err := root.ExecuteContextC(ctx)
+	defer a.printConclusion()
 	var usage usageError
 	switch {
 	case err == nil:
@@ -93,6 +94,15 @@ type app struct {
 	stdout, stderr io.Writer
 	// started means that the command line has been accepted.
 	started bool
+	// conclusion says what serves and what to do next. It comes last, after any error.
+	conclusion []string
+}
+
+func (a *app) printConclusion() {
+	for _, line := range a.conclusion {
+		a.logf("%s", line)
+	}
+	a.conclusion = nil
 }
 
 // run adapts a command's work for cobra.
@@ -216,6 +226,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.publishCommand(), a.pushCommand(), a.fluxCommand(), a.applyCommand(), a.gcCommand(),
 		a.diffCommand(), a.promoteCommand(), a.initCommand(), a.schemaCommand(), a.checkCommand(),
 		a.storeCommand(), a.statusCommand(), a.deleteCommand(), a.retryCommand(), a.logsCommand(), a.invokeCommand(),
+		a.historyCommand(), a.rollbackCommand(), a.approveCommand(),
 	)
 	return root
 }

@@ -7,7 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fission-krm/fission-krm/internal/apply"
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/operate"
 	"github.com/fission-krm/fission-krm/internal/render"
 	"github.com/fission-krm/fission-krm/internal/status"
 )
@@ -62,3 +64,8 @@ func (a *app) openCluster(
 }
 
 func (a *app) logEvent(e kube.Event) { a.logf("%s", e) }
+
+// conclude has a command end with what serves of some functions. It does not if that cannot be read.
+func (a *app) conclude(ctx context.Context, client *kube.Client, target kube.Target, ids ...fission.ID) {
+	a.conclusion = operate.Conclusion(operate.ReadEach(ctx, client, ids), targetFlags(target))
+}

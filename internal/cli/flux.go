@@ -44,13 +44,16 @@ func (a *app) fluxCommand() *cobra.Command {
 	flags.Var(nameFlag{&layout.ServeName}, "serve-name", "take over this existing Kustomization")
 	flags.Var(nameFlag{&layout.ServiceAccount}, "service-account", "the ServiceAccount that Flux applies as")
 	flags.BoolVar(&layout.NoCheck, "no-check", false, "print two stages, for a project with rollout.check: false")
+	flags.BoolVar(&layout.Waits, "wait", false,
+		"be Ready only once each release serves, as for dependsOn; the next commit then waits too")
 	flags.StringVar(&url, "url", "", "add an OCIRepository for the artifact at oci://REPO:TAG")
 	flags.Var(nameFlag{&layout.SecretName}, "secret-ref", "the Secret that the OCIRepository pulls with")
 	flags.BoolVar(&layout.Insecure, "insecure", false, "let the OCIRepository use plain HTTP")
 	flags.StringVar(&source, "source", "", "use an existing source, as KIND/NAME")
 	flags.StringVar(&layout.Path, "path", "", "the directory in the source that render -o wrote, or the project")
 	flags.DurationVar(&layout.Interval, "interval", flux.DefaultInterval, "how often Flux corrects drift")
-	flags.DurationVar(&layout.Timeout, "timeout", flux.DefaultTimeout, "how long Flux waits for a rollout")
+	flags.DurationVar(&layout.Timeout, "timeout", flux.DefaultTimeout, "how long Flux waits for objects to be healthy")
+	exclusive(cmd, "wait", "no-check")
 	exclusive(cmd, "source", "url", "secret-ref", "insecure")
 	return cmd
 }

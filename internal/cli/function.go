@@ -11,10 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/apply"
-	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
-	"github.com/fission-krm/fission-krm/internal/render"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/probe"
 	"github.com/fission-krm/fission-krm/internal/status"
@@ -23,71 +20,21 @@ import (
 
 // This file has the commands that take the name of one function.
 
-// functionFlags find a function of a project in a cluster.
-type functionFlags struct {
-	projectFlags
-	target kube.Target
-	path   string
-}
-
-func (f *functionFlags) register(cmd *cobra.Command, maxArgs int) {
-	f.projectFlags.register(cmd)
-	addTarget(cmd, &f.target)
-	cmd.Args = cobra.RangeArgs(1, maxArgs)
-	cmd.Flags().StringVarP(&f.path, "project", "C", ".", "the project's config or directory")
-}
-
-func (a *app) findFunction(
-	ctx context.Context, f functionFlags, name string,
-) (status.Cluster, *api.FissionRollout, error) {
-	cluster, _, err := a.openCluster(ctx, f.target, []string{f.path}, f.projectFlags)
-	if err != nil {
-		return cluster, nil, err
-	}
-	found, err := cluster.Project.Find(name)
-	return cluster, found, err
-}
-
-func (a *app) retryCommand() *cobra.Command {
-	var f functionFlags
-	cmd := &cobra.Command{
-		Use:   "retry NAME",
-		Short: "Try a function's failed release again",
-		Long: `Try a function's failed release again, with the rest of its group.
-
-The controller starts at once. Where it does not run the function, the next apply does.
-Outside a project, NAME is that of a FissionRollout.`,
-		Example: "  fission-krm retry orders --overlay prod\n  fission-krm retry orders -n shop",
-		RunE: a.run(func(ctx context.Context, args []string) error {
-			cluster, found, err := a.findFunction(ctx, f, args[0])
-			if errors.Is(err, render.ErrNoProject) {
-				id := fission.ID{Kind: fission.Rollout, Namespace: cmp.Or(f.Namespace, cluster.Client.Namespace),
-					Name: args[0]}
-				return apply.RequestRetry(ctx, cluster.Client, id)
-			}
-			if err != nil {
-				return err
-			}
-			isFollowed, err := apply.Retry(ctx, cluster.Client, cluster.Project, found, a.logEvent)
-			if err == nil && !isFollowed {
-				a.logf("now run `fission-krm apply`")
-			}
-			return err
-		}),
-	}
-	f.register(cmd, 1)
-	return cmd
-}
-
 func (a *app) logsCommand() *cobra.Command {
 	var f functionFlags
 	var opts status.LogOptions
+	var failed bool
 	cmd := &cobra.Command{
-		Use:     "logs NAME",
-		Short:   "Print the logs of a function's pods, or of its build",
-		Example: "  fission-krm logs orders -f\n  fission-krm logs orders --build --overlay prod",
+		Use:   "logs NAME",
+		Short: "Print the logs of a function's pods, or of its build",
+		Example: `  fission-krm logs orders -f
+  fission-krm logs orders --build --overlay prod
+  fission-krm logs orders --failed -n shop`,
 		RunE: a.run(func(ctx context.Context, args []string) error {
-			cluster, found, err := a.findFunction(ctx, f, args[0])
+			if failed {
+				return a.failedLog(ctx, f, args)
+			}
+			cluster, found, err := a.findFunction(ctx, f, args[0], false)
 			if err != nil {
 				return err
 			}
@@ -98,10 +45,12 @@ func (a *app) logsCommand() *cobra.Command {
 			return err
 		}),
 	}
-	f.register(cmd, 1)
+	f.register(a, cmd, 1)
 	cmd.Flags().BoolVarP(&opts.Follow, "follow", "f", false, "go on printing, also from the pods of later releases")
 	cmd.Flags().BoolVar(&opts.Build, "build", false, "print the log of the function's build")
 	cmd.Flags().IntVar(&opts.Lines, "tail", 200, "how many lines of each pod to start with")
+	cmd.Flags().BoolVar(&failed, "failed", false, "print the lines that are kept from the last release that has gone badly")
+	exclusive(cmd, "failed", "follow", "build", "tail")
 	return cmd
 }
 
@@ -121,6 +70,7 @@ func (a *app) invokeCommand() *cobra.Command {
 	var f functionFlags
 	var request api.Request
 	var headers []string
+	var candidate bool
 	var timeout time.Duration
 	cmd := &cobra.Command{
 		Use:   "invoke NAME [PATH]",
@@ -146,20 +96,26 @@ for a status of 400 or above.`,
 			if request.Body != "" {
 				request.Method = cmp.Or(request.Method, http.MethodPost)
 			}
-			cluster, found, err := a.findFunction(ctx, f, args[0])
+			cluster, found, err := a.findFunction(ctx, f, args[0], candidate)
 			if err != nil {
 				return err
 			}
 			ctx, cancel := context.WithTimeout(ctx, timeout)
 			defer cancel()
-			got, err := cluster.Invoke(ctx, found, request)
+			invoke := cluster.Invoke
+			if candidate {
+				invoke = cluster.InvokeCandidate
+				defer a.conclude(ctx, cluster.Client, f.target, found.ID())
+			}
+			got, err := invoke(ctx, found, request)
 			if err != nil {
 				return err
 			}
 			return a.printAnswer(args[0], got)
 		}),
 	}
-	f.register(cmd, 2)
+	f.register(a, cmd, 2)
+	cmd.Flags().BoolVar(&candidate, "candidate", false, "call the release that waits for an approval, or is a canary")
 	cmd.Flags().StringVarP(&request.Method, "method", "X", "", "the default is GET, or POST with --data")
 	cmd.Flags().StringVarP(&request.Body, "data", "d", "", "the body of the request")
 	cmd.Flags().StringArrayVarP(&headers, "header", "H", nil, "a header, as NAME: VALUE; may be repeated")

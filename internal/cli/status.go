@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/git"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/publish"
 	"github.com/fission-krm/fission-krm/internal/status"
@@ -41,7 +42,8 @@ failed), triggers[] and problems[].`,
 			}
 			opts := publish.Options{Timeout: 10 * time.Second, ReachStore: throughCluster(ctx, target, result.Context)}
 			found, err := cluster.Status(ctx, status.Options{
-				NeedsController: result.NeedsController(),
+				NeedsController: result.NeedsController(), IsPushed: git.Around(pathArg(args)).IsPushed(ctx),
+				TargetFlags: targetFlags(target),
 				ProbeArchive: func(ctx context.Context, archive fission.Remote) (bool, error) {
 					return publish.Probe(ctx, archive, opts)
 				},

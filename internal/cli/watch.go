@@ -55,6 +55,7 @@ func (a *app) watch(ctx context.Context, client *kube.Client, args []string, f a
 			var problems diag.List
 			problems.AddError(diag.Position{}, err)
 			a.report(problems)
+			a.printConclusion()
 			a.logf("watching for changes; Ctrl-C ends this")
 		}
 		if err := files.Wait(ctx); err != nil || ctx.Err() != nil {

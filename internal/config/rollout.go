@@ -35,6 +35,8 @@ type Rollout struct {
 
 // Judging says how a release is judged by its traffic.
 type Judging struct {
+	// true stops a release that has passed its check, until `fission-krm approve` lets it have traffic.
+	Approval *bool `json:"approval"`
 	// How long a release is compared with the one before, once it has the traffic. The default is 1m, and 0
 	// turns it off.
 	Observe *Duration `json:"observe"`
@@ -74,7 +76,8 @@ func (r Rollout) Override(over Rollout) Rollout {
 		Location: cmp.Or(over.Location, r.Location), Check: cmp.Or(over.Check, r.Check),
 		Router: cmp.Or(over.Router, r.Router), TokenSecretRef: cmp.Or(over.TokenSecretRef, r.TokenSecretRef),
 		Judging: Judging{
-			Observe: cmp.Or(over.Observe, r.Observe), Canary: cmp.Or(over.Canary, r.Canary),
+			Approval: cmp.Or(over.Approval, r.Approval),
+			Observe:  cmp.Or(over.Observe, r.Observe), Canary: cmp.Or(over.Canary, r.Canary),
 			MinRequests: cmp.Or(over.MinRequests, r.MinRequests), MaxLatency: cmp.Or(over.MaxLatency, r.MaxLatency),
 			MaxErrorIncrease: cmp.Or(over.MaxErrorIncrease, r.MaxErrorIncrease),
 		},
@@ -90,7 +93,7 @@ func (r *Rollout) check(d *decoder) {
 	}
 	if r.IsOff() {
 		d.refuse(r.Location, "has no effect with `check: false`; remove one of the two",
-			"observe", "canary", "minRequests", "maxErrorIncrease", "maxLatency")
+			"approval", "observe", "canary", "minRequests", "maxErrorIncrease", "maxLatency")
 	}
 }
 

@@ -27,6 +27,8 @@ type Layout struct {
 	Name, Namespace, ServeName string
 	// NoCheck asks for the two stages of a project with `rollout.check: false`.
 	NoCheck bool
+	// Waits has the Kustomization wait for each rollout, and so hold back the next commit.
+	Waits bool
 	// ServiceAccount is the one that Flux applies as.
 	ServiceAccount string
 	// Repository, with Tag or Digest, asks for an OCIRepository. Without it the source exists already.
@@ -70,7 +72,7 @@ func (l Layout) Objects() (objects []*node.Node) {
 	prune, wait := node.F("prune", node.Bool(true)), node.F("wait", node.Bool(true))
 	if !l.NoCheck {
 		return append(objects, l.kustomization(render.RolloutDir, l.ServeName, prune, wait,
-			node.F("healthCheckExprs", rolloutHealthChecks())))
+			node.F("healthCheckExprs", l.rolloutHealthChecks())))
 	}
 	// Nothing in build is pruned: Functions still run on the old Package until serve is applied, and a
 	// rollback needs no rebuild.
@@ -129,13 +131,16 @@ func buildHealthChecks() *node.Node {
 		"has(status.buildstatus) && status.buildstatus in ['succeeded', 'none']"))
 }
 
-// rolloutHealthChecks leaves builds to the rollouts, which try again where that may help. A canary counts as done,
-// since Flux applies no commit while it waits.
-func rolloutHealthChecks() *node.Node {
+// rolloutHealthChecks leaves builds to the rollouts, which try again where that may help. Flux applies no commit while
+// it waits, so a rollout is healthy unless it has failed: the controller has Flux look again when that changes.
+func (l Layout) rolloutHealthChecks() *node.Node {
+	current := "has(status.phase)"
+	if l.Waits { // but not for a canary or an approval, which may take days
+		current += " && (status.phase == 'Waiting' || status.phase == 'Observing' && has(status.weight) || " +
+			"status.conditions.exists(c, c.type == 'Ready' && c.status == 'True'))"
+	}
 	return withoutNeedlessWaits(
-		healthCheck(config.APIVersion, "FissionRollout", "has(status.phase) && status.phase == 'Failed'",
-			"has(status.phase) && (status.phase == 'Observing' && has(status.weight) || "+
-				"status.conditions.exists(c, c.type == 'Ready' && c.status == 'True'))"),
+		healthCheck(config.APIVersion, "FissionRollout", "has(status.phase) && status.phase == 'Failed'", current),
 		healthCheck(fission.APIVersion, fission.Package, "", "true"))
 }
 

@@ -62,6 +62,19 @@ func (r Repository) Commit(ctx context.Context, except []string) string {
 	return commit
 }
 
+// Resolve returns the hash of the commit that a name stands for, or "".
+func (r Repository) Resolve(ctx context.Context, name string) string {
+	commit, _ := r.run(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", name+"^{commit}")
+	return commit
+}
+
+// IsPushed reports whether no file has changed since a commit that a remote's branch has.
+func (r Repository) IsPushed(ctx context.Context) bool {
+	changes, err := r.run(ctx, "status", "--porcelain", "--", ".")
+	branches, _ := r.run(ctx, "branch", "--remotes", "--contains", "HEAD")
+	return err == nil && changes == "" && branches != ""
+}
+
 // Contains reports whether the history of a commit has another. A clone that lacks a part of it does not know.
 func (r Repository) Contains(ctx context.Context, commit, ancestor string) (contains, isKnown bool) {
 	_, err := r.run(ctx, "merge-base", "--is-ancestor", "--end-of-options", ancestor, commit)

@@ -69,6 +69,28 @@ func (c *Client) Create(ctx context.Context, o fission.Object, dryRun ...string)
 // Replace gives an object the labels, annotations, and spec or data of another. It fails if the object has changed
 // since it was read.
 func (c *Client) Replace(ctx context.Context, live *Object, with fission.Object) (*Object, error) {
+	body, err := replacement(live, with)
+	if err != nil {
+		return nil, err
+	}
+	return c.patch(ctx, live.ID(), types.JSONPatchType, body)
+}
+
+// TryReplace has the server say whether it would take a Replace.
+func (c *Client) TryReplace(ctx context.Context, live *Object, with fission.Object) error {
+	body, err := replacement(live, with)
+	if err != nil {
+		return err
+	}
+	resource, _, err := c.Resource(ctx, GroupVersionKind(live.Kind()), live.Namespace())
+	if err == nil {
+		options := metav1.PatchOptions{FieldManager: FieldManager, DryRun: []string{metav1.DryRunAll}}
+		_, err = resource.Patch(ctx, live.Name(), types.JSONPatchType, body, options)
+	}
+	return err
+}
+
+func replacement(live *Object, with fission.Object) ([]byte, error) {
 	type operation struct {
 		Op    string         `json:"op"`
 		Path  string         `json:"path"`
@@ -87,9 +109,8 @@ func (c *Client) Replace(ctx context.Context, live *Object, with fission.Object)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", live.ID(), err)
 	}
-	body = fmt.Appendf(body[:len(body)-1], `,{"op":"add","path":"/metadata/resourceVersion","value":%q}]`,
-		live.ResourceVersion)
-	return c.patch(ctx, live.ID(), types.JSONPatchType, body)
+	return fmt.Appendf(body[:len(body)-1], `,{"op":"add","path":"/metadata/resourceVersion","value":%q}]`,
+		live.ResourceVersion), nil
 }
 
 // ReplaceSpec gives an object the spec of o, whoever has set its fields.

@@ -28,6 +28,7 @@ func Adopted(s State) *ledger.Ledger {
 func (d *decider) adoptAll() {
 	last, recorded := d.Rollout.Status, d.newestRecord()
 	d.ledger = &ledger.Ledger{Retry: last.LastHandledReconcileAt}
+	d.adoptHold()
 	clear(d.releases)
 	d.relyOnTriggers()
 	d.ledger.Owner.Lineage = collect.Lineage{}.String()
@@ -53,6 +54,17 @@ func (d *decider) adoptAll() {
 		d.adoptTrial(trial, recorded.Sequence == 0 || recorded.Trial != nil)
 	}
 	d.adoptFailure(recorded)
+}
+
+// adoptHold keeps a rollback in force. What it has gone back to is not known any more, so what serves stays.
+func (d *decider) adoptHold() {
+	failure := d.Rollout.Status.Failure
+	wasRolledBack := failure != nil && failure.Reason == api.ReasonRolledBack && d.Rollout.IsCurrent()
+	if d.hold == nil && !wasRolledBack {
+		return
+	}
+	d.hold = &ledger.Hold{At: d.Now, Before: cmp.Or(d.hold, &ledger.Hold{}).Before}
+	d.ledger.Hold, d.isHeldBack, d.isFrozen = d.hold, true, true
 }
 
 // findServing returns the Function that was last known to be good, and another that has traffic beside it.
@@ -128,7 +140,7 @@ func (d *decider) adoptServing() {
 	case fn != nil:
 		d.relyOnTriggers()
 		d.adoptStable(fn, d.triggersTo(fn))
-	case (candidate == nil || candidate.State != ledger.Failed) && d.hasServedBefore(d.Wanted[0]):
+	case (candidate == nil || candidate.State != ledger.Failed) && !d.isFrozen && d.hasServedBefore(d.Wanted[0]):
 		d.relyOnTriggers()
 		rev := d.ledger.Add(ledger.Good, d.Now) // it has no Function, so it is repaired
 		d.ledger.Stable = rev.Number
@@ -140,7 +152,7 @@ func (d *decider) adoptServing() {
 func (d *decider) hasServedBefore(release Release) bool {
 	seal := (&ledger.Revision{Manifests: release.manifests}).Seal()
 	return slices.ContainsFunc(d.Triggers, func(trigger *kube.Object) bool {
-		return d.ledger.WriterOf(trigger.Object) == nil && hasSeal(trigger, seal)
+		return d.ledger.WriterOf(trigger.Object) == nil && hasSeals(trigger, seal)
 	})
 }
 
@@ -168,6 +180,9 @@ func (d *decider) adoptStable(fn *kube.Object, triggers []*kube.Object) {
 	d.ledger.Stable, rev.Function, rev.MovedAt = rev.Number, fn.Name(), fn.Created
 	d.relyOn(fn.ID())
 	d.describe(rev, d.liveRelease(fn, triggers))
+	if rev.Changes = "found serving"; len(d.Wanted) > 0 && rev.Digest == d.Wanted[0].Revision {
+		rev.Commit = d.Commit
+	}
 	for _, o := range slices.Concat(d.Functions, d.Relatives) {
 		ref := ledger.RefTo(o.ID())
 		if o != fn && o.Kind() != fission.Environment && d.ledger.Entry(ref) == nil {

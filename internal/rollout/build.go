@@ -62,6 +62,7 @@ func (d *decider) handleFailedBuild(rev *ledger.Revision, pkg *kube.Object) {
 		d.wait(rev, api.Building, "%s is built again, after: %s", pkg.ID(), cause)
 		return
 	}
+	keepLog(rev, pkg.BuildLog())
 	rev.Failure = &api.Failure{
 		Reason: api.ReasonBuildFailed, Message: fmt.Sprintf("%s failed to build: %s", pkg.ID(), cause),
 		MayPass: mayPass,

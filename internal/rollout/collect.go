@@ -38,6 +38,7 @@ func (s State) Leftovers() (refs []ledger.Ref) {
 	for _, e := range s.Ledger.Objects {
 		switch {
 		case !e.IsOurs || e.LeftAt.IsZero() || e.Kind.IsTrigger():
+		case s.IsFromLedger && e.Kind != fission.Function: // nothing says what the project declares
 		case e.Kind == fission.Function && (stable == nil || stable.Function != e.Name),
 			e.Kind != fission.Function && !s.Now.Before(e.LeftAt.Add(s.grace())):
 			refs = append(refs, e.Ref)
@@ -68,7 +69,7 @@ func (d *decider) collect() {
 	isUnrouted := !slices.ContainsFunc(d.Triggers, d.isOurs)
 	if d.IsRemoved && isUnrouted && d.ledger.Trial() == nil && !d.KeepsTriggers &&
 		d.isDue(d.ledger.RemovedAt.Add(d.grace())) {
-		d.ledger.Stable, d.ledger.Candidate = 0, 0
+		d.ledger.Stable, d.ledger.Candidate, d.ledger.Hold = 0, 0, nil
 	}
 	inUse := d.objectsInUse()
 	d.ledger.Objects = slices.DeleteFunc(slices.Clone(d.ledger.Objects), func(e *ledger.Entry) bool {
@@ -203,7 +204,8 @@ func (d *decider) isNeeded(trigger *kube.Object) bool {
 		return true
 	}
 	isWayBack := trial != nil && (trial.State == ledger.OnTrial || trial.Pin == 0 || isStables)
-	isKept := d.KeepsTriggers && !IsStandIn(trigger.Object) || d.stable() == nil && !d.IsRemoved
+	isKept := d.KeepsTriggers && !IsStandIn(trigger.Object) && !d.wasRolledBack(trigger) ||
+		d.stable() == nil && !d.IsRemoved
 	return slices.ContainsFunc(RouteKeys(trigger.Object), func(key string) bool {
 		successor, isAwaited := d.successorOf(trigger, key)
 		return isAwaited || isWayBack && trigger.Kind() == fission.HTTPTrigger ||
@@ -272,7 +274,8 @@ func (d *decider) removeTrigger(e *ledger.Entry, live *kube.Object) {
 			dropped = append(dropped, key)
 		}
 	}
-	if dropped == nil || d.isDue(e.LeftAt.Add(d.grace())) {
+	// What a rollback drops may be what is wrong, and its Hold has said which routes another function may want.
+	if dropped == nil || d.hold != nil && d.wasRolledBack(live) || d.isDue(e.LeftAt.Add(d.grace())) {
 		d.Dropped = append(d.Dropped, dropped...)
 		d.act(Action{Verb: Delete, Live: live, IsBookkeeping: IsStandIn(live.Object)})
 	}

@@ -1,8 +1,6 @@
 package rollout
 
 import (
-	"cmp"
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -26,8 +24,8 @@ type decider struct {
 	plan     []fission.Object
 	isRouted bool
 	evidence evidence
-	// isRetried means that someone has just asked for another attempt.
-	isRetried bool
+	// isRetried means that someone has just asked for another attempt, and wasHeld that the ledger came with a Hold.
+	isRetried, wasHeld bool
 	// mayNotWait means that a deployer should take the rollout for done, though it is still observed.
 	mayNotWait bool
 }
@@ -53,6 +51,7 @@ func Decide(s State) Decision {
 			d.route,
 			d.advanceTrial,
 			d.healPods,
+			d.noteLog,
 			d.collect,
 			d.markRollout,
 		} {
@@ -66,87 +65,6 @@ func Decide(s State) Decision {
 
 func (d *decider) stable() *ledger.Revision    { return d.ledger.Revision(d.ledger.Stable) }
 func (d *decider) candidate() *ledger.Revision { return d.ledger.Revision(d.ledger.Candidate) }
-
-// wanted returns the revision that the status is about.
-func (d *decider) wanted() *ledger.Revision { return cmp.Or(d.candidate(), d.stable()) }
-
-// nextRelease returns the one to get now. A canary of `promote --weight` comes only once the release beside it
-// is stable, with the same triggers.
-func (s State) nextRelease(l *ledger.Ledger) Release {
-	if stable := l.Revision(l.Stable); stable == nil || stable.Digest != s.Wanted[0].Revision {
-		return s.Wanted[0]
-	}
-	return s.Wanted[len(s.Wanted)-1]
-}
-
-// attempt returns the ledger.Revision.Attempt of a release.
-func (d *decider) attempt(release Release) string {
-	settings, _ := json.Marshal(d.Rollout.Spec.Settings) // it holds only numbers and text
-	return api.Digest(release.Revision, string(settings), d.ledger.Group.Digest)
-}
-
-// noteWanted makes what is wanted the candidate, unless it is stable.
-func (d *decider) noteWanted() {
-	next := d.candidate()
-	if !d.IsRemoved {
-		next = d.revisionFor(d.nextRelease(d.ledger))
-	} else if next != nil && (next.State != ledger.Failed || d.stable() == nil) {
-		next = nil // but a verdict outlasts `kubectl replace`
-	}
-	if last := d.candidate(); last != next && last != nil && isPending(last) {
-		d.end(last)
-	}
-	if d.ledger.Candidate = 0; next != nil && next != d.stable() {
-		d.ledger.Candidate = next.Number
-	}
-}
-
-// isPending is true of a revision that may yet get traffic.
-func isPending(rev *ledger.Revision) bool {
-	return rev.State == ledger.Preparing || rev.State == ledger.Checked
-}
-
-func (d *decider) revisionFor(release Release) *ledger.Revision {
-	request := d.Rollout.Annotations[api.AnnotationRetry]
-	d.isRetried, d.ledger.Retry = request != "" && request != d.ledger.Retry, cmp.Or(request, d.ledger.Retry)
-	attempt := d.attempt(release)
-	inPlay := []*ledger.Revision{d.stable(), d.ledger.Trial(), d.candidate()}
-	i := slices.IndexFunc(inPlay, func(rev *ledger.Revision) bool {
-		return rev != nil && rev.Digest == release.Revision && (rev.State != ledger.Withdrawn || d.IsLeaving) &&
-			(rev.Failure == nil || rev.State == ledger.Good || rev.Attempt == attempt && !d.isRetried)
-	})
-	if i < 0 {
-		inPlay[0], i = d.ledger.Add(ledger.Preparing, d.Now), 0
-	}
-	rev := inPlay[i]
-	rev.Attempt = attempt
-	d.describe(rev, release)
-	// To run `apply` again is to ask for that. Only a release that has had traffic needs a `retry` too.
-	isNewRun := d.IsApply() && d.Rollout.Status.Phase == ""
-	if rev.Failure != nil && (d.isRetried || isNewRun && (rev.State != ledger.Failed || rev.Failure.MayPass)) {
-		rev.Failure, rev.Retries = nil, 0
-		if rev.State == ledger.Failed {
-			rev.State = ledger.Preparing
-		}
-	}
-	return rev
-}
-
-// describe writes into a revision what it makes and needs.
-func (d *decider) describe(rev *ledger.Revision, release Release) {
-	d.releases[rev.Number] = release
-	rev.Digest, rev.Release, rev.Pin = release.Revision, release.Digest, release.Pin
-	rev.Manifests, rev.Makes = release.manifests, release.makes()
-	for _, ref := range release.needs {
-		addNeed(rev, ref)
-	}
-}
-
-func addNeed(rev *ledger.Revision, ref ledger.Ref) {
-	if !slices.Contains(rev.Needs, ref) {
-		rev.Needs = append(slices.Clip(rev.Needs), ref)
-	}
-}
 
 // end closes a revision that has not become stable. If it has traffic, that goes back.
 func (d *decider) end(rev *ledger.Revision) {

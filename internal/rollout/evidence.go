@@ -41,15 +41,18 @@ func (e evidence) summary() string {
 // WantsTraffic reports whether a decision could use a reading of the routers.
 func (s State) WantsTraffic() bool {
 	l := s.Ledger
-	if l == nil || l.Stable == 0 || len(s.Wanted) == 0 || !s.judges() {
+	if l == nil || l.Stable == 0 || len(s.Wanted) == 0 || !s.judges() || s.hold != nil {
 		return false
 	}
-	if trial := l.Trial(); trial != nil {
-		return trial.State == ledger.OnTrial || trial.Digest != s.nextRelease(l).Revision
-	}
 	next, candidate := s.nextRelease(l), l.Revision(l.Candidate)
-	hasFailed := candidate != nil && candidate.Digest == next.Revision && candidate.Failure != nil
-	return l.Revision(l.Stable).Release != next.Digest && !hasFailed
+	if trial := l.Trial(); trial != nil {
+		return trial.State == ledger.OnTrial && !trial.IsReturn() || trial.Digest != next.Revision
+	}
+	if candidate != nil && candidate.Digest == next.Revision {
+		isAnother := l.Revision(l.Stable).Release != next.Digest || candidate.IsRenewal
+		return isAnother && candidate.Failure == nil && !candidate.IsReturn()
+	}
+	return l.Revision(l.Stable).Release != next.Digest && l.PassedAs(next.Digest, next.Revision) == 0
 }
 
 func (s State) judges() bool {
@@ -57,10 +60,11 @@ func (s State) judges() bool {
 	return !s.SkipObserving && (settings.Observe.Duration > 0 || len(settings.Canary.Steps) > 0)
 }
 
-// isJudged is false of a revision that has no other release to be compared with, or no trigger.
+// isJudged is false of a revision that has no other release to be compared with, or no trigger. It is also false
+// of a way back, since what that would be compared with is what someone wants to leave.
 func (d *decider) isJudged(rev *ledger.Revision) bool {
-	return d.judges() && d.stable() != nil && d.stable().Release != rev.Release &&
-		len(d.releases[rev.Number].Triggers) > 0
+	return d.judges() && d.stable() != nil && (d.stable().Release != rev.Release || rev.IsRenewal) &&
+		len(d.releases[rev.Number].Triggers) > 0 && !rev.IsReturn() && !rev.Approval.Overrules
 }
 
 func (d *decider) pairOf(rev *ledger.Revision) judge.Pair {

@@ -1,10 +1,12 @@
 package rollout
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
@@ -29,18 +31,34 @@ func (d *decider) failedMember() string {
 	return round.Failed[d.ledger.Group.Digest]
 }
 
+// awaitGroup says what a revision that is ready to move waits for.
+func (d *decider) awaitGroup(rev *ledger.Revision) {
+	member := cmp.Or(d.Rounds[d.ledger.Group.Name], &ledger.Round{}).Unapproved[d.ledger.Group.Digest]
+	if member != "" && member != d.Rollout.Name {
+		d.wait(rev, api.Waiting, "it waits for %s of its group to be approved", member)
+	}
+	d.wait(rev, api.Checking, "it waits for the rest of its group")
+}
+
 // DecideRound takes a group one step further. ledgers has those that name its round, by their rollouts.
 func DecideRound(name string, last ledger.Round, ledgers map[string]*ledger.Ledger, isLeaving bool) ledger.Round {
-	next := ledger.Round{Digest: last.Digest, Members: last.Members, State: last.State, Failed: map[string]string{}}
-	commits := map[string][]string{}
+	next, commits, moves := last, map[string][]string{}, last.Move
+	next.Failed, next.Unapproved = map[string]string{}, map[string]string{}
 	for _, member := range slices.Sorted(maps.Keys(ledgers)) {
 		l := ledgers[member]
+		for _, rev := range l.Revisions { // the round may have been lost
+			moves = max(moves, rev.Move)
+		}
 		if l.Group.Name != name {
 			continue
 		}
 		commits[l.Group.Digest] = append(commits[l.Group.Digest], member)
-		if candidate := l.Revision(l.Candidate); candidate != nil && candidate.Failure != nil {
+		switch candidate := l.Revision(l.Candidate); {
+		case candidate == nil:
+		case candidate.Failure != nil:
 			next.Failed[l.Group.Digest] = member
+		case candidate.State == ledger.Waiting:
+			next.Unapproved[l.Group.Digest] = member
 		}
 	}
 	if last.State == ledger.OnTrial {
@@ -54,7 +72,7 @@ func DecideRound(name string, last ledger.Round, ledgers map[string]*ledger.Ledg
 	}
 	for _, digest := range slices.Sorted(maps.Keys(commits)) {
 		if moving := movingMembers(commits[digest], ledgers); moving != nil && !isLeaving {
-			next.Digest, next.Members, next.State = digest, moving, ledger.OnTrial
+			next.Digest, next.Members, next.State, next.Move = digest, moving, ledger.OnTrial, moves+1
 		}
 	}
 	return next
@@ -92,9 +110,10 @@ func outcomeOf(round ledger.Round, ledgers map[string]*ledger.Ledger, isLeaving 
 			return ledger.Withdrawn
 		}
 		rev := l.Revision(number)
+		goesBack := l.Candidate == 0 || l.Candidate != number && l.Revision(l.Candidate).IsReturn()
 		switch {
 		case rev.State == ledger.Good:
-		case l.Group.Digest != round.Digest && (rev.Weight < 100 || l.Candidate == 0):
+		case l.Group.Digest != round.Digest && (rev.Weight < 100 || goesBack):
 			return ledger.Withdrawn
 		case (rev.State == ledger.Checked || rev.State == ledger.OnTrial) && !isLeaving:
 			outcome = ledger.OnTrial

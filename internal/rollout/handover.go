@@ -73,7 +73,7 @@ func (d *decider) wants(rollout, key string) bool {
 
 // isWanted reports whether any rollout wants a route.
 func (d *decider) isWanted(key string) bool {
-	return len(d.Claimants[key]) > 0 || d.wants(d.Rollout.Name, key)
+	return len(d.Claimants[key]) > 0 || d.wants(d.Rollout.Name, key) || d.isLeftInPlace(key)
 }
 
 // isClaimed reports whether another rollout wants one of some routes.
@@ -142,6 +142,22 @@ func (d *decider) hasFreeRoutes(rev *ledger.Revision) bool {
 		}
 	}
 	return true
+}
+
+// inheritedBy returns the keys of the routes that a revision takes over from another function, or that an earlier has.
+func (d *decider) inheritedBy(rev *ledger.Revision) (keys []string) {
+	var others []string
+	for _, kept := range d.ledger.Kept() {
+		others = append(others, kept.Inherited...)
+	}
+	for _, rival := range d.Rivals {
+		routes := RouteKeys(rival.Object)
+		if d.ledgerOf(rival) != nil && (d.wantsName(rival.ID()) || d.isGivenUp(rival, routes...)) {
+			others = append(others, routes...)
+		}
+	}
+	return slices.DeleteFunc(routesOf(d.releases[rev.Number].Triggers),
+		func(key string) bool { return !slices.Contains(others, key) })
 }
 
 func (d *decider) mayTakeName(rival *kube.Object) bool {

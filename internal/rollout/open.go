@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/collect"
-	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
@@ -60,7 +58,7 @@ func (d *decider) openReleases() bool {
 		switch fn := d.function(rev.Function); {
 		case err != nil:
 			return false
-		case d.isSealed(rev):
+		case d.isSealed(rev.Seal()):
 			d.releases[rev.Number] = release
 		case fn != nil:
 			d.describe(rev, d.liveRelease(fn, d.Triggers))
@@ -73,20 +71,6 @@ func (d *decider) openReleases() bool {
 	return true
 }
 
-// isSealed reports whether a revision's manifests may be written to the cluster. An admission policy guards the
-// controller's ledgers. `apply` has none, so it would lend its rights to anyone who may edit a ConfigMap. It therefore
-// takes manifests only if a Function or a trigger has their seal, and otherwise goes by what is live.
-func (d *decider) isSealed(rev *ledger.Revision) bool {
-	seal := rev.Seal()
-	return !d.IsApply() || slices.ContainsFunc(slices.Concat(d.Functions, d.Triggers), func(o *kube.Object) bool {
-		return hasSeal(o, seal)
-	})
-}
-
-func hasSeal(o *kube.Object, seal string) bool {
-	return strings.Contains(o.Annotation(api.AnnotationSeal), seal)
-}
-
 func (d *decider) noteOwner() {
 	owner := &d.ledger.Owner
 	if d.IsRemoved {
@@ -96,7 +80,8 @@ func (d *decider) noteOwner() {
 		}
 		return
 	}
-	d.ledger.RemovedAt, d.ledger.Group = time.Time{}, ledger.MembershipOf(d.Rollout)
+	d.ledger.RemovedAt = time.Time{}
+	d.noteRequests()
 	owner.Controller = d.Controller
 	owner.Lineage = collect.LineageOf(d.Rollout.Spec.Function).String()
 	if owner.Deployer != d.Deployer {
@@ -123,11 +108,12 @@ func (d *decider) markRollout() {
 	isMarked, candidate := d.Rollout.Annotations[api.AnnotationHeldBack] != "", d.candidate()
 	hasGroupFailed := d.failedMember() != ""
 	switch {
-	case isMarked && candidate == nil && !hasGroupFailed:
+	case isMarked && candidate == nil && !hasGroupFailed && d.hold == nil:
 		d.act(Action{Verb: ClearHeldBack, IsBookkeeping: true})
 	case isMarked, d.stable() == nil:
-	case hasGroupFailed, // even what serves would be held back, if it were taken for a first release
-		candidate != nil && (candidate.Failure != nil || candidate.Weight > 0 && candidate.Weight < 100):
+	case d.hold != nil, hasGroupFailed, // even what serves would be held back, if it were taken for a first release
+		candidate != nil && (candidate.Failure != nil || candidate.Weight > 0 && candidate.Weight < 100 ||
+			candidate.State == ledger.Waiting):
 		d.act(Action{Verb: SetHeldBack, IsBookkeeping: true})
 	}
 }

@@ -52,7 +52,7 @@ func (d *decider) prepareCandidate() {
 	if candidate.Function = ""; d.IsLeaving || d.IsRemoved || !d.mayTry(candidate) {
 		return
 	}
-	wasChecked := candidate.State == ledger.Checked
+	wasChecked, wasWaiting := candidate.State == ledger.Checked, candidate.State == ledger.Waiting
 	candidate.State = ledger.Preparing
 	if member := d.failedMember(); member != "" && candidate.Failure == nil && !d.isRetried {
 		d.fail(api.ReasonGroupFailed, "it is in the group %s with %s, which has failed", d.Rollout.Spec.Group.Name,
@@ -67,12 +67,25 @@ func (d *decider) prepareCandidate() {
 	if fn == nil {
 		return
 	}
-	isReady := d.check(candidate, fn)
-	if isReady && (wasChecked || d.hasFreeRoutes(candidate)) {
+	// One may wait for days, so it is not kept warm meanwhile.
+	isStillWaiting := wasWaiting && d.needsApproval(candidate) && d.hasPassed(fn)
+	switch isReady := isStillWaiting || d.check(candidate, fn); {
+	case isReady && d.needsApproval(candidate):
+		candidate.State, candidate.Function, d.kept[fn.Name()] = ledger.Waiting, fn.Name(), true
+		d.wait(candidate, api.Waiting, "%s has passed its check, and waits for `fission-krm approve %s`", fn.Name(),
+			d.Rollout.Name)
+	case isReady && (wasChecked || d.hasFreeRoutes(candidate)):
 		candidate.State, candidate.Function = ledger.Checked, fn.Name()
-	} else if !isReady && wasChecked && candidate.Failure == nil && d.hasPassed(fn) { // it is only being warmed again
+	case !isReady && wasChecked && candidate.Failure == nil && d.hasPassed(fn): // it is only being warmed again
 		candidate.State = ledger.Checked
 	}
+}
+
+// needsApproval is false of a way back, and of a release that only goes on from the share that it has.
+func (d *decider) needsApproval(rev *ledger.Revision) bool {
+	trial := d.ledger.Trial()
+	goesOn := trial != nil && trial.Pin > 0 && trial.Release == rev.Release
+	return *d.settings.Approval && !rev.IsApproved() && !rev.IsReturn() && !goesOn
 }
 
 // provide returns the live Function that is a revision's release. If there is none, it sees that there will be.
@@ -81,7 +94,8 @@ func (d *decider) provide(rev *ledger.Revision) *kube.Object {
 	var found *kube.Object
 	for _, fn := range d.Functions {
 		isBetter := found == nil || d.hasTraffic(fn.Name()) && !d.hasTraffic(found.Name())
-		if isBetter && d.isUsable(fn) && release.Matches(fn) {
+		isToBeRenewed := rev.IsRenewal && rev.State != ledger.Good && d.stable() != nil && fn.Name() == d.stable().Function
+		if isBetter && d.isUsable(fn) && release.Matches(fn) && !isToBeRenewed {
 			found = fn
 		}
 	}
@@ -123,7 +137,7 @@ func (d *decider) create(rev *ledger.Revision, name string) {
 	}
 	fn := d.releases[rev.Number].named(name)
 	fn.SetAnnotation(api.AnnotationGeneration, "2") // Fission writes it back whole, to add its finalizer
-	fn.SetAnnotation(api.AnnotationSeal, rev.Seal())
+	fn.SetAnnotation(api.AnnotationSeal, d.sealsFor(rev))
 	d.relyOn(fn.ID())
 	d.act(Action{Verb: Create, Object: fn, Revision: rev.Number})
 	d.wait(rev, api.Loading, "%s is being created", name)
@@ -147,9 +161,9 @@ func (d *decider) isTaken(name string) bool {
 }
 
 // hasTraffic reports whether a live trigger names a Function.
-func (d *decider) hasTraffic(name string) bool {
+func (s State) hasTraffic(name string) bool {
 	namesIt := func(trigger *kube.Object) bool { return shareIn(trigger.Object, name) > 0 }
-	return slices.ContainsFunc(d.Triggers, namesIt) || slices.ContainsFunc(d.Rivals, namesIt)
+	return slices.ContainsFunc(s.Triggers, namesIt) || slices.ContainsFunc(s.Rivals, namesIt)
 }
 
 func (d *decider) isUsable(fn *kube.Object) bool {
@@ -178,6 +192,7 @@ func (d *decider) check(rev *ledger.Revision, fn *kube.Object) bool {
 	case d.SkipPods, d.serves(fn), !isRunning && key.OnlyWarms && isWarm && len(d.Rounds) == 0:
 	case progress.Failure != nil:
 		d.kept[fn.Name()] = false
+		keepLog(rev, progress.Log)
 		d.failAttempt(rev, *progress.Failure)
 		return false
 	default:
@@ -189,7 +204,7 @@ func (d *decider) check(rev *ledger.Revision, fn *kube.Object) bool {
 		}
 		d.entry(ledger.RefTo(fn.ID())).Passed = versionOf(fn)
 	}
-	rev.Failure = nil
+	rev.Failure, rev.Log = nil, ""
 	return true
 }
 
@@ -207,5 +222,7 @@ func (d *decider) probe(key ProbeKey, rev *ledger.Revision, fn *kube.Object) {
 			pods = max(pods, kube.CountServing(d.Pods[other.UID]))
 		}
 	}
-	d.Decision.Probes = append(d.Decision.Probes, Probe{key, fn, d.releases[rev.Number].Triggers, pods})
+	d.Decision.Probes = append(d.Decision.Probes, Probe{
+		ProbeKey: key, Function: fn, Triggers: d.releases[rev.Number].Triggers, Pods: pods, IsReturn: rev.IsReturn(),
+	})
 }

@@ -48,11 +48,16 @@ func (d *decider) report() {
 	}
 	status.ObservedGeneration = d.Rollout.Generation
 	status.LastHandledReconcileAt = d.Rollout.Annotations[api.AnnotationRetry]
+	status.LastHandledRequest = cmp.Or(d.State.Ledger, &ledger.Ledger{}).Request.ID
 	d.setConditions()
 }
 
 func (d *decider) showLedger() {
 	status, wanted := &d.Status, d.wanted()
+	if wanted == nil {
+		d.showHold()
+		return
+	}
 	status.Target, status.Since = wanted.Attempt, metav1.NewTime(wanted.CreatedAt.Truncate(time.Second))
 	status.Failure = cmp.Or(wanted.Failure, status.Failure)
 	if d.Refusal != nil && status.Failure == nil && (d.Refusal.Revision == 0 || d.Refusal.Revision == wanted.Number) {
@@ -71,14 +76,18 @@ func (d *decider) showLedger() {
 			status.Retained = append(status.Retained, api.Reference(e.Ref))
 		}
 	}
-	isLast := wanted.Digest == d.Wanted[len(d.Wanted)-1].Revision
+	isLast := wanted.Digest == d.Wanted[len(d.Wanted)-1].Revision || d.isFrozen
 	if trial := d.ledger.Trial(); trial != nil && trial != wanted { // only its group can take that back
 		d.wait(wanted, api.Moving, "it waits for the verdict on %s", trial.Function)
 	}
 	if !d.isRouted || !isLast || wanted.State != ledger.Good && wanted.State != ledger.Passed {
 		d.wait(wanted, api.Moving, "the traffic moves to %s", status.Serving)
 	}
-	for _, check := range []func(){d.awaitRouter, d.compareEnvironments} {
+	lastCheck := d.compareEnvironments
+	if d.isHeldBack {
+		lastCheck = d.showHold
+	}
+	for _, check := range []func(){d.awaitRouter, lastCheck} {
 		if status.Phase == "" && status.Failure == nil {
 			check()
 		}

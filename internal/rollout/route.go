@@ -146,7 +146,7 @@ func (d *decider) planned(id fission.ID) fission.Object {
 // pointed returns a trigger that gives a revision so many of its requests, and the stable one the rest. A weight of 0
 // would still get some, so weights are written only between the two ends.
 func (d *decider) pointed(template fission.Object, rev *ledger.Revision, weight int) fission.Object {
-	trigger, seals := template.Clone(), rev.Seal()
+	trigger := template.Clone()
 	links := slices.DeleteFunc(trigger.Links(), func(link fission.Link) bool { return link.To != fission.Function })
 	switch {
 	case weight == 100 && len(links) == 1:
@@ -158,12 +158,9 @@ func (d *decider) pointed(template fission.Object, rev *ledger.Revision, weight 
 		node.Set(trigger.Spec(), node.Map(node.S("type", "function-weights"), node.S("name", ""),
 			node.F("functionweights", weights)), "functionref")
 	}
-	if stable := d.stable(); stable != nil && stable != rev {
-		seals += " " + stable.Seal()
-	}
 	trigger.SetAnnotation(api.AnnotationRollout, d.Rollout.Name)
 	trigger.SetAnnotation(api.AnnotationRevision, rev.Signature())
-	trigger.SetAnnotation(api.AnnotationSeal, seals)
+	trigger.SetAnnotation(api.AnnotationSeal, d.sealsFor(rev))
 	return trigger
 }
 
@@ -185,7 +182,7 @@ func (d *decider) converge(planned fission.Object) bool {
 		if !d.keepRoutesOf(live, planned) {
 			return false
 		}
-	case differs(api.AnnotationRevision), !hasSeal(live, planned.Annotation(api.AnnotationSeal)):
+	case differs(api.AnnotationRevision), !hasSeals(live, planned.Annotation(api.AnnotationSeal)):
 		if action.IsBookkeeping = true; !d.keepRoutesOf(live, planned) {
 			return false
 		}

@@ -66,7 +66,7 @@ func (d *decider) successorOfSchedule(old *kube.Object, key string) (successor *
 			successor = other
 		}
 	}
-	if len(awaited) > 0 || d.wants(d.Rollout.Name, key) {
+	if len(awaited) > 0 || d.wants(d.Rollout.Name, key) || successor == nil && d.isLeftInPlace(key) {
 		return nil, true
 	}
 	return successor, false

@@ -57,6 +57,12 @@ type State struct {
 	Rollout   *api.FissionRollout
 	Wanted    []Release
 	IsRemoved bool
+	// IsFromLedger means that it has only a name and a status, until Resolved takes the rest from the ledger.
+	IsFromLedger bool
+	// Commit is the one that the deployer is at, if WantsCommit and that is known.
+	Commit string
+	// Log is that of WantsLogOf.
+	Log string
 	// Deployer is the rollout's kube.DeployedBy.
 	Deployer string
 	// Ledger is nil if there is none, or if LedgerErr says why it cannot be opened. LedgerUID is its ConfigMap's.
@@ -95,6 +101,14 @@ type State struct {
 	// Holders has one for each of Leftovers. Deployers is nil unless WantsDeployers.
 	Holders   map[ledger.Ref]Holder
 	Deployers *kube.Deployers
+
+	// The rest is set by Resolved. wantedDigest is the WantedDigest of what the deployer wants, and hold is the ledger's
+	// unless it has ended.
+	wantedDigest string
+	hold         *ledger.Hold
+	// isHeldBack means that the hold keeps what the deployer wants from serving, and isFrozen that it wants nothing in
+	// its place.
+	isHeldBack, isFrozen bool
 }
 
 // Builder is that of one Environment.
@@ -193,6 +207,8 @@ type Probe struct {
 	Triggers []fission.Object
 	// Pods is how many the Function should have.
 	Pods int
+	// IsReturn means that its release has served before, so that the check waits for no other, and for no time.
+	IsReturn bool
 }
 
 // ProbeKey tells probes apart.
@@ -210,5 +226,7 @@ type Progress struct {
 	Message string
 	// HasPassed comes with a Message if there is something that the check could not show.
 	HasPassed bool
-	Failure   *api.Failure
+	// Failure comes with the Log that shows it.
+	Failure *api.Failure
+	Log     string
 }

@@ -44,12 +44,15 @@ func (d *decider) startTrial() {
 	case weight < 100 && d.stable().Function == "":
 		d.wait(candidate, api.Checking, "it waits for the release that is to keep the rest of the traffic")
 	case d.ledger.Group.Name != "" && d.roundOf(d.ledger.Group.Name, candidate) != ledger.OnTrial:
-		d.wait(candidate, api.Checking, "it waits for the rest of its group")
+		d.awaitGroup(candidate)
 	default:
 		if earlier != nil {
 			d.end(earlier)
 		}
 		candidate.State, candidate.Group, candidate.MovedAt = ledger.OnTrial, d.ledger.Group.Name, d.Now
+		if candidate.Inherited = d.inheritedBy(candidate); candidate.Group != "" {
+			candidate.Move = d.Rounds[candidate.Group].Move
+		}
 		d.setWeight(candidate, weight)
 	}
 }
@@ -126,7 +129,8 @@ func (d *decider) mayGoOn(trial *ledger.Revision) bool {
 	}
 	candidate := d.candidate()
 	switch {
-	case candidate == nil, d.IsRemoved, d.IsLeaving && trial.State == ledger.OnTrial && d.isJudged(trial):
+	case candidate == nil, d.IsRemoved, d.hold != nil && candidate != trial,
+		d.IsLeaving && trial.State == ledger.OnTrial && d.isJudged(trial):
 		return false
 	case trial.Weight < 100:
 		return candidate.Release == trial.Release && d.stable().Function != "" &&
@@ -138,6 +142,7 @@ func (d *decider) mayGoOn(trial *ledger.Revision) bool {
 func (d *decider) turnBack(trial *ledger.Revision, why api.Failure) {
 	if why.Reason == api.ReasonTurnedBack {
 		d.entry(ledger.Ref{Kind: fission.Function, Name: trial.Function}).Passed = ""
+		trial.LogFrom = trial.Function
 	}
 	trial.Failure = &why
 	d.end(trial)
@@ -193,6 +198,9 @@ func (d *decider) watchTrial(trial *ledger.Revision) {
 		d.awaitStep(trial, watched)
 	case !d.isJudged(trial):
 		trial.State, trial.Evidence = ledger.Passed, &ledger.Evidence{}
+	case trial.Approval.Weight == trial.Weight:
+		trial.State, trial.Evidence = ledger.Passed, &ledger.Evidence{}
+		trial.Verdict = "it was approved; until then " + d.evidence.summary()
 	case d.isObserved(trial, watched):
 		trial.State, trial.Evidence, trial.Verdict = ledger.Passed, &ledger.Evidence{}, d.evidence.summary()
 	default:
@@ -213,7 +221,7 @@ func (d *decider) awaitStep(trial *ledger.Revision, watched time.Duration) {
 	switch {
 	case !holds && d.IsApply() && d.evidence.isQuiet:
 		d.setWeight(trial, 100)
-	case !holds && isOver:
+	case !holds && isOver, trial.Approval.Weight == trial.Weight:
 		d.setWeight(trial, d.nextWeight(trial, trial.Weight))
 	default:
 		message := fmt.Sprintf("%s has %d%% of the traffic", trial.Function, trial.Weight)
@@ -234,6 +242,16 @@ func (d *decider) promote(trial *ledger.Revision) {
 	}
 	if earlier := d.stable(); earlier != nil {
 		earlier.LeftAt, earlier.Failure = trial.MovedAt, nil
+		if trial.IsRollback {
+			earlier.WasRolledBack, earlier.LogFrom = true, earlier.Function
+		}
+	}
+	if trial.IsRenewal {
+		d.retire(d.releases[trial.Number], trial.Function)
+	}
+	if d.hold != nil && trial.IsRollback && trial.Number == d.ledger.Candidate {
+		d.hold = new(*d.hold)
+		d.hold.To, d.hold.Without, d.ledger.Hold = trial.Number, nil, d.hold
 	}
 	trial.State, trial.Weight, trial.Evidence, trial.Retries = ledger.Good, 0, nil, 0
 	if d.ledger.Stable = trial.Number; d.ledger.Candidate == trial.Number {

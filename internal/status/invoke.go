@@ -18,6 +18,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/preview"
 	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 	"github.com/fission-krm/fission-krm/internal/rollout/probe"
 )
 
@@ -50,6 +51,43 @@ func (c Cluster) Invoke(ctx context.Context, r *api.FissionRollout, request api.
 		}
 	}
 	err = router.WithRoute(ctx, serving[len(serving)-1], token, func(call probe.Caller) error {
+		got = call(ctx, request)
+		return nil
+	})
+	return got, err
+}
+
+// InvokeCandidate sends one request to the release that waits for an approval or is a canary, as its route would. It
+// goes through a temporary one, which no client knows.
+func (c Cluster) InvokeCandidate(
+	ctx context.Context, r *api.FissionRollout, request api.Request,
+) (got probe.Answer, _ error) {
+	s, err := c.newSurvey(ctx)
+	if err != nil {
+		return got, err
+	}
+	l := cmp.Or(s.ledgers[r.ID()], &ledger.Ledger{})
+	candidate := cmp.Or(l.Revision(l.Candidate), &ledger.Revision{})
+	fn := s.now.Object(fission.ID{Kind: fission.Function, Namespace: r.Namespace, Name: candidate.Function})
+	release, err := rollout.ReleaseOf(r.ID(), candidate)
+	if fn == nil || err != nil || candidate.Failure != nil {
+		return got, fmt.Errorf("%s has no release that has passed its check and waits; `fission-krm history %[1]s` "+
+			"shows what it has", r.Name)
+	}
+	router, token, err := c.Routers.Of(ctx, c.Client, s.installations, r)
+	if err == nil {
+		err = router.Reach(ctx, token)
+	}
+	if err != nil {
+		return got, err
+	}
+	for _, trigger := range release.Triggers {
+		if call, isMatch := callThrough(trigger, request); isMatch && trigger.Kind() == fission.HTTPTrigger {
+			request = call.AsDelivered([]fission.Object{trigger})
+			break
+		}
+	}
+	err = router.WithRoute(ctx, fn, token, func(call probe.Caller) error {
 		got = call(ctx, request)
 		return nil
 	})

@@ -13,6 +13,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/deployer"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/operate"
 	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
@@ -21,7 +22,7 @@ import (
 // advice is worded for the tool that deploys a function.
 type advice struct{ deploy, prune string }
 
-func (s *survey) chooseAdvice() advice {
+func (s *survey) chooseAdvice(isPushed bool) advice {
 	const see = " `fission-krm diff --against cluster` shows what will change."
 	tool := ""
 	for _, o := range s.now.Objects {
@@ -29,16 +30,18 @@ func (s *survey) chooseAdvice() advice {
 			tool = o.Deployer()
 		}
 	}
-	switch tool {
-	case deployer.FluxName:
-		return advice{"Commit and push. If you have, `flux get all -A` shows what holds Flux up." + see,
-			"Commit and push, and Flux removes it."}
-	case deployer.ArgoName:
-		return advice{"Commit and push. If you have, sync the app in Argo CD." + see,
-			"Commit and push, and let Argo CD prune it."}
-	case "kpt":
+	const pushed = "This checkout is pushed. If `git pull` brings nothing newer, "
+	switch {
+	case tool == deployer.FluxName && isPushed:
+		const stuck = pushed + "`flux get all -A` shows what holds Flux up."
+		return advice{stuck + see, stuck}
+	case tool == deployer.ArgoName && isPushed:
+		return advice{pushed + "sync the app in Argo CD." + see, pushed + "let Argo CD prune it."}
+	case tool == deployer.FluxName, tool == deployer.ArgoName:
+		return advice{"Commit and push." + see, "Commit and push, and " + tool + " prunes it."}
+	case tool == "kpt":
 		return advice{"Run `kpt fn render` and `kpt live apply`." + see, "Run `kpt fn render` and `kpt live apply`."}
-	case "kubectl":
+	case tool == "kubectl":
 		return advice{"Build it, and run `kubectl apply`." + see, "Delete it, or its FissionRollout, with kubectl."}
 	}
 	return advice{"Run `fission-krm apply`." + see, "Run `fission-krm apply --prune`."}
@@ -67,37 +70,65 @@ func (e *examination) rolloutProblems(wanted *api.FissionRollout) (api.Phase, []
 		return "", []Problem{{state: Waiting, Reason: "RollingOut", Message: "A release has just come.",
 			Fix: "Wait for it."}}
 	case status.Phase == api.Failed && status.Failure != nil:
-		return status.Phase, []Problem{failureOf(wanted, *status.Failure, status.Serving)}
+		return status.Phase, []Problem{e.failureOf(wanted, *status.Failure, status.Serving)}
+	case status.Phase == api.Waiting:
+		return status.Phase, []Problem{e.unapproved(wanted, status.Message)}
 	case !status.IsReady():
 		return status.Phase, []Problem{{state: Waiting, Reason: "RollingOut",
-			Message: "A release is on its way: " + status.Message + ".", Fix: "Wait for it."}}
+			Message: "A release is on its way: " + status.Message + ".", Fix: e.nextStep(wanted.ID(), "Wait for it.")}}
 	}
 	return status.Phase, nil
 }
 
-// recordedFailure finds the last verdict of `apply`, which has no status to write it to.
+// recordedFailure finds where `apply` has left a function, since that has no status to write it to.
 func (e *examination) recordedFailure(wanted *api.FissionRollout) (api.Phase, []Problem) {
-	l := e.ledgers[wanted.ID()]
-	if l == nil || l.Candidate == 0 {
+	l, releases := e.ledgers[wanted.ID()], rollout.Releases(wanted)
+	if l == nil || l.Request.IsRetry {
 		return "", nil
 	}
 	candidate, stable := l.Revision(l.Candidate), cmp.Or(l.Revision(l.Stable), &ledger.Revision{})
-	isWanted := slices.ContainsFunc(rollout.Releases(wanted), func(release rollout.Release) bool {
-		return release.Revision == candidate.Digest
-	})
-	if isWanted && candidate.Failure != nil && candidate.Attempt != "" {
-		return api.Failed, []Problem{failureOf(wanted, *candidate.Failure, stable.Function)}
+	isWanted := func(rev *ledger.Revision) bool {
+		return rev != nil && slices.ContainsFunc(releases, func(r rollout.Release) bool { return r.Revision == rev.Digest })
+	}
+	switch {
+	case l.IsHeldBack() && l.Wanted.Digest == rollout.WantedDigest(wanted, releases):
+		failure := api.Failure{Reason: api.ReasonRolledBack, Message: "it was rolled back"}
+		return api.Failed, []Problem{e.failureOf(wanted, failure, stable.Function)}
+	case !isWanted(candidate):
+	case candidate.Failure != nil:
+		return api.Failed, []Problem{e.failureOf(wanted, *candidate.Failure, stable.Function)}
+	case candidate.State == ledger.Waiting:
+		return api.Waiting, []Problem{e.unapproved(wanted, candidate.Function+" has passed its check")}
 	}
 	return "", nil
 }
 
-func failureOf(r *api.FissionRollout, failure api.Failure, serving string) Problem {
+func (e *examination) failureOf(r *api.FissionRollout, failure api.Failure, serving string) Problem {
 	message := "Its last release has failed: " + failure.Message
+	if failure.Cause != "" {
+		message += "\n  Its log says: " + failure.Cause
+	}
 	if serving != "" {
 		message += "\n  " + serving + " goes on serving."
 	}
 	fix := fmt.Sprintf("Deploy a fix, or try it again with `fission-krm retry %s`.", r.Spec.Function.LogicalName())
+	if l := e.ledgers[r.ID()]; l != nil && (l.Hold != nil || l.Candidate != 0 && l.Revision(l.Candidate).Failure != nil) {
+		fix = e.nextStep(r.ID(), fix)
+	}
 	return Problem{state: Failed, Reason: failure.Reason, Message: message, Fix: fix}
+}
+
+func (e *examination) unapproved(r *api.FissionRollout, message string) Problem {
+	return Problem{state: Waiting, Reason: "Unapproved", Message: "A release waits for an approval: " + message + ".",
+		Fix: e.nextStep(r.ID(), "Run `fission-krm approve "+r.Name+"`.")}
+}
+
+// nextStep returns the advice that the commands end with, or another if the function has no ledger.
+func (e *examination) nextStep(id fission.ID, otherwise string) string {
+	if l := e.ledgers[id]; l != nil {
+		return operate.AdviceOn(id, l, e.flags)
+	}
+	return otherwise
 }
 
 // installProblems names what a deployer lacks to roll the project out.

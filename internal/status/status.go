@@ -6,10 +6,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/fission-krm/fission-krm/internal/collect"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/drift"
 	"github.com/fission-krm/fission-krm/internal/fission/route"
@@ -91,6 +91,10 @@ type Options struct {
 	ProbeArchive func(context.Context, fission.Remote) (isMissing bool, err error)
 	// NeedsController means that the project is rendered for a deployer, with FissionRollouts.
 	NeedsController bool
+	// IsPushed means that Git has all of the project, so that no advice is to push it.
+	IsPushed bool
+	// TargetFlags are those that a command of advice needs to reach the same cluster.
+	TargetFlags string
 }
 
 // Status compares the project with the cluster, and looks for what is known to stall Fission. It only reads.
@@ -103,7 +107,7 @@ func (c Cluster) Status(ctx context.Context, opts Options) (Status, error) {
 		return Status{}, s.ledgersErr
 	}
 	e := &examination{
-		survey: s, advice: s.chooseAdvice(), triggers: map[fission.ID][]fission.Object{},
+		survey: s, advice: s.chooseAdvice(opts.IsPushed), flags: opts.TargetFlags, triggers: map[fission.ID][]fission.Object{},
 		isCovered: map[fission.ID]bool{},
 	}
 	if err := e.gather(ctx, opts); err != nil {
@@ -190,7 +194,7 @@ func (e *examination) function(r *api.FissionRollout, release api.Release) Funct
 	}
 	for _, trigger := range e.triggers[fn.ID()] {
 		e.isCovered[trigger.ID()] = true
-		status.Triggers = append(status.Triggers, describeTrigger(trigger))
+		status.Triggers = append(status.Triggers, route.Describe(trigger))
 		if live := e.byID[trigger.ID()]; live != nil {
 			status.Weight = max(status.Weight, node.Number(live.Spec(), "functionref", "functionweights", fn.Name()))
 		}
@@ -220,23 +224,6 @@ func (e *examination) copyProblems(release rollout.Release, live *kube.Object) [
 				text.List(fields))}}
 	}
 	return nil
-}
-
-func describeTrigger(trigger fission.Object) string {
-	switch spec := trigger.Spec(); trigger.Kind() {
-	case fission.HTTPTrigger:
-		path := node.Text(spec, "relativeurl")
-		if prefix := node.Text(spec, "prefix"); prefix != "" {
-			path = prefix + "*"
-		}
-		return strings.Join(route.Methods(trigger), ",") + " " + node.Text(spec, "host") + path
-	case fission.TimeTrigger:
-		return "cron " + node.Text(spec, "cron")
-	case fission.QueueTrigger:
-		return "queue " + node.Text(spec, "topic")
-	default:
-		return "watch " + node.Text(spec, "type")
-	}
 }
 
 // driftProblems compares one of the project's objects with the cluster's.
@@ -292,7 +279,9 @@ func (e *examination) otherProblems() (problems []Problem) {
 		}
 	}
 	for _, l := range e.now.Objects {
-		if l.Kind().IsTrigger() && e.byID[l.ID()] != nil && e.isOurs(l) && e.desired[l.ID()].Node == nil {
+		owner := e.ledgers[collect.RolloutOf(l.Object)]
+		isRolledBack := owner != nil && owner.Hold != nil
+		if l.Kind().IsTrigger() && e.byID[l.ID()] != nil && e.isOurs(l) && e.desired[l.ID()].Node == nil && !isRolledBack {
 			problems = append(problems, Problem{Reason: "Undeclared", Fix: e.advice.prune,
 				Message: l.ID().String() + " is deployed, and the project no longer declares it."})
 		}

@@ -9,7 +9,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/fission-krm/fission-krm/internal/collect"
 	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/operate"
 	"github.com/fission-krm/fission-krm/internal/rollout/judge"
 	"github.com/fission-krm/fission-krm/internal/rollout/probe"
 )
@@ -86,6 +88,10 @@ func (e *examination) trafficProblems(fn *kube.Object) []Problem {
 		state: Failing, Reason: "Failing", Fix: fmt.Sprintf("See `fission-krm logs %s`.", fn.LogicalName()),
 		Message: fmt.Sprintf("It has failed %d of %d requests, and %d of %d just now.", u.ever.Failed, u.ever.Requests,
 			u.lately.Failed, u.lately.Requests),
+	}
+	id := collect.RolloutOf(fn.Object)
+	if l := e.ledgers[id]; l != nil && operate.HasWayBack(id, l) {
+		problem.Fix += " " + e.nextStep(id, "")
 	}
 	if 2*u.refused > u.ever.Failed {
 		problem.Reason = "Stalled"

@@ -3,7 +3,6 @@ package rollouts
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -12,9 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
-	"github.com/fission-krm/fission-krm/internal/deployer"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 )
 
@@ -52,11 +49,14 @@ func forgetState(id fission.ID) {
 	}
 }
 
-// announce sends an Event for each verdict, and for each step of a canary.
+// announce sends an Event for each verdict, each release that waits for an approval, and each step of a canary.
 func (r *Reconciler) announce(ctx context.Context, before *api.FissionRollout, now api.Status, hasChanged bool) {
 	recordState(before.ID(), now)
 	if !hasChanged {
 		return
+	}
+	if (now.Phase == api.Failed) != (before.Status.Phase == api.Failed) {
+		go r.wakeFlux(context.WithoutCancel(ctx), before)
 	}
 	kind, reason, message := corev1.EventTypeNormal, string(now.Phase), now.Message
 	isNews := now.Phase != before.Status.Phase || now.Target != before.Status.Target
@@ -65,6 +65,7 @@ func (r *Reconciler) announce(ctx context.Context, before *api.FissionRollout, n
 		kind, reason = corev1.EventTypeWarning, now.Failure.Reason
 	case now.Phase == api.Ready && isNews:
 		message = strings.TrimSuffix(now.Serving+" serves; "+now.Message, "; ")
+	case now.Phase == api.Waiting && isNews:
 	case now.Weight > before.Status.Weight:
 		reason, message = "Canary", fmt.Sprintf("its new release has %d%% of the traffic", now.Weight)
 	default:
@@ -82,29 +83,4 @@ func (r *Reconciler) announce(ctx context.Context, before *api.FissionRollout, n
 	if r.FluxEvents != nil { // which may take its time
 		go r.tellFlux(context.WithoutCancel(ctx), before, kind, reason, message)
 	}
-}
-
-// tellFlux repeats an Event for the rollout's Kustomization, since an Alert carries only those of Flux's own kinds.
-// Anyone can write Flux's labels, so the Kustomization must confirm that it holds the rollout.
-func (r *Reconciler) tellFlux(ctx context.Context, of *api.FissionRollout, kind, reason, message string) {
-	id := fission.ID{
-		Kind: kube.Kustomization, Namespace: of.Labels[deployer.FluxNamespaceLabel],
-		Name: of.Labels[deployer.FluxNameLabel],
-	}
-	if id.Name == "" || id.Namespace == "" {
-		return
-	}
-	var holder kube.Inventory
-	err := kube.Poll(ctx, time.Minute, func() (_ bool, err error) { // Flux writes its inventory after applying
-		holder, err = kube.GetAs[kube.Inventory](ctx, r.Client, id)
-		return slices.Contains(holder.Declared(), of.ID()), err
-	})
-	if err != nil {
-		return
-	}
-	subject := blank(kube.Kustomization)
-	subject.SetNamespace(id.Namespace)
-	subject.SetName(id.Name)
-	subject.SetUID(holder.Metadata.UID)
-	r.FluxEvents.Eventf(subject, kind, reason, "FissionRollout %s/%s: %s", of.Namespace, of.Name, message)
 }

@@ -72,6 +72,13 @@ func KeepRenewal(env, live fission.Object) {
 	}
 }
 
+// Keep gives env the stamp that it has in the cluster, whatever that is.
+func Keep(env, live fission.Object) {
+	if Get(env) != "" && Get(live) != "" {
+		set(env, Get(live))
+	}
+}
+
 func set(env fission.Object, stamp string) {
 	if v := find(env); v != nil {
 		node.SetText(v, stamp, "value")

@@ -22,7 +22,10 @@ func OfRollout(r config.Rollout) api.Settings {
 }
 
 func ofJudging(j config.Judging) api.Settings {
-	s := api.Settings{Observe: durationOf(j.Observe), MinRequests: j.MinRequests, MaxLatency: durationOf(j.MaxLatency)}
+	s := api.Settings{
+		Approval: j.Approval, Observe: durationOf(j.Observe), MinRequests: j.MinRequests,
+		MaxLatency: durationOf(j.MaxLatency),
+	}
 	if j.MaxErrorIncrease != nil {
 		s.MaxErrorIncrease = strconv.FormatFloat(*j.MaxErrorIncrease, 'f', -1, 64)
 	}

@@ -49,6 +49,9 @@ const (
 // AnnotationRetry is Flux's way to ask for another attempt. Any new value on a FissionRollout does that.
 const AnnotationRetry = "reconcile.fluxcd.io/requestedAt"
 
+// AnnotationApplied is on a FissionRollout that `apply` has updated. It has the generation of that, and the commit.
+const AnnotationApplied = "fission-krm.dev/applied"
+
 // IsTemporary reports whether a check has made the object.
 func IsTemporary(o fission.Object) bool {
 	return node.Text(o.Node, "metadata", "labels", LabelTemporary) != ""

@@ -13,6 +13,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
 )
@@ -89,6 +90,14 @@ type Reference struct {
 	// +kubebuilder:validation:Enum=Secret;ConfigMap
 	Kind fission.Kind `json:"kind"`
 	Name string       `json:"name"`
+}
+
+// New returns one that has only an identity.
+func New(id fission.ID) *FissionRollout {
+	return &FissionRollout{
+		TypeMeta:   metav1.TypeMeta{APIVersion: config.APIVersion, Kind: "FissionRollout"},
+		ObjectMeta: metav1.ObjectMeta{Name: id.Name, Namespace: id.Namespace},
+	}
 }
 
 // ID returns the identity of the rollout.

@@ -13,6 +13,9 @@ import (
 
 // Settings are those of a config's `rollout`. What is not set has its default.
 type Settings struct {
+	// Approval stops a release that has passed its check, until someone approves it.
+	// +optional
+	Approval *bool `json:"approval,omitempty"`
 	// Observe is how long a release is judged after it has got the traffic. 0s turns that off.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:Pattern=`^([0-9]{1,5}(\.[0-9]+)?(ns|µs|ms|s|m|h)){1,4}$`
@@ -64,7 +67,8 @@ type SecretKey struct {
 // Override returns s with the fields that over sets.
 func (s Settings) Override(over Settings) Settings {
 	return Settings{
-		Observe: cmp.Or(over.Observe, s.Observe), Canary: cmp.Or(over.Canary, s.Canary),
+		Approval: cmp.Or(over.Approval, s.Approval),
+		Observe:  cmp.Or(over.Observe, s.Observe), Canary: cmp.Or(over.Canary, s.Canary),
 		MinRequests: cmp.Or(over.MinRequests, s.MinRequests), MaxLatency: cmp.Or(over.MaxLatency, s.MaxLatency),
 		MaxErrorIncrease: cmp.Or(over.MaxErrorIncrease, s.MaxErrorIncrease),
 		Router:           cmp.Or(over.Router, s.Router), TokenSecretRef: cmp.Or(over.TokenSecretRef, s.TokenSecretRef),
@@ -75,7 +79,7 @@ func (s Settings) Override(over Settings) Settings {
 func (s Settings) WithDefaults() Settings {
 	s = Settings{
 		Observe: &metav1.Duration{Duration: time.Minute}, Canary: &Canary{}, MinRequests: new(50),
-		MaxErrorIncrease: "1", MaxLatency: &metav1.Duration{},
+		Approval: new(false), MaxErrorIncrease: "1", MaxLatency: &metav1.Duration{},
 	}.Override(s)
 	canary := *s.Canary
 	canary.Interval = cmp.Or(canary.Interval, &metav1.Duration{Duration: 2 * time.Minute})

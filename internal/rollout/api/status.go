@@ -14,6 +14,7 @@ const (
 	Building  Phase = "Building"
 	Loading   Phase = "Loading"
 	Checking  Phase = "Checking"
+	Waiting   Phase = "Waiting"
 	Moving    Phase = "Moving"
 	Observing Phase = "Observing"
 	Ready     Phase = "Ready"
@@ -21,7 +22,9 @@ const (
 )
 
 // Phases returns them all.
-func Phases() []Phase { return []Phase{Building, Loading, Checking, Moving, Observing, Ready, Failed} }
+func Phases() []Phase {
+	return []Phase{Building, Loading, Checking, Waiting, Moving, Observing, Ready, Failed}
+}
 
 // The conditions, as kstatus reads them.
 const (
@@ -39,13 +42,14 @@ const (
 	ReasonRouteFailed = "RouteRefused"
 	ReasonTurnedBack  = "TurnedBack"
 	ReasonGroupFailed = "GroupFailed"
+	ReasonRolledBack  = "RolledBack"
 )
 
 // Status is how far the engine has got. It is a view of the function's ledger, so it may be lost.
 type Status struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// +kubebuilder:validation:Enum=Building;Loading;Checking;Moving;Observing;Ready;Failed
+	// +kubebuilder:validation:Enum=Building;Loading;Checking;Waiting;Moving;Observing;Ready;Failed
 	// +optional
 	Phase Phase `json:"phase,omitempty"`
 	// Message says what the rollout waits for, or why it has failed.
@@ -67,6 +71,9 @@ type Status struct {
 	// LastHandledReconcileAt is the last request to try again that the engine has seen.
 	// +optional
 	LastHandledReconcileAt string `json:"lastHandledReconcileAt,omitempty"`
+	// LastHandledRequest is the same for the last rollback or approval.
+	// +optional
+	LastHandledRequest string `json:"lastHandledRequest,omitempty"`
 
 	// Target is a digest of the release that the status is about, and Since is when the engine first saw it.
 	// +optional
@@ -84,6 +91,9 @@ type Status struct {
 type Failure struct {
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
+	// Cause is the last error in the log of a release that was turned back.
+	// +optional
+	Cause string `json:"cause,omitempty"`
 	// MayPass means that the cause is outside the release, so the engine tries again by itself.
 	// +optional
 	MayPass bool `json:"mayPass,omitempty"`

@@ -148,7 +148,7 @@ func (d *Driver) checkPremises(ctx context.Context, seen *observation, ids []fis
 	}
 	claimants, err := d.claimantsIn(ctx, r.Namespace)
 	for _, key := range dropped {
-		isNews := func(name string) bool { return !slices.Contains(seen.Claimants[key], name) }
+		isNews := func(name string) bool { return name != r.Name && !slices.Contains(seen.declarers[key], name) }
 		if slices.ContainsFunc(claimants[key], isNews) {
 			return fmt.Errorf("who wants the %s: %w", key, errStale)
 		}

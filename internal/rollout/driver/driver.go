@@ -12,7 +12,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
@@ -29,6 +28,8 @@ type Driver struct {
 	Prober Prober
 	// Declared, if set, replaces what the cluster's deployers declare.
 	Declared *kube.Deployers
+	// Commit is the one that `apply` deploys.
+	Commit string
 	// Report is told of each write, and of each check that passes.
 	Report func(kube.Event)
 	// Wake is called when a probe has news for a rollout.
@@ -45,10 +46,9 @@ type Driver struct {
 
 // memory is what the driver knows of one rollout beyond the cluster.
 type memory struct {
-	// The lock guards probes, and the log of the pod which has shown the last failure.
+	// The lock guards probes.
 	sync.Mutex
 	probes map[rollout.ProbeKey]*runningProbe
-	log    string
 
 	// The rest is about the last steps.
 	steppedAt, watchingSince time.Time
@@ -107,6 +107,11 @@ func (d *Driver) Step(ctx context.Context, from Reader, r *api.FissionRollout) (
 	return outcome, err
 }
 
+// Resume is Step for a function of `apply`, without its project. The rollout needs only a name and the last status.
+func (d *Driver) Resume(ctx context.Context, from Reader, r *api.FissionRollout) (Outcome, error) {
+	return d.step(ctx, from, d.memoryOf(r.ID()), rollout.State{Options: d.Options, Rollout: r, IsFromLedger: true})
+}
+
 // noteLively reports whether a rollout is among the few that keep what they have decoded. A thousand would need more
 // memory for that than the whole cache does.
 func (d *Driver) noteLively(id fission.ID, isUnderWay bool) bool {
@@ -122,10 +127,7 @@ func (d *Driver) noteLively(id fission.ID, isUnderWay bool) bool {
 // Remove takes away what belongs to a rollout that is no longer wanted: all of it, or with keepsServing only what
 // another has taken over.
 func (d *Driver) Remove(ctx context.Context, from Reader, id fission.ID, keepsServing bool) (Outcome, error) {
-	s := rollout.State{
-		Options: d.Options, IsRemoved: true,
-		Rollout: &api.FissionRollout{ObjectMeta: metav1.ObjectMeta{Namespace: id.Namespace, Name: id.Name}},
-	}
+	s := rollout.State{Options: d.Options, IsRemoved: true, Rollout: api.New(id)}
 	s.KeepsTriggers = keepsServing
 	outcome, err := d.step(ctx, from, d.memoryOf(id), s)
 	if err == nil && outcome.IsGone {
@@ -149,9 +151,10 @@ func (d *Driver) step(ctx context.Context, from Reader, m *memory, s rollout.Sta
 	seen.isContested = seen.isContested || m.agreedMessage != "" && m.agreedMessage != s.Rollout.Status.Message
 	d.observePods(ctx, seen)
 	d.observeBuilders(ctx, seen)
+	d.observeOrigins(ctx, seen)
 	outcome.SweepErr = d.observeHolders(ctx, seen)
 	if seen.WantsTraffic() {
-		seen.Traffic, seen.TrafficAt, seen.TrafficErr = d.Prober.ReadTraffic(ctx, s.Rollout)
+		seen.Traffic, seen.TrafficAt, seen.TrafficErr = d.Prober.ReadTraffic(ctx, seen.Rollout)
 	}
 	var refusal *rollout.Refusal
 	err := seen.err
@@ -165,8 +168,8 @@ func (d *Driver) step(ctx context.Context, from Reader, m *memory, s rollout.Sta
 		return outcome, err
 	}
 	m.agreedMessage = outcome.Status.Message
-	d.runProbes(ctx, s.Rollout, m, outcome.Probes)
-	outcome.Log = m.explain(seen.State, outcome.Status)
+	d.runProbes(ctx, seen.Rollout, m, outcome.Probes)
+	outcome.Log = explain(seen.State, outcome.Decision)
 	return outcome, nil
 }
 
@@ -250,16 +253,15 @@ func (d *Driver) memoryOf(id fission.ID) *memory {
 	return d.memories[id]
 }
 
-func (m *memory) explain(s rollout.State, status api.Status) string {
-	switch {
-	case status.Failure == nil:
+// explain returns Outcome.Log. Of a build, that is more than the ledger keeps.
+func explain(s rollout.State, decided rollout.Decision) string {
+	failure, l := decided.Status.Failure, decided.Ledger
+	if failure == nil || l == nil {
 		return ""
-	case status.Failure.Reason == api.ReasonBuildFailed:
-		if pkg := s.Objects[s.Rollout.Spec.Function.Refers(fission.Package)]; pkg != nil {
-			return pkg.BuildLog()
-		}
 	}
-	m.Lock()
-	defer m.Unlock()
-	return m.log
+	if pkg := s.Objects[s.Rollout.Spec.Function.Refers(fission.Package)]; pkg != nil &&
+		failure.Reason == api.ReasonBuildFailed {
+		return pkg.BuildLog()
+	}
+	return l.WantedLog()
 }

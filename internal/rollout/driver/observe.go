@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,6 +25,8 @@ type observation struct {
 	from Reader
 	// read has each object as it was first read, or nil if there was none.
 	read map[fission.ID]*kube.Object
+	// declarers has the Claimants as their rollouts have it, whatever has been rolled back.
+	declarers map[string][]string
 	// isContested means that someone else has changed the ledger or the status since the last step that agreed with it.
 	isContested bool
 	err         error
@@ -70,6 +74,9 @@ func observeObjects(ctx context.Context, from Reader, s rollout.State, known dec
 			}
 		}
 	}
+	var err error
+	o.State, err = o.Resolved()
+	o.err = cmp.Or(o.err, err)
 	o.observeNeeds(ctx)
 	o.observeRivals(ctx)
 	o.observeRounds(ctx)
@@ -116,6 +123,7 @@ func (o *observation) observeNeeds(ctx context.Context) {
 // observeRivals reads who else has or wants a trigger's name, or one of its routes.
 func (o *observation) observeRivals(ctx context.Context) {
 	o.Claimants, o.RivalLedgers = map[string][]string{}, map[string]*ledger.Ledger{}
+	o.declarers = map[string][]string{}
 	triggers := slices.Clone(o.Rollout.Spec.Triggers)
 	for _, own := range o.Triggers {
 		triggers = append(triggers, own.Object)
@@ -129,10 +137,7 @@ func (o *observation) observeRivals(ctx context.Context) {
 	isNew := func(key string) bool {
 		_, isAsked := o.Claimants[key]
 		if !isAsked {
-			o.Claimants[key] = nil
-			for _, other := range o.find(ctx, Query{Kind: fission.Rollout, Key: key, Except: o.Rollout.Name}) {
-				o.Claimants[key] = append(o.Claimants[key], other.Name())
-			}
+			o.Claimants[key] = o.claimantsOf(ctx, key)
 		}
 		return !isAsked
 	}
@@ -209,6 +214,31 @@ func (d *Driver) observeBuilders(ctx context.Context, o *observation) {
 		o.Builders[env.ID()] = rollout.Builder{Builder: found, IsBusy: found.IsLost && slices.ContainsFunc(
 			o.find(ctx, Query{Kind: fission.Package, Key: rollout.NeedKey(env.ID())}),
 			func(other *kube.Object) bool { return other.BuildStatus() == "running" })}
+	}
+}
+
+// observeOrigins reads what is only for people: the commit of a new release, and the log of a bad one. Neither is worth
+// holding anything up for.
+func (d *Driver) observeOrigins(ctx context.Context, o *observation) {
+	const patience = 2 * time.Second
+	fn := o.WantsLogOf()
+	if fn == nil && !o.WantsCommit() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	generation, applied, _ := strings.Cut(o.Rollout.Annotations[api.AnnotationApplied], " ")
+	switch {
+	case !o.WantsCommit():
+	case d.IsApply():
+		o.Commit = d.Commit
+	case generation == strconv.FormatInt(o.Rollout.Generation, 10):
+		o.Commit = applied
+	default:
+		o.Commit, _ = d.Client.CommitOf(ctx, o.Deployer)
+	}
+	if fn != nil {
+		o.Log = d.Prober.ReadLog(ctx, o.Pods[fn.UID])
 	}
 }
 

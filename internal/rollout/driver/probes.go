@@ -29,6 +29,7 @@ type Prober interface {
 	) (caveat string, keepWarm func(), _ error)
 	ReadTraffic(context.Context, *api.FissionRollout) (_ judge.Reading, at time.Time, _ error)
 	HasGivenUp(context.Context, corev1.Pod) bool
+	ReadLog(context.Context, []corev1.Pod) string
 }
 
 type runningProbe struct {
@@ -69,10 +70,10 @@ func (d *Driver) runProbes(ctx context.Context, r *api.FissionRollout, m *memory
 		ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
 		running := &runningProbe{stop: stop}
 		m.probes[request.ProbeKey] = running
-		report := func(progress rollout.Progress, log string) {
+		report := func(progress rollout.Progress) {
 			m.Lock()
 			isNews := running.Progress != progress
-			running.Progress, m.log = progress, log
+			running.Progress = progress
 			m.Unlock()
 			if isNews {
 				d.Wake(r.ID())
@@ -84,18 +85,20 @@ func (d *Driver) runProbes(ctx context.Context, r *api.FissionRollout, m *memory
 }
 
 func (d *Driver) probe(
-	ctx context.Context, r *api.FissionRollout, request rollout.Probe, report func(_ rollout.Progress, log string),
+	ctx context.Context, r *api.FissionRollout, request rollout.Probe, report func(rollout.Progress),
 ) {
 	var caveat string
 	var keepWarm func()
-	err := parallel.Protect(func() error {
-		release, err := d.takeSlot(ctx, r.Namespace)
-		if err != nil {
-			return err
+	err := parallel.Protect(func() (err error) {
+		if !request.IsReturn {
+			release, err := d.takeSlot(ctx, r.Namespace)
+			if err != nil {
+				return err
+			}
+			defer release()
 		}
-		defer release()
 		caveat, keepWarm, err = d.Prober.Check(ctx, r, request, func(phase api.Phase, message string) {
-			report(rollout.Progress{Phase: phase, Message: message}, "")
+			report(rollout.Progress{Phase: phase, Message: message})
 		})
 		return err
 	})
@@ -110,13 +113,13 @@ func (d *Driver) probe(
 		report(rollout.Progress{Failure: &api.Failure{
 			Reason: api.ReasonCheckFailed, MayPass: verdict.MayPass,
 			Message: fmt.Sprintf("%s failed its check: %s", request.Function.ID(), text.Visible(verdict.Cause)),
-		}}, verdict.Log)
+		}, Log: verdict.Log})
 		return
 	}
 	if !d.SkipCheck && !request.OnlyWarms && !api.SkipsCheck(request.Function.Object) {
 		d.Report(kube.Event{ID: request.Function.ID(), Action: kube.Checked, Reason: caveat})
 	}
-	report(rollout.Progress{HasPassed: true, Message: caveat}, "")
+	report(rollout.Progress{HasPassed: true, Message: caveat})
 	keepWarm()
 }
 

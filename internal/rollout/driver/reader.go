@@ -94,9 +94,11 @@ func distinct(keys []string) []string {
 
 func keysOfLedger(o fission.Object) (keys []string) {
 	l, err := ledger.DataOf(o).Ledger()
-	if _, isLedger := ledger.RolloutOf(o.ID()); err != nil || !isLedger {
+	id, isLedger := ledger.RolloutOf(o.ID())
+	if err != nil || !isLedger {
 		return nil
 	}
+	keys = keysOfHold(id, l)
 	for _, e := range l.Objects {
 		if e.LeftAt.IsZero() && e.Kind != fission.Function {
 			keys = append(keys, rollout.NeedKey(e.In(o.Namespace())))
@@ -132,7 +134,7 @@ func keysOfRollout(o fission.Object) (keys []string) {
 	for _, id := range spec.Needs() {
 		keys = append(keys, rollout.NeedKey(id))
 	}
-	return distinct(keys)
+	return distinct(append(keys, ownerKey(o.Name())))
 }
 
 // RoundsOf returns those that an object with these keys takes part in.

@@ -37,7 +37,9 @@ type Scope struct {
 	Namespaces    []string
 	Installations kube.Installations
 	// Wanted has FissionRollouts that Find returns in place of the cluster's.
-	Wanted []*kube.Object
+	// With RecallsWanted, it has what the ledgers of `apply` say in their place.
+	Wanted        []*kube.Object
+	RecallsWanted bool
 
 	// last saves reading anew what has not changed.
 	last *Snapshot
@@ -66,7 +68,11 @@ func (scope *Scope) Take(ctx context.Context, c *kube.Client) (*Snapshot, error)
 	if err != nil {
 		return nil, err
 	}
-	s := newSnapshot(slices.Concat(found...), scope.Wanted, scope.last)
+	objects := slices.Concat(found...)
+	if scope.RecallsWanted {
+		scope.Wanted = recallWanted(objects)
+	}
+	s := newSnapshot(objects, scope.Wanted, scope.last)
 	for _, namespace := range scope.Namespaces {
 		pods, err := c.Pods(ctx, scope.Installations.FunctionNamespace(namespace), kube.LabelFunctionUID)
 		if kube.IgnoreForbidden(err) != nil {
@@ -130,6 +136,15 @@ func (s *Snapshot) LedgerOf(ctx context.Context, r *api.FissionRollout) (*ledger
 		return seen.Ledger, seen.err
 	}
 	return rollout.Adopted(seen.State), nil
+}
+
+// StateOf returns that of a function without its project: its ledger, and its own objects.
+func (s *Snapshot) StateOf(ctx context.Context, id fission.ID) (rollout.State, error) {
+	seen := observeObjects(ctx, s, rollout.State{Rollout: api.New(id)}, decoded{})
+	if seen.Ledger != nil {
+		seen.Controller = seen.Ledger.Owner.Controller
+	}
+	return seen.State, seen.err
 }
 
 // Rounds returns the identities of those that exist, and of those that a ledger names.

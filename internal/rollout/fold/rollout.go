@@ -21,10 +21,7 @@ import (
 // rolloutOf makes the FissionRollout of one function.
 func (f *folder) rolloutOf(u *unit) *api.FissionRollout {
 	fn, previous := f.releasesOf(u)
-	r := &api.FissionRollout{
-		TypeMeta:   metav1.TypeMeta{APIVersion: config.APIVersion, Kind: "FissionRollout"},
-		ObjectMeta: metav1.ObjectMeta{Name: u.id.Name, Namespace: u.id.Namespace},
-	}
+	r := api.New(u.id)
 	r.Spec.Release, r.Spec.KeepsName = f.release(r, fn), u.keepsName
 	if previous.Node != nil {
 		r.Spec.Previous = new(f.release(r, previous))

@@ -26,6 +26,8 @@ const (
 	keptRevisions = 10
 	// KeptReleases is how many good ones keep their Packages and Secrets, so that one can go back to them.
 	KeptReleases = 3
+	// keptWaysBack bounds the good revisions of those, which differ in their triggers.
+	keptWaysBack = 6
 )
 
 // Ledger is that of one function.
@@ -39,9 +41,12 @@ type Ledger struct {
 	// Objects are those that the function needs, and those that it has left and that are not gone yet.
 	Objects []*Entry `json:"objects,omitempty"`
 
-	Owner Owner      `json:"owner"`
-	Group Membership `json:"group,omitzero"`
-	// Retry is the last request to try again that has been dealt with.
+	Owner   Owner      `json:"owner"`
+	Group   Membership `json:"group,omitzero"`
+	Wanted  Wanted     `json:"wanted,omitzero"`
+	Hold    *Hold      `json:"hold,omitempty"`
+	Request Request    `json:"request,omitzero"`
+	// Retry is the last value of api.AnnotationRetry that has been dealt with.
 	Retry string `json:"retry,omitempty"`
 	// RemovedAt is when the function was found to be no longer wanted.
 	RemovedAt time.Time `json:"removedAt,omitzero"`
@@ -66,8 +71,9 @@ type State string
 
 // The states. A revision ends in one of the last three.
 const (
-	// Preparing is being built, loaded or checked, and Checked waits for its turn to get traffic.
+	// Preparing is being built, loaded or checked. Waiting then waits for an Approval, and Checked for its turn.
 	Preparing State = "Preparing"
+	Waiting   State = "Waiting"
 	Checked   State = "Checked"
 	// OnTrial has traffic, and is judged. Passed has done well with it, and waits for its group, or for the rest of the
 	// traffic.
@@ -89,9 +95,22 @@ type Revision struct {
 	Digest  string `json:"digest"`
 	Release string `json:"release,omitempty"`
 	Attempt string `json:"attempt,omitempty"`
+	// Commit is where it comes from, if that is known. Changes says in words how it differs from what was stable.
+	Commit  string `json:"commit,omitempty"`
+	Changes string `json:"changes,omitempty"`
+	// Returns is the number of the good revision that it brings back, or 0. IsRollback means that a Hold has made it.
+	Returns    int  `json:"returns,omitempty"`
+	IsRollback bool `json:"isRollback,omitempty"`
+	// IsRenewal means that it is the stable release again, for the sake of new pods.
+	IsRenewal bool `json:"isRenewal,omitempty"`
+	// WasRolledBack means that someone has gone back from it.
+	WasRolledBack bool     `json:"wasRolledBack,omitempty"`
+	Approval      Approval `json:"approval,omitzero"`
 	// Manifests has what it makes, as JSON, for as long as it may serve again. Makes names those, but for the Function.
 	Manifests string `json:"-"`
 	Makes     []Ref  `json:"makes,omitempty"`
+	// Inherited has the keys of those of its routes that were another function's, so that a rollback drops none.
+	Inherited []string `json:"inherited,omitempty"`
 	// Needs names what must stay for as long.
 	Needs []Ref `json:"needs,omitempty"`
 	// Function is the live one that gets its traffic, once one has passed.
@@ -100,12 +119,17 @@ type Revision struct {
 	// it.
 	Weight int `json:"weight,omitempty"`
 	Pin    int `json:"pin,omitempty"`
-	// Group names the Round that decides its trial, until that has.
+	// Group names the Round that decides its trial, until that has. Move is the Round's, and stays.
 	Group    string    `json:"group,omitempty"`
+	Move     int       `json:"move,omitempty"`
 	Evidence *Evidence `json:"evidence,omitempty"`
 	// Verdict says what its trial has shown.
 	Verdict string       `json:"verdict,omitempty"`
 	Failure *api.Failure `json:"failure,omitempty"`
+	// Log is the end of that of its build or its pods, if it has gone badly. LogFrom is the Function that it is yet to
+	// be read from.
+	Log     string `json:"log,omitempty"`
+	LogFrom string `json:"logFrom,omitempty"`
 	// Retries counts the attempts after a transient failure, and RetriedAt is the time of the last.
 	Retries   int       `json:"retries,omitempty"`
 	RetriedAt time.Time `json:"retriedAt,omitzero"`
@@ -225,15 +249,19 @@ func (l *Ledger) IsSettled(trigger fission.Object) bool {
 
 // Kept returns the revisions whose needs stay: those in play, and the last few good releases.
 func (l *Ledger) Kept() (kept []*Revision) {
-	var releases []string
+	var releases, digests []string
 	trial := l.Trial()
 	for _, r := range slices.Backward(l.Revisions) {
-		isWayBack := l.Stable != 0 && r.State == Good && len(releases) < KeptReleases &&
-			!slices.Contains(releases, r.Release)
+		isWayBack := l.Stable != 0 && r.State == Good && len(digests) < keptWaysBack &&
+			!slices.Contains(digests, r.Digest) && (len(releases) < KeptReleases || slices.Contains(releases, r.Release))
 		if isWayBack {
+			digests = append(digests, r.Digest)
+		}
+		if isWayBack && !slices.Contains(releases, r.Release) {
 			releases = append(releases, r.Release)
 		}
-		if isWayBack || r == trial || r.Number == l.Stable || r.Number == l.Candidate {
+		isOfHold := l.Hold != nil && (r.Number == l.Hold.To || r.Number == l.Wanted.Revision)
+		if isWayBack || isOfHold || r == trial || r.Number == l.Stable || r.Number == l.Candidate {
 			kept = append(kept, r)
 		}
 	}
@@ -277,13 +305,13 @@ func (l *Ledger) Trim() {
 		if slices.Contains(kept, r) {
 			return false
 		}
-		r.Manifests, r.Makes, r.Needs = "", nil, nil
+		r.Manifests, r.Makes, r.Needs, r.Inherited = "", nil, nil, nil
 		spare--
 		return spare >= 0
 	})
 }
 
-// Clone returns a copy that may be changed. Slices and maps in it must be replaced, not edited.
+// Clone returns a copy that may be changed. Slices, maps and the Hold must be replaced, not edited.
 func (l *Ledger) Clone() *Ledger {
 	c := *l
 	c.Revisions, c.Objects = nil, nil
@@ -301,4 +329,7 @@ func (l *Ledger) Clone() *Ledger {
 }
 
 // Seal returns a hash of the revision's manifests that cannot be forged.
-func (r *Revision) Seal() string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(r.Manifests))) }
+func (r *Revision) Seal() string { return SealOf(r.Manifests) }
+
+// SealOf is the same for any text.
+func SealOf(text string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(text))) }

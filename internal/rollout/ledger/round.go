@@ -14,10 +14,13 @@ type Membership struct {
 type Round struct {
 	// Digest is the Membership's of the commit that last moved.
 	Digest string `json:"digest,omitempty"`
+	// Move counts those of the group, so that the sets which have served can be told from the members' ledgers.
+	Move int `json:"move,omitempty"`
 	// Members has the revision of each that moved with it.
 	Members map[string]int `json:"members,omitempty"`
 	// State is OnTrial, then Passed or Withdrawn.
 	State State `json:"state,omitempty"`
-	// Failed names a member that holds the others back, by their Digest.
-	Failed map[string]string `json:"failed,omitempty"`
+	// Failed names a member that holds the others back, by their Digest. So does Unapproved.
+	Failed     map[string]string `json:"failed,omitempty"`
+	Unapproved map[string]string `json:"unapproved,omitempty"`
 }

@@ -20,7 +20,7 @@ const (
 	groupPrefix    = "fission-krm.group."
 
 	// version goes up with each change that an older engine would misread.
-	version = 1
+	version = 2
 )
 
 // The keys of the ConfigMap. Each revision's manifests have one of their own, as most readers need none.

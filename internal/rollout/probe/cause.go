@@ -15,11 +15,12 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/runtimes"
 	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // logLines is how much of a log is searched, and shown.
-const logLines = 40
+const logLines = rollout.KeptLogLines
 
 // findFailure returns an *Error if one of the pods has failed to load the code, and ends that pod: Fission would go on
 // trying for half a minute.
@@ -43,7 +44,7 @@ func (c *check) findFailure(ctx context.Context, pods []corev1.Pod) error {
 			c.hasSeen[p.UID] = true
 			continue
 		}
-		log := c.runtimeLog(ctx, p)
+		log := runtimeLog(ctx, c.Client, p)
 		failure := causeOf(fetched, log, c.runtime)
 		failure.Log, c.hasSeen[p.UID] = log, true
 		if err := c.Client.DeletePod(ctx, p, time.Second); kube.IgnoreForbidden(err) != nil {
@@ -123,18 +124,18 @@ func causeOf(fetched, log string, runtime runtimes.Runtime) *Error {
 	return &Error{Cause: "its code does not load: " + cmp.Or(cause, text.LastLine(log), fetched)}
 }
 
-func (c *check) runtimeLog(ctx context.Context, p corev1.Pod) string {
+func runtimeLog(ctx context.Context, c *kube.Client, p corev1.Pod) string {
 	options := kube.LogOptions{Container: kube.RuntimeContainer(p), Lines: logLines, Previous: kube.Exits(p) > 0}
-	log := c.Client.Log(ctx, p, options)
+	log := c.Log(ctx, p, options)
 	if log == "" && options.Previous { // it has not been restarted yet
 		options.Previous = false
-		log = c.Client.Log(ctx, p, options)
+		log = c.Log(ctx, p, options)
 	}
 	return log
 }
 
 func (c *check) exited(ctx context.Context, p corev1.Pod) error {
-	log := c.runtimeLog(ctx, p)
+	log := runtimeLog(ctx, c.Client, p)
 	return &Error{Cause: withCause("its process exits after it has started", log), Log: log}
 }
 
@@ -146,7 +147,7 @@ func (c *check) wrongAnswer(ctx context.Context, got Answer, start string) error
 	failure := &Error{Cause: start + " " + got.String(), MayPass: got.Status == 0}
 	pods, _ := c.pods(ctx) // the answer says enough without a log
 	if i := slices.IndexFunc(pods, kube.IsServing); i >= 0 {
-		failure.Log = c.runtimeLog(ctx, pods[i])
+		failure.Log = runtimeLog(ctx, c.Client, pods[i])
 	}
 	if got.Status >= http.StatusInternalServerError {
 		failure.Cause = withCause(failure.Cause, failure.Log)

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/judge"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // Cluster gathers evidence for the engine from a real cluster.
@@ -62,4 +64,17 @@ func (c Cluster) ReadTraffic(ctx context.Context, r *api.FissionRollout) (judge.
 // HasGivenUp reports whether a pod's fetcher has failed to load its function.
 func (c Cluster) HasGivenUp(ctx context.Context, p corev1.Pod) bool {
 	return FetcherError(ctx, c.Client, p) != ""
+}
+
+// ReadLog returns the end of the log of one of a Function's pods: of the first few, one that shows an error if any does.
+func (c Cluster) ReadLog(ctx context.Context, pods []corev1.Pod) (log string) {
+	const enough = 3
+	for _, p := range pods[:min(len(pods), enough)] {
+		own := runtimeLog(ctx, c.Client, p)
+		if text.LastError(own) != "" {
+			return own
+		}
+		log = cmp.Or(log, own)
+	}
+	return log
 }

@@ -79,6 +79,9 @@ func (p Prober) newCheck(ctx context.Context, request rollout.Probe) (_ *check, 
 	if c.Function, err = c.Client.Get(ctx, request.Function.ID()); err != nil {
 		return nil, err
 	}
+	if c.IsReturn { // it has stayed up before
+		c.SettleTime = 0
+	}
 	if id := c.Function.Refers(fission.Environment); id.Name != "" {
 		c.env, err = c.Client.Get(ctx, id)
 		if apierrors.IsNotFound(err) {

@@ -37,6 +37,9 @@ type deployment struct {
 	inventory  []fission.ID
 	// isDeploying means that a sync or a run of `apply` is under way, and isDue that another is to follow.
 	isDeploying, isDue bool
+	deployedLast       time.Time
+	// waiting has the functions that the last run of `apply` has left waiting for an approval.
+	waiting map[string]bool
 }
 
 func (w *world) head() project { return w.commits[len(w.commits)-1] }
@@ -61,7 +64,7 @@ func (w *world) deploy() {
 				w.sync(len(w.commits) - 1)
 			}
 		}
-		w.isDeploying = false
+		w.isDeploying, w.deployedLast = false, time.Now()
 	})
 }
 
@@ -98,7 +101,7 @@ func (w *world) sync(commit int) {
 			touched = append(touched, o.ID())
 		}
 	}
-	w.publishInventory("Unknown")
+	w.publishInventory("Unknown", commit)
 	slices.SortFunc(touched, func(a, b fission.ID) int { return cmp.Compare(w.draw(a.String()), w.draw(b.String())) })
 	for _, id := range touched {
 		w.sleep(w.between("sync", time.Microsecond, w.longestSync/time.Duration(len(touched))))
@@ -116,13 +119,13 @@ func (w *world) sync(commit int) {
 		}
 	}
 	w.inventory = declared
-	w.publishInventory("True")
+	w.publishInventory("True", commit)
 	if len(declared) == 0 { // the project is deleted
 		w.remove(nil, idOf(kube.Kustomization, "shop"))
 	}
 }
 
-func (w *world) publishInventory(ready string) {
+func (w *world) publishInventory(ready string, commit int) {
 	if w.tool != byFlux {
 		return
 	}
@@ -135,9 +138,11 @@ func (w *world) publishInventory(ready string) {
 	next := applied(w.live.get(id), fields{
 		"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization",
 		"metadata": fields{"name": id.Name, "namespace": namespace},
+		"spec":     fields{"sourceRef": fields{"kind": "GitRepository"}},
 	})
 	next["status"] = fields{
 		"conditions": []any{fields{"type": "Ready", "status": ready}}, "inventory": fields{"entries": entries},
+		"lastAttemptedRevision": "main@sha1:" + hashOf(commit),
 	}
 	w.put(nil, id, next)
 }

@@ -76,6 +76,11 @@ func switchNaming(_ *world, f, _ *function, _ int) string {
 	return fmt.Sprintf("%s has a stable name: %t", f.name, f.isStable)
 }
 
+func switchApproval(w *world, _, _ *function, _ int) string {
+	w.draft.needsApproval = !w.draft.needsApproval
+	return fmt.Sprint("releases need an approval: ", w.draft.needsApproval)
+}
+
 func revert(w *world, _, _ *function, n int) string {
 	commit := max(0, len(w.commits)-2-n%2)
 	secrets := w.draft.secrets

@@ -7,15 +7,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/apply"
 	"github.com/fission-krm/fission-krm/internal/collect"
-	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 )
 
-// This file has what happens beside Git: commands, drift and faults. They have the form of an edit.
+// This file has what else happens beside Git: `gc`, drift and faults. They have the form of an edit.
 
 func pick[T any](n int, all ...T) T { return all[n%len(all)] }
 
@@ -29,28 +26,6 @@ func (w *world) command(name string, run func(*process) error) {
 	p := w.startProcess(name, false)
 	_ = p.run(func() error { return run(p) }) // what it has done to the cluster is checked
 	p.kill()
-}
-
-func retry(w *world, f, _ *function, _ int) string {
-	name, rendered := f.name, w.head().render(w.rolloutSettings)
-	clear(w.rejected)
-	w.mayRetry = true
-	w.command("retry", func(p *process) error {
-		if !w.isByApply() {
-			return apply.RequestRetry(p.ctx, p.client, idOf(fission.Rollout, name))
-		}
-		project, err := apply.NewProject(rendered, namespace, config.Rollout{})
-		if err != nil {
-			return err
-		}
-		wanted, err := project.Find(name)
-		if err == nil {
-			_, err = apply.Retry(p.ctx, p.client, project, wanted, func(kube.Event) {})
-		}
-		return err
-	})
-	w.deploy()
-	return "someone runs `retry " + name + "`"
 }
 
 func collectGarbage(w *world, _, _ *function, _ int) string {

@@ -181,6 +181,8 @@ type prober struct{ *process }
 func (prober) Reach(context.Context, *api.FissionRollout) error { return nil }
 func (prober) HasGivenUp(context.Context, corev1.Pod) bool      { return false }
 
+func (prober) ReadLog(context.Context, []corev1.Pod) string { return "Traceback\nKeyError: 'total'" }
+
 func (p prober) ReadTraffic(context.Context, *api.FissionRollout) (judge.Reading, time.Time, error) {
 	w := p.w
 	w.Lock()

@@ -70,12 +70,13 @@ func edits() choices {
 			finishPromotion, onTrigger(splitMethods), onTrigger(changeMethods)).
 		and(1, setCode(unbuildable), promote(failing), setMaxScale, setImage, leaveSecret, switchNaming,
 			addTrigger(fission.TimeTrigger), addTrigger(fission.QueueTrigger), onTrigger(changeAddress),
-			onTrigger(takeForeignPath), addFunction, removeFunction, removeProject)
+			onTrigger(takeForeignPath), addFunction, removeFunction, removeProject, switchApproval, switchApproval)
 }
 
 func events() choices {
 	return choices{}.and(5, setTrap(killed)).and(3, setTrap(paused), lagCache, startSecondEngine).
-		and(2, setTrap(interrupted), refuseWrites, retry, restore, spoilLedger).
+		and(3, rollBack, retry).
+		and(2, setTrap(interrupted), refuseWrites, restore, spoilLedger, rollBackToNumber, rollBackCommit, approve).
 		and(1, setTrap(conflicted), setTrap(unanswered), restartRouter, blindJudge, breakRegistry, collectGarbage,
 			replaceRollout, blinkPackage, deleteServing(fission.HTTPTrigger), deleteServing(fission.Function),
 			deleteServing(fission.Environment), editServing(fission.HTTPTrigger), editServing(fission.Function),
@@ -120,6 +121,7 @@ func newWorld(h history) *world {
 		readyAt: map[string]int{}, goodAt: map[string]int{}, wasReady: map[fission.ID]bool{},
 		failures: map[string]string{}, phases: map[string][]api.Phase{},
 	}
+	w.held, w.approved, w.waiting = map[string]heldAt{}, map[code]bool{}, map[string]bool{}
 	w.draft.image = "python"
 	for _, name := range []string{"a", "b"} {
 		f := function{name: name, code: good, maxScale: 1}

@@ -200,15 +200,22 @@ func (w *world) applyOnce(name string) *process {
 		command = apply.Delete
 	}
 	rendered, disturbances := w.commits[deployed].render(w.rolloutSettings), w.disturbances
-	isHeld := false
+	isHeld, commands, waiting := false, w.commands-w.commandsAtWork, map[string]bool{}
 	err := p.run(func() error {
 		return command(p.ctx, p.client, rendered, apply.Options{
-			Prune: true, Prober: prober{p}, Progress: func([]apply.Pending) {},
-			Report: func(e kube.Event) { isHeld = isHeld || strings.Contains(e.Reason, "holds there") },
+			Prune: true, Prober: prober{p}, Progress: func([]apply.Pending) {}, Commit: hashOf(deployed),
+			Report: func(e kube.Event) {
+				if strings.Contains(e.Reason, "approve") {
+					name, _, _ := strings.Cut(e.ID.Name, "-")
+					waiting[name] = true
+				}
+				isHeld = isHeld || strings.Contains(e.Reason, "holds there") || len(waiting) > 0
+			},
 		})
 	})
 	if !p.isDead {
-		w.checkExit(p, commit, err, disturbances == w.disturbances && !isHeld)
+		w.waiting = waiting
+		w.checkExit(p, commit, err, disturbances == w.disturbances && !isHeld && commands == w.commands)
 	}
 	p.kill()
 	return p

@@ -36,7 +36,8 @@ type project struct {
 	functions []function
 	image     string
 	// secrets are declared although no function may use them.
-	secrets []string
+	secrets       []string
+	needsApproval bool
 }
 
 type function struct {
@@ -136,6 +137,9 @@ func (p project) render(settings string) (all []fission.Object) {
 	all = append(all, generated(fission.Environment, "python", "",
 		node.F("runtime", node.Map(node.S("image", p.image)))))
 	secrets := slices.Clone(p.secrets)
+	if p.needsApproval {
+		settings = strings.Replace(`{"approval": true, `+cmp.Or(settings, "{}")[1:], ", }", "}", 1)
+	}
 	for _, f := range p.functions {
 		all, secrets = append(all, f.render(settings)...), append(secrets, f.secret)
 	}

@@ -38,6 +38,8 @@ type promises struct {
 	wasBlind, wasRestored, hasLostALedger bool
 	// wasLedgerRemade means that a new one has kept that of a backup from coming back.
 	wasLedgerRemade bool
+	// hasServedFailingCode means that some has got through, so that a way back may lead to it.
+	hasServedFailingCode bool
 	// wasShared means that a Secret has gone to a function of another name.
 	wasShared bool
 
@@ -73,6 +75,13 @@ func (w *world) notePush() {
 	isRemoved := func(name string, _ int) bool { return w.head().function(name) == nil }
 	maps.DeleteFunc(w.readyAt, isRemoved)
 	maps.DeleteFunc(w.goodAt, isRemoved)
+}
+
+// forgetRoutesThatARollbackMayDrop leaves those that the project has always had, whichever function has served them.
+func (w *world) forgetRoutesThatARollbackMayDrop() {
+	maps.DeleteFunc(w.promised, func(route string, _ bool) bool {
+		return slices.ContainsFunc(w.commits, func(p project) bool { return !p.hasRoute(route) })
+	})
 }
 
 // disturb is for what may take a route down with no fault of the engine's.
@@ -173,6 +182,8 @@ func (w *world) checkMove(before, after *stored) {
 			w.breaks("traffic moves to a Function that does not exist: %s", id.Name)
 		case !w.hasPassed[checked{fn.UID, codeOf(fn)}]:
 			w.breaks("traffic moves to code that has not passed its check: %s", id.Name)
+		case w.lacksApproval(codeOf(fn)):
+			w.breaks("traffic moves to code that nobody has approved: %s", id.Name)
 		case w.rejected[w.runs(fn)+api.RolloutOf(fn.Object.Object)]:
 			w.breaks("a release that was turned back gets traffic again: %s", id.Name)
 		}
@@ -220,6 +231,10 @@ func (w *world) noteReady(commit int, name string, isUndisturbed bool) {
 	if !p.function(name).code.is(good) && w.couldJudge(name) && w.goodAt[name] < commit {
 		w.breaks("it is Ready with code that fails its requests: %s", name)
 	}
+	if w.wasRolledBack {
+		defer w.forgetRoutesThatARollbackMayDrop()
+	}
+	w.hasServedFailingCode = w.hasServedFailingCode || !p.function(name).code.is(good) && w.goodAt[name] < commit
 	isRemoved := slices.ContainsFunc(since, func(later project) bool { return later.function(name) == nil })
 	if isRemoved || p.function(name).previous != "" { // a canary of `promote` may yet be taken back
 		return

@@ -21,7 +21,7 @@ func (w *world) comeToRest() {
 		quiet = time.Minute
 	}
 	w.lastWrite = time.Now()
-	for start := time.Now(); !w.isOver && (w.isDeploying || time.Since(w.lastWrite) < quiet); {
+	for start := time.Now(); !w.isOver && (w.isDeploying || w.commandsAtWork > 0 || time.Since(w.lastWrite) < quiet); {
 		if w.sleep(time.Minute); time.Since(start) > 4*time.Hour {
 			w.breaks("the engine never stops writing")
 		}
@@ -32,7 +32,8 @@ func (w *world) checkAtRest() {
 	w.sleep(lasting(5))
 	w.unsprung, w.traps = len(w.traps), nil
 	w.comeToRest()
-	if w.disturbances+w.mishaps > 0 || w.hasLostALedger || len(w.unpullableUntil) > 0 || w.wasBlind || len(w.commits) > 2 {
+	if w.disturbances+w.mishaps > 0 || w.hasLostALedger || len(w.unpullableUntil) > 0 || w.wasBlind ||
+		len(w.commits) > 2 || w.commands > 0 {
 		w.deploy() // as a deployer does by itself, and CI when someone runs it again
 		w.comeToRest()
 	}
@@ -40,7 +41,8 @@ func (w *world) checkAtRest() {
 		w.deploy()
 		w.comeToRest()
 	}
-	for _, check := range []func() string{w.outcomes, w.failingCode, w.mixedGroup, w.leftover} {
+	w.approveAll()
+	for _, check := range []func() string{w.outcomes, w.brokenHold, w.failingCode, w.mixedGroup, w.leftover} {
 		if w.isOver {
 			return
 		}
@@ -71,7 +73,7 @@ func (w *world) outcomes() string {
 		})
 		lack := w.lackOf(head, f, nil)
 		switch r := w.live.get(idOf(fission.Rollout, f.name)); {
-		case w.hasFailed(f.name) && !mayFail:
+		case w.hasFailed(f.name) && !mayFail && !(w.wasRolledBack && w.isRolledBack(f.name)):
 			return fmt.Sprintf("a good release has failed for good: %s: %s", f.name, w.failures[f.name])
 		case w.hasFailed(f.name):
 			if lack := w.lackOfLastGood(f); lack != "" {
@@ -95,7 +97,13 @@ func (w *world) lackOfLastGood(f function) (lack string) {
 	if !wasReady || w.disturbances > 0 && (lacksALedger || w.isByApply() && w.disturbances+len(w.commits) > 3) {
 		return ""
 	}
+	if w.wasRolledBack {
+		since = 0
+	}
 	for _, p := range slices.Backward(w.commits[since:]) {
+		if p.function(f.name) == nil {
+			continue
+		}
 		isAnothers := func(t trigger) bool {
 			// If a push has overtaken a restore, a stand-in may have the route.
 			return w.wasRestored && w.isServed(t.routes()[0]) || slices.ContainsFunc(w.commits[since:], func(later project) bool {
@@ -131,7 +139,7 @@ func (w *world) couldJudge(name string) bool {
 	since, wasGood := w.goodAt[name]
 	// If the good Function goes with its ledger, nothing is left to go back to.
 	mayKnowNothing := w.hasLostALedger && (w.isByApply() || w.mishaps+w.disturbances > 0)
-	if !wasGood || w.wasBlind || w.requestsPerSecond == 0 || mayKnowNothing {
+	if !wasGood || w.wasBlind || w.requestsPerSecond == 0 || mayKnowNothing || w.wasApproved || w.hasServedFailingCode {
 		return false
 	}
 	return !slices.ContainsFunc(w.commits[since:], func(p project) bool {
@@ -160,6 +168,9 @@ func (w *world) mixedGroup() string {
 	if w.hasLostALedger || slices.ContainsFunc(w.commits, func(p project) bool {
 		for name, releases := range serving {
 			f := p.function(name)
+			if f == nil && w.wasRolledBack { // one that has come since stays
+				continue
+			}
 			if f == nil || !slices.ContainsFunc(f.codes(), func(c code) bool {
 				return slices.Contains(releases, p.release(*f, c))
 			}) {

@@ -32,6 +32,7 @@ type world struct {
 	router
 	deployment
 	engines
+	operating
 	promises
 
 	// story says what users and faults have done, and with isTraced also each write.

@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/operate"
+	"github.com/fission-krm/fission-krm/internal/render"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/status"
+	"github.com/fission-krm/fission-krm/internal/text"
+)
+
+// This file finds the function that a command names: by a project, or in a namespace.
+
+// functionFlags say where to look.
+type functionFlags struct {
+	projectFlags
+	target kube.Target
+	path   string
+}
+
+func (f *functionFlags) register(a *app, cmd *cobra.Command, maxArgs int) {
+	f.projectFlags.register(cmd)
+	addTarget(cmd, &f.target)
+	cmd.Args = cobra.RangeArgs(1, maxArgs)
+	cmd.Flags().StringVarP(&f.path, "project", "C", ".", "the project's config or directory")
+	cmd.Flags().Lookup("namespace").Usage = "the function's namespace, in place of the project's"
+	cmd.ValidArgsFunction = a.complete(f, func(n *operate.Namespace, args []string) []string {
+		if len(args) > 0 {
+			return nil
+		}
+		return n.Names()
+	})
+}
+
+// namesProject reports whether the flags ask for one, rather than leave it to the directory.
+func (f *functionFlags) namesProject() bool {
+	return f.Overlay != "" || f.Preview != "" || f.path != "."
+}
+
+// locate returns the identity of the function that args name, or with none only a namespace. A namespace by itself
+// leaves any project unread, since that may be what is broken.
+func (a *app) locate(ctx context.Context, f functionFlags, args []string) (*kube.Client, fission.ID, error) {
+	id := fission.ID{Kind: fission.Rollout, Namespace: f.Namespace}
+	if len(args) > 0 {
+		id.Name = args[0]
+	}
+	if f.Namespace != "" && !f.namesProject() {
+		client, err := kube.Connect(f.target)
+		return client, id, err
+	}
+	cluster, _, err := a.openCluster(ctx, f.target, []string{f.path}, f.projectFlags)
+	switch {
+	case errors.Is(err, render.ErrNoProject) && !f.namesProject():
+		id.Namespace = cluster.Client.Namespace
+		return cluster.Client, id, nil
+	case err != nil && cluster.Client != nil:
+		return nil, id, errors.Join(err, errors.New("to go by the cluster alone, pass only -n NAMESPACE"))
+	case err != nil:
+		return nil, id, err
+	case id.Name != "":
+		found, err := cluster.Project.Find(id.Name)
+		if err != nil {
+			return nil, id, err
+		}
+		return cluster.Client, found.ID(), nil
+	case len(cluster.Project.Namespaces) > 1:
+		return nil, id, fmt.Errorf("the project is in the namespaces %s; choose one with -n",
+			text.List(cluster.Project.Namespaces))
+	}
+	id.Namespace = append(cluster.Project.Namespaces, cluster.Client.Namespace)[0]
+	return cluster.Client, id, nil
+}
+
+// findFunction returns one of the project's. Outside any project, or with prefersCluster, the cluster says what it is.
+func (a *app) findFunction(
+	ctx context.Context, f functionFlags, name string, prefersCluster bool,
+) (cluster status.Cluster, _ *api.FissionRollout, err error) {
+	if cluster.Routers = routers(); prefersCluster && f.Namespace != "" && !f.namesProject() {
+		cluster.Client, err = kube.Connect(f.target)
+		err = cmp.Or(err, render.ErrNoProject)
+	} else {
+		cluster, _, err = a.openCluster(ctx, f.target, []string{f.path}, f.projectFlags)
+	}
+	if errors.Is(err, render.ErrNoProject) && !f.namesProject() {
+		cluster.Project, err = operate.Project(ctx, cluster.Client, cmp.Or(f.Namespace, cluster.Client.Namespace), name)
+	}
+	if err != nil {
+		return cluster, nil, err
+	}
+	found, err := cluster.Project.Find(name)
+	return cluster, found, err
+}
+
+// complete offers what the ledgers have. A shell must not hang, and shows no error.
+func (a *app) complete(f *functionFlags, offer func(*operate.Namespace, []string) []string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+		const directive = cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
+		ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second)
+		defer cancel()
+		quiet := *a
+		quiet.stderr = io.Discard
+		client, id, err := quiet.locate(ctx, *f, nil)
+		if err != nil {
+			return nil, directive
+		}
+		n, err := operate.Read(ctx, client, id.Namespace)
+		if err != nil {
+			return nil, directive
+		}
+		return offer(n, args), directive
+	}
+}
+
+// targetFlags returns those that a command of advice needs to reach the same cluster.
+func targetFlags(t kube.Target) (flags string) {
+	if t.Kubeconfig != "" {
+		flags += " --kubeconfig " + shellWord(t.Kubeconfig)
+	}
+	if t.Context != "" {
+		flags += " --context " + shellWord(t.Context)
+	}
+	return flags
+}
+
+// shellWord quotes a text that a shell would otherwise take apart.
+func shellWord(s string) string {
+	if regexp.MustCompile(`^[\w@%+=:,./-]+$`).MatchString(s) {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
