@@ -21,13 +21,17 @@ func (r *reading) holdFor(f *Function, all targets) *ledger.Hold {
 	}
 	hold.To = all[f].Number
 	var othersWant, mayNotDrop, restored []string
-	for _, other := range r.Functions {
-		if _, goesBack := all[other]; !goesBack && other.RemovedAt.IsZero() {
-			othersWant = append(othersWant, other.claims()...)
-		}
-	}
 	has := exclusiveClaims(f.releaseOf(f.stable()).Triggers...)
-	othersWant = slices.DeleteFunc(othersWant, func(key string) bool { return slices.Contains(has, key) })
+	for _, other := range r.Functions {
+		if _, goesBack := all[other]; goesBack || !other.RemovedAt.IsZero() {
+			continue
+		}
+		// What it has yet to give up must go back too, unless the other is taking it just now.
+		candidate := other.candidate()
+		isTaking := candidate == nil || candidate.State == ledger.Checked || candidate == other.Trial()
+		othersWant = append(othersWant, slices.DeleteFunc(other.claims(),
+			func(key string) bool { return !isTaking && slices.Contains(has, key) })...)
+	}
 	for _, rev := range f.Revisions {
 		mayNotDrop = append(mayNotDrop, rev.Inherited...)
 	}

@@ -169,7 +169,7 @@ func (d *decider) showHold() {
 
 // isLeftInPlace reports whether a rollback keeps a route as it is.
 func (d *decider) isLeftInPlace(key string) bool {
-	return d.hold != nil && slices.Contains(d.hold.Leaves, key)
+	return d.hold != nil && slices.Contains(d.hold.Leaves, key) || slices.Contains(d.LeftInPlace, key)
 }
 
 // wasRolledBack reports whether a trigger is that of a release which someone has gone back from.

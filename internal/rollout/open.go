@@ -61,7 +61,9 @@ func (d *decider) openReleases() bool {
 		case d.isSealed(rev.Seal()):
 			d.releases[rev.Number] = release
 		case fn != nil:
-			d.describe(rev, d.liveRelease(fn, d.Triggers))
+			if d.describe(rev, d.liveRelease(fn, d.Triggers)); rev.Number == d.ledger.Wanted.Revision {
+				d.ledger.Wanted.Revision = 0 // it may no longer be that
+			}
 		case rev.State == ledger.Good && d.ledger.Trial() == nil:
 			d.ledger.Stable = 0
 		default:

@@ -98,6 +98,8 @@ type State struct {
 	Rivals       []*kube.Object
 	RivalLedgers map[string]*ledger.Ledger
 	Claimants    map[string][]string
+	// LeftInPlace has those of the routes that another function's rollback keeps as they are.
+	LeftInPlace []string
 	// Holders has one for each of Leftovers. Deployers is nil unless WantsDeployers.
 	Holders   map[ledger.Ref]Holder
 	Deployers *kube.Deployers

@@ -22,7 +22,7 @@ func keysOfHold(id fission.ID, l *ledger.Ledger) (keys []string) {
 		return nil
 	}
 	wanted, forgone := rollout.HeldClaims(id, l)
-	for _, key := range slices.Concat(wanted, forgone) {
+	for _, key := range slices.Concat(wanted, forgone, l.Hold.Leaves) {
 		keys = append(keys, heldKey(key))
 	}
 	return distinct(keys)
@@ -42,6 +42,9 @@ func (o *observation) claimantsOf(ctx context.Context, key string) (names []stri
 			continue
 		}
 		names = slices.DeleteFunc(names, func(name string) bool { return name == id.Name })
+		if slices.Contains(l.Hold.Leaves, key) {
+			o.LeftInPlace = append(o.LeftInPlace, key)
+		}
 		if wanted, _ := rollout.HeldClaims(id, l); slices.Contains(wanted, key) {
 			names = append(names, id.Name)
 		}

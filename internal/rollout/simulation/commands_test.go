@@ -176,6 +176,16 @@ func (w *world) isRolledBack(name string) bool {
 		(strings.Contains(w.failures[name], "was rolled back") || strings.Contains(w.failures[name], "was called off"))
 }
 
+// isHeldUpByARollback is true of a function that is rolled back, and of one that wants a route which such a one has.
+func (w *world) isHeldUpByARollback(f function) bool {
+	return w.wasRolledBack && slices.ContainsFunc(w.head().functions, func(other function) bool {
+		wantsItsRoute := strings.Contains(w.failures[other.name], "belongs to the function") &&
+			slices.ContainsFunc(w.head().functions, func(held function) bool { return w.isRolledBack(held.name) })
+		return other.name == f.name && w.isRolledBack(f.name) ||
+			wantsItsRoute && (other.name == f.name || f.group != "")
+	})
+}
+
 // brokenHold holds that a rollback lasts until another release of the function or its group is pushed, and no longer.
 func (w *world) brokenHold() string {
 	for name, held := range w.held {

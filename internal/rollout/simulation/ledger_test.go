@@ -66,7 +66,7 @@ func TestALedgerThatIsTooNewIsLeftAlone(t *testing.T) {
 	row{
 		serves: untouched,
 		steps: []step{
-			rewriteLedger(func(d ledger.Data) { d["version"] = "2" }).and(settled),
+			rewriteLedger(func(d ledger.Data) { d["version"] = "99" }).and(settled),
 			do(func(w *world) {
 				if writes = w.writes; !strings.Contains(w.failures["a"], "a newer fission-krm has written it") {
 					w.breaks("it says %q", w.failures["a"])

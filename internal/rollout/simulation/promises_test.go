@@ -112,7 +112,9 @@ func (w *world) checkWrite(by *process, id fission.ID, before, after *stored) {
 	}
 	switch {
 	case id.Kind == fission.Rollout && after != nil:
-		w.checkStatus(after)
+		if node.Canonical(node.Get(before.Node, "status")) != node.Canonical(node.Get(after.Node, "status")) {
+			w.checkStatus(after)
+		}
 	case id.Kind.IsTrigger() && after != nil:
 		w.checkMove(before, after)
 	case id.Kind == fission.Function && before != nil:

@@ -73,7 +73,7 @@ func (w *world) outcomes() string {
 		})
 		lack := w.lackOf(head, f, nil)
 		switch r := w.live.get(idOf(fission.Rollout, f.name)); {
-		case w.hasFailed(f.name) && !mayFail && !(w.wasRolledBack && w.isRolledBack(f.name)):
+		case w.hasFailed(f.name) && !mayFail && !w.isHeldUpByARollback(f):
 			return fmt.Sprintf("a good release has failed for good: %s: %s", f.name, w.failures[f.name])
 		case w.hasFailed(f.name):
 			if lack := w.lackOfLastGood(f); lack != "" {

@@ -1,0 +1,271 @@
+package simulation_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/operate"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
+)
+
+// These are the ways back, and the ways on.
+
+func release(function int, e edit) step { return change(function, e).and(settled) }
+
+func rollsBack() step        { return happen(rollBack).and(settled) }
+func rollsBackTo(n int) step { return happen(rollBackToNumber).with(n - 1).and(settled) }
+
+// endsWith holds that the last command has ended with some words, in its error or in its last line.
+func endsWith(words string) step {
+	return do(func(w *world) {
+		if said := fmt.Sprint(w.lastOutcome, " ", w.lastLine); w.commandsAtWork > 0 || !strings.Contains(said, words) {
+			w.breaks("the command has not ended with %q, but with %q", words, said)
+		}
+	})
+}
+
+func isServing(want string) step {
+	return do(func(w *world) {
+		if w.whatServes() != want {
+			w.breaks("it should be %s, and is %s", want, w.whatServes())
+		}
+	})
+}
+
+func (w *world) history(t *testing.T, name string) (rows []string) {
+	t.Helper()
+	w.Lock()
+	w.isOver = false
+	p := w.startProcess("history", false)
+	w.Unlock()
+	n, err := operate.Read(t.Context(), p.client, namespace)
+	require.NoError(t, err)
+	_, entries, err := n.History(name)
+	require.NoError(t, err)
+	for _, e := range entries {
+		rows = append(rows, strings.TrimSpace(fmt.Sprintf("%d %.7s %s: %s %s", e.Revision, e.Commit, e.State, e.Changes, e.Cause)))
+	}
+	return rows
+}
+
+func TestARollback(t *testing.T) {
+	isHeld := hasFailed("a", "was rolled back")
+	const third = "/a=a.good2 /b=b.good @daily=a.good2"
+	twoMore := func(steps ...step) []step {
+		return append([]step{release(a, setCode(good)), release(a, setCode(good))}, steps...)
+	}
+	playRows(t, map[string]row{
+		"goes to the release before, and holds": {
+			steps: twoMore(rollsBack(), endsWith("<nil> a serves revision 4 (the same as 2")), serves: second, then: isHeld,
+		},
+		"goes to a revision":       {steps: twoMore(rollsBackTo(1)), serves: untouched, then: isHeld},
+		"twice at once is one":     {steps: twoMore(happen(rollBack), rollsBack(), endsWith("<nil>")), serves: second},
+		"twice in a row is one":    {steps: twoMore(rollsBack(), rollsBack(), endsWith("--to 1 -n shop` goes further")), serves: second},
+		"ends with retry":          {steps: twoMore(rollsBack(), happen(retry).and(settled), isServing(third)), serves: third},
+		"ends with what Git wants": {steps: twoMore(rollsBack(), rollsBackTo(3), isServing(third)), serves: third},
+		"ends with a push":         {steps: twoMore(rollsBack(), release(a, setCode(good))), serves: "/a=a.good3 /b=b.good @daily=a.good3"},
+		"outlasts another's push":  {steps: twoMore(rollsBack(), release(b, setCode(good))), serves: "/a=a.good1 /b=b.good3 @daily=a.good1", then: isHeld},
+		"outlasts a restore":       {steps: twoMore(rollsBack(), restoreLast(fission.ConfigMap)), serves: second, then: isHeld},
+		"outlasts its ledger":      {tools: onlyController(), steps: twoMore(rollsBack(), happen(spoilLedger).with(1)), serves: second, then: isHeld},
+		"outlasts a new rollout":   {steps: twoMore(rollsBack(), happen(replaceRollout)), serves: second, then: isHeld},
+		"is repaired":              {steps: twoMore(rollsBack(), happen(deleteServing(fission.Function))), serves: second, then: isHeld},
+		"keeps a stable name":      {adjust: func(s *setting) { s.isStable = true }, steps: twoMore(rollsBack()), serves: second, then: isHeld},
+		"needs a release before":   {steps: []step{rollsBack(), endsWith("no good release before this one")}, serves: untouched},
+		"needs a revision that is kept": {
+			steps:  twoMore(release(a, setCode(good)), rollsBackTo(1), endsWith("no longer keeps revision 1, as it keeps only its last 3 good releases; --to can be 3 or 2")),
+			serves: "/a=a.good3 /b=b.good @daily=a.good3",
+		},
+		"needs one that was good": {
+			steps: []step{release(a, setCode(failing)), rollsBackTo(2), endsWith("has no good revision 2")}, serves: untouched,
+		},
+		"calls off a build": {
+			adjust: func(s *setting) { s.longestBuild = time.Hour },
+			steps:  []step{change(a, setCode(good)).and(3 * time.Second), happen(rollBack).and(time.Hour)}, serves: untouched, then: isHeld,
+		},
+		"calls off a canary": {
+			settings: `{"canary": {"steps": [50], "interval": "1h"}}`, serves: untouched, then: isHeld,
+			steps: []step{change(a, setCode(good)), until("/a=a.good+a.good1"), happen(rollBack).and(time.Second), isServing(untouched)},
+		},
+		"goes no further than a release that was turned back has": {
+			steps: []step{release(a, setCode(good)), release(a, setCode(failing)), rollsBack()}, serves: second, then: isHeld,
+		},
+		"loses to a push that comes just after": {
+			tools: onlyController(), serves: "/a=a.good2 /b=b.good @daily=a.good2",
+			steps: []step{
+				release(a, setCode(good)), stopCacheOf(fission.ConfigMap, 20*time.Second), happen(rollBack).and(time.Second),
+				release(a, setCode(good)), endsWith("a newer release has been pushed"),
+			},
+		},
+	})
+}
+
+func TestARollbackAndRoutes(t *testing.T) {
+	playRows(t, map[string]row{
+		"one that is changed comes back": {
+			steps: []step{release(a, onTrigger(changeAddress)), rollsBack(), isServing(untouched)}, serves: untouched,
+		},
+		"one that is dropped comes back": {steps: []step{release(a, onTrigger(dropTrigger)), rollsBack()}, serves: untouched},
+		"one that is added goes at once": {
+			steps: []step{
+				change(a, addTrigger(fission.TimeTrigger)), release(a, addTrigger(fission.HTTPTrigger)),
+				happen(rollBack).and(5 * time.Second), isServing(untouched),
+			},
+			serves: untouched,
+		},
+		"one that has moved away stays away": {
+			steps: []step{change(a, setCode(good)), release(a, onTrigger(moveTrigger)), rollsBack()}, serves: "/a=b.good /b=b.good @daily=a.good",
+		},
+		"one that has come from another stays": {
+			steps:  []step{release(b, onTrigger(moveTrigger)), rollsBack(), endsWith("GET /b came from another function")},
+			serves: "/a=a.good /b=a.good @daily=a.good",
+		},
+		"one stays whose function has gone": {
+			steps:  []step{change(b, onTrigger(moveTrigger)), release(b, removeFunction), rollsBack()},
+			serves: "/a=a.good /b=a.good @daily=a.good",
+		},
+		"all of a commit go back": {
+			tools: []tool{byFlux, byApply}, serves: untouched, then: hasFailed("b", "was rolled back"),
+			steps: []step{change(b, setCode(good)), release(a, onTrigger(swapPaths)), happen(rollBackCommit).and(settled), endsWith("<nil>")},
+		},
+		"a commit does not take a later one with it": {
+			tools: []tool{byFlux, byApply}, serves: "/a=a.good2 /b=b.good @daily=a.good2",
+			steps: []step{release(a, setCode(good)), release(a, setCode(good)), happen(rollBackCommit).with(1).and(settled), endsWith("a --to 1")},
+		},
+	})
+}
+
+func TestAGroupIsRolledBackWhole(t *testing.T) {
+	both := []step{change(a, setCode(good)), release(b, setCode(good))}
+	killedBetween := do(func(w *world) {
+		w.traps = append(w.traps, &trap{mishap: killed, kind: fission.ConfigMap, lasts: 3 * time.Minute})
+	})
+	const next = "/a=a.good1 /b=b.good2 @daily=a.good1"
+	playRows(t, map[string]row{
+		"by one member": {adjust: inAGroup, steps: append(both[:2:2], rollsBack()), serves: untouched, then: hasFailed("b", "was rolled back")},
+		"to the set that it last had": {
+			adjust: inAGroup, serves: "/a=a.good /b=b.good1 @daily=a.good",
+			steps: []step{release(b, setCode(good)), release(a, setCode(good)), release(b, setCode(good)), rollsBack()},
+		},
+		"or not at all": {
+			adjust: inAGroup, serves: untouched,
+			steps: append(both[:2:2], killedBetween, happen(rollBack).and(2*time.Minute), isServing(next)),
+		},
+		"and so does retry end it": {adjust: inAGroup, steps: append(both[:2:2], rollsBack(), happen(retry).and(settled), isServing(next)), serves: next},
+	})
+}
+
+func TestAWayBackIsNotJudged(t *testing.T) {
+	// The first release of a's failing code gets through while nobody calls it. Then it is one that has served.
+	rate := func(perSecond float64) step {
+		return do(func(w *world) { w.count(); w.requestsPerSecond, w.wasBlind = perSecond, true })
+	}
+	start := []step{rate(0), release(a, setCode(failing)), rate(10), release(a, setCode(good))}
+	const back = "/a=a.failing1 /b=b.good @daily=a.failing1"
+	playRows(t, map[string]row{
+		"a revert":   {steps: append(start[:4:4], release(a, revert)), serves: back},
+		"a rollback": {steps: append(start[:4:4], rollsBack()), serves: back},
+		"nor split, nor approved": {
+			settings: `{"canary": {"steps": [50], "interval": "1s"}}`, serves: "/a=a.good /b=b.good @daily=a.good",
+			steps: []step{
+				change(a, setCode(good)).and(settled), change(a, revert), change(a, switchApproval).and(10 * time.Second),
+				isServing(untouched),
+			},
+		},
+		"but what someone has rolled back is": {
+			steps:  []step{rate(0), release(a, setCode(failing)), rate(10), rollsBack(), happen(retry)},
+			serves: untouched, then: hasFailed("a", "was turned back"),
+		},
+	})
+}
+
+func TestApprove(t *testing.T) {
+	const long = `{"observe": "1h", "minRequests": 100000, "canary": {"steps": [10, 50], "interval": "1h"}}`
+	hasWeight := func(want int) step {
+		return do(func(w *world) {
+			if got := w.statusOfA().Weight; got != want {
+				w.breaks("it has %d%%, and not %d%%", got, want)
+			}
+		})
+	}
+	waits := []step{change(a, switchApproval), change(a, setCode(good)).and(time.Hour), isServing(untouched)}
+	approves := happen(approve).and(time.Minute)
+	playRows(t, map[string]row{
+		"lets a release have traffic": {steps: append(waits[:3:3], approves, isServing(second)), serves: second},
+		"is no pass": {
+			steps:  []step{change(a, switchApproval), release(a, setCode(failing)), approves},
+			serves: untouched, then: hasFailed("a", "was turned back"),
+		},
+		"is not given to a release that is rolled back": {
+			steps: append(waits[:3:3], rollsBack(), approves, endsWith("is rolled back")), serves: untouched,
+		},
+		"moves a group": {
+			adjust: inAGroup, serves: "/a=a.good1 /b=b.good2 @daily=a.good1",
+			steps: []step{change(a, switchApproval), change(a, setCode(good)), release(b, setCode(good)), approves, isServing("/a=a.good1 /b=b.good2 @daily=a.good1")},
+		},
+		"takes one step, however many give it at once": {
+			tools: onlyController(), settings: long, serves: second,
+			steps: []step{
+				release(a, setCode(good)), hasWeight(10), happen(approve).and(2 * time.Second), approves, hasWeight(50), approves,
+				hasWeight(0), isServing(second), approves, endsWith("a serves revision 2"),
+			},
+			then: func(t *testing.T, w *world) { assert.Contains(t, w.statusOfA().Message, "it was approved") },
+		},
+		"overrules a verdict": {
+			steps: []step{release(a, setCode(failing)), approves, isServing("/a=a.failing1 /b=b.good @daily=a.failing1")}, serves: "/a=a.failing1 /b=b.good @daily=a.failing1",
+		},
+		"does not overrule a check": {
+			steps: []step{release(a, setCode(unloadable)), approves, endsWith("only a verdict on its traffic")}, serves: untouched,
+		},
+		"needs something that waits": {steps: []step{approves, endsWith("has no release that waits")}, serves: untouched},
+	})
+}
+
+func TestRetryGivesAReadyFunctionNewPods(t *testing.T) {
+	for name, adjust := range map[string]func(*setting){
+		"hashed": nil, "stable": func(s *setting) { s.isStable = true }, "in a group": inAGroup,
+	} {
+		var before string
+		version := func(w *world) string {
+			fn := w.live.get(w.live.get(idOf(fission.HTTPTrigger, "a")).Refers(fission.Function))
+			return fmt.Sprint(fn.UID, fn.Generation)
+		}
+		t.Run(name, func(t *testing.T) {
+			row{
+				adjust: adjust, serves: untouched,
+				steps: []step{do(func(w *world) { before = version(w) }), happen(retry).and(settled), endsWith("<nil>")},
+				then: func(t *testing.T, w *world) {
+					assert.NotEqual(t, before, version(w))
+					assert.Len(t, w.names(fission.Function), 2)
+					assert.False(t, w.hasFailed("a"))
+				},
+			}.play(t, &installations{})
+		})
+	}
+}
+
+func TestHistory(t *testing.T) {
+	row{
+		tools: []tool{byFlux, byApply}, serves: untouched,
+		steps: []step{
+			change(a, setSecret), change(a, setMaxScale), change(a, setImage), release(a, onTrigger(changeAddress)),
+			release(a, setCode(failing)), rollsBackTo(1),
+		},
+		then: func(t *testing.T, w *world) {
+			assert.Equal(t, []string{
+				"4 c000000 serving: rollback to 1: image; Secret a-secret added; Secret a-secret1 removed; GET /a added; " +
+					"GET /p3 removed; concurrency",
+				"3 c000002 turned back: code; entrypoint KeyError: 'total'",
+				"2 c000001 rolled back: image; Secret a-secret1 added; Secret a-secret removed; GET /p3 added; " +
+					"GET /a removed; concurrency",
+				"1 c000000 replaced: the first release",
+			}, w.history(t, "a"))
+			assert.True(t, w.isByApply() || w.statusOfA().Failure.Reason == api.ReasonRolledBack)
+		},
+	}.play(t, &installations{})
+}
