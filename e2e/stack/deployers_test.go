@@ -3,6 +3,7 @@ package stack_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -191,26 +192,44 @@ func (p *project) waitForFlux(t testing.TB, source fission.Kind, revision string
 	return p.waitForStages(t, revision, kustomizations...)
 }
 
-func (p *project) waitForStages(t testing.TB, revision string, kustomizations ...string) (err error) {
+func (p *project) waitForStages(t testing.TB, revision string, kustomizations ...string) error {
 	t.Helper()
 	for _, name := range kustomizations {
-		eventually(t, func() string {
-			k := get(t, kustomization, p.Namespace, name)
-			ready := condition(k, "Ready")
-			hasFailed := strings.HasSuffix(ready.Reason, "Failed") && ready.Reason != "ArtifactFailed"
-			if hasFailed && strings.HasSuffix(field(k, "status.lastAttemptedRevision"), revision) {
-				err = errors.New(ready.Message)
-				return ""
-			}
-			isApplied := strings.HasSuffix(field(k, "status.lastAppliedRevision"), revision)
-			return unless(isApplied && ready.Status == metav1.ConditionTrue, "%s is not at %s: %s", name, revision,
-				ready.Message)
-		})
-		if err != nil {
-			break
+		ready := p.waitForStage(t, revision, name)
+		hasRollouts := field(get(t, kustomization, p.Namespace, name), "spec.healthCheckExprs.kind") == "FissionRollout"
+		if hasRollouts && (ready.Status == metav1.ConditionTrue || ready.Reason == "HealthCheckFailed") {
+			// Flux does not wait for those, and must come to show how they have ended.
+			err := p.awaitRollouts(t, func(s api.Status) bool {
+				return s.IsReady() || s.Phase == api.Waiting || s.Phase == api.Observing && s.Weight > 0
+			})
+			eventually(t, func() string {
+				ready = p.waitForStage(t, revision, name)
+				hasFailed := err != nil || slices.ContainsFunc(list(t, p.Namespace, fission.Rollout), func(r fission.Object) bool {
+					return field(r, "status.phase") == string(api.Failed)
+				})
+				return unless(hasFailed == (ready.Status != metav1.ConditionTrue), "%s says %q, after %v", name, ready.Message, err)
+			})
+		}
+		if ready.Status != metav1.ConditionTrue {
+			return p.withCause(t, errors.New(ready.Message))
 		}
 	}
-	return p.withCause(t, err)
+	return nil
+}
+
+// waitForStage returns a Kustomization's Ready condition, once that is about a revision.
+func (p *project) waitForStage(t testing.TB, revision, name string) (ready metav1.Condition) {
+	t.Helper()
+	eventually(t, func() string {
+		k := get(t, kustomization, p.Namespace, name)
+		ready = condition(k, "Ready")
+		hasFailed := strings.HasSuffix(ready.Reason, "Failed") && ready.Reason != "ArtifactFailed" &&
+			strings.HasSuffix(field(k, "status.lastAttemptedRevision"), revision)
+		isApplied := strings.HasSuffix(field(k, "status.lastAppliedRevision"), revision)
+		return unless(hasFailed || isApplied && ready.Status == metav1.ConditionTrue, "%s is not at %s: %s", name, revision,
+			ready.Message)
+	})
+	return ready
 }
 
 func condition(o fission.Object, name string) metav1.Condition {
@@ -240,7 +259,7 @@ spec:
   project: %[4]s
   source: {repoURL: %[2]q, targetRevision: main, %[3]s}
   destination: {server: "https://kubernetes.default.svc", namespace: %[1]s}
-  syncPolicy: {automated: {prune: true}, retry: {limit: 5, refresh: true}}
+  syncPolicy: {automated: {prune: true, selfHeal: %[5]t}, retry: {limit: 5, refresh: true}}
 `
 
 func setUpArgoCD(t testing.TB, p *project) release {
@@ -270,7 +289,7 @@ func (p *project) syncArgoCD(t testing.TB, source string) error {
 		allowed = "default"
 	}
 	remote := strings.TrimSpace(p.Run(t, "git", "remote", "get-url", "origin"))
-	apply(t, fmt.Sprintf(argoCDApplication, p.Namespace, remote, source, allowed))
+	apply(t, fmt.Sprintf(argoCDApplication, p.Namespace, remote, source, allowed, p.SelfHeals))
 	eventually(t, func() string {
 		app := get(t, application, "argocd", p.Namespace)
 		if field(app, "status.sync.revision") != commit && app.Annotation("argocd.argoproj.io/refresh") == "" {

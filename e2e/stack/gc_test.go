@@ -96,6 +96,7 @@ func TestGCKeepsWhatADeployerDeclares(t *testing.T) {
 
 func TestGCKeepsWhatAKustomizationMayHaveJustApplied(t *testing.T) {
 	p, release := scenario{byFluxGit, fission.Newdeploy, config.Hashed}.install(t)
+	apply(t, p.fluxObjects(t, "--source=GitRepository/shop", "--path=deploy", "--wait"))
 	p.edit(t, code("v2"))
 	require.NoError(t, release(t))
 	p.edit(t, code(buildsSlowly))

@@ -128,6 +128,7 @@ type project struct {
 	in
 	// PluginParameters are those of its Argo CD Application, as YAML.
 	PluginParameters string
+	SelfHeals        bool
 	// isLeft means that its objects stay until the cluster ends, since deleting thousands takes minutes.
 	isLeft bool
 }

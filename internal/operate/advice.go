@@ -67,7 +67,7 @@ func (f *Function) serves() string {
 		said += fmt.Sprintf(", with %d%% on revision %d", trial.Weight, trial.Number)
 	}
 	if left := f.routesLeftInPlace(); left != nil {
-		said += fmt.Sprintf(", but %s came from another function, and stays as it is", text.List(left))
+		said += fmt.Sprintf(", but %s may have come from another function, and stays as it is", text.List(left))
 	}
 	return said
 }

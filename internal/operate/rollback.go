@@ -243,7 +243,18 @@ func (r *reading) planRollback(ctx context.Context, all targets) (plan, error) {
 		isWanted := !slices.ContainsFunc(r.groupOf(f), func(member *Function) bool {
 			return !isSame(all[member].Revision, member.Revision(member.Wanted.Revision))
 		})
-		hold := r.holdFor(f, all)
+		hold, forgone := r.holdFor(f, all)
+		if forgone != nil {
+			reason := fmt.Sprintf("another function has %s by now; `fission-krm rollback --commit` takes back the "+
+				"commit that has moved that", text.List(forgone))
+			p.notes = append(p.notes, kube.Event{ID: f.ID, Action: kube.Kept, Reason: reason})
+			left, stable := f.releaseOf(to.Revision).Without(hold.Without), cmp.Or(f.stable(), &ledger.Revision{})
+			if left.Revision == stable.Digest && len(all) == 1 && f.Candidate == 0 && f.Hold == nil {
+				return p, fmt.Errorf("to go back to revision %d would change nothing, as %s", to.Number, reason)
+			} else if left.Revision == stable.Digest {
+				hold.To, hold.Without, to.Revision = stable.Number, nil, stable
+			}
+		}
 		hasFailed := candidate != nil && candidate.Failure != nil
 		if f.Hold != nil && !isWanted && !hasFailed && !f.Request.IsRetry && f.Hold.Before == hold.Before &&
 			(isSame(f.Revision(f.Hold.To), to.Revision) || f.Hold.To == hold.To) {

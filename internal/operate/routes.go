@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/route"
 	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
@@ -11,16 +12,39 @@ import (
 // Routes may have changed hands since the revision that a function goes back to. A rollback then takes none from a
 // function that is not rolled back with it, and drops none that has come from another.
 
-func (r *reading) holdFor(f *Function, all targets) *ledger.Hold {
-	hold := &ledger.Hold{At: r.now}
+// holdFor also says in words which routes do not come back.
+func (r *reading) holdFor(f *Function, all targets) (_ *ledger.Hold, forgone []string) {
+	hold, to := &ledger.Hold{At: r.now}, all[f].Revision
 	if f.Group.Name != "" {
 		hold.Before = all[f].before
 	}
-	if all[f].Revision == nil {
-		return hold
+	if to == nil {
+		return hold, nil
 	}
-	hold.To = all[f].Number
-	var othersWant, mayNotDrop, restored []string
+	hold.To = to.Number
+	taken, mayNotDrop := r.takenFrom(f, all), r.inheritedBy(f)
+	var restored []string
+	for _, trigger := range f.releaseOf(to).Triggers {
+		if overlap(exclusiveClaims(trigger), taken) {
+			hold.Without, forgone = append(hold.Without, ledger.RefTo(trigger.ID())), append(forgone, route.Describe(trigger))
+			mayNotDrop = append(mayNotDrop, rollout.RouteKeys(trigger)...) // for the methods that it still has
+		} else {
+			restored = append(restored, rollout.RouteKeys(trigger)...)
+		}
+	}
+	isWhole := to.Attempt != "" // one that was only found serving may have lacked a trigger, as during a restore
+	for _, trigger := range f.releaseOf(f.Revision(f.Wanted.Revision)).Triggers {
+		for _, key := range rollout.RouteKeys(trigger) {
+			if !slices.Contains(restored, key) && (!isWhole || slices.Contains(mayNotDrop, key)) {
+				hold.Leaves = append(hold.Leaves, key)
+			}
+		}
+	}
+	return hold, forgone
+}
+
+// takenFrom returns the keys that a function cannot get back, since others want them and do not go back with it.
+func (r *reading) takenFrom(f *Function, all targets) (keys []string) {
 	has := exclusiveClaims(f.releaseOf(f.stable()).Triggers...)
 	for _, other := range r.Functions {
 		if _, goesBack := all[other]; goesBack || !other.RemovedAt.IsZero() {
@@ -29,26 +53,27 @@ func (r *reading) holdFor(f *Function, all targets) *ledger.Hold {
 		// What it has yet to give up must go back too, unless the other is taking it just now.
 		candidate := other.candidate()
 		isTaking := candidate == nil || candidate.State == ledger.Checked || candidate == other.Trial()
-		othersWant = append(othersWant, slices.DeleteFunc(other.claims(),
+		keys = append(keys, slices.DeleteFunc(other.claims(),
 			func(key string) bool { return !isTaking && slices.Contains(has, key) })...)
 	}
-	for _, rev := range f.Revisions {
-		mayNotDrop = append(mayNotDrop, rev.Inherited...)
-	}
-	for _, trigger := range f.releaseOf(all[f].Revision).Triggers {
-		if overlap(exclusiveClaims(trigger), othersWant) {
-			hold.Without = append(hold.Without, ledger.RefTo(trigger.ID()))
-			mayNotDrop = append(mayNotDrop, rollout.RouteKeys(trigger)...) // for the methods that it still has
-		} else {
-			restored = append(restored, rollout.RouteKeys(trigger)...)
+	return keys
+}
+
+// inheritedBy returns the keys of the routes that a function has taken over, and of those that it could.
+func (r *reading) inheritedBy(f *Function) (keys []string) {
+	for _, other := range r.Functions {
+		var had []string
+		for _, rev := range other.Revisions {
+			if other == f {
+				keys = append(keys, rev.Inherited...)
+			} else if rev.State == ledger.Good {
+				had = append(had, rollout.ClaimsOf(other.releaseOf(rev).Triggers)...)
+			}
 		}
+		declared := rollout.ClaimsOf(other.releaseOf(other.Revision(other.Wanted.Revision)).Triggers)
+		keys = append(keys, slices.DeleteFunc(had, func(key string) bool { return slices.Contains(declared, key) })...)
 	}
-	for _, key := range rollout.ClaimsOf(f.releaseOf(f.Revision(f.Wanted.Revision)).Triggers) {
-		if !slices.Contains(restored, key) && slices.Contains(mayNotDrop, key) {
-			hold.Leaves = append(hold.Leaves, key)
-		}
-	}
-	return hold
+	return keys
 }
 
 // claims returns the keys of the triggers that a function wants.

@@ -33,8 +33,12 @@ func (d *decider) failedMember() string {
 
 // awaitGroup says what a revision that is ready to move waits for.
 func (d *decider) awaitGroup(rev *ledger.Revision) {
-	member := cmp.Or(d.Rounds[d.ledger.Group.Name], &ledger.Round{}).Unapproved[d.ledger.Group.Digest]
-	if member != "" && member != d.Rollout.Name {
+	round := cmp.Or(d.Rounds[d.ledger.Group.Name], &ledger.Round{})
+	if round.IsTorn && d.isDue(rev.CreatedAt.Add(graceTime)) { // a command writes one ledger at a time
+		d.fail(api.ReasonGroupFailed, "only a part of its group was rolled back, so none can move; run `fission-krm "+
+			"rollback %s` or `fission-krm retry %[1]s`", d.Rollout.Name)
+	}
+	if member := round.Unapproved[d.ledger.Group.Digest]; member != "" && member != d.Rollout.Name {
 		d.wait(rev, api.Waiting, "it waits for %s of its group to be approved", member)
 	}
 	d.wait(rev, api.Checking, "it waits for the rest of its group")
@@ -43,7 +47,8 @@ func (d *decider) awaitGroup(rev *ledger.Revision) {
 // DecideRound takes a group one step further. ledgers has those that name its round, by their rollouts.
 func DecideRound(name string, last ledger.Round, ledgers map[string]*ledger.Ledger, isLeaving bool) ledger.Round {
 	next, commits, moves := last, map[string][]string{}, last.Move
-	next.Failed, next.Unapproved = map[string]string{}, map[string]string{}
+	next.Failed, next.Unapproved, next.IsTorn = map[string]string{}, map[string]string{}, false
+	heldAs := map[string]string{}
 	for _, member := range slices.Sorted(maps.Keys(ledgers)) {
 		l := ledgers[member]
 		for _, rev := range l.Revisions { // the round may have been lost
@@ -53,6 +58,9 @@ func DecideRound(name string, last ledger.Round, ledgers map[string]*ledger.Ledg
 			continue
 		}
 		commits[l.Group.Digest] = append(commits[l.Group.Digest], member)
+		commit := cmp.Or(l.Group.HeldFrom, l.Group.Digest)
+		heldAs[commit] = cmp.Or(heldAs[commit], l.Group.Digest)
+		next.IsTorn = next.IsTorn || heldAs[commit] != l.Group.Digest
 		switch candidate := l.Revision(l.Candidate); {
 		case candidate == nil:
 		case candidate.Failure != nil:

@@ -50,7 +50,7 @@ func (s State) Resolved() (State, error) {
 		s.isFrozen = true
 		return s, nil
 	}
-	held = held.without(l.Hold.Without)
+	held = held.Without(l.Hold.Without)
 	s.isHeldBack = held.Revision != s.Wanted[len(s.Wanted)-1].Revision
 	if s.IsFromLedger {
 		s.isHeldBack = l.IsHeldBack()
@@ -82,7 +82,8 @@ func (s State) CanRecall(rev *ledger.Revision) bool {
 	return isKnown
 }
 
-func (r Release) without(triggers []ledger.Ref) Release {
+// Without returns the release less some of its triggers.
+func (r Release) Without(triggers []ledger.Ref) Release {
 	if len(triggers) == 0 {
 		return r
 	}
@@ -147,6 +148,7 @@ func (d *decider) noteRequests() {
 		l.Wanted.Settings, l.Wanted.Group = d.Rollout.Spec.Settings, d.Rollout.Spec.Group
 	}
 	if l.Group = ledger.MembershipOf(d.Rollout); l.Hold != nil && l.Group.Name != "" {
+		l.Group.HeldFrom = l.Group.Digest
 		l.Group.Digest = api.Digest(l.Group.Digest, strconv.Itoa(l.Hold.Before))
 	}
 }
@@ -185,7 +187,7 @@ func HeldClaims(id fission.ID, l *ledger.Ledger) (wanted, forgone []string) {
 		return nil, nil
 	}
 	declared, _ := ReleaseOf(id, l.Revision(l.Wanted.Revision)) // then it does without nothing that we know of
-	return ClaimsOf(held.without(l.Hold.Without).Triggers), ClaimsOf(declared.Triggers)
+	return ClaimsOf(held.Without(l.Hold.Without).Triggers), ClaimsOf(declared.Triggers)
 }
 
 // ClaimsOf returns the keys of some triggers' names and routes.

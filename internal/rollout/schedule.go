@@ -28,6 +28,10 @@ func (d *decider) wouldRunTwice(trigger fission.Object) bool {
 	if trigger.Kind() == fission.HTTPTrigger {
 		return false
 	}
+	isStables := slices.Contains(d.madeByStable(), ledger.RefTo(trigger.ID()))
+	if d.trigger(trigger.ID()) == nil && !d.wantsName(trigger.ID()) && !isStables { // so nobody has looked who serves it
+		return true
+	}
 	others := append(d.sharingRoutesWith(trigger), d.trigger(trigger.ID()))
 	return slices.ContainsFunc(others, func(other *kube.Object) bool {
 		switch {

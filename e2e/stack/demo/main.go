@@ -142,6 +142,7 @@ flux create source git hello --url "$REMOTE" --branch main --interval 3s --expor
 kubectl patch -n flux-system gitrepository/hello --type merge --patch "$(echo "$objects" | sed -n 's/^#   //p')"
 echo "$objects" | kubectl apply -f -
 kubectl wait -n flux-system kustomization/hello-serve --for condition=Ready --timeout 3m
+kubectl wait -n default fissionrollouts --all --for condition=Ready --timeout 3m
 curl --silent --fail --retry 30 --retry-delay 1 --retry-all-errors --output /dev/null "http://$ROUTER/hello"
 `
 

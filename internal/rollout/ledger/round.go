@@ -7,6 +7,8 @@ type Membership struct {
 	// Digest covers all members in one commit, and Size counts them.
 	Digest string `json:"digest"`
 	Size   int    `json:"size"`
+	// HeldFrom is set during a rollback. It is the commit's Digest, and Digest then covers the Hold too.
+	HeldFrom string `json:"heldFrom,omitempty"`
 }
 
 // Round is a group's one outcome. Each member's ledger says how it has done, and none takes a step that the others
@@ -23,4 +25,6 @@ type Round struct {
 	// Failed names a member that holds the others back, by their Digest. So does Unapproved.
 	Failed     map[string]string `json:"failed,omitempty"`
 	Unapproved map[string]string `json:"unapproved,omitempty"`
+	// IsTorn means that the members of one commit do not all have the same Hold, so that none can move.
+	IsTorn bool `json:"isTorn,omitempty"`
 }

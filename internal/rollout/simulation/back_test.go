@@ -121,8 +121,15 @@ func TestARollbackAndRoutes(t *testing.T) {
 		"one that has moved away stays away": {
 			steps: []step{change(a, setCode(good)), release(a, onTrigger(moveTrigger)), rollsBack()}, serves: "/a=b.good /b=b.good @daily=a.good",
 		},
+		"a move alone cannot be undone by one": {
+			steps: []step{release(a, onTrigger(moveTrigger)), rollsBack(), endsWith("would change nothing, as another function has GET /a")}, serves: "/a=b.good /b=b.good @daily=a.good",
+		},
+		"one stays that it has never got": {
+			steps:  []step{change(a, setCode(unloadable)), release(b, onTrigger(moveTrigger)), rollsBack()},
+			serves: untouched,
+		},
 		"one that has come from another stays": {
-			steps:  []step{release(b, onTrigger(moveTrigger)), rollsBack(), endsWith("GET /b came from another function")},
+			steps:  []step{release(b, onTrigger(moveTrigger)), rollsBack(), endsWith("GET /b may have come from another function")},
 			serves: "/a=a.good /b=a.good @daily=a.good",
 		},
 		"one stays whose function has gone": {

@@ -77,9 +77,11 @@ func (w *world) isQuiet() bool {
 
 func retry(w *world, f, _ *function, _ int) string {
 	name := f.name
-	clear(w.rejected)
-	w.mayRetry = true
 	w.operate("retry "+name, func(ctx context.Context, o operate.Operator) ([]*operate.Function, error) {
+		w.Lock()
+		clear(w.rejected)
+		w.mayRetry = true
+		w.Unlock()
 		return o.Retry(ctx, name)
 	}, nil)
 	w.after(time.Second, w.deploy)
@@ -88,10 +90,11 @@ func retry(w *world, f, _ *function, _ int) string {
 
 func approve(w *world, f, _ *function, _ int) string {
 	name := f.name
-	clear(w.rejected)
-	w.mayRetry, w.wasApproved = true, true
+	w.wasApproved = true
 	w.operate("approve "+name, func(ctx context.Context, o operate.Operator) ([]*operate.Function, error) {
 		w.Lock()
+		clear(w.rejected)
+		w.mayRetry = true
 		for _, p := range w.commits {
 			for _, f := range p.functions {
 				w.approved[f.code] = true
@@ -224,6 +227,19 @@ func (w *world) lacksApproval(c code) bool {
 	})
 	return first > 0 && !w.approved[c] &&
 		!slices.ContainsFunc(w.commits[first:], func(p project) bool { return !p.needsApproval })
+}
+
+// mendGroup does what the status of a group asks for, if a push has overtaken only a part of its rollback.
+func (w *world) mendGroup() {
+	for i, f := range w.head().functions {
+		if w.hasFailed(f.name) && strings.Contains(w.failures[f.name], "only a part of its group") && !w.isOver {
+			w.tell("%s", pick(int(w.draw("mend")%2), rollBack, retry)(w, &w.head().functions[i], nil, 0))
+			w.comeToRest()
+			w.deploy()
+			w.comeToRest()
+			return
+		}
+	}
 }
 
 // approveAll does so for as long as a release waits.

@@ -41,6 +41,7 @@ func (w *world) checkAtRest() {
 		w.deploy()
 		w.comeToRest()
 	}
+	w.mendGroup()
 	w.approveAll()
 	for _, check := range []func() string{w.outcomes, w.brokenHold, w.failingCode, w.mixedGroup, w.leftover} {
 		if w.isOver {
