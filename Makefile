@@ -158,6 +158,7 @@ bench: build ## Compare our speed and memory with a zip, sha256sum, base64 loop
 bench-stack: stack-tools ## Measure the controller, the store and gc in the test cluster; needs Linux and root
 	go -C e2e test -timeout=25m -run '^$$' -bench FromSource -benchtime 7x ./stack -namespaces=1
 	go -C e2e test -timeout=25m -run '^$$' -bench ToLive -benchtime 3x ./stack -namespaces=4
+	go -C e2e test -timeout=25m -run '^$$' -bench 'Rollback|Revert' -benchtime 1x ./stack -namespaces=3
 	go -C e2e test -timeout=25m -run '^$$' -bench InOneCommit -benchtime 1x ./stack -namespaces=2
 	go -C e2e test -timeout=25m -run '^$$' -bench AtRest -benchtime 1x ./stack -namespaces=2
 	go -C e2e test -timeout=25m -run '^$$' -bench 'Projects|Gigabyte|Collecting' -benchtime 1x ./stack -namespaces=1

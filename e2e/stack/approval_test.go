@@ -26,6 +26,7 @@ func TestAReleaseWaitsForAnApproval(t *testing.T) {
 				require.NoError(t, release(t))
 				assert.Contains(t, p.hasStatus(t, "orders", status.Waiting, "Unapproved"), "fission-krm approve orders")
 				assert.Equal(t, "v1 hello", p.onCall(t, "invoke", "orders").Stdout)
+				assert.Equal(t, "v1 hello", p.onCall(t, "invoke", "orders", "/no/route").Stdout)
 				out := p.onCall(t, "invoke", "orders", "--candidate")
 				assert.Equal(t, "v2 hello", out.Stdout)
 				assert.Contains(t, text.LastLine(out.Stderr), "then run `fission-krm approve orders -n "+p.Namespace+"`")
@@ -85,7 +86,9 @@ func TestRetryBringsInAnEditedSecret(t *testing.T) {
 			setSecret("old")
 			require.NoError(t, s.deployer.setUp(t, p)(t))
 			p.answers(t, "orders", "v1 old")
-			p.awaitFullPools(t)
+			if s.executor == fission.Poolmgr {
+				p.awaitFullPools(t)
+			}
 			setSecret("new")
 			p.answers(t, "orders", "v1 old")
 			p.losesNothing(t, "new pods", []string{"v1 old", "v1 new"}, func() {

@@ -120,7 +120,7 @@ func (t *track) follow(ctx context.Context, from driver.Reader) error {
 
 func (t *track) pending() Pending {
 	if !t.IsCurrent() {
-		return Pending{t.Name, "Waiting", "the engine has not seen it yet"}
+		return Pending{t.Name, "Queued", "the engine has not seen it yet"}
 	}
 	return Pending{t.Name, string(t.Status.Phase), t.Status.Message}
 }

@@ -77,7 +77,10 @@ func (d *decider) collect() {
 	})
 	if len(d.Decision.Probes) == 0 {
 		for _, o := range d.Temporary {
-			d.act(Action{Verb: Delete, Live: o, IsBookkeeping: true})
+			until, _ := time.Parse(time.RFC3339, o.Annotation(api.AnnotationUntil)) // an engine's own has none
+			if until.IsZero() || d.isDue(until) {
+				d.act(Action{Verb: Delete, Live: o, IsBookkeeping: true})
+			}
 		}
 	}
 	d.IsGone = d.IsRemoved && len(d.ledger.Objects)+len(d.Temporary) == 0 && d.ledger.Stable == 0

@@ -44,6 +44,8 @@ const (
 	AnnotationHeldBack = "fission-krm.dev/held-back"
 	// LabelTemporary is on the triggers and twins that last only as long as a check.
 	LabelTemporary = "fission-krm.dev/temporary"
+	// AnnotationUntil is on one that a command has made. No engine takes it for a leftover before that time.
+	AnnotationUntil = "fission-krm.dev/until"
 )
 
 // AnnotationRetry is Flux's way to ask for another attempt. Any new value on a FissionRollout does that.

@@ -159,7 +159,7 @@ func (p Prober) KeepWarm(ctx context.Context, request rollout.Probe) {
 
 // checkTwin loads the code of a poolmgr Function that no request may be sent to. newdeploy loads code unasked.
 func (c *check) checkTwin(ctx context.Context) (err error) {
-	twin := temporary(c.Function, fission.Function, node.Bare(c.Function.Spec()))
+	twin := temporary(ctx, c.Function, fission.Function, node.Bare(c.Function.Spec()))
 	// A tool's name must be unique, Fission refuses the next two under newdeploy, and poolmgr ignores the last.
 	for _, field := range []string{"tool", "provisionedConcurrency", "versioning", "resources"} {
 		node.Delete(twin.Spec(), field)

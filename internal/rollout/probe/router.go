@@ -175,7 +175,7 @@ type Caller func(context.Context, api.Request) Answer
 // WithRoute gives a Function a route that nobody can guess, for as long as work takes.
 func (r *Router) WithRoute(ctx context.Context, fn *kube.Object, token string, work func(Caller) error) error {
 	prefix := judge.CheckPath + rand.Text()
-	trigger := temporary(fn, fission.HTTPTrigger, node.Map(
+	trigger := temporary(ctx, fn, fission.HTTPTrigger, node.Map(
 		node.S("relativeurl", ""), node.S("prefix", prefix+"/"), node.Optional("host", r.host),
 		node.F("methods", node.Strings(config.Method("").Values()...)),
 		node.F("functionref", node.Map(node.S("type", "name"), node.S("name", fn.Name()))),
@@ -203,12 +203,16 @@ func (r *Router) WithRoute(ctx context.Context, fn *kube.Object, token string, w
 	})
 }
 
-// temporary returns an object that lasts only as long as the check of a Function.
-func temporary(fn *kube.Object, kind fission.Kind, spec *node.Node) fission.Object {
+// temporary returns an object that lasts only as long as the check of a Function. A command must give its context a
+// deadline, or the engine takes that for something which it has left.
+func temporary(ctx context.Context, fn *kube.Object, kind fission.Kind, spec *node.Node) fission.Object {
 	name := fission.HashedName("check-"+fn.Name(), strings.ToLower(rand.Text())[:fission.HashLength])
 	o := fission.New(fission.APIVersion, string(kind), fn.Namespace(), name, spec)
 	o.SetLabel(api.LabelTemporary, "true")
 	o.SetAnnotation(api.AnnotationRollout, api.RolloutOf(fn.Object))
+	if deadline, hasOne := ctx.Deadline(); hasOne {
+		o.SetAnnotation(api.AnnotationUntil, deadline.UTC().Format(time.RFC3339))
+	}
 	return o
 }
 
