@@ -2,13 +2,16 @@ package stack_test
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/fission-krm/fission-krm/internal/testkit"
+	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // firstSteps is the block of a page that has a mark, and takes an empty directory to a function that answers.
@@ -55,4 +58,41 @@ fission-krm promote --from dev --to prod --force`, p.Namespace)
 			answersAt(t, "/dev"+p.path("hello"), row.answer)
 		})
 	}
+}
+
+// TestThePageOnABadRelease runs its commands, and holds the last line of each against the page.
+func TestThePageOnABadRelease(t *testing.T) {
+	p, release := byDefault(byFluxGit).install(t, readyToRun)
+	varying := regexp.MustCompile(`\b[0-9a-f]{7}\b|\d+ of \d+|` + `\w{3} \d\d \d\d:\d\d:\d\d`)
+	plain := func(s string) string {
+		s = strings.NewReplacer("/"+p.Namespace, "", p.Namespace, "shop").Replace(s)
+		return strings.Join(strings.Fields(varying.ReplaceAllString(s, "_")), " ")
+	}
+	blocks := testkit.CodeBlocks(t, "docs/recovery.md", "console")
+	runsAsShown := func(commands ...string) {
+		for _, command := range commands {
+			out := p.onCall(t, strings.Fields(command)...)
+			require.Zero(t, out.Code, out.Stderr)
+			i := slices.IndexFunc(blocks, func(block string) bool {
+				return strings.HasPrefix(block, "$ fission-krm "+command+" -n shop\n")
+			})
+			if assert.GreaterOrEqual(t, i, 0, command) {
+				assert.Contains(t, plain(blocks[i]), plain(text.LastLine(out.Stderr)))
+				assert.Contains(t, plain(blocks[i]), plain(text.LastLine(out.Stdout)))
+			}
+		}
+	}
+	p.client("v1 hello").during(t, func() {
+		p.edit(t, code("v2"), func(s *shop) { s.Greeting = "welcome" })
+		require.NoError(t, release(t))
+		runsAsShown("history orders", "rollback orders")
+
+		testkit.Write(t, p.Dir, files{"orders/main.py": "def main():\n    return {}['total']\n"})
+		require.ErrorContains(t, release(t), "was turned back")
+		runsAsShown("logs orders --failed")
+
+		p.edit(t, code("v3"), func(s *shop) { s.MoreSpec = "rollout: {approval: true}" })
+		require.NoError(t, release(t))
+		runsAsShown("invoke orders --candidate", "approve orders")
+	})
 }

@@ -209,8 +209,8 @@ func (a *app) failedLog(ctx context.Context, f functionFlags, args []string) err
 	if err != nil {
 		return err
 	}
-	a.conclusion = operate.Conclusion([]*operate.Function{found}, targetFlags(f.target))
 	entry, log, err := found.FailedLog()
+	a.conclusion = operate.Conclusion([]*operate.Function{found}, targetFlags(f.target))
 	if err != nil {
 		return err
 	}

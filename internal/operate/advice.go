@@ -141,8 +141,11 @@ func (f *Function) Advice(flags string) string {
 		}
 		return advice + "."
 	case failed:
-		advice := fmt.Sprintf("Revision %d of %s has failed, and %s shows why; deploy a fix, or try it again with %s",
-			candidate.Number, f.Name, run("logs", "--failed"), run("retry"))
+		advice := fmt.Sprintf("Revision %d of %s has failed", candidate.Number, f.Name)
+		if !f.isLogShown {
+			advice += ", and " + run("logs", "--failed") + " shows why"
+		}
+		advice += ": deploy a fix, or try it again with " + run("retry")
 		if candidate.Failure.Reason == api.ReasonTurnedBack {
 			advice += ", or overrule the verdict with " + run("approve")
 		}

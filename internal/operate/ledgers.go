@@ -27,6 +27,8 @@ type Function struct {
 	*ledger.Ledger
 
 	stored *kube.Object
+	// isLogShown means that no advice is to ask for it.
+	isLogShown bool
 }
 
 // Namespace has the functions of one, by their names.
@@ -151,6 +153,7 @@ func (f *Function) releaseOf(rev *ledger.Revision) rollout.Release {
 func (f *Function) FailedLog() (Entry, string, error) {
 	for _, rev := range slices.Backward(f.Revisions) {
 		if rev.Failure != nil || rev.WasRolledBack {
+			f.isLogShown = true
 			return f.entryOf(rev), rev.Log, nil
 		}
 	}
