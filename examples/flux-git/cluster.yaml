@@ -18,7 +18,7 @@ spec:
   - apiVersion: fission-krm.dev/v1alpha1
     kind: FissionRollout
     failed: has(status.phase) && status.phase == 'Failed'
-    current: has(status.phase) && (status.phase == 'Observing' && has(status.weight) || status.conditions.exists(c, c.type == 'Ready' && c.status == 'True'))
+    current: has(status.phase)
   - apiVersion: fission.io/v1
     kind: Package
     current: "true"

@@ -104,7 +104,7 @@ func (s *State) recallRollout() error {
 		rev = cmp.Or(l.Revision(l.Hold.To), l.Revision(l.Stable), rev)
 	}
 	release, isKnown := s.recall(rev)
-	// A ledger lacks a function's own check, so the release must have passed that, or have a Function that holds it.
+	// A ledger may lack a function's own check, so the release must have passed that, or have a Function that holds it.
 	if !isKnown || !s.hasPassedItsCheck(rev) && !slices.ContainsFunc(s.Functions, release.Matches) {
 		return ErrNeedsProject
 	}

@@ -29,7 +29,7 @@ func (r Release) completed() Release {
 		}
 	}
 	stored := r
-	if !api.SkipsCheck(r.Function) && r.Function.Annotation(api.AnnotationCheck) != "" { // it may hold a password
+	if check, err := api.CheckOf(r.Function); err != nil || check != nil && check.MayHoldASecret() {
 		stored.Function = r.Function.Clone()
 		stored.Function.SetAnnotation(api.AnnotationCheck, "")
 	}

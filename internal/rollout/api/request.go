@@ -29,6 +29,11 @@ func (r Request) Accepts(status int, body string) bool {
 	return (status == r.Status || r.Status == 0 && status/100 == 2) && strings.Contains(body, r.Contains)
 }
 
+// MayHoldASecret is true of a request with headers, a body or a query. No ledger keeps such a one.
+func (r Request) MayHoldASecret() bool {
+	return len(r.Headers) > 0 || r.Body != "" || strings.Contains(r.Path, "?")
+}
+
 // Patience is how long the request is repeated.
 func (r Request) Patience() time.Duration {
 	timeout, _ := time.ParseDuration(r.Timeout) // decoding the config has checked it

@@ -3,7 +3,7 @@
 // its intent here first, and then makes the cluster so. A status is only a view of it.
 //
 // A ledger is a ConfigMap, so that `apply` needs nothing of ours in the cluster. It holds no Secret's data, and no
-// function's `check`.
+// `check` that may hold a password.
 package ledger
 
 import (
