@@ -132,6 +132,8 @@ func (d *decider) mayGoOn(trial *ledger.Revision) bool {
 	case candidate == nil, d.IsRemoved, d.hold != nil && candidate != trial,
 		d.IsLeaving && trial.State == ledger.OnTrial && d.isJudged(trial):
 		return false
+	case trial.IsRenewal && d.stable() != nil && d.stable().Function == trial.Function: // a repair has taken that
+		return false
 	case trial.Weight < 100:
 		return candidate.Release == trial.Release && d.stable().Function != "" &&
 			(candidate == trial || trial.Pin > 0 || candidate.Failure == nil)
