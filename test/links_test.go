@@ -113,8 +113,9 @@ func TestCodeFindsWhatItMounts(t *testing.T) {
 			prints: "fission-krm.dev/unhashed-mounts: Secret/db-", hides: "name: db\n",
 		},
 		"another project's Environment cannot mount it": {
-			function: mounts + ", environment: theirs", files: reads(path, allowed), command: ours("render", "--deployer=flux"),
-			fails: "only a function on an Environment of its own project",
+			function: mounts + ", environment: theirs", files: reads(path, allowed),
+			command: ours("render", "--deployer=flux"),
+			fails:   "only a function on an Environment of its own project",
 		},
 		"no path in the code": {function: mounts, files: reads("", generated), hides: "name: db\n"},
 		"a prefix":            {function: mounts, files: reads(path, generated+"namePrefix: my-"), fails: "its code reads /secrets/default/db"},

@@ -171,7 +171,7 @@ func (r *run) round(
 		}
 		switch t := isTrack[ids[i]]; {
 		case t != nil && result.AwaitsGroup && until != leaving && r.hasHeldMember(t):
-		case t != nil && (result.isRepeated || result.IsBusy || until != leaving && (!t.isOver() || r.echoesThePast(t))):
+		case t != nil && (result.isRepeated || result.IsBusy || until != leaving && !r.isDone(t)):
 			pending = append(pending, t.pending())
 		case result.isRepeated:
 			pending = append(pending, Pending{ids[i].Name, "Waiting", "a write has to be repeated"})

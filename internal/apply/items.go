@@ -77,7 +77,8 @@ func (r *run) rehearse(ctx context.Context, it *item) (err error) {
 	}
 	builderstamp.KeepRenewal(it.Object, kube.View(it.before))
 	live := kube.View(it.before)
-	if builderstamp.Get(live) != "" && kube.DeployedBy(it.before.GetLabels(), live.Annotation) != "" && !r.ForceConflicts {
+	if builderstamp.Get(live) != "" && kube.DeployedBy(it.before.GetLabels(), live.Annotation) != "" &&
+		!r.ForceConflicts {
 		// Its deployer declares it, and has stamped it with annotations of its own.
 		it.SetAnnotation(collect.AnnotationDeclared, "")
 		builderstamp.Keep(it.Object, live)

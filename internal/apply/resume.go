@@ -74,6 +74,8 @@ func (t *track) hasFailedAs(reason string) bool {
 	return t.Status.Phase == api.Failed && t.Status.Failure.Reason == reason
 }
 
+func (r *run) isDone(t *track) bool { return t.isOver() && !r.echoesThePast(t) }
+
 // echoesThePast is true of a status that blames its group for what no member says any longer. The next will not.
 func (r *run) echoesThePast(t *track) bool {
 	if t.resumed == nil || !t.isFollowed || !t.hasFailedAs(api.ReasonGroupFailed) && t.Status.Phase != api.Waiting {

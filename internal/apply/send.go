@@ -29,8 +29,8 @@ func (r *run) send(ctx context.Context, it *item, dryRun ...string) error {
 	if err = patch(r.ForceConflicts); apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) {
 		if conflicts := conflictsWithOtherTools(err); len(conflicts) > 0 {
 			return fmt.Errorf("%s: %s\nAnother tool has set those fields. Make the config agree with it, "+
-				"or take them over with --force-conflicts. To go back to an earlier release, use `fission-krm rollback`",
-				it.ID(), strings.Join(conflicts, "\n"))
+				"or take them over with --force-conflicts. To go back to an earlier release, use "+
+				"`fission-krm rollback`", it.ID(), strings.Join(conflicts, "\n"))
 		}
 		err = patch(true)
 	}

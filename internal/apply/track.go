@@ -79,7 +79,8 @@ func (r *run) updateRollout(ctx context.Context, t *track) error {
 	case err == nil && t.forecast[0].Action != kube.Unchanged:
 		// The controller would otherwise take the commit of the rollout's deployer for that of this release.
 		applied := map[string]*string{api.AnnotationApplied: new(fmt.Sprint(live.Generation+1, " ", r.Commit))}
-		if _, err = r.client.Merge(ctx, t.ID(), kube.Change{Metadata: kube.ChangedMetadata{Annotations: applied}}); err != nil {
+		change := kube.Change{Metadata: kube.ChangedMetadata{Annotations: applied}}
+		if _, err = r.client.Merge(ctx, t.ID(), change); err != nil {
 			return err
 		}
 		node.Set(live.Node, t.manifest.Spec(), "spec")

@@ -49,7 +49,7 @@ func (a *app) logsCommand() *cobra.Command {
 	cmd.Flags().BoolVarP(&opts.Follow, "follow", "f", false, "go on printing, also from the pods of later releases")
 	cmd.Flags().BoolVar(&opts.Build, "build", false, "print the log of the function's build")
 	cmd.Flags().IntVar(&opts.Lines, "tail", 200, "how many lines of each pod to start with")
-	cmd.Flags().BoolVar(&failed, "failed", false, "print the lines that are kept from the last release that has gone badly")
+	cmd.Flags().BoolVar(&failed, "failed", false, "print what is kept of the last release that has gone badly")
 	exclusive(cmd, "failed", "follow", "build", "tail")
 	return cmd
 }

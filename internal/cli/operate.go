@@ -85,33 +85,37 @@ it holds until another release of the function is deployed, or until retry.` + o
 		if err != nil {
 			return err
 		}
-		return a.operate(ctx, f, nil, func(o operate.Operator, ctx context.Context, _ string) ([]*operate.Function, error) {
-			return o.RollbackCommit(ctx, hash)
-		})
+		return a.operate(ctx, f, nil,
+			func(o operate.Operator, ctx context.Context, _ string) ([]*operate.Function, error) {
+				return o.RollbackCommit(ctx, hash)
+			})
 	})
 	f.register(a, cmd)
 	cmd.Args = cobra.MaximumNArgs(1)
 	cmd.Flags().IntVar(&to, "to", 0, "the number of the revision to go back to")
 	cmd.Flags().StringVar(&commit, "commit", "", "take back every release that this commit has brought")
 	exclusive(cmd, "commit", "to")
-	_ = cmd.RegisterFlagCompletionFunc("to", a.complete(&f.functionFlags, func(n *operate.Namespace, args []string) []string {
-		found, err := n.Find(strings.Join(args, ""))
-		if err != nil {
-			return nil
-		}
-		return found.WaysBack()
-	}))
+	_ = cmd.RegisterFlagCompletionFunc("to", a.complete(&f.functionFlags, waysBack))
 	_ = cmd.RegisterFlagCompletionFunc("commit", a.complete(&f.functionFlags,
 		func(n *operate.Namespace, _ []string) []string { return n.Commits() }))
 	return cmd
 }
 
+func waysBack(n *operate.Namespace, args []string) []string {
+	found, err := n.Find(strings.Join(args, ""))
+	if err != nil {
+		return nil
+	}
+	return found.WaysBack()
+}
+
 // hashOf returns the start of a commit's hash. Any other name of a commit needs a checkout.
 func hashOf(ctx context.Context, project, ref string) (string, error) {
-	if hash := strings.TrimSuffix(strings.ToLower(ref), "-dirty"); regexp.MustCompile(`^[0-9a-f]{4,64}$`).MatchString(hash) {
+	hash := strings.TrimSuffix(strings.ToLower(ref), "-dirty")
+	if regexp.MustCompile(`^[0-9a-f]{4,64}$`).MatchString(hash) {
 		return hash, nil
 	}
-	if hash := git.Around(project).Resolve(ctx, ref); hash != "" {
+	if hash = git.Around(project).Resolve(ctx, ref); hash != "" {
 		return hash, nil
 	}
 	return "", errors.New("no checkout here has the commit " + strconv.Quote(ref) + "; give four or more digits of " +

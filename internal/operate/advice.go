@@ -164,7 +164,8 @@ func (f *Function) Advice(flags string) string {
 		if !f.isFollowed() {
 			return fmt.Sprintf("Run `fission-krm apply` in its project to go on with revision %d.", candidate.Number)
 		}
-		return fmt.Sprintf("Revision %d of %s is on its way; %s calls it off.", candidate.Number, f.Name, run("rollback"))
+		return fmt.Sprintf("Revision %d of %s is on its way; %s calls it off.", candidate.Number, f.Name,
+			run("rollback"))
 	case atRest:
 	}
 	if f.keptLike(f.previous()) != nil {

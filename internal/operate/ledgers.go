@@ -129,7 +129,8 @@ func (n *Namespace) groupOf(f *Function) []*Function {
 	return slices.DeleteFunc(slices.Clone(n.Functions), func(other *Function) bool {
 		isMember := f.Group.Name != "" && other.Group.Name == f.Group.Name
 		// A member that has left the project keeps its ledger until it is pruned.
-		hasLeft := f.Wanted.Group != nil && other.Wanted.Group != nil && other.Wanted.Group.Digest != f.Wanted.Group.Digest
+		hasLeft := f.Wanted.Group != nil && other.Wanted.Group != nil &&
+			other.Wanted.Group.Digest != f.Wanted.Group.Digest
 		return other != f && (!isMember || hasLeft)
 	})
 }

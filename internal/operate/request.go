@@ -65,7 +65,7 @@ func (o Operator) carryOut(ctx context.Context, makePlan func(*reading) (plan, e
 	functions := ReadEach(ctx, o.Client, ids)
 	for _, f := range functions {
 		if err == nil && isUndone(p.functions[slices.Index(ids, f.ID)], f, p.isRollback) {
-			err = errors.New("someone else has rolled it back or retried it in the meantime, and the later request holds")
+			err = errors.New("someone else has rolled it back or retried it since, and the later request holds")
 		}
 	}
 	return functions, err

@@ -44,7 +44,7 @@ func (o Operator) Rollback(ctx context.Context, name string, to int) ([]*Functio
 
 func (r *reading) targetsOf(f *Function, to int) (targets, error) {
 	group := r.groupOf(f)
-	held := slices.IndexFunc(group, func(member *Function) bool { return member.Hold != nil && !member.Request.IsRetry })
+	held := slices.IndexFunc(group, (*Function).isHeld)
 	switch {
 	case to != 0:
 		rev := f.Revision(to)
@@ -60,13 +60,16 @@ func (r *reading) targetsOf(f *Function, to int) (targets, error) {
 			}
 		}
 		return all, err
-	case slices.ContainsFunc(group, func(member *Function) bool { return member.Candidate != 0 || member.Trial() != nil }):
+	case slices.ContainsFunc(group, (*Function).isUnderWay):
 		return setBefore(group, unfinishedMove(group))
 	case f.previous() == nil:
 		return nil, fmt.Errorf("%s has had no good release before this one; deploy a fix", f.Name)
 	}
 	return setOf(group, f, f.previous())
 }
+
+func (f *Function) isHeld() bool     { return f.Hold != nil && !f.Request.IsRetry }
+func (f *Function) isUnderWay() bool { return f.Candidate != 0 || f.Trial() != nil }
 
 // previous returns the last good revision before the stable one that nobody has gone back from, or nil.
 func (f *Function) previous() *ledger.Revision {
@@ -136,7 +139,8 @@ func setOf(group []*Function, f *Function, rev *ledger.Revision) (targets, error
 			before = max(1, later.Move)
 		}
 	}
-	all, err := setBefore(slices.DeleteFunc(slices.Clone(group), func(other *Function) bool { return other == f }), before)
+	others := slices.DeleteFunc(slices.Clone(group), func(other *Function) bool { return other == f })
+	all, err := setBefore(others, before)
 	if err == nil {
 		all[f] = target{rev, before}
 	}
@@ -188,7 +192,8 @@ func (r *reading) targetsOfCommit(prefix string) (all targets, notes []kube.Even
 			continue // it never served, and is no longer wanted
 		}
 		if before == nil && f.Stable != 0 {
-			notes = append(notes, kube.Event{ID: f.ID, Action: kube.Kept, Reason: "it has no release before that commit"})
+			notes = append(notes, kube.Event{ID: f.ID, Action: kube.Kept,
+				Reason: "it has no release before that commit"})
 			continue
 		}
 		set, err := setBefore(r.groupOf(f), unfinishedMove(r.groupOf(f)))
@@ -211,8 +216,8 @@ func (r *reading) targetsOfCommit(prefix string) (all targets, notes []kube.Even
 		return nil, nil, fmt.Errorf("no release in the namespace %s comes from the commit %s; `fission-krm history` "+
 			"lists those that are known", r.Name, prefix)
 	case len(all) == 0:
-		return nil, nil, fmt.Errorf("the commit %s has replaced no release that serves, so there is nothing to go back "+
-			"to; to remove a function, take it out of the project", prefix)
+		return nil, nil, fmt.Errorf("the commit %s has replaced no release that serves, so there is nothing to go "+
+			"back to; to remove a function, take it out of the project", prefix)
 	}
 	return all, notes, nil
 }
@@ -220,7 +225,8 @@ func (r *reading) targetsOfCommit(prefix string) (all targets, notes []kube.Even
 // laterCommit describes a release that serves, and that going back to some targets would undo with a commit's.
 func laterCommit(set targets, prefix string) string {
 	for f, to := range set {
-		if stable := f.stable(); stable != nil && !isSame(stable, to.Revision) && !strings.HasPrefix(stable.Commit, prefix) {
+		stable := f.stable()
+		if stable != nil && !isSame(stable, to.Revision) && !strings.HasPrefix(stable.Commit, prefix) {
 			return fmt.Sprintf("%s serves revision %d, of another commit", f.Name, stable.Number)
 		}
 	}

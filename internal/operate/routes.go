@@ -26,7 +26,8 @@ func (r *reading) holdFor(f *Function, all targets) (_ *ledger.Hold, forgone []s
 	var restored []string
 	for _, trigger := range f.releaseOf(to).Triggers {
 		if overlap(exclusiveClaims(trigger), taken) {
-			hold.Without, forgone = append(hold.Without, ledger.RefTo(trigger.ID())), append(forgone, route.Describe(trigger))
+			hold.Without = append(hold.Without, ledger.RefTo(trigger.ID()))
+			forgone = append(forgone, route.Describe(trigger))
 			mayNotDrop = append(mayNotDrop, rollout.RouteKeys(trigger)...) // for the methods that it still has
 		} else {
 			restored = append(restored, rollout.RouteKeys(trigger)...)

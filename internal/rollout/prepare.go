@@ -94,7 +94,8 @@ func (d *decider) provide(rev *ledger.Revision) *kube.Object {
 	var found *kube.Object
 	for _, fn := range d.Functions {
 		isBetter := found == nil || d.hasTraffic(fn.Name()) && !d.hasTraffic(found.Name())
-		isToBeRenewed := rev.IsRenewal && rev.State != ledger.Good && d.stable() != nil && fn.Name() == d.stable().Function
+		isToBeRenewed := rev.IsRenewal && rev.State != ledger.Good && d.stable() != nil &&
+			fn.Name() == d.stable().Function
 		if isBetter && d.isUsable(fn) && release.Matches(fn) && !isToBeRenewed {
 			found = fn
 		}

@@ -73,8 +73,11 @@ func (d *decider) revisionFor(release Release) *ledger.Revision {
 		inPlay = []*ledger.Revision{candidate, stable}
 	}
 	i := slices.IndexFunc(inPlay, func(rev *ledger.Revision) bool {
-		return rev != nil && rev.Digest == release.Revision && (rev.State != ledger.Withdrawn || d.IsLeaving) &&
-			(rev.Failure == nil || rev.State == ledger.Good || rev.Attempt == attempt && !d.isRetried && !isOverruled(rev))
+		if rev == nil || rev.Digest != release.Revision || rev.State == ledger.Withdrawn && !d.IsLeaving {
+			return false
+		}
+		isSameAttempt := rev.Attempt == attempt && !d.isRetried && !isOverruled(rev)
+		return rev.Failure == nil || rev.State == ledger.Good || isSameAttempt
 	})
 	var rev *ledger.Revision
 	switch {

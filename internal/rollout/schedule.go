@@ -29,8 +29,8 @@ func (d *decider) wouldRunTwice(trigger fission.Object) bool {
 		return false
 	}
 	isStables := slices.Contains(d.madeByStable(), ledger.RefTo(trigger.ID()))
-	if d.trigger(trigger.ID()) == nil && !d.wantsName(trigger.ID()) && !isStables { // so nobody has looked who serves it
-		return true
+	if d.trigger(trigger.ID()) == nil && !d.wantsName(trigger.ID()) && !isStables {
+		return true // nobody has looked who serves it
 	}
 	others := append(d.sharingRoutesWith(trigger), d.trigger(trigger.ID()))
 	return slices.ContainsFunc(others, func(other *kube.Object) bool {

@@ -104,8 +104,8 @@ type State struct {
 	Holders   map[ledger.Ref]Holder
 	Deployers *kube.Deployers
 
-	// The rest is set by Resolved. wantedDigest is the WantedDigest of what the deployer wants, and hold is the ledger's
-	// unless it has ended.
+	// The rest is set by Resolved. wantedDigest is the WantedDigest of what the deployer wants, and hold is the
+	// ledger's unless it has ended.
 	wantedDigest string
 	hold         *ledger.Hold
 	// isHeldBack means that the hold keeps what the deployer wants from serving, and isFrozen that it wants nothing in

@@ -121,7 +121,8 @@ func (c Cluster) Check(ctx context.Context, timeout time.Duration, report func(k
 	var reporting sync.Mutex
 	return parallel.Limit(kube.Parallelism, len(c.Project.Rollouts), func(i int) error {
 		r := c.Project.Rollouts[i]
-		ctx, cancel := context.WithTimeout(ctx, timeout+time.Hour) // only so that the controller leaves its routes alone
+		// With a deadline, the controller leaves its routes alone.
+		ctx, cancel := context.WithTimeout(ctx, timeout+time.Hour)
 		defer cancel()
 		router, token, err := c.Routers.Of(ctx, c.Client, s.installations, r)
 		if err == nil {

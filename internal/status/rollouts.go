@@ -88,7 +88,8 @@ func (e *examination) recordedFailure(wanted *api.FissionRollout) (api.Phase, []
 	}
 	candidate, stable := l.Revision(l.Candidate), cmp.Or(l.Revision(l.Stable), &ledger.Revision{})
 	isWanted := func(rev *ledger.Revision) bool {
-		return rev != nil && slices.ContainsFunc(releases, func(r rollout.Release) bool { return r.Revision == rev.Digest })
+		return rev != nil && slices.ContainsFunc(releases,
+			func(r rollout.Release) bool { return r.Revision == rev.Digest })
 	}
 	switch {
 	case l.IsHeldBack() && l.Wanted.Digest == rollout.WantedDigest(wanted, releases):
@@ -112,7 +113,8 @@ func (e *examination) failureOf(r *api.FissionRollout, failure api.Failure, serv
 		message += "\n  " + serving + " goes on serving."
 	}
 	fix := fmt.Sprintf("Deploy a fix, or try it again with `fission-krm retry %s`.", r.Spec.Function.LogicalName())
-	if l := e.ledgers[r.ID()]; l != nil && (l.Hold != nil || l.Candidate != 0 && l.Revision(l.Candidate).Failure != nil) {
+	l := e.ledgers[r.ID()]
+	if l != nil && (l.Hold != nil || l.Candidate != 0 && l.Revision(l.Candidate).Failure != nil) {
 		fix = e.nextStep(r.ID(), fix)
 	}
 	return Problem{state: Failed, Reason: failure.Reason, Message: message, Fix: fix}

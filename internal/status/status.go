@@ -107,8 +107,8 @@ func (c Cluster) Status(ctx context.Context, opts Options) (Status, error) {
 		return Status{}, s.ledgersErr
 	}
 	e := &examination{
-		survey: s, advice: s.chooseAdvice(opts.IsPushed), flags: opts.TargetFlags, triggers: map[fission.ID][]fission.Object{},
-		isCovered: map[fission.ID]bool{},
+		survey: s, advice: s.chooseAdvice(opts.IsPushed), flags: opts.TargetFlags,
+		triggers: map[fission.ID][]fission.Object{}, isCovered: map[fission.ID]bool{},
 	}
 	if err := e.gather(ctx, opts); err != nil {
 		return Status{}, err
@@ -280,8 +280,10 @@ func (e *examination) otherProblems() (problems []Problem) {
 	}
 	for _, l := range e.now.Objects {
 		owner := e.ledgers[collect.RolloutOf(l.Object)]
-		isRolledBack := owner != nil && owner.Hold != nil
-		if l.Kind().IsTrigger() && e.byID[l.ID()] != nil && e.isOurs(l) && e.desired[l.ID()].Node == nil && !isRolledBack {
+		if owner != nil && owner.Hold != nil { // a rollback may have brought it back
+			continue
+		}
+		if l.Kind().IsTrigger() && e.byID[l.ID()] != nil && e.isOurs(l) && e.desired[l.ID()].Node == nil {
 			problems = append(problems, Problem{Reason: "Undeclared", Fix: e.advice.prune,
 				Message: l.ID().String() + " is deployed, and the project no longer declares it."})
 		}

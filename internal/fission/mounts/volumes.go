@@ -86,7 +86,8 @@ func WithoutVolumes(env fission.Object) fission.Object {
 	node.DeleteItems(runtime, isOurs, "container", "volumeMounts")
 	node.DeleteItems(fetcherOf(env), isOurs, "volumeMounts")
 	hasOnlyAName := func(container *node.Node) bool { return len(container.Content) == 2 }
-	node.DeleteItems(runtime, func(c *node.Node) bool { return isFetcher(c) && hasOnlyAName(c) }, "podspec", "containers")
+	isBareFetcher := func(container *node.Node) bool { return isFetcher(container) && hasOnlyAName(container) }
+	node.DeleteItems(runtime, isBareFetcher, "podspec", "containers")
 	node.DeleteIfEmpty(runtime, "podspec")
 	if container := node.Get(runtime, "container"); hasOnlyAName(container) && node.Text(container, "name") == "" {
 		node.Delete(runtime, "container")

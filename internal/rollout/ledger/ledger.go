@@ -252,8 +252,9 @@ func (l *Ledger) Kept() (kept []*Revision) {
 	var releases, digests []string
 	trial := l.Trial()
 	for _, r := range slices.Backward(l.Revisions) {
-		isWayBack := l.Stable != 0 && r.State == Good && len(digests) < keptWaysBack &&
-			!slices.Contains(digests, r.Digest) && (len(releases) < KeptReleases || slices.Contains(releases, r.Release))
+		isRecent := len(digests) < keptWaysBack &&
+			(len(releases) < KeptReleases || slices.Contains(releases, r.Release))
+		isWayBack := l.Stable != 0 && r.State == Good && isRecent && !slices.Contains(digests, r.Digest)
 		if isWayBack {
 			digests = append(digests, r.Digest)
 		}

@@ -66,7 +66,7 @@ func (c Cluster) HasGivenUp(ctx context.Context, p corev1.Pod) bool {
 	return FetcherError(ctx, c.Client, p) != ""
 }
 
-// ReadLog returns the end of the log of one of a Function's pods: of the first few, one that shows an error if any does.
+// ReadLog returns the end of the log of one of the first few pods. It prefers one that shows an error.
 func (c Cluster) ReadLog(ctx context.Context, pods []corev1.Pod) (log string) {
 	const enough = 3
 	for _, p := range pods[:min(len(pods), enough)] {

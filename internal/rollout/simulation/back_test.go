@@ -49,7 +49,8 @@ func (w *world) history(t *testing.T, name string) (rows []string) {
 	_, entries, err := n.History(name)
 	require.NoError(t, err)
 	for _, e := range entries {
-		rows = append(rows, strings.TrimSpace(fmt.Sprintf("%d %.7s %s: %s %s", e.Revision, e.Commit, e.State, e.Changes, e.Cause)))
+		row := fmt.Sprintf("%d %.7s %s: %s %s", e.Revision, e.Commit, e.State, e.Changes, e.Cause)
+		rows = append(rows, strings.TrimSpace(row))
 	}
 	return rows
 }
@@ -62,7 +63,8 @@ func TestARollback(t *testing.T) {
 	}
 	playRows(t, map[string]row{
 		"goes to the release before, and holds": {
-			steps: twoMore(rollsBack(), endsWith("<nil> a serves revision 4 (the same as 2")), serves: second, then: isHeld,
+			steps:  twoMore(rollsBack(), endsWith("<nil> a serves revision 4 (the same as 2")),
+			serves: second, then: isHeld,
 		},
 		"goes to a revision":       {steps: twoMore(rollsBackTo(1)), serves: untouched, then: isHeld},
 		"twice at once is one":     {steps: twoMore(happen(rollBack), rollsBack(), endsWith("<nil>")), serves: second},
@@ -78,7 +80,8 @@ func TestARollback(t *testing.T) {
 		"keeps a stable name":      {adjust: func(s *setting) { s.isStable = true }, steps: twoMore(rollsBack()), serves: second, then: isHeld},
 		"needs a release before":   {steps: []step{rollsBack(), endsWith("no good release before this one")}, serves: untouched},
 		"needs a revision that is kept": {
-			steps:  twoMore(release(a, setCode(good)), rollsBackTo(1), endsWith("no longer keeps revision 1, as it keeps only its last 3 good releases; --to can be 3 or 2")),
+			steps: twoMore(release(a, setCode(good)), rollsBackTo(1),
+				endsWith("no longer keeps revision 1, as it keeps only its last 3 good releases; --to can be 3 or 2")),
 			serves: "/a=a.good3 /b=b.good @daily=a.good3",
 		},
 		"needs one that was good": {
@@ -98,7 +101,8 @@ func TestARollback(t *testing.T) {
 		"loses to a push that comes just after": {
 			tools: onlyController(), serves: "/a=a.good2 /b=b.good @daily=a.good2",
 			steps: []step{
-				release(a, setCode(good)), stopCacheOf(fission.ConfigMap, 20*time.Second), happen(rollBack).and(time.Second),
+				release(a, setCode(good)), stopCacheOf(fission.ConfigMap, 20*time.Second),
+				happen(rollBack).and(time.Second),
 				release(a, setCode(good)), endsWith("a newer release has been pushed"),
 			},
 		},
@@ -180,7 +184,8 @@ func TestAWayBackIsNotJudged(t *testing.T) {
 		"nor split, nor approved": {
 			settings: `{"canary": {"steps": [50], "interval": "1s"}}`, serves: "/a=a.good /b=b.good @daily=a.good",
 			steps: []step{
-				change(a, setCode(good)).and(settled), change(a, revert), change(a, switchApproval).and(10 * time.Second),
+				change(a, setCode(good)).and(settled), change(a, revert),
+				change(a, switchApproval).and(10 * time.Second),
 				isServing(untouched),
 			},
 		},
@@ -218,7 +223,8 @@ func TestApprove(t *testing.T) {
 		"takes one step, however many give it at once": {
 			tools: onlyController(), settings: long, serves: second,
 			steps: []step{
-				release(a, setCode(good)), hasWeight(10), happen(approve).and(2 * time.Second), approves, hasWeight(50), approves,
+				release(a, setCode(good)), hasWeight(10), happen(approve).and(2 * time.Second), approves,
+				hasWeight(50), approves,
 				hasWeight(0), isServing(second), approves, endsWith("a serves revision 2"),
 			},
 			then: func(t *testing.T, w *world) { assert.Contains(t, w.statusOfA().Message, "it was approved") },
@@ -265,8 +271,8 @@ func TestHistory(t *testing.T) {
 		},
 		then: func(t *testing.T, w *world) {
 			assert.Equal(t, []string{
-				"4 c000000 serving: rollback to 1: image; Secret a-secret added; Secret a-secret1 removed; GET /a added; " +
-					"GET /p3 removed; concurrency",
+				"4 c000000 serving: rollback to 1: image; Secret a-secret added; Secret a-secret1 removed; " +
+					"GET /a added; GET /p3 removed; concurrency",
 				"3 c000002 turned back: code; entrypoint KeyError: 'total'",
 				"2 c000001 rolled back: image; Secret a-secret1 added; Secret a-secret removed; GET /p3 added; " +
 					"GET /a removed; concurrency",

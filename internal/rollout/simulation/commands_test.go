@@ -72,7 +72,8 @@ func (w *world) operate(name string, do operation, then func([]*operate.Function
 
 // isQuiet means that the engine has seen the last commit, and that nothing has been done to it.
 func (w *world) isQuiet() bool {
-	return !w.isDeploying && time.Since(w.deployedLast) > time.Second && w.mishaps+w.disturbances == 0 && !w.hasLostALedger
+	return !w.isDeploying && time.Since(w.deployedLast) > time.Second && w.mishaps+w.disturbances == 0 &&
+		!w.hasLostALedger
 }
 
 func retry(w *world, f, _ *function, _ int) string {
