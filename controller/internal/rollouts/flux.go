@@ -55,7 +55,8 @@ func (r *Reconciler) wakeFlux(ctx context.Context, of *api.FissionRollout) {
 	}
 	id := fission.ID{Kind: kube.Kustomization, Namespace: holder.Metadata.Namespace, Name: holder.Metadata.Name}
 	request := map[string]*string{api.AnnotationRetry: new(time.Now().Format(time.RFC3339Nano))}
-	if _, err := r.Client.Merge(ctx, id, kube.Change{Metadata: kube.ChangedMetadata{Annotations: request}}); err != nil {
+	_, err := r.Client.Merge(ctx, id, kube.Change{Metadata: kube.ChangedMetadata{Annotations: request}})
+	if err != nil {
 		ctrl.Log.Error(err, "Flux is not asked to look again", "rollout", of.ID().String())
 	}
 }
