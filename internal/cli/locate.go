@@ -83,24 +83,31 @@ func (a *app) locate(ctx context.Context, f functionFlags, args []string) (*kube
 	return cluster.Client, id, nil
 }
 
-// findFunction returns one of the project's. Outside any project, or with prefersCluster, the cluster says what it is.
+// findFunction returns one of the project's. The cluster says what it is outside any project, with prefersCluster,
+// and if only a namespace is named and the project does not have it, as under an overlay's prefix.
 func (a *app) findFunction(
 	ctx context.Context, f functionFlags, name string, prefersCluster bool,
-) (cluster status.Cluster, _ *api.FissionRollout, err error) {
-	if cluster.Routers = routers(); prefersCluster && f.Namespace != "" && !f.namesProject() {
+) (cluster status.Cluster, found *api.FissionRollout, err error) {
+	namesOnlyNamespace := f.Namespace != "" && !f.namesProject()
+	if cluster.Routers = routers(); prefersCluster && namesOnlyNamespace {
 		cluster.Client, err = kube.Connect(f.target)
 		err = cmp.Or(err, render.ErrNoProject)
-	} else {
-		cluster, _, err = a.openCluster(ctx, f.target, []string{f.path}, f.projectFlags)
+	} else if cluster, _, err = a.openCluster(ctx, f.target, []string{f.path}, f.projectFlags); err == nil {
+		found, err = cluster.Project.Find(name)
 	}
-	if errors.Is(err, render.ErrNoProject) && !f.namesProject() {
-		cluster.Project, err = operate.Project(ctx, cluster.Client, cmp.Or(f.Namespace, cluster.Client.Namespace), name)
+	isOutside := errors.Is(err, render.ErrNoProject) && !f.namesProject()
+	if err == nil || cluster.Client == nil || !isOutside && !namesOnlyNamespace {
+		return cluster, found, err
 	}
-	if err != nil {
-		return cluster, nil, err
+	project, clusterErr := operate.Project(ctx, cluster.Client, cmp.Or(f.Namespace, cluster.Client.Namespace), name)
+	switch {
+	case clusterErr == nil:
+		cluster.Project = project
+		return cluster, project.Rollouts[0], nil
+	case isOutside:
+		return cluster, nil, clusterErr
 	}
-	found, err := cluster.Project.Find(name)
-	return cluster, found, err
+	return cluster, nil, err
 }
 
 // complete offers what the ledgers have. A shell must not hang, and shows no error.

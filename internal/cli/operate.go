@@ -64,7 +64,7 @@ func (a *app) rollbackCommand() *cobra.Command {
 It brings back the code, variables, image, Secrets and routes of the last good release
 before this one, with the rest of its group. While a release is on its way or has
 failed, it only calls that off. Nothing judges a rollback, and no deployer undoes it:
-it holds until another release of the function is deployed, or until retry.` + operatingHelp,
+it holds until any change to the function is deployed, or until retry.` + operatingHelp,
 		Example: `  fission-krm rollback orders -n shop
   fission-krm rollback orders --to 7 -n shop
   fission-krm rollback --commit 4e1f0a9 -n shop`,
@@ -166,8 +166,9 @@ func (a *app) historyCommand() *cobra.Command {
 		Short: "List a function's last releases, or a namespace's",
 		Long: `List a function's last releases, or a namespace's.
 
-Each has its number, time and commit, what it has changed, and its verdict. No value of
-a variable is shown. With -n it needs no checkout, and only list on ConfigMaps.
+Each has its number, time and commit, what it has changed, and its verdict. A change
+names a variable, never its value; a verdict may quote the last error of the function's
+own log. With -n it needs no checkout, and only list on ConfigMaps.
 
 JSON is a list of: function, revision, time, commit, changes, state, weight, verdict,
 cause, and kept, which means that rollback --to can bring it back.`,

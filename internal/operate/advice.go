@@ -103,7 +103,7 @@ func (f *Function) situation() situation {
 		return needsApply
 	case f.Hold != nil && candidate != nil && candidate.Failure != nil:
 		return rollbackFailed
-	case f.Hold != nil && candidate != nil:
+	case f.Hold != nil && (candidate != nil || !f.servesItsHold()):
 		return rollingBack
 	case f.IsHeldBack():
 		return rolledBack
@@ -117,6 +117,16 @@ func (f *Function) situation() situation {
 		return onTrial
 	}
 	return underWay
+}
+
+// servesItsHold is false until the engine has carried that out.
+func (f *Function) servesItsHold() bool {
+	held, stable := f.Revision(f.Hold.To), f.stable()
+	if held == nil || stable == nil || f.Trial() != nil {
+		return f.Trial() == nil
+	}
+	return isSame(held, stable) && f.Hold.Without == nil ||
+		f.releaseOf(held).Without(f.Hold.Without).Revision == stable.Digest
 }
 
 // Advice says what to do next about a function.
@@ -135,7 +145,7 @@ func (f *Function) Advice(flags string) string {
 	case rollingBack:
 		return fmt.Sprintf("Its rollback is not done; %s goes on with it.", run("rollback"))
 	case rolledBack:
-		advice := fmt.Sprintf("%s stays rolled back until you deploy a fix, or run %s", f.Name, run("retry"))
+		advice := fmt.Sprintf("%s stays rolled back until you deploy any change to it, or run %s", f.Name, run("retry"))
 		if earlier := f.previous(); f.keptLike(earlier) != nil {
 			advice += "; " + run("rollback", fmt.Sprint("--to ", earlier.Number)) + " goes further back"
 		}
@@ -163,6 +173,10 @@ func (f *Function) Advice(flags string) string {
 	case underWay:
 		if !f.isFollowed() {
 			return fmt.Sprintf("Run `fission-krm apply` in its project to go on with revision %d.", candidate.Number)
+		}
+		if f.IsWayBack(candidate) {
+			return fmt.Sprintf("The way back to revision %d of %s is under way; %s waits for it.", candidate.Returns,
+				f.Name, run("rollback"))
 		}
 		return fmt.Sprintf("Revision %d of %s is on its way; %s calls it off.", candidate.Number, f.Name,
 			run("rollback"))

@@ -55,8 +55,12 @@ func (o Operator) carryOut(ctx context.Context, makePlan func(*reading) (plan, e
 			o.Report(note)
 		}
 	}
-	if err == nil && canGoOn {
+	switch {
+	case err != nil:
+	case canGoOn:
 		err = o.await(ctx, p)
+	case p.isRollback:
+		err = fmt.Errorf("the way back has been asked for, but %w", rollout.ErrNeedsProject)
 	}
 	var ids []fission.ID
 	for _, f := range p.functions {

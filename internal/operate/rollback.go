@@ -34,6 +34,10 @@ func (o Operator) Rollback(ctx context.Context, name string, to int) ([]*Functio
 		if err != nil {
 			return plan{}, err
 		}
+		if group := r.groupOf(f); to == 0 && isBeingReverted(group) {
+			return plan{functions: group, isRollback: true, notes: []kube.Event{{ID: f.ID, Action: kube.Unchanged,
+				Reason: "a revert is on its way already; to go elsewhere, pass --to"}}}, nil
+		}
 		all, err := r.targetsOf(f, to)
 		if err != nil {
 			return plan{functions: []*Function{f}}, err
@@ -62,6 +66,8 @@ func (r *reading) targetsOf(f *Function, to int) (targets, error) {
 		return all, err
 	case slices.ContainsFunc(group, (*Function).isUnderWay):
 		return setBefore(group, unfinishedMove(group))
+	case f.previous() == nil && f.WaysBack() != nil:
+		return nil, fmt.Errorf("%s has gone back to its earliest good release already; %s", f.Name, f.waysBack())
 	case f.previous() == nil:
 		return nil, fmt.Errorf("%s has had no good release before this one; deploy a fix", f.Name)
 	}
@@ -71,10 +77,22 @@ func (r *reading) targetsOf(f *Function, to int) (targets, error) {
 func (f *Function) isHeld() bool     { return f.Hold != nil && !f.Request.IsRetry }
 func (f *Function) isUnderWay() bool { return f.Candidate != 0 || f.Trial() != nil }
 
+// isBeingReverted is true if all that is on its way is a revert. To call that off would keep the bad release.
+func isBeingReverted(group []*Function) (isReverted bool) {
+	for _, f := range group {
+		candidate := f.candidate()
+		if f.Hold != nil || candidate != nil && (candidate.Failure != nil || !f.IsWayBack(candidate)) {
+			return false
+		}
+		isReverted = isReverted || candidate != nil
+	}
+	return isReverted
+}
+
 // previous returns the last good revision before the stable one that nobody has gone back from, or nil.
 func (f *Function) previous() *ledger.Revision {
 	stable, origin := f.stable(), f.stable()
-	for origin != nil && origin.IsRollback && f.Revision(origin.Returns) != nil && origin.Returns < origin.Number {
+	for origin != nil && f.IsWayBack(origin) && f.Revision(origin.Returns) != nil && origin.Returns < origin.Number {
 		origin = f.Revision(origin.Returns)
 	}
 	return f.lastGood(func(rev *ledger.Revision) bool {
@@ -222,12 +240,15 @@ func (r *reading) targetsOfCommit(prefix string) (all targets, notes []kube.Even
 	return all, notes, nil
 }
 
-// laterCommit describes a release that serves, and that going back to some targets would undo with a commit's.
+// laterCommit describes a release that serves or is on its way, and that going back to some targets would undo with
+// a commit's.
 func laterCommit(set targets, prefix string) string {
 	for f, to := range set {
-		stable := f.stable()
-		if stable != nil && !isSame(stable, to.Revision) && !strings.HasPrefix(stable.Commit, prefix) {
-			return fmt.Sprintf("%s serves revision %d, of another commit", f.Name, stable.Number)
+		for _, rev := range []*ledger.Revision{f.stable(), f.Trial(), f.candidate()} {
+			isInPlay := rev != nil && (rev == f.stable() || rev.Failure == nil)
+			if isInPlay && !isSame(rev, to.Revision) && !strings.HasPrefix(rev.Commit, prefix) {
+				return fmt.Sprintf("%s has revision %d, of another commit", f.Name, rev.Number)
+			}
 		}
 	}
 	return ""

@@ -105,7 +105,13 @@ func (s *State) recallRollout() error {
 	}
 	release, isKnown := s.recall(rev)
 	// A ledger may lack a function's own check, so the release must have passed that, or have a Function that holds it.
-	if !isKnown || !s.hasPassedItsCheck(rev) && !slices.ContainsFunc(s.Functions, release.Matches) {
+	isKnown = isKnown && (s.hasPassedItsCheck(rev) || slices.ContainsFunc(s.Functions, release.Matches))
+	if isCalledOff := l.Hold != nil && l.Hold.To == 0 && !l.Request.IsRetry; isCalledOff && !isKnown {
+		var err error
+		release, err = ReleaseOf(s.Rollout.ID(), rev) // nothing of it will be written
+		isKnown = err == nil
+	}
+	if !isKnown {
 		return ErrNeedsProject
 	}
 	if live := first(s.Functions, release.Matches); live != nil {

@@ -85,7 +85,11 @@ func (d *decider) prepareCandidate() {
 func (d *decider) needsApproval(rev *ledger.Revision) bool {
 	trial := d.ledger.Trial()
 	goesOn := trial != nil && trial.Pin > 0 && trial.Release == rev.Release
-	return *d.settings.Approval && !rev.IsApproved() && !rev.IsReturn() && !goesOn
+	if !*d.settings.Approval || rev.IsApproved() || goesOn || d.ledger.IsWayBack(rev) {
+		return false
+	}
+	served, wanted := routesOf(d.releases[d.ledger.Stable].Triggers), routesOf(d.releases[rev.Number].Triggers)
+	return !rev.IsReturn() || !includes(served, wanted) // old code on a new route is something new
 }
 
 // provide returns the live Function that is a revision's release. If there is none, it sees that there will be.
@@ -138,7 +142,7 @@ func (d *decider) create(rev *ledger.Revision, name string) {
 	}
 	fn := d.releases[rev.Number].named(name)
 	fn.SetAnnotation(api.AnnotationGeneration, "2") // Fission writes it back whole, to add its finalizer
-	fn.SetAnnotation(api.AnnotationSeal, d.sealsFor(rev))
+	fn.SetAnnotation(api.AnnotationSeal, d.functionSealsFor(rev))
 	d.relyOn(fn.ID())
 	d.act(Action{Verb: Create, Object: fn, Revision: rev.Number})
 	d.wait(rev, api.Loading, "%s is being created", name)

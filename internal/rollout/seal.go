@@ -42,6 +42,13 @@ func (d *decider) sealsFor(rev *ledger.Revision) string {
 	return strings.Join(seals, " ")
 }
 
+// functionSealsFor adds that of the release without triggers. A revision that drops the last has nothing to write on.
+func (d *decider) functionSealsFor(rev *ledger.Revision) string {
+	bare := d.releases[rev.Number]
+	bare.Triggers = nil
+	return d.sealsFor(rev) + " " + ledger.SealOf(bare.completed().manifests)
+}
+
 // accessSeal covers where a check sends its requests, and the Secret that it sends along. By default it is "".
 func accessSeal(s api.Settings) string {
 	if s.Router == "" && s.TokenSecretRef == nil {

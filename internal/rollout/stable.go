@@ -49,7 +49,7 @@ func (d *decider) restoreName() {
 func (d *decider) change(named *kube.Object, rev *ledger.Revision) {
 	d.condemn(named)
 	next := withRoll(d.releases[rev.Number].named(named.Name()), named.Generation+1)
-	next.SetAnnotation(api.AnnotationSeal, d.sealsFor(rev))
+	next.SetAnnotation(api.AnnotationSeal, d.functionSealsFor(rev))
 	cause := freeze.Cause(freeze.Release{Function: named.Object}, freeze.Release{Function: next})
 	if cause != "" || named.Executor() != next.Executor() {
 		d.act(Action{Verb: Delete, Live: named, Reason: "it is made anew, as " + cmp.Or(cause, "its executor changes")})

@@ -70,7 +70,8 @@ func (c Cluster) InvokeCandidate(
 	candidate := cmp.Or(l.Revision(l.Candidate), &ledger.Revision{})
 	fn := s.now.Object(fission.ID{Kind: fission.Function, Namespace: r.Namespace, Name: candidate.Function})
 	release, err := rollout.ReleaseOf(r.ID(), candidate)
-	if fn == nil || err != nil || candidate.Failure != nil {
+	if fn == nil || err != nil || candidate.Failure != nil || api.RolloutOf(fn.Object) != r.Name ||
+		!release.Matches(fn) {
 		return got, fmt.Errorf("%s has no release that has passed its check and waits; `fission-krm history %[1]s` "+
 			"shows what it has", r.Name)
 	}

@@ -141,7 +141,7 @@ func (s *Snapshot) LedgerOf(ctx context.Context, r *api.FissionRollout) (*ledger
 // StateOf returns that of a function without its project: its ledger, and its own objects.
 func (s *Snapshot) StateOf(ctx context.Context, id fission.ID) (rollout.State, error) {
 	seen := observeObjects(ctx, s, rollout.State{Rollout: api.New(id)}, decoded{})
-	if seen.Ledger != nil {
+	if seen.Ledger != nil && s.Object(id) != nil { // a ledger alone could claim a controller, and so need no seal
 		seen.Controller = seen.Ledger.Owner.Controller
 	}
 	return seen.State, seen.err

@@ -60,6 +60,12 @@ func (r *Revision) IsApproved() bool { return !r.Approval.At.IsZero() }
 // IsReturn reports whether the revision brings back a release that has served. Nothing judges or delays such a one.
 func (r *Revision) IsReturn() bool { return r.Returns != 0 }
 
+// IsWayBack reports whether a revision is a rollback, or a revert that brings back all of an earlier one.
+func (l *Ledger) IsWayBack(r *Revision) bool {
+	earlier := l.Revision(r.Returns)
+	return r.IsRollback || earlier != nil && earlier.Digest == r.Digest
+}
+
 // PassedAs returns the number of the good revision that a release would bring back, or 0. The last word on it counts,
 // so one that someone has rolled back has to do well again.
 func (l *Ledger) PassedAs(release, digest string) int {

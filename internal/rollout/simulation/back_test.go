@@ -30,6 +30,15 @@ func endsWith(words string) step {
 	})
 }
 
+// untilCandidate waits for the engine to begin a release of a.
+func untilCandidate() step {
+	return do(func(w *world) {
+		for tries := 0; w.statusOfA().Phase == api.Ready && tries < 10000; tries++ {
+			w.sleep(time.Millisecond)
+		}
+	})
+}
+
 func isServing(want string) step {
 	return do(func(w *world) {
 		if w.whatServes() != want {
@@ -98,6 +107,36 @@ func TestARollback(t *testing.T) {
 		"goes no further than a release that was turned back has": {
 			steps: []step{release(a, setCode(good)), release(a, setCode(failing)), rollsBack()}, serves: second, then: isHeld,
 		},
+		"does not undo a revert": {
+			steps: []step{release(a, setCode(good)), release(a, revert), rollsBack(), endsWith("--to can be 2")}, serves: untouched,
+		},
+		"does not call off a revert": {
+			tools: onlyController(), serves: untouched, then: func(t *testing.T, w *world) { assert.False(t, w.hasFailed("a")) },
+			steps: []step{
+				release(a, setCode(good)), happen(collectGarbage).and(time.Hour), change(a, revert), untilCandidate(), rollsBack(), endsWith("<nil> a serves revision 3"),
+			},
+		},
+		"goes to a release that had no trigger": {
+			steps: []step{
+				change(a, onTrigger(dropTrigger)), release(a, onTrigger(dropTrigger)), release(a, setCode(good)), rollsBack(),
+				endsWith("<nil> a serves revision 4 (the same as 2"),
+			},
+			serves: "/b=b.good", then: isHeld,
+		},
+		"calls off a release when there is no trigger": {
+			steps: []step{
+				change(a, onTrigger(dropTrigger)), release(a, onTrigger(dropTrigger)), release(a, setCode(unbuildable)), rollsBack(),
+				endsWith("<nil> a serves revision 2"),
+			},
+			serves: "/b=b.good", then: isHeld,
+		},
+		"does not say that it is done before it is": {
+			tools: onlyController(), serves: untouched,
+			steps: []step{
+				release(a, setCode(good)), stopCacheOf(fission.ConfigMap, time.Hour), happen(rollBack).and(30 * time.Minute),
+				endsWith("Its rollback is not done"),
+			},
+		},
 		"loses to a push that comes just after": {
 			tools: onlyController(), serves: "/a=a.good2 /b=b.good @daily=a.good2",
 			steps: []step{
@@ -148,6 +187,13 @@ func TestARollbackAndRoutes(t *testing.T) {
 			tools: []tool{byFlux, byApply}, serves: "/a=a.good2 /b=b.good @daily=a.good2",
 			steps: []step{release(a, setCode(good)), release(a, setCode(good)), happen(rollBackCommit).with(1).and(settled), endsWith("a --to 1")},
 		},
+		"nor one that is on its way": {
+			tools: []tool{byFlux, byApply}, serves: "/a=a.good2 /b=b.good @daily=a.good2",
+			steps: []step{
+				release(a, setCode(good)), change(a, switchApproval), release(a, setCode(good)),
+				happen(rollBackCommit).with(1).and(settled), endsWith("a --to 1"), happen(approve),
+			},
+		},
 	})
 }
 
@@ -156,12 +202,19 @@ func TestAGroupIsRolledBackWhole(t *testing.T) {
 	killedBetween := do(func(w *world) {
 		w.traps = append(w.traps, &trap{mishap: killed, kind: fission.ConfigMap, lasts: 3 * time.Minute})
 	})
+	breakNewest := func(w *world, _, _ *function, n int) string {
+		return setCode(unbuildable)(w, &w.draft.functions[len(w.draft.functions)-1], nil, n)
+	}
 	const next = "/a=a.good1 /b=b.good2 @daily=a.good1"
 	playRows(t, map[string]row{
 		"by one member": {adjust: inAGroup, steps: append(both[:2:2], rollsBack()), serves: untouched, then: hasFailed("b", "was rolled back")},
 		"to the set that it last had": {
 			adjust: inAGroup, serves: "/a=a.good /b=b.good1 @daily=a.good",
 			steps: []step{release(b, setCode(good)), release(a, setCode(good)), release(b, setCode(good)), rollsBack()},
+		},
+		"though a new member has never been built": {
+			adjust: inAGroup, serves: untouched,
+			steps: append(both[:2:2], change(a, addFunction), release(a, breakNewest), rollsBackTo(1), endsWith("<nil>"), isServing(untouched)),
 		},
 		"or not at all": {
 			adjust: inAGroup, serves: untouched,
@@ -209,6 +262,12 @@ func TestApprove(t *testing.T) {
 	approves := happen(approve).and(time.Minute)
 	playRows(t, map[string]row{
 		"lets a release have traffic": {steps: append(waits[:3:3], approves, isServing(second)), serves: second},
+		"is needed for old code on a new route": {
+			steps: []step{
+				release(a, setCode(good)), change(a, revert), change(a, switchApproval), release(a, onTrigger(changeAddress)), isServing(second), rollsBack(),
+			},
+			serves: second,
+		},
 		"is no pass": {
 			steps:  []step{change(a, switchApproval), release(a, setCode(failing)), approves},
 			serves: untouched, then: hasFailed("a", "was turned back"),
