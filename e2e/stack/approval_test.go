@@ -27,6 +27,10 @@ func TestAReleaseWaitsForAnApproval(t *testing.T) {
 				assert.Contains(t, p.hasStatus(t, "orders", status.Waiting, "Unapproved"), "fission-krm approve orders")
 				assert.Equal(t, "v1 hello", p.onCall(t, "invoke", "orders").Stdout)
 				assert.Equal(t, "v1 hello", p.onCall(t, "invoke", "orders", "/no/route").Stdout)
+				broken := in{Env: p.Env, Dir: t.TempDir()}
+				testkit.Write(t, broken.Dir, files{"kustomization.yaml": "resources: [missing.yaml]"})
+				assert.Equal(t, "v1 hello", broken.Try(t, "fission-krm", "invoke", "orders", "-n", p.Namespace).Stdout,
+					"a project that does not have it is passed over")
 				out := p.onCall(t, "invoke", "orders", "--candidate")
 				assert.Equal(t, "v2 hello", out.Stdout)
 				assert.Contains(t, text.LastLine(out.Stderr), "then run `fission-krm approve orders -n "+p.Namespace+"`")

@@ -8,9 +8,11 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/operate"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
@@ -105,6 +107,24 @@ func TestApplyWritesNothingThatOnlyALedgerVouchesFor(t *testing.T) {
 		"another path":    forge(`"/a"`, `"/forged"`),
 		"another trigger": forge(`"nightly"`, `"forged"`),
 	})
+}
+
+// `invoke` sends a token to that router.
+func TestACommandTakesNoRouterThatOnlyALedgerVouchesFor(t *testing.T) {
+	row{tools: onlyApply(), serves: untouched, then: func(t *testing.T, w *world) {
+		data := ledger.DataOf(w.live.get(ledgerOf("a")).Object.Object)
+		l, err := data.Ledger()
+		require.NoError(t, err)
+		l.Owner.Controller, l.Wanted.Settings.Router = "forged", "http://forged"
+		w.Lock()
+		w.isOver = false
+		w.patch(ledgerOf("a"), fields{"data": fieldsOf(l.Data().Object(ledgerOf("a")))["data"]})
+		p := w.startProcess("invoke", false)
+		w.Unlock()
+		project, err := operate.Project(t.Context(), p.client, namespace, "a")
+		require.NoError(t, err)
+		assert.Empty(t, project.Rollouts[0].Spec.Settings.Router)
+	}}.play(t, &installations{})
 }
 
 // beforeLedgers makes the cluster as the engine of 027491f would have it: with a record on a's triggers.
