@@ -23,8 +23,8 @@ func (o Operator) Approve(ctx context.Context, name string) ([]*Function, error)
 			return plan{}, err
 		}
 		p := plan{functions: r.groupOf(f)}
-		if slices.ContainsFunc(p.functions, func(member *Function) bool { return member.Hold != nil }) {
-			return p, fmt.Errorf("%s is rolled back, so it has nothing to approve", f.Name)
+		if i := slices.IndexFunc(p.functions, func(member *Function) bool { return member.Hold != nil }); i >= 0 {
+			return p, fmt.Errorf("%s is rolled back, so there is nothing to approve", p.functions[i].Name)
 		}
 		isStopped := slices.ContainsFunc(p.functions, func(member *Function) bool {
 			candidate := member.candidate()

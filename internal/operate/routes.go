@@ -62,7 +62,14 @@ func (r *reading) takenFrom(f *Function, all targets) (keys []string) {
 
 // inheritedBy returns the keys of the routes that a function has taken over, and of those that it could.
 func (r *reading) inheritedBy(f *Function) (keys []string) {
+	wanted := f.releaseOf(f.Revision(f.Wanted.Revision)).Triggers
 	for _, other := range r.Functions {
+		has := exclusiveClaims(other.releaseOf(other.stable()).Triggers...)
+		for _, trigger := range wanted {
+			if other != f && overlap(exclusiveClaims(trigger), has) { // it may not have seen the commit yet
+				keys = append(keys, rollout.RouteKeys(trigger)...)
+			}
+		}
 		var had []string
 		for _, rev := range other.Revisions {
 			if other == f {

@@ -31,13 +31,19 @@ func (d *decider) failedMember() string {
 	return round.Failed[d.ledger.Group.Digest]
 }
 
-// awaitGroup says what a revision that is ready to move waits for.
-func (d *decider) awaitGroup(rev *ledger.Revision) {
+// failIfTorn is for a revision that would otherwise wait for ever.
+func (d *decider) failIfTorn(rev *ledger.Revision) {
 	round := cmp.Or(d.Rounds[d.ledger.Group.Name], &ledger.Round{})
 	if round.IsTorn && d.isDue(rev.CreatedAt.Add(graceTime)) { // a command writes one ledger at a time
 		d.fail(api.ReasonGroupFailed, "only a part of its group was rolled back, so none can move; run `fission-krm "+
 			"rollback %s` or `fission-krm retry %[1]s`", d.Rollout.Name)
 	}
+}
+
+// awaitGroup says what a revision that is ready to move waits for.
+func (d *decider) awaitGroup(rev *ledger.Revision) {
+	d.failIfTorn(rev)
+	round := cmp.Or(d.Rounds[d.ledger.Group.Name], &ledger.Round{})
 	if member := round.Unapproved[d.ledger.Group.Digest]; member != "" && member != d.Rollout.Name {
 		d.wait(rev, api.Waiting, "it waits for %s of its group to be approved", member)
 	}

@@ -72,6 +72,7 @@ func (d *decider) prepareCandidate() {
 	switch isReady := isStillWaiting || d.check(candidate, fn); {
 	case isReady && d.needsApproval(candidate):
 		candidate.State, candidate.Function, d.kept[fn.Name()] = ledger.Waiting, fn.Name(), true
+		d.failIfTorn(candidate)
 		d.wait(candidate, api.Waiting, "%s has passed its check, and waits for `fission-krm approve %s`", fn.Name(),
 			d.Rollout.Name)
 	case isReady && (wasChecked || d.hasFreeRoutes(candidate)):

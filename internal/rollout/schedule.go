@@ -63,6 +63,9 @@ func (d *decider) successorOfSchedule(old *kube.Object, key string) (successor *
 		}
 		awaited = slices.DeleteFunc(awaited, func(name string) bool { return name == owner })
 		isNew := !other.Created.Before(givenUpAt.Truncate(time.Second))
+		if d.isLeftInPlace(key) && hadBefore(d.idOf(fission.Rollout, owner), l, key) {
+			continue // it has only renamed its own
+		}
 		isRenamed := len(others) == 1 && !slices.ContainsFunc(l.Revisions, func(rev *ledger.Revision) bool {
 			return rev.State == ledger.Good && rev.Number != l.Stable
 		})
@@ -74,4 +77,15 @@ func (d *decider) successorOfSchedule(old *kube.Object, key string) (successor *
 		return nil, true
 	}
 	return successor, false
+}
+
+// hadBefore reports whether the good revision before a function's stable one had a route.
+func hadBefore(id fission.ID, l *ledger.Ledger, key string) bool {
+	for _, rev := range slices.Backward(l.Revisions) {
+		if rev.State == ledger.Good && rev.Number != l.Stable {
+			release, _ := ReleaseOf(id, rev) // one that is not kept had none that we know of
+			return slices.Contains(routesOf(release.Triggers), key)
+		}
+	}
+	return false
 }

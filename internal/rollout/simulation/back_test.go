@@ -30,10 +30,10 @@ func endsWith(words string) step {
 	})
 }
 
-// untilCandidate waits for the engine to begin a release of a.
-func untilCandidate() step {
+// untilCandidate waits for the engine to begin a release of a function.
+func untilCandidate(name string) step {
 	return do(func(w *world) {
-		for tries := 0; w.statusOfA().Phase == api.Ready && tries < 10000; tries++ {
+		for tries := 0; w.rolloutOf(name).Status.Phase == api.Ready && tries < 30000; tries++ {
 			w.sleep(time.Millisecond)
 		}
 	})
@@ -113,7 +113,7 @@ func TestARollback(t *testing.T) {
 		"does not call off a revert": {
 			tools: onlyController(), serves: untouched, then: func(t *testing.T, w *world) { assert.False(t, w.hasFailed("a")) },
 			steps: []step{
-				release(a, setCode(good)), happen(collectGarbage).and(time.Hour), change(a, revert), untilCandidate(), rollsBack(), endsWith("<nil> a serves revision 3"),
+				release(a, setCode(good)), happen(collectGarbage).and(time.Hour), change(a, revert), untilCandidate("a"), rollsBack(), endsWith("<nil> a serves revision 3"),
 			},
 		},
 		"goes to a release that had no trigger": {
@@ -179,6 +179,16 @@ func TestARollbackAndRoutes(t *testing.T) {
 			steps:  []step{change(b, onTrigger(moveTrigger)), release(b, removeFunction), rollsBack()},
 			serves: "/a=a.good /b=a.good @daily=a.good",
 		},
+		"one stays that the other has yet to give up": {
+			tools: []tool{byFlux}, adjust: func(s *setting) { s.longestSync = 20 * time.Second }, serves: untouched,
+			steps: []step{change(a, onTrigger(moveTrigger)).with(1), untilCandidate("b"), happen(rollBackCommit).and(settled)},
+		},
+		"one that stays is not mistaken for another's": {
+			tools: onlyController(), adjust: shareASchedule, serves: "/a=a.good /b=b.good @also-daily=b.good @daily=a.good",
+			steps: []step{
+				restoreLast(fission.ConfigMap, fission.TimeTrigger).and(settled), rollsBackTo(1), change(b, onTrigger(renameTrigger)).with(1).and(settled),
+			},
+		},
 		"all of a commit go back": {
 			tools: []tool{byFlux, byApply}, serves: untouched, then: hasFailed("b", "was rolled back"),
 			steps: []step{change(b, setCode(good)), release(a, onTrigger(swapPaths)), happen(rollBackCommit).and(settled), endsWith("<nil>")},
@@ -219,6 +229,16 @@ func TestAGroupIsRolledBackWhole(t *testing.T) {
 		"or not at all": {
 			adjust: inAGroup, serves: untouched,
 			steps: append(both[:2:2], killedBetween, happen(rollBack).and(2*time.Minute), isServing(next)),
+		},
+		"and says so of a part that waits for an approval": {
+			tools: onlyController(), adjust: inAGroup, serves: untouched,
+			steps: []step{
+				change(a, switchApproval), both[0], both[1], killedBetween, happen(rollBack).and(2 * time.Minute), do(func(w *world) {
+					if said := w.rolloutOf("b").Status.Message; !strings.Contains(said, "only a part of its group") {
+						w.breaks("b says %q", said)
+					}
+				}),
+			},
 		},
 		"and so does retry end it": {adjust: inAGroup, steps: append(both[:2:2], rollsBack(), happen(retry).and(settled), isServing(next)), serves: next},
 	})

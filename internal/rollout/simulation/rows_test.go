@@ -107,7 +107,6 @@ func TestKills(t *testing.T) {
 
 func TestRoutes(t *testing.T) {
 	addRoute := change(a, addTrigger(fission.HTTPTrigger)).and(settled)
-	shareASchedule := func(s *setting) { s.sharesASchedule = true }
 	slowBuilds := func(s *setting) { s.longestBuild = 4 * time.Minute }
 	playRows(t, map[string]row{
 		"a canary's commit also removes a route": {

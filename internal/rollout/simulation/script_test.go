@@ -146,9 +146,10 @@ func playRows(t *testing.T, rows map[string]row) {
 	}
 }
 
-func onlyApply() []tool      { return []tool{byApply} }
-func onlyController() []tool { return []tool{byFlux, byArgo} }
-func inAGroup(s *setting)    { s.isGroup = true }
+func onlyApply() []tool         { return []tool{byApply} }
+func onlyController() []tool    { return []tool{byFlux, byArgo} }
+func inAGroup(s *setting)       { s.isGroup = true }
+func shareASchedule(s *setting) { s.sharesASchedule = true }
 
 func hasFailed(name, says string) func(*testing.T, *world) {
 	return func(t *testing.T, w *world) {
