@@ -17,7 +17,7 @@ import (
 // This file runs the engine for a command that has no project, or follows the controller for it. It takes no turn,
 // since a way back must not wait for a run of `apply`. Both go by the same ledger, and so do the same.
 
-// ErrOvertaken ends Resume once another release is wanted.
+// ErrOvertaken ends Resume once another release is wanted, or none.
 var ErrOvertaken = errors.New("a newer release has been pushed in the meantime, which ends what you have asked for")
 
 // Resumed is a function that a command has asked something of.
@@ -58,7 +58,7 @@ func (t *track) resume(ctx context.Context, engine *driver.Driver, from driver.R
 	switch {
 	case err != nil:
 		return driver.Outcome{}, fmt.Errorf("%s: %w", stored.ID(), err)
-	case l.Wanted.Digest != t.resumed.Wanted:
+	case l.Wanted.Digest != t.resumed.Wanted, !l.RemovedAt.IsZero():
 		return driver.Outcome{}, ErrOvertaken
 	case !t.isFollowed:
 		return engine.Resume(ctx, from, t.FissionRollout)

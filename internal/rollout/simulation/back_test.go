@@ -137,6 +137,14 @@ func TestARollback(t *testing.T) {
 				endsWith("Its rollback is not done"),
 			},
 		},
+		"loses to a removal": {
+			tools: onlyApply(), serves: "/b=b.good",
+			steps: []step{
+				release(a, setCode(good)), do(func(w *world) {
+					w.traps = append(w.traps, &trap{mishap: paused, kind: fission.HTTPTrigger, lasts: 3 * time.Second})
+				}), happen(rollBack).and(time.Second), release(a, removeFunction), endsWith("a newer release has been pushed"),
+			},
+		},
 		"loses to a push that comes just after": {
 			tools: onlyController(), serves: "/a=a.good2 /b=b.good @daily=a.good2",
 			steps: []step{

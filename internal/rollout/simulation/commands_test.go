@@ -183,7 +183,8 @@ func (w *world) isRolledBack(name string) bool {
 // isHeldUpByARollback is true of a function that is rolled back, and of one that wants a route which such a one has.
 func (w *world) isHeldUpByARollback(f function) bool {
 	return w.wasRolledBack && slices.ContainsFunc(w.head().functions, func(other function) bool {
-		wantsItsRoute := strings.Contains(w.failures[other.name], "belongs to the function") &&
+		said := w.failures[other.name] // it is the router that says so if both have moved at once
+		wantsItsRoute := (strings.Contains(said, "belongs to the function") || strings.Contains(said, "RouteConflict")) &&
 			slices.ContainsFunc(w.head().functions, func(held function) bool { return w.isRolledBack(held.name) })
 		return other.name == f.name && w.isRolledBack(f.name) ||
 			wantsItsRoute && (other.name == f.name || f.group != "")
