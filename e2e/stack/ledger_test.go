@@ -143,13 +143,19 @@ func TestOneMethodOfAPathChangesHands(t *testing.T) {
 	})
 	answers(http.MethodPost, "a")
 
-	// A trigger that has lost one method to an older one is told so, and serves the rest.
-	apply(t, fmt.Sprintf("{apiVersion: fission.io/v1, kind: HTTPTrigger, metadata: {name: younger, namespace: %s}, "+
-		"spec: {relativeurl: %s, methods: [POST, PUT], functionref: {type: name, name: %s}}}", p.Namespace, p.path("x"),
-		field(get(t, fission.HTTPTrigger, p.Namespace, "two"), "spec.functionref.name")))
-	p.Run(t, "kubectl", "wait", "httptrigger/younger", "--for=condition=RouteAdmitted=false", "--timeout=2m")
+	// A trigger that has lost a method serves the rest. It is told so only if it has lost to the oldest of the path.
+	// That is either of the two on x, since a hand-over may make one anew, and the one for GET on y.
+	addTrigger := func(name, path, methods, isAdmitted string) {
+		apply(t, fmt.Sprintf("{apiVersion: fission.io/v1, kind: HTTPTrigger, metadata: {name: %s, namespace: %s}, "+
+			"spec: {relativeurl: %s, methods: [%s], functionref: {type: name, name: %s}}}", name, p.Namespace,
+			p.path(path), methods, field(get(t, fission.HTTPTrigger, p.Namespace, "two"), "spec.functionref.name")))
+		p.Run(t, "kubectl", "wait", "httptrigger/"+name, "--for=condition=RouteAdmitted="+isAdmitted, "--timeout=2m")
+	}
+	addTrigger("younger", "x", "GET, POST, PUT", "false")
 	answers(http.MethodPut, "b")
 	answers(http.MethodPost, "a")
+	addTrigger("wins", "y", "POST", "true")
+	addTrigger("wrongly-admitted", "y", "POST", "true")
 }
 
 // failsItsRequests has a release turned back, so that the rollout has failed while another serves.

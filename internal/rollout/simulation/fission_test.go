@@ -120,13 +120,14 @@ func (w *world) build(id fission.ID) {
 	w.patch(id, fields{"status": status})
 }
 
-// reroute gives each method of a path to its oldest trigger. One that has lost any is told so, and serves the rest
-// (TestRoutesChangeHands, TestOneMethodOfAPathChangesHands).
+// reroute gives each method of a path to its oldest trigger. One that has lost any serves the rest, and is told so
+// only if it has lost to the oldest of the whole path (TestRoutesChangeHands, TestOneMethodOfAPathChangesHands).
 func (w *world) reroute() {
 	w.count()
 	triggers := w.seen.list(fission.TriggerKinds()...)
 	slices.SortStableFunc(triggers, func(a, b *stored) int { return a.Created.Compare(b.Created) })
 	w.routes = nil
+	oldestOfPath := map[string]trigger{}
 	for _, trigger := range triggers {
 		t, shares, refusal := triggerOf(trigger), sharesOf(w.seen, trigger), ""
 		for _, name := range t.routes() {
@@ -136,8 +137,11 @@ func (w *world) reroute() {
 			case node.Get(trigger.Spec(), "corsConfig") != nil:
 				refusal = "InvalidCorsConfig"
 			case isRoute(t) && (t.address == takenPath || w.isServed(name)):
-				refusal = "RouteConflict"
+				if t.address == takenPath || slices.Contains(oldestOfPath[t.address].routes(), name) {
+					refusal = "RouteConflict"
+				}
 			default:
+				oldestOfPath[t.address] = cmp.Or(oldestOfPath[t.address], t)
 				w.routes = append(w.routes, route{name, shares})
 				for _, s := range shares {
 					w.startPod(s.function)
