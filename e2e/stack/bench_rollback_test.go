@@ -29,7 +29,8 @@ func BenchmarkRollback(b *testing.B) {
 					require.NoError(b, release(b))
 				}
 				eventually(b, func() string {
-					return unless(!isCold || len(list(b, p.Namespace, fission.Function)) == 1, "the old Function is left")
+					isAlone := len(list(b, p.Namespace, fission.Function)) == 1
+					return unless(!isCold || isAlone, "the old Function is left")
 				})
 				p.awaitFullPools(b)
 				start := time.Now()

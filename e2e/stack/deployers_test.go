@@ -207,7 +207,8 @@ func (p *project) waitForStages(t testing.TB, revision string, kustomizations ..
 				hasFailed := err != nil || slices.ContainsFunc(list(t, p.Namespace, fission.Rollout), func(r fission.Object) bool {
 					return field(r, "status.phase") == string(api.Failed)
 				})
-				return unless(hasFailed == (ready.Status != metav1.ConditionTrue), "%s says %q, after %v", name, ready.Message, err)
+				return unless(hasFailed == (ready.Status != metav1.ConditionTrue),
+					"%s says %q, after %v", name, ready.Message, err)
 			})
 		}
 		if ready.Status != metav1.ConditionTrue {
@@ -226,8 +227,8 @@ func (p *project) waitForStage(t testing.TB, revision, name string) (ready metav
 		hasFailed := strings.HasSuffix(ready.Reason, "Failed") && ready.Reason != "ArtifactFailed" &&
 			strings.HasSuffix(field(k, "status.lastAttemptedRevision"), revision)
 		isApplied := strings.HasSuffix(field(k, "status.lastAppliedRevision"), revision)
-		return unless(hasFailed || isApplied && ready.Status == metav1.ConditionTrue, "%s is not at %s: %s", name, revision,
-			ready.Message)
+		return unless(hasFailed || isApplied && ready.Status == metav1.ConditionTrue,
+			"%s is not at %s: %s", name, revision, ready.Message)
 	})
 	return ready
 }

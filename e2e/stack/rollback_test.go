@@ -54,7 +54,8 @@ func (p *project) withMountedSecret(t *testing.T, host string) {
 			"secretGenerator: [{name: db, literals: [host=%s], options: {annotations: {fission-krm.dev/allow-plain: 'true'}}}]",
 			p.Namespace, host),
 		"orders/main.py": fmt.Sprintf("import os\nfrom version import CODE\n\ndef host():\n"+
-			"    name = open('/secrets/%s/db/host').read()\n    assert name != 'bad', 'no such host'\n    return name\n\n"+
+			"    name = open('/secrets/%s/db/host').read()\n"+
+			"    assert name != 'bad', 'no such host'\n    return name\n\n"+
 			"host()\n\ndef main():\n    return ' '.join([CODE, os.environ['GREETING'], host()])\n", p.Namespace),
 	})
 }
@@ -115,7 +116,8 @@ func (r rolledBack) write(t *testing.T, version, greeting, host, route string) {
 // deploy returns the commit too.
 func (r rolledBack) deploy(t *testing.T) (commit string, _ error) {
 	t.Helper()
-	r.Run(t, "sh", "-ec", "git add -A; git -c user.name=test -c user.email=test@example.com commit -q --allow-empty -m edit")
+	r.Run(t, "sh", "-ec",
+		"git add -A; git -c user.name=test -c user.email=test@example.com commit -q --allow-empty -m edit")
 	err := r.release(t)
 	return strings.TrimSpace(r.Run(t, "git", "rev-parse", "HEAD")), err
 }
@@ -176,7 +178,8 @@ func (r rolledBack) sync(t *testing.T) {
 		r.notifyFlux(t, kustomization, "shop-serve")
 	}
 	eventually(t, func() string {
-		label := node.Text(get(t, fission.Rollout, r.Namespace, "orders").Node, "metadata", "labels", fission.AnnotationName)
+		rollout := get(t, fission.Rollout, r.Namespace, "orders")
+		label := node.Text(rollout.Node, "metadata", "labels", fission.AnnotationName)
 		return unless(label == "orders", "the deployer has not applied it again")
 	})
 	if r.name != byArgoCD.name {
@@ -273,7 +276,8 @@ func TestARevertDoesNotWaitForAnotherFunctionsBuild(t *testing.T) {
 func TestAKustomizationOfTheLastReleaseShowsARollback(t *testing.T) {
 	p := newProject(t, readyToRun, poolmgr, func(s *shop) { s.MoreSpec = "rollout: {observe: 0}" })
 	p.addGitRepository(t)
-	apply(t, p.Run(t, released, "flux", "--name=shop", "--namespace="+p.Namespace, "--source=GitRepository/shop", "--path=deploy"))
+	apply(t, p.Run(t, released, "flux", "--name=shop", "--namespace="+p.Namespace,
+		"--source=GitRepository/shop", "--path=deploy"))
 	for _, version := range []string{"v1", "v2"} {
 		p.edit(t, code(version))
 		require.NoError(t, p.releaseThroughGit(t, "fission-krm", "shop-serve"))

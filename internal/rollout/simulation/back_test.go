@@ -113,28 +113,29 @@ func TestARollback(t *testing.T) {
 		"does not call off a revert": {
 			tools: onlyController(), serves: untouched, then: func(t *testing.T, w *world) { assert.False(t, w.hasFailed("a")) },
 			steps: []step{
-				release(a, setCode(good)), happen(collectGarbage).and(time.Hour), change(a, revert), untilCandidate("a"), rollsBack(), endsWith("<nil> a serves revision 3"),
+				release(a, setCode(good)), happen(collectGarbage).and(time.Hour), change(a, revert),
+				untilCandidate("a"), rollsBack(), endsWith("<nil> a serves revision 3"),
 			},
 		},
 		"goes to a release that had no trigger": {
 			steps: []step{
-				change(a, onTrigger(dropTrigger)), release(a, onTrigger(dropTrigger)), release(a, setCode(good)), rollsBack(),
-				endsWith("<nil> a serves revision 4 (the same as 2"),
+				change(a, onTrigger(dropTrigger)), release(a, onTrigger(dropTrigger)), release(a, setCode(good)),
+				rollsBack(), endsWith("<nil> a serves revision 4 (the same as 2"),
 			},
 			serves: "/b=b.good", then: isHeld,
 		},
 		"calls off a release when there is no trigger": {
 			steps: []step{
-				change(a, onTrigger(dropTrigger)), release(a, onTrigger(dropTrigger)), release(a, setCode(unbuildable)), rollsBack(),
-				endsWith("<nil> a serves revision 2"),
+				change(a, onTrigger(dropTrigger)), release(a, onTrigger(dropTrigger)), release(a, setCode(unbuildable)),
+				rollsBack(), endsWith("<nil> a serves revision 2"),
 			},
 			serves: "/b=b.good", then: isHeld,
 		},
 		"does not say that it is done before it is": {
 			tools: onlyController(), serves: untouched,
 			steps: []step{
-				release(a, setCode(good)), stopCacheOf(fission.ConfigMap, time.Hour), happen(rollBack).and(30 * time.Minute),
-				endsWith("Its rollback is not done"),
+				release(a, setCode(good)), stopCacheOf(fission.ConfigMap, time.Hour),
+				happen(rollBack).and(30 * time.Minute), endsWith("Its rollback is not done"),
 			},
 		},
 		"loses to a removal": {
@@ -192,9 +193,11 @@ func TestARollbackAndRoutes(t *testing.T) {
 			steps: []step{change(a, onTrigger(moveTrigger)).with(1), untilCandidate("b"), happen(rollBackCommit).and(settled)},
 		},
 		"one that stays is not mistaken for another's": {
-			tools: onlyController(), adjust: shareASchedule, serves: "/a=a.good /b=b.good @also-daily=b.good @daily=a.good",
+			tools: onlyController(), adjust: shareASchedule,
+			serves: "/a=a.good /b=b.good @also-daily=b.good @daily=a.good",
 			steps: []step{
-				restoreLast(fission.ConfigMap, fission.TimeTrigger).and(settled), rollsBackTo(1), change(b, onTrigger(renameTrigger)).with(1).and(settled),
+				restoreLast(fission.ConfigMap, fission.TimeTrigger).and(settled), rollsBackTo(1),
+				change(b, onTrigger(renameTrigger)).with(1).and(settled),
 			},
 		},
 		"all of a commit go back": {
@@ -232,7 +235,8 @@ func TestAGroupIsRolledBackWhole(t *testing.T) {
 		},
 		"though a new member has never been built": {
 			adjust: inAGroup, serves: untouched,
-			steps: append(both[:2:2], change(a, addFunction), release(a, breakNewest), rollsBackTo(1), endsWith("<nil>"), isServing(untouched)),
+			steps: append(both[:2:2], change(a, addFunction), release(a, breakNewest), rollsBackTo(1),
+				endsWith("<nil>"), isServing(untouched)),
 		},
 		"or not at all": {
 			adjust: inAGroup, serves: untouched,
@@ -292,7 +296,8 @@ func TestApprove(t *testing.T) {
 		"lets a release have traffic": {steps: append(waits[:3:3], approves, isServing(second)), serves: second},
 		"is needed for old code on a new route": {
 			steps: []step{
-				release(a, setCode(good)), change(a, revert), change(a, switchApproval), release(a, onTrigger(changeAddress)), isServing(second), rollsBack(),
+				release(a, setCode(good)), change(a, revert), change(a, switchApproval),
+				release(a, onTrigger(changeAddress)), isServing(second), rollsBack(),
 			},
 			serves: second,
 		},

@@ -184,7 +184,8 @@ func (w *world) isRolledBack(name string) bool {
 func (w *world) isHeldUpByARollback(f function) bool {
 	return w.wasRolledBack && slices.ContainsFunc(w.head().functions, func(other function) bool {
 		said := w.failures[other.name] // it is the router that says so if both have moved at once
-		wantsItsRoute := (strings.Contains(said, "belongs to the function") || strings.Contains(said, "RouteConflict")) &&
+		isRefused := strings.Contains(said, "belongs to the function") || strings.Contains(said, "RouteConflict")
+		wantsItsRoute := isRefused &&
 			slices.ContainsFunc(w.head().functions, func(held function) bool { return w.isRolledBack(held.name) })
 		return other.name == f.name && w.isRolledBack(f.name) ||
 			wantsItsRoute && (other.name == f.name || f.group != "")
