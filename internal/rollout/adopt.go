@@ -44,7 +44,7 @@ func (d *decider) adoptAll() {
 		if moved := cmp.Or(recorded.Trial, recorded.Rejected); moved != nil {
 			triggers = withSpecs(triggers, moved.Triggers, moved.New)
 		}
-		d.adoptStable(stable, triggers)
+		d.adoptStable(stable, d.asTheirStandInsAre(triggers, stable))
 	}
 	if d.IsRemoved {
 		return
@@ -65,6 +65,20 @@ func (d *decider) adoptHold() {
 	}
 	d.hold = &ledger.Hold{At: d.Now, Before: cmp.Or(d.hold, &ledger.Hold{}).Before}
 	d.ledger.Hold, d.isHeldBack, d.isFrozen = d.hold, true, true
+}
+
+// asTheirStandInsAre gives back to triggers the routes that they had for a Function, before a trial edited them.
+func (d *decider) asTheirStandInsAre(triggers []*kube.Object, fn *kube.Object) []*kube.Object {
+	for i, trigger := range triggers {
+		standIn := first(slices.SortedFunc(slices.Values(d.Triggers), kube.NewestFirst), func(o *kube.Object) bool {
+			return o.Kind() == trigger.Kind() && o.Annotation(api.AnnotationStandsInFor) == trigger.Name() &&
+				shareIn(o.Object, fn.Name()) == 100
+		})
+		if standIn != nil && shareIn(trigger.Object, fn.Name()) < 100 {
+			triggers[i] = withSpec(trigger, standIn.Clone().Spec())
+		}
+	}
+	return triggers
 }
 
 // findServing returns the Function that was last known to be good, and another that has traffic beside it.
@@ -274,4 +288,12 @@ func (d *decider) liveRelease(fn *kube.Object, triggers []*kube.Object) Release 
 		}
 	}
 	return release.completed()
+}
+
+// withSpec returns a copy of a trigger with another spec, which is of no known release.
+func withSpec(trigger *kube.Object, spec *node.Node) *kube.Object {
+	earlier := &kube.Object{Object: trigger.Clone()}
+	node.Set(earlier.Node, spec, "spec")
+	earlier.SetAnnotation(api.AnnotationRelease, "")
+	return earlier
 }

@@ -47,9 +47,7 @@ func withSpecs(triggers []*kube.Object, specs map[string]json.RawMessage, functi
 	for i, trigger := range triggers {
 		spec, err := node.FromJSON(specs[trigger.ID().String()])
 		if err == nil && node.IsMap(spec) && shareIn(trigger.Object, function) > 0 {
-			triggers[i] = &kube.Object{Object: trigger.Clone()}
-			node.Set(triggers[i].Node, spec, "spec")
-			triggers[i].SetAnnotation(api.AnnotationRelease, "")
+			triggers[i] = withSpec(trigger, spec)
 		}
 	}
 	return triggers

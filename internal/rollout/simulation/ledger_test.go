@@ -63,6 +63,17 @@ func TestALedgerThatIsSpoiltTakesNoRouteDownAndDeletesNothing(t *testing.T) {
 	playRows(t, rows)
 }
 
+func TestALedgerThatIsLostDuringATrialLosesNoRouteThatTheTrialDrops(t *testing.T) {
+	playRows(t, map[string]row{"a method": {
+		tools: onlyController(), adjust: func(s *setting) { s.methods = getAndPost },
+		steps: []step{
+			change(a, setCode(failing)), change(a, onTrigger(changeMethods)), until("/a=a.failing1"),
+			happen(spoilLedger).with(1),
+		},
+		serves: "/a=a.good /b=b.good @daily=a.good POST:/a=a.good POST:/b=b.good",
+	}})
+}
+
 func TestALedgerThatIsTooNewIsLeftAlone(t *testing.T) {
 	var writes int
 	row{
