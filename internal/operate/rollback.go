@@ -27,6 +27,10 @@ type target struct {
 
 type targets map[*Function]target
 
+func (all targets) functions() []*Function {
+	return slices.SortedFunc(maps.Keys(all), func(a, b *Function) int { return cmp.Compare(a.Name, b.Name) })
+}
+
 // Rollback takes a function and its group back to a revision. With 0, that is the last good one before this.
 func (o Operator) Rollback(ctx context.Context, name string, to int) ([]*Function, error) {
 	return o.carryOut(ctx, func(r *reading) (plan, error) {
@@ -243,10 +247,10 @@ func (r *reading) targetsOfCommit(prefix string) (all targets, notes []kube.Even
 // laterCommit describes a release that serves or is on its way, and that going back to some targets would undo with
 // a commit's.
 func laterCommit(set targets, prefix string) string {
-	for f, to := range set {
+	for _, f := range set.functions() {
 		for _, rev := range []*ledger.Revision{f.stable(), f.Trial(), f.candidate()} {
 			isInPlay := rev != nil && (rev == f.stable() || rev.Failure == nil)
-			if isInPlay && !isSame(rev, to.Revision) && !strings.HasPrefix(rev.Commit, prefix) {
+			if isInPlay && !isSame(rev, set[f].Revision) && !strings.HasPrefix(rev.Commit, prefix) {
 				return fmt.Sprintf("%s has revision %d, of another commit", f.Name, rev.Number)
 			}
 		}
@@ -256,8 +260,7 @@ func laterCommit(set targets, prefix string) string {
 
 // planRollback gives each function its hold. If each is to serve what its deployer wants, none needs one.
 func (r *reading) planRollback(ctx context.Context, all targets) (plan, error) {
-	p := plan{isRollback: true}
-	p.functions = slices.SortedFunc(maps.Keys(all), func(a, b *Function) int { return cmp.Compare(a.Name, b.Name) })
+	p := plan{isRollback: true, functions: all.functions()}
 	for _, f := range p.functions {
 		kept, err := r.keptFor(ctx, f, all[f].Revision)
 		if err != nil {

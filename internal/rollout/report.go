@@ -106,6 +106,9 @@ func (d *decider) awaitRouter() {
 	}
 	if refused, _ := d.routersWord(d.wanted(), d.Now.Sub(movedAt)); refused != nil {
 		d.Status.Failure = new(refusalOf(refused[0]))
+		if d.isHeldBack {
+			d.Status.Failure.Message += "; it was rolled back, and `fission-krm retry " + d.Rollout.Name + "` ends that"
+		}
 	}
 }
 

@@ -117,6 +117,13 @@ func TestARollback(t *testing.T) {
 				untilCandidate("a"), rollsBack(), endsWith("<nil> a serves revision 3"),
 			},
 		},
+		"says that it holds, when the router refuses an old route": {
+			steps: []step{
+				change(a, addTrigger(fission.HTTPTrigger)), release(a, onTrigger(takeForeignPath)).with(2),
+				release(a, setCode(good)), rollsBack(),
+			},
+			serves: untouched, then: hasFailed("a", "it was rolled back, and `fission-krm retry a` ends that"),
+		},
 		"goes to a release that had no trigger": {
 			steps: []step{
 				change(a, onTrigger(dropTrigger)), release(a, onTrigger(dropTrigger)), release(a, setCode(good)),
