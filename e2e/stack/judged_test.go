@@ -3,7 +3,6 @@ package stack_test
 import (
 	"cmp"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/vishvananda/netlink"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
@@ -114,35 +112,15 @@ func TestAReleaseIsJudgedByItsTraffic(t *testing.T) {
 
 func scale(t *testing.T, namespace, name string, replicas int) {
 	t.Helper()
-	itsPods := func() testkit.Objects {
-		return slices.DeleteFunc(list(t, namespace, pod), func(o fission.Object) bool {
-			return !strings.HasPrefix(o.Name(), name+"-")
-		})
-	}
-	before, pods := itsPods(), testkit.Objects{}
 	patch(t, deployment, namespace, name, fmt.Sprintf("spec: {replicas: %d}", replicas))
 	eventually(t, func() string {
-		pods = itsPods()
+		pods := slices.DeleteFunc(list(t, namespace, pod), func(o fission.Object) bool {
+			return !strings.HasPrefix(o.Name(), name+"-")
+		})
 		ready := cmp.Or(field(get(t, deployment, namespace, name), "status.readyReplicas"), "0")
 		return unless(ready == strconv.Itoa(replicas) && len(pods) == replicas, "%s has the pods %v", name,
 			pods.Names())
 	})
-	for _, gone := range before {
-		if address := field(gone, "status.podIP"); address != "" && !slices.Contains(pods.Names(), gone.Name()) {
-			forgetConnectionsTo(t, address)
-		}
-	}
-}
-
-// forgetConnectionsTo does for TCP what kube-proxy does only for UDP. A client that reused the port of a connection
-// which was never closed in full would otherwise be sent to a pod that is gone.
-func forgetConnectionsTo(t *testing.T, address string) {
-	t.Helper()
-	filter := &netlink.ConntrackFilter{}
-	require.NoError(t, filter.AddIP(netlink.ConntrackReplySrcIP, net.ParseIP(address)))
-	if _, err := netlink.ConntrackDeleteFilters(netlink.ConntrackTable, netlink.FAMILY_V4, filter); err != nil {
-		t.Logf("some connections to %s are not forgotten: %v", address, err) // one may have expired meanwhile
-	}
 }
 
 // startCanary gives a new release half of the traffic for as long as the test likes.
