@@ -27,6 +27,9 @@ func (d *decider) openLedger() bool {
 			"what serves now", id, d.LedgerErr)
 		return false
 	}
+	if d.State.Ledger == nil && d.IsRemoved && !d.IsApply() { // only a ledger gives the controller leave to remove
+		return false
+	}
 	isRestored := d.Rollout.Annotations[api.AnnotationHeldBack] != "" && d.Rollout.Status.Target == ""
 	if d.State.Ledger == nil && isRestored && !d.isDue(d.Rollout.CreationTimestamp.Add(RestorePatience)) {
 		d.Status.Phase = api.Building

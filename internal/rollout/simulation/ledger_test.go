@@ -14,6 +14,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/operate"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/driver"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
@@ -72,6 +73,32 @@ func TestALedgerThatIsLostDuringATrialLosesNoRouteThatTheTrialDrops(t *testing.T
 		},
 		serves: "/a=a.good /b=b.good @daily=a.good POST:/a=a.good POST:/b=b.good",
 	}})
+}
+
+// Such a ledger would delete what is left, and would know of no verdict if a backup brought the rollout back.
+func TestALedgerThatGoesAsARemovalBeginsIsNotMadeAgain(t *testing.T) {
+	var outcome driver.Outcome
+	var err error
+	removeWithoutLedger := do(func(w *world) {
+		c, id := w.controllers[0], idOf(fission.Rollout, "a")
+		w.hasLostALedger = true
+		for _, gone := range []fission.ID{id, ledgerOf("a")} {
+			w.remove(nil, gone)
+			c.cache.set(gone, nil)
+		}
+		err = c.run(func() (err error) {
+			outcome, err = c.loop.Engine.Remove(c.ctx, c, id, false) // as the loop does, having just seen the ledger
+			return err
+		})
+		w.deploy()
+	})
+	row{
+		tools: onlyController(), serves: untouched, steps: []step{removeWithoutLedger},
+		then: func(t *testing.T, w *world) {
+			require.NoError(t, err)
+			assert.Zero(t, len(outcome.Written)+len(outcome.Deleted), w.report())
+		},
+	}.play(t, &installations{})
 }
 
 func TestALedgerThatIsTooNewIsLeftAlone(t *testing.T) {
