@@ -1,13 +1,9 @@
 package stack_test
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -108,19 +104,6 @@ func TestAReleaseIsJudgedByItsTraffic(t *testing.T) {
 		t.Run("retry, and a commit during a canary", afterGoingBack)
 	})
 	t.Run("restarts", restartsGiveNoVerdict)
-}
-
-func scale(t *testing.T, namespace, name string, replicas int) {
-	t.Helper()
-	patch(t, deployment, namespace, name, fmt.Sprintf("spec: {replicas: %d}", replicas))
-	eventually(t, func() string {
-		pods := slices.DeleteFunc(list(t, namespace, pod), func(o fission.Object) bool {
-			return !strings.HasPrefix(o.Name(), name+"-")
-		})
-		ready := cmp.Or(field(get(t, deployment, namespace, name), "status.readyReplicas"), "0")
-		return unless(ready == strconv.Itoa(replicas) && len(pods) == replicas, "%s has the pods %v", name,
-			pods.Names())
-	})
 }
 
 // startCanary gives a new release half of the traffic for as long as the test likes.
