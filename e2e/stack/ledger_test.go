@@ -204,10 +204,13 @@ func TestABackupIsRestoredWithItsRolloutFirst(t *testing.T) {
 		return o.Name() == "kube-root-ca.crt"
 	})
 	p.Run(t, "kubectl", "delete", "fissionrollout", "orders")
+	p.Run(t, "kubectl", "delete", "configmap", ledgerOfOrders)
 	p.Run(t, "kubectl", "delete", "--all", "httptriggers,functions.fission.io,packages,environments")
 	p.isGone(t, "orders")
-	// The ledger goes last, since the controller makes another for a removed function of which something is left.
-	p.Run(t, "kubectl", "delete", "--ignore-not-found", "configmap", ledgerOfOrders)
+	eventually(t, func() string { // as in a namespace that is lost
+		left := list(t, p.Namespace, pod).Names()
+		return unless(len(left) == 0, "these pods are left: %v", left)
+	})
 	for _, o := range backup {
 		node.Delete(o.Node, "status")
 		for _, key := range []string{"uid", "resourceVersion", "creationTimestamp", "generation", "managedFields"} {
