@@ -33,8 +33,10 @@ func endsWith(words string) step {
 // untilCandidate waits for the engine to begin a release of a function.
 func untilCandidate(name string) step {
 	return do(func(w *world) {
-		for tries := 0; w.rolloutOf(name).Status.Phase == api.Ready && tries < 30000; tries++ {
-			w.sleep(time.Millisecond)
+		for start := time.Now(); w.rolloutOf(name).Status.Phase == api.Ready && !w.isOver; w.sleep(time.Millisecond) {
+			if time.Since(start) > settled {
+				w.breaks("%s stays Ready", name)
+			}
 		}
 	})
 }
