@@ -63,18 +63,22 @@ func (r *reading) takenFrom(f *Function, all targets) (keys []string) {
 // inheritedBy returns the keys of the routes that a function has taken over, and of those that it could.
 func (r *reading) inheritedBy(f *Function) (keys []string) {
 	wanted := f.releaseOf(f.Revision(f.Wanted.Revision)).Triggers
+	for _, rev := range f.Revisions {
+		keys = append(keys, rev.Inherited...)
+	}
 	for _, other := range r.Functions {
+		if other == f {
+			continue
+		}
 		has := exclusiveClaims(other.releaseOf(other.stable()).Triggers...)
 		for _, trigger := range wanted {
-			if other != f && overlap(exclusiveClaims(trigger), has) { // it may not have seen the commit yet
+			if overlap(exclusiveClaims(trigger), has) { // it may not have seen the commit yet
 				keys = append(keys, rollout.RouteKeys(trigger)...)
 			}
 		}
 		var had []string
 		for _, rev := range other.Revisions {
-			if other == f {
-				keys = append(keys, rev.Inherited...)
-			} else if rev.State == ledger.Good {
+			if rev.State == ledger.Good {
 				had = append(had, rollout.ClaimsOf(other.releaseOf(rev).Triggers)...)
 			}
 		}

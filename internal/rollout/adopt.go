@@ -69,8 +69,9 @@ func (d *decider) adoptHold() {
 
 // asTheirStandInsAre gives back to triggers the routes that they had for a Function, before a trial edited them.
 func (d *decider) asTheirStandInsAre(triggers []*kube.Object, fn *kube.Object) []*kube.Object {
+	newestFirst := slices.SortedFunc(slices.Values(d.Triggers), kube.NewestFirst)
 	for i, trigger := range triggers {
-		standIn := first(slices.SortedFunc(slices.Values(d.Triggers), kube.NewestFirst), func(o *kube.Object) bool {
+		standIn := first(newestFirst, func(o *kube.Object) bool {
 			return o.Kind() == trigger.Kind() && o.Annotation(api.AnnotationStandsInFor) == trigger.Name() &&
 				shareIn(o.Object, fn.Name()) == 100
 		})

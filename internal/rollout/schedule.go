@@ -63,12 +63,11 @@ func (d *decider) successorOfSchedule(old *kube.Object, key string) (successor *
 		}
 		awaited = slices.DeleteFunc(awaited, func(name string) bool { return name == owner })
 		isNew := !other.Created.Before(givenUpAt.Truncate(time.Second))
-		if d.isLeftInPlace(key) && hadBefore(d.idOf(fission.Rollout, owner), l, key) {
+		earlier := goodBeforeStable(l)
+		if d.isLeftInPlace(key) && earlier != nil && hasRoute(d.idOf(fission.Rollout, owner), earlier, key) {
 			continue // it has only renamed its own
 		}
-		isRenamed := len(others) == 1 && !slices.ContainsFunc(l.Revisions, func(rev *ledger.Revision) bool {
-			return rev.State == ledger.Good && rev.Number != l.Stable
-		})
+		isRenamed := len(others) == 1 && earlier == nil
 		if isNew && (isRenamed || d.isDue(givenUpAt.Add(d.grace()))) {
 			successor = other
 		}
@@ -79,13 +78,17 @@ func (d *decider) successorOfSchedule(old *kube.Object, key string) (successor *
 	return successor, false
 }
 
-// hadBefore reports whether the good revision before a function's stable one had a route.
-func hadBefore(id fission.ID, l *ledger.Ledger, key string) bool {
+// goodBeforeStable returns nil for a function that has had only one good revision.
+func goodBeforeStable(l *ledger.Ledger) *ledger.Revision {
 	for _, rev := range slices.Backward(l.Revisions) {
 		if rev.State == ledger.Good && rev.Number != l.Stable {
-			release, _ := ReleaseOf(id, rev) // one that is not kept had none that we know of
-			return slices.Contains(routesOf(release.Triggers), key)
+			return rev
 		}
 	}
-	return false
+	return nil
+}
+
+func hasRoute(id fission.ID, rev *ledger.Revision, key string) bool {
+	release, _ := ReleaseOf(id, rev) // one that is not kept had none that we know of
+	return slices.Contains(routesOf(release.Triggers), key)
 }
