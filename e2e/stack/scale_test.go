@@ -32,8 +32,9 @@ func scale(t *testing.T, namespace, name string, replicas int) {
 		return unless(ready == strconv.Itoa(replicas) && len(pods) == replicas, "%s has the pods %v", name,
 			pods.Names())
 	})
-	for _, gone := range before {
-		if address := field(gone, "status.podIP"); address != "" && !slices.Contains(pods.Names(), gone.Name()) {
+	for _, old := range before {
+		isLeft := slices.ContainsFunc(pods, func(o fission.Object) bool { return o.ID() == old.ID() })
+		if address := field(old, "status.podIP"); address != "" && !isLeft {
 			forgetConnectionsTo(t, address)
 		}
 	}
