@@ -205,7 +205,7 @@ func TestABackupIsRestoredWithItsRolloutFirst(t *testing.T) {
 	})
 	p.Run(t, "kubectl", "delete", "fissionrollout", "orders")
 	p.Run(t, "kubectl", "delete", "configmap", ledgerOfOrders)
-	p.Run(t, "kubectl", "delete", "--all", "httptriggers,functions.fission.io,packages,environments")
+	p.Run(t, "kubectl", "delete", "--all", "httptriggers,functions.fission.io,packages,environments,pods")
 	p.isGone(t, "orders")
 	eventually(t, func() string { // as in a namespace that is lost
 		left := list(t, p.Namespace, pod).Names()
