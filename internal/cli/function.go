@@ -34,7 +34,7 @@ func (a *app) logsCommand() *cobra.Command {
 			if failed {
 				return a.failedLog(ctx, f, args)
 			}
-			cluster, found, err := a.findFunction(ctx, f, args[0], false)
+			cluster, found, err := a.findFunction(ctx, f, args[0])
 			if err != nil {
 				return err
 			}
@@ -96,7 +96,11 @@ for a status of 400 or above.`,
 			if request.Body != "" {
 				request.Method = cmp.Or(request.Method, http.MethodPost)
 			}
-			cluster, found, err := a.findFunction(ctx, f, args[0], candidate)
+			find := a.findFunction
+			if candidate {
+				find = a.findForCandidate
+			}
+			cluster, found, err := find(ctx, f, args[0])
 			if err != nil {
 				return err
 			}

@@ -49,6 +49,10 @@ func (f *functionFlags) namesProject() bool {
 	return f.Overlay != "" || f.Preview != "" || f.path != "."
 }
 
+func (f *functionFlags) namesOnlyNamespace() bool {
+	return f.Namespace != "" && !f.namesProject()
+}
+
 // locate returns the identity of the function that args name, or with none only a namespace. A namespace by itself
 // leaves any project unread, since that may be what is broken.
 func (a *app) locate(ctx context.Context, f functionFlags, args []string) (*kube.Client, fission.ID, error) {
@@ -56,7 +60,7 @@ func (a *app) locate(ctx context.Context, f functionFlags, args []string) (*kube
 	if len(args) > 0 {
 		id.Name = args[0]
 	}
-	if f.Namespace != "" && !f.namesProject() {
+	if f.namesOnlyNamespace() {
 		client, err := kube.Connect(f.target)
 		return client, id, err
 	}
@@ -83,31 +87,49 @@ func (a *app) locate(ctx context.Context, f functionFlags, args []string) (*kube
 	return cluster.Client, id, nil
 }
 
-// findFunction returns one of the project's. The cluster says what it is outside any project, with prefersCluster,
-// and if only a namespace is named and the project does not have it, as under an overlay's prefix.
+// findFunction returns one of the project's. The cluster says what it is outside any project, and if only a namespace
+// is named and the project does not have it, as under an overlay's prefix.
 func (a *app) findFunction(
-	ctx context.Context, f functionFlags, name string, prefersCluster bool,
+	ctx context.Context, f functionFlags, name string,
 ) (cluster status.Cluster, found *api.FissionRollout, err error) {
-	namesOnlyNamespace := f.Namespace != "" && !f.namesProject()
-	if cluster.Routers = routers(); prefersCluster && namesOnlyNamespace {
-		cluster.Client, err = kube.Connect(f.target)
-		err = cmp.Or(err, render.ErrNoProject)
-	} else if cluster, _, err = a.openCluster(ctx, f.target, []string{f.path}, f.projectFlags); err == nil {
+	if cluster, _, err = a.openCluster(ctx, f.target, []string{f.path}, f.projectFlags); err == nil {
 		found, err = cluster.Project.Find(name)
 	}
-	isOutside := errors.Is(err, render.ErrNoProject) && !f.namesProject()
-	if err == nil || cluster.Client == nil || !isOutside && !namesOnlyNamespace {
-		return cluster, found, err
-	}
-	project, clusterErr := operate.Project(ctx, cluster.Client, cmp.Or(f.Namespace, cluster.Client.Namespace), name)
 	switch {
-	case clusterErr == nil:
-		cluster.Project = project
-		return cluster, project.Rollouts[0], nil
-	case isOutside:
-		return cluster, nil, clusterErr
+	case err == nil || cluster.Client == nil:
+	case errors.Is(err, render.ErrNoProject) && !f.namesProject():
+		return findDeployed(ctx, cluster.Client, f, name)
+	case f.namesOnlyNamespace():
+		if cluster, found, err := findDeployed(ctx, cluster.Client, f, name); err == nil {
+			return cluster, found, nil
+		}
 	}
-	return cluster, nil, err
+	return cluster, found, err
+}
+
+// findForCandidate is findFunction, but as in locate, a namespace by itself leaves any project unread.
+func (a *app) findForCandidate(
+	ctx context.Context, f functionFlags, name string,
+) (status.Cluster, *api.FissionRollout, error) {
+	if !f.namesOnlyNamespace() {
+		return a.findFunction(ctx, f, name)
+	}
+	client, err := kube.Connect(f.target)
+	if err != nil {
+		return status.Cluster{}, nil, err
+	}
+	return findDeployed(ctx, client, f, name)
+}
+
+// findDeployed returns a function as the cluster has it.
+func findDeployed(
+	ctx context.Context, client *kube.Client, f functionFlags, name string,
+) (status.Cluster, *api.FissionRollout, error) {
+	project, err := operate.Project(ctx, client, cmp.Or(f.Namespace, client.Namespace), name)
+	if err != nil {
+		return status.Cluster{}, nil, err
+	}
+	return status.Cluster{Client: client, Project: project, Routers: routers()}, project.Rollouts[0], nil
 }
 
 // complete offers what the ledgers have. A shell must not hang, and shows no error.
