@@ -150,9 +150,9 @@ func TestARollback(t *testing.T) {
 		"loses to a removal": {
 			tools: onlyApply(), serves: "/b=b.good",
 			steps: []step{
-				release(a, setCode(good)), do(func(w *world) {
-					w.traps = append(w.traps, &trap{mishap: paused, kind: fission.HTTPTrigger, lasts: 3 * time.Second})
-				}), happen(rollBack).and(time.Second), release(a, removeFunction), endsWith("a newer release has been pushed"),
+				release(a, setCode(good)), lay(trap{mishap: paused, kind: fission.HTTPTrigger, lasts: 3 * time.Second}),
+				happen(rollBack).and(time.Second), release(a, removeFunction),
+				endsWith("a newer release has been pushed"),
 			},
 		},
 		"loses to a push that comes just after": {
@@ -229,9 +229,7 @@ func TestARollbackAndRoutes(t *testing.T) {
 
 func TestAGroupIsRolledBackWhole(t *testing.T) {
 	both := []step{change(a, setCode(good)), release(b, setCode(good))}
-	killedBetween := do(func(w *world) {
-		w.traps = append(w.traps, &trap{mishap: killed, kind: fission.ConfigMap, lasts: 3 * time.Minute})
-	})
+	killedBetween := killAfterWriting(fission.ConfigMap, 3*time.Minute)
 	breakNewest := func(w *world, _, _ *function, n int) string {
 		return setCode(unbuildable)(w, &w.draft.functions[len(w.draft.functions)-1], nil, n)
 	}

@@ -80,9 +80,7 @@ func TestKills(t *testing.T) {
 		"while a group's release renames a schedule, and then its function is renamed": {
 			tools: onlyApply(), adjust: inAGroup, serves: "/a=f3.good /b=b.good /t2=b.good @daily=f3.good",
 			steps: []step{
-				do(func(w *world) {
-					w.traps = append(w.traps, &trap{mishap: killed, kind: fission.TimeTrigger, spares: 2, lasts: 200 * time.Second})
-				}),
+				lay(trap{mishap: killed, kind: fission.TimeTrigger, spares: 2, lasts: 200 * time.Second}),
 				change(a, onTrigger(renameTrigger)).with(1),
 				change(b, addTrigger(fission.TimeTrigger)).and(2 * time.Minute), change(a, renameFunction),
 			},
@@ -315,9 +313,7 @@ func TestDriftAndRestores(t *testing.T) {
 func TestGroups(t *testing.T) {
 	both := []step{change(a, setCode(good)), change(b, setCode(good))}
 	const moved = "/a=a.good1 /b=b.good2 @daily=a.good1"
-	delayRound := do(func(w *world) {
-		w.traps = append(w.traps, &trap{mishap: paused, kind: fission.ConfigMap, isForRound: true, lasts: time.Minute})
-	})
+	delayRound := lay(trap{mishap: paused, kind: fission.ConfigMap, isForRound: true, lasts: time.Minute})
 	playRows(t, map[string]row{
 		"a third commit does not load, after the second has moved": {
 			adjust: inAGroup, steps: append(both[:2:2], until(moved), change(a, setCode(unloadable))), serves: moved,

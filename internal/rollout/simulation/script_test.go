@@ -42,8 +42,13 @@ func do(part func(w *world)) step {
 	})
 }
 
+// lay gives each world that plays the step a trap of its own.
+func lay(t trap) step {
+	return do(func(w *world) { w.traps = append(w.traps, new(t)) })
+}
+
 func killAfterWriting(kind fission.Kind, lasts time.Duration) step {
-	return do(func(w *world) { w.traps = append(w.traps, &trap{mishap: killed, kind: kind, lasts: lasts}) })
+	return lay(trap{mishap: killed, kind: kind, lasts: lasts})
 }
 
 func restoreLast(kinds ...fission.Kind) step {
