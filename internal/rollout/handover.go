@@ -134,14 +134,25 @@ func (d *decider) hasFreeRoutes(rev *ledger.Revision) bool {
 			}
 			message := fmt.Sprintf("%s belongs to the function %s", rival.ID(), api.RolloutOf(rival.Object))
 			if isWanted && d.isDue(rev.CreatedAt.Add(refusalPatience)) { // a deployer applies one rollout at a time
-				rev.Failure = &api.Failure{Reason: api.ReasonRouteFailed,
-					Message: message + "; give one of the two another name, or another route"}
+				cure := "give one of the two another name, or another route"
+				if d.hold != nil {
+					cure = "to go back without it, run `fission-krm rollback " + d.Rollout.Name + "` again"
+				}
+				rev.Failure = &api.Failure{Reason: api.ReasonRouteFailed, Message: message + "; " + cure}
 			}
 			d.wait(rev, api.Checking, "%s", message)
 			return false
 		}
 	}
 	return true
+}
+
+// isDeniedATrigger reports whether another function has, and wants to keep, one that a revision has yet to take.
+func (d *decider) isDeniedATrigger(rev *ledger.Revision) bool {
+	return slices.ContainsFunc(d.Rivals, func(rival *kube.Object) bool {
+		return slices.Contains(rev.Makes, ledger.RefTo(rival.ID())) && d.wantsName(rival.ID()) &&
+			!d.isGivenUp(rival, NeedKey(rival.ID()))
+	})
 }
 
 // inheritedBy returns the keys of the routes that a revision takes over from another function, or that an earlier has.

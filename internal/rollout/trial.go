@@ -129,6 +129,8 @@ func (d *decider) mayGoOn(trial *ledger.Revision) bool {
 	}
 	candidate := d.candidate()
 	switch {
+	case d.isDeniedATrigger(trial): // which was free when the trial began
+		return false
 	case candidate == nil, d.IsRemoved, d.hold != nil && candidate != trial,
 		d.IsLeaving && trial.State == ledger.OnTrial && d.isJudged(trial):
 		return false

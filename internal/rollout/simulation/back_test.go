@@ -2,6 +2,7 @@ package simulation_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -167,6 +168,11 @@ func TestARollback(t *testing.T) {
 }
 
 func TestARollbackAndRoutes(t *testing.T) {
+	loseToAPush := []step{
+		release(b, addTrigger(fission.HTTPTrigger)), change(b, setCode(good)), release(b, onTrigger(moveTrigger)),
+		killAfterWriting(fission.HTTPTrigger, 3*time.Minute), happen(rollBackCommit).and(2 * time.Minute),
+		release(a, setCode(unloadable)),
+	}
 	playRows(t, map[string]row{
 		"one that is changed comes back": {
 			steps: []step{release(a, onTrigger(changeAddress)), rollsBack(), isServing(untouched)}, serves: untouched,
@@ -212,6 +218,14 @@ func TestARollbackAndRoutes(t *testing.T) {
 		"all of a commit go back": {
 			tools: []tool{byFlux, byApply}, serves: untouched, then: hasFailed("b", "was rolled back"),
 			steps: []step{change(b, setCode(good)), release(a, onTrigger(swapPaths)), happen(rollBackCommit).and(settled), endsWith("<nil>")},
+		},
+		"one that is on its way back stays, if a push wants it again": {
+			tools: []tool{byFlux}, steps: loseToAPush, serves: "/a=a.good /b=a.good /t1=b.good2 @daily=a.good",
+			then: hasFailed("b", "to go back without it, run `fission-krm rollback b` again"),
+		},
+		"and the rest goes back without it": {
+			tools: []tool{byFlux}, steps: append(slices.Clone(loseToAPush), step{edit: rollBack, function: b}.and(settled)),
+			serves: "/a=a.good /b=a.good /t1=b.good @daily=a.good", then: hasFailed("b", "was rolled back"),
 		},
 		"a commit does not take a later one with it": {
 			tools: []tool{byFlux, byApply}, serves: "/a=a.good2 /b=b.good @daily=a.good2",

@@ -180,12 +180,13 @@ func (w *world) isRolledBack(name string) bool {
 		(strings.Contains(w.failures[name], "was rolled back") || strings.Contains(w.failures[name], "was called off"))
 }
 
-// isHeldUpByARollback is true of a function that is rolled back, and of one that wants a route which such a one has.
+// isHeldUpByARollback is true of a function that is rolled back, of one that wants a route which such a one has, and of
+// one whose rollback has lost a route to a push.
 func (w *world) isHeldUpByARollback(f function) bool {
 	return w.wasRolledBack && slices.ContainsFunc(w.head().functions, func(other function) bool {
 		said := w.failures[other.name] // it is the router that says so if both have moved at once
 		isRefused := strings.Contains(said, "belongs to the function") || strings.Contains(said, "RouteConflict")
-		wantsItsRoute := isRefused &&
+		wantsItsRoute := strings.Contains(said, "to go back without it") || isRefused &&
 			slices.ContainsFunc(w.head().functions, func(held function) bool { return w.isRolledBack(held.name) })
 		return other.name == f.name && w.isRolledBack(f.name) ||
 			wantsItsRoute && (other.name == f.name || f.group != "")
