@@ -156,6 +156,12 @@ spec:
                           type: integer
                         type: array
                     type: object
+                  ignoreStatus:
+                    description: IgnoreStatus has the statuses that count as good
+                      answers.
+                    items:
+                      type: integer
+                    type: array
                   maxErrorIncrease:
                     description: MaxErrorIncrease is a number of percentage points.
                     type: string
@@ -164,7 +170,7 @@ spec:
                     pattern: ^([0-9]{1,5}(\.[0-9]+)?(ns|µs|ms|s|m|h)){1,4}$
                     type: string
                   minRequests:
-                    description: MinRequests ends an observation early, once so many
+                    description: MinRequests ends a deployer's wait, once so many
                       have gone well.
                     type: integer
                   observe:
@@ -265,6 +271,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              dropped:
+                description: Dropped names the routes that the release no longer has,
+                  if they had requests, and says how many.
+                type: string
               failure:
                 description: Failure is why a release does not get the traffic.
                 properties:
@@ -272,6 +282,10 @@ spec:
                     description: Cause is the last error in the log of a release that
                       was turned back.
                     type: string
+                  isProvisional:
+                    description: IsProvisional means that a verdict is still being
+                      checked, or that the release is going to be tried again.
+                    type: boolean
                   mayPass:
                     description: MayPass means that the cause is outside the release,
                       so the engine tries again by itself.

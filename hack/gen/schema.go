@@ -24,6 +24,8 @@ func configSchema() (*jsonschema.Schema, error) {
 	}
 	schema := r.Reflect(&config.Config{})
 	schema.Title = config.Kind
+	checks := schema.Definitions["Checks"].Properties.Value("requests")
+	delete(schema.Definitions, "Checks")
 	for _, definition := range schema.Definitions {
 		definition.Description = strings.Join(strings.Fields(definition.Description), " ")
 		for _, name := range []string{"secrets", "configMaps"} { // null empties them
@@ -34,8 +36,9 @@ func configSchema() (*jsonschema.Schema, error) {
 		}
 		check, ok := definition.Properties.Get("check")
 		if ok && check.Ref != "" {
-			alternatives := []*jsonschema.Schema{{Ref: check.Ref}, {Type: "boolean"}}
-			*check = jsonschema.Schema{Description: check.Description, AnyOf: alternatives}
+			*check = jsonschema.Schema{
+				Description: check.Description, AnyOf: []*jsonschema.Schema{checks.Items, checks, {Type: "boolean"}},
+			}
 		}
 		// A variable is a string, a reference, or null to remove it.
 		if env, ok := definition.Properties.Get("env"); ok {

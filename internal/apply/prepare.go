@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +20,6 @@ import (
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/driver"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
-	"github.com/fission-krm/fission-krm/internal/rollout/probe"
 )
 
 // prepare finds every fault that can be found without changing anything.
@@ -52,7 +50,10 @@ func (r *run) prepare(ctx context.Context) error {
 	if err := errors.Join(err, r.checkRoutes(ctx, now), r.checkImageVolumes(ctx)); err != nil {
 		return err
 	}
-	return r.reachRouters(ctx)
+	if err := r.reachRouters(ctx); err != nil {
+		return err
+	}
+	return r.readRouters(ctx, now)
 }
 
 // findFollowed leaves to the controller each function that has a FissionRollout, and the rest of its group.
@@ -245,31 +246,6 @@ func (r *run) checkImageVolumes(ctx context.Context) error {
 			"drops those, so its pods would have no code; set executor.enableOCIImageVolume=false in Fission's "+
 			"Helm chart, or "+
 			"use another delivery", pkg)
-	}
-	return nil
-}
-
-// reachRouters fails unless each new Function can be checked.
-func (r *run) reachRouters(ctx context.Context) error {
-	type access struct {
-		router string
-		token  fission.ID
-	}
-	isReached := map[access]bool{}
-	for _, t := range r.tracks {
-		way := access{cmp.Or(t.Spec.Settings.Router, r.installations.Router(t.Namespace)),
-			probe.TokenSecret(t.FissionRollout)}
-		if !t.isNew || r.Engine.SkipCheck || api.SkipsCheck(t.Spec.Function) || isReached[way] {
-			continue
-		}
-		isReached[way] = true
-		err := r.Prober.Reach(ctx, t.FissionRollout)
-		if apierrors.IsNotFound(err) && r.desired[way.token] != nil {
-			continue // it is about to be applied
-		}
-		if err != nil {
-			return fmt.Errorf("%w. Nothing was changed; to deploy with no check, pass --no-check", err)
-		}
 	}
 	return nil
 }

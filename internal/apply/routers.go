@@ -3,10 +3,18 @@ package apply
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"slices"
 	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/route"
 	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/driver"
 	"github.com/fission-krm/fission-krm/internal/rollout/probe"
 )
 
@@ -36,4 +44,55 @@ func (rs Routers) Of(
 	}
 	token, err = probe.Token(ctx, c, r)
 	return router, token, err
+}
+
+// reachRouters fails unless each new Function can be checked.
+func (r *run) reachRouters(ctx context.Context) error {
+	type access struct {
+		router string
+		token  fission.ID
+	}
+	isReached := map[access]bool{}
+	for _, t := range r.tracks {
+		way := access{cmp.Or(t.Spec.Settings.Router, r.installations.Router(t.Namespace)),
+			probe.TokenSecret(t.FissionRollout)}
+		if !t.isNew || r.Engine.SkipCheck || api.SkipsCheck(t.Spec.Function) || isReached[way] {
+			continue
+		}
+		isReached[way] = true
+		err := r.Prober.Reach(ctx, t.FissionRollout)
+		if apierrors.IsNotFound(err) && r.desired[way.token] != nil {
+			continue // it is about to be applied
+		}
+		if err != nil {
+			return fmt.Errorf("%w. Nothing was changed; to deploy with no check, pass --no-check", err)
+		}
+	}
+	return nil
+}
+
+// readRouters fails unless each release that is going to be judged here can be.
+func (r *run) readRouters(ctx context.Context, now *driver.Snapshot) error {
+	served := sync.OnceValue(func() map[route.Claim][]*kube.Object { return RouteHolders(now.Objects) })
+	for _, t := range r.tracks {
+		if !t.isNew || !r.Engine.Judges(t.Spec.Settings) || len(t.Spec.Triggers) == 0 {
+			continue
+		}
+		hasPredecessor := slices.ContainsFunc(t.Spec.Triggers, func(trigger fission.Object) bool {
+			return now.Object(trigger.ID()) != nil ||
+				slices.ContainsFunc(route.Claims(trigger), func(c route.Claim) bool { return served()[c] != nil })
+		})
+		if l, _ := now.LedgerOf(ctx, t.FissionRollout); l != nil && l.Stable != 0 { // the engine deals with damage
+			hasPredecessor = rollout.WouldJudge(l, t.FissionRollout)
+		}
+		if !hasPredecessor {
+			continue
+		}
+		if _, err := r.Prober.ReadTraffic(ctx, t.FissionRollout); err != nil {
+			return fmt.Errorf("%s cannot be judged by its traffic, as no router's metrics can be read (%w); that needs "+
+				"`list` on pods and `create` on pods/portforward in the router's namespace. Nothing was changed; %s",
+				t.Name, err, rollout.HowToDeployUnjudged)
+		}
+	}
+	return nil
 }

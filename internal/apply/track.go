@@ -39,7 +39,8 @@ type track struct {
 func (t *track) isOver() bool {
 	phase := t.Status.Phase
 	isLeftToController := t.isFollowed && t.resumed != nil && t.resumed.LeavesObserving && phase == api.Observing
-	return t.IsCurrent() && !t.IsBusy &&
+	isReviewed := t.isFollowed && phase == api.Failed && t.Status.Failure.IsProvisional
+	return t.IsCurrent() && !t.IsBusy && !isReviewed &&
 		(t.Status.IsReady() || phase == api.Failed || phase == api.Waiting || t.IsHeld || isLeftToController)
 }
 
@@ -60,10 +61,14 @@ func (r *run) rollOut(ctx context.Context) error {
 	if r.DryRun {
 		return nil
 	}
+	start := time.Now().Truncate(time.Second)
 	if err := r.runEngine(ctx, releasing); err != nil {
 		return errors.Join(r.failures(), err)
 	}
 	for _, t := range r.tracks {
+		if t.Status.Dropped != "" && t.Status.Phase != api.Failed && !t.Status.Since.Time.Before(start) {
+			r.report(kube.Event{ID: t.Spec.Function.ID(), Action: kube.Configured, Reason: "it drops " + t.Status.Dropped})
+		}
 		if t.IsHeld || t.Status.Phase == api.Waiting {
 			r.report(kube.Event{ID: t.Spec.Function.ID(), Action: kube.Kept, Reason: t.Status.Message})
 		}

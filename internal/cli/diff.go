@@ -109,8 +109,13 @@ func (a *app) besideCluster(ctx context.Context, args []string, f diffFlags) (be
 	if err != nil {
 		return before, now, err
 	}
-	before.Objects, err = cluster.Deployed(ctx)
-	return diff.AsDeclared(before), diff.AsDeclared(diff.Rendered(result)), err
+	if before.Objects, err = cluster.Deployed(ctx); err != nil {
+		return before, now, err
+	}
+	dropped := cluster.DroppedTraffic(ctx, before.Objects)
+	before = diff.AsDeclared(before)
+	before.Remarks = dropped
+	return before, diff.AsDeclared(diff.Rendered(result)), nil
 }
 
 func (a *app) besideRelease(

@@ -68,12 +68,8 @@ func (d *decoder) decode(v *value, out reflect.Value) {
 			return
 		}
 		d.decodeStruct(v, out)
-	case *Check:
-		if v.node.Tag == yaml.NodeTagBool {
-			target.Skip = !strings.EqualFold(v.node.Value, "true")
-			return
-		}
-		d.decodeStruct(v, out)
+	case *Checks:
+		d.decodeChecks(v, target)
 	case *Duration:
 		duration, err := time.ParseDuration(v.node.Value)
 		if err != nil || duration < 0 {
@@ -100,6 +96,18 @@ func (d *decoder) decode(v *value, out reflect.Value) {
 		out.SetString(d.enum(v, target.Values()))
 	default:
 		d.decodeByKind(v, out)
+	}
+}
+
+func (d *decoder) decodeChecks(v *value, checks *Checks) {
+	switch {
+	case v.node.Tag == yaml.NodeTagBool:
+		checks.Skip = !strings.EqualFold(v.node.Value, "true")
+	case v.node.Kind == yaml.SequenceNode:
+		d.decodeList(v, reflect.ValueOf(&checks.Requests).Elem())
+	default:
+		checks.Requests = make([]Check, 1)
+		d.decodeStruct(v, reflect.ValueOf(&checks.Requests[0]).Elem())
 	}
 }
 

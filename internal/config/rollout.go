@@ -42,12 +42,15 @@ type Judging struct {
 	Observe *Duration `json:"observe"`
 	// Moves the traffic in steps.
 	Canary *Canary `json:"canary"`
-	// How many requests end the observation early, if they have gone well. The default is 50.
+	// After how many good requests a deployer stops waiting, while the observation goes on. The default is 50.
 	MinRequests *int `json:"minRequests"`
 	// By how many percentage points the share of failed requests may rise. The default is 1.
 	MaxErrorIncrease *float64 `json:"maxErrorIncrease"`
-	// The most that the 95th percentile may take, up to 10s. By default latency is not judged.
+	// The most that the 95th percentile may take, up to 10s. By default a route may not get ten times slower,
+	// if that is over a second.
 	MaxLatency *Duration `json:"maxLatency"`
+	// Statuses that count as good answers, such as [429].
+	IgnoreStatus []int `json:"ignoreStatus"`
 }
 
 // Canary gives a release the requests of its routes a part at a time.
@@ -72,6 +75,9 @@ func (LowTraffic) Values() []string { return []string{"promote", "hold"} }
 
 // Override returns r with the fields that over sets.
 func (r Rollout) Override(over Rollout) Rollout {
+	if over.IgnoreStatus != nil {
+		r.IgnoreStatus = over.IgnoreStatus
+	}
 	return Rollout{
 		Location: cmp.Or(over.Location, r.Location), Check: cmp.Or(over.Check, r.Check),
 		Router: cmp.Or(over.Router, r.Router), TokenSecretRef: cmp.Or(over.TokenSecretRef, r.TokenSecretRef),
@@ -79,7 +85,7 @@ func (r Rollout) Override(over Rollout) Rollout {
 			Approval: cmp.Or(over.Approval, r.Approval),
 			Observe:  cmp.Or(over.Observe, r.Observe), Canary: cmp.Or(over.Canary, r.Canary),
 			MinRequests: cmp.Or(over.MinRequests, r.MinRequests), MaxLatency: cmp.Or(over.MaxLatency, r.MaxLatency),
-			MaxErrorIncrease: cmp.Or(over.MaxErrorIncrease, r.MaxErrorIncrease),
+			MaxErrorIncrease: cmp.Or(over.MaxErrorIncrease, r.MaxErrorIncrease), IgnoreStatus: r.IgnoreStatus,
 		},
 	}
 }
@@ -93,7 +99,7 @@ func (r *Rollout) check(d *decoder) {
 	}
 	if r.IsOff() {
 		d.refuse(r.Location, "has no effect with `check: false`; remove one of the two",
-			"approval", "observe", "canary", "minRequests", "maxErrorIncrease", "maxLatency")
+			"approval", "observe", "canary", "minRequests", "maxErrorIncrease", "maxLatency", "ignoreStatus")
 	}
 }
 
@@ -107,6 +113,11 @@ func (j Judging) checkAt(d *decoder, at Location) {
 	}
 	if j.MaxLatency != nil && time.Duration(*j.MaxLatency) > 10*time.Second {
 		d.errorf(at.Field("maxLatency"), "must be 10s at most, since Fission's router tells no longer times apart")
+	}
+	for i, status := range j.IgnoreStatus {
+		if status < 400 || status > 599 {
+			d.errorf(at.Field("ignoreStatus", strconv.Itoa(i)), "must be from 400 to 599; no other counts as bad")
+		}
 	}
 }
 
@@ -144,11 +155,16 @@ func CheckRolloutTransformer(doc *node.Node) error {
 	return nil
 }
 
+// Checks is written as one Check, a list of them, or a boolean.
+type Checks struct {
+	Requests []Check `json:"requests"`
+	// Skip means that the config says false.
+	Skip bool `json:"-"`
+}
+
 // Check is a request to a function, and the answer that it must give.
 type Check struct {
 	Location `json:"-"`
-	// Skip means that the config says false.
-	Skip bool `json:"-"`
 	// The path as a client would ask for it, with any query. If none of the function's routes has it, the function
 	// gets it as it is. The default is /.
 	Path string `json:"path"`

@@ -182,9 +182,9 @@ type Settings struct {
 	Image string `json:"image"`
 	// Overrides spec.naming.
 	Naming Naming `json:"naming"`
-	// A request that new code must answer before it gets traffic. false skips the function, and true only
-	// loads its code.
-	Check *Check `json:"check"`
+	// A request that new code must answer before it gets traffic, or a list of them, which are sent in order. false
+	// skips the function, and true only loads its code.
+	Check *Checks `json:"check"`
 	// Functions of one group get their new releases together, or not at all.
 	Group string `json:"group"`
 	// Overrides the rollout of the config and of the overlay.

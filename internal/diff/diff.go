@@ -28,6 +28,8 @@ type Side struct {
 	IgnoresSuffix bool
 	// LacksGitIgnored means that this side's own files are not known where Git ignores them.
 	LacksGitIgnored bool
+	// Remarks has one more reason for the change of some of the Objects.
+	Remarks map[fission.ID]string
 }
 
 // Effect is what happens to an object.
@@ -157,7 +159,12 @@ func Compare(ctx context.Context, from, to Side, download Download) Report {
 	c.new.isHidden = c.old.isHidden
 	report := Report{Changes: []Change{}}
 	for k := range sets.KeySet(c.old.byKey).Union(sets.KeySet(c.new.byKey)) {
-		report.Changes = append(report.Changes, c.changesOf(ctx, k)...)
+		for _, change := range c.changesOf(ctx, k) {
+			if olds := c.old.byKey[k]; olds != nil && from.Remarks[olds[0].ID()] != "" {
+				change.Reasons = append(change.Reasons, from.Remarks[olds[0].ID()])
+			}
+			report.Changes = append(report.Changes, change)
+		}
 	}
 	rank := func(c Change) int { return -slices.Index([]fission.Kind{fission.Package, fission.Function}, c.Kind) }
 	slices.SortStableFunc(report.Changes, func(a, b Change) int {

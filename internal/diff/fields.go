@@ -75,13 +75,17 @@ func (r *release) fields(original fission.Object) map[string]string {
 			node.Delete(c, "env")
 		}
 	}
-	check, _ := api.CheckOf(o)
-	if check != nil && len(check.Headers) > 0 { // they are how a check logs in
-		for name, value := range check.Headers {
-			values["check.headers."+name] = hiddenMark + value
+	checks, _ := api.ChecksOf(o)
+	for i, check := range checks {
+		path := "check"
+		if i > 0 {
+			path += fmt.Sprintf("[%d]", i)
 		}
-		check.Headers = nil
-		api.SetCheck(o, *check)
+		for name, value := range check.Headers { // they are how a check logs in
+			values[path+".headers."+name] = hiddenMark + value
+		}
+		checks[i].Headers = nil
+		api.SetChecks(o, checks)
 	}
 	flatten(values, "", o.Node)
 	return values

@@ -151,15 +151,7 @@ func (f *Function) Advice(flags string) string {
 		}
 		return advice + "."
 	case failed:
-		advice := fmt.Sprintf("Revision %d of %s has failed", candidate.Number, f.Name)
-		if !f.isLogShown {
-			advice += ", and " + run("logs", "--failed") + " shows why"
-		}
-		advice += ": deploy a fix, or try it again with " + run("retry")
-		if candidate.Failure.Reason == api.ReasonTurnedBack {
-			advice += ", or overrule the verdict with " + run("approve")
-		}
-		return advice + "."
+		return f.adviceOnFailure(run)
 	case waiting:
 		return fmt.Sprintf("Revision %d of %s waits: try it with %s, then run %s.", candidate.Number, f.Name,
 			run("invoke", "--candidate"), run("approve"))
@@ -186,6 +178,27 @@ func (f *Function) Advice(flags string) string {
 		return fmt.Sprintf("If that is bad, run %s.", run("rollback"))
 	}
 	return fmt.Sprintf("Call it with %s.", run("invoke"))
+}
+
+func (f *Function) adviceOnFailure(run func(command string, more ...string) string) string {
+	candidate := f.candidate()
+	switch {
+	case candidate.Failure.Reason == api.ReasonCannotJudge:
+		return fmt.Sprintf("Revision %d of %s waits until a router can be read; %s lets it go on unjudged.",
+			candidate.Number, f.Name, run("approve"))
+	case candidate.Failure.IsProvisional:
+		return fmt.Sprintf("Revision %d of %s has gone back, and is tried again if an outage was the cause; %s calls "+
+			"that off.", candidate.Number, f.Name, run("rollback"))
+	}
+	advice := fmt.Sprintf("Revision %d of %s has failed", candidate.Number, f.Name)
+	if !f.isLogShown {
+		advice += ", and " + run("logs", "--failed") + " shows why"
+	}
+	advice += ": deploy a fix, or try it again with " + run("retry")
+	if candidate.Failure.CanBeOverruled() {
+		advice += ", or overrule the verdict with " + run("approve")
+	}
+	return advice + "."
 }
 
 // AdviceOn is Advice for a ledger that has been read already.

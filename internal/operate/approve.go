@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/kube"
-	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
@@ -28,13 +27,14 @@ func (o Operator) Approve(ctx context.Context, name string) ([]*Function, error)
 		}
 		isStopped := slices.ContainsFunc(p.functions, func(member *Function) bool {
 			candidate := member.candidate()
-			return candidate != nil && (candidate.State == ledger.Waiting || wasTurnedBack(candidate))
+			return candidate != nil && (candidate.State == ledger.Waiting || candidate.Failure.CanBeOverruled())
 		})
 		for _, member := range p.functions {
 			switch rev := member.candidate(); {
 			case rev == nil:
 			case isStopped && rev != member.Trial():
-				rev.Approval = ledger.Approval{At: r.now, Overrules: rev.Approval.Overrules || wasTurnedBack(rev)}
+				overrules := rev.Approval.Overrules || rev.Failure.CanBeOverruled()
+				rev.Approval = ledger.Approval{At: r.now, Overrules: overrules}
 				p.edited = append(p.edited, member)
 			case rev.IsApproved() && r.now.Sub(rev.Approval.At).Abs() < sameApproval:
 				p.notes = append(p.notes, kube.Event{ID: member.ID, Action: kube.Unchanged, Reason: fmt.Sprintf(
@@ -50,10 +50,6 @@ func (o Operator) Approve(ctx context.Context, name string) ([]*Function, error)
 		}
 		return p, nil
 	})
-}
-
-func wasTurnedBack(rev *ledger.Revision) bool {
-	return rev.Failure != nil && rev.Failure.Reason == api.ReasonTurnedBack
 }
 
 func (f *Function) wasJustApproved(now time.Time) bool {

@@ -45,6 +45,7 @@ func Decide(s State) Decision {
 			d.noteRefusal,
 			d.repairStable,
 			d.judgeTrial,
+			d.reviewVerdict,
 			d.prepareCandidate,
 			d.startTrial,
 			d.restoreName,
@@ -104,7 +105,8 @@ func (d *decider) mayTry(rev *ledger.Revision) bool {
 	switch failure := rev.Failure; {
 	case failure == nil:
 		return rev.State != ledger.Withdrawn
-	case failure.Reason == api.ReasonBuildFailed, failure.Reason == api.ReasonRouteFailed && isPending(rev):
+	case failure.Reason == api.ReasonBuildFailed, failure.Reason == api.ReasonCannotJudge,
+		failure.Reason == api.ReasonRouteFailed && isPending(rev):
 		return true // these follow from what is live
 	}
 	return rev.Failure.MayPass && d.isDue(nextAttempt(rev, time.Minute))

@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
@@ -14,144 +15,203 @@ import (
 // This file keeps count of a trial's requests, and of the time that it has been watched.
 
 const (
-	// readingInterval is how often the routers are read while a release is judged.
-	readingInterval = 250 * time.Millisecond
-	// quietTime is how long a function must go without a request to count as one that has no traffic.
-	quietTime = 2 * time.Second
-	// longestDoubt is how many times as long as usual an observation may go on, if few requests have come, and badly.
-	longestDoubt = 10
+	// ReadingInterval is how often the routers are read while a release is judged, until it has done well.
+	ReadingInterval = 250 * time.Millisecond
+	// idleInterval is how often they are once no request has come for a whole observation, or no reading.
+	idleInterval = 5 * time.Second
+	// blindPatience is how long no router may answer before that is a failure.
+	blindPatience = 15 * time.Second
 )
+
+// HowToDeployUnjudged ends each message that says that the routers cannot be read.
+const HowToDeployUnjudged = "to deploy without judging, set `rollout: {observe: 0}` and no canary"
 
 // evidence is what the routers have counted since the last move.
 type evidence struct {
 	judge.Verdict
-	requests int64
-	isQuiet  bool
-	// gap says why there is no reading.
-	gap string
+	watch   judge.Watch
+	answers judge.Counts
+	// isQuiet means that no request is expected, and isIdle that none has come for as long as an observation takes.
+	isQuiet, isIdle bool
+	isBlind         bool
 }
 
 func (e evidence) summary() string {
-	if e.requests > 0 {
-		return e.Figures
+	switch {
+	case e.isBlind:
+		return "it was not judged, as the routers could not be read"
+	case e.answers.Requests == 0:
+		return "it was not judged, as it had no requests"
 	}
-	return "it was not judged, as " + cmp.Or(e.gap, "it had no requests")
+	return e.Figures
 }
 
-// WantsTraffic reports whether a decision could use a reading of the routers.
-func (s State) WantsTraffic() bool {
-	l := s.Ledger
-	if l == nil || l.Stable == 0 || len(s.Wanted) == 0 || !s.judges() || s.hold != nil {
-		return false
+// record returns what the next release is to be held to, or nil if nothing is known.
+func (e evidence) record(trial *ledger.Revision) judge.Baseline {
+	if e.isBlind {
+		return nil
 	}
-	next, candidate := s.nextRelease(l), l.Revision(l.Candidate)
-	if trial := l.Trial(); trial != nil {
-		return trial.State == ledger.OnTrial && !trial.IsReturn() || trial.Digest != next.Revision
-	}
-	if candidate != nil && candidate.Digest == next.Revision {
-		isAnother := l.Revision(l.Stable).Release != next.Digest || candidate.IsRenewal
-		return isAnother && candidate.Failure == nil && !candidate.IsReturn()
-	}
-	return l.Revision(l.Stable).Release != next.Digest && l.PassedAs(next.Digest, next.Revision) == 0
+	return e.watch.Record(trial.Evidence.Usual)
 }
 
-func (s State) judges() bool {
-	settings := s.Rollout.Spec.Settings.WithDefaults()
-	return !s.SkipObserving && (settings.Observe.Duration > 0 || len(settings.Canary.Steps) > 0)
+// Judges reports whether releases with some settings are judged by their traffic.
+func (o Options) Judges(settings api.Settings) bool {
+	settings = settings.WithDefaults()
+	return !o.SkipObserving && (settings.Observe.Duration > 0 || len(settings.Canary.Steps) > 0)
 }
 
 // isJudged is false of a revision that has no other release to be compared with, or no trigger. It is also false
 // of a way back, since what that would be compared with is what someone wants to leave.
 func (d *decider) isJudged(rev *ledger.Revision) bool {
-	return d.judges() && d.stable() != nil && (d.stable().Release != rev.Release || rev.IsRenewal) &&
-		len(d.releases[rev.Number].Triggers) > 0 && !rev.IsReturn() && !rev.Approval.Overrules
-}
-
-func (d *decider) pairOf(rev *ledger.Revision) judge.Pair {
-	return judge.Pair{
-		Old: d.idOf(fission.Function, d.stable().Function), New: d.idOf(fission.Function, rev.Function),
-		MaxLatency: d.settings.MaxLatency.Duration,
+	if !d.Judges(d.settings) || len(d.releases[rev.Number].Triggers) == 0 || rev.IsReturn() || rev.Approval.Overrules {
+		return false
 	}
+	if stable := d.stable(); stable != nil {
+		return stable.Release != rev.Release || rev.IsRenewal
+	}
+	return d.inheritsARoute(rev)
 }
 
-// markTraffic notes the counters while a revision is prepared, to know how the stable one does just before the move.
+// WouldJudge reports whether a rollout that has a stable revision wants a release that is yet to be judged.
+func WouldJudge(l *ledger.Ledger, r *api.FissionRollout) bool {
+	wanted := Releases(r)
+	next, candidate := State{Wanted: wanted}.nextRelease(l), cmp.Or(l.Revision(l.Candidate), &ledger.Revision{})
+	isDecided := candidate.Digest == next.Revision && (candidate.Approval.Overrules || candidate.Failure != nil &&
+		!candidate.Failure.MayPass) || l.Hold != nil && l.Wanted.Digest == WantedDigest(r, wanted)
+	return l.Revision(l.Stable).Release != next.Digest && l.PassedAs(next.Digest, next.Revision) == 0 && !isDecided
+}
+
+// traffic returns the reading of the routers, or else nil, and then asks for another decision.
+func (d *decider) traffic() *judge.Reading {
+	d.NeedsTraffic = true
+	if d.Traffic == nil && d.blindness() != nil {
+		d.decideAfter(idleInterval)
+	} else if d.Traffic == nil {
+		d.decideAfter(ReadingInterval)
+	}
+	return d.Traffic
+}
+
+// awaitNextReading counts from the last, so that rollouts which share one reading share the next too.
+func (d *decider) awaitNextReading(interval time.Duration) {
+	d.decideAfter(interval - max(d.Now.Sub(d.Traffic.At), 0)%interval)
+}
+
+func (d *decider) whyBlind() string {
+	return fmt.Sprintf("no router's metrics can be read (%v); %s", d.TrafficErr, HowToDeployUnjudged)
+}
+
+// blindness returns the failure of a release that cannot be judged, once that has lasted.
+func (d *decider) blindness() *api.Failure {
+	if d.TrafficErr == nil || d.Now.Sub(d.BlindSince) < blindPatience {
+		return nil
+	}
+	return &api.Failure{Reason: api.ReasonCannotJudge, Message: "it is held back, as " + d.whyBlind(), MayPass: true}
+}
+
+// markTraffic notes the counters while a revision is prepared, to know how its routes do just before the move.
 // Those of a Function that no trigger names would make a busy function look quiet.
 func (d *decider) markTraffic(rev *ledger.Revision) {
+	if !d.isJudged(rev) || d.ledger.Trial() != nil {
+		return
+	}
+	before, isRouted := d.servedBefore(rev)
+	next := *cmp.Or(rev.Evidence, &ledger.Evidence{})
 	switch {
-	case !d.isJudged(rev) || d.ledger.Trial() != nil:
-	case !d.hasTraffic(d.stable().Function):
-		rev.Evidence = nil
-	case d.Traffic != nil && rev.Evidence == nil:
-		pair := d.pairOf(rev)
-		rev.Evidence = &ledger.Evidence{Old: pair.Old.Name, Marks: d.Traffic.Marks(pair), QuietSince: d.TrafficAt}
+	case !isRouted:
+		next.Start, next.QuietSince = judge.Start{}, time.Time{}
+	case next.Start.At.IsZero() && d.traffic() != nil:
+		next.Before, next.QuietSince = before, d.Traffic.At
+		next.Start = d.Traffic.StartOf(d.subjectOf(rev, &next))
+	}
+	if rev.Evidence = nil; !next.Start.At.IsZero() || next.IsUsualGiven {
+		rev.Evidence = &next
 	}
 }
 
 // startEvidence begins a stretch of time. Without a reading, the next decision that has one does.
 func (d *decider) startEvidence(rev *ledger.Revision) {
 	rev.Evidence = cmp.Or(rev.Evidence, &ledger.Evidence{})
-	if d.Traffic == nil || !d.isJudged(rev) {
+	if !d.isJudged(rev) || d.traffic() == nil {
 		return
 	}
-	pair, earlier := d.pairOf(rev), rev.Evidence
+	earlier := rev.Evidence
 	next := &ledger.Evidence{
-		Marks: d.Traffic.Marks(pair), Old: pair.Old.Name, Weight: rev.Weight, QuietSince: d.TrafficAt,
-		WatchedAt: d.Now, HasNewRoute: earlier.HasNewRoute,
+		New: rev.Function, Weight: rev.Weight, QuietSince: d.Traffic.At, WatchedAt: d.Now,
+		HasNewRoute: earlier.HasNewRoute, Usual: earlier.Usual, IsUsualGiven: earlier.IsUsualGiven,
 	}
-	var lately judge.Counts
-	if earlier.Marks != nil && earlier.Old == next.Old {
-		lately, _ = d.Traffic.Since(earlier.Marks, pair)
-		next.QuietSince = earlier.QuietSince
+	if next.Before, _ = d.servedBefore(rev); d.stable() == nil && earlier.Before != nil {
+		next.Before = earlier.Before // their triggers may have been taken by now
 	}
-	if lately.Requests > 0 {
-		next.QuietSince = time.Time{}
+	subject := d.subjectOf(rev, next)
+	if next.Start = d.Traffic.StartOf(subject); !next.IsUsualGiven {
+		next.Usual = d.usualOf(subject)
 	}
-	next.Baseline = judge.Baseline(d.Traffic.Total(pair.Old, pair.MaxLatency), lately)
+	if !earlier.Start.At.IsZero() && slices.EqualFunc(earlier.Before, next.Before, judge.Source.Equal) {
+		lately := earlier.Start.Watch().With(d.subjectOf(rev, earlier), *d.Traffic)
+		if next.QuietSince = earlier.QuietSince; !lately.IsQuiet() {
+			next.QuietSince = time.Time{}
+		}
+		if !next.IsUsualGiven {
+			next.Usual = next.Usual.Updated(lately)
+		}
+	}
 	rev.Evidence = next
+	d.awaitNextReading(ReadingInterval)
 }
 
-// weighEvidence reports whether the revision on trial does worse than the stable one.
-func (d *decider) weighEvidence(trial *ledger.Revision) (isWorse bool) {
-	if d.Traffic == nil {
-		if d.decideAfter(readingInterval); d.TrafficErr != nil { // else the ledger is new, so none was asked for
-			d.evidence.gap = fmt.Sprint("the router's metrics cannot be read: ", d.TrafficErr)
-		}
-		return false
+// watchSince returns all that has been read since a Start.
+func (d *decider) watchSince(start judge.Start, subject judge.Subject) judge.Watch {
+	if d.Watch = d.LastWatch; !d.Watch.IsFrom(start) {
+		d.Watch = start.Watch()
 	}
-	if trial.Evidence.Weight != trial.Weight {
+	if d.traffic() != nil {
+		d.Watch = d.Watch.With(subject, *d.Traffic)
+	}
+	return d.Watch
+}
+
+// weighEvidence says how the revision on trial does.
+func (d *decider) weighEvidence(trial *ledger.Revision) judge.Finding {
+	if trial.Evidence.Weight != trial.Weight || trial.Evidence.Start.At.IsZero() {
 		d.startEvidence(trial)
 	}
-	since, pair := trial.Evidence, d.pairOf(trial)
-	pair.Old.Name = since.Old
-	older, newer := d.Traffic.Since(since.Marks, pair)
-	if older.Requests+newer.Requests > 0 {
-		since.QuietSince = time.Time{}
+	since, observe := trial.Evidence, d.settings.Observe.Duration
+	watch := d.watchSince(since.Start, d.subjectOf(trial, since))
+	if d.Traffic == nil {
+		d.evidence.isBlind = true
+		return judge.NoWorse
 	}
-	if trial.Weight == 100 { // during a canary both have the same moments, and so the same outages
-		older = since.Baseline
+	if !watch.IsQuiet() {
+		since.QuietSince = time.Time{}
 	}
 	quietSince := since.QuietSince
 	if since.HasNewRoute && !quietSince.IsZero() {
 		quietSince = cmp.Or(d.WatchingSince, d.Now)
 	}
 	d.evidence = evidence{
-		Verdict: judge.Compare(older, newer, judge.LimitsOf(d.settings)), requests: newer.Requests,
-		isQuiet: !quietSince.IsZero() && d.TrafficAt.Sub(quietSince) >= quietTime,
+		Verdict: watch.Judge(since.Usual), watch: watch, answers: watch.Answers(),
+		isQuiet: !quietSince.IsZero() && d.Traffic.At.Sub(quietSince) >= since.Usual.QuietTime(observe),
 	}
-	if d.evidence.isQuiet {
-		d.decideAfter(4 * readingInterval)
-	} else {
-		d.decideAfter(readingInterval)
+	d.evidence.isIdle = trial.Weight == 100 && watch.Duration() > observe && watch.IsStill()
+	switch {
+	case d.evidence.isIdle:
+		d.decideAfter(idleInterval)
+	case d.evidence.isQuiet, d.hasDoneWell():
+		d.awaitNextReading(time.Second)
+	default:
+		d.awaitNextReading(ReadingInterval)
 	}
-	return d.evidence.IsWorse
+	return d.evidence.Finding
 }
 
 // watch returns for how long an engine has looked on at the present step. It notes that in the ledger each time it has
 // doubled, so one that is killed loses half at most, and a long trial costs few writes.
 func (d *decider) watch(trial *ledger.Revision) time.Duration {
 	const shortestNoted = 15 * time.Second
-	d.IsWatching = true
-	d.decideAfter(time.Second)
+	if d.IsWatching = true; !d.NeedsTraffic {
+		d.decideAfter(time.Second)
+	}
 	noted := trial.Evidence
 	lately := max(0, min(d.Now.Sub(cmp.Or(d.WatchingSince, d.Now)), d.Now.Sub(noted.WatchedAt)))
 	watched := noted.Watched + lately
@@ -161,29 +221,18 @@ func (d *decider) watch(trial *ledger.Revision) time.Duration {
 	return watched
 }
 
-func (d *decider) hasEnoughRequests() bool {
-	return d.evidence.requests >= int64(*d.settings.MinRequests)
-}
-
-// observeFor returns how long the revision on trial is watched. One that has not answered at all may be hanging, which
-// the router counts only when a request times out.
-func (d *decider) observeFor(trial *ledger.Revision) time.Duration {
-	duration := d.settings.Observe.Duration
-	if duration > 0 && d.evidence.requests == 0 && !d.evidence.isQuiet && d.evidence.gap == "" {
-		return max(duration, api.DrainTime(d.releases[trial.Number].Function)+quietTime)
+// noteDropped says how many requests the routes have had that a revision drops, and that nobody takes over. No way
+// back waits for that.
+func (d *decider) noteDropped(rev *ledger.Revision) {
+	if d.stable() == nil || rev.IsReturn() || !d.Judges(d.settings) {
+		return
 	}
-	return duration
-}
-
-// isObserved reports whether the revision on trial has been watched for long enough.
-func (d *decider) isObserved(trial *ledger.Revision, watched time.Duration) bool {
-	duration := d.observeFor(trial)
-	switch {
-	case d.hasEnoughRequests() && !d.evidence.LooksWorse, d.IsApply() && d.evidence.isQuiet:
-		return true
-	case d.evidence.LooksWorse && !d.hasEnoughRequests() && !d.IsApply(),
-		d.evidence.gap != "" && trial.Evidence.Marks != nil: // the readings that came before may have looked bad
-		duration *= longestDoubt
+	before := d.releases[d.ledger.Stable].Triggers
+	dropped := DroppedRoutes(before, d.isWanted)
+	if dropped != nil && d.traffic() != nil {
+		subject := SubjectOf(d.idOf(fission.Function, rev.Function), before, d.settings)
+		subject.Old = []judge.Source{{Function: d.stable().Function}}
+		subject.New = nil // it may be the same Function
+		rev.Dropped = d.usualOf(subject).Describe(dropped)
 	}
-	return watched >= duration
 }

@@ -34,10 +34,12 @@ func RouteKeys(trigger fission.Object) (keys []string) {
 		return []string{"route " + api.Digest(string(trigger.Kind()), node.Canonical(spec))}
 	}
 	for _, claim := range route.Claims(trigger) {
-		keys = append(keys, "route "+claim.Key())
+		keys = append(keys, keyOf(claim))
 	}
 	return keys
 }
+
+func keyOf(claim route.Claim) string { return "route " + claim.Key() }
 
 // IsStandIn reports whether a trigger is one.
 func IsStandIn(trigger fission.Object) bool {

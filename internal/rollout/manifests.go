@@ -29,7 +29,7 @@ func (r Release) completed() Release {
 		}
 	}
 	stored := r
-	if check, err := api.CheckOf(r.Function); err != nil || check != nil && check.MayHoldASecret() {
+	if checks, err := api.ChecksOf(r.Function); err != nil || slices.ContainsFunc(checks, api.Request.MayHoldASecret) {
 		stored.Function = r.Function.Clone()
 		stored.Function.SetAnnotation(api.AnnotationCheck, "")
 	}

@@ -75,6 +75,9 @@ func (d *decider) prepareCandidate() {
 		d.failIfTorn(candidate)
 		d.wait(candidate, api.Waiting, "%s has passed its check, and waits for `fission-krm approve %s`", fn.Name(),
 			d.Rollout.Name)
+	case isReady && !wasChecked && d.isJudged(candidate) && d.traffic() == nil:
+		candidate.Failure = d.blindness()
+		d.wait(candidate, api.Checking, "%s", d.whyBlind())
 	case isReady && (wasChecked || d.hasFreeRoutes(candidate)):
 		candidate.State, candidate.Function = ledger.Checked, fn.Name()
 	case !isReady && wasChecked && candidate.Failure == nil && d.hasPassed(fn): // it is only being warmed again

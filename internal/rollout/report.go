@@ -59,7 +59,7 @@ func (d *decider) showLedger() {
 		return
 	}
 	status.Target, status.Since = wanted.Attempt, metav1.NewTime(wanted.CreatedAt.Truncate(time.Second))
-	status.Failure = cmp.Or(wanted.Failure, status.Failure)
+	status.Failure, status.Dropped = cmp.Or(wanted.Failure, status.Failure), wanted.Dropped
 	if d.Refusal != nil && status.Failure == nil && (d.Refusal.Revision == 0 || d.Refusal.Revision == wanted.Number) {
 		status.Failure = &api.Failure{Reason: api.ReasonRefused, Message: d.Refusal.Message, MayPass: true}
 	}
@@ -95,6 +95,7 @@ func (d *decider) showLedger() {
 	if status.Phase == "" {
 		status.Phase, status.Message = api.Ready, wanted.Verdict
 		d.relyOnTriggers()
+		d.keepPatrol()
 	}
 }
 
@@ -123,8 +124,10 @@ func (d *decider) setConditions() {
 		ready, also = metav1.ConditionTrue, api.ConditionReady
 	}
 	status.Conditions = slices.DeleteFunc(slices.Clone(d.Rollout.Status.Conditions), func(c metav1.Condition) bool {
-		return c.Type != api.ConditionReady && c.Type != also
+		isOfThisRelease := d.Patrol != nil && status.Target == d.Rollout.Status.Target
+		return c.Type != api.ConditionReady && c.Type != also && (c.Type != api.ConditionFailing || !isOfThisRelease)
 	})
+	d.showTrouble()
 	for _, c := range []metav1.Condition{{Type: api.ConditionReady, Status: ready}, {Type: also, Status: "True"}} {
 		c.Reason, c.Message, c.ObservedGeneration = reason, status.Message, d.Rollout.Generation
 		c.LastTransitionTime = metav1.NewTime(d.Now)

@@ -101,9 +101,9 @@ func (d *decider) revisionFor(release Release) *ledger.Revision {
 	return rev
 }
 
-// isOverruled is true of a revision that was turned back, and that someone wants all the same.
+// isOverruled is true of a revision that the judge has stopped, and that someone wants all the same.
 func isOverruled(rev *ledger.Revision) bool {
-	return rev.Approval.Overrules && rev.Failure != nil && rev.Failure.Reason == api.ReasonTurnedBack
+	return rev.Approval.Overrules && rev.Failure.CanBeOverruled()
 }
 
 func (d *decider) addRevision(release Release) *ledger.Revision {

@@ -87,11 +87,15 @@ type State struct {
 	Builders map[fission.ID]Builder
 	// Probes has how far each probe of the last decision has got.
 	Probes map[ProbeKey]Progress
-	// Traffic is a reading of the routers, if WantsTraffic. It is nil if TrafficErr says why there is none.
-	// TrafficAt is its time, which may be seconds before Now.
-	Traffic    judge.Reading
-	TrafficAt  time.Time
+	// Traffic is a reading of the routers, which may be seconds old, or nil. If one was tried, TrafficErr says why there
+	// is none, and BlindSince when that began.
+	Traffic    *judge.Reading
 	TrafficErr error
+	BlindSince time.Time
+	// LastWatch is the Watch of the last decision.
+	LastWatch judge.Watch
+	// Trouble is what the Patrol of the last decision has found, if it has had enough requests to say.
+	Trouble *Trouble
 
 	// Rivals are the other triggers that share a name or a route with one that it has or wants. RivalLedgers has the
 	// ledgers of their rollouts, and Claimants the other rollouts that want each of those, by NeedKey and RouteKeys.
@@ -152,7 +156,14 @@ type Decision struct {
 	// After is when to decide again though nothing has changed, or zero.
 	After time.Duration
 
-	// IsWatching means that a revision on trial has its traffic.
+	// NeedsTraffic means that it depends on a reading of the routers. If none was tried, it must be made again.
+	NeedsTraffic bool
+	// Watch has what the routers have shown, for the next decision.
+	Watch judge.Watch
+	// Patrol is set while a release is Ready under the controller.
+	Patrol *Standard
+
+	// IsWatching means that a revision on trial has its traffic, or that a verdict is being checked.
 	IsWatching bool
 	// IsBusy means that traffic is still to be moved or judged, even if the rollout has failed.
 	IsBusy bool

@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/judge"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
@@ -41,6 +41,7 @@ func (d *decider) startTrial() {
 	switch {
 	case earlier != nil && (earlier.Group != "" || earlier.Release != candidate.Release && weight < 100):
 		d.wait(candidate, api.Checking, "it waits for the verdict on %s", earlier.Function)
+	case earlier != nil && d.isOvertakenAndGood(earlier): // so it becomes the way back, in this very decision
 	case weight < 100 && d.stable().Function == "":
 		d.wait(candidate, api.Checking, "it waits for the release that is to keep the rest of the traffic")
 	case d.ledger.Group.Name != "" && d.roundOf(d.ledger.Group.Name, candidate) != ledger.OnTrial:
@@ -53,6 +54,7 @@ func (d *decider) startTrial() {
 		if candidate.Inherited = d.inheritedBy(candidate); candidate.Group != "" {
 			candidate.Move = d.Rounds[candidate.Group].Move
 		}
+		d.noteDropped(candidate)
 		d.setWeight(candidate, weight)
 	}
 }
@@ -110,11 +112,10 @@ func (d *decider) judgeTrial() {
 	case trial != d.ledger.Trial():
 	case !isBound && !d.mayGoOn(trial):
 		d.end(trial)
-	case trial.State == ledger.OnTrial && d.isJudged(trial) && d.weighEvidence(trial):
-		d.turnBack(trial, api.Failure{
-			Reason:  api.ReasonTurnedBack,
-			Message: fmt.Sprintf("%s was turned back: %s", trial.Function, d.evidence.Figures),
-		})
+	case trial.State == ledger.OnTrial && d.isJudged(trial) && d.weighEvidence(trial) == judge.Worse:
+		d.accuse(trial)
+	case d.evidence.isBlind && d.blindness() != nil && (trial.Weight == 100 || d.IsApply()):
+		d.turnBack(trial, *d.blindness())
 	default:
 		d.kept[trial.Function] = true
 		d.repairEnvironment(trial)
@@ -144,16 +145,14 @@ func (d *decider) mayGoOn(trial *ledger.Revision) bool {
 }
 
 func (d *decider) turnBack(trial *ledger.Revision, why api.Failure) {
-	if why.Reason == api.ReasonTurnedBack {
-		d.entry(ledger.Ref{Kind: fission.Function, Name: trial.Function}).Passed = ""
-		trial.LogFrom = trial.Function
-	}
 	trial.Failure = &why
 	d.end(trial)
 }
 
+// keepStableWarm gives up on a function that has had no request for as long as an observation takes.
 func (d *decider) keepStableWarm(trial *ledger.Revision) {
-	if !d.isJudged(trial) || trial.Weight < 100 || d.SkipCheck || !d.isDue(trial.MovedAt.Add(warmAfter)) {
+	if d.stable() == nil || !d.isJudged(trial) || trial.Weight < 100 || d.SkipCheck || d.evidence.isIdle ||
+		!d.isDue(trial.MovedAt.Add(warmAfter)) {
 		return
 	}
 	if fn := d.function(d.stable().Function); fn != nil {
@@ -175,7 +174,7 @@ func (d *decider) advanceTrial() {
 	}
 	switch {
 	case trial.State == ledger.Passed && trial.Group != "":
-		d.AwaitsGroup = true
+		d.AwaitsGroup, d.mayNotWait = true, d.mayReleaseDeployer(trial)
 		d.wait(trial, api.Observing, "it has done well, and waits for the rest of its group")
 	case trial.State == ledger.Passed:
 		d.promote(trial)
@@ -198,44 +197,14 @@ func (d *decider) watchTrial(trial *ledger.Revision) {
 	case spoilt != nil:
 		d.turnBack(trial, refusalOf(spoilt))
 	case !hasSpoken:
+	case !d.isJudged(trial) && (trial.Weight == 100 || trial.Pin > 0):
+		trial.State, trial.Evidence = ledger.Passed, &ledger.Evidence{}
+	case !d.isJudged(trial):
+		d.setWeight(trial, 100)
 	case trial.Weight < 100 && trial.Pin == 0:
 		d.awaitStep(trial, watched)
-	case !d.isJudged(trial):
-		trial.State, trial.Evidence = ledger.Passed, &ledger.Evidence{}
-	case trial.Approval.Weight == trial.Weight:
-		trial.State, trial.Evidence = ledger.Passed, &ledger.Evidence{}
-		trial.Verdict = "it was approved; until then " + d.evidence.summary()
-	case d.isObserved(trial, watched):
-		trial.State, trial.Evidence, trial.Verdict = ledger.Passed, &ledger.Evidence{}, d.evidence.summary()
 	default:
-		// A Function that keeps its name is not done before it has that back.
-		release := d.releases[trial.Number]
-		isStandIn := release.KeepsName && trial.Function != release.Function.Name()
-		d.mayNotWait = !d.IsApply() && !isStandIn && trial.Digest == d.Wanted[len(d.Wanted)-1].Revision &&
-			(d.evidence.isQuiet || watched >= d.observeFor(trial))
-		d.wait(trial, api.Observing, "%s",
-			cmp.Or(d.evidence.gap, trial.Function+" is being compared with "+d.stable().Function))
-	}
-}
-
-func (d *decider) awaitStep(trial *ledger.Revision, watched time.Duration) {
-	canary := d.settings.Canary
-	holds := canary.OnLowTraffic == "hold" && !d.hasEnoughRequests() && d.isJudged(trial)
-	isOver := watched >= canary.Interval.Duration || !d.isJudged(trial)
-	switch {
-	case !holds && d.IsApply() && d.evidence.isQuiet:
-		d.setWeight(trial, 100)
-	case !holds && isOver, trial.Approval.Weight == trial.Weight:
-		d.setWeight(trial, d.nextWeight(trial, trial.Weight))
-	default:
-		message := fmt.Sprintf("%s has %d%% of the traffic", trial.Function, trial.Weight)
-		if d.IsHeld = holds && (isOver || d.evidence.isQuiet); d.IsHeld {
-			message += fmt.Sprintf(", and holds there until it has had %d requests", *d.settings.MinRequests)
-		}
-		if isOver && trial.Evidence.Watched < canary.Interval.Duration { // so that no other run waits for it again
-			trial.Evidence.Watched, trial.Evidence.WatchedAt = watched, d.Now
-		}
-		d.wait(trial, api.Observing, "%s", strings.TrimSuffix(message+"; "+d.evidence.gap, "; "))
+		d.observe(trial, watched)
 	}
 }
 
@@ -256,6 +225,12 @@ func (d *decider) promote(trial *ledger.Revision) {
 	if d.hold != nil && trial.IsRollback && trial.Number == d.ledger.Candidate {
 		d.hold = new(*d.hold)
 		d.hold.To, d.hold.Without, d.ledger.Hold = trial.Number, nil, d.hold
+	}
+	if trial.Evidence.Usual != nil || trial.Approval.Overrules { // what someone has let through is usual from now on
+		d.ledger.Usual = trial.Evidence.Usual
+	}
+	if trial.Dropped != "" {
+		trial.Verdict = strings.TrimPrefix(trial.Verdict+"; it drops "+trial.Dropped, "; ")
 	}
 	trial.State, trial.Weight, trial.Evidence, trial.Retries = ledger.Good, 0, nil, 0
 	if d.ledger.Stable = trial.Number; d.ledger.Candidate == trial.Number {

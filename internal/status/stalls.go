@@ -30,7 +30,7 @@ type examination struct {
 	advice advice
 	// flags are Options.TargetFlags.
 	flags string
-	usage map[types.UID]usage
+	usage map[types.UID]*usage
 	// deployments and pods have those of Fission's executor and builder manager, by the UID or name of their owner.
 	// Each is nil if it could not be listed.
 	deployments     map[string][]appsv1.Deployment

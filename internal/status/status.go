@@ -176,7 +176,7 @@ func (e *examination) function(r *api.FissionRollout, release api.Release) Funct
 	for _, live := range serving {
 		problems = slices.Concat(problems, e.podProblems(live), e.trafficProblems(live))
 		if u, isKnown := e.usage[live.UID]; isKnown {
-			status.Traffic = &Traffic{Requests: u.ever.Requests, Failed: u.ever.Failed}
+			status.Traffic = &Traffic{Requests: u.Answers().Requests, Failed: u.Answers().Failed}
 		}
 		for _, p := range e.pods[string(live.UID)] {
 			status.Restarts += kube.Exits(p)

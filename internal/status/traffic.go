@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
+	"maps"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -12,91 +12,112 @@ import (
 	"github.com/fission-krm/fission-krm/internal/collect"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/operate"
+	"github.com/fission-krm/fission-krm/internal/rollout"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/judge"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 	"github.com/fission-krm/fission-krm/internal/rollout/probe"
-)
-
-const (
-	// sampleTime is how long the routers are watched, if a function has ever failed a request.
-	sampleTime = 2 * time.Second
-	// toleratedShare is the share of its requests that a healthy function may fail.
-	toleratedShare = 0.05
-	// enoughToClear is how many good requests in a row show that the failures of a function are past.
-	enoughToClear = 20
 )
 
 // Traffic is what the routers have counted for a function's release, since they started.
 type Traffic struct {
 	Requests int64 `json:"requests"`
-	// Failed counts the statuses 429, and 500 and above.
+	// Failed counts the statuses 429, and 499 and above, but for those of rollout.ignoreStatus.
 	Failed int64 `json:"failed"`
 }
 
-// usage is that, and the same for the last moments.
+// usage is a Function that serves, while it is looked at.
 type usage struct {
-	ever, lately judge.Counts
-	refused      int64
+	subject judge.Subject
+	since   time.Time
+	kept    judge.Baseline
+	judge.Inspection
 }
 
-func (u usage) isFailing() bool {
-	isOftenFailing := float64(u.ever.Failed) > toleratedShare*float64(u.ever.Requests)
-	return u.lately.Failed > 0 && 2*u.lately.Failed >= u.lately.Requests ||
-		isOftenFailing && (u.lately.Failed > 0 || u.lately.Requests < enoughToClear)
-}
-
-// gatherTraffic reads each router once, or twice.
-func (e *examination) gatherTraffic(ctx context.Context) error {
-	functions := map[*probe.Router][]*kube.Object{}
-	for _, r := range e.Project.Rollouts {
-		router, _, _ := e.Routers.Of(ctx, e.Client, e.installations, r) // the metrics need no token
-		if len(e.serving[r.ID()]) > 0 {
-			functions[router] = append(functions[router], e.serving[r.ID()]...)
+// newUsage holds a Function to the ledger's baseline, or else to the release before it, unless someone has approved it.
+func (e *examination) newUsage(r *api.FissionRollout, fn *kube.Object) *usage {
+	u := &usage{subject: rollout.SubjectOf(fn.ID(), r.Spec.Triggers, r.Spec.Settings), since: fn.Created}
+	l := cmp.Or(e.ledgers[r.ID()], &ledger.Ledger{})
+	if u.kept = l.Usual; u.kept != nil || cmp.Or(l.Serving(), &ledger.Revision{}).Approval.Overrules {
+		return u
+	}
+	for _, rev := range l.Revisions {
+		if rev.State == ledger.Good && rev.Function != fn.Name() && !rev.WasRolledBack {
+			u.subject.Old, u.since = []judge.Source{{Function: rev.Function}}, rev.MovedAt
 		}
 	}
-	e.usage = map[types.UID]usage{}
-	for router, all := range functions {
-		first, err := router.Read(ctx)
-		second := first
-		hasFailed := func(fn *kube.Object) bool { return first.Total(fn.ID(), 0).Failed > 0 }
-		if err == nil && slices.ContainsFunc(all, hasFailed) && kube.Sleep(ctx, sampleTime) == nil {
-			second, err = router.Read(ctx)
+	return u
+}
+
+// gatherTraffic reads each router once, or for some seconds if a function may be doing badly.
+func (e *examination) gatherTraffic(ctx context.Context) error {
+	byRouter := map[*probe.Router]map[types.UID]*usage{}
+	for _, r := range e.Project.Rollouts {
+		router, _, _ := e.Routers.Of(ctx, e.Client, e.installations, r) // the metrics need no token
+		for _, fn := range e.serving[r.ID()] {
+			if byRouter[router] == nil {
+				byRouter[router] = map[types.UID]*usage{}
+			}
+			byRouter[router][fn.UID] = e.newUsage(r, fn)
 		}
-		if err != nil {
+	}
+	e.usage = map[types.UID]*usage{}
+	for router, all := range byRouter {
+		if err := inspect(ctx, router, all); err != nil {
 			e.unchecked = append(e.unchecked, fmt.Sprintf("whether requests fail, as the router's metrics cannot be "+
 				"read (%v); that needs `create` on pods/portforward in its namespace", err))
 			continue
 		}
-		for _, fn := range all {
-			pair := judge.Pair{New: fn.ID()}
-			u := usage{ever: second.Total(fn.ID(), 0)}
-			_, u.lately = second.Since(first.Marks(pair), pair)
-			for _, counters := range second {
-				u.refused += cmp.Or(counters[fn.ID()], &judge.Series{}).Refused
-			}
-			e.usage[fn.UID] = u
-		}
+		maps.Copy(e.usage, all)
 	}
 	return ctx.Err()
 }
 
+func inspect(ctx context.Context, router *probe.Router, all map[types.UID]*usage) error {
+	reading, err := router.Read(ctx)
+	if err != nil {
+		return err
+	}
+	for _, u := range all {
+		u.Inspection = reading.Inspect(u.subject, u.since, u.kept)
+	}
+	for {
+		isDone := true
+		for _, u := range all {
+			if !u.IsDone() {
+				u.Inspection = u.With(reading)
+			}
+			isDone = isDone && u.IsDone()
+		}
+		if isDone {
+			return nil
+		}
+		if err := kube.Sleep(ctx, rollout.ReadingInterval); err != nil {
+			return err
+		}
+		if reading, err = router.Read(ctx); err != nil {
+			return err
+		}
+	}
+}
+
 func (e *examination) trafficProblems(fn *kube.Object) []Problem {
 	u := e.usage[fn.UID]
-	if !u.isFailing() {
+	if u == nil || u.Trouble() == "" {
 		return nil
 	}
 	problem := Problem{
-		state: Failing, Reason: "Failing", Fix: fmt.Sprintf("See `fission-krm logs %s`.", fn.LogicalName()),
-		Message: fmt.Sprintf("It has failed %d of %d requests, and %d of %d just now.", u.ever.Failed, u.ever.Requests,
-			u.lately.Failed, u.lately.Requests),
+		state: Failing, Reason: "Failing", Message: "It does badly. " + u.Trouble() + ".",
+		Fix: fmt.Sprintf("See `fission-krm logs %s`.", fn.LogicalName()),
+	}
+	if 2*u.Throttled > u.Answers().Failed {
+		problem.Message += " Most failures are 429s, and the router does not count whose they are."
+		problem.Fix += " If the function gives them on purpose, set `rollout: {ignoreStatus: [429]}`. If it does not, " +
+			"Fission can get no pod for it: raise maxScale. Any new release also clears a stall in its count of pods."
 	}
 	id := collect.RolloutOf(fn.Object)
 	if l := e.ledgers[id]; l != nil && operate.HasWayBack(id, l) {
 		problem.Fix += " " + e.nextStep(id, "")
-	}
-	if 2*u.refused > u.ever.Failed {
-		problem.Reason = "Stalled"
-		problem.Message += " Fission refuses them with 429, as it can get no pod."
-		problem.Fix = "Raise its maxScale. Any new release also clears a stall in Fission's count of its pods."
 	}
 	return []Problem{problem}
 }

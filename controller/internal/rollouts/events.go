@@ -2,8 +2,6 @@ package rollouts
 
 import (
 	"context"
-	"fmt"
-	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -13,6 +11,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/control"
 )
 
 var (
@@ -49,7 +48,7 @@ func forgetState(id fission.ID) {
 	}
 }
 
-// announce sends an Event for each verdict, each release that waits for an approval, and each step of a canary.
+// announce sends an Event for each piece of control.News.
 func (r *Reconciler) announce(ctx context.Context, before *api.FissionRollout, now api.Status, hasChanged bool) {
 	recordState(before.ID(), now)
 	if !hasChanged {
@@ -58,29 +57,22 @@ func (r *Reconciler) announce(ctx context.Context, before *api.FissionRollout, n
 	if (now.Phase == api.Failed) != (before.Status.Phase == api.Failed) {
 		go r.wakeFlux(context.WithoutCancel(ctx), before)
 	}
-	kind, reason, message := corev1.EventTypeNormal, string(now.Phase), now.Message
-	isNews := now.Phase != before.Status.Phase || now.Target != before.Status.Target
-	switch {
-	case now.Phase == api.Failed && (isNews || now.Message != before.Status.Message):
-		kind, reason = corev1.EventTypeWarning, now.Failure.Reason
-	case now.Phase == api.Ready && isNews:
-		message = strings.TrimSuffix(now.Serving+" serves; "+now.Message, "; ")
-	case now.Phase == api.Waiting && isNews:
-	case now.Weight > before.Status.Weight:
-		reason, message = "Canary", fmt.Sprintf("its new release has %d%% of the traffic", now.Weight)
-	default:
-		return
-	}
-	if now.Phase == api.Failed || now.Phase == api.Ready {
-		verdicts.WithLabelValues(before.Namespace, before.Name, reason).Inc()
-		durations.Observe(time.Since(now.Since.Time).Seconds())
-	}
 	subject := blank(fission.Rollout)
 	subject.SetNamespace(before.Namespace)
 	subject.SetName(before.Name)
 	subject.SetUID(before.UID)
-	r.Events.Event(subject, kind, reason, message)
-	if r.FluxEvents != nil { // which may take its time
-		go r.tellFlux(context.WithoutCancel(ctx), before, kind, reason, message)
+	for _, news := range control.NewsOf(before.Status, now) {
+		if news.IsVerdict {
+			verdicts.WithLabelValues(before.Namespace, before.Name, news.Reason).Inc()
+			durations.Observe(time.Since(now.Since.Time).Seconds())
+		}
+		kind := corev1.EventTypeNormal
+		if news.IsWarning {
+			kind = corev1.EventTypeWarning
+		}
+		r.Events.Event(subject, kind, news.Reason, news.Message)
+		if r.FluxEvents != nil { // which may take its time
+			go r.tellFlux(context.WithoutCancel(ctx), before, kind, news.Reason, news.Message)
+		}
 	}
 }

@@ -85,7 +85,11 @@ func (r *Reconciler) Register(ctx context.Context, mgr ctrl.Manager, concurrent 
 		errs = append(errs, index(ctx, blank(kind), byKey, keysOf))
 		b = b.Watches(blank(kind), r.handlerOf(kind))
 	}
-	return errors.Join(append(errs, mgr.Add(manager.RunnableFunc(r.outlastCRD)), b.Complete(r))...)
+	patrol := manager.RunnableFunc(func(ctx context.Context) error {
+		engine.Patrol(ctx)
+		return nil
+	})
+	return errors.Join(append(errs, mgr.Add(patrol), mgr.Add(manager.RunnableFunc(r.outlastCRD)), b.Complete(r))...)
 }
 
 // Reconcile takes one rollout a step further.

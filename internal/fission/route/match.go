@@ -17,6 +17,9 @@ type Claim struct {
 
 func (c Claim) String() string { return c.method + " " + c.host + c.path }
 
+// Method returns that of the requests.
+func (c Claim) Method() string { return c.method }
+
 // Key tells claims apart, which String does not for a prefix.
 func (c Claim) Key() string { return c.String() + " " + strconv.FormatBool(c.isPrefix) }
 

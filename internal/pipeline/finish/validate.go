@@ -40,13 +40,15 @@ func validateChecks(s *model.Set) {
 		}
 	}
 	for _, fn := range s.OfKind(fission.Function) {
-		check, _ := api.CheckOf(fn.Object) // the check itself reports one that is damaged
+		checks, _ := api.ChecksOf(fn.Object) // the check itself reports one that is damaged
 		env, _ := s.Follow(fn, fission.Environment)
-		if check == nil || env == nil {
+		if env == nil {
 			continue
 		}
-		if why := runtimes.Of(env.Runtime()).WhyUnreachable(check.AsDelivered(triggers[fn]).Path); why != "" {
-			s.Problems.Errorf(fn.At, "%s: check: %s", fn, why)
+		for _, check := range checks {
+			if why := runtimes.Of(env.Runtime()).WhyUnreachable(check.AsDelivered(triggers[fn]).Path); why != "" {
+				s.Problems.Errorf(fn.At, "%s: check: %s", fn, why)
+			}
 		}
 	}
 }

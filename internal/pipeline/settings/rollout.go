@@ -24,7 +24,7 @@ func OfRollout(r config.Rollout) api.Settings {
 func ofJudging(j config.Judging) api.Settings {
 	s := api.Settings{
 		Approval: j.Approval, Observe: durationOf(j.Observe), MinRequests: j.MinRequests,
-		MaxLatency: durationOf(j.MaxLatency),
+		MaxLatency: durationOf(j.MaxLatency), IgnoreStatus: j.IgnoreStatus,
 	}
 	if j.MaxErrorIncrease != nil {
 		s.MaxErrorIncrease = strconv.FormatFloat(*j.MaxErrorIncrease, 'f', -1, 64)
@@ -48,16 +48,18 @@ func setRollout(fn fission.Object, s config.Settings) {
 	if s.Group != "" {
 		fn.SetAnnotation(api.AnnotationGroup, s.Group)
 	}
-	switch c := s.Check; {
-	case c == nil:
-	case c.Skip:
+	switch {
+	case s.Check == nil:
+	case s.Check.Skip:
 		fn.SetAnnotation(api.AnnotationCheck, "false")
-	case c.Location == config.Location{}: // true
-		fn.SetAnnotation(api.AnnotationCheck, "")
 	default:
-		api.SetCheck(fn, api.Request{
-			Method: string(c.Method), Path: c.Path, Headers: c.Headers, Body: c.Body, Status: c.Status,
-			Contains: c.Contains, Timeout: c.Timeout,
-		})
+		var requests []api.Request
+		for _, c := range s.Check.Requests {
+			requests = append(requests, api.Request{
+				Method: string(c.Method), Path: c.Path, Headers: c.Headers, Body: c.Body, Status: c.Status,
+				Contains: c.Contains, Timeout: c.Timeout,
+			})
+		}
+		api.SetChecks(fn, requests)
 	}
 }

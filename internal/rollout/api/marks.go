@@ -10,7 +10,7 @@ import (
 
 // What a generator writes on a Function, for the engine.
 const (
-	// AnnotationCheck holds a Function's own Request as JSON, or "false".
+	// AnnotationCheck holds a Function's own Request as JSON, a list of them, or "false".
 	AnnotationCheck = "fission-krm.dev/check"
 	// AnnotationGroup is the function's `group`.
 	AnnotationGroup = "fission-krm.dev/group"

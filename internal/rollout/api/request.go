@@ -66,20 +66,28 @@ func (r Request) AsDelivered(triggers []fission.Object) Request {
 	return r
 }
 
-// SetCheck writes a function's own check on it.
-func SetCheck(fn fission.Object, check Request) {
-	encoded, _ := json.Marshal(check) // it holds only numbers and text
+// SetChecks writes a function's own checks on it. A single one is no list, since the Function's name covers the text.
+func SetChecks(fn fission.Object, checks []Request) {
+	var encoded []byte
+	if len(checks) == 1 {
+		encoded, _ = json.Marshal(checks[0]) // it holds only numbers and text
+	} else if len(checks) > 1 {
+		encoded, _ = json.Marshal(checks)
+	}
 	fn.SetAnnotation(AnnotationCheck, string(encoded))
 }
 
 // SkipsCheck reports whether a Function says `check: false`.
 func SkipsCheck(fn fission.Object) bool { return fn.Annotation(AnnotationCheck) == "false" }
 
-// CheckOf returns a Function's own check, or nil.
-func CheckOf(fn fission.Object) (own *Request, _ error) {
+// ChecksOf returns a Function's own checks.
+func ChecksOf(fn fission.Object) (own []Request, _ error) {
 	written := fn.Annotation(AnnotationCheck)
 	if written == "" || SkipsCheck(fn) {
 		return nil, nil
+	}
+	if !strings.HasPrefix(written, "[") {
+		written = "[" + written + "]"
 	}
 	if err := json.Unmarshal([]byte(written), &own); err != nil {
 		return nil, fmt.Errorf("the annotation %s is damaged (%w); set `check` in the config", AnnotationCheck, err)

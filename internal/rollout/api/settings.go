@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,7 +24,7 @@ type Settings struct {
 	Observe *metav1.Duration `json:"observe,omitempty"`
 	// +optional
 	Canary *Canary `json:"canary,omitempty"`
-	// MinRequests ends an observation early, once so many have gone well.
+	// MinRequests ends a deployer's wait, once so many have gone well.
 	// +optional
 	MinRequests *int `json:"minRequests,omitempty"`
 	// MaxErrorIncrease is a number of percentage points.
@@ -34,6 +35,9 @@ type Settings struct {
 	// +kubebuilder:validation:Pattern=`^([0-9]{1,5}(\.[0-9]+)?(ns|µs|ms|s|m|h)){1,4}$`
 	// +optional
 	MaxLatency *metav1.Duration `json:"maxLatency,omitempty"`
+	// IgnoreStatus has the statuses that count as good answers.
+	// +optional
+	IgnoreStatus []int `json:"ignoreStatus,omitzero"`
 	// Router is namespace/Service. The controller accepts only those that its flag names.
 	// +optional
 	Router string `json:"router,omitempty"`
@@ -66,9 +70,12 @@ type SecretKey struct {
 
 // Override returns s with the fields that over sets.
 func (s Settings) Override(over Settings) Settings {
+	if over.IgnoreStatus != nil {
+		s.IgnoreStatus = over.IgnoreStatus
+	}
 	return Settings{
-		Approval: cmp.Or(over.Approval, s.Approval),
-		Observe:  cmp.Or(over.Observe, s.Observe), Canary: cmp.Or(over.Canary, s.Canary),
+		Approval: cmp.Or(over.Approval, s.Approval), IgnoreStatus: s.IgnoreStatus,
+		Observe: cmp.Or(over.Observe, s.Observe), Canary: cmp.Or(over.Canary, s.Canary),
 		MinRequests: cmp.Or(over.MinRequests, s.MinRequests), MaxLatency: cmp.Or(over.MaxLatency, s.MaxLatency),
 		MaxErrorIncrease: cmp.Or(over.MaxErrorIncrease, s.MaxErrorIncrease),
 		Router:           cmp.Or(over.Router, s.Router), TokenSecretRef: cmp.Or(over.TokenSecretRef, s.TokenSecretRef),
@@ -98,7 +105,7 @@ func SettingsOf(fn fission.Object, annotation string) (s Settings, _ error) {
 
 // AddSettings merges settings into one of a Function's annotations. With none, the Function stays as it is.
 func AddSettings(fn fission.Object, annotation string, more Settings) {
-	if more == (Settings{}) {
+	if reflect.ValueOf(more).IsZero() {
 		return
 	}
 	earlier, _ := SettingsOf(fn, annotation)           // one that is damaged is replaced

@@ -33,6 +33,9 @@ const (
 	ConditionStalled     = "Stalled"
 )
 
+// ConditionFailing is added once a release that has passed does badly. kstatus does not read it.
+const ConditionFailing = "Failing"
+
 // The reasons of a failure.
 const (
 	ReasonInvalid     = "Invalid"
@@ -41,6 +44,7 @@ const (
 	ReasonCheckFailed = "CheckFailed"
 	ReasonRouteFailed = "RouteRefused"
 	ReasonTurnedBack  = "TurnedBack"
+	ReasonCannotJudge = "CannotJudge"
 	ReasonGroupFailed = "GroupFailed"
 	ReasonRolledBack  = "RolledBack"
 )
@@ -64,6 +68,9 @@ type Status struct {
 	// Weight is the percentage of requests that a canary gets.
 	// +optional
 	Weight int `json:"weight,omitempty"`
+	// Dropped names the routes that the release no longer has, if they had requests, and says how many.
+	// +optional
+	Dropped string `json:"dropped,omitempty"`
 	// +listType=map
 	// +listMapKey=type
 	// +optional
@@ -97,6 +104,14 @@ type Failure struct {
 	// MayPass means that the cause is outside the release, so the engine tries again by itself.
 	// +optional
 	MayPass bool `json:"mayPass,omitempty"`
+	// IsProvisional means that a verdict is still being checked, or that the release is going to be tried again.
+	// +optional
+	IsProvisional bool `json:"isProvisional,omitempty"`
+}
+
+// CanBeOverruled is true of a failure that an approval lifts.
+func (f *Failure) CanBeOverruled() bool {
+	return f != nil && (f.Reason == ReasonTurnedBack || f.Reason == ReasonCannotJudge)
 }
 
 // IsReady reports whether a deployer has nothing more to wait for.

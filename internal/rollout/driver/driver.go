@@ -17,6 +17,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/judge"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
@@ -46,14 +47,19 @@ type Driver struct {
 
 // memory is what the driver knows of one rollout beyond the cluster.
 type memory struct {
-	// The lock guards probes.
+	// The lock guards probes and patrol.
 	sync.Mutex
 	probes map[rollout.ProbeKey]*runningProbe
+	patrol patrol
 
 	// The rest is about the last steps.
 	steppedAt, watchingSince time.Time
 	refusal                  *rollout.Refusal
 	deleted                  []fission.ID
+	// needsTraffic and watch are those of the last decision. No router has answered since blindSince.
+	needsTraffic bool
+	watch        judge.Watch
+	blindSince   time.Time
 	// agreedVersion is the ledger's when a decision last wrote it, or had nothing to change.
 	agreedVersion string
 	// agreedMessage is the status's after the last step that went well.
@@ -95,7 +101,7 @@ type Outcome struct {
 func (d *Driver) Step(ctx context.Context, from Reader, r *api.FissionRollout) (Outcome, error) {
 	m := d.memoryOf(r.ID())
 	if m.function != r.Spec.Function {
-		m.function, m.wanted = r.Spec.Function, rollout.Releases(r)
+		m.function, m.wanted, m.needsTraffic = r.Spec.Function, rollout.Releases(r), false
 	}
 	outcome, err := d.step(ctx, from, m, rollout.State{
 		Options: d.Options, Rollout: r, Wanted: m.wanted,
@@ -140,7 +146,7 @@ func (d *Driver) step(ctx context.Context, from Reader, m *memory, s rollout.Sta
 	// longestBlink is the longest time between two steps that still counts as watched.
 	const longestBlink = 12 * time.Second
 	s.Probes, s.Refusal, s.Deleted = m.progress(), m.refusal, m.deleted // first, so that all else is at least as new
-	s.Decoded = m.inPlay
+	s.Decoded, s.Trouble = m.inPlay, m.trouble()
 	seen := observeObjects(ctx, from, s, m.decoded)
 	if seen.Now.Sub(m.steppedAt) <= longestBlink {
 		seen.WatchingSince = m.watchingSince
@@ -153,13 +159,10 @@ func (d *Driver) step(ctx context.Context, from Reader, m *memory, s rollout.Sta
 	d.observeBuilders(ctx, seen)
 	d.observeOrigins(ctx, seen)
 	outcome.SweepErr = d.observeHolders(ctx, seen)
-	if seen.WantsTraffic() {
-		seen.Traffic, seen.TrafficAt, seen.TrafficErr = d.Prober.ReadTraffic(ctx, seen.Rollout)
-	}
 	var refusal *rollout.Refusal
 	err := seen.err
 	if err == nil {
-		outcome.Decision = rollout.Decide(seen.State)
+		outcome.Decision = d.decide(ctx, m, seen)
 		refusal, err = d.carryOut(ctx, seen, &outcome)
 		m.inPlay, m.ledger, m.ledgerVersion = outcome.Releases, outcome.Ledger, outcome.ledgerVersion
 		m.agreedVersion = cmp.Or(outcome.ledgerVersion, m.agreedVersion)
@@ -168,6 +171,7 @@ func (d *Driver) step(ctx context.Context, from Reader, m *memory, s rollout.Sta
 		return outcome, err
 	}
 	m.agreedMessage = outcome.Status.Message
+	m.keepPatrol(seen.Rollout, outcome.Patrol)
 	d.runProbes(ctx, seen.Rollout, m, outcome.Probes)
 	outcome.Log = explain(seen.State, outcome.Decision)
 	return outcome, nil

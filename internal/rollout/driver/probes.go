@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -27,7 +26,7 @@ type Prober interface {
 	Check(
 		_ context.Context, _ *api.FissionRollout, _ rollout.Probe, report func(phase api.Phase, message string),
 	) (caveat string, keepWarm func(), _ error)
-	ReadTraffic(context.Context, *api.FissionRollout) (_ judge.Reading, at time.Time, _ error)
+	ReadTraffic(context.Context, *api.FissionRollout) (judge.Reading, error)
 	HasGivenUp(context.Context, corev1.Pod) bool
 	ReadLog(context.Context, []corev1.Pod) string
 }

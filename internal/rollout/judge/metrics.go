@@ -3,7 +3,6 @@ package judge
 import (
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -20,131 +19,109 @@ import (
 // CheckPath starts the route of every check. Its requests are not counted.
 const CheckPath = "/fission-krm/check/-/"
 
-// Reading is the counters of every router at one moment, by a name that lasts as long as the router's process.
-type Reading map[string]Counters
+// Reading is the counters of the routers at one moment.
+type Reading struct {
+	At time.Time
+	// Routers has them by their pods. One that has not answered is nil.
+	Routers map[string]*Router
+}
 
-// Counters is what one router has counted since it started, by Function.
-type Counters map[fission.ID]*Series
+// Router is what one has counted since it started.
+type Router struct {
+	Started   time.Time
+	Functions map[fission.ID][]Series
+	Loads     map[Route]Load
+}
 
-// Series is what a router has counted for one Function.
+// Series is the answers of one Function on one route, with one status. Its Counts leave that status unjudged.
 type Series struct {
-	Requests, Failed int64
-	// Refused counts the status 429, which a Function gives when it can get no more pods.
-	Refused int64
-	// Seconds is the time that all took. AtMost counts the requests by the upper bounds of the histogram.
-	Seconds float64
-	AtMost  map[float64]int64
+	Route  Route
+	Status int
+	Counts
+}
+
+// Load is that of a route. The router does not say which Function a request is for, until that has answered.
+type Load struct {
+	// Waiting counts the requests that have had no headers yet, so a stream is none.
+	Waiting int64 `json:"waiting,omitempty"`
+	// Seconds is the time that all others have waited.
+	Seconds float64 `json:"seconds,omitempty"`
 }
 
 // Parse reads a router's metrics.
-func Parse(metrics io.Reader) (Counters, error) {
+func Parse(metrics io.Reader) (*Router, error) {
 	parser := expfmt.NewTextParser(prometheus.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(metrics)
 	if err != nil {
 		return nil, fmt.Errorf("reading the router's metrics: %w", err)
 	}
-	counters := Counters{}
-	// The histogram counts the same answers as fission_function_calls_total does, and also says how long they took.
-	for _, metric := range families["fission_function_overhead_seconds"].GetMetric() {
-		counters.add(metric)
-	}
-	return counters, nil
-}
-
-func (c Counters) add(metric *dto.Metric) {
-	labels := map[string]string{}
-	for _, label := range metric.GetLabel() {
-		labels[label.GetName()] = label.GetValue()
-	}
-	if strings.HasPrefix(labels["path"], CheckPath) {
-		return
-	}
-	id := fission.ID{Kind: fission.Function, Namespace: labels["function_namespace"], Name: labels["function_name"]}
-	if c[id] == nil {
-		c[id] = &Series{AtMost: map[float64]int64{}}
-	}
-	series, histogram := c[id], metric.GetHistogram()
-	count := int64(histogram.GetSampleCount())
-	series.Requests, series.Seconds = series.Requests+count, series.Seconds+histogram.GetSampleSum()
-	code, _ := strconv.Atoi(labels["code"]) // the router writes a number
-	if code == http.StatusTooManyRequests {
-		series.Refused += count
-	}
-	const clientGaveUp = 499 // which is all that a Function that hangs may show
-	if code == http.StatusTooManyRequests || code >= clientGaveUp {
-		series.Failed += count
-	}
-	for _, bucket := range histogram.GetBucket() {
-		series.AtMost[bucket.GetUpperBound()] += int64(bucket.GetCumulativeCount())
-	}
-}
-
-// Of returns the counts of one Function.
-func (c Counters) Of(id fission.ID, maxLatency time.Duration) Counts {
-	series := c[id]
-	if series == nil {
-		return Counts{}
-	}
-	counts := Counts{Requests: series.Requests, Failed: series.Failed}
-	if maxLatency > 0 {
-		counts.Slow, counts.AlsoSlow = series.slowerThan(maxLatency.Seconds())
-	}
-	return counts
-}
-
-// slowerThan counts only what was certainly slow. The limit may lie inside a bucket. Some of that bucket's requests
-// are then known to be slow if all the requests together took longer than they could have without.
-func (s *Series) slowerThan(limit float64) (above, within int64) {
-	const longestRequest = 3600
-	var below int64
-	var longest, width float64
-	for _, bound := range slices.Sorted(maps.Keys(s.AtMost)) {
-		count := s.AtMost[bound] - below
-		isLimitsBucket := width == 0 && bound >= limit
-		switch {
-		case isLimitsBucket && bound == limit:
-			return s.Requests - s.AtMost[bound], 0
-		case isLimitsBucket:
-			above, width, longest = s.Requests-s.AtMost[bound], bound-limit, longest+float64(count)*limit
-		default:
-			longest += float64(count) * min(bound, longestRequest)
+	each := func(family string, use func(Route, *dto.Metric)) {
+		for _, metric := range families[family].GetMetric() {
+			if path := label(metric, "path"); !strings.HasPrefix(path, CheckPath) {
+				use(RouteOf(label(metric, "method"), path), metric)
+			}
 		}
-		below = s.AtMost[bound]
 	}
-	if width == 0 {
-		return 0, 0
+	r := &Router{Functions: map[fission.ID][]Series{}, Loads: map[Route]Load{}}
+	each("process_start_time_seconds", func(_ Route, metric *dto.Metric) {
+		r.Started = time.Unix(int64(metric.GetGauge().GetValue()), 0)
+	})
+	streams := map[Route]int64{} // which have had their headers, and have not ended
+	// The histogram counts the same answers as fission_function_calls_total does, and also says how long they took.
+	each("fission_function_overhead_seconds", func(route Route, metric *dto.Metric) {
+		id := fission.ID{
+			Kind: fission.Function, Namespace: label(metric, "function_namespace"), Name: label(metric, "function_name"),
+		}
+		series := Series{Route: route, Counts: countsOf(metric.GetHistogram())}
+		series.Status, _ = strconv.Atoi(label(metric, "code")) // the router writes a number
+		r.Functions[id] = append(r.Functions[id], series)
+		if series.Status != http.StatusSwitchingProtocols { // the other two metrics leave websockets out
+			streams[route] += series.Requests
+			r.Loads[route] = Load{Seconds: r.Loads[route].Seconds + series.Seconds}
+		}
+	})
+	each("http_requests_total", func(route Route, metric *dto.Metric) {
+		streams[route] -= int64(metric.GetCounter().GetValue())
+	})
+	inFlight := map[Route]int64{}
+	each("http_requests_in_flight", func(route Route, metric *dto.Metric) {
+		inFlight[route] += int64(metric.GetGauge().GetValue())
+	})
+	for route, count := range inFlight {
+		r.Loads[route] = Load{Waiting: max(count-max(streams[route], 0), 0), Seconds: r.Loads[route].Seconds}
 	}
-	return above, int64((s.Seconds - longest) / width)
+	return r, nil
 }
 
-// Total returns the counts of one Function on all routers.
-func (r Reading) Total(id fission.ID, maxLatency time.Duration) (total Counts) {
-	for _, counters := range r {
-		total = total.Plus(counters.Of(id, maxLatency))
+func label(metric *dto.Metric, name string) string {
+	for _, pair := range metric.GetLabel() {
+		if pair.GetName() == name {
+			return pair.GetValue()
+		}
 	}
-	return total
+	return ""
 }
 
-// Pair is the two Functions of a comparison.
-type Pair struct {
-	Old, New   fission.ID
-	MaxLatency time.Duration
+func countsOf(histogram *dto.Histogram) Counts {
+	c, buckets := Counts{Requests: int64(histogram.GetSampleCount()), Seconds: histogram.GetSampleSum()},
+		histogram.GetBucket()
+	for i, bound := range bounds() {
+		if at := slices.IndexFunc(buckets, func(b *dto.Bucket) bool { return b.GetUpperBound() >= bound }); at >= 0 {
+			c.Slower[i] = c.Requests - int64(buckets[at].GetCumulativeCount())
+		}
+	}
+	return c
 }
 
-// Marks returns the counters from which a stretch of time starts.
-func (r Reading) Marks(p Pair) map[string]Mark {
-	marks := map[string]Mark{}
-	for router, counters := range r {
-		marks[router] = Mark{Old: counters.Of(p.Old, p.MaxLatency), New: counters.Of(p.New, p.MaxLatency)}
+// judged returns the counts, with what their status means.
+func (s Series) judged(ignored []int) Counts {
+	const clientGaveUp = 499
+	switch {
+	case s.Status < http.StatusBadRequest, slices.Contains(ignored, s.Status):
+	case s.Status == http.StatusTooManyRequests, s.Status >= clientGaveUp:
+		s.Failed = s.Requests
+	default:
+		s.Rejected = s.Requests
 	}
-	return marks
-}
-
-// Since returns what has been counted after the marks. A router that has started since counts whole, and one that has
-// stopped not at all.
-func (r Reading) Since(marks map[string]Mark, p Pair) (older, newer Counts) {
-	for router, now := range r.Marks(p) {
-		older, newer = older.Plus(now.Old.Since(marks[router].Old)), newer.Plus(now.New.Since(marks[router].New))
-	}
-	return older, newer
+	return s.Counts
 }

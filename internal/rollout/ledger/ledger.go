@@ -41,6 +41,9 @@ type Ledger struct {
 	// Objects are those that the function needs, and those that it has left and that are not gone yet.
 	Objects []*Entry `json:"objects,omitempty"`
 
+	// Usual is how each route has answered in the trials that have passed. It outlasts the routers' counters.
+	Usual judge.Baseline `json:"usual,omitempty"`
+
 	Owner   Owner      `json:"owner"`
 	Group   Membership `json:"group,omitzero"`
 	Wanted  Wanted     `json:"wanted,omitzero"`
@@ -123,8 +126,11 @@ type Revision struct {
 	Group    string    `json:"group,omitempty"`
 	Move     int       `json:"move,omitempty"`
 	Evidence *Evidence `json:"evidence,omitempty"`
-	// Verdict says what its trial has shown.
+	// EarlierTrials counts those of its release that were turned back for what may have been an outage.
+	EarlierTrials int `json:"earlierTrials,omitempty"`
+	// Verdict says what its trial has shown. Dropped is api.Status.Dropped.
 	Verdict string       `json:"verdict,omitempty"`
+	Dropped string       `json:"dropped,omitempty"`
 	Failure *api.Failure `json:"failure,omitempty"`
 	// Log is the end of that of its build or its pods, if it has gone badly. LogFrom is the Function that it is yet to
 	// be read from.
@@ -139,18 +145,25 @@ type Revision struct {
 	LeftAt    time.Time `json:"leftAt,omitzero"`
 }
 
-// Evidence is the start of a stretch of time in which a revision's traffic is compared with the stable one's.
+// Evidence is a stretch of time in which a revision's traffic is compared with what had its routes before: while it is
+// prepared, in one step of its trial, or after it has been turned back.
 type Evidence struct {
-	// Marks has the counters of each of the router's processes, as they were when the Function Old was stable, and the
-	// revision got this Weight.
-	Marks  map[string]judge.Mark `json:"marks,omitempty"`
-	Old    string                `json:"old,omitempty"`
-	Weight int                   `json:"weight,omitempty"`
-	// Baseline is how Old did before the move.
-	Baseline judge.Counts `json:"baseline,omitzero"`
+	// Start is zero until the routers have been read. It covers the Functions New and Before, while the revision has
+	// this Weight.
+	Start  judge.Start    `json:"start,omitzero"`
+	New    string         `json:"new,omitempty"`
+	Before []judge.Source `json:"before,omitempty"`
+	Weight int            `json:"weight,omitempty"`
+	// Usual is how those did before the move, or once the revision has Passed, how that has. IsUsualGiven means that
+	// it comes from an earlier trial, since the counters have an outage in them.
+	Usual        judge.Baseline `json:"usual,omitempty"`
+	IsUsualGiven bool           `json:"isUsualGiven,omitempty"`
+	// Charge is what it has been turned back for, and Review what has become of that.
+	Charge judge.Charge `json:"charge,omitzero"`
+	Review judge.Review `json:"review,omitempty"`
 	// QuietSince is set for as long as neither Function has had a request.
 	QuietSince time.Time `json:"quietSince,omitzero"`
-	// HasNewRoute means that the revision has one that Old lacks, so that quiet before the move shows nothing.
+	// HasNewRoute means that the revision has one that is not served yet, so that quiet before the move shows nothing.
 	HasNewRoute bool `json:"hasNewRoute,omitempty"`
 	// Watched is for how long an engine had looked on, by WatchedAt.
 	Watched   time.Duration `json:"watched,omitempty"`
@@ -306,7 +319,7 @@ func (l *Ledger) Trim() {
 		if slices.Contains(kept, r) {
 			return false
 		}
-		r.Manifests, r.Makes, r.Needs, r.Inherited = "", nil, nil, nil
+		r.Manifests, r.Makes, r.Needs, r.Inherited, r.Evidence = "", nil, nil, nil, nil
 		spare--
 		return spare >= 0
 	})

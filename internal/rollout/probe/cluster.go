@@ -52,13 +52,15 @@ func (c Cluster) Check(
 	return caveat, func() { prober.KeepWarm(ctx, request) }, err
 }
 
-// ReadTraffic returns the counters of a rollout's routers, and when they were read.
-func (c Cluster) ReadTraffic(ctx context.Context, r *api.FissionRollout) (judge.Reading, time.Time, error) {
-	router, _, err := c.Router(ctx, r)
-	if router == nil { // the counters need no token
-		return nil, time.Time{}, err
+// ReadTraffic returns the counters of a rollout's routers.
+func (c Cluster) ReadTraffic(ctx context.Context, r *api.FissionRollout) (judge.Reading, error) {
+	tokenless := api.New(r.ID()) // the counters need none, and to read it would cost a request each time
+	tokenless.Spec.Settings.Router = r.Spec.Settings.Router
+	router, _, err := c.Router(ctx, tokenless)
+	if err != nil {
+		return judge.Reading{}, err
 	}
-	return router.sharedReading(ctx)
+	return router.Read(ctx)
 }
 
 // HasGivenUp reports whether a pod's fetcher has failed to load its function.

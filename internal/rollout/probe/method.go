@@ -1,7 +1,6 @@
 package probe
 
 import (
-	"cmp"
 	"net/http"
 	"slices"
 
@@ -19,18 +18,18 @@ type method struct {
 	isSignal bool
 	// anyAnswerPasses is false where only an answer without an error shows that the code has loaded.
 	anyAnswerPasses bool
-	// own is the function's check, as its route would deliver it.
-	own *api.Request
+	// own is the function's checks, as its routes would deliver them.
+	own []api.Request
 }
 
 // chooseMethod runs the function's handler only if it has a check, or if its runtime gives no other way and a GET
 // route says that calling it does no harm.
 func chooseMethod(fn fission.Object, runtime runtimes.Runtime, triggers []fission.Object) (m method, err error) {
-	if m.own, err = api.CheckOf(fn); err != nil {
+	if m.own, err = api.ChecksOf(fn); err != nil {
 		return m, err
 	}
-	if m.own != nil {
-		m.own = new(m.own.AsDelivered(triggers))
+	for i, request := range m.own {
+		m.own[i] = request.AsDelivered(triggers)
 	}
 	if signal := runtime.Signal; signal != nil {
 		m.isSignal, m.harmless = true, &api.Request{
@@ -39,7 +38,7 @@ func chooseMethod(fn fission.Object, runtime runtimes.Runtime, triggers []fissio
 		}
 		return m, nil
 	}
-	m.anyAnswerPasses = runtime.IsEager || fn.Executor() == fission.Container || m.own != nil
+	m.anyAnswerPasses = runtime.IsEager || fn.Executor() == fission.Container || len(m.own) > 0
 	for _, trigger := range triggers {
 		if trigger.Kind() != fission.HTTPTrigger || !slices.Contains(route.Methods(trigger), http.MethodGet) {
 			continue
@@ -54,10 +53,10 @@ func chooseMethod(fn fission.Object, runtime runtimes.Runtime, triggers []fissio
 
 // loader returns the request that makes Fission load the code, or nil.
 func (m method) loader() *api.Request {
-	if m.isSignal {
+	if m.isSignal || len(m.own) == 0 {
 		return m.harmless
 	}
-	return cmp.Or(m.own, m.harmless)
+	return &m.own[0]
 }
 
 // showsLoaded judges the answer to a request other than the function's own check.

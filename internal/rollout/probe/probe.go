@@ -136,8 +136,10 @@ func (p Prober) Check(ctx context.Context, request rollout.Probe) (caveat string
 	}
 	c.Report(api.Checking, "it has loaded, and is being checked")
 	return "", c.Router.WithRoute(ctx, c.Function, c.Token, func(call Caller) error {
-		if err := c.runOwnCheck(ctx, call); err != nil {
-			return err
+		for _, own := range c.own {
+			if err := c.runOwnCheck(ctx, call, own); err != nil {
+				return err
+			}
 		}
 		if err := c.warm(ctx, call); err != nil {
 			return err
@@ -182,32 +184,29 @@ func (c *check) checkTwin(ctx context.Context) (err error) {
 	return c.settle(ctx, time.Now().Add(c.SettleTime), nil)
 }
 
-func (c *check) runOwnCheck(ctx context.Context, call Caller) error {
-	if c.own == nil {
-		return nil
-	}
-	limited, cancel := context.WithTimeout(ctx, c.own.Patience())
+func (c *check) runOwnCheck(ctx context.Context, call Caller, own api.Request) error {
+	limited, cancel := context.WithTimeout(ctx, own.Patience())
 	defer cancel()
 	var last Answer
 	err := wait.PollUntilContextCancel(limited, time.Second, true, func(context.Context) (bool, error) {
 		// One request may outlast that, since it can have to wait for a pod.
 		ctx, cancel := context.WithTimeout(ctx, max(api.DrainTime(c.Function.Object), routerPatience))
 		defer cancel()
-		last = call(ctx, *c.own)
-		return c.own.Accepts(last.Status, last.Body), nil
+		last = call(ctx, own)
+		return own.Accepts(last.Status, last.Body), nil
 	})
 	if err == nil {
 		return nil
 	}
 	wanted := "a status from 200 to 299"
-	if c.own.Status != 0 {
-		wanted = "the status " + strconv.Itoa(c.own.Status)
+	if own.Status != 0 {
+		wanted = "the status " + strconv.Itoa(own.Status)
 	}
-	if c.own.Contains != "" {
-		wanted += fmt.Sprintf(" and the text %q", c.own.Contains)
+	if own.Contains != "" {
+		wanted += fmt.Sprintf(" and the text %q", own.Contains)
 	}
 	return c.wrongAnswer(ctx, last, fmt.Sprintf("%s %s must give %s, and after %s it still gives",
-		cmp.Or(c.own.Method, http.MethodGet), cmp.Or(c.own.Path, "/"), wanted, c.own.Patience()))
+		cmp.Or(own.Method, http.MethodGet), cmp.Or(own.Path, "/"), wanted, own.Patience()))
 }
 
 // warm gives a poolmgr Function as many pods as it should have. Only requests that overlap make poolmgr take more, so

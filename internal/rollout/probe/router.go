@@ -42,8 +42,8 @@ type Router struct {
 	client *kube.Client
 	http   *http.Client
 	// host is set on a check's route, which then outranks all that have none, such as /{rest:.*}.
-	host    string
-	metrics metricsReader
+	host  string
+	meter *meter
 }
 
 // callTimeout bounds a request that no function has to answer.
@@ -51,9 +51,8 @@ const callTimeout = 10 * time.Second
 
 // NewRouter sends no request.
 func NewRouter(c *kube.Client, address Address) *Router {
-	r := &Router{Address: address, client: c, host: "check.fission-krm.invalid", http: &http.Client{
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+	r := &Router{Address: address, client: c, meter: newMeter(c, address), host: "check.fission-krm.invalid"}
+	r.http = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	namespace, name, _ := strings.Cut(address.Service, "/")
 	switch {
 	case address.URL != "":

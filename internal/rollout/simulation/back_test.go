@@ -280,13 +280,14 @@ func TestAGroupIsRolledBackWhole(t *testing.T) {
 func TestAWayBackIsNotJudged(t *testing.T) {
 	// The first release of a's failing code gets through while nobody calls it. Then it is one that has served.
 	rate := func(perSecond float64) step {
-		return do(func(w *world) { w.count(); w.requestsPerSecond, w.wasBlind = perSecond, true })
+		return do(func(w *world) { w.count(); w.requestsPerSecond, w.hadNoClients = perSecond, true })
 	}
-	start := []step{rate(0), release(a, setCode(failing)), rate(10), release(a, setCode(good))}
-	const back = "/a=a.failing1 /b=b.good @daily=a.failing1"
+	noSchedule := change(a, onTrigger(dropTrigger)).with(1)
+	start := []step{rate(0), noSchedule, release(a, setCode(failing)), rate(10), release(a, setCode(good))}
+	const back = "/a=a.failing1 /b=b.good"
 	playRows(t, map[string]row{
-		"a revert":   {steps: append(start[:4:4], release(a, revert)), serves: back},
-		"a rollback": {steps: append(start[:4:4], rollsBack()), serves: back},
+		"a revert":   {steps: append(start[:5:5], release(a, revert)), serves: back},
+		"a rollback": {steps: append(start[:5:5], rollsBack()), serves: back},
 		"nor split, nor approved": {
 			settings: `{"canary": {"steps": [50], "interval": "1s"}}`, serves: "/a=a.good /b=b.good @daily=a.good",
 			steps: []step{
@@ -296,7 +297,7 @@ func TestAWayBackIsNotJudged(t *testing.T) {
 			},
 		},
 		"but what someone has rolled back is": {
-			steps:  []step{rate(0), release(a, setCode(failing)), rate(10), rollsBack(), happen(retry)},
+			steps:  append(start[:4:4], rollsBack(), happen(retry)),
 			serves: untouched, then: hasFailed("a", "was turned back"),
 		},
 	})

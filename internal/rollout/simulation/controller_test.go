@@ -49,12 +49,17 @@ func (w *world) startController(name string, isRestarted bool) *controller {
 	}
 	c.loop = &control.Reconciler{
 		Engine: engine, Cache: c, Retire: func(fission.ID) {},
-		Announce: func(context.Context, *api.FissionRollout, api.Status, bool) {},
+		Announce: func(_ context.Context, before *api.FissionRollout, now api.Status, _ bool) {
+			w.Lock()
+			defer w.Unlock()
+			w.news = append(w.news, control.NewsOf(before.Status, now)...)
+		},
 	}
 	for _, o := range w.live.list(append(driver.Kinds(), kube.Pod)...) {
 		c.store(o.id, o)
 	}
 	w.controllers = append(w.controllers, c)
+	w.after(w.between(name, time.Millisecond, time.Second), func() { go engine.Patrol(c.ctx) })
 	context.AfterFunc(c.ctx, func() {
 		w.Lock()
 		c.kill()

@@ -215,14 +215,20 @@ func refuseWrites(w *world, _, _ *function, n int) string {
 
 func restartRouter(w *world, _, _ *function, _ int) string {
 	w.count()
-	w.restarts++
+	w.startedAt = time.Now()
 	clear(w.calls)
+	clear(w.hung)
 	return "the router restarts"
 }
 
 func blindJudge(w *world, _, _ *function, n int) string {
-	w.blindUntil, w.wasBlind = time.Now().Add(lasting(n%4)), true
+	w.blindUntil = time.Now().Add(lasting(n % 4))
 	return fmt.Sprint("the router cannot be read for ", lasting(n%4))
+}
+
+func breakDatabase(w *world, _, _ *function, n int) string {
+	w.takeDatabaseDown(lasting(n % 4))
+	return fmt.Sprint("the database is down for ", lasting(n%4))
 }
 
 func breakRegistry(w *world, f, _ *function, n int) string {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -29,29 +28,20 @@ type router struct {
 	seen    objects
 	updates watch
 	routes  []route
-	// calls has each Function's requests until countedAt. restarts tells the router's processes apart.
-	calls     map[string]*calls
-	countedAt time.Time
-	restarts  int
+	counters
 	// lastRouted is when each Function last had a route.
 	lastRouted map[types.UID]time.Time
-	// A reading of the routers is used again for readingAge, as one is that has taken long.
-	reading    judge.Reading
-	readAt     time.Time
-	readingAge time.Duration
-	// The routers cannot be read until blindUntil, and the images of a function cannot be pulled until its time.
-	blindUntil      time.Time
+	// The images of a function cannot be pulled until its time.
 	unpullableUntil map[string]time.Time
 	// nextBuildLogs make the next builds fail.
 	nextBuildLogs []string
 }
 
-type calls struct{ all, failed float64 }
-
 // route is one of a trigger's routes that is served.
 type route struct {
-	name   string
-	shares []share
+	name    string
+	counted judge.Route
+	shares  []share
 }
 
 type share struct {
@@ -142,7 +132,7 @@ func (w *world) reroute() {
 				}
 			default:
 				oldestOfPath[t.address] = cmp.Or(oldestOfPath[t.address], t)
-				w.routes = append(w.routes, route{name, shares})
+				w.routes = append(w.routes, route{name, countedAs(t, name), shares})
 				for _, s := range shares {
 					w.startPod(s.function)
 				}
@@ -163,22 +153,6 @@ func (w *world) isServed(name string) bool {
 	return slices.ContainsFunc(w.routes, func(r route) bool { return r.name == name })
 }
 
-// count adds the requests that have come since it was last called.
-func (w *world) count() {
-	requests := w.requestsPerSecond * time.Since(w.countedAt).Seconds()
-	w.countedAt = time.Now()
-	for _, r := range w.routes {
-		for _, s := range r.shares {
-			name, part := s.function.id.Name, requests*float64(s.percent)/100
-			w.calls[name], w.lastRouted[s.function.UID] = cmp.Or(w.calls[name], &calls{}), w.countedAt
-			w.calls[name].all += part
-			if codeOf(s.function).is(failing) {
-				w.calls[name].failed += part
-			}
-		}
-	}
-}
-
 // prober is what the engine learns from pods and routers.
 type prober struct{ *process }
 
@@ -186,26 +160,6 @@ func (prober) Reach(context.Context, *api.FissionRollout) error { return nil }
 func (prober) HasGivenUp(context.Context, corev1.Pod) bool      { return false }
 
 func (prober) ReadLog(context.Context, []corev1.Pod) string { return "Traceback\nKeyError: 'total'" }
-
-func (p prober) ReadTraffic(context.Context, *api.FissionRollout) (judge.Reading, time.Time, error) {
-	w := p.w
-	w.Lock()
-	defer w.Unlock()
-	p.awaitEndOfPause()
-	if time.Now().Before(w.blindUntil) {
-		return nil, time.Time{}, errors.New("connection refused")
-	}
-	if time.Since(w.readAt) < w.readingAge {
-		return w.reading, w.readAt, nil
-	}
-	w.count()
-	counters := judge.Counters{}
-	for name, c := range w.calls {
-		counters[idOf(fission.Function, name)] = &judge.Series{Requests: int64(c.all), Failed: int64(c.failed)}
-	}
-	w.reading, w.readAt = judge.Reading{"router/" + strconv.Itoa(w.restarts): counters}, time.Now()
-	return w.reading, w.readAt, nil
-}
 
 // Check loads a Function in a pod (TestEachFaultIsHeldBack).
 func (p prober) Check(

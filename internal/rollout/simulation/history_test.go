@@ -16,6 +16,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/control"
+	"github.com/fission-krm/fission-krm/internal/rollout/judge"
 )
 
 // history is all that happens to one project.
@@ -77,8 +78,8 @@ func events() choices {
 	return choices{}.and(5, setTrap(killed)).and(3, setTrap(paused), lagCache, startSecondEngine).
 		and(3, rollBack, retry).
 		and(2, setTrap(interrupted), refuseWrites, restore, spoilLedger, rollBackToNumber, rollBackCommit, approve).
-		and(1, setTrap(conflicted), setTrap(unanswered), restartRouter, blindJudge, breakRegistry, collectGarbage,
-			replaceRollout, blinkPackage, deleteServing(fission.HTTPTrigger), deleteServing(fission.Function),
+		and(1, setTrap(conflicted), setTrap(unanswered), restartRouter, blindJudge, breakDatabase, breakRegistry,
+			collectGarbage, replaceRollout, blinkPackage, deleteServing(fission.HTTPTrigger), deleteServing(fission.Function),
 			deleteServing(fission.Environment), editServing(fission.HTTPTrigger), editServing(fission.Function),
 			editServing(fission.Environment))
 }
@@ -114,7 +115,8 @@ func randomHistory(seed uint64) history {
 func newWorld(h history) *world {
 	w := &world{setting: h.setting, seed: h.seed, start: time.Now()}
 	w.live, w.seen, w.deployedAt = objects{}, objects{}, map[string]int{}
-	w.calls, w.lastRouted, w.unpullableUntil = map[string]*calls{}, map[types.UID]time.Time{}, map[string]time.Time{}
+	w.calls, w.hung, w.countedAt = map[call]float64{}, map[judge.Route]float64{}, w.start
+	w.lastRouted, w.unpullableUntil = map[types.UID]time.Time{}, map[string]time.Time{}
 	w.refusals, w.lagUntil = map[fission.Kind]refusal{}, map[fission.Kind]time.Time{}
 	w.promises = promises{
 		hasPassed: map[checked]bool{}, promised: map[string]bool{}, rejected: map[string]bool{},

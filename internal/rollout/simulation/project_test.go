@@ -18,6 +18,8 @@ const (
 	unbuildable code = "unbuildable"
 	unloadable  code = "unloadable"
 	failing     code = "failing"
+	rejecting   code = "rejecting"
+	hanging     code = "hanging"
 )
 
 func (c code) is(kind code) bool { return strings.HasPrefix(string(c), string(kind)) }

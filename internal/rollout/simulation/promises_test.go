@@ -13,6 +13,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/control"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
@@ -35,7 +36,7 @@ type promises struct {
 	disturbances, mishaps int
 	disturbedAt           time.Time
 	// These excuse the engine from what it can then not know.
-	wasBlind, wasRestored, hasLostALedger bool
+	hadNoClients, hadOutage, wasRestored, hasLostALedger bool
 	// wasLedgerRemade means that a new one has kept that of a backup from coming back.
 	wasLedgerRemade bool
 	// hasServedFailingCode means that some has got through, so that a way back may lead to it.
@@ -50,6 +51,8 @@ type promises struct {
 	// phases has those that each rollout has gone through, and functionsBefore is for a test to note.
 	phases          map[string][]api.Phase
 	functionsBefore []string
+	// news has the Events that the controller has sent.
+	news []control.News
 	// reads counts the objects that the steps of rollouts have got from a cache.
 	writes, steps, reads int
 	lastWrite            time.Time
@@ -266,7 +269,8 @@ func (w *world) noteReady(commit int, name string, isUndisturbed bool) {
 func (w *world) noteFailure(commit int, name, message string) {
 	w.failures[name] = message
 	if p := w.commits[commit]; commit == len(w.commits)-1 && strings.Contains(message, "was turned back") {
-		w.rejected[p.release(*p.function(name), p.function(name).code)+name] = !w.mayRetry
+		isExcused := strings.Contains(message, "so it is tried") && !w.couldJudge(name)
+		w.rejected[p.release(*p.function(name), p.function(name).code)+name] = !w.mayRetry && !isExcused
 	}
 }
 

@@ -23,9 +23,7 @@ func TestTheCourseOfARelease(t *testing.T) {
 			then: func(t *testing.T, w *world) {
 				assert.Regexp(t, `^\[(Building )?`+phases+`\]$`, fmt.Sprint(w.phases["a"]))
 				assert.Len(t, w.names(fission.Function), 2)
-				for _, c := range w.calls {
-					assert.LessOrEqual(t, c.failed, mayFail)
-				}
+				assert.LessOrEqual(t, w.badAnswers(), mayFail)
 			},
 		}
 	}
@@ -89,9 +87,7 @@ func TestWithoutRequests(t *testing.T) {
 		},
 		"a reading that fails ends no trial": {
 			tools: onlyController(), adjust: quiet, serves: untouched,
-			steps: []step{change(a, setCode(failing)), until("/a=a.failing1"), do(func(w *world) {
-				w.blindUntil = time.Now().Add(100 * time.Second)
-			}).and(90 * time.Second), requestsCome},
+			steps: []step{change(a, setCode(failing)), until("/a=a.failing1"), blindFor(100 * time.Second).and(90 * time.Second), requestsCome},
 		},
 	})
 }

@@ -32,8 +32,8 @@ func (w *world) checkAtRest() {
 	w.sleep(lasting(5))
 	w.unsprung, w.traps = len(w.traps), nil
 	w.comeToRest()
-	if w.disturbances+w.mishaps > 0 || w.hasLostALedger || len(w.unpullableUntil) > 0 || w.wasBlind ||
-		len(w.commits) > 2 || w.commands > 0 {
+	if w.disturbances+w.mishaps > 0 || w.hasLostALedger || len(w.unpullableUntil) > 0 || !w.blindUntil.IsZero() ||
+		w.hadOutage || len(w.commits) > 2 || w.commands > 0 {
 		w.deploy() // as a deployer does by itself, and CI when someone runs it again
 		w.comeToRest()
 	}
@@ -140,7 +140,8 @@ func (w *world) couldJudge(name string) bool {
 	since, wasGood := w.goodAt[name]
 	// If the good Function goes with its ledger, nothing is left to go back to.
 	mayKnowNothing := w.hasLostALedger && (w.isByApply() || w.mishaps+w.disturbances > 0)
-	if !wasGood || w.wasBlind || w.requestsPerSecond == 0 || mayKnowNothing || w.wasApproved || w.hasServedFailingCode {
+	mayKnowNothing = mayKnowNothing || w.hadNoClients || w.hadOutage
+	if !wasGood || w.requestsPerSecond == 0 || mayKnowNothing || w.wasApproved || w.hasServedFailingCode {
 		return false
 	}
 	return !slices.ContainsFunc(w.commits[since:], func(p project) bool {

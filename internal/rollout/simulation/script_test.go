@@ -13,6 +13,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/apply"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 )
 
@@ -161,4 +162,8 @@ func hasFailed(name, says string) func(*testing.T, *world) {
 		assert.True(t, w.hasFailed(name), w.report())
 		assert.Contains(t, w.failures[name], says, w.report())
 	}
+}
+
+func (w *world) ledgerText(name string) string {
+	return node.Text(w.live.get(ledgerOf(name)).Node, "data", "ledger")
 }

@@ -1,0 +1,42 @@
+package control
+
+import (
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
+)
+
+// News is a change of a status that is worth an Event.
+type News struct {
+	Reason, Message string
+	// IsVerdict means that a release has ended, well or badly.
+	IsWarning, IsVerdict bool
+}
+
+// NewsOf returns one for each verdict, each release that waits for an approval, each step of a canary, each release
+// that drops a route with requests, and each that starts to do badly after it has passed.
+func NewsOf(before, now api.Status) (all []News) {
+	if now.Dropped != "" && (before.Dropped == "" || now.Target != before.Target) {
+		all = append(all, News{Reason: "RouteDropped", Message: "its new release drops " + now.Dropped, IsWarning: true})
+	}
+	failing := meta.FindStatusCondition(now.Conditions, api.ConditionFailing)
+	if failing != nil && meta.FindStatusCondition(before.Conditions, api.ConditionFailing) == nil {
+		all = append(all, News{Reason: failing.Reason, Message: failing.Message, IsWarning: true})
+	}
+	isNews := now.Phase != before.Phase || now.Target != before.Target
+	switch {
+	case now.Phase == api.Failed && (isNews || now.Message != before.Message):
+		isAnother := isNews || before.Failure == nil || !before.Failure.IsProvisional
+		return append(all, News{now.Failure.Reason, now.Message, true, isAnother})
+	case now.Phase == api.Ready && isNews:
+		return append(all, News{string(now.Phase), strings.TrimSuffix(now.Serving+" serves; "+now.Message, "; "), false, true})
+	case now.Phase == api.Waiting && isNews:
+		return append(all, News{Reason: string(now.Phase), Message: now.Message})
+	case now.Weight > before.Weight:
+		return append(all, News{Reason: "Canary", Message: fmt.Sprintf("its new release has %d%% of the traffic", now.Weight)})
+	}
+	return all
+}

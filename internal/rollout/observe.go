@@ -1,0 +1,125 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/judge"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
+)
+
+// This file says when a step of a judged trial has been watched for long enough.
+
+// observe ends the last step of a trial.
+func (d *decider) observe(trial *ledger.Revision, watched time.Duration) {
+	e, duration := d.evidence, d.settings.Observe.Duration
+	isOver, goesBack := e.Ends(watched, duration)
+	isUnneeded := d.IsApply() && e.isQuiet || d.isOvertakenAndGood(trial) || d.holdsUpItsGroup(trial, watched)
+	switch {
+	case trial.Approval.Weight == trial.Weight:
+		d.pass(trial, "it was approved; until then "+e.summary())
+	case e.isBlind && duration > 0:
+		d.holdBlind(trial)
+	case goesBack:
+		d.accuse(trial)
+	case isUnneeded, isOver && !d.awaitsFirstCalls(trial, watched):
+		d.pass(trial, e.summary())
+	default:
+		d.mayNotWait = d.mayReleaseDeployer(trial) && (d.hasDoneWell() || e.isQuiet || watched >= duration)
+		message := trial.Function + " is being compared with the release before"
+		if e.isIdle {
+			message = trial.Function + " serves, and is judged by its first calls"
+		}
+		d.wait(trial, api.Observing, "%s", message)
+	}
+}
+
+// mayReleaseDeployer is false of a Function that keeps its name, which is not done before it has that back.
+func (d *decider) mayReleaseDeployer(trial *ledger.Revision) bool {
+	release := d.releases[trial.Number]
+	isStandIn := release.KeepsName && trial.Function != release.Function.Name()
+	return !d.IsApply() && !isStandIn && len(d.Wanted) > 0 && trial.Digest == d.Wanted[len(d.Wanted)-1].Revision
+}
+
+func (d *decider) pass(trial *ledger.Revision, verdict string) {
+	trial.State, trial.Verdict = ledger.Passed, verdict
+	trial.Evidence = &ledger.Evidence{Usual: d.evidence.record(trial)}
+}
+
+func (d *decider) awaitStep(trial *ledger.Revision, watched time.Duration) {
+	canary := d.settings.Canary
+	holds := canary.OnLowTraffic == "hold" && !d.hasEnoughRequests()
+	isOver, goesBack := d.evidence.Ends(watched, canary.Interval.Duration)
+	switch {
+	case trial.Approval.Weight == trial.Weight:
+		d.setWeight(trial, d.nextWeight(trial, trial.Weight))
+	case d.evidence.isBlind:
+		d.holdBlind(trial)
+	case goesBack:
+		d.accuse(trial)
+	case !holds && d.IsApply() && d.evidence.isQuiet:
+		d.setWeight(trial, 100)
+	case !holds && isOver:
+		d.setWeight(trial, d.nextWeight(trial, trial.Weight))
+	default:
+		message := fmt.Sprintf("%s has %d%% of the traffic", trial.Function, trial.Weight)
+		if d.IsHeld = holds && (isOver || d.evidence.isQuiet); d.IsHeld {
+			message += fmt.Sprintf(", and holds there until it has had %d requests", *d.settings.MinRequests)
+		}
+		if isOver && trial.Evidence.Watched < canary.Interval.Duration { // so that no other run waits for it again
+			trial.Evidence.Watched, trial.Evidence.WatchedAt = watched, d.Now
+		}
+		d.wait(trial, api.Observing, "%s", message)
+	}
+}
+
+func (d *decider) hasEnoughRequests() bool {
+	return d.evidence.answers.Requests >= int64(*d.settings.MinRequests)
+}
+
+// hasDoneWell is all that a deployer or a later commit waits for.
+func (d *decider) hasDoneWell() bool {
+	return d.hasEnoughRequests() && d.evidence.Finding == judge.NoWorse
+}
+
+// isOvertakenAndGood is true of a trial that has done well, once the next release is ready to move. It is a better way
+// back than the release before it.
+func (d *decider) isOvertakenAndGood(trial *ledger.Revision) bool {
+	next := d.candidate()
+	return next != nil && next != trial && next.State == ledger.Checked && !next.IsReturn() && trial.Weight == 100 &&
+		trial.Group == "" && !d.WatchingSince.IsZero() && d.hasDoneWell()
+}
+
+// holdsUpItsGroup is true of a trial that a later commit waits for, since a group makes one move at a time.
+func (d *decider) holdsUpItsGroup(trial *ledger.Revision, watched time.Duration) bool {
+	round := d.Rounds[trial.Group]
+	return round != nil && round.Digest != d.ledger.Group.Digest &&
+		(d.hasDoneWell() || d.evidence.isQuiet && watched >= api.RouterDelay)
+}
+
+// awaitsFirstCalls keeps the trial of a rarely called function open until it has answered well. Nobody may be waiting
+// for its end: not `apply`, a group, or a Function's name.
+func (d *decider) awaitsFirstCalls(trial *ledger.Revision, watched time.Duration) bool {
+	answers := d.evidence.answers
+	if answers.Requests > answers.Failed || d.settings.Observe.Duration == 0 || trial.Group != "" || trial.Pin > 0 ||
+		!d.mayReleaseDeployer(trial) || d.evidence.Finding == judge.NoWorse && answers.Requests > 0 {
+		return false
+	}
+	isScheduled := slices.ContainsFunc(d.Triggers, func(trigger *kube.Object) bool {
+		return trigger.Kind() == fission.TimeTrigger && shareIn(trigger.Object, trial.Function) > 0
+	})
+	return isScheduled || watched < trial.Evidence.Usual.Silence()
+}
+
+// holdBlind leaves a trial where it is. After a while that shows as a failure, and the time no longer counts.
+func (d *decider) holdBlind(trial *ledger.Revision) {
+	d.wait(trial, api.Observing, "%s", d.whyBlind())
+	if failure := d.blindness(); failure != nil {
+		d.IsWatching = false
+		d.fail(failure.Reason, "%s holds at %d%% of the traffic, as %s", trial.Function, trial.Weight, d.whyBlind())
+	}
+}
