@@ -86,6 +86,41 @@ func TestADeployerGetsRolloutsOfThePlainObjects(t *testing.T) {
 	assert.Equal(t, "no changes\n", project.Run(t, "fission-krm", "diff", "--against", "out"))
 }
 
+func TestAnOverlayReplacesTheIgnoredStatuses(t *testing.T) {
+	t.Parallel()
+	project := in{Dir: testkit.Repo(t, files{"fission.yaml": testkit.Config(twoFunctions + `
+  rollout: {ignoreStatus: [429, 503]}
+  overlays:
+    dev: {rollout: {observe: 10s}}
+    prod: {rollout: {ignoreStatus: []}, functions: {billing: {rollout: {ignoreStatus: [401]}}}}`)})}
+	ignored := func(overlay, function string) []int {
+		folded := testkit.Parse(t, project.Run(t, "fission-krm", "render", "--deployer=flux", "--overlay", overlay))
+		return rolloutOf(t, folded, function).Spec.Settings.IgnoreStatus
+	}
+	assert.Equal(t, []int{429, 503}, ignored("dev", "billing"))
+	assert.Empty(t, ignored("prod", "orders"))
+	assert.Equal(t, []int{401}, ignored("prod", "billing"))
+}
+
+func TestACheckMayBeAList(t *testing.T) {
+	t.Parallel()
+	project := in{Dir: testkit.Repo(t, files{})}
+	withCheck := func(check string) fission.Object {
+		testkit.Write(t, project.Dir, files{"fission.yaml": testkit.Config(strings.Replace(twoFunctions, "name: orders,",
+			"name: orders, check: "+check+",", 1))})
+		return testkit.Parse(t, project.Run(t, "fission-krm", "render")).Get(t, fission.Function, "orders")
+	}
+	assert.Equal(t, withCheck("{path: /a}").Name(), withCheck("[{path: /a}]").Name())
+	assert.Equal(t, withCheck("true").Name(), withCheck("[]").Name())
+	project.Run(t, "fission-krm", "render", "-o", "before")
+	checks, err := api.ChecksOf(withCheck("[{path: /a}, {method: POST, headers: {Authorization: hunter2}}]"))
+	require.NoError(t, err)
+	assert.Equal(t, []api.Request{{Path: "/a"}, {Method: "POST", Headers: map[string]string{"Authorization": "hunter2"}}}, checks)
+	changes := project.Try(t, "fission-krm", "diff", "--against", "before").Stdout
+	assert.Contains(t, changes, "check[1].headers.Authorization")
+	assert.NotContains(t, changes, "hunter2")
+}
+
 func TestTheTransformerFollowsAllThatKustomizeDoes(t *testing.T) {
 	t.Parallel()
 	dir := testkit.Repo(t, files{
@@ -185,6 +220,7 @@ func TestWhatCannotBeRolledOutIsRefused(t *testing.T) {
 		"list it under `transformers:`":     {"kustomization.yaml": "{generators: [fission.yaml], resources: [t.yaml]}", "t.yaml": strings.ReplaceAll(testkit.RolloutTransformer, "local-config", "other")},
 		"must be a duration":                {"fission.yaml": testkit.Config(twoFunctions + "\n  rollout: {observe: 60}")},
 		"above the step before it":          {"fission.yaml": testkit.Config(twoFunctions + "\n  rollout: {canary: {steps: [50, 10]}}")},
+		"ignoreStatus[1]: must be from 400": {"fission.yaml": testkit.Config(twoFunctions + "\n  rollout: {ignoreStatus: [429, 200]}")},
 		"must be 10s at most":               {"fission.yaml": testkit.Config(twoFunctions + "\n  rollout: {maxLatency: 1m}")},
 		"has no effect with `check: false`": {"fission.yaml": testkit.Config(twoFunctions + "\n  rollout: {check: false, observe: 1m}")},
 	} {

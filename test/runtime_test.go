@@ -70,12 +70,13 @@ func onRuntime(environment, function string, more files) files {
 
 func TestACheckMustReachTheCode(t *testing.T) {
 	check := func(image, path string) files {
-		return onRuntime("image: "+image, "deployment: {dir: src}, check: {path: '"+path+"'}", nil)
+		return onRuntime("image: "+image, "deployment: {dir: src}, check: [{path: '"+path+"'}]", nil)
 	}
 	tryInputs(t, map[string]input{
 		"Python's own":   {files: check("ghcr.io/fission/python-env:1", "/healthz"), fails: "answers /healthz by itself"},
 		"with a query":   {files: check("go-env-1.25", "/healthz?a"), fails: "answers /healthz by itself"},
 		"PHP has only /": {files: check("php-env", "/ping"), fails: "hands only / to the code"},
+		"in a list":      {files: check("php-env", "/'}, {path: '/ping"), fails: "hands only / to the code"},
 		"PHP's /":        {files: check("php-env", "/?ping")},
 		"Node has none":  {files: check("node-env", "/healthz")},
 		"another image":  {files: check("go-envoy", "/healthz")},

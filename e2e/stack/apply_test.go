@@ -173,6 +173,8 @@ func TestApplyDoesNotGoOnUncheckedByItself(t *testing.T) {
 	p.cutOffBuilder(t)
 	p.edit(t, code("v2"))
 	p.Env = append(p.Env, "FISSION_ROUTER_URL=http://"+cluster.Router)
+	p.refuses(t, "Nothing was changed; to deploy without judging, set `rollout: {observe: 0}`", "apply")
+	p.edit(t, func(s *shop) { s.MoreSpec = "rollout: {observe: 0}" })
 	assert.Contains(t, p.apply(t, "--prune"), "its builder is restarted")
 	p.serves(t)
 }

@@ -81,7 +81,7 @@ func TestRetryBringsInAnEditedSecret(t *testing.T) {
 		t.Run(s.String(), func(t *testing.T) {
 			p := newProject(t, readyToRun, func(shop *shop) {
 				shop.Executor, shop.Naming, shop.Timeout = s.executor, s.naming, 2
-				shop.Greeting, shop.MoreSpec = "{secretKeyRef: {name: db, key: greeting}}", "rollout: {minRequests: 10}"
+				shop.Greeting, shop.MoreSpec = "{secretKeyRef: {name: db, key: greeting}}", "rollout: {observe: 3s, minRequests: 10}"
 			})
 			setSecret := func(value string) {
 				apply(t, fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: db, namespace: %s}, "+

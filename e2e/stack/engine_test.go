@@ -34,7 +34,7 @@ func TestTheEngineMayBeKilledInAnyPhase(t *testing.T) {
 	}
 	setArguments("--enable-leader-election=false")
 	defer setArguments("--enable-leader-election")
-	p := anotherProject(t, poolmgr, func(s *shop) { s.MoreSpec = "rollout: {minRequests: 20}" })
+	p := anotherProject(t, poolmgr, func(s *shop) { s.MoreSpec = "rollout: {observe: 3s, minRequests: 20}" })
 	release := byKubectl.setUp(t, p)
 	require.NoError(t, release(t))
 	p.serves(t)
@@ -128,7 +128,7 @@ func TestPushRevertAndPushAgainInEachPhase(t *testing.T) {
 	for _, naming := range spread(1, config.Hashed, config.Stable) {
 		t.Run(string(naming), func(t *testing.T) {
 			p, release := scenario{byKubectl, fission.Poolmgr, naming}.install(t, readyToRun, func(s *shop) {
-				s.MoreSpec = "rollout: {minRequests: 20}"
+				s.MoreSpec = "rollout: {observe: 3s, minRequests: 20}"
 			})
 			history, right := record(t, p.Namespace), []string{p.answer()}
 			phases := []api.Phase{api.Loading, api.Checking, api.Observing}

@@ -99,7 +99,7 @@ func TestACatchAllRouteDoesNotAnswerTheCheck(t *testing.T) {
 	p := anotherProject(t, readyToRun, poolmgr, func(s *shop) {
 		s.Trigger = fmt.Sprintf("{http: {path: /%s/orders}}, {name: rest, http: {path: '/{a}/{b}/{rest:.*}'}}",
 			s.Namespace)
-		s.MoreFunction = "check: {contains: v, timeout: 1s}"
+		s.MoreFunction = "check: [{contains: hello}, {contains: v, timeout: 1s}]"
 	})
 	p.apply(t)
 	p.answers(t, "any/thing", p.answer())

@@ -121,7 +121,7 @@ func TestALongRequestOutlivesTheMove(t *testing.T) {
 	for _, s := range spread(1, scenario{byFluxGit, fission.Poolmgr, config.Stable}, scenario{byApply, fission.Newdeploy, config.Hashed}) {
 		t.Run(s.String(), func(t *testing.T) {
 			// Its pods would end five seconds after their Function.
-			p, release := s.install(t, readyToRun, func(s *shop) { s.Timeout, s.MoreSpec = 15, "rollout: {minRequests: 1}" })
+			p, release := s.install(t, readyToRun, func(s *shop) { s.Timeout, s.MoreSpec = 15, "rollout: {observe: 0}" })
 			p.edit(t, code("v2"))
 			releasing, done := context.WithCancel(t.Context())
 			var client sync.WaitGroup

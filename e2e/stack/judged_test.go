@@ -2,8 +2,6 @@ package stack_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -74,7 +72,7 @@ func TestAReleaseIsJudgedByItsTraffic(t *testing.T) {
 	needClusterAlone(t)
 	scale(t, "fission", "router", 2)
 	defer scale(t, "fission", "router", 1)
-	const figures = `\d+ of \d+ requests failed, against 0 of \d+`
+	const figures = `GET \S+: \d+ of \d+ requests failed, against 0 of \d+`
 	broken, good := answering("new", 500, 10), answering("new", 200, 0)
 	slow := files{"orders/main.py": "import time\n\ndef main():\n    time.sleep(0.6)\n    return 'new'\n"}
 	// Few run at once, since the count depends on how soon the API server, on the same two cores, answers.
@@ -93,7 +91,7 @@ func TestAReleaseIsJudgedByItsTraffic(t *testing.T) {
 			trial{name: "too slow", deployer: byKubectl, rollout: "maxLatency: 500ms", after: slow, mayFail: 1, says: `.* took over 500ms`},
 			trial{name: "a good canary", deployer: byFluxGit, rollout: "canary: {steps: [10, 50], interval: 4s}", after: good},
 			trial{name: "a fifth fail", deployer: byApply, after: answering("new", 500, 2), mayFail: 120, says: figures},
-			trial{name: "many 404s", deployer: byKubectl, after: answering("new", 404, 8)},
+			trial{name: "steady 404s", deployer: byKubectl, before: answering("old", 404, 7), after: answering("new", 404, 8)},
 			trial{name: "a fix from half to a tenth", deployer: byApply, before: answering("old", 500, 5), after: answering("new", 500, 1)},
 		) {
 			t.Run(row.name, row.run)
@@ -129,14 +127,12 @@ func (p *project) awaitWeight(t *testing.T, want string) {
 
 func bothFailAlike(t *testing.T) {
 	p := newProject(t, readyToRun, poolmgr)
-	dir, url := cluster.Files()
-	testkit.Write(t, dir, files{p.Namespace + ".db": "up"})
-	url += "/" + p.Namespace + ".db"
+	url, setUp := p.database(t)
 	startCanary(t, p, withDatabase("old", url), withDatabase("new", url))
 	client := p.client("old", "new")
 	client.during(t, func() {
 		client.await(t, "good answers", func(soFar tally) bool { return soFar.sent >= 40 })
-		require.NoError(t, os.Remove(filepath.Join(dir, p.Namespace+".db")))
+		setUp(false)
 		client.await(t, "the outage", func(soFar tally) bool { return len(soFar.failed) >= 100 })
 		assert.Contains(t, p.hasStatus(t, "orders", status.Failing, "Failing"), "fission-krm logs orders")
 	})

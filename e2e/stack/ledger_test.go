@@ -69,7 +69,7 @@ func TestApplyMayBeKilledOrInterruptedWhileItObserves(t *testing.T) {
 func (p *project) withRoutes(t *testing.T, ofA, ofB []string, codeOfB string) {
 	t.Helper()
 	spec := fmt.Sprintf("\n  namespace: %s\n  defaults: {environment: python, spec: {functionTimeout: 6}}\n"+
-		"  rollout: {minRequests: 5}\n"+
+		"  rollout: {observe: 3s, minRequests: 5}\n"+
 		"  environments: [{name: python, image: %s, spec: {poolsize: 1, terminationGracePeriod: 5}}]\n  functions:",
 		p.Namespace, p.Image)
 	for name, routes := range map[string][]string{"a": ofA, "b": ofB} {

@@ -65,7 +65,7 @@ func run(m *testing.M) (int, error) {
 	}
 	options := stack.Options{LogDir: testkit.Checkout("bin/stack-logs")}
 	// Each test takes one. Fission's executor lists them all every few seconds, so each that is spare costs time.
-	*namespaces = cmp.Or(*namespaces, map[bool]int{false: 125, true: 265}[*everyScenario])
+	*namespaces = cmp.Or(*namespaces, map[bool]int{false: 140, true: 280}[*everyScenario])
 	unused := make(chan string, *namespaces)
 	for i := range *namespaces {
 		options.Namespaces = append(options.Namespaces, fmt.Sprint("test-", i))

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/testkit"
 	"github.com/fission-krm/fission-krm/internal/text"
 )
@@ -85,6 +86,7 @@ func TestThePageOnABadRelease(t *testing.T) {
 	p.client("v1 hello").during(t, func() {
 		p.edit(t, code("v2"), func(s *shop) { s.Greeting = "welcome" })
 		require.NoError(t, release(t))
+		require.NoError(t, p.awaitPhase(t, api.Ready))
 		runsAsShown("history orders", "rollback orders")
 
 		testkit.Write(t, p.Dir, files{"orders/main.py": "def main():\n    return {}['total']\n"})

@@ -44,7 +44,7 @@ func withMoreKinds(s *shop) {
 }
 
 func TestApplyCanBeKilledAtAnyWrite(t *testing.T) {
-	p := newProject(t, readyToRun, func(s *shop) { s.Timeout, s.MoreSpec = 4, "rollout: {minRequests: 5}" })
+	p := newProject(t, readyToRun, func(s *shop) { s.Timeout, s.MoreSpec = 4, "rollout: {observe: 3s, minRequests: 5}" })
 	history := record(t, p.Namespace)
 	p.apply(t)
 	p.serves(t)

@@ -214,7 +214,7 @@ func TestARollbackHoldsAgainstEachDeployer(t *testing.T) {
 	var all []rolledBack
 	for _, d := range spread(4, byController, byArgoCD, byRenderAndKubectl, byApply, byFluxGit, byFluxOCI) {
 		p := anotherProject(t, readyToRun, poolmgr, withExtra, func(s *shop) {
-			s.Timeout, s.MoreFunction, s.MoreSpec = 2, "secrets: [db]", "rollout: {minRequests: 10}"
+			s.Timeout, s.MoreFunction, s.MoreSpec = 2, "secrets: [db]", "rollout: {observe: 3s, minRequests: 10}"
 		})
 		p.SelfHeals = true
 		all = append(all, rolledBack{p, d, d.setUp(t, p)})
@@ -252,7 +252,7 @@ func TestARevertDoesNotWaitForAnotherFunctionsBuild(t *testing.T) {
 	needCluster(t)
 	for _, d := range []deployer{byFluxGit, byArgoCD} {
 		t.Run(d.name, func(t *testing.T) {
-			p, _ := byDefault(d).install(t, withExtra, func(s *shop) { s.MoreSpec = "rollout: {minRequests: 5}" })
+			p, _ := byDefault(d).install(t, withExtra, func(s *shop) { s.MoreSpec = "rollout: {observe: 3s, minRequests: 5}" })
 			push := func() {
 				if d.name == byFluxGit.name {
 					require.NoError(t, p.releaseThroughGit(t, "fission-krm"))

@@ -90,8 +90,8 @@ func (r *run) readRouters(ctx context.Context, now *driver.Snapshot) error {
 		}
 		if _, err := r.Prober.ReadTraffic(ctx, t.FissionRollout); err != nil {
 			return fmt.Errorf("%s cannot be judged by its traffic, as no router's metrics can be read (%w); that needs "+
-				"`list` on pods and `create` on pods/portforward in the router's namespace. Nothing was changed; %s",
-				t.Name, err, rollout.HowToDeployUnjudged)
+				"`get` on its Service, and `list` on pods and `create` on pods/portforward in its namespace. Nothing "+
+				"was changed; %s", t.Name, err, rollout.HowToDeployUnjudged)
 		}
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission/route"
 	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/judge"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 	"github.com/fission-krm/fission-krm/internal/text"
 )
@@ -186,9 +187,9 @@ func (f *Function) adviceOnFailure(run func(command string, more ...string) stri
 	case candidate.Failure.Reason == api.ReasonCannotJudge:
 		return fmt.Sprintf("Revision %d of %s waits until a router can be read; %s lets it go on unjudged.",
 			candidate.Number, f.Name, run("approve"))
-	case candidate.Failure.IsProvisional:
-		return fmt.Sprintf("Revision %d of %s has gone back, and is tried again if an outage was the cause; %s calls "+
-			"that off.", candidate.Number, f.Name, run("rollback"))
+	case candidate.Evidence != nil && candidate.Evidence.Review != judge.Open:
+		return fmt.Sprintf("Revision %d of %s has gone back, and is going to be tried again; %s calls that "+
+			"off.", candidate.Number, f.Name, run("rollback"))
 	}
 	advice := fmt.Sprintf("Revision %d of %s has failed", candidate.Number, f.Name)
 	if !f.isLogShown {

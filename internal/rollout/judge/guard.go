@@ -33,7 +33,7 @@ func (g Guard) With(s Subject, r Reading, baseline Baseline) Guard {
 	case verdict.Finding == NoWorse && (requests >= enoughRequests || isLong && requests > 0):
 		g.Trouble, g.HasSeenEnough, g.isSuspect = "", true, false
 		g.ownHistory = g.watch.Record(g.ownHistory)
-	case requests < tooMany:
+	case requests < tooMany || g.watch.Duration() < time.Minute:
 		return g
 	}
 	g.watch = r.StartOf(s).Watch()

@@ -62,23 +62,31 @@ func (i Inspection) IsDone() bool {
 	}
 	finding := i.lately.Judge(i.baseline).Finding
 	isWaiting := slices.ContainsFunc(h.routes, func(route Route) bool { return i.lately.waitingFor(time.Second, route) > 0 })
-	return looked >= longest || finding >= FailsAll || finding == NoWorse && !isWaiting
+	figures, since := i.earlierTrouble()
+	mayClear := figures != "" && since.hits == 0 && since.size > 0
+	return looked >= longest || finding >= FailsAll || finding == NoWorse && !isWaiting && !mayClear
 }
 
-// Trouble returns the figures of what is wrong, or "". What was wrong earlier counts, unless the route has had enough
-// requests to show that it is past.
+// Trouble returns the figures of what is wrong, or "".
 func (i Inspection) Trouble() string {
-	const enoughToClear = 15
-	lately, ever := i.lately.Judge(i.baseline), i.ever.Judge(i.baseline)
-	all, h := i.ever.Answers(), i.lately.hearing(i.baseline)
-	isBad := ever.Finding >= FailsAll || ever.Finding == Passing && ever.Charge.Sign == Slow ||
-		ever.Finding == Doubtful && all.Failed == all.Requests && all.Failed > 0
-	since := h.count(ever.Charge.Sign, ever.Charge.Route, h.first, h.now())
-	switch {
-	case isBad && (since.size < enoughToClear || since.hits > 0 || ever.Charge.Sign == Unanswered):
-		return ever.Figures
-	case lately.Finding >= FailsAll:
+	if figures, _ := i.earlierTrouble(); figures != "" {
+		return figures
+	}
+	if lately := i.lately.Judge(i.baseline); lately.Finding >= FailsAll {
 		return lately.Figures
 	}
 	return ""
+}
+
+// earlierTrouble is that of all the release's requests, unless the route's latest show that it is past.
+func (i Inspection) earlierTrouble() (figures string, latest sample) {
+	const enoughToClear = 15
+	ever, all, h := i.ever.Judge(i.baseline), i.ever.Answers(), i.lately.hearing(i.baseline)
+	isBad := ever.Finding >= FailsAll || ever.Finding == Passing && ever.Charge.Sign == Slow ||
+		ever.Finding == Doubtful && all.Failed == all.Requests && all.Failed > 0
+	latest = h.count(ever.Charge.Sign, ever.Charge.Route, h.first, h.now())
+	if isBad && (latest.size < enoughToClear || latest.hits > 0 || ever.Charge.Sign == Unanswered) {
+		return ever.Figures, latest
+	}
+	return "", latest
 }

@@ -286,8 +286,7 @@ func TestHowSoonEachFaultIsCaught(t *testing.T) {
 		seconds, mostSeconds := percentiles(outcomes, func(o outcome) float64 { return o.backAt + routerLag })
 		requests, mostRequests := percentiles(outcomes, onLastRoute)
 		table += fmt.Sprintf("| %s | %.1f, %.1f | %.0f, %.0f |\n", f.name, seconds, mostSeconds, requests, mostRequests)
-		_, mostVerdicts := percentiles(outcomes, func(o outcome) float64 { return float64(o.verdicts) })
-		t.Log(mostVerdicts, outcomes[0].first.Figures)
+		t.Log(outcomes[0].first.Figures)
 		if f.seconds > 0 {
 			assert.LessOrEqual(t, mostSeconds, f.seconds, f.name)
 		} else {
@@ -313,6 +312,8 @@ func TestAReleaseThatFailsEverythingGetsFewRequests(t *testing.T) {
 				return traffic
 			})
 			requests, _ := percentiles(outcomes, func(o outcome) float64 { return float64(o.gotInAll) })
+			_, verdicts := percentiles(outcomes, func(o outcome) float64 { return float64(o.verdicts) })
+			assert.InDelta(t, 1, verdicts, 0, "it gets no second trial")
 			assert.LessOrEqual(t, requests, bound, "with %d routes, of whose requests %v failed before", routes, background)
 		}
 	}

@@ -228,5 +228,9 @@ func (w Watch) waitingFor(age time.Duration, route Route) int64 {
 	if earlier := then.routes[route]; age > 0 {
 		fewest -= int64((now.Load.Seconds-earlier.Load.Seconds)/w.now().at.Sub(then.at).Seconds() + 0.5)
 	}
-	return max(fewest-max(w.first.routes[route].Load.Waiting-now.Old.Requests, 0), 0)
+	ofOldSide := w.first.routes[route].Load.Waiting
+	if w.subject.Canary == 0 { // else others take their place
+		ofOldSide = max(ofOldSide-now.Old.Requests, 0)
+	}
+	return max(fewest-ofOldSide, 0)
 }

@@ -34,8 +34,8 @@ type meter struct {
 	list  func(context.Context) ([]corev1.Pod, error)
 	fetch func(context.Context, corev1.Pod) (*judge.Router, error)
 
-	// The lock is held for a whole reading.
-	sync.Mutex
+	// turn has room for one, who holds it for a whole reading.
+	turn    chan struct{}
 	reading judge.Reading
 	err     error
 	expiry  time.Time
@@ -70,8 +70,12 @@ var (
 func (r *Router) Read(ctx context.Context) (judge.Reading, error) { return r.meter.read(ctx) }
 
 func (m *meter) read(ctx context.Context) (judge.Reading, error) {
-	m.Lock()
-	defer m.Unlock()
+	select {
+	case m.turn <- struct{}{}:
+		defer func() { <-m.turn }()
+	case <-ctx.Done():
+		return judge.Reading{}, ctx.Err()
+	}
 	if start := time.Now(); !start.Before(m.expiry) {
 		reading, err := m.renew(ctx)
 		if ctx.Err() != nil { // which is nothing to the others
@@ -167,6 +171,7 @@ func newMeter(c *kube.Client, address Address) *meter {
 		}
 	}
 	return &meter{
+		turn: make(chan struct{}, 1),
 		list: func(ctx context.Context) ([]corev1.Pod, error) {
 			backends, err := c.ReadBackends(ctx, address.Service)
 			return backends.Pods, err
