@@ -290,3 +290,15 @@ func TestAnIgnoredStatusIsAGoodAnswer(t *testing.T) {
 	c.await(t, 0, 30)
 	p.hasStatus(t, "orders", status.Healthy, "")
 }
+
+func TestAStreamIsNoHang(t *testing.T) {
+	p, _ := installOld(t, byApply)
+	c := p.startCrowd(t, requestInterval, http.MethodGet)
+	c.await(t, 60, 0)
+	p.edit(t, func(s *shop) { s.MoreSpec = "rollout: {observe: 10s}" })
+	testkit.Write(t, p.Dir, handler("yield 'new'", "time.sleep(30)"))
+	p.apply(t)
+	_, bad, open := c.counts()
+	assert.Zero(t, bad)
+	assert.Greater(t, open, 50)
+}

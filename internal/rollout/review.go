@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -26,7 +25,7 @@ func (d *decider) accuse(trial *ledger.Revision) {
 	d.entry(ledger.Ref{Kind: fission.Function, Name: trial.Function}).Passed = ""
 	trial.LogFrom = trial.Function
 	failure := api.Failure{
-		Reason: api.ReasonTurnedBack, Message: fmt.Sprintf("%s was turned back: %s", trial.Function, d.evidence.Figures),
+		Reason: api.ReasonTurnedBack, Message: trial.Function + " was turned back: " + d.evidence.Figures,
 		IsProvisional: trial == d.candidate() && trial.EarlierTrials < judge.MostRetries,
 	}
 	if d.turnBack(trial, failure); failure.IsProvisional {
@@ -65,7 +64,8 @@ func (d *decider) reviewVerdict() {
 		}
 	}
 	d.IsWatching = true
-	d.IsBusy = d.IsBusy || d.blindness() == nil && (d.WatchingSince.IsZero() || d.Now.Sub(d.WatchingSince) < outagePatience)
+	isPatient := d.WatchingSince.IsZero() || d.Now.Sub(d.WatchingSince) < outagePatience
+	d.IsBusy = d.IsBusy || isPatient && d.blindness() == nil
 	d.decideAfter(min(max(watch.Duration()/30, ReadingInterval), idleInterval))
 }
 
@@ -73,7 +73,8 @@ func (d *decider) reviewVerdict() {
 func (d *decider) watchOldRelease(rev *ledger.Revision) judge.Watch {
 	since := rev.Evidence
 	before, isRouted := d.servedBefore(rev)
-	if isRouted && !slices.EqualFunc(before, since.Before, judge.Source.Equal) && d.stable() != nil && d.traffic() != nil {
+	isAnother := isRouted && d.stable() != nil && !slices.EqualFunc(before, since.Before, judge.Source.Equal)
+	if isAnother && d.traffic() != nil {
 		since.Before = before
 		since.Start = d.Traffic.StartOf(d.subjectOf(rev, since).Reversed())
 	}

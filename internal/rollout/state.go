@@ -87,8 +87,8 @@ type State struct {
 	Builders map[fission.ID]Builder
 	// Probes has how far each probe of the last decision has got.
 	Probes map[ProbeKey]Progress
-	// Traffic is a reading of the routers, which may be seconds old, or nil. If one was tried, TrafficErr says why there
-	// is none, and BlindSince when that began.
+	// Traffic is a reading of the routers, which may be seconds old, or nil. If one was tried, TrafficErr says why
+	// there is none, and BlindSince when that began.
 	Traffic    *judge.Reading
 	TrafficErr error
 	BlindSince time.Time

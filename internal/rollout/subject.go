@@ -20,7 +20,8 @@ import (
 func SubjectOf(function fission.ID, triggers []fission.Object, settings api.Settings) judge.Subject {
 	return judge.Subject{
 		Namespace: function.Namespace, New: []judge.Source{{Function: function.Name}},
-		Routes: countedRoutes(triggers, func(string) bool { return true }), Limits: judge.LimitsOf(settings.WithDefaults()),
+		Routes: countedRoutes(triggers, func(string) bool { return true }),
+		Limits: judge.LimitsOf(settings.WithDefaults()),
 	}
 }
 
@@ -67,7 +68,8 @@ func (d *decider) inheritsARoute(rev *ledger.Revision) bool {
 func (d *decider) givers(rev *ledger.Revision) []*kube.Object {
 	keys := routesOf(d.releases[rev.Number].Triggers)
 	return slices.DeleteFunc(slices.Clone(d.Rivals), func(rival *kube.Object) bool {
-		return rival.Kind() != fission.HTTPTrigger || d.ledgerOf(rival) == nil || !overlap(keys, RouteKeys(rival.Object))
+		return rival.Kind() != fission.HTTPTrigger || d.ledgerOf(rival) == nil ||
+			!overlap(keys, RouteKeys(rival.Object))
 	})
 }
 

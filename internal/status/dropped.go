@@ -11,7 +11,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/rollout/judge"
 )
 
-// DroppedTraffic says of each deployed trigger that has a route which the project lacks, how many requests that has had.
+// DroppedTraffic says for each deployed trigger how many requests its routes have had that the project lacks.
 func (c Cluster) DroppedTraffic(ctx context.Context, deployed []fission.Object) map[fission.ID]string {
 	remarks, isWanted := map[fission.ID]string{}, map[string]bool{}
 	for _, o := range c.Project.Objects {

@@ -112,7 +112,7 @@ func (e *examination) trafficProblems(fn *kube.Object) []Problem {
 	}
 	if 2*u.Throttled > u.Answers().Failed {
 		problem.Message += " Most failures are 429s, and the router does not count whose they are."
-		problem.Fix += " If the function gives them on purpose, set `rollout: {ignoreStatus: [429]}`. If it does not, " +
+		problem.Fix += " If the function gives them on purpose, set `rollout: {ignoreStatus: [429]}`. If not, " +
 			"Fission can get no pod for it: raise maxScale. Any new release also clears a stall in its count of pods."
 	}
 	id := collect.RolloutOf(fn.Object)

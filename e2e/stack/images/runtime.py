@@ -4,7 +4,7 @@
 - Loading only looks the entry point up, so one that cannot be called fails with each request.
 - It answers /healthz itself, loaded or not, and hands every other path to the function.
 - After a crash it loads the same function again, unasked.
-- The function finds the path, the query and the headers in `flask.request`.
+- The function finds the path, the query and the headers in `flask.request`. If it yields, its answer is a stream.
 
 With the argument "broken", no code loads. With "lazy", it behaves like Fission's dotnet8 and PHP runtimes: it reports
 success at once, and loads the code when that is called.
@@ -72,6 +72,8 @@ class Handler(BaseHTTPRequestHandler):
         except Exception:
             traceback.print_exc()
             status, answer = 500, "Internal Server Error"
+        if isinstance(answer, types.GeneratorType):
+            return self.stream(status, answer)
         body = (answer if isinstance(answer, str) else json.dumps(answer) + "\n").encode()
         self.send_response(status)
         self.send_header("Content-Length", str(len(body)))
@@ -80,6 +82,14 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header("X-Function", f"{name}@{self.headers['X-Fission-Function-ResourceVersion']}")
         self.end_headers()
         self.wfile.write(body)
+
+    def stream(self, status, parts):
+        self.send_response(status)
+        self.send_header("Connection", "close")
+        self.end_headers()
+        for part in parts:
+            self.wfile.write(part.encode())
+            self.wfile.flush()
 
     def answer(self, body):
         path, _, query = self.path.partition("?")

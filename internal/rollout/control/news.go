@@ -20,7 +20,8 @@ type News struct {
 // that drops a route with requests, and each that starts to do badly after it has passed.
 func NewsOf(before, now api.Status) (all []News) {
 	if now.Dropped != "" && (before.Dropped == "" || now.Target != before.Target) {
-		all = append(all, News{Reason: "RouteDropped", Message: "its new release drops " + now.Dropped, IsWarning: true})
+		message := "its new release drops " + now.Dropped
+		all = append(all, News{Reason: "RouteDropped", Message: message, IsWarning: true})
 	}
 	failing := meta.FindStatusCondition(now.Conditions, api.ConditionFailing)
 	if failing != nil && meta.FindStatusCondition(before.Conditions, api.ConditionFailing) == nil {
@@ -30,13 +31,15 @@ func NewsOf(before, now api.Status) (all []News) {
 	switch {
 	case now.Phase == api.Failed && (isNews || now.Message != before.Message):
 		isAnother := isNews || before.Failure == nil || !before.Failure.IsProvisional
-		return append(all, News{now.Failure.Reason, now.Message, true, isAnother})
+		return append(all, News{Reason: now.Failure.Reason, Message: now.Message, IsWarning: true, IsVerdict: isAnother})
 	case now.Phase == api.Ready && isNews:
-		return append(all, News{string(now.Phase), strings.TrimSuffix(now.Serving+" serves; "+now.Message, "; "), false, true})
+		message := strings.TrimSuffix(now.Serving+" serves; "+now.Message, "; ")
+		return append(all, News{Reason: string(now.Phase), Message: message, IsVerdict: true})
 	case now.Phase == api.Waiting && isNews:
 		return append(all, News{Reason: string(now.Phase), Message: now.Message})
 	case now.Weight > before.Weight:
-		return append(all, News{Reason: "Canary", Message: fmt.Sprintf("its new release has %d%% of the traffic", now.Weight)})
+		message := fmt.Sprintf("its new release has %d%% of the traffic", now.Weight)
+		return append(all, News{Reason: "Canary", Message: message})
 	}
 	return all
 }

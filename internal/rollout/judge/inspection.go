@@ -61,7 +61,9 @@ func (i Inspection) IsDone() bool {
 		return looked == 0 && !slices.ContainsFunc([]Sign{Failed, Rejected, Slow, Unanswered}, h.mayShow)
 	}
 	finding := i.lately.Judge(i.baseline).Finding
-	isWaiting := slices.ContainsFunc(h.routes, func(route Route) bool { return i.lately.waitingFor(time.Second, route) > 0 })
+	isWaiting := slices.ContainsFunc(h.routes, func(route Route) bool {
+		return i.lately.waitingFor(time.Second, route) > 0
+	})
 	figures, since := i.earlierTrouble()
 	mayClear := figures != "" && since.hits == 0 && since.size > 0
 	return looked >= longest || finding >= FailsAll || finding == NoWorse && !isWaiting && !mayClear

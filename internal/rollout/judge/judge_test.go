@@ -156,7 +156,8 @@ http_requests_total{method="GET",path="/a/",code="200"} 10
 		labels := fmt.Sprintf(`function_namespace="",function_name="new",method="GET",code=%q,path=%q`, series[0], series[1])
 		metrics += strings.ReplaceAll("M__bucket{L,le=\"1\"} 2\nM__bucket{L,le=\"+Inf\"} 3\nM__sum{L} 4\nM__count{L} 3\n", "L", labels)
 	}
-	router, err := judge.Parse(strings.NewReader(strings.ReplaceAll(metrics, "M_", "fission_function_overhead_seconds")))
+	metrics = strings.ReplaceAll(metrics, "M_", "fission_function_overhead_seconds")
+	router, err := judge.Parse(strings.NewReader(metrics))
 	require.NoError(t, err)
 	assert.Equal(t, int64(1700000000), router.Started.Unix())
 	assert.Equal(t, judge.Load{Waiting: 5, Seconds: 16}, router.Loads["GET /a"], "two of the seven are streams")

@@ -125,6 +125,10 @@ func circumstances() []circumstance {
 				}
 			})
 		}},
+		{"Streams of up to 10 minutes, whose rate triples at the move", func(t *traffic, random *rand.Rand) {
+			t.streamTime, t.rate = between(random, 5, 600), min(t.rate, 300)
+			t.surge = func(at float64) float64 { return map[bool]float64{true: 1, false: 3}[at < 0] }
+		}},
 		{"A dependency fails or hangs for 1 to 10 s", func(t *traffic, random *rand.Rand) {
 			start := between(random, 0, 60)
 			end, hangs, lastRoute := start+between(random, 1, 10), oneOf(random, true, false), oneOf(random, 0, 20)
@@ -176,7 +180,7 @@ func TestUnderOneGoodReleaseInAThousandIsTurnedBack(t *testing.T) {
 			return traffic
 		}) {
 			if !o.isShipped {
-				t.Logf("%s, release %d, after %.2f s and %d verdicts: %s", c.name, i, o.backAt, o.verdicts, o.first.Figures)
+				t.Logf("%s, release %d, after %.2f s: %s", c.name, i, o.backAt, o.first.Figures)
 				lost++
 			} else if o.verdicts > 0 {
 				retried++
@@ -314,7 +318,7 @@ func TestAReleaseThatFailsEverythingGetsFewRequests(t *testing.T) {
 			requests, _ := percentiles(outcomes, func(o outcome) float64 { return float64(o.gotInAll) })
 			_, verdicts := percentiles(outcomes, func(o outcome) float64 { return float64(o.verdicts) })
 			assert.InDelta(t, 1, verdicts, 0, "it gets no second trial")
-			assert.LessOrEqual(t, requests, bound, "with %d routes, of whose requests %v failed before", routes, background)
+			assert.LessOrEqual(t, requests, bound, "with %d routes, and a background of %v", routes, background)
 		}
 	}
 }

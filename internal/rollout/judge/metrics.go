@@ -62,35 +62,44 @@ func Parse(metrics io.Reader) (*Router, error) {
 			}
 		}
 	}
-	r := &Router{Functions: map[fission.ID][]Series{}, Loads: map[Route]Load{}}
+	started, functions, flows := time.Time{}, map[fission.ID][]Series{}, map[Route]Flow{}
 	each("process_start_time_seconds", func(_ Route, metric *dto.Metric) {
-		r.Started = time.Unix(int64(metric.GetGauge().GetValue()), 0)
+		started = time.Unix(int64(metric.GetGauge().GetValue()), 0)
 	})
-	streams := map[Route]int64{} // which have had their headers, and have not ended
 	// The histogram counts the same answers as fission_function_calls_total does, and also says how long they took.
 	each("fission_function_overhead_seconds", func(route Route, metric *dto.Metric) {
-		id := fission.ID{
-			Kind: fission.Function, Namespace: label(metric, "function_namespace"), Name: label(metric, "function_name"),
-		}
-		series := Series{Route: route, Counts: countsOf(metric.GetHistogram())}
-		series.Status, _ = strconv.Atoi(label(metric, "code")) // the router writes a number
-		r.Functions[id] = append(r.Functions[id], series)
-		if series.Status != http.StatusSwitchingProtocols { // the other two metrics leave websockets out
-			streams[route] += series.Requests
-			r.Loads[route] = Load{Seconds: r.Loads[route].Seconds + series.Seconds}
-		}
+		id := fission.ID{Kind: fission.Function, Namespace: label(metric, "function_namespace")}
+		id.Name = label(metric, "function_name")
+		status, _ := strconv.Atoi(label(metric, "code")) // the router writes a number
+		functions[id] = append(functions[id], Series{route, status, countsOf(metric.GetHistogram())})
 	})
 	each("http_requests_total", func(route Route, metric *dto.Metric) {
-		streams[route] -= int64(metric.GetCounter().GetValue())
+		flows[route] = Flow{flows[route].InFlight, flows[route].Ended + int64(metric.GetCounter().GetValue())}
 	})
-	inFlight := map[Route]int64{}
 	each("http_requests_in_flight", func(route Route, metric *dto.Metric) {
-		inFlight[route] += int64(metric.GetGauge().GetValue())
+		flows[route] = Flow{flows[route].InFlight + int64(metric.GetGauge().GetValue()), flows[route].Ended}
 	})
-	for route, count := range inFlight {
-		r.Loads[route] = Load{Waiting: max(count-max(streams[route], 0), 0), Seconds: r.Loads[route].Seconds}
+	return &Router{Started: started, Functions: functions, Loads: LoadsOf(functions, flows)}, nil
+}
+
+// Flow counts the requests of a route until their last byte, but for websockets.
+type Flow struct{ InFlight, Ended int64 }
+
+// LoadsOf takes the streams out of the requests in flight. Those have been answered, and have not ended.
+func LoadsOf(functions map[fission.ID][]Series, flows map[Route]Flow) map[Route]Load {
+	answered, loads := map[Route]Counts{}, make(map[Route]Load, len(flows))
+	for _, all := range functions {
+		for _, series := range all {
+			if series.Status != http.StatusSwitchingProtocols {
+				answered[series.Route] = answered[series.Route].plus(series.Counts)
+			}
+		}
 	}
-	return r, nil
+	for route, flow := range flows {
+		streams := max(answered[route].Requests-flow.Ended, 0)
+		loads[route] = Load{Waiting: max(flow.InFlight-streams, 0), Seconds: answered[route].Seconds}
+	}
+	return loads
 }
 
 func label(metric *dto.Metric, name string) string {

@@ -32,11 +32,11 @@ func (h *hearing) charge(c comparison, finding Finding) Charge {
 	return Charge{
 		Sign: c.sign, Route: own.route, Share: own.now.share(), Requests: own.now.size,
 		Rate:     float64(own.now.size) / max(h.now().at.Sub(c.from.at).Seconds(), 1),
-		IsSudden: finding >= FailsAll && (h.isSudden(own) || c.sign != Unanswered && h.isSudden(c)),
+		IsSudden: finding >= FailsAll && (h.isSudden(own) || h.isSudden(c)),
 	}
 }
 
-// isSudden looks for a moment before which the answers were as usual, and after which few are.
+// isSudden looks for a moment before which the answers were as usual, and after which they are clearly not.
 func (h *hearing) isSudden(c comparison) bool {
 	whole, usual := h.count(c.sign, c.route, h.first, h.now()), c.before.share()
 	if c.sign == Unanswered {
@@ -44,13 +44,15 @@ func (h *hearing) isSudden(c comparison) bool {
 	}
 	for _, m := range h.moments {
 		early := h.count(c.sign, c.route, h.first, m)
-		if c.sign == Unanswered {
-			waiting := min(m.routes[c.route].Load.Waiting, c.now.hits)
-			early = early.plus(sample{waiting, waiting})
+		for route, t := range m.routes {
+			if c.sign == Unanswered && (c.route == "" || c.route == route) {
+				early = early.plus(sample{t.Load.Waiting, t.Load.Waiting})
+			}
 		}
 		late := sample{whole.hits - early.hits, whole.size - early.size}
 		hadExcess := float64(early.hits)-usual*float64(early.size) > float64(late.hits)/2
-		if m.at.Sub(h.first.at) >= time.Second && early.hits < early.size && !hadExcess && late.share() >= 0.75 {
+		if m.at.Sub(h.first.at) >= time.Second && early.hits < early.size && !hadExcess &&
+			(late.share() >= 0.75 || late.evidenceOfIncrease(early, 0) > doubt) {
 			return true
 		}
 	}
@@ -72,14 +74,14 @@ const (
 
 // Review looks at the answers of the old release. retries counts how often the other has been tried again already.
 func (w Watch) Review(charge Charge, baseline Baseline, retries int) Review {
-	const clear, enoughAnswers = 4.6, 20 // the first is the logarithm of 100
+	const enoughEvidence, enoughAnswers = 4.6, 20 // the first is the logarithm of 100
 	h := w.hearing(baseline)
 	own, _ := h.trouble(charge, charge.Route, h.first)
 	if retries >= MostRetries {
 		return Confirmed
 	}
 	for _, route := range []Route{charge.Route, ""} {
-		if now, usual := h.trouble(charge, route, h.first); now.evidenceAbove(usual) > clear {
+		if now, usual := h.trouble(charge, route, h.first); now.evidenceAbove(usual) > enoughEvidence {
 			return Outside
 		}
 	}

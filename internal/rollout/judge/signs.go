@@ -166,7 +166,7 @@ func (h *hearing) weighPercentile(c comparison, enough float64) Finding {
 func (h *hearing) hasLasted(c comparison) bool {
 	const now = 2 * time.Second
 	then := h.before(lastingTime - now)
-	earlier := h.count(c.sign, c.route, c.from, then)
-	return h.Duration() >= lastingTime && earlier.share() > 0.5 && h.count(c.sign, c.route, then, h.now()).share() > 0.5 &&
-		h.count(c.sign, c.route, h.before(now), h.now()).share() > 0.5
+	isMost := func(from, to moment) bool { return h.count(c.sign, c.route, from, to).share() > 0.5 }
+	return h.Duration() >= lastingTime && isMost(c.from, then) && isMost(then, h.now()) &&
+		isMost(h.before(now), h.now())
 }

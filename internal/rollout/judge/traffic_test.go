@@ -48,6 +48,8 @@ type traffic struct {
 	// surge multiplies the rate at a time. scan is the rate of a scanner, on the first route.
 	surge, scan func(at float64) float64
 	answer      func(request) answer
+	// streamTime is for how long each answer on the first route goes on after its headers.
+	streamTime float64
 	// canary is the percentage of the requests that the release gets, or 0 for all.
 	canary int
 	// history is for how long the routers have counted the old release.
@@ -81,7 +83,9 @@ type router struct {
 	// The new release gets requests between these two times.
 	movedAt, leftAt float64
 	waiting         byEnd
-	loads           []judge.Load
+	flows           []judge.Flow
+	// streamEnds has the times of those that are open.
+	streamEnds []float64
 	// series has those of the old release, and of the new.
 	series [2][]judge.Series
 	// got counts the new release's requests on each route.
@@ -95,7 +99,7 @@ func timeOf(at float64) time.Time { return epoch().Add(time.Duration(at * float6
 
 // newRouter returns one as it is when the check of the release begins, two seconds before the move.
 func newRouter(t traffic, random *rand.Rand) *router {
-	r := &router{traffic: t, random: random, loads: make([]judge.Load, len(t.shares)), got: make([]int, len(t.shares))}
+	r := &router{traffic: t, random: random, flows: make([]judge.Flow, len(t.shares)), got: make([]int, len(t.shares))}
 	for i := range t.shares {
 		r.routes = append(r.routes, judge.RouteOf(http.MethodGet, "/"+strconv.Itoa(i)))
 	}
@@ -148,9 +152,11 @@ func (r *router) advance() {
 		arrive(r.scan(r.now), true)
 	}
 	for r.now = end; len(r.waiting) > 0 && r.waiting[0].endsAt() <= end; {
-		ended := heap.Pop(&r.waiting).(pending)
-		r.loads[ended.route].Waiting--
-		r.count(ended)
+		r.flows[r.waiting[0].route].InFlight--
+		r.count(heap.Pop(&r.waiting).(pending))
+	}
+	for len(r.streamEnds) > 0 && r.streamEnds[0] <= end {
+		r.streamEnds, r.flows[0] = r.streamEnds[1:], judge.Flow{InFlight: r.flows[0].InFlight - 1, Ended: r.flows[0].Ended + 1}
 	}
 }
 
@@ -171,7 +177,7 @@ func (r *router) send(at float64, isScanner bool) {
 		r.count(p)
 		return
 	}
-	r.loads[sent.route].Waiting++
+	r.flows[sent.route].InFlight++
 	heap.Push(&r.waiting, p)
 }
 
@@ -185,7 +191,12 @@ func (r *router) count(p pending) {
 		i, *all = len(*all), append(*all, judge.Series{Route: r.routes[p.route], Status: p.status})
 	}
 	record(&(*all)[i].Counts, 1, p.seconds)
-	r.loads[p.route].Seconds += p.seconds
+	if p.route == 0 && r.streamTime > 0 {
+		r.streamEnds = append(r.streamEnds, p.endsAt()+r.streamTime)
+		r.flows[0].InFlight++
+	} else {
+		r.flows[p.route].Ended++
+	}
 }
 
 func record(c *judge.Counts, requests int64, seconds float64) {
@@ -201,13 +212,14 @@ func function(name string) fission.ID { return fission.ID{Kind: fission.Function
 
 // read returns a reading that is valid until the next advance.
 func (r *router) read() judge.Reading {
-	loads := map[judge.Route]judge.Load{}
-	for i, load := range r.loads {
-		loads[r.routes[i]] = load
+	flows := map[judge.Route]judge.Flow{}
+	for i, flow := range r.flows {
+		flows[r.routes[i]] = flow
 	}
-	return judge.Reading{At: timeOf(r.now), Routers: map[string]*judge.Router{"router": {
-		Loads: loads, Functions: map[fission.ID][]judge.Series{function("old"): r.series[0], function("new"): r.series[1]},
-	}}}
+	functions := map[fission.ID][]judge.Series{function("old"): r.series[0], function("new"): r.series[1]}
+	return judge.Reading{At: timeOf(r.now), Routers: map[string]*judge.Router{
+		"router": {Functions: functions, Loads: judge.LoadsOf(functions, flows)},
+	}}
 }
 
 func subject(routes ...judge.Route) judge.Subject {

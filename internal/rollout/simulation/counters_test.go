@@ -13,8 +13,8 @@ import (
 	"github.com/fission-krm/fission-krm/internal/rollout/judge"
 )
 
-// This file is what the router counts (TestTheJudgeSeesWhatClientsSee). Requests flow evenly here; the judge's own tests
-// have them one by one.
+// This file is what the router counts (TestTheJudgeSeesWhatClientsSee). Requests flow evenly here; the judge's own
+// tests have them one by one.
 
 // scheduleInterval is how often each schedule runs while no client calls.
 const scheduleInterval = 10 * time.Minute

@@ -79,9 +79,9 @@ func events() choices {
 		and(3, rollBack, retry).
 		and(2, setTrap(interrupted), refuseWrites, restore, spoilLedger, rollBackToNumber, rollBackCommit, approve).
 		and(1, setTrap(conflicted), setTrap(unanswered), restartRouter, blindJudge, breakDatabase, breakRegistry,
-			collectGarbage, replaceRollout, blinkPackage, deleteServing(fission.HTTPTrigger), deleteServing(fission.Function),
-			deleteServing(fission.Environment), editServing(fission.HTTPTrigger), editServing(fission.Function),
-			editServing(fission.Environment))
+			collectGarbage, replaceRollout, blinkPackage, deleteServing(fission.HTTPTrigger),
+			deleteServing(fission.Function), deleteServing(fission.Environment), editServing(fission.HTTPTrigger),
+			editServing(fission.Function), editServing(fission.Environment))
 }
 
 func randomHistory(seed uint64) history {

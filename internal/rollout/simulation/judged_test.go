@@ -79,7 +79,8 @@ func TestEachSignTurnsAReleaseBack(t *testing.T) {
 			serves: "/a=a.good /b=b.good", then: hasFailed("a", "was turned back"),
 		},
 		"its schedule fails, long after the observation": {
-			tools: onlyController(), adjust: atRate(0), serves: untouched, then: hasFailed("a", "cron and queue calls: "),
+			tools: onlyController(), adjust: atRate(0), serves: untouched,
+			then: hasFailed("a", "cron and queue calls: "),
 			steps: []step{change(a, setCode(failing)).and(2 * time.Minute), holds("the deployer need not wait", func(w *world) bool {
 				return w.statusOfA().IsReady() && w.statusOfA().Phase == api.Observing
 			}).and(time.Hour)},
@@ -132,8 +133,8 @@ func TestHowLongAReleaseIsWatched(t *testing.T) {
 		"a group's next commit does not wait for the observation": {
 			tools: onlyController(), adjust: inAGroup, serves: "/a=a.good1 /b=b.good2 @daily=a.good1",
 			steps: []step{
-				change(a, setCode(good)), until(second).and(10 * time.Second), change(b, setCode(good)).and(10 * time.Second),
-				isServing("/a=a.good1 /b=b.good2 @daily=a.good1"),
+				change(a, setCode(good)), until(second).and(10 * time.Second),
+				change(b, setCode(good)).and(10 * time.Second), isServing("/a=a.good1 /b=b.good2 @daily=a.good1"),
 			},
 		},
 	})
@@ -149,7 +150,8 @@ func TestAVerdictIsChecked(t *testing.T) {
 	observed = slices.Clip(observed)
 	playRows(t, map[string]row{
 		"a good release ships after an outage": {
-			steps: append(observed, outageOf(5*time.Second), until(untouched), until(second)), serves: second, then: trials(1),
+			steps:  append(observed, outageOf(5*time.Second), until(untouched), until(second)),
+			serves: second, then: trials(1),
 		},
 		"and after one that began with its trial": {
 			steps:  []step{change(a, setCode(good)), until(second), outageOf(5 * time.Second), until(untouched), until(second)},
@@ -234,7 +236,8 @@ func TestBlindIsNoPass(t *testing.T) {
 func TestWhatIsSaidOfAReleaseThatHasPassed(t *testing.T) {
 	isFailing := func(want bool) step {
 		return holds("the condition is as it should be", func(w *world) bool {
-			return meta.IsStatusConditionTrue(w.statusOfA().Conditions, api.ConditionFailing) == want && w.statusOfA().IsReady()
+			status := w.statusOfA()
+			return meta.IsStatusConditionTrue(status.Conditions, api.ConditionFailing) == want && status.IsReady()
 		})
 	}
 	outage := []step{outageOf(2 * time.Minute).and(time.Minute), isFailing(true).and(2 * time.Minute), isFailing(false)}
