@@ -33,7 +33,8 @@ type evidence struct {
 	answers judge.Counts
 	// isQuiet means that no request is expected, and isIdle that none has come for as long as an observation takes.
 	isQuiet, isIdle bool
-	isBlind         bool
+	// isWeighed is false in the decision that begins a step.
+	isWeighed, isBlind bool
 }
 
 func (e evidence) summary() string {
@@ -179,7 +180,7 @@ func (d *decider) weighEvidence(trial *ledger.Revision) judge.Finding {
 	since, observe := trial.Evidence, d.settings.Observe.Duration
 	watch := d.watchSince(since.Start, d.subjectOf(trial, since))
 	if d.Traffic == nil {
-		d.evidence.isBlind = true
+		d.evidence = evidence{isWeighed: true, isBlind: true}
 		return judge.NoWorse
 	}
 	if !watch.IsQuiet() {
@@ -190,7 +191,7 @@ func (d *decider) weighEvidence(trial *ledger.Revision) judge.Finding {
 		quietSince = cmp.Or(d.WatchingSince, d.Now)
 	}
 	d.evidence = evidence{
-		Verdict: watch.Judge(since.Usual), watch: watch, answers: watch.Answers(),
+		Verdict: watch.Judge(since.Usual), watch: watch, answers: watch.Answers(), isWeighed: true,
 		isQuiet: !quietSince.IsZero() && d.Traffic.At.Sub(quietSince) >= since.Usual.QuietTime(observe),
 	}
 	d.evidence.isIdle = trial.Weight == 100 && watch.Duration() > observe && watch.IsStill()
@@ -209,7 +210,7 @@ func (d *decider) weighEvidence(trial *ledger.Revision) judge.Finding {
 // doubled, so one that is killed loses half at most, and a long trial costs few writes.
 func (d *decider) watch(trial *ledger.Revision) time.Duration {
 	const shortestNoted = 15 * time.Second
-	if d.IsWatching = true; !d.NeedsTraffic {
+	if d.IsWatching = true; !d.evidence.isWeighed { // which has its own pace
 		d.decideAfter(time.Second)
 	}
 	noted := trial.Evidence

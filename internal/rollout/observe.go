@@ -18,6 +18,10 @@ import (
 func (d *decider) observe(trial *ledger.Revision, watched time.Duration) {
 	e, duration := d.evidence, d.settings.Observe.Duration
 	isOver, goesBack := e.Ends(watched, duration)
+	if duration > 0 && !e.isBlind && !e.isQuiet &&
+		e.watch.MayBeHanging(trial.Evidence.Usual, d.isCalledBy(trial, fission.TimeTrigger, fission.QueueTrigger)) {
+		isOver = isOver && watched >= duration+api.DrainTime(d.releases[trial.Number].Function)
+	}
 	isUnneeded := d.IsApply() && e.isQuiet || d.isOvertakenAndGood(trial) || d.holdsUpItsGroup(trial, watched)
 	switch {
 	case trial.Approval.Weight == trial.Weight:
@@ -26,6 +30,8 @@ func (d *decider) observe(trial *ledger.Revision, watched time.Duration) {
 		d.holdBlind(trial)
 	case goesBack:
 		d.accuse(trial)
+	case isOver && d.isOvertaken(trial) && e.answers.Requests > 0 && !e.watch.HasAnsweredWell(trial.Evidence.Usual):
+		d.end(trial)
 	case isUnneeded, isOver && !d.awaitsFirstCalls(trial, watched):
 		d.pass(trial, e.summary())
 	default:
@@ -40,9 +46,19 @@ func (d *decider) observe(trial *ledger.Revision, watched time.Duration) {
 
 // mayReleaseDeployer is false of a Function that keeps its name, which is not done before it has that back.
 func (d *decider) mayReleaseDeployer(trial *ledger.Revision) bool {
+	return !d.IsApply() && !d.isStandIn(trial) && len(d.Wanted) > 0 &&
+		trial.Digest == d.Wanted[len(d.Wanted)-1].Revision
+}
+
+func (d *decider) isStandIn(trial *ledger.Revision) bool {
 	release := d.releases[trial.Number]
-	isStandIn := release.KeepsName && trial.Function != release.Function.Name()
-	return !d.IsApply() && !isStandIn && len(d.Wanted) > 0 && trial.Digest == d.Wanted[len(d.Wanted)-1].Revision
+	return release.KeepsName && trial.Function != release.Function.Name()
+}
+
+func (d *decider) isCalledBy(trial *ledger.Revision, kinds ...fission.Kind) bool {
+	return slices.ContainsFunc(d.Triggers, func(trigger *kube.Object) bool {
+		return slices.Contains(kinds, trigger.Kind()) && shareIn(trigger.Object, trial.Function) > 0
+	})
 }
 
 func (d *decider) pass(trial *ledger.Revision, verdict string) {
@@ -86,11 +102,15 @@ func (d *decider) hasDoneWell() bool {
 	return d.hasEnoughRequests() && d.evidence.Finding == judge.NoWorse
 }
 
-// isOvertakenAndGood is true of a trial that has done well, once the next release is ready to move. It is a better way
-// back than the release before it.
-func (d *decider) isOvertakenAndGood(trial *ledger.Revision) bool {
+// isOvertaken is true of a trial once the next release is ready to move.
+func (d *decider) isOvertaken(trial *ledger.Revision) bool {
 	next := d.candidate()
-	return next != nil && next != trial && next.State == ledger.Checked && !next.IsReturn() && trial.Weight == 100 &&
+	return next != nil && next != trial && next.State == ledger.Checked
+}
+
+// isOvertakenAndGood means that it is a better way back for that than the release before it.
+func (d *decider) isOvertakenAndGood(trial *ledger.Revision) bool {
+	return d.isOvertaken(trial) && !d.candidate().IsReturn() && trial.Weight == 100 &&
 		trial.Group == "" && !d.WatchingSince.IsZero() && d.hasDoneWell()
 }
 
@@ -101,18 +121,18 @@ func (d *decider) holdsUpItsGroup(trial *ledger.Revision, watched time.Duration)
 		(d.hasDoneWell() || d.evidence.isQuiet && watched >= api.RouterDelay)
 }
 
-// awaitsFirstCalls keeps the trial of a rarely called function open until it has answered well. Nobody may be waiting
-// for its end: not `apply`, a group, or a Function's name.
+// awaitsFirstCalls keeps the trial of a rarely called function open until it has answered well. Nothing may be waiting
+// for its end: not `apply`, a group, the next release, a Function's name, or a trigger that is to go or change hands.
 func (d *decider) awaitsFirstCalls(trial *ledger.Revision, watched time.Duration) bool {
-	answers := d.evidence.answers
-	if answers.Requests > answers.Failed || d.settings.Observe.Duration == 0 || trial.Group != "" || trial.Pin > 0 ||
-		!d.mayReleaseDeployer(trial) || d.evidence.Finding == judge.NoWorse && answers.Requests > 0 {
+	claims := func(number int) []string {
+		return slices.Sorted(slices.Values(ClaimsOf(d.releases[number].Triggers)))
+	}
+	isAwaited := d.IsApply() || trial.Group != "" || trial.Pin > 0 || d.isOvertaken(trial) || d.isStandIn(trial) ||
+		!slices.Equal(claims(trial.Number), claims(d.ledger.Stable))
+	if isAwaited || d.settings.Observe.Duration == 0 || d.evidence.watch.HasAnsweredWell(trial.Evidence.Usual) {
 		return false
 	}
-	isScheduled := slices.ContainsFunc(d.Triggers, func(trigger *kube.Object) bool {
-		return trigger.Kind() == fission.TimeTrigger && shareIn(trigger.Object, trial.Function) > 0
-	})
-	return isScheduled || watched < trial.Evidence.Usual.Silence()
+	return d.isCalledBy(trial, fission.TimeTrigger) || watched < trial.Evidence.Usual.Silence()
 }
 
 // holdBlind leaves a trial where it is. After a while that shows as a failure, and the time no longer counts.

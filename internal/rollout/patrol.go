@@ -7,6 +7,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/judge"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
 // This file is about a release that has passed. Nothing takes that back by itself, but the controller says when it
@@ -28,7 +29,8 @@ type Trouble struct {
 
 func (d *decider) keepPatrol() {
 	serving := d.ledger.Serving()
-	if d.IsApply() || !d.Judges(d.settings) || serving == nil || serving.Function == "" {
+	isJudged := d.ledger.Trial() != nil && d.ledger.Trial().State == ledger.OnTrial
+	if d.IsApply() || !d.Judges(d.settings) || isJudged || serving == nil || serving.Function == "" {
 		return
 	}
 	subject := SubjectOf(d.idOf(fission.Function, serving.Function), d.releases[serving.Number].Triggers, d.settings)

@@ -75,7 +75,7 @@ func (d *decider) prepareCandidate() {
 		d.failIfTorn(candidate)
 		d.wait(candidate, api.Waiting, "%s has passed its check, and waits for `fission-krm approve %s`", fn.Name(),
 			d.Rollout.Name)
-	case isReady && !wasChecked && d.isJudged(candidate) && d.traffic() == nil:
+	case isReady && d.isJudged(candidate) && d.traffic() == nil && (!wasChecked || d.blindness() != nil):
 		candidate.Failure = d.blindness()
 		d.wait(candidate, api.Checking, "%s", d.whyBlind())
 	case isReady && (wasChecked || d.hasFreeRoutes(candidate)):

@@ -42,6 +42,7 @@ func (d *decider) report() {
 		status.Retained = last.Retained
 	default:
 		d.showLedger()
+		d.keepPatrol()
 	}
 	if status.Failure != nil { // a failure stays in sight while it is tried again
 		status.Phase, status.Message = api.Failed, status.Failure.Message
@@ -95,7 +96,6 @@ func (d *decider) showLedger() {
 	if status.Phase == "" {
 		status.Phase, status.Message = api.Ready, wanted.Verdict
 		d.relyOnTriggers()
-		d.keepPatrol()
 	}
 }
 
@@ -124,7 +124,7 @@ func (d *decider) setConditions() {
 		ready, also = metav1.ConditionTrue, api.ConditionReady
 	}
 	status.Conditions = slices.DeleteFunc(slices.Clone(d.Rollout.Status.Conditions), func(c metav1.Condition) bool {
-		isOfThisRelease := d.Patrol != nil && status.Target == d.Rollout.Status.Target
+		isOfThisRelease := d.Patrol != nil && status.Serving == d.Rollout.Status.Serving
 		return c.Type != api.ConditionReady && c.Type != also && (c.Type != api.ConditionFailing || !isOfThisRelease)
 	})
 	d.showTrouble()

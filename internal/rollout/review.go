@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -64,7 +65,7 @@ func (d *decider) reviewVerdict() {
 		}
 	}
 	d.IsWatching = true
-	isPatient := d.WatchingSince.IsZero() || d.Now.Sub(d.WatchingSince) < outagePatience
+	isPatient := min(d.Now.Sub(cmp.Or(d.WatchingSince, d.Now)), d.Now.Sub(rev.LeftAt)) < outagePatience
 	d.IsBusy = d.IsBusy || isPatient && d.blindness() == nil
 	d.decideAfter(min(max(watch.Duration()/30, ReadingInterval), idleInterval))
 }

@@ -160,7 +160,7 @@ type Decision struct {
 	NeedsTraffic bool
 	// Watch has what the routers have shown, for the next decision.
 	Watch judge.Watch
-	// Patrol is set while a release is Ready under the controller.
+	// Patrol is set under the controller, while a release serves and none is on trial.
 	Patrol *Standard
 
 	// IsWatching means that a revision on trial has its traffic, or that a verdict is being checked.

@@ -46,6 +46,8 @@ func (d *decider) startTrial() {
 		d.wait(candidate, api.Checking, "it waits for the release that is to keep the rest of the traffic")
 	case d.ledger.Group.Name != "" && d.roundOf(d.ledger.Group.Name, candidate) != ledger.OnTrial:
 		d.awaitGroup(candidate)
+	case d.ledger.Group.Name == "" && d.isJudged(candidate) && d.traffic() == nil:
+		d.wait(candidate, api.Checking, "%s", d.whyBlind())
 	default:
 		if earlier != nil {
 			d.end(earlier)
@@ -76,7 +78,7 @@ func (d *decider) nextWeight(rev *ledger.Revision, weight int) int {
 }
 
 func (d *decider) setWeight(rev *ledger.Revision, weight int) {
-	rev.Weight = weight
+	rev.Weight, d.evidence = weight, evidence{}
 	d.wait(rev, api.Moving, "%d%% of the traffic moves to %s", weight, rev.Function)
 	d.startEvidence(rev)
 	rev.Evidence.Watched, rev.Evidence.WatchedAt = 0, d.Now
@@ -114,6 +116,8 @@ func (d *decider) judgeTrial() {
 		d.end(trial)
 	case trial.State == ledger.OnTrial && d.isJudged(trial) && d.weighEvidence(trial) == judge.Worse:
 		d.accuse(trial)
+	case d.evidence.isBlind && d.blindness() != nil && trial.Approval.Weight == trial.Weight:
+		trial.Approval.Overrules, d.kept[trial.Function] = true, true
 	case d.evidence.isBlind && d.blindness() != nil && (trial.Weight == 100 || d.IsApply()):
 		d.turnBack(trial, *d.blindness())
 	default:
@@ -201,6 +205,8 @@ func (d *decider) watchTrial(trial *ledger.Revision) {
 		trial.State, trial.Evidence = ledger.Passed, &ledger.Evidence{}
 	case !d.isJudged(trial):
 		d.setWeight(trial, 100)
+	case !d.evidence.isWeighed:
+		d.decideAfter(time.Millisecond)
 	case trial.Weight < 100 && trial.Pin == 0:
 		d.awaitStep(trial, watched)
 	default:
@@ -212,6 +218,9 @@ func (d *decider) watchTrial(trial *ledger.Revision) {
 func (d *decider) promote(trial *ledger.Revision) {
 	if trial.Pin > 0 {
 		return
+	}
+	if earlier := d.stable(); trial.Evidence.Usual != nil || earlier != nil && earlier.Release != trial.Release {
+		d.ledger.Usual = trial.Evidence.Usual // nothing is known of a release that was not judged
 	}
 	if earlier := d.stable(); earlier != nil {
 		earlier.LeftAt, earlier.Failure = trial.MovedAt, nil
@@ -225,9 +234,6 @@ func (d *decider) promote(trial *ledger.Revision) {
 	if d.hold != nil && trial.IsRollback && trial.Number == d.ledger.Candidate {
 		d.hold = new(*d.hold)
 		d.hold.To, d.hold.Without, d.ledger.Hold = trial.Number, nil, d.hold
-	}
-	if trial.Evidence.Usual != nil || trial.Approval.Overrules { // what someone has let through is usual from now on
-		d.ledger.Usual = trial.Evidence.Usual
 	}
 	if trial.Dropped != "" {
 		trial.Verdict = strings.TrimPrefix(trial.Verdict+"; it drops "+trial.Dropped, "; ")

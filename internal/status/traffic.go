@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -34,11 +35,15 @@ type usage struct {
 	judge.Inspection
 }
 
-// newUsage holds a Function to the ledger's baseline, or else to the release before it, unless someone has approved it.
+// newUsage holds a Function to the ledger's baseline, or else to the release before it, unless someone has chosen it
+// over that.
 func (e *examination) newUsage(r *api.FissionRollout, fn *kube.Object) *usage {
 	u := &usage{subject: rollout.SubjectOf(fn.ID(), r.Spec.Triggers, r.Spec.Settings), since: fn.Created}
 	l := cmp.Or(e.ledgers[r.ID()], &ledger.Ledger{})
-	if u.kept = l.Usual; u.kept != nil || cmp.Or(l.Serving(), &ledger.Revision{}).Approval.Overrules {
+	isChosen := slices.ContainsFunc(l.Revisions, func(rev *ledger.Revision) bool {
+		return l.Serving() != nil && rev.Release == l.Serving().Release && (rev.Approval.Overrules || rev.IsReturn())
+	})
+	if u.kept = l.Usual; u.kept != nil || isChosen {
 		return u
 	}
 	for _, rev := range l.Revisions {

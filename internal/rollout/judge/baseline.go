@@ -89,7 +89,7 @@ func (w Watch) baseline(side func(tally) Counts, during time.Duration) Baseline 
 }
 
 // Updated returns the baseline in the light of the old side's last moments. If that did worse in those, they replace
-// it, so that a release is not blamed for an outage that began before it.
+// it, so that a release is not blamed for an outage that began before it. Nor is one excused by an outage that is over.
 func (b Baseline) Updated(w Watch) Baseline {
 	const enoughForAnOutage, enoughForARate = 3, 5
 	lately := w.baseline(func(t tally) Counts { return t.Old }, w.Duration())
@@ -103,9 +103,15 @@ func (b Baseline) Updated(w Watch) Baseline {
 	}
 	b = b.Over(lately)
 	for route, usual := range lately {
+		updated, failed := b[route], Failed.in(usual.Counts, 0)
 		if usual.Requests >= enoughForARate {
-			b[route] = Usual{b[route].Counts, max(b[route].Rate, usual.Rate)}
+			updated.Rate = max(updated.Rate, usual.Rate)
 		}
+		if before := Failed.in(updated.Counts, 0); before.share() > 2*failed.cautiousShare() &&
+			before.evidenceOfIncrease(failed, 0) > 0 {
+			updated.Failed = int64(failed.cautiousShare() * float64(updated.Requests))
+		}
+		b[route] = updated
 	}
 	return b
 }

@@ -140,6 +140,16 @@ func TestOnlyAnOutageReplacesTheBaseline(t *testing.T) {
 	}
 }
 
+func TestAnOutageThatIsOverExcusesNothing(t *testing.T) {
+	s, ever := subject(orders), []judge.Series{quick(80_000, 200), quick(20_000, 500)}
+	now := sides{older: append(ever[:2:2], quick(100, 200))}
+	lately := sides{older: ever}.at(0).StartOf(s).Watch().With(s, now.at(2))
+	baseline := now.at(2).Baseline(s, timeOf(-5000), nil).Updated(lately)
+	trial := now.at(2).StartOf(s).Watch()
+	now.newer = []judge.Series{quick(480, 200), quick(120, 500)}
+	assert.Equal(t, judge.Worse, trial.With(s, now.at(14)).Judge(baseline).Finding)
+}
+
 func TestParse(t *testing.T) {
 	metrics := `# TYPE process_start_time_seconds gauge
 process_start_time_seconds 1700000000.5

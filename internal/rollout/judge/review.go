@@ -36,11 +36,15 @@ func (h *hearing) charge(c comparison, finding Finding) Charge {
 	}
 }
 
-// isSudden looks for a moment before which the answers were as usual, and after which they are clearly not.
+// isSudden looks for a moment before which the answers were as usual, and after which they are clearly not. If nobody
+// has looked for a while, there may have been one.
 func (h *hearing) isSudden(c comparison) bool {
 	whole, usual := h.count(c.sign, c.route, h.first, h.now()), c.before.share()
 	if c.sign == Unanswered {
 		whole = whole.plus(sample{c.now.hits, c.now.hits})
+	}
+	if unseen := h.now().at.Sub(h.before(time.Nanosecond).at); unseen > lastingTime && whole.hits < whole.size {
+		return true
 	}
 	for _, m := range h.moments {
 		early := h.count(c.sign, c.route, h.first, m)
@@ -87,7 +91,7 @@ func (w Watch) Review(charge Charge, baseline Baseline, retries int) Review {
 	}
 	isOver := w.Duration() >= longestReview ||
 		w.Duration() >= shortestReview && own.size >= min(max(charge.Requests, 3), enoughAnswers) && own.hits == 0
-	hasCrowdLeft := float64(own.size) < charge.Rate*w.Duration().Seconds()/4
+	hasCrowdLeft := float64(own.size+1) < charge.Rate*w.Duration().Seconds()/4
 	switch {
 	case !isOver && (w.Duration() < shortestReview || own.size < max(charge.Requests, enoughAnswers)):
 		return Open

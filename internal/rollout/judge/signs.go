@@ -82,18 +82,26 @@ func byEvidence(evidence, enough float64) Finding {
 
 // weighFailures also holds a release to an ordinary share, since a small baseline can never prove it worse.
 func (h *hearing) weighFailures(c comparison, enough float64) Finding {
-	const unlikely = 0.003
 	allowance, usual := h.subject.ErrorIncrease, max(c.before.share(), Failed.in(h.usualTotal, 0).share())
 	found := byEvidence(max(c.now.evidenceOfIncrease(c.before, allowance),
 		c.now.evidenceAbove(max(ordinaryShare, 2*usual)+allowance)), enough)
-	if c.now.hits < c.now.size || usual+allowance > 0.5 {
+	if usual+allowance > 0.5 {
 		return found
 	}
+	return max(found, h.weighAll(c, usual))
+}
+
+// weighAll finds a sign in every request, however few there are.
+func (h *hearing) weighAll(c comparison, usual float64) Finding {
+	const unlikely = 0.003
 	usual = max(usual, min(ordinaryShare, sample{0, h.usualTotal.Requests}.cautiousShare()))
-	if math.Pow(usual, float64(c.now.hits)) <= unlikely {
-		return max(found, FailsAll)
+	switch {
+	case c.now.hits < c.now.size:
+		return NoWorse
+	case math.Pow(usual, float64(c.now.hits)) <= unlikely:
+		return FailsAll
 	}
-	return max(found, Doubtful)
+	return Doubtful
 }
 
 // weighHang finds a route on which requests go in, and hardly any come out.
@@ -129,6 +137,8 @@ func (h *hearing) weighRejections(c comparison, enough float64) Finding {
 	const enoughToMiss = 10
 	found, good := weighMajority(c, enough), float64(c.now.size-c.now.hits)
 	switch {
+	case c.route == Unrouted && c.before.share() < 0.5: // which no scanner reaches
+		return max(found, h.weighAll(c, c.before.share()))
 	case good > 0 && 2*good > c.expectedGood:
 		return NoWorse
 	case found == Worse && c.expectedGood < enoughToMiss && !h.hasRejectedAllAlong(c):

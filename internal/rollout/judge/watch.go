@@ -202,6 +202,35 @@ func (w Watch) IsQuiet() bool {
 	return true
 }
 
+// HasAnsweredWell reports whether the new side has given an answer that is no worse than was usual.
+func (w Watch) HasAnsweredWell(baseline Baseline) bool {
+	for route, t := range w.now().routes {
+		usual, good := baseline[route].Counts, t.New.Requests
+		if Failed.in(usual, 0).share() <= 0.5 {
+			good -= t.New.Failed
+		}
+		if usual.Requests > 0 && Rejected.in(usual, 0).share() <= 0.5 {
+			good -= t.New.Rejected
+		}
+		if good > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// MayBeHanging is true of a route that has had no answer, where no baseline says how long that may take, and of cron
+// and queue calls that are due and have had none. The router shows those only when they time out.
+func (w Watch) MayBeHanging(baseline Baseline, hasUnroutedCalls bool) bool {
+	for route, t := range w.now().routes {
+		if t.New.Requests == 0 && t.Load.Waiting > 0 && baseline[route].Requests == 0 {
+			return true
+		}
+	}
+	return hasUnroutedCalls && w.now().routes[Unrouted].New.Requests == 0 &&
+		baseline[Unrouted].Rate*w.Duration().Seconds() >= 1
+}
+
 // IsStill means that the new side has had none lately.
 func (w Watch) IsStill() bool {
 	for route, t := range w.now().routes {

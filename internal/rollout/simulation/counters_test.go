@@ -50,13 +50,13 @@ func countedAs(t trigger, name string) judge.Route {
 }
 
 // statusOf returns 0 for a request that hangs.
-func (w *world) statusOf(c code, r judge.Route) int {
+func (w *world) statusOf(c code) int {
 	switch {
 	case c.is(failing), w.outages > 0:
 		return http.StatusInternalServerError
 	case c.is(rejecting):
 		return http.StatusUnauthorized
-	case c.is(hanging) && r != judge.Unrouted:
+	case c.is(hanging):
 		return 0
 	}
 	return http.StatusOK
@@ -74,11 +74,15 @@ func (w *world) count() {
 		}
 		for _, s := range r.shares {
 			w.lastRouted[s.function.UID] = w.countedAt
-			part, status := requests*float64(s.percent)/100, w.statusOf(codeOf(s.function), r.counted)
-			if status == 0 {
+			part, status := requests*float64(s.percent)/100, w.statusOf(codeOf(s.function))
+			counted := call{s.function.id.Name, r.counted, cmp.Or(status, http.StatusGatewayTimeout)}
+			switch {
+			case status != 0:
+				w.calls[counted] += part
+			case r.counted != judge.Unrouted:
 				w.hung[r.counted] += part
-			} else {
-				w.calls[call{s.function.id.Name, r.counted, status}] += part
+			default: // which shows only when it times out
+				w.after(functionTimeout*time.Second, func() { w.calls[counted] += part })
 			}
 		}
 	}

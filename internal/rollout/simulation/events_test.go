@@ -227,8 +227,9 @@ func blindJudge(w *world, _, _ *function, n int) string {
 }
 
 func breakDatabase(w *world, _, _ *function, n int) string {
-	w.takeDatabaseDown(lasting(n % 4))
-	return fmt.Sprint("the database is down for ", lasting(n%4))
+	lasts := lasting(1 + n%3) // the judge's own tests measure what shorter ones do
+	w.takeDatabaseDown(lasts)
+	return fmt.Sprint("the database is down for ", lasts)
 }
 
 func breakRegistry(w *world, f, _ *function, n int) string {

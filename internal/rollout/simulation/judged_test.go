@@ -85,6 +85,14 @@ func TestEachSignTurnsAReleaseBack(t *testing.T) {
 				return w.statusOfA().IsReady() && w.statusOfA().Phase == api.Observing
 			}).and(time.Hour)},
 		},
+		"its schedule is rejected, long after the observation": {
+			tools: onlyController(), adjust: atRate(0), serves: second, then: hasFailed("a", "got a 4xx"),
+			steps: []step{change(a, setCode(good)).and(time.Hour), change(a, setCode(rejecting)).and(time.Hour)},
+		},
+		"its schedule hangs, for longer than it is observed": {
+			settings: quickly, serves: "/b=b.good @daily=a.good", then: hasFailed("a", "cron and queue calls: "),
+			steps: []step{change(a, onTrigger(dropTrigger)).and(settled), change(a, setCode(hanging))},
+		},
 		"but not a status that is ignored": {
 			settings: `{"ignoreStatus": [401]}`, serves: "/a=a.rejecting1 /b=b.good @daily=a.rejecting1",
 			steps: []step{do(func(w *world) { w.hadNoClients = true }), change(a, setCode(rejecting))},
@@ -130,6 +138,25 @@ func TestHowLongAReleaseIsWatched(t *testing.T) {
 			tools: onlyController(), serves: second,
 			steps: []step{change(a, setCode(good)), until(second).and(10 * time.Second), change(a, setCode(failing))},
 		},
+		"no dropped route waits for a schedule": {
+			tools: onlyController(), adjust: atRate(0), serves: "/b=b.good @daily=a.good1",
+			steps: []step{
+				change(a, setCode(good)), change(a, onTrigger(dropTrigger)).and(3 * time.Minute),
+				isServing("/b=b.good @daily=a.good1"),
+			},
+		},
+		"a commit that does not build ends no wait for a schedule": {
+			tools: onlyController(), adjust: atRate(0), serves: untouched,
+			steps: []step{change(a, setCode(failing)).and(15 * time.Minute), change(a, setCode(unbuildable)).and(time.Hour)},
+		},
+		"a trial that needs no move is weighed before it passes": {
+			settings: `{"observe": "0s", "canary": {"steps": [50], "interval": "20s"}}`,
+			serves:   "/a=a.good @daily=b.good1",
+			steps: []step{
+				change(b, onTrigger(dropTrigger)).and(settled), change(b, setCode(good)),
+				change(a, onTrigger(moveAddress)).with(1),
+			},
+		},
 		"a group's next commit does not wait for the observation": {
 			tools: onlyController(), adjust: inAGroup, serves: "/a=a.good1 /b=b.good2 @daily=a.good1",
 			steps: []step{
@@ -157,6 +184,13 @@ func TestAVerdictIsChecked(t *testing.T) {
 			steps:  []step{change(a, setCode(good)), until(second), outageOf(5 * time.Second), until(untouched), until(second)},
 			serves: second, then: trials(1),
 		},
+		"and late in a long observation": {
+			settings: `{"observe": "3m"}`, tools: onlyApply(), serves: second,
+			steps: []step{
+				change(a, setCode(good)), until(second).and(150 * time.Second), outageOf(5 * time.Second),
+				until(untouched), until(second),
+			},
+		},
 		"and in a group": {
 			adjust: inAGroup, serves: "/a=a.good1 /b=b.good2 @daily=a.good1",
 			steps: []step{
@@ -171,6 +205,13 @@ func TestAVerdictIsChecked(t *testing.T) {
 		"the controller is killed meanwhile": {
 			tools: onlyController(), serves: second, then: trials(1),
 			steps: append(observed, killAfterWriting(fission.HTTPTrigger, 3*time.Second), outageOf(20*time.Second)),
+		},
+		"and after one that came and went while the controller was down": {
+			tools: onlyController(), serves: second, then: trials(1),
+			steps: []step{
+				killAfterWriting(fission.HTTPTrigger, 3*time.Minute), change(a, setCode(good)).and(time.Minute),
+				outageOf(20 * time.Second),
+			},
 		},
 		"a rollback calls the next trial off": {
 			tools: onlyController(), serves: untouched,
@@ -226,6 +267,13 @@ func TestBlindIsNoPass(t *testing.T) {
 			tools: onlyController(), serves: second,
 			steps: []step{blind, change(a, setCode(good)).and(time.Minute), happen(approve).and(10 * time.Second), isServing(second)},
 		},
+		"and so it does with a canary": {
+			tools: onlyController(), settings: `{"canary": {"steps": [50]}}`, serves: second,
+			steps: []step{
+				change(a, setCode(good)), until("+"), blind.and(time.Minute), happen(approve).and(time.Minute),
+				isServing(second),
+			},
+		},
 		"a revert needs no router": {
 			serves: untouched,
 			steps:  []step{change(a, setCode(good)).and(settled), blind, change(a, revert).and(10 * time.Second), isServing(untouched)},
@@ -248,6 +296,11 @@ func TestWhatIsSaidOfAReleaseThatHasPassed(t *testing.T) {
 			then: func(t *testing.T, w *world) {
 				assert.Len(t, w.warnings(api.ConditionFailing), 2, "one for each of the two functions")
 			},
+		},
+		"it starts to fail while the next one does not build": {
+			tools: onlyController(), serves: untouched,
+			steps: []step{change(a, setCode(unbuildable)).and(settled), outageOf(2 * time.Minute)},
+			then:  func(t *testing.T, w *world) { assert.Len(t, w.warnings(api.ConditionFailing), 2) },
 		},
 		"it drops a route": {
 			tools: onlyController(), steps: []step{change(a, onTrigger(dropTrigger))}, serves: "/b=b.good @daily=a.good",

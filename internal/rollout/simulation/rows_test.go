@@ -373,6 +373,10 @@ func TestGroups(t *testing.T) {
 			},
 			then: func(t *testing.T, w *world) { assert.Len(t, w.names(fission.Function), 2, w.report()) },
 		},
+		"the router refuses a member's new path, while the next commit waits": {
+			adjust: inAGroup, tools: onlyController(), serves: untouched,
+			steps: []step{change(b, onTrigger(takeForeignPath)).and(5 * time.Second), change(a, setImage)},
+		},
 		"one member's image pull recovers": {
 			adjust: inAGroup, serves: moved,
 			steps: slices.Concat([]step{happen(breakRegistry).with(4)}, both, []step{do(func(w *world) {
