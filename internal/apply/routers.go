@@ -89,9 +89,9 @@ func (r *run) readRouters(ctx context.Context, now *driver.Snapshot) error {
 			continue
 		}
 		if _, err := r.Prober.ReadTraffic(ctx, t.FissionRollout); err != nil {
-			return fmt.Errorf("%s cannot be judged by its traffic, as no router's metrics can be read (%w); that needs "+
-				"`get` on its Service, and `list` on pods and `create` on pods/portforward in its namespace. Nothing "+
-				"was changed; %s", t.Name, err, rollout.HowToDeployUnjudged)
+			return fmt.Errorf("%s cannot be judged by its traffic, as no router's metrics can be read (%w); that "+
+				"needs `get` on its Service, and `list` on pods and `create` on pods/portforward in its namespace. "+
+				"Nothing was changed; %s", t.Name, err, rollout.HowToDeployUnjudged)
 		}
 	}
 	return nil

@@ -67,7 +67,8 @@ func (r *run) rollOut(ctx context.Context) error {
 	}
 	for _, t := range r.tracks {
 		if t.Status.Dropped != "" && t.Status.Phase != api.Failed && !t.Status.Since.Time.Before(start) {
-			r.report(kube.Event{ID: t.Spec.Function.ID(), Action: kube.Configured, Reason: "it drops " + t.Status.Dropped})
+			dropped := "it drops " + t.Status.Dropped
+			r.report(kube.Event{ID: t.Spec.Function.ID(), Action: kube.Configured, Reason: dropped})
 		}
 		if t.IsHeld || t.Status.Phase == api.Waiting {
 			r.report(kube.Event{ID: t.Spec.Function.ID(), Action: kube.Kept, Reason: t.Status.Message})

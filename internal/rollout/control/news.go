@@ -30,8 +30,8 @@ func NewsOf(before, now api.Status) (all []News) {
 	isNews := now.Phase != before.Phase || now.Target != before.Target
 	switch {
 	case now.Phase == api.Failed && (isNews || now.Message != before.Message):
-		isAnother := isNews || before.Failure == nil || !before.Failure.IsProvisional
-		return append(all, News{Reason: now.Failure.Reason, Message: now.Message, IsWarning: true, IsVerdict: isAnother})
+		isFirst := isNews || before.Failure == nil || !before.Failure.IsProvisional // else it is the review's outcome
+		return append(all, News{Reason: now.Failure.Reason, Message: now.Message, IsWarning: true, IsVerdict: isFirst})
 	case now.Phase == api.Ready && isNews:
 		message := strings.TrimSuffix(now.Serving+" serves; "+now.Message, "; ")
 		return append(all, News{Reason: string(now.Phase), Message: message, IsVerdict: true})

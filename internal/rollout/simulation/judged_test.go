@@ -310,6 +310,10 @@ func TestWhatIsSaidOfAReleaseThatHasPassed(t *testing.T) {
 				assert.Regexp(t, says, w.statusOfA().Message)
 			},
 		},
+		"`apply` says so too": {
+			tools: onlyApply(), steps: []step{change(a, onTrigger(dropTrigger))}, serves: "/b=b.good @daily=a.good",
+			then: func(t *testing.T, w *world) { assert.Contains(t, w.reasons, "it drops GET /a, which had 6") },
+		},
 		"a route that moves is not dropped": {
 			tools: onlyController(), steps: []step{change(a, onTrigger(moveTrigger))}, serves: "/a=b.good /b=b.good @daily=a.good",
 			adjust: func(s *setting) { s.longestSync = time.Millisecond },

@@ -201,11 +201,12 @@ func (w *world) applyOnce(name string) *process {
 	}
 	rendered, disturbances := w.commits[deployed].render(w.rolloutSettings), w.disturbances
 	isHeld, commands, waiting := false, w.commands-w.commandsAtWork, map[string]bool{}
+	var reasons string
 	err := p.run(func() error {
 		return command(p.ctx, p.client, rendered, apply.Options{
 			Prune: true, Prober: prober{p}, Progress: func([]apply.Pending) {}, Commit: hashOf(deployed),
 			Report: func(e kube.Event) {
-				if strings.Contains(e.Reason, "approve") {
+				if reasons += e.Reason + "\n"; strings.Contains(e.Reason, "approve") {
 					name, _, _ := strings.Cut(e.ID.Name, "-")
 					waiting[name] = true
 				}
@@ -214,7 +215,7 @@ func (w *world) applyOnce(name string) *process {
 		})
 	})
 	if !p.isDead {
-		w.waiting = waiting
+		w.waiting, w.reasons = waiting, w.reasons+reasons
 		w.checkExit(p, commit, err, disturbances == w.disturbances && !isHeld && commands == w.commands)
 	}
 	p.kill()

@@ -51,8 +51,9 @@ type promises struct {
 	// phases has those that each rollout has gone through, and functionsBefore is for a test to note.
 	phases          map[string][]api.Phase
 	functionsBefore []string
-	// news has the Events that the controller has sent.
-	news []control.News
+	// news has the Events that the controller has sent, and reasons those that `apply` has given.
+	news    []control.News
+	reasons string
 	// reads counts the objects that the steps of rollouts have got from a cache.
 	writes, steps, reads int
 	lastWrite            time.Time
