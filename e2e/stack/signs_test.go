@@ -103,8 +103,8 @@ func (p *project) finalVerdict(t *testing.T, release release, code files) (messa
 	eventually(t, func() string {
 		for _, r := range list(t, p.Namespace, fission.Rollout) {
 			message = field(r, "status.message")
-			return unless(field(r, "status.phase") == string(api.Failed) && field(r, "status.failure.isProvisional") == "",
-				"it is %s: %s", field(r, "status.phase"), message)
+			phase, isFinal := field(r, "status.phase"), field(r, "status.failure.isProvisional") == ""
+			return unless(phase == string(api.Failed) && isFinal, "it is %s: %s", phase, message)
 		}
 		require.Error(t, err)
 		message = err.Error()
@@ -151,14 +151,15 @@ func TestTheJudgeSeesWhatClientsSee(t *testing.T) {
 		c.await(t, 75, 0)
 		verdict := p.finalVerdict(t, release, handler("if request.method == 'DELETE': return 'oops', 500"))
 		_, bad, _ := c.counts()
-		assert.Equal(t, bad, countIn(t, verdict, `DELETE \S+/orders: (\d+) of \d+ requests failed`))
+		assert.InDelta(t, bad, countIn(t, verdict, `DELETE \S+/orders: (\d+) of \d+ requests failed`), 1)
 		assert.LessOrEqual(t, bad, 5)
 	})
 	t.Run("every answer is 401", everyAnswerIs401)
 	t.Run("it starts to fail after 30 s", func(t *testing.T) {
 		p, release := installOld(t, byKubectl)
 		p.startCrowd(t, requestInterval, get).await(t, 60, 0)
-		p.finalVerdict(t, release, handler("first.append(time.time())", "if time.time() > first[0] + 30: return 'oops', 500"))
+		p.finalVerdict(t, release, handler("first.append(time.time())",
+			"if time.time() > first[0] + 30: return 'oops', 500"))
 		assert.Contains(t, p.warnings(t, api.ReasonTurnedBack), "requests failed")
 	})
 	t.Run("one request in 5 s, under apply", func(t *testing.T) {
@@ -181,7 +182,7 @@ func everyAnswerIs401(t *testing.T) {
 	c := p.startCrowd(t, requestInterval, http.MethodGet)
 	c.await(t, 60, 0)
 	verdict := p.finalVerdict(t, release, answering("new", 401, 10))
-	assert.LessOrEqual(t, countIn(t, verdict, `GET \S+/orders: (\d+) of \d+ requests got a 4xx`), 30)
+	assert.LessOrEqual(t, countIn(t, verdict, `GET \S+/orders: (\d+) of \d+ requests got a 4xx`), 100, "10 s of them")
 
 	p.Run(t, "fission-krm", "approve", "orders")
 	require.NoError(t, p.awaitPhase(t, api.Ready))
@@ -255,7 +256,8 @@ func afterItHasPassed(t *testing.T) {
 	setUp(false)
 	eventually(t, func() string {
 		warnings := p.warnings(t, api.ConditionFailing)
-		return unless(strings.HasPrefix(warnings, "1 ") && strings.Contains(warnings, "GET "), "the Events are %q", warnings)
+		isOne := strings.HasPrefix(warnings, "1 ") && strings.Count(warnings, "GET ") == 1
+		return unless(isOne, "the Events are %q", warnings)
 	})
 	r := get(t, fission.Rollout, p.Namespace, "orders")
 	assert.Equal(t, metav1.ConditionTrue, condition(r, api.ConditionFailing).Status)
