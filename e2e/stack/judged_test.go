@@ -166,12 +166,13 @@ func aCronFunctionGoesBack(t *testing.T) {
 
 func afterGoingBack(t *testing.T) {
 	p := newProject(t, readyToRun, poolmgr)
-	dir, url := cluster.Files()
-	startCanary(t, p, answering("old", 200, 0), withDatabase("new", url+"/"+p.Namespace+".db"))
+	url, setUp := p.database(t)
+	setUp(false)
+	startCanary(t, p, answering("old", 200, 0), withDatabase("new", url))
 	client := p.client("old", "new", "newer")
 	client.during(t, func() {
 		require.ErrorContains(t, p.awaitPhase(t, api.Ready), "was turned back")
-		testkit.Write(t, dir, files{p.Namespace + ".db": "up"})
+		setUp(true)
 		p.Run(t, "fission-krm", "retry", "orders")
 		p.awaitWeight(t, "50")
 		testkit.Write(t, p.Dir, answering("newer", 200, 0))

@@ -32,13 +32,11 @@ func (p *project) target(t *testing.T) string {
 
 func TestApplyMayBeKilledOrInterruptedWhileItObserves(t *testing.T) {
 	p := newProject(t, readyToRun, poolmgr, func(s *shop) { s.MoreSpec = "rollout: {minRequests: 1000}" })
-	dir, url := cluster.Files()
-	database := dir + "/" + p.Namespace + ".db"
-	testkit.Write(t, dir, files{p.Namespace + ".db": "up"})
+	url, setUp := p.database(t)
 	testkit.Write(t, p.Dir, answering("old", 200, 0))
 	p.apply(t)
 	old := p.target(t)
-	testkit.Write(t, p.Dir, withDatabase("new", url+"/"+p.Namespace+".db"))
+	testkit.Write(t, p.Dir, withDatabase("new", url))
 	client := p.client("old", "new")
 	stopWhileItObserves := func(signal syscall.Signal) {
 		output := &syncBuffer{}
@@ -57,7 +55,7 @@ func TestApplyMayBeKilledOrInterruptedWhileItObserves(t *testing.T) {
 
 		stopWhileItObserves(syscall.SIGKILL)
 		assert.NotEqual(t, old, p.target(t))
-		require.NoError(t, os.Remove(database))
+		setUp(false)
 		client.await(t, "failures", func(soFar tally) bool { return len(soFar.failed) >= 30 })
 		assert.Contains(t, p.fails(t, "apply", "--prune"), "was turned back")
 		assert.Equal(t, old, p.target(t))

@@ -85,6 +85,8 @@ func (r *release) fields(original fission.Object) map[string]string {
 			values[path+".headers."+name] = hiddenMark + value
 		}
 		checks[i].Headers = nil
+	}
+	if len(checks) > 0 {
 		api.SetChecks(o, checks)
 	}
 	flatten(values, "", o.Node)

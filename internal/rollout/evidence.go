@@ -214,12 +214,17 @@ func (d *decider) watch(trial *ledger.Revision) time.Duration {
 		d.decideAfter(time.Second)
 	}
 	noted := trial.Evidence
-	lately := max(0, min(d.Now.Sub(cmp.Or(d.WatchingSince, d.Now)), d.Now.Sub(noted.WatchedAt)))
+	lately := d.watchedSince(noted.WatchedAt)
 	watched := noted.Watched + lately
 	if lately >= max(shortestNoted, noted.Watched) {
 		noted.Watched, noted.WatchedAt = watched, d.Now
 	}
 	return watched
+}
+
+// watchedSince returns how much of the time since a moment this engine has looked on without a break.
+func (d *decider) watchedSince(at time.Time) time.Duration {
+	return max(0, min(d.Now.Sub(cmp.Or(d.WatchingSince, d.Now)), d.Now.Sub(at)))
 }
 
 // noteDropped says how many requests the routes have had that a revision drops, and that nobody takes over. No way

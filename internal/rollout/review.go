@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -65,8 +64,7 @@ func (d *decider) reviewVerdict() {
 		}
 	}
 	d.IsWatching = true
-	isPatient := min(d.Now.Sub(cmp.Or(d.WatchingSince, d.Now)), d.Now.Sub(rev.LeftAt)) < outagePatience
-	d.IsBusy = d.IsBusy || isPatient && d.blindness() == nil
+	d.IsBusy = d.IsBusy || d.watchedSince(rev.LeftAt) < outagePatience && d.blindness() == nil
 	d.decideAfter(min(max(watch.Duration()/30, ReadingInterval), idleInterval))
 }
 

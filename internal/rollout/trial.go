@@ -219,10 +219,11 @@ func (d *decider) promote(trial *ledger.Revision) {
 	if trial.Pin > 0 {
 		return
 	}
-	if earlier := d.stable(); trial.Evidence.Usual != nil || earlier != nil && earlier.Release != trial.Release {
+	earlier := d.stable()
+	if trial.Evidence.Usual != nil || earlier != nil && earlier.Release != trial.Release {
 		d.ledger.Usual = trial.Evidence.Usual // nothing is known of a release that was not judged
 	}
-	if earlier := d.stable(); earlier != nil {
+	if earlier != nil {
 		earlier.LeftAt, earlier.Failure = trial.MovedAt, nil
 		if trial.IsRollback {
 			earlier.WasRolledBack, earlier.LogFrom = true, earlier.Function

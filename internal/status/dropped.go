@@ -46,10 +46,10 @@ func (c Cluster) usualOf(ctx context.Context, id fission.ID) (judge.Baseline, er
 	r := api.New(fission.ID{Namespace: id.Namespace})
 	for _, other := range c.Project.Rollouts { // its own may have been removed
 		if other.Namespace == id.Namespace {
-			r = other
+			r = other.WithOnlyItsRouter()
 		}
 	}
-	router, _, _ := c.Routers.Of(ctx, c.Client, installations, r) // the metrics need no token
+	router, _, _ := c.Routers.Of(ctx, c.Client, installations, r) // only a token can fail
 	reading, err := router.Read(ctx)
 	subject := judge.Subject{Namespace: id.Namespace}
 	for _, fn := range trigger.Targets() {

@@ -58,7 +58,7 @@ func (e *examination) newUsage(r *api.FissionRollout, fn *kube.Object) *usage {
 func (e *examination) gatherTraffic(ctx context.Context) error {
 	byRouter := map[*probe.Router]map[types.UID]*usage{}
 	for _, r := range e.Project.Rollouts {
-		router, _, _ := e.Routers.Of(ctx, e.Client, e.installations, r) // the metrics need no token
+		router, _, _ := e.Routers.Of(ctx, e.Client, e.installations, r.WithOnlyItsRouter()) // only a token can fail
 		for _, fn := range e.serving[r.ID()] {
 			if byRouter[router] == nil {
 				byRouter[router] = map[types.UID]*usage{}

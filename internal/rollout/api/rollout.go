@@ -105,6 +105,13 @@ func (r *FissionRollout) ID() fission.ID {
 	return fission.ID{Kind: fission.Rollout, Namespace: r.Namespace, Name: r.Name}
 }
 
+// WithOnlyItsRouter returns as much of a rollout as it takes to read its routers' counters, which need no token.
+func (r *FissionRollout) WithOnlyItsRouter() *FissionRollout {
+	bare := New(r.ID())
+	bare.Spec.Settings.Router = r.Spec.Settings.Router
+	return bare
+}
+
 // Releases returns the one or two that are wanted, the newer last.
 func (s Spec) Releases() []Release {
 	if s.Previous != nil {

@@ -60,8 +60,7 @@ func (m *memory) keepPatrol(r *api.FissionRollout, wanted *rollout.Standard) {
 		m.patrol = patrol{}
 	}
 	if wanted != nil {
-		m.patrol.Standard, m.patrol.of = *wanted, api.New(r.ID())
-		m.patrol.of.Spec.Settings.Router = r.Spec.Settings.Router
+		m.patrol.Standard, m.patrol.of = *wanted, r.WithOnlyItsRouter()
 	}
 }
 

@@ -176,9 +176,6 @@ func (h *hearing) mostHit(c comparison) comparison {
 
 // describe gives the true counts of a comparison.
 func (h *hearing) describe(c comparison) string {
-	if c.from.routes == nil { // nothing stands out
-		return fmt.Sprintf("%s failed, against %s on the old code", c.now, c.before)
-	}
 	own := h.mostHit(c)
 	route, limit := text.Visible(string(own.route)), h.limitOf(own.route)
 	if c.sign == Unanswered {

@@ -8,11 +8,12 @@
 // (Ville's inequality). The routes share one α, so more of them do not give more false alarms.
 //
 // That holds for requests that are independent. Real ones come in crowds: a scanner, a cold start, a database that is
-// down. So each sign but Failed must also last, and a verdict is only a Charge, until the old release has had the same
-// clients. The tests measure both sides of that on simulated traffic.
+// down. So slowness must also last, rejections must take the place of good answers, and a verdict is only a Charge
+// until the old release has had the same clients. The tests measure both sides of that on simulated traffic.
 package judge
 
 import (
+	"fmt"
 	"math"
 	"strconv"
 	"time"
@@ -88,9 +89,8 @@ func (w Watch) Judge(baseline Baseline) Verdict {
 		}
 	}
 	if finding == NoWorse {
-		return Verdict{Figures: h.describe(comparison{
-			test: test{sign: Failed}, before: Failed.in(h.usualTotal, 0), now: Failed.in(h.total.New, 0),
-		})}
+		now, before := Failed.in(h.total.New, 0), Failed.in(h.usualTotal, 0)
+		return Verdict{Figures: fmt.Sprintf("%s failed, against %s on the old code", now, before)}
 	}
 	return Verdict{Finding: finding, Figures: h.describe(worst), Charge: h.charge(worst, finding)}
 }

@@ -152,11 +152,8 @@ func (w Watch) With(s Subject, r Reading) Watch {
 			last[name] = earlier
 		}
 	}
-	kept := w.moments
-	for len(kept) > 1 && !kept[1].at.After(r.At.Add(-memory)) {
-		kept = kept[1:]
-	}
-	w.last, w.moments = last, append(slices.Clip(kept), next)
+	w.last, w.moments = last, append(slices.Clip(w.moments), next)
+	w.moments = w.moments[max(w.indexBefore(memory), 0):]
 	return w
 }
 

@@ -54,9 +54,7 @@ func (c Cluster) Check(
 
 // ReadTraffic returns the counters of a rollout's routers.
 func (c Cluster) ReadTraffic(ctx context.Context, r *api.FissionRollout) (judge.Reading, error) {
-	tokenless := api.New(r.ID()) // the counters need none, and to read it would cost a request each time
-	tokenless.Spec.Settings.Router = r.Spec.Settings.Router
-	router, _, err := c.Router(ctx, tokenless)
+	router, _, err := c.Router(ctx, r.WithOnlyItsRouter()) // to read its token would cost a request each time
 	if err != nil {
 		return judge.Reading{}, err
 	}

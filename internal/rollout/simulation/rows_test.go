@@ -13,7 +13,6 @@ import (
 	"github.com/fission-krm/fission-krm/internal/apply"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 )
 
@@ -443,7 +442,7 @@ func TestLeftovers(t *testing.T) {
 			then: func(t *testing.T, w *world) {
 				assert.Equal(t, []string{"a-secret19", "a-secret21", "a-secret23"}, w.names(fission.Secret))
 				assert.Len(t, w.names(fission.Package), 3+1)
-				assert.Equal(t, 10, strings.Count(node.Text(w.live.get(ledgerOf("a")).Node, "data", "ledger"), `"number"`))
+				assert.Equal(t, 10, strings.Count(w.ledgerText("a"), `"number"`))
 			},
 		},
 	})
