@@ -28,7 +28,8 @@ func (p *project) upgradeSteps(t *testing.T, mark string) string {
 	return strings.NewReplacer("-n flux-system", "-n "+p.Namespace, "-n shop", "-n "+p.Namespace).Replace(blocks[i])
 }
 
-// upgrades does some work under traffic, and then has the new release deploy new code.
+// upgrades does some work under traffic, goes back to what the old release had deployed, and then has the new release
+// deploy new code.
 func (p *project) upgrades(t *testing.T, release release, work func()) {
 	t.Helper()
 	p.serves(t)
@@ -38,8 +39,13 @@ func (p *project) upgrades(t *testing.T, release release, work func()) {
 		require.NoError(t, release(t))
 	})
 	assert.NotEmpty(t, p.function(t).Annotation(api.AnnotationRollout))
+	for _, r := range list(t, p.Namespace, fission.Rollout) {
+		assert.EqualValues(t, api.Ready, field(r, "status.phase"), "a deployer may prune the way back by now")
+	}
 	assert.Equal(t, routes, p.uids(t), "no route is made anew")
 	assert.Equal(t, packages, p.specs(t, fission.Package), "nothing is built again")
+	p.losesNothing(t, "a rollback", []string{p.answer()}, func() { p.operates(t, "rollback", "orders") })
+	assert.Empty(t, p.function(t).Annotation(api.AnnotationRelease), "the old release serves")
 	p.releases(t, "new code", release, code("v2"))
 	p.settles(t)
 }

@@ -269,7 +269,7 @@ func (d *decider) liveRelease(fn *kube.Object, triggers []*kube.Object) Release 
 	release.Function.SetAnnotation(api.AnnotationRollout, d.Rollout.Name)
 	release.KeepsName = release.Digest != "" && (d.Rollout.Spec.KeepsName || !fn.IsHashed())
 	node.Delete(release.Function.Spec(), "package", "packageref", "resourceversion")
-	if env := d.Objects[fn.Refers(fission.Environment)]; env != nil && env.Annotation(api.AnnotationCopy) != "" {
+	if env := d.Objects[fn.Refers(fission.Environment)]; env != nil && env.IsEnvironmentCopy() {
 		release.Copy, release.IsCopyAdopted = declared(env.Object), true
 	}
 	// If it is what is wanted, that says what it was before anyone edited it.

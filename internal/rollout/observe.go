@@ -44,15 +44,17 @@ func (d *decider) observe(trial *ledger.Revision, watched time.Duration) {
 	}
 }
 
-// mayReleaseDeployer is false of a Function that keeps its name, which is not done before it has that back.
 func (d *decider) mayReleaseDeployer(trial *ledger.Revision) bool {
-	return !d.IsApply() && !d.isStandIn(trial) && len(d.Wanted) > 0 &&
-		trial.Digest == d.Wanted[len(d.Wanted)-1].Revision
+	return !d.holdsDeployer(trial) && len(d.Wanted) > 0 && trial.Digest == d.Wanted[len(d.Wanted)-1].Revision
 }
 
-func (d *decider) isStandIn(trial *ledger.Revision) bool {
-	release := d.releases[trial.Number]
-	return release.KeepsName && trial.Function != release.Function.Name()
+// holdsDeployer is true of a trial whose end the deployer must wait for: `apply` is the one that watches it, its
+// Function has yet to get its name back, or its way back was deployed without the engine. Argo CD prunes such a
+// Function as soon as the rollout is ready.
+func (d *decider) holdsDeployer(trial *ledger.Revision) bool {
+	release, stable := d.releases[trial.Number], d.stable()
+	return d.IsApply() || release.KeepsName && trial.Function != release.Function.Name() ||
+		stable != nil && stable.Release == ""
 }
 
 func (d *decider) isCalledBy(trial *ledger.Revision, kinds ...fission.Kind) bool {
@@ -122,12 +124,12 @@ func (d *decider) holdsUpItsGroup(trial *ledger.Revision, watched time.Duration)
 }
 
 // awaitsFirstCalls keeps the trial of a rarely called function open until it has answered well. Nothing may be waiting
-// for its end: not `apply`, a group, the next release, a Function's name, or a trigger that is to go or change hands.
+// for its end: not the deployer, a group, the next release, or a trigger that is to go or change hands.
 func (d *decider) awaitsFirstCalls(trial *ledger.Revision, watched time.Duration) bool {
 	claims := func(number int) []string {
 		return slices.Sorted(slices.Values(ClaimsOf(d.releases[number].Triggers)))
 	}
-	isAwaited := d.IsApply() || trial.Group != "" || trial.Pin > 0 || d.isOvertaken(trial) || d.isStandIn(trial) ||
+	isAwaited := d.holdsDeployer(trial) || trial.Group != "" || trial.Pin > 0 || d.isOvertaken(trial) ||
 		!slices.Equal(claims(trial.Number), claims(d.ledger.Stable))
 	if isAwaited || d.settings.Observe.Duration == 0 || d.evidence.watch.HasAnsweredWell(trial.Evidence.Usual) {
 		return false

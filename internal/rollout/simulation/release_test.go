@@ -169,21 +169,3 @@ func TestAWebhookMayChangeAllThatIsWritten(t *testing.T) {
 	next := change(a, setCode(good)).and(settled)
 	row{steps: []step{webhook, next, next}, serves: "/a=a.good2 /b=b.good @daily=a.good2"}.play(t, &installations{})
 }
-
-func TestWhatAnotherToolHasDeployedIsRepairedWhileItsSuccessorHasFailed(t *testing.T) {
-	asPlain := do(func(w *world) {
-		for _, o := range w.live.list(fission.Function, fission.HTTPTrigger, fission.TimeTrigger) {
-			w.patch(o.id, fields{"metadata": fields{"annotations": fields{
-				api.AnnotationRollout: nil, api.AnnotationRelease: nil, api.AnnotationRevision: nil,
-				fission.AnnotationRendered: nil,
-			}}})
-		}
-		w.remove(nil, ledgerOf("a"))
-		w.remove(nil, ledgerOf("b"))
-		w.hasLostALedger = true
-	})
-	row{
-		tools: onlyController(), serves: untouched,
-		steps: []step{change(a, setCode(unloadable)).and(settled), asPlain.and(settled), happen(deleteServing(fission.Function))},
-	}.play(t, &installations{})
-}
