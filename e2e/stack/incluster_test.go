@@ -225,6 +225,7 @@ func TestAnArchiveThatIsNotPublishedGetsNoTraffic(t *testing.T) {
 		"mode: url, url: {base: '" + url + "'}", "mode: oci, oci: {repository: " + cluster.Registry() + "/" +
 			p.Namespace + "}",
 	} {
+		p.settles(t)
 		serving := p.specs(t, fission.Kinds()...)
 		p.edit(t, code(fmt.Sprint(p.Namespace, " ", i)), func(s *shop) { s.MoreSpec = "delivery: {" + delivery + "}" })
 		commit := p.push(t)

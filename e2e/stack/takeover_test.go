@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
@@ -46,7 +47,7 @@ func (p *project) writeSpecCode(t *testing.T, version string) {
 func (p *project) uids(t *testing.T) (uids []string) {
 	t.Helper()
 	for _, o := range list(t, p.Namespace, fission.Environment, fission.HTTPTrigger) {
-		if !o.IsEnvironmentCopy() {
+		if !o.IsEnvironmentCopy() && !api.IsTemporary(o) { // an observation keeps the way back warm
 			uids = append(uids, field(o, "metadata.uid"))
 		}
 	}
