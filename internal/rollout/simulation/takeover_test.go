@@ -12,8 +12,8 @@ import (
 func forgetTheEngine(w *world) {
 	for _, o := range w.live.list(fission.Environment, fission.Function, fission.HTTPTrigger, fission.TimeTrigger) {
 		w.patch(o.id, fields{"metadata": fields{"annotations": fields{
-			api.AnnotationRollout: nil, api.AnnotationRelease: nil, api.AnnotationRevision: nil, api.AnnotationCopy: nil,
-			fission.AnnotationRendered: nil,
+			api.AnnotationRollout: nil, api.AnnotationRelease: nil, api.AnnotationRevision: nil,
+			api.AnnotationCopy: nil, fission.AnnotationRendered: nil,
 		}}})
 	}
 	w.remove(nil, ledgerOf("a"))
