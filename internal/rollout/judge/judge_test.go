@@ -188,6 +188,15 @@ func serving(seed uint64, background float64, edit func(request, *answer)) *rout
 	return r
 }
 
+// inspect looks for as long as `status` would.
+func (r *router) inspect() judge.Inspection {
+	inspection := r.read().Inspect(subject(r.routes...), timeOf(-300), nil)
+	for ; !inspection.IsDone(); inspection = inspection.With(r.read()) {
+		r.advance()
+	}
+	return inspection
+}
+
 func TestWhatIsFoundOfAReleaseThatServes(t *testing.T) {
 	after := func(at float64, bad answer) func(request, *answer) {
 		return func(r request, a *answer) {
@@ -201,11 +210,7 @@ func TestWhatIsFoundOfAReleaseThatServes(t *testing.T) {
 		"": {http.StatusOK, 0.1},
 	} {
 		for _, since := range []float64{0, 59} {
-			r := serving(1, 0.01, after(since, bad))
-			inspection := r.read().Inspect(subject(r.routes...), timeOf(-300), nil)
-			for ; !inspection.IsDone(); inspection = inspection.With(r.read()) {
-				r.advance()
-			}
+			inspection := serving(1, 0.01, after(since, bad)).inspect()
 			assert.Contains(t, inspection.Trouble(), says, "since %v", since)
 			assert.Equal(t, says == "", inspection.Trouble() == "", inspection.Trouble())
 		}
@@ -228,9 +233,5 @@ func TestFailuresThatArePastAreNoTrouble(t *testing.T) {
 			a.status = http.StatusInternalServerError
 		}
 	})
-	inspection := r.read().Inspect(subject(r.routes...), timeOf(-300), nil)
-	for ; !inspection.IsDone(); inspection = inspection.With(r.read()) {
-		r.advance()
-	}
-	assert.Empty(t, inspection.Trouble())
+	assert.Empty(t, r.inspect().Trouble())
 }
