@@ -51,6 +51,13 @@ func TestWhatAnotherToolHasDeployed(t *testing.T) {
 	const next = "/a=a.good3 /b=b.good @daily=a.good3"
 	playRows(t, map[string]row{
 		"is repaired while its successor has failed": {
+			tools: onlyController(), serves: untouched,
+			steps: []step{
+				change(a, setCode(unloadable)).and(settled), do(forgetTheEngine).and(settled),
+				happen(deleteServing(fission.Function)),
+			},
+		},
+		"also if that has another image": {
 			tools: onlyController(), serves: untouched, steps: begin(happen(deleteServing(fission.Function))),
 		},
 		"is not given up to be pruned before the observation has ended": {
