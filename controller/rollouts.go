@@ -37,8 +37,9 @@ type rolloutFlags struct {
 
 func parseRolloutFlags(args []string) (f rolloutFlags) {
 	set := pflag.NewFlagSet(name+" "+rolloutsCommand, pflag.ExitOnError)
-	set.StringSliceVar(&f.routers, "router", []string{"fission/router"},
-		"Fission's routers, as namespace/Service. A rollout gets the first, unless it names another of these.")
+	set.StringSliceVar(&f.routers, "router", nil,
+		"Fission's routers, as namespace/Service. A rollout gets the first, unless it names another of these. "+
+			"By default it gets that of the Fission which watches its namespace.")
 	set.IntVar(&f.concurrent, "concurrent", 8, "How many rollouts are decided at once.")
 	set.StringVar(&f.metricsAddress, "metrics-addr", ":8080", "Where to serve metrics.")
 	set.StringVar(&f.healthAddress, "health-addr", ":9440", "Where to serve health probes.")
@@ -52,7 +53,7 @@ func parseRolloutFlags(args []string) (f rolloutFlags) {
 func runRollouts(ctx context.Context, f rolloutFlags) error {
 	logger.SetLogger(logger.NewLogger(f.log))
 	isNoService := func(router string) bool { return !fission.IsService(router) }
-	if f.concurrent <= 0 || len(f.routers) == 0 || slices.ContainsFunc(f.routers, isNoService) {
+	if f.concurrent <= 0 || slices.ContainsFunc(f.routers, isNoService) {
 		return errors.New("--concurrent must be above zero, and each --router must be namespace/Service")
 	}
 	scheme := runtime.NewScheme()

@@ -29,7 +29,6 @@ spec:
         - --leader-election-lease-duration=15s
         - --leader-election-renew-deadline=10s
         - --leader-election-retry-period=2s
-        - --router=fission/router
         ports:
         - {name: http-prom, containerPort: 8080}
         - {name: healthz, containerPort: 9440}

@@ -13,14 +13,17 @@ rules:
   resources: [functions, environments, httptriggers, timetriggers, messagequeuetriggers, kuberneteswatchtriggers]
   verbs: [get, list, watch, create, patch, delete]
 - {apiGroups: [fission.io], resources: [packages], verbs: [get, list, watch, delete]}
-- {apiGroups: [fission.io], resources: [packages/status], verbs: [patch]} # to build one again
+# To build one again. Up to Fission 1.24 the status is no subresource.
+- {apiGroups: [fission.io], resources: [packages/status, packages], verbs: [patch]}
 - apiGroups: [fission.io] # to see what else refers to a Function
   resources: [canaryconfigs, functionaliases, functionversions, workflows]
   verbs: [list, watch]
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
 - {apiGroups: [""], resources: [pods/log, services], verbs: [get]}
 - {apiGroups: [apps], resources: [deployments], verbs: [list]}
-- {apiGroups: [apps], resources: [deployments/scale], verbs: [patch]} # to start with as many pods as the last release
+# To start with as many pods as the last release, and to stop a connector that feeds a bad one.
+- {apiGroups: [apps], resources: [deployments/scale], verbs: [patch]}
+- {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list]} # which may shut a connector out
 - {apiGroups: [""], resources: [secrets], verbs: [delete]} # those of a release that is gone
 - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]} # the same, and ledgers
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}

@@ -3,6 +3,7 @@ package apply
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -44,6 +45,22 @@ func (rs Routers) Of(
 	}
 	token, err = probe.Token(ctx, c, r)
 	return router, token, err
+}
+
+// checkPlatform fails for each function that cannot work on this Fission, and that would be changed.
+func (r *run) checkPlatform(ctx context.Context, now *driver.Snapshot) error {
+	var errs []error
+	for _, t := range r.tracks {
+		isChanged := slices.ContainsFunc(t.forecast, func(e kube.Event) bool { return e.Action != kube.Unchanged })
+		obstacle := r.Prober.ReadPlatform(ctx, t.FissionRollout).Obstacle
+		if !isChanged || obstacle == nil {
+			continue
+		}
+		if l, _ := now.LedgerOf(ctx, t.FissionRollout); l == nil || !rollout.WouldReturn(l, t.FissionRollout) {
+			errs = append(errs, fmt.Errorf("%s: %w. Nothing was changed", t.Name, obstacle))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // reachRouters fails unless each new Function can be checked.

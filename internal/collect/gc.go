@@ -203,10 +203,14 @@ func (gc GC) holders(found reading) map[fission.ID]string {
 	return holders
 }
 
-// leftAt returns since when a Function has been out of use by its ledger, or zero.
+// leftAt returns from when a Function gets no call by its ledger, or zero.
 func (found reading) leftAt(fn *kube.Object) time.Time {
 	l := cmp.Or(found.ledgers[RolloutOf(fn.Object)], &ledger.Ledger{})
-	return cmp.Or(l.Entry(ledger.RefTo(fn.ID())), &ledger.Entry{}).LeftAt
+	e := cmp.Or(l.Entry(ledger.RefTo(fn.ID())), &ledger.Entry{})
+	if e.LeftAt.IsZero() {
+		return e.LeftAt
+	}
+	return e.LeftAt.Add(e.QueueTime)
 }
 
 // lastUse is a Policy.LastUse. For a Function that no engine runs, it is the last write to a trigger in its namespace.

@@ -163,7 +163,13 @@ func Ledgers(objects []*kube.Object) map[fission.ID]*ledger.Ledger {
 func Holders(ledgers map[fission.ID]*ledger.Ledger, rollouts []*api.FissionRollout) map[fission.ID]string {
 	holders := map[fission.ID]string{}
 	for owner, l := range ledgers {
-		for _, ref := range cmp.Or(l, &ledger.Ledger{}).Needs() {
+		l = cmp.Or(l, &ledger.Ledger{})
+		for _, e := range l.Objects {
+			if e.LeftAt.IsZero() && e.Connectors != nil {
+				holders[e.In(owner.Namespace)] = "a queue's connector may call it"
+			}
+		}
+		for _, ref := range l.Needs() {
 			holders[ref.In(owner.Namespace)] = "the function " + owner.Name + " needs it, to serve or to go back"
 		}
 	}

@@ -23,9 +23,9 @@ type Rollout struct {
 	// checks or judges a release, not even apply. The default is true.
 	Check *bool `json:"check"`
 	Judging
-	// Fission's router, as namespace/Service. The default is fission/router.
+	// Fission's router, as namespace/Service. The default is that of the Fission which watches the namespace.
 	Router string `json:"router"`
-	// The token for a router that wants one.
+	// A token for a router that wants one. Without it, the engine logs in.
 	TokenSecretRef *KeyRef `json:"tokenSecretRef"`
 	// Has no effect. Remove it.
 	Image string `json:"image"`

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
@@ -125,38 +124,6 @@ const (
 	// MaxPortableLiteral is what still fits in the annotation that client-side apply writes.
 	MaxPortableLiteral = 190 << 10
 )
-
-// Version is the minor version of a Fission 1.x release. Zero stands for the latest that we know.
-type Version int
-
-// The releases that changed what a manifest may hold.
-const (
-	oldestVersion        Version = 20
-	sameNamespaceVersion Version = 24
-	// OCIVersion is the first release that loads deployments from OCI images.
-	OCIVersion Version = 26
-	// KnownVersion is the release whose fields this package knows.
-	KnownVersion Version = 27
-)
-
-// ParseVersion reads "1.27" or "v1.27.0". The empty string gives zero.
-func ParseVersion(s string) (Version, error) {
-	if s == "" {
-		return 0, nil
-	}
-	rest, ok := strings.CutPrefix(strings.TrimPrefix(s, "v"), "1.")
-	minor, _, _ := strings.Cut(rest, ".")
-	n, err := strconv.Atoi(minor)
-	if !ok || err != nil || Version(n) < oldestVersion {
-		return 0, fmt.Errorf("%q is not a Fission release from %s on; write it like %q", s, oldestVersion, KnownVersion)
-	}
-	return Version(n), nil
-}
-
-func (v Version) String() string { return "1." + strconv.Itoa(int(v)) }
-
-// Has reports whether the release has what came with release since.
-func (v Version) Has(since Version) bool { return v == 0 || v >= since }
 
 // IsSubdomain reports whether s is a name that most Kubernetes kinds accept.
 func IsSubdomain(s string) bool { return len(content.IsDNS1123Subdomain(s)) == 0 }

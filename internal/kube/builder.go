@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
@@ -21,7 +20,7 @@ type Builder struct {
 	// IsLost means that Fission has one only for an earlier resourceVersion of the Environment, and will make no
 	// other. See builderstamp.
 	IsLost bool
-	Pods   []corev1.Pod
+	Workload
 }
 
 // ReadBuilder looks for the builder of an Environment.
@@ -36,6 +35,7 @@ func (c *Client) ReadBuilder(ctx context.Context, env *Object, all Installations
 	hasStamp := func(d appsv1.Deployment) bool { return stampOf(d) == builderstamp.Get(env.Object) }
 	builder.IsLost = builderstamp.HasBuilder(env.Object) && slices.ContainsFunc(deployments, hasStamp) &&
 		!slices.ContainsFunc(deployments, isCurrent)
+	builder.Deployments = slices.DeleteFunc(deployments, func(d appsv1.Deployment) bool { return !isCurrent(d) })
 	builder.Pods, err = c.Pods(ctx, namespace, labels+","+LabelBuilderVersion+"="+env.ResourceVersion)
 	return builder, err
 }

@@ -72,14 +72,27 @@ func (c *Client) findInstallations(ctx context.Context) (found Installations, er
 	return found, IgnoreForbidden(err)
 }
 
-// Serving returns the Fission that may watch a namespace, or else the zero Installation.
-func (all Installations) Serving(namespace string) Installation {
+// usualNamespace is where Fission's guide installs it.
+const usualNamespace = "fission"
+
+// Watching returns the Fissions that may watch a namespace. Anyone can make a Deployment look like an executor, so one
+// in the usual namespace leaves out all others.
+func (all Installations) Watching(namespace string) (found Installations) {
 	for _, i := range all {
-		if i.Watched == nil || slices.Contains(i.Watched, namespace) {
-			return i
+		switch {
+		case i.Watched != nil && !slices.Contains(i.Watched, namespace):
+		case i.Namespace == usualNamespace:
+			return Installations{i}
+		default:
+			found = append(found, i)
 		}
 	}
-	return Installation{}
+	return found
+}
+
+// Serving returns the first of Watching, or else the zero Installation.
+func (all Installations) Serving(namespace string) Installation {
+	return append(all.Watching(namespace), Installation{})[0]
 }
 
 // CheckWatched fails if Fission would ignore the objects in any of the namespaces.
@@ -98,7 +111,7 @@ func (all Installations) CheckWatched(namespaces ...string) error {
 
 // Router returns the Service of the router for a namespace, as namespace/name.
 func (all Installations) Router(namespace string) string {
-	return cmp.Or(all.Serving(namespace).Namespace, "fission") + "/router"
+	return cmp.Or(all.Serving(namespace).Namespace, usualNamespace) + "/router"
 }
 
 // BuilderNamespace returns where the builders of a namespace's Environments run.

@@ -13,6 +13,8 @@ const (
 	Pod           fission.Kind = "Pod"
 	Service       fission.Kind = "Service"
 	Deployment    fission.Kind = "Deployment.apps"
+	NetworkPolicy fission.Kind = "NetworkPolicy.networking.k8s.io"
+	ScaledObject  fission.Kind = "ScaledObject.keda.sh"
 	leaseKind     fission.Kind = "Lease.coordination.k8s.io"
 	Kustomization fission.Kind = "Kustomization.kustomize.toolkit.fluxcd.io"
 	application   fission.Kind = "Application.argoproj.io"
@@ -22,7 +24,7 @@ const (
 func GroupVersionKind(kind fission.Kind) schema.GroupVersionKind {
 	found := schema.ParseGroupKind(string(kind)).WithVersion("v1")
 	switch {
-	case kind == fission.Rollout, kind == application:
+	case kind == fission.Rollout, kind == application, kind == ScaledObject:
 		found.Version = "v1alpha1"
 	case slices.Contains(fission.Kinds(), kind), slices.Contains(fission.LaterKinds(), kind):
 		found.Group = fission.Group

@@ -1,8 +1,8 @@
 package kube
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"slices"
 	"strconv"
@@ -68,11 +68,25 @@ func CountServing(pods []corev1.Pod) (count int) {
 	return count
 }
 
-// RuntimeContainer returns the name of the container that runs a function's code.
+// CodeVolume is the one in which the fetcher puts a function's code.
+const CodeVolume = "userfunc"
+
+// RuntimeContainer returns the name of the container that runs a function's code. Fission lists a pod's containers in
+// any order, and names that one for the Environment or the Function, unless the Environment gives it another name.
 func RuntimeContainer(p corev1.Pod) string {
-	for _, container := range p.Spec.Containers {
-		if container.Name != FetcherContainer {
-			return container.Name
+	for _, isIt := range []func(corev1.Container) bool{
+		func(c corev1.Container) bool {
+			return c.Name == cmp.Or(p.Labels[LabelEnvironment], p.Labels[LabelFunctionName])
+		},
+		func(c corev1.Container) bool {
+			return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == CodeVolume })
+		},
+		func(corev1.Container) bool { return true },
+	} {
+		for _, container := range p.Spec.Containers {
+			if container.Name != FetcherContainer && isIt(container) {
+				return container.Name
+			}
 		}
 	}
 	return ""
@@ -90,49 +104,6 @@ func Exits(p corev1.Pod) int {
 		}
 	}
 	return 0
-}
-
-// Trouble says why a pod cannot start, or returns "". The kubelet tries again unless the trouble is final.
-func Trouble(p corev1.Pod) (why string, isFinal bool) {
-	for _, s := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
-		waiting := s.State.Waiting
-		switch {
-		case IsEnding(p):
-		case s.RestartCount >= 2 && !s.Ready:
-			return fmt.Sprintf("container %s of pod %s keeps exiting", s.Name, p.Name), true
-		case waiting == nil, slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason):
-		case strings.Contains(waiting.Reason, "Image"):
-			isFinal = waiting.Reason == "InvalidImageName" || waiting.Reason == "ErrImageNeverPull"
-			return fmt.Sprintf("the image %s cannot be pulled (%s: %s)", imageOf(p, s.Name), waiting.Reason,
-				waiting.Message), isFinal
-		default:
-			why = fmt.Sprintf("pod %s cannot start (%s: %s)", p.Name, waiting.Reason, waiting.Message)
-		}
-	}
-	return why, false
-}
-
-func imageOf(p corev1.Pod, container string) string {
-	for _, c := range slices.Concat(p.Spec.InitContainers, p.Spec.Containers) {
-		if c.Name == container {
-			return c.Image
-		}
-	}
-	return ""
-}
-
-// TroubleOfAll is Trouble for pods of which none is ready. If one is, it is a node that has a problem.
-func TroubleOfAll(pods []corev1.Pod) (p corev1.Pod, why string, isFinal bool) {
-	if slices.ContainsFunc(pods, IsReady) {
-		return p, "", false
-	}
-	for _, p = range pods {
-		why, isFinal = Trouble(p)
-		if why != "" {
-			break
-		}
-	}
-	return p, why, isFinal
 }
 
 // LogOptions say which log to read, and how much of its end.

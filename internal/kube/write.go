@@ -137,10 +137,24 @@ func (c *Client) ReplaceStatus(
 
 // Rebuild has Fission build a Package again.
 func (c *Client) Rebuild(ctx context.Context, pkg *Object) (*Object, error) {
-	return c.Merge(ctx, pkg.ID(), Change{
+	change := Change{
 		Metadata: ChangedMetadata{ResourceVersion: pkg.ResourceVersion},
 		Status:   yaml.NewRNode(node.Map(node.S("buildstatus", "pending"))),
-	}, "status")
+	}
+	written, err := c.Merge(ctx, pkg.ID(), change, "status")
+	if apierrors.IsNotFound(err) { // up to Fission 1.24, the status is no subresource
+		return c.Merge(ctx, pkg.ID(), change)
+	}
+	return written, err
+}
+
+// Scale gives a Deployment so many pods. With a resourceVersion, it fails unless that is still at it.
+func (c *Client) Scale(ctx context.Context, deployment fission.ID, version string, replicas int) error {
+	_, err := c.Merge(ctx, deployment, Change{
+		Metadata: ChangedMetadata{ResourceVersion: version},
+		Spec:     yaml.NewRNode(node.Map(node.F("replicas", node.Int(replicas)))),
+	}, "scale")
+	return err
 }
 
 // Change is a JSON merge patch.
@@ -208,6 +222,14 @@ func (c *Client) Delete(ctx context.Context, id fission.ID, options metav1.Delet
 func (c *Client) DeleteUnchanged(ctx context.Context, o *Object) error {
 	only := &metav1.Preconditions{UID: &o.UID, ResourceVersion: &o.ResourceVersion}
 	return c.Delete(ctx, o.ID(), metav1.DeleteOptions{Preconditions: only})
+}
+
+// DeleteWithDependents is DeleteUnchanged, but the object stays until all that it owns is gone.
+func (c *Client) DeleteWithDependents(ctx context.Context, o *Object) error {
+	return c.Delete(ctx, o.ID(), metav1.DeleteOptions{
+		Preconditions:     &metav1.Preconditions{UID: &o.UID, ResourceVersion: &o.ResourceVersion},
+		PropagationPolicy: new(metav1.DeletePropagationForeground),
+	})
 }
 
 // IsRace reports whether a write has failed only because another writer came first.

@@ -97,7 +97,7 @@ func (d *decider) awaitBuilder(rev *ledger.Revision, pkg *kube.Object) {
 	if rev.Retries > 0 {
 		since = rev.RetriedAt
 	}
-	_, trouble, isFinal := kube.TroubleOfAll(builder.Pods)
+	trouble := builder.Trouble()
 	switch {
 	case env == nil:
 		d.wait(rev, api.Building, "%s does not exist yet", id)
@@ -110,10 +110,10 @@ func (d *decider) awaitBuilder(rev *ledger.Revision, pkg *kube.Object) {
 			Verb: RestartBuilder, Live: env,
 			Reason: "its builder is restarted, since a change of labels or annotations had stopped builds",
 		})
-	case trouble != "" && (isFinal || d.isDue(since.Add(builderPatience))):
+	case trouble.Why != "" && (trouble.IsFinal || d.isDue(since.Add(builderPatience))):
 		rev.Failure = &api.Failure{Reason: api.ReasonBuildFailed,
 			Message: fmt.Sprintf("the builder of %s: %s", id, trouble)}
-	case trouble != "":
+	case trouble.Why != "":
 		d.wait(rev, api.Building, "the builder of %s: %s", id, trouble)
 	}
 	d.wait(rev, api.Building, "%s waits for its builder", pkg.ID())

@@ -148,7 +148,9 @@ func (d *decider) objectsInUse() map[ledger.Ref]bool {
 		}
 	}
 	for _, rev := range []*ledger.Revision{d.stable(), d.ledger.Trial()} {
-		if rev != nil && rev.Function != "" && len(d.releases[rev.Number].Triggers) == 0 { // anyone may call it
+		isMoved := func(trigger fission.Object) bool { return !trigger.ReplaysOnRestart() }
+		if rev != nil && rev.Function != "" && !slices.ContainsFunc(d.releases[rev.Number].Triggers, isMoved) {
+			// Anyone may call it.
 			use(ledger.Ref{Kind: fission.Function, Name: rev.Function})
 		}
 	}
@@ -167,10 +169,13 @@ func (d *decider) objectsInUse() map[ledger.Ref]bool {
 		d.entry(ledger.Ref(reference)).IsOurs = true
 	}
 	for _, fn := range d.Functions {
-		isPlanned := slices.ContainsFunc(d.plan,
-			func(trigger fission.Object) bool { return shareIn(trigger, fn.Name()) > 0 })
+		isPlanned := slices.ContainsFunc(d.plan, func(trigger fission.Object) bool {
+			return shareIn(trigger, fn.Name()) > 0 && !d.staysOnName(trigger.Name(), fn.Name())
+		})
 		if ref := ledger.RefTo(fn.ID()); !fn.IsTerminating {
-			d.entry(ref)
+			e := d.entry(ref)
+			e.QueueTime = max(e.QueueTime, d.queueTime(fn))
+			d.noteConnectors(e)
 			inUse[ref] = inUse[ref] || isPlanned || d.hasTraffic(fn.Name())
 		}
 	}
@@ -295,6 +300,7 @@ func (d *decider) removeFunction(e *ledger.Entry, live *kube.Object) {
 	switch {
 	case d.stable() == nil && !d.IsRemoved && !e.IsUnused: // it may be what served, before a restore
 	case d.isProbed(live):
+	case !e.IsUnused && !d.IsRemoved && !d.SkipDrain && !d.isDue(e.LeftAt.Add(e.QueueTime)): // which no run waits for
 	case d.hasDrained(live, drain):
 		d.condemn(live)
 		d.act(Action{Verb: Delete, Live: live})

@@ -51,6 +51,7 @@ func Decide(s State) Decision {
 			d.restoreName,
 			d.route,
 			d.advanceTrial,
+			d.stopConnectors,
 			d.healPods,
 			d.noteLog,
 			d.collect,
@@ -105,7 +106,7 @@ func (d *decider) mayTry(rev *ledger.Revision) bool {
 	switch failure := rev.Failure; {
 	case failure == nil:
 		return rev.State != ledger.Withdrawn
-	case failure.Reason == api.ReasonBuildFailed, failure.Reason == api.ReasonCannotJudge,
+	case failure.Reason == api.ReasonBuildFailed, failure.Reason == api.ReasonCannotJudge, isObstacle(failure.Reason),
 		failure.Reason == api.ReasonRouteFailed && isPending(rev):
 		return true // these follow from what is live
 	}

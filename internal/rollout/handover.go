@@ -31,6 +31,9 @@ func RouteKeys(trigger fission.Object) (keys []string) {
 	if trigger.Kind() != fission.HTTPTrigger {
 		spec := drift.Declared(trigger).Spec()
 		node.Delete(spec, "functionref")
+		for _, field := range fission.QueueScaling() {
+			node.Delete(spec, field.Key)
+		}
 		return []string{"route " + api.Digest(string(trigger.Kind()), node.Canonical(spec))}
 	}
 	for _, claim := range route.Claims(trigger) {

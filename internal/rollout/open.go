@@ -61,7 +61,7 @@ func (d *decider) openReleases() bool {
 		switch fn := d.function(rev.Function); {
 		case err != nil:
 			return false
-		case d.isSealed(rev.Seal()):
+		case d.isSealed(rev.Seal()), d.wasOpen(rev):
 			d.releases[rev.Number] = release
 		case fn != nil:
 			if d.describe(rev, d.liveRelease(fn, d.Triggers)); rev.Number == d.ledger.Wanted.Revision {

@@ -62,6 +62,9 @@ func (d *decider) prepareCandidate() {
 		}
 		return
 	}
+	if d.isObstructed(candidate) {
+		return
+	}
 	d.markTraffic(candidate)
 	fn := d.provide(candidate)
 	if fn == nil {
@@ -169,9 +172,15 @@ func (d *decider) isTaken(name string) bool {
 		func(fn *kube.Object) bool { return fn.Name() == name })
 }
 
-// hasTraffic reports whether a live trigger names a Function.
+// hasTraffic reports whether a live trigger or a connector names a Function.
 func (s State) hasTraffic(name string) bool {
-	namesIt := func(trigger *kube.Object) bool { return shareIn(trigger.Object, name) > 0 }
+	return s.isNamedByATrigger(name) || s.connectorsCalling(name) != nil
+}
+
+func (s State) isNamedByATrigger(name string) bool {
+	namesIt := func(trigger *kube.Object) bool {
+		return shareIn(trigger.Object, name) > 0 && !(trigger.ReplaysOnRestart() && s.staysOnName(trigger.Name(), name))
+	}
 	return slices.ContainsFunc(s.Triggers, namesIt) || slices.ContainsFunc(s.Rivals, namesIt)
 }
 
@@ -211,7 +220,9 @@ func (d *decider) check(rev *ledger.Revision, fn *kube.Object) bool {
 				cmp.Or(progress.Message, "it is loading"))
 			return false
 		}
-		d.entry(ledger.RefTo(fn.ID())).Passed = versionOf(fn)
+		if d.entry(ledger.RefTo(fn.ID())).Passed = versionOf(fn); !key.OnlyWarms {
+			rev.Caveat = progress.Message
+		}
 	}
 	rev.Failure, rev.Log = nil, ""
 	return true

@@ -180,6 +180,9 @@ func (r Release) named(name string) fission.Object {
 	fn := r.Function.Renamed(name)
 	if r.KeepsName && name != r.Function.Name() {
 		node.Delete(fn.Spec(), "tool") // a stand-in must not take its name
+		if state := node.Get(fn.Spec(), "state"); node.IsMap(state) && node.Text(state, "keyspace") == "" {
+			node.SetText(state, r.Function.Name(), "keyspace") // which Fission would name for the stand-in
+		}
 	}
 	return fn
 }

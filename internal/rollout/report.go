@@ -88,7 +88,7 @@ func (d *decider) showLedger() {
 	if d.isHeldBack {
 		lastCheck = d.showHold
 	}
-	for _, check := range []func(){d.awaitRouter, lastCheck} {
+	for _, check := range []func(){d.showObstacle, d.awaitRouter, d.awaitConnectors, lastCheck} {
 		if status.Phase == "" && status.Failure == nil {
 			check()
 		}

@@ -22,6 +22,9 @@ func (d *decider) accuse(trial *ledger.Revision) {
 		New: trial.Function, Before: trial.Evidence.Before, Usual: trial.Evidence.Usual, Charge: d.evidence.Charge,
 	}
 	review.Start = d.Traffic.StartOf(d.subjectOf(trial, review).Reversed())
+	if d.isCalledBy(trial, fission.QueueTrigger) {
+		review.Uncounted, review.IsOnSuspicion = trial.Evidence.Start, d.evidence.Finding < judge.FailsAll
+	}
 	d.entry(ledger.Ref{Kind: fission.Function, Name: trial.Function}).Passed = ""
 	trial.LogFrom = trial.Function
 	failure := api.Failure{
@@ -45,7 +48,7 @@ func (d *decider) reviewVerdict() {
 		return
 	}
 	watch := d.watchOldRelease(rev)
-	if since.Review == judge.Open && d.Traffic != nil {
+	if d.countMessages(rev) && since.Review == judge.Open && d.Traffic != nil {
 		since.Review = watch.Review(since.Charge, since.Usual, rev.EarlierTrials)
 		failure.Message += map[judge.Review]string{
 			judge.Outside:  "; the old code does as badly, so it is tried again once that has recovered",

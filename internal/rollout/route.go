@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/drift"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
@@ -17,7 +18,7 @@ import (
 // going back and repairing are all this one step.
 
 func (d *decider) route() {
-	d.plan, d.isRouted = d.planTriggers(), true
+	d.plan, d.isRouted = d.keepOnName(d.planTriggers()), true
 	for _, planned := range d.plan {
 		if !d.converge(planned) {
 			d.isRouted = false
@@ -176,6 +177,8 @@ func (d *decider) converge(planned fission.Object) bool {
 	switch {
 	case live == nil:
 		action.Verb = Create
+	case live.IsTerminating && live.Kind() != fission.HTTPTrigger: // it waits for its connector to go
+		return false
 	case api.RolloutOf(live.Object) != d.Rollout.Name && !d.mayTakeName(live):
 		return !d.wantsName(live.ID()) // it has moved to another function
 	case differs(api.AnnotationRollout), differs(api.AnnotationRelease), sharesIn(live.Object) != sharesIn(planned):
@@ -186,6 +189,8 @@ func (d *decider) converge(planned fission.Object) bool {
 		if action.IsBookkeeping = true; !d.keepRoutesOf(live, planned) {
 			return false
 		}
+	case d.nudge(live, planned):
+		return true
 	default:
 		if action.Object = repairOf(live, planned); action.Object.Node == nil {
 			return d.clearWayFor(live)
@@ -196,8 +201,17 @@ func (d *decider) converge(planned fission.Object) bool {
 			d.relyOn(id)
 		}
 	}
-	d.act(action)
+	d.write(action)
 	return false
+}
+
+// write deletes a trigger whose change Fission would not follow, so that the next decision makes it anew.
+func (d *decider) write(action Action) {
+	if action.Verb == Replace && !d.Platform.Version.FollowsUpdatesTo(action.Object) &&
+		len(drift.Fields(action.Object, action.Live.Object)) > 0 {
+		action.Verb, action.Reason = Remake, "it is made anew, as this Fission would not follow a change to it"
+	}
+	d.act(action)
 }
 
 // trigger returns the live one of an identity, whoever has it, or nil.

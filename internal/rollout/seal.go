@@ -20,6 +20,11 @@ func (s State) isSealed(seal string) bool {
 	})
 }
 
+// wasOpen reports whether the last decision has acted on a revision. Its seal is gone while a trigger is made anew.
+func (s State) wasOpen(rev *ledger.Revision) bool {
+	return slices.ContainsFunc(s.Decoded, func(r Release) bool { return r.manifests == rev.Manifests })
+}
+
 func hasSeals(o *kube.Object, seals string) bool {
 	return includes(strings.Fields(o.Annotation(api.AnnotationSeal)), strings.Fields(seals))
 }

@@ -2,10 +2,13 @@ package rollout
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/freeze"
 	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
@@ -43,6 +46,32 @@ func (d *decider) restoreName() {
 		d.wait(stable, api.Moving, "%s finishes its requests", name)
 	}
 	d.IsBusy = d.IsBusy || stable.Function != name && stable.Retries == failures // this attempt has not failed
+}
+
+// staysOnName reports whether a trigger calls a Function throughout, while other routes visit a stand-in.
+func (s State) staysOnName(trigger, function string) bool {
+	live := first(s.Triggers, func(o *kube.Object) bool { return o.ReplaysOnRestart() && o.Name() == trigger })
+	if live == nil || shareIn(live.Object, function) == 0 {
+		return false
+	}
+	return slices.ContainsFunc(s.Wanted, func(r Release) bool { return r.KeepsName && r.Function.Name() == function })
+}
+
+// keepOnName leaves on a Function's own name the triggers that no move is free for, or has a new one wait for that.
+func (d *decider) keepOnName(plan []fission.Object) []fission.Object {
+	return slices.DeleteFunc(plan, func(trigger fission.Object) bool {
+		if !trigger.ReplaysOnRestart() {
+			return false
+		}
+		release := d.releases[d.revisionOf(trigger)]
+		if !release.KeepsName || shareIn(trigger, release.Function.Name()) > 0 {
+			return false
+		}
+		if d.staysOnName(trigger.Name(), release.Function.Name()) {
+			node.Set(trigger.Spec(), referenceTo(release.Function.Name()), "functionref")
+		}
+		return d.trigger(trigger.ID()) == nil
+	})
 }
 
 // change makes a Function that has no requests the release of a revision.

@@ -85,6 +85,9 @@ type State struct {
 	GaveUp []corev1.Pod
 	// Builders has those of the Packages that are waiting for one.
 	Builders map[fission.ID]Builder
+	// Connectors has those of WantsConnectorsOf, by the names of their triggers.
+	Connectors map[string]Connector
+	Platform   Platform
 	// Probes has how far each probe of the last decision has got.
 	Probes map[ProbeKey]Progress
 	// Traffic is a reading of the routers, which may be seconds old, or nil. If one was tried, TrafficErr says why
@@ -188,6 +191,10 @@ const (
 	Replace
 	// Delete deletes Live, unless it has changed. A Secret or a ConfigMap is known only by its name.
 	Delete
+	// Remake deletes the trigger Live with all that it owns, so that another can be made.
+	Remake
+	// StopConnector leaves the Deployment Live with no pods, unless it has changed.
+	StopConnector
 	// Rebuild has Fission build the Package Live again.
 	Rebuild
 	// RestartBuilder has Fission make a new builder for the Environment Live.

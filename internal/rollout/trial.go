@@ -114,7 +114,8 @@ func (d *decider) judgeTrial() {
 	case trial != d.ledger.Trial():
 	case !isBound && !d.mayGoOn(trial):
 		d.end(trial)
-	case trial.State == ledger.OnTrial && d.isJudged(trial) && d.weighEvidence(trial) == judge.Worse:
+	case trial.State == ledger.OnTrial && d.isJudged(trial) && d.weighEvidence(trial) == judge.Worse,
+		d.losesMessages(trial):
 		d.accuse(trial)
 	case d.evidence.isBlind && d.blindness() != nil && trial.Approval.Weight == trial.Weight:
 		trial.Approval.Overrules, d.kept[trial.Function] = true, true
@@ -171,7 +172,7 @@ func (d *decider) advanceTrial() {
 		return
 	}
 	before := *trial
-	if trial.State == ledger.OnTrial && d.isRouted {
+	if trial.State == ledger.OnTrial && d.isRouted && d.haveConnectorsRolled(trial) {
 		if d.watchTrial(trial); trial.State == ledger.Passed {
 			d.relyOnTriggers() // what an earlier trial has left must be undone while that can be
 		}
@@ -235,6 +236,9 @@ func (d *decider) promote(trial *ledger.Revision) {
 	if d.hold != nil && trial.IsRollback && trial.Number == d.ledger.Candidate {
 		d.hold = new(*d.hold)
 		d.hold.To, d.hold.Without, d.ledger.Hold = trial.Number, nil, d.hold
+	}
+	if trial.Caveat != "" {
+		trial.Verdict = strings.TrimPrefix(trial.Verdict+"; "+trial.Caveat, "; ")
 	}
 	if trial.Dropped != "" {
 		trial.Verdict = strings.TrimPrefix(trial.Verdict+"; it drops "+trial.Dropped, "; ")

@@ -20,6 +20,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission/runtimes"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/parallel"
+	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/text"
 )
 
@@ -37,6 +38,8 @@ type examination struct {
 	pods            map[string][]corev1.Pod
 	routeHolders    map[route.Claim][]*kube.Object
 	archiveProblems map[fission.ID][]Problem
+	// obstacles has those of each rollout.
+	obstacles map[fission.ID][]Problem
 	// triggers has the project's, by Function. isCovered has the objects that are reported with a function.
 	triggers  map[fission.ID][]fission.Object
 	isCovered map[fission.ID]bool
@@ -72,7 +75,7 @@ func (e *examination) gather(ctx context.Context, opts Options) (err error) {
 		triggers, err = e.now.Objects, nil
 	}
 	e.routeHolders = apply.RouteHolders(triggers)
-	return cmp.Or(err, e.probeArchives(ctx, opts), e.gatherTraffic(ctx))
+	return cmp.Or(err, e.probeArchives(ctx, opts), e.gatherObstacles(ctx), e.gatherTraffic(ctx))
 }
 
 func (e *examination) gatherWorkloads(ctx context.Context) error {
@@ -182,23 +185,33 @@ func (e *examination) builderProblem(id fission.ID, hasFailed bool) (_ Problem, 
 			Fix: "Run `kubectl delete pod -n " +
 				cmp.Or(e.installations.Serving(id.Namespace).Namespace, "fission") + " -l svc=buildermgr`."}, true
 	}
-	return troubleOf("BuilderNotStarting", "The builder of "+id.String(), e.pods[e.builderKey(id)])
+	return e.troubleOf("BuilderNotStarting", "The builder of "+id.String(), e.builderKey(id))
 }
 
-// troubleOf reports pods of which none is ready, and one has said why.
-func troubleOf(reason, subject string, pods []corev1.Pod) (_ Problem, isStalled bool) {
-	p, why, _ := kube.TroubleOfAll(pods)
-	return Problem{state: Stalled, Reason: reason, Message: subject + " does not start: " + why,
-		Fix: fmt.Sprintf("See `kubectl describe pod -n %s %s`.", p.Namespace, p.Name)}, why != ""
+// troubleOf reports the pods of some owners, if none is ready and something has said why.
+func (e *examination) troubleOf(reason, subject string, owners ...string) (_ Problem, isStalled bool) {
+	var w kube.Workload
+	for _, owner := range owners {
+		w.Deployments, w.Pods = append(w.Deployments, e.deployments[owner]...), append(w.Pods, e.pods[owner]...)
+	}
+	trouble := w.Trouble()
+	problem := Problem{state: Stalled, Reason: reason, Message: subject + " does not start: " + trouble.Why,
+		Fix: fmt.Sprintf("See `kubectl describe pod -n %s %s`.", trouble.Pod.Namespace, trouble.Pod.Name)}
+	if trouble.Cure != "" {
+		problem = problemOf(rollout.LackOfRoom(trouble))
+	} else if trouble.Pod.Name == "" {
+		problem.Fix = "Change the pod's settings, or what refuses them."
+	}
+	return problem, trouble.Why != ""
 }
 
 func (e *examination) podProblems(fn *kube.Object) []Problem {
-	env, pods := e.now.Object(fn.Refers(fission.Environment)), e.pods[string(fn.UID)]
+	env, owners := e.now.Object(fn.Refers(fission.Environment)), []string{string(fn.UID)}
 	subject := "Its pod"
 	if fn.Executor() == fission.Poolmgr && env != nil {
-		subject, pods = "The pool of "+env.ID().String(), slices.Concat(pods, e.pods[string(env.UID)])
+		subject, owners = "The pool of "+env.ID().String(), append(owners, string(env.UID))
 	}
-	if problem, isStalled := troubleOf("PodNotStarting", subject, pods); isStalled {
+	if problem, isStalled := e.troubleOf("PodNotStarting", subject, owners...); isStalled {
 		return []Problem{problem}
 	}
 	hasLostItsCode := func(p corev1.Pod) bool { return kube.Exits(p) > 0 && !kube.IsEnding(p) }

@@ -155,7 +155,7 @@ func (e *examination) function(r *api.FissionRollout, release api.Release) Funct
 	fn, serving := release.Function, e.serving[r.ID()]
 	status := FunctionStatus{Name: r.Name, Namespace: fn.Namespace(), Object: fn.Name()}
 	phase, ofRollout := e.rolloutProblems(r)
-	problems := append(e.namespaceProblems(fn.Namespace()), ofRollout...)
+	problems := append(e.namespaceProblems(fn.Namespace()), e.withObstacles(r, ofRollout)...)
 	deployed := e.byID[fn.ID()]
 	switch {
 	case deployed != nil:

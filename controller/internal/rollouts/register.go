@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,13 +36,14 @@ import (
 // Reconciler is the controller.
 type Reconciler struct {
 	Client *kube.Client
-	// Routers are the Services that a rollout may name, as namespace/name. The first is the default.
+	// Routers are the Services that a rollout may name, as namespace/name. The first is the default. With none,
+	// a rollout has that of the Fission that watches its namespace.
 	Routers []string
 	// Events takes those of rollouts. FluxEvents, if set, takes the same for their Kustomizations.
 	Events, FluxEvents record.EventRecorder
 
 	loop    *control.Reconciler
-	routers map[string]*probe.Router
+	routers sync.Map // of *probe.Router, by Service
 }
 
 // Register has the manager run the controller, on so many rollouts at once.
@@ -48,10 +51,6 @@ func (r *Reconciler) Register(ctx context.Context, mgr ctrl.Manager, concurrent 
 	crd, err := r.Client.Get(ctx, control.CRD())
 	if err != nil {
 		return err
-	}
-	r.routers = map[string]*probe.Router{}
-	for _, service := range r.Routers {
-		r.routers[service] = probe.NewRouter(r.Client, probe.Address{Service: service, IsInCluster: true})
 	}
 	wakeUps := make(chan event.TypedGenericEvent[fission.ID])
 	engine := &driver.Driver{
@@ -126,14 +125,41 @@ func (r *Reconciler) handlerOf(kind fission.Kind) handler.TypedFuncs[client.Obje
 
 // routerOf reads a token only from the rollout's own namespace, whose Role must allow that.
 func (r *Reconciler) routerOf(ctx context.Context, wanted *api.FissionRollout) (*probe.Router, string, error) {
-	service := cmp.Or(wanted.Spec.Settings.Router, r.Routers[0])
-	router := r.routers[service]
-	if router == nil {
-		return nil, "", fmt.Errorf("rollout.router is %s, and the controller's --router allows only %s", service,
-			text.List(r.Routers))
+	allowed, err := r.allowedRouters(ctx, wanted.Namespace)
+	if err != nil {
+		return nil, "", err
 	}
+	service := cmp.Or(wanted.Spec.Settings.Router, allowed[0])
+	if !slices.Contains(allowed, service) {
+		return nil, "", &rollout.Obstacle{
+			Reason: api.ReasonRouterUnreachable, Cure: "change that, or add it to the controller's --router",
+			Cause: fmt.Sprintf("rollout.router is %s, and the controller may call only %s", service, text.List(allowed)),
+		}
+	}
+	known, isKnown := r.routers.Load(service)
+	if !isKnown {
+		known, _ = r.routers.LoadOrStore(service,
+			probe.NewRouter(r.Client, probe.Address{Service: service, IsInCluster: true}))
+	}
+	router, _ := known.(*probe.Router)
 	token, err := probe.Token(ctx, r.Client, wanted)
 	return router, token, err
+}
+
+// allowedRouters does not choose between two Fissions, since one may be a tenant's imitation.
+func (r *Reconciler) allowedRouters(ctx context.Context, namespace string) ([]string, error) {
+	if len(r.Routers) > 0 {
+		return r.Routers, nil
+	}
+	installations, err := r.Client.Installations(ctx)
+	if found := installations.Watching(namespace); len(found) > 1 {
+		return nil, &rollout.Obstacle{
+			Reason: api.ReasonRouterUnreachable, Cure: "name the right router in the controller's --router",
+			Cause: fmt.Sprintf("both the Fission in %s and that in %s watch the namespace %s", found[0].Namespace,
+				found[1].Namespace, namespace),
+		}
+	}
+	return []string{installations.Router(namespace)}, err
 }
 
 // outlastCRD ends the program once its CRD has been made anew, since the ledgers that it writes must name the new one.

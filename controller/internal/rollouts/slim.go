@@ -28,9 +28,7 @@ func Slim(object any) (any, error) {
 		}
 	case *corev1.Pod:
 		o.ManagedFields, o.Spec.Volumes, o.Spec.InitContainers, o.Status.Conditions = nil, nil, nil, nil
-		for i, c := range o.Spec.Containers {
-			o.Spec.Containers[i] = corev1.Container{Name: c.Name, Image: c.Image}
-		}
+		o.Spec.Containers = []corev1.Container{{Name: kube.RuntimeContainer(*o)}}
 	}
 	return object, nil
 }

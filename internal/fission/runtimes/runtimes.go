@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 )
 
@@ -17,6 +18,7 @@ type Runtime struct {
 	IsEager bool
 	// ForgetsOnRestart means that its container comes back with no function, while its pod stays in use.
 	ForgetsOnRestart bool
+	IsNode           bool
 
 	answersHealth, routesOnlyRoot bool
 }
@@ -37,14 +39,17 @@ func Names() []string {
 
 // Of returns the runtime of a name, as fission.Object.Runtime gives it.
 func Of(name string) Runtime {
-	r := Runtime{Name: name}
+	// Python's store what they have loaded, and dotnet8 and binary are not known to lose it.
+	remembers := []string{"python", "python-fastapi", "dotnet8", "binary"}
+	isKnown := slices.Contains(append(Names(), "nodejs", "php7"), name)
+	r := Runtime{Name: name, ForgetsOnRestart: isKnown && !slices.Contains(remembers, name)}
 	switch name {
 	case "python", "python-fastapi", "go", "ruby", "rust", "tensorflow-serving":
 		r.Signal = &Signal{Method: http.MethodGet, Path: "/healthz", Status: http.StatusOK}
 		r.IsEager, r.answersHealth = true, true
 	case "node", "nodejs": // it has no health route, but refuses to load twice
 		r.Signal = &Signal{Method: http.MethodPost, Path: "/v2/specialize", Body: "{}", Status: http.StatusBadRequest}
-		r.IsEager, r.ForgetsOnRestart = true, true
+		r.IsEager, r.IsNode = true, true
 	case "jvm":
 		r.IsEager = true
 	case "jvm-jersey", "perl", "dotnet", "dotnet20":

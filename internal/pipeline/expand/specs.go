@@ -46,7 +46,7 @@ func (x Specs) Apply(ctx context.Context, s *model.Set) error {
 			o.Naming = cmp.Or(x.Naming, config.Stable)
 			settings.Editor{Set: s}.CompleteFunction(o)
 		case o.Kind() != fission.Package:
-			completeQueue(o)
+			o.CompleteQueue()
 		case written.Files != nil:
 			o.Code = &model.Code{Role: role, Files: *written.Files, At: o.At}
 		case written.Archive(role) != nil:

@@ -6,7 +6,6 @@ import (
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 )
 
 func (x *expansion) expandTrigger(t config.Trigger, function, namespace string) {
@@ -37,17 +36,5 @@ func (x *expansion) expandTrigger(t config.Trigger, function, namespace string) 
 	node.Set(spec, node.Map(node.S("type", "name"), node.S("name", function)), "functionref")
 	o := x.Set.Declare(kind, cmp.Or(t.Name, function), namespace, spec, t.Position())
 	x.ApplyExtras(o, t.Extras)
-	completeQueue(o)
-}
-
-// completeQueue fills in the scaling that Fission's CLI would. Fission's KEDA
-// manager crashes on an update to a trigger that lacks one of these.
-func completeQueue(o *model.Object) {
-	if o.Kind() != fission.QueueTrigger || node.Text(o.Spec(), "mqtkind") != "keda" {
-		return
-	}
-	node.Default(o.Spec(), node.Int(30), "pollingInterval")
-	node.Default(o.Spec(), node.Int(300), "cooldownPeriod")
-	node.Default(o.Spec(), node.Int(0), "minReplicaCount")
-	node.Default(o.Spec(), node.Int(100), "maxReplicaCount")
+	o.CompleteQueue()
 }

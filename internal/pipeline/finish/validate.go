@@ -28,6 +28,7 @@ func (Validate) Apply(_ context.Context, s *model.Set) error {
 	}}
 	s.Problems.Add(validator.Validate(objects)...)
 	validateChecks(s)
+	validateStreams(s)
 	return nil
 }
 
@@ -48,6 +49,18 @@ func validateChecks(s *model.Set) {
 		for _, check := range checks {
 			if why := runtimes.Of(env.Runtime()).WhyUnreachable(check.AsDelivered(triggers[fn]).Path); why != "" {
 				s.Problems.Errorf(fn.At, "%s: check: %s", fn, why)
+			}
+		}
+	}
+}
+
+// validateStreams reports each function whose every release would read a stream from its start.
+func validateStreams(s *model.Set) {
+	for _, trigger := range s.OfKind(fission.QueueTrigger) {
+		for _, fn := range s.Targets(trigger) {
+			if trigger.ReplaysOnRestart() && fn.Kind() == fission.Function && fn.IsHashed() {
+				s.Problems.Errorf(fn.At, "%s has the Kinesis trigger %s, whose connector would read the whole stream "+
+					"again for each new name; give the function `naming: stable`", fn, trigger.Name())
 			}
 		}
 	}

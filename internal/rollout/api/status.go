@@ -47,6 +47,13 @@ const (
 	ReasonCannotJudge = "CannotJudge"
 	ReasonGroupFailed = "GroupFailed"
 	ReasonRolledBack  = "RolledBack"
+
+	// These say what is wrong with the cluster.
+	ReasonFissionTooOld     = "FissionTooOld"
+	ReasonRouterUnreachable = "RouterUnreachable"
+	ReasonNoRoom            = "NoRoom"
+	ReasonConnectorShutOut  = "ConnectorShutOut"
+	ReasonConnectorStalled  = "ConnectorStalled"
 )
 
 // Status is how far the engine has got. It is a view of the function's ledger, so it may be lost.

@@ -236,6 +236,17 @@ func (d *Driver) do(
 		if err == nil {
 			outcome.Deleted = append(outcome.Deleted, action.Live)
 		}
+	case rollout.Remake:
+		event.ID, event.Action = action.Live.ID(), kube.Deleted
+		if err = d.Client.DeleteWithDependents(ctx, action.Live); err == nil {
+			outcome.decideAfter(time.Millisecond)
+		}
+	case rollout.StopConnector:
+		event.ID = action.Live.ID()
+		err = d.Client.Scale(ctx, event.ID, action.Live.ResourceVersion, 0)
+		if kube.IsRace(err) || apierrors.IsForbidden(err) { // it only saves some messages
+			return kube.Event{}, nil
+		}
 	case rollout.ReplacePod:
 		event.ID, event.Action = kube.PodID(action.Pod), kube.Deleted
 		err = d.Client.DeletePod(ctx, action.Pod, time.Second)

@@ -157,6 +157,7 @@ func (d *Driver) step(ctx context.Context, from Reader, m *memory, s rollout.Sta
 	seen.isContested = seen.isContested || m.agreedMessage != "" && m.agreedMessage != s.Rollout.Status.Message
 	d.observePods(ctx, seen)
 	d.observeBuilders(ctx, seen)
+	d.observePlatform(ctx, seen)
 	d.observeOrigins(ctx, seen)
 	outcome.SweepErr = d.observeHolders(ctx, seen)
 	var refusal *rollout.Refusal

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/parallel"
 	"github.com/fission-krm/fission-krm/internal/rollout"
@@ -23,6 +24,8 @@ const checksAtOnce = 16
 // Prober is all that the engine learns from pods and routers, rather than from objects. probe.Cluster explains it.
 type Prober interface {
 	Reach(context.Context, *api.FissionRollout) error
+	ReadPlatform(context.Context, *api.FissionRollout) rollout.Platform
+	ReadConnector(_ context.Context, trigger fission.ID) (kube.Connector, error)
 	Check(
 		_ context.Context, _ *api.FissionRollout, _ rollout.Probe, report func(phase api.Phase, message string),
 	) (caveat string, keepWarm func(), _ error)
@@ -105,14 +108,7 @@ func (d *Driver) probe(
 		return
 	}
 	if err != nil {
-		verdict, isVerdict := errors.AsType[*probe.Error](err)
-		if !isVerdict {
-			verdict = &probe.Error{Cause: err.Error(), MayPass: true}
-		}
-		report(rollout.Progress{Failure: &api.Failure{
-			Reason: api.ReasonCheckFailed, MayPass: verdict.MayPass,
-			Message: fmt.Sprintf("%s failed its check: %s", request.Function.ID(), text.Visible(verdict.Cause)),
-		}, Log: verdict.Log})
+		report(failureOf(request, err))
 		return
 	}
 	if !d.SkipCheck && !request.OnlyWarms && !api.SkipsCheck(request.Function.Object) {
@@ -120,6 +116,21 @@ func (d *Driver) probe(
 	}
 	report(rollout.Progress{HasPassed: true, Message: caveat})
 	keepWarm()
+}
+
+func failureOf(request rollout.Probe, err error) rollout.Progress {
+	if obstacle, isOne := errors.AsType[*rollout.Obstacle](err); isOne {
+		message := text.Visible(obstacle.Error())
+		return rollout.Progress{Failure: &api.Failure{Reason: obstacle.Reason, Message: message, MayPass: true}}
+	}
+	verdict, isVerdict := errors.AsType[*probe.Error](err)
+	if !isVerdict {
+		verdict = &probe.Error{Cause: err.Error(), MayPass: true}
+	}
+	return rollout.Progress{Log: verdict.Log, Failure: &api.Failure{
+		Reason: api.ReasonCheckFailed, MayPass: verdict.MayPass,
+		Message: fmt.Sprintf("%s failed its check: %s", request.Function.ID(), text.Visible(verdict.Cause)),
+	}}
 }
 
 func (d *Driver) takeSlot(ctx context.Context, namespace string) (release func(), _ error) {

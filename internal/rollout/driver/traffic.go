@@ -84,7 +84,7 @@ func (d *Driver) patrolOne(ctx context.Context, id fission.ID, m *memory, readin
 	if of == nil {
 		return
 	}
-	router := of.Spec.Settings.Router
+	router := cmp.Or(of.Spec.Settings.Router, of.Namespace) // which may have a Fission of its own
 	if _, isTried := readings[router]; !isTried {
 		readings[router] = nil
 		if reading, err := d.Prober.ReadTraffic(ctx, of); err == nil { // the next release says if it cannot

@@ -57,6 +57,16 @@ func (c Counts) adding(times int64, other Counts) Counts {
 	return c
 }
 
+// atTheirMean returns the counts as if each answer had taken as long as the others.
+func (c Counts) atTheirMean() Counts {
+	for i, bound := range bounds() {
+		if c.Slower[i] = 0; c.Seconds > bound*float64(c.Requests) {
+			c.Slower[i] = c.Requests
+		}
+	}
+	return c
+}
+
 // usualTime returns the mean, or the bound that half were within if a few cold starts have raised the mean over that.
 func (c Counts) usualTime() time.Duration {
 	seconds := c.Seconds / float64(max(c.Requests, 1))

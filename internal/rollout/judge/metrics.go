@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -31,6 +32,8 @@ type Router struct {
 	Started   time.Time
 	Functions map[fission.ID][]Series
 	Loads     map[Route]Load
+	// LacksBuckets means that it has only the sum of the times that answers took, as up to Fission 1.24.
+	LacksBuckets bool
 }
 
 // Series is the answers of one Function on one route, with one status. Its Counts leave that status unjudged.
@@ -48,6 +51,9 @@ type Load struct {
 	Seconds float64 `json:"seconds,omitempty"`
 }
 
+// ErrOverflow is for a router that has so many series that it counts new ones, such as a release's, under no name.
+var ErrOverflow = errors.New("it has too many series to count a new release; restart it")
+
 // Parse reads a router's metrics.
 func Parse(metrics io.Reader) (*Router, error) {
 	parser := expfmt.NewTextParser(prometheus.UTF8Validation)
@@ -57,21 +63,30 @@ func Parse(metrics io.Reader) (*Router, error) {
 	}
 	each := func(family string, use func(Route, *dto.Metric)) {
 		for _, metric := range families[family].GetMetric() {
-			if path := label(metric, "path"); !strings.HasPrefix(path, CheckPath) {
+			if label(metric, "otel_metric_overflow") != "" {
+				err = ErrOverflow
+			} else if path := label(metric, "path"); !strings.HasPrefix(path, CheckPath) {
 				use(RouteOf(label(metric, "method"), path), metric)
 			}
 		}
 	}
-	started, functions, flows := time.Time{}, map[fission.ID][]Series{}, map[Route]Flow{}
+	const times = "fission_function_overhead_seconds"
+	router, flows, timed := &Router{Functions: map[fission.ID][]Series{}}, map[Route]Flow{}, map[string]Counts{}
+	router.LacksBuckets = families[times].GetType() == dto.MetricType_SUMMARY
 	each("process_start_time_seconds", func(_ Route, metric *dto.Metric) {
-		started = time.Unix(int64(metric.GetGauge().GetValue()), 0)
+		router.Started = time.Unix(int64(metric.GetGauge().GetValue()), 0)
 	})
-	// The histogram counts the same answers as fission_function_calls_total does, and also says how long they took.
-	each("fission_function_overhead_seconds", func(route Route, metric *dto.Metric) {
+	each(times, func(_ Route, metric *dto.Metric) { timed[labelsOf(metric)] = timesOf(metric) })
+	each("fission_function_calls_total", func(route Route, metric *dto.Metric) {
 		id := fission.ID{Kind: fission.Function, Namespace: label(metric, "function_namespace")}
 		id.Name = label(metric, "function_name")
-		status, _ := strconv.Atoi(label(metric, "code")) // the router writes a number
-		functions[id] = append(functions[id], Series{route, status, countsOf(metric.GetHistogram())})
+		series := Series{Route: route, Counts: timed[labelsOf(metric)]}
+		series.Status, _ = strconv.Atoi(label(metric, "code")) // the router writes a number
+		series.Requests = int64(metric.GetCounter().GetValue())
+		for i, slower := range series.Slower { // the two are not read at one instant
+			series.Slower[i] = min(slower, series.Requests)
+		}
+		router.Functions[id] = append(router.Functions[id], series)
 	})
 	each("http_requests_total", func(route Route, metric *dto.Metric) {
 		flows[route] = Flow{flows[route].InFlight, flows[route].Ended + int64(metric.GetCounter().GetValue())}
@@ -79,7 +94,11 @@ func Parse(metrics io.Reader) (*Router, error) {
 	each("http_requests_in_flight", func(route Route, metric *dto.Metric) {
 		flows[route] = Flow{flows[route].InFlight + int64(metric.GetGauge().GetValue()), flows[route].Ended}
 	})
-	return &Router{Started: started, Functions: functions, Loads: LoadsOf(functions, flows)}, nil
+	if err != nil {
+		return nil, err
+	}
+	router.Loads = LoadsOf(router.Functions, flows)
+	return router, nil
 }
 
 // Flow counts the requests of a route until their last byte, but for websockets.
@@ -111,12 +130,21 @@ func label(metric *dto.Metric, name string) string {
 	return ""
 }
 
-func countsOf(histogram *dto.Histogram) Counts {
-	c, buckets := Counts{Requests: int64(histogram.GetSampleCount()), Seconds: histogram.GetSampleSum()},
-		histogram.GetBucket()
+func labelsOf(metric *dto.Metric) string {
+	var all strings.Builder
+	for _, pair := range metric.GetLabel() {
+		all.WriteString(pair.GetValue() + "\x00")
+	}
+	return all.String()
+}
+
+// timesOf returns the Seconds and Slower of a histogram, or the Seconds of a summary.
+func timesOf(metric *dto.Metric) Counts {
+	histogram := metric.GetHistogram()
+	c, buckets := Counts{Seconds: histogram.GetSampleSum() + metric.GetSummary().GetSampleSum()}, histogram.GetBucket()
 	for i, bound := range bounds() {
 		if at := slices.IndexFunc(buckets, func(b *dto.Bucket) bool { return b.GetUpperBound() >= bound }); at >= 0 {
-			c.Slower[i] = c.Requests - int64(buckets[at].GetCumulativeCount())
+			c.Slower[i] = int64(histogram.GetSampleCount() - buckets[at].GetCumulativeCount())
 		}
 	}
 	return c

@@ -142,9 +142,9 @@ func (w Watch) With(s Subject, r Reading) Watch {
 		case mark == nil:
 			last[name] = &Mark{}
 		case !wasThere, earlier != nil && !earlier.Started.Equal(mark.Started):
-			next.routes.add(mark.Routes, nil)
+			next.routes.add(mark.Routes, nil, r.Routers[name].LacksBuckets)
 		case earlier != nil:
-			next.routes.add(mark.Routes, earlier.Routes)
+			next.routes.add(mark.Routes, earlier.Routes, r.Routers[name].LacksBuckets)
 		}
 	}
 	for name, earlier := range w.last { // one that is no longer listed may be so again
@@ -157,10 +157,15 @@ func (w Watch) With(s Subject, r Reading) Watch {
 	return w
 }
 
-func (sums tallies) add(now, earlier tallies) {
+// add counts the answers between two readings. Those are few, so without buckets their mean is close to each one's time.
+func (sums tallies) add(now, earlier tallies, lacksBuckets bool) {
 	for route, t := range now {
 		sum, before := sums[route], earlier[route]
-		sum.Old, sum.New = sum.Old.plus(t.Old.since(before.Old)), sum.New.plus(t.New.since(before.New))
+		ofOld, ofNew := t.Old.since(before.Old), t.New.since(before.New)
+		if lacksBuckets {
+			ofOld, ofNew = ofOld.atTheirMean(), ofNew.atTheirMean()
+		}
+		sum.Old, sum.New = sum.Old.plus(ofOld), sum.New.plus(ofNew)
 		sum.Load.Waiting += t.Load.Waiting
 		sum.Load.Seconds += max(t.Load.Seconds-before.Load.Seconds, 0)
 		sums[route] = sum
@@ -188,6 +193,9 @@ func (w Watch) Answers() (sum Counts) {
 	}
 	return sum
 }
+
+// AnswersOn returns those of one route.
+func (w Watch) AnswersOn(route Route) Counts { return w.now().routes[route].New }
 
 // IsQuiet means that neither side has had a request.
 func (w Watch) IsQuiet() bool {

@@ -128,7 +128,8 @@ type Revision struct {
 	Evidence *Evidence `json:"evidence,omitempty"`
 	// EarlierTrials counts those of its release that were turned back for what may have been an outage.
 	EarlierTrials int `json:"earlierTrials,omitempty"`
-	// Verdict says what its trial has shown. Dropped is api.Status.Dropped.
+	// Caveat says what its check could not show or do, and Verdict what its trial has. Dropped is api.Status.Dropped.
+	Caveat  string       `json:"caveat,omitempty"`
 	Verdict string       `json:"verdict,omitempty"`
 	Dropped string       `json:"dropped,omitempty"`
 	Failure *api.Failure `json:"failure,omitempty"`
@@ -161,14 +162,29 @@ type Evidence struct {
 	// Charge is what it has been turned back for, and Review what has become of that.
 	Charge judge.Charge `json:"charge,omitzero"`
 	Review judge.Review `json:"review,omitempty"`
+	// Uncounted is the Start of the trial of a queue's release that was turned back, until its messages are counted.
+	// IsOnSuspicion means that there was no proof.
+	Uncounted     judge.Start `json:"uncounted,omitzero"`
+	IsOnSuspicion bool        `json:"isOnSuspicion,omitempty"`
 	// QuietSince is set for as long as neither Function has had a request.
 	QuietSince time.Time `json:"quietSince,omitzero"`
 	// HasNewRoute means that the revision has one that is not served yet, so that quiet before the move shows nothing.
 	HasNewRoute bool `json:"hasNewRoute,omitempty"`
+	// Connectors is "" unless the step has had to wait for any.
+	Connectors Roll `json:"connectors,omitempty"`
 	// Watched is for how long an engine had looked on, by WatchedAt.
 	Watched   time.Duration `json:"watched,omitempty"`
 	WatchedAt time.Time     `json:"watchedAt,omitzero"`
 }
+
+// Roll is how far the connectors of queue triggers have followed a move.
+type Roll string
+
+// The values of a Roll.
+const (
+	Rolling Roll = "Rolling"
+	Rolled  Roll = "Rolled"
+)
 
 // Ref names an object in the ledger's namespace.
 type Ref struct {
@@ -205,6 +221,10 @@ type Entry struct {
 	// no engine takes that into use again, so the write is safe however late it comes.
 	Passed    string `json:"passed,omitempty"`
 	Condemned string `json:"condemned,omitempty"`
+	// Connectors names the queue triggers whose connectors may ever have called it.
+	Connectors []string `json:"connectors,omitempty"`
+	// QueueTime is for how long after LeftAt an asynchronous call may still come.
+	QueueTime time.Duration `json:"queueTime,omitempty"`
 }
 
 // Revision returns that of a number, or nil.

@@ -114,7 +114,7 @@ func causeOf(fetched, log string, runtime runtimes.Runtime) *Error {
 	}
 	cause := text.LastError(log)
 	switch {
-	case !runtime.ForgetsOnRestart:
+	case !runtime.IsNode:
 	case strings.Contains(cause, "Cannot find module '/userfunc/"):
 		cause = "Fission's Node runtime hides why; look for a syntax error, a dependency that is missing, or an " +
 			"entry point that names no file"
@@ -143,6 +143,9 @@ func (c *check) exited(ctx context.Context, p corev1.Pod) error {
 func (c *check) wrongAnswer(ctx context.Context, got Answer, start string) error {
 	if err := c.checkNoneHasExited(ctx); err != nil && !c.OnlyWarms {
 		return err
+	}
+	if got.cure != "" { // so the router has not let it in
+		return cmp.Or[error](c.Router.Reach(ctx, c.Token), &Error{Cause: start + " " + got.String() + ", from the router"})
 	}
 	failure := &Error{Cause: start + " " + got.String(), MayPass: got.Status == 0}
 	pods, _ := c.pods(ctx) // the answer says enough without a log

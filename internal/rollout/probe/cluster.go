@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
@@ -32,6 +33,20 @@ func (c Cluster) Reach(ctx context.Context, r *api.FissionRollout) error {
 		return err
 	}
 	return router.Reach(ctx, token)
+}
+
+// ReadPlatform is Router.ReadPlatform. Without a router, it takes Fission for the oldest.
+func (c Cluster) ReadPlatform(ctx context.Context, r *api.FissionRollout) rollout.Platform {
+	router, _, err := c.Router(ctx, r.WithOnlyItsRouter())
+	if err != nil { // which a check reports
+		return rollout.Platform{Version: fission.OldestVersion}
+	}
+	return router.ReadPlatform(ctx, r)
+}
+
+// ReadConnector returns that of a queue trigger.
+func (c Cluster) ReadConnector(ctx context.Context, trigger fission.ID) (kube.Connector, error) {
+	return c.Client.ReadConnector(ctx, trigger)
 }
 
 // Check is Prober.Check. It also returns the function that then keeps the Function warm.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,7 +15,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
@@ -28,6 +26,8 @@ import (
 const (
 	// troublePatience is how long a pod may be unable to start. The kubelet tries a pull again after 10, 20 and 40 s.
 	troublePatience = 90 * time.Second
+	// roomPatience is how long a Function that has a pod waits for more, while there is no room for those.
+	roomPatience = 15 * time.Second
 	// fetchPatience is how long a fetcher may fail. An operator may be just about to write a Secret.
 	fetchPatience = 10 * time.Second
 	// routerPatience is how long the router may fail to reach a pod that is ready.
@@ -42,8 +42,10 @@ func (c *check) isShared() bool {
 
 // pods returns those of the Function.
 func (c *check) pods(ctx context.Context) ([]corev1.Pod, error) {
-	return c.Client.Pods(ctx, c.PodNamespace, kube.LabelFunctionUID+"="+string(c.Function.UID))
+	return c.Client.Pods(ctx, c.PodNamespace, c.ownLabels())
 }
+
+func (c *check) ownLabels() string { return kube.LabelFunctionUID + "=" + string(c.Function.UID) }
 
 // load waits until the Function's code has loaded in its pods.
 func (c *check) load(ctx context.Context) error {
@@ -54,7 +56,8 @@ func (c *check) load(ctx context.Context) error {
 			return err
 		}
 		pkg, err := c.Client.Get(ctx, c.Function.Refers(fission.Package))
-		if err == nil && pkg.HasConditions() { // else this Fission writes no marks at all
+		// Without conditions, this Fission writes no marks at all.
+		if err == nil && pkg.HasConditions() && !c.Router.version(ctx).MarksOnlyPackages() {
 			if err := c.awaitMark(ctx, hasFinalizer); err != nil {
 				return err
 			}
@@ -102,37 +105,72 @@ func (c *check) awaitMark(ctx context.Context, isMarked func(*kube.Object) bool)
 	return err
 }
 
-// awaitPods asks until done says yes, and fails if the pods that it returns cannot start.
-func (c *check) awaitPods(ctx context.Context, done func() (pods []corev1.Pod, isDone bool, _ error)) error {
+// awaitPods asks until done says yes, and fails if the pods that it returns cannot start. Their Deployment has some
+// labels.
+func (c *check) awaitPods(ctx context.Context, labels string, done func() ([]corev1.Pod, bool, error)) error {
 	var troubledSince time.Time
+	var trouble kube.Trouble
 	state := ""
 	err := kube.Poll(ctx, c.Timeout, func() (bool, error) {
 		pods, isDone, err := done()
 		if isDone || err != nil {
 			return isDone, err
 		}
-		p, trouble, isFinal := kube.TroubleOfAll(pods)
-		state = cmp.Or(trouble, fmt.Sprintf("it has not loaded after %s", c.Timeout))
+		trouble = c.workload(ctx, labels, pods).Trouble()
+		state = cmp.Or(trouble.Why, fmt.Sprintf("it has not loaded after %s", c.Timeout))
 		switch {
-		case len(pods) == 0:
-			state = "Fission has started no pod for it; is its executor running, and watching the namespace?"
-		case isFinal && kube.Exits(p) > 0:
-			return false, c.exited(ctx, p)
-		case isFinal:
-			return false, &Error{Cause: trouble}
-		case trouble != "":
-			c.Report(api.Loading, trouble)
+		case trouble.IsFinal && kube.Exits(trouble.Pod) > 0:
+			return false, c.exited(ctx, trouble.Pod)
+		case trouble.IsFinal:
+			return false, &Error{Cause: trouble.Why}
+		case trouble.Why != "":
+			c.Report(api.Loading, trouble.String())
 			troubledSince = cmp.Or(troubledSince, time.Now())
 			if time.Since(troubledSince) > troublePatience {
 				return false, kube.ErrTimeout
 			}
+		case len(pods) == 0:
+			state = "Fission has started no pod for it; is its executor running, and watching the namespace?"
 		}
 		return false, nil
 	})
-	if errors.Is(err, kube.ErrTimeout) {
-		return &Error{Cause: state, MayPass: true}
+	switch {
+	case !errors.Is(err, kube.ErrTimeout):
+		return err
+	case trouble.Cure != "":
+		return rollout.LackOfRoom(trouble)
 	}
-	return err
+	return &Error{Cause: state, MayPass: true}
+}
+
+// workload adds their Deployments to some pods, unless one of those is on its way.
+func (c *check) workload(ctx context.Context, labels string, pods []corev1.Pod) kube.Workload {
+	w := kube.Workload{Pods: pods}
+	if !slices.ContainsFunc(pods, func(p corev1.Pod) bool { return !kube.IsReady(p) && !kube.IsEnding(p) }) {
+		w.Deployments, _ = kube.ListAs[appsv1.Deployment](ctx, c.Client, kube.Deployment, c.PodNamespace, labels)
+	}
+	return w
+}
+
+// hasEnoughPods waits only so long for the others once one serves, since a hotfix must get through a full cluster.
+func (c *check) hasEnoughPods(ctx context.Context, pods []corev1.Pod, wanted int, firstServed *time.Time) bool {
+	serving := kube.CountServing(pods)
+	if serving == 0 || serving >= wanted || c.shortfall != "" {
+		return serving > 0
+	}
+	*firstServed = cmp.Or(*firstServed, time.Now())
+	trouble, patience := c.workload(ctx, c.ownLabels(), pods).FirstTrouble(), troublePatience
+	if trouble.Cure != "" {
+		patience = roomPatience
+	}
+	why := cmp.Or(trouble.String(), "the others have not loaded")
+	if trouble.Why != "" {
+		c.Report(api.Loading, why)
+	}
+	if time.Since(*firstServed) > patience {
+		c.shortfall = fmt.Sprintf("it started with %d of %d pods, as %s", serving, wanted, why)
+	}
+	return c.shortfall != ""
 }
 
 // preparePool waits until the Environment's pool has a pod to give. A pod keeps the values that its Secrets and
@@ -146,7 +184,7 @@ func (c *check) preparePool(ctx context.Context) error {
 	})
 	labels := fmt.Sprintf("%s=%s,%s=true", kube.LabelEnvironmentUID, c.env.UID, kube.LabelPooled)
 	release := c.Function.Written
-	return c.awaitPods(ctx, func() ([]corev1.Pod, bool, error) {
+	return c.awaitPods(ctx, labels, func() ([]corev1.Pod, bool, error) {
 		pods, err := c.Client.Pods(ctx, c.PodNamespace, labels)
 		isFresh := true
 		for _, p := range pods {
@@ -167,14 +205,13 @@ func (c *check) prepareDeployment(ctx context.Context) error {
 	if c.Pods == minScale {
 		return nil
 	}
-	labels := kube.LabelFunctionUID + "=" + string(c.Function.UID)
-	return c.awaitPods(ctx, func() ([]corev1.Pod, bool, error) {
+	labels := c.ownLabels()
+	return c.awaitPods(ctx, labels, func() ([]corev1.Pod, bool, error) {
 		deployments, err := kube.ListAs[appsv1.Deployment](ctx, c.Client, kube.Deployment, c.PodNamespace, labels)
 		for _, d := range deployments {
 			if err == nil && (d.Spec.Replicas == nil || int(*d.Spec.Replicas) < c.Pods) {
 				id := fission.ID{Kind: kube.Deployment, Namespace: d.Namespace, Name: d.Name}
-				spec := yaml.NewRNode(node.Map(node.F("replicas", node.Int(c.Pods))))
-				_, err = c.Client.Merge(ctx, id, kube.Change{Spec: spec}, "scale")
+				err = c.Client.Scale(ctx, id, "", c.Pods)
 			}
 		}
 		return nil, len(deployments) > 0, err
@@ -196,7 +233,7 @@ func (c *check) isStale(p corev1.Pod) bool {
 
 // endStalePods waits until no such pod could answer. The router keeps its connections to those of a Deployment.
 func (c *check) endStalePods(ctx context.Context) error {
-	return c.awaitPods(ctx, func() ([]corev1.Pod, bool, error) {
+	return c.awaitPods(ctx, c.ownLabels(), func() ([]corev1.Pod, bool, error) {
 		pods, err := c.pods(ctx)
 		isPooled, isClear := c.Function.Executor() == fission.Poolmgr, true
 		var fresh []corev1.Pod
@@ -254,8 +291,8 @@ func (c *check) watchLoading(ctx context.Context, last *atomic.Pointer[Answer]) 
 	if c.Function.Executor() == fission.Poolmgr {
 		wanted = 1
 	}
-	var silentSince time.Time
-	return c.awaitPods(ctx, func() ([]corev1.Pod, bool, error) {
+	var silentSince, firstServed time.Time
+	return c.awaitPods(ctx, c.ownLabels(), func() ([]corev1.Pod, bool, error) {
 		var got *Answer
 		if last != nil { // it is read first, so that the pods are at least as new
 			got = last.Load()
@@ -265,7 +302,7 @@ func (c *check) watchLoading(ctx context.Context, last *atomic.Pointer[Answer]) 
 		if err := cmp.Or(err, c.findFailure(ctx, pods)); err != nil {
 			return nil, false, err
 		}
-		hasPods := kube.CountServing(pods) >= wanted || c.isShared()
+		hasPods := c.isShared() || c.hasEnoughPods(ctx, pods, wanted, &firstServed)
 		switch {
 		case got == nil:
 			return pods, hasPods && last == nil, nil
@@ -274,8 +311,8 @@ func (c *check) watchLoading(ctx context.Context, last *atomic.Pointer[Answer]) 
 			// engine is killed. It uses that pod all the same.
 			isPooled := c.Function.Executor() == fission.Poolmgr
 			return pods, hasPods || isPooled && slices.ContainsFunc(pods, kube.IsReady), nil
-		case got.Status == http.StatusUnauthorized && len(pods) == 0:
-			return nil, false, &Error{Cause: "the router wants a token; set rollout.tokenSecretRef", MayPass: true}
+		case got.cure != "":
+			return nil, false, c.wrongAnswer(ctx, *got, "it is called, and that gives")
 		case got.isFromFunction() && c.isSignal:
 			return nil, false, c.wrongAnswer(ctx, *got, fmt.Sprintf("the %s runtime answers %s %s with", c.runtime.Name,
 				c.harmless.Method, c.harmless.Path))

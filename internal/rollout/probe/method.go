@@ -62,7 +62,7 @@ func (m method) loader() *api.Request {
 // showsLoaded judges the answer to a request other than the function's own check.
 func (m method) showsLoaded(got Answer) bool {
 	if m.isSignal {
-		return m.harmless.Accepts(got.Status, got.Body)
+		return got.passes(*m.harmless)
 	}
 	return got.isFromFunction() && (m.anyAnswerPasses || got.Status < http.StatusInternalServerError)
 }

@@ -71,6 +71,8 @@ type check struct {
 	hasSeen map[types.UID]bool
 	// dropped holds those that Fission has ended with no word of why.
 	dropped map[types.UID]bool
+	// shortfall says why it goes on with fewer pods than it should have, if it does.
+	shortfall string
 }
 
 func (p Prober) newCheck(ctx context.Context, request rollout.Probe) (_ *check, err error) {
@@ -124,18 +126,21 @@ func (p Prober) Check(ctx context.Context, request rollout.Probe) (caveat string
 	case c.loader() == nil && isPooled:
 		return c.caveat(c.Function.Object, c.runtime), c.checkTwin(ctx)
 	}
+	if err := c.awaitRouter(ctx); err != nil {
+		return "", err
+	}
 	if err := c.load(ctx); err != nil {
 		return "", err
 	}
 	if c.Router == nil {
-		return "", nil
+		return c.shortfall, nil
 	}
 	settled := time.Now().Add(c.SettleTime)
 	if c.loader() == nil {
-		return c.caveat(c.Function.Object, c.runtime), c.settle(ctx, settled, nil)
+		return cmp.Or(c.shortfall, c.caveat(c.Function.Object, c.runtime)), c.settle(ctx, settled, nil)
 	}
 	c.Report(api.Checking, "it has loaded, and is being checked")
-	return "", c.Router.WithRoute(ctx, c.Function, c.Token, func(call Caller) error {
+	return c.shortfall, c.Router.WithRoute(ctx, c.Function, c.Token, func(call Caller) error {
 		for _, own := range c.own {
 			if err := c.runOwnCheck(ctx, call, own); err != nil {
 				return err
@@ -146,6 +151,20 @@ func (p Prober) Check(ctx context.Context, request rollout.Probe) (caveat string
 		}
 		return c.settle(ctx, settled, call)
 	})
+}
+
+// awaitRouter says at once if that cannot be called, and fails unless that ends soon, as when it restarts.
+func (c *check) awaitRouter(ctx context.Context) (obstacle error) {
+	if c.loader() == nil {
+		return nil
+	}
+	_ = kube.Poll(ctx, routerPatience, func() (bool, error) {
+		if obstacle = c.Router.Reach(ctx, c.Token); obstacle != nil {
+			c.Report(api.Loading, obstacle.Error())
+		}
+		return obstacle == nil, nil
+	})
+	return obstacle
 }
 
 // KeepWarm sends harmless requests until the context ends, so that poolmgr keeps the Function's pods.
@@ -193,7 +212,7 @@ func (c *check) runOwnCheck(ctx context.Context, call Caller, own api.Request) e
 		ctx, cancel := context.WithTimeout(ctx, max(api.DrainTime(c.Function.Object), routerPatience))
 		defer cancel()
 		last = call(ctx, own)
-		return own.Accepts(last.Status, last.Body), nil
+		return last.passes(own), nil
 	})
 	if err == nil {
 		return nil

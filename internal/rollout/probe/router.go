@@ -14,7 +14,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -22,6 +21,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/judge"
 )
@@ -41,76 +41,82 @@ type Router struct {
 	Address
 	client *kube.Client
 	http   *http.Client
-	// host is set on a check's route, which then outranks all that have none, such as /{rest:.*}.
-	host  string
-	meter *meter
+	// isDirect means that no proxy of the user's is on the way, which might route by a request's host, or strip it.
+	isDirect bool
+	meter    *meter
+	session  *session
+	setup    setupReader
 }
+
+// versionPath is one that the router answers by itself, to whoever may call a function.
+const versionPath = "/_version"
 
 // callTimeout bounds a request that no function has to answer.
 const callTimeout = 10 * time.Second
 
 // NewRouter sends no request.
 func NewRouter(c *kube.Client, address Address) *Router {
-	r := &Router{Address: address, client: c, meter: newMeter(c, address), host: "check.fission-krm.invalid"}
-	r.http = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	namespace, name, _ := strings.Cut(address.Service, "/")
-	switch {
-	case address.URL != "":
-		r.URL, r.host = strings.TrimSuffix(address.URL, "/"), "" // something on the way may route by that header
-	case address.IsInCluster:
-		r.URL, r.http.Transport = "http://"+name+"."+namespace+".svc", &http.Transport{IdleConnTimeout: time.Minute}
-	default:
-		r.URL, r.http.Transport = "http://"+name+"."+namespace+".svc", c.ServiceTransport(address.Service, 80)
+	direct := &http.Client{
+		Transport:     c.ServiceTransport(address.Service, 80),
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	if address.IsInCluster {
+		direct.Transport = &http.Transport{IdleConnTimeout: time.Minute}
+	}
+	r := &Router{Address: address, client: c, http: direct, isDirect: address.URL == "", meter: newMeter(c, address)}
+	r.URL = "http://" + name + "." + namespace + ".svc"
+	r.session = &session{client: c, service: address.Service, url: r.URL, http: direct}
+	if !r.isDirect {
+		r.URL, r.http = strings.TrimSuffix(address.URL, "/"), &http.Client{CheckRedirect: direct.CheckRedirect}
 	}
 	return r
 }
 
-// TokenSecret returns the Secret that holds a rollout's token for the router, or the zero ID.
-func TokenSecret(r *api.FissionRollout) (id fission.ID) {
-	if ref := r.Spec.Settings.TokenSecretRef; ref != nil {
-		id = fission.ID{Kind: fission.Secret, Namespace: r.Namespace, Name: ref.Name}
-	}
-	return id
-}
-
-// Token reads that token. It is empty if the rollout names none.
-func Token(ctx context.Context, c *kube.Client, r *api.FissionRollout) (string, error) {
-	ref := r.Spec.Settings.TokenSecretRef
-	if ref == nil {
-		return "", nil
-	}
-	secret, err := kube.GetAs[corev1.Secret](ctx, c, TokenSecret(r))
-	token := strings.TrimSpace(string(secret.Data[ref.Key]))
-	switch {
-	case token != "", ref.Optional && (err == nil || apierrors.IsNotFound(err)):
-		return token, nil
-	case apierrors.IsForbidden(err):
-		return "", fmt.Errorf("rollout.tokenSecretRef: %w; allow that with a Role in %s", err, r.Namespace)
-	case err != nil:
-		return "", fmt.Errorf("rollout.tokenSecretRef: %w", err)
-	}
-	return "", fmt.Errorf("rollout.tokenSecretRef: %s has no key %s", TokenSecret(r), ref.Key)
-}
-
-// Reach fails if the router cannot be called.
+// Reach returns a *rollout.Obstacle if the router cannot be called.
 func (r *Router) Reach(ctx context.Context, token string) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	limited, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	got := r.Call(ctx, Call{Token: token, Request: api.Request{Path: "/_version"}})
-	described := r.Service
-	fix := "allow `get` on its Service, and `list` on pods and `create` on pods/portforward in its namespace; " +
-		"name another Service in rollout.router; or set FISSION_ROUTER_URL"
-	if r.host == "" {
-		described, fix = fission.Remote{URL: r.URL}.String(), "check that address"
-	}
-	switch got.Status {
-	case http.StatusOK:
+	got := r.Call(limited, Call{Token: token, Request: api.Request{Path: versionPath}})
+	if got.Status == http.StatusOK {
 		return nil
-	case http.StatusUnauthorized:
-		fix = "set FISSION_AUTH_TOKEN, or rollout.tokenSecretRef"
 	}
-	//nolint:staticcheck // It starts with a name.
-	return fmt.Errorf("Fission's router at %s cannot be called (%s); %s", described, got, fix)
+	cure := got.cure
+	switch {
+	case cure != "":
+	case !r.isDirect:
+		cure = "check that address"
+	case r.IsInCluster:
+		cure = "let the controller reach port 8888 of its pods, if a NetworkPolicy or a mesh is in the way"
+	default:
+		cure = "allow `get` on its Service, and `list` on pods and `create` on pods/portforward in its namespace; " +
+			"name another Service in rollout.router; or set FISSION_ROUTER_URL"
+	}
+	return cmp.Or(r.FindOutage(ctx), r.unreachable(got.String(), cure))
+}
+
+// FindOutage returns why nobody can call the router, or nil. It sends that no request.
+func (r *Router) FindOutage(ctx context.Context) *rollout.Obstacle {
+	if !r.isDirect {
+		return nil
+	}
+	switch backends, err := r.client.ReadBackends(ctx, r.Service); {
+	case apierrors.IsNotFound(err):
+		return r.unreachable("there is no such Service",
+			"name the right one in rollout.router, and in the controller's --router")
+	case err == nil && !slices.ContainsFunc(backends.Pods, kube.IsReady):
+		return r.unreachable("none of its pods is ready", "see `kubectl get pods -n "+backends.Service.Namespace+"`")
+	}
+	return nil
+}
+
+func (r *Router) unreachable(why, cure string) *rollout.Obstacle {
+	at := r.Service
+	if !r.isDirect {
+		at = fission.Remote{URL: r.URL}.String()
+	}
+	cause := fmt.Sprintf("Fission's router at %s cannot be called (%s)", at, why)
+	return &rollout.Obstacle{Reason: api.ReasonRouterUnreachable, Cause: cause, Cure: cure}
 }
 
 // Call is one request to the router.
@@ -125,6 +131,8 @@ type Answer struct {
 	Body   string
 	// isRouterError means that the router has said that it could not call the function.
 	isRouterError bool
+	// cure is set if that is for want of a token.
+	cure string
 }
 
 func (a Answer) String() string {
@@ -139,6 +147,11 @@ func (a Answer) isUnrouted() bool {
 	return a.Status == http.StatusNotFound && a.Body == "404 page not found\n"
 }
 
+// passes reports whether it is what a request wants. None of the router's own errors is.
+func (a Answer) passes(request api.Request) bool {
+	return !a.isRouterError && request.Accepts(a.Status, a.Body)
+}
+
 // isFromFunction reports whether the function has answered, however it has.
 func (a Answer) isFromFunction() bool {
 	return !a.isRouterError && !a.isUnrouted() && !slices.Contains([]int{
@@ -146,15 +159,50 @@ func (a Answer) isFromFunction() bool {
 	}, a.Status)
 }
 
-// Call sends a request.
+// Call sends a request. If the router wants a token, it logs in.
 func (r *Router) Call(ctx context.Context, call Call) Answer {
+	used := credential{token: call.Token}
+	if call.Token == "" {
+		used = r.session.current()
+	}
+	got := r.send(ctx, call, used)
+	if !r.refuses(ctx, got, call, used) {
+		return got
+	}
+	used, err := r.session.renew(ctx, used)
+	if err == nil {
+		if got = r.send(ctx, call, used); !r.refuses(ctx, got, call, used) {
+			return got
+		}
+		err = errors.New("the token that it has just given does not reach it")
+	}
+	got.isRouterError, got.cure = true, cureFor(err, r.IsInCluster)
+	return got
+}
+
+// refuses tells the router's 401 from a function's.
+func (r *Router) refuses(ctx context.Context, got Answer, call Call, used credential) bool {
+	if got.Status != http.StatusUnauthorized {
+		return false
+	}
+	if call.Path == versionPath || strings.HasPrefix(got.Body, "unauthorized: token is either expired") {
+		return true
+	}
+	own := Call{Request: api.Request{Path: versionPath, Headers: call.Headers}} // which may have a token too
+	return r.send(ctx, own, used).Status != http.StatusOK
+}
+
+func (r *Router) send(ctx context.Context, call Call, with credential) Answer {
 	request, err := http.NewRequestWithContext(ctx, call.Method, r.URL+call.Path, strings.NewReader(call.Body))
 	if err != nil {
 		return Answer{Body: err.Error()}
 	}
 	request.Host = cmp.Or(call.Host, request.Host)
-	if call.Token != "" {
-		request.Header.Set("Authorization", "Bearer "+call.Token)
+	if with.token != "" {
+		request.Header.Set("Authorization", "Bearer "+with.token)
+	}
+	if with.isFromLogin && r.isDirect { // it opens every tenant's routes, so it is for this one hop alone
+		request.Header.Set("Connection", "Authorization")
 	}
 	for name, value := range call.Headers {
 		request.Header.Set(name, value)
@@ -165,7 +213,10 @@ func (r *Router) Call(ctx context.Context, call Call) Answer {
 	}
 	defer response.Body.Close()
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 16<<20)) // what has come is all that there is to judge
-	return Answer{response.StatusCode, string(body), response.Header.Get("X-Fission-Component") != ""}
+	got := Answer{Status: response.StatusCode, Body: string(body)}
+	got.isRouterError = response.Header.Get("X-Fission-Component") != "" ||
+		got.Body == "error sending request to function" // which is all that it says up to 1.26
+	return got
 }
 
 // Caller sends a request to one Function.
@@ -173,9 +224,15 @@ type Caller func(context.Context, api.Request) Answer
 
 // WithRoute gives a Function a route that nobody can guess, for as long as work takes.
 func (r *Router) WithRoute(ctx context.Context, fn *kube.Object, token string, work func(Caller) error) error {
-	prefix := judge.CheckPath + rand.Text()
+	// The router keeps series for each path for good, and none for a host. A route with a host also outranks all that
+	// have none, such as /{rest:.*}.
+	secret := strings.ToLower(rand.Text())
+	host, prefix := secret+".check.fission-krm.invalid", strings.TrimSuffix(judge.CheckPath, "/")
+	if !r.isDirect {
+		host, prefix = "", judge.CheckPath+secret
+	}
 	trigger := temporary(ctx, fn, fission.HTTPTrigger, node.Map(
-		node.S("relativeurl", ""), node.S("prefix", prefix+"/"), node.Optional("host", r.host),
+		node.S("relativeurl", ""), node.S("prefix", prefix+"/"), node.Optional("host", host),
 		node.F("methods", node.Strings(config.Method("").Values()...)),
 		node.F("functionref", node.Map(node.S("type", "name"), node.S("name", fn.Name()))),
 	))
@@ -192,11 +249,11 @@ func (r *Router) WithRoute(ctx context.Context, fn *kube.Object, token string, w
 		return err
 	}
 	return work(func(ctx context.Context, request api.Request) (got Answer) {
-		call := Call{Request: request, Host: r.host, Token: token}
+		call := Call{Request: request, Host: host, Token: token}
 		call.Path = prefix + cmp.Or(request.Path, "/")
 		_ = kube.Poll(ctx, callTimeout, func() (bool, error) { // another of the router's pods may not have it yet
 			got = r.Call(ctx, call)
-			return !got.isUnrouted() || request.Accepts(got.Status, got.Body), nil
+			return !got.isUnrouted() || got.passes(request), nil
 		})
 		return got
 	})

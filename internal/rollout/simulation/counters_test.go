@@ -112,6 +112,10 @@ func (p prober) ReadTraffic(context.Context, *api.FissionRollout) (judge.Reading
 	for route, requests := range w.hung {
 		router.Loads[route] = judge.Load{Waiting: int64(requests)}
 	}
+	router, err := w.asItIsServed(router)
+	if err != nil {
+		w.breaks("the router's metrics are not understood: %v", err)
+	}
 	w.reading = judge.Reading{At: time.Now(), Routers: map[string]*judge.Router{"router": router}}
 	return w.reading, nil
 }

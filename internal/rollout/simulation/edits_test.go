@@ -122,7 +122,7 @@ func changeAddress(w *world, f, _ *function, i int) string {
 }
 
 func takeForeignPath(w *world, f, _ *function, i int) string {
-	if !isRoute(f.triggers[i]) || w.draft.has(func(t trigger) bool { return t.address == takenPath }) {
+	if !isRoute(f.triggers[i]) || !w.rulesOnRoutes() || w.draft.has(func(t trigger) bool { return t.address == takenPath }) {
 		return ""
 	}
 	f.triggers[i].address = takenPath

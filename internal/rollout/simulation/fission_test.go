@@ -35,6 +35,11 @@ type router struct {
 	unpullableUntil map[string]time.Time
 	// nextBuildLogs make the next builds fail.
 	nextBuildLogs []string
+	// watched has the Function that each watch calls.
+	watched map[types.UID]fission.ID
+	// obstacle is in the way of each queue, and queuesCalls is rollout.Platform.QueuesCalls.
+	obstacle    *rollout.Obstacle
+	queuesCalls bool
 }
 
 // route is one of a trigger's routes that is served.
@@ -54,7 +59,7 @@ func triggerOf(o *stored) trigger {
 	t := trigger{
 		kind: o.id.Kind, name: o.id.Name,
 		address: cmp.Or(o.Annotation("job"), node.Text(spec, "relativeurl"), node.Text(spec, "cron"),
-			node.Text(spec, "topic")),
+			node.Text(spec, "topic"), node.Text(spec, "type")),
 	}
 	for _, method := range node.Items(spec, "methods") {
 		t.methods = strings.TrimSpace(t.methods + " " + method.Value)
@@ -65,7 +70,7 @@ func triggerOf(o *stored) trigger {
 // sharesOf is nil if one of the Functions is missing, as the router then drops the trigger
 // (TestWhatServesIsRepairedWhileARolloutHasFailed).
 func sharesOf(all objects, trigger *stored) (shares []share) {
-	for _, id := range trigger.Targets() {
+	for _, id := range functionsOf(trigger) {
 		if all.get(id) == nil {
 			return nil
 		}
@@ -73,6 +78,10 @@ func sharesOf(all objects, trigger *stored) (shares []share) {
 		shares = append(shares, share{all.get(id), cmp.Or(weight, 100)})
 	}
 	return shares
+}
+
+func functionsOf(trigger *stored) []fission.ID {
+	return slices.DeleteFunc(trigger.Targets(), func(id fission.ID) bool { return id.Kind != fission.Function })
 }
 
 func codeOf(fn *stored) code { return code(node.Text(fn.Spec(), "package", "functionName")) }
@@ -83,16 +92,22 @@ func (w *world) runFission(id fission.ID, before, after *stored) {
 	switch {
 	case id.Kind == fission.Package && after != nil && !after.IsBuilt() && after.BuildStatus() != "failed":
 		w.after(w.between(id.Name, 10*time.Millisecond, w.longestBuild), func() { w.build(id) })
-	case id.Kind == fission.Function && isNew: // the executor writes it back whole (TestFissionsOwnWritesAreNoChange)
+	case id.Kind == fission.Function && isNew && w.addsFinalizers():
+		// The executor writes it back whole (TestFissionsOwnWritesAreNoChange).
 		w.after(w.between(id.Name, time.Millisecond, 20*time.Millisecond), func() {
 			w.patch(id, fields{"spec": fields{"onceOnly": false}})
 		})
-	case id.Kind == fission.Function && (after == nil || before.Generation > 1 && after.Generation > before.Generation):
+	case id.Kind == fission.Function && !isNew && (after == nil ||
+		after.Generation > before.Generation && (before.Generation > 1 || !w.addsFinalizers())):
 		w.remove(nil, idOf(kube.Pod, string(before.UID)))
 	}
+	w.runQueues(id, before, after)
 	isRouted := id.Kind == fission.Function || id.Kind.IsTrigger()
 	if isRouted && (before == nil || after == nil || before.Generation != after.Generation) {
 		w.updates.deliver(w, w.between("router", time.Millisecond, w.longestRouterLag), func() {
+			if id.Kind == fission.WatchTrigger && after != nil && (isNew || w.followsWatchUpdates()) {
+				w.watched[after.UID] = after.Refers(fission.Function)
+			}
 			w.seen.set(id, after)
 			w.reroute()
 		})
@@ -116,10 +131,18 @@ func (w *world) reroute() {
 	w.count()
 	triggers := w.seen.list(fission.TriggerKinds()...)
 	slices.SortStableFunc(triggers, func(a, b *stored) int { return a.Created.Compare(b.Created) })
+	if !w.rulesOnRoutes() {
+		slices.SortFunc(triggers, func(a, b *stored) int { return cmp.Compare(w.draw(a.id.Name), w.draw(b.id.Name)) })
+	}
 	w.routes = nil
 	oldestOfPath := map[string]trigger{}
 	for _, trigger := range triggers {
 		t, shares, refusal := triggerOf(trigger), sharesOf(w.seen, trigger), ""
+		if t.kind == fission.QueueTrigger || t.kind == fission.WatchTrigger {
+			if shares = nil; w.seen.get(w.calleeOf(trigger)) != nil {
+				shares = []share{{w.seen.get(w.calleeOf(trigger)), 100}}
+			}
+		}
 		for _, name := range t.routes() {
 			switch {
 			case shares == nil:
@@ -138,7 +161,7 @@ func (w *world) reroute() {
 				}
 			}
 		}
-		live, status := w.live.get(trigger.id), map[bool]string{true: "True", false: "False"}[refusal == ""]
+		live, status := w.live.get(trigger.id), map[bool]string{true: "True", false: "False"}[refusal == "" || !w.rulesOnRoutes()]
 		isCurrent := live != nil && live.UID == trigger.UID && live.Generation == trigger.Generation
 		if isCurrent && trigger.id.Kind == fission.HTTPTrigger && string(live.RouteVerdict().Status) != status {
 			w.patch(trigger.id, fields{"status": fields{"conditions": []any{fields{
@@ -147,6 +170,14 @@ func (w *world) reroute() {
 		}
 	}
 	w.checkRoutes()
+}
+
+// calleeOf returns the Function that a queue's or a watch's events go to, whatever its trigger says.
+func (w *world) calleeOf(trigger *stored) fission.ID {
+	if trigger.id.Kind == fission.WatchTrigger {
+		return w.watched[trigger.UID]
+	}
+	return w.consumerOf(trigger.id.Name)
 }
 
 func (w *world) isServed(name string) bool {

@@ -34,11 +34,14 @@ type setting struct {
 	isGroup, isStable bool
 	// sharesASchedule gives b a job at the same time as a's.
 	sharesASchedule bool
+	// hasEvents gives a a queue and a watch too. isOlder makes Fission 1.24.
+	hasEvents, isOlder bool
 	// methods are those of each function's route.
 	methods           string
 	requestsPerSecond float64
 
-	longestBuild, longestSync, longestRouterLag time.Duration
+	// longestRestart is that of a connector.
+	longestBuild, longestSync, longestRouterLag, longestRestart time.Duration
 }
 
 // step is an edit or an event, and the time until the next. Edits with no time between them are one commit.
@@ -70,14 +73,15 @@ func edits() choices {
 			onTrigger(renameTrigger), addTrigger(fission.HTTPTrigger), renameFunction, setSecret, promote(good),
 			finishPromotion, onTrigger(splitMethods), onTrigger(changeMethods)).
 		and(1, setCode(unbuildable), promote(failing), setMaxScale, setImage, leaveSecret, switchNaming,
-			addTrigger(fission.TimeTrigger), addTrigger(fission.QueueTrigger), onTrigger(changeAddress),
+			addTrigger(fission.TimeTrigger), addTrigger(fission.QueueTrigger), addTrigger(fission.WatchTrigger),
+			onTrigger(changeAddress),
 			onTrigger(takeForeignPath), addFunction, removeFunction, removeProject, switchApproval, switchApproval)
 }
 
 func events() choices {
 	return choices{}.and(5, setTrap(killed)).and(3, setTrap(paused), lagCache, startSecondEngine).
 		and(3, rollBack, retry).
-		and(2, setTrap(interrupted), refuseWrites, restore, spoilLedger, rollBackToNumber, rollBackCommit, approve).
+		and(2, setTrap(interrupted), stopScaler, refuseWrites, restore, spoilLedger, rollBackToNumber, rollBackCommit, approve).
 		and(1, setTrap(conflicted), setTrap(unanswered), restartRouter, blindJudge, breakDatabase, breakRegistry,
 			collectGarbage, replaceRollout, blinkPackage, deleteServing(fission.HTTPTrigger),
 			deleteServing(fission.Function), deleteServing(fission.Environment), editServing(fission.HTTPTrigger),
@@ -95,6 +99,8 @@ func randomHistory(seed uint64) history {
 		longestSync:      pick(n(), 50*time.Millisecond, 10*time.Second),
 		longestRouterLag: pick(n(), 20*time.Millisecond, 500*time.Millisecond),
 	}}
+	h.hasEvents, h.isOlder = n()%3 == 0, n()%5 == 0
+	h.longestRestart = pick(n(), time.Second, 3*time.Second, 20*time.Second)
 	h.sharesASchedule = h.methods == getAndPost // so that there are few installations
 	if h.rolloutSettings != byDefault && n()%10 == 0 {
 		h.requestsPerSecond = 0
@@ -117,6 +123,7 @@ func newWorld(h history) *world {
 	w.live, w.seen, w.deployedAt = objects{}, objects{}, map[string]int{}
 	w.calls, w.hung, w.countedAt = map[call]float64{}, map[judge.Route]float64{}, w.start
 	w.lastRouted, w.unpullableUntil = map[types.UID]time.Time{}, map[string]time.Time{}
+	w.lastSeen, w.watched = map[string]*stored{}, map[types.UID]fission.ID{}
 	w.refusals, w.lagUntil = map[fission.Kind]refusal{}, map[fission.Kind]time.Time{}
 	w.promises = promises{
 		hasPassed: map[checked]bool{}, promised: map[string]bool{}, rejected: map[string]bool{},
@@ -136,6 +143,10 @@ func newWorld(h history) *world {
 	a := w.draft.function("a")
 	a.isStable, a.secret = h.isStable, "a-secret"
 	a.triggers = append(a.triggers, trigger{fission.TimeTrigger, "nightly", "@daily", ""})
+	if h.hasEvents {
+		a.triggers = append(a.triggers, trigger{fission.QueueTrigger, "in", "orders", ""},
+			trigger{fission.WatchTrigger, "on", "pod", ""})
+	}
 	if b := w.draft.function("b"); h.sharesASchedule {
 		b.triggers = append(b.triggers, trigger{fission.TimeTrigger, "cleanup", otherJob, ""})
 	}
@@ -149,6 +160,7 @@ type installations struct{ sync.Map }
 func (all *installations) of(t *testing.T, s setting) *world {
 	t.Helper()
 	s.requestsPerSecond, s.longestBuild, s.longestSync, s.longestRouterLag = 0, time.Second, time.Second, time.Second
+	s.longestRestart = time.Second
 	known, _ := all.LoadOrStore(s, sync.OnceValue(func() *world {
 		return inWorld(t, history{setting: s}, func(w *world) {
 			if !w.isByApply() {
@@ -193,6 +205,8 @@ func (all *installations) play(t *testing.T, h history, isTraced bool, do func(*
 		}
 		w.version, w.commits, w.inventory = installed.version, installed.commits[:1:1], installed.inventory
 		maps.Copy(w.hasPassed, installed.hasPassed)
+		maps.Copy(w.lastSeen, installed.lastSeen)
+		maps.Copy(w.watched, installed.watched)
 		w.reroute()
 		w.sleep(time.Minute) // of requests
 		for _, f := range w.draft.functions {
@@ -256,6 +270,7 @@ func (all *installations) shortest(t *testing.T, h history, breach string) histo
 
 func (w *world) report() string {
 	return fmt.Sprintf(
-		"under %s, with the settings %s, %v requests a second, a group: %t, a stable name for a: %t, %s\n%s",
-		w.tool, w.rolloutSettings, w.requestsPerSecond, w.isGroup, w.isStable, w.methods, strings.Join(w.story, "\n"))
+		"under %s, with the settings %s, %v requests a second, a group: %t, a stable name for a: %t, %s, "+
+			"a queue and a watch: %t, Fission 1.24: %t\n%s", w.tool, w.rolloutSettings, w.requestsPerSecond, w.isGroup,
+		w.isStable, w.methods, w.hasEvents, w.isOlder, strings.Join(w.story, "\n"))
 }

@@ -31,6 +31,9 @@ const (
 	otherJob = "@also-daily"
 	// functionTimeout is in seconds.
 	functionTimeout = 5
+	cooldownPeriod  = 300
+	// kinesis is the address of a queue of that type.
+	kinesis = "stream"
 )
 
 // project is one commit.
@@ -176,9 +179,18 @@ func (f function) render(settings string) (all []fission.Object) {
 	}
 	for _, t := range f.triggers {
 		reference := node.Map(node.S("type", "name"), node.S("name", weights[0].Key))
-		key := map[fission.Kind]string{fission.TimeTrigger: "cron", fission.QueueTrigger: "topic"}[t.kind]
+		key := map[fission.Kind]string{fission.TimeTrigger: "cron", fission.QueueTrigger: "topic", fission.WatchTrigger: "type"}[t.kind]
 		o := generated(t.kind, t.name, "", node.S(cmp.Or(key, "relativeurl"), t.address),
 			node.F("functionref", reference))
+		if t.kind == fission.QueueTrigger {
+			node.SetText(o.Spec(), "keda", "mqtkind")
+			node.SetText(o.Spec(), map[bool]string{true: "aws-kinesis-stream", false: "redis"}[t.address == kinesis],
+				"messageQueueType")
+			node.Set(o.Spec(), node.Int(cooldownPeriod), "cooldownPeriod")
+		}
+		if t.kind == fission.QueueTrigger && t.name == "in" {
+			node.SetText(o.Spec(), "broker", "secret")
+		}
 		if t.address == otherJob {
 			node.SetText(o.Spec(), "@daily", "cron")
 			o.SetAnnotation("job", t.address)

@@ -43,7 +43,7 @@ func (w *world) checkAtRest() {
 	}
 	w.mendGroup()
 	w.approveAll()
-	for _, check := range []func() string{w.outcomes, w.brokenHold, w.failingCode, w.mixedGroup, w.leftover} {
+	for _, check := range []func() string{w.outcomes, w.brokenHold, w.failingCode, w.mixedGroup, w.strayMessages, w.leftover} {
 		if w.isOver {
 			return
 		}
@@ -205,8 +205,8 @@ func (w *world) leftover() string {
 	for _, o := range head.render("") {
 		isNeeded[o.ID()] = o.Kind() != fission.Function
 	}
-	for _, o := range w.live.list(fission.HTTPTrigger, fission.TimeTrigger, fission.QueueTrigger, fission.Function,
-		fission.Package, fission.Environment, fission.Secret, fission.ConfigMap) {
+	for _, o := range w.live.list(append(fission.TriggerKinds(), fission.Function, fission.Package, fission.Environment,
+		fission.Secret, fission.ConfigMap)...) {
 		owner := o.LogicalName()
 		if o.id.Kind == fission.Secret {
 			owner, _, _ = strings.Cut(o.id.Name, "-")

@@ -130,6 +130,7 @@ func (r row) play(t *testing.T, all *installations) {
 		h := history{seed: uint64(seed), steps: r.steps, setting: setting{
 			tool: pick(seed, r.tools...), rolloutSettings: r.settings, methods: get, requestsPerSecond: 10,
 			longestBuild: time.Second, longestSync: 2 * time.Second, longestRouterLag: 200 * time.Millisecond,
+			longestRestart: 3 * time.Second,
 		}}
 		if r.adjust != nil {
 			r.adjust(&h.setting)

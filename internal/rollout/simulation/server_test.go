@@ -146,7 +146,7 @@ func (w *world) put(by *process, id fission.ID, next fields) *stored {
 	case !reflect.DeepEqual(before.fields["spec"], next["spec"]):
 		metadata["generation"] = before.Generation + 1
 	}
-	if by != nil && id.Kind == fission.HTTPTrigger && before != nil {
+	if by != nil && (id.Kind == fission.HTTPTrigger || id.Kind == fission.QueueTrigger) && before != nil {
 		metadata["managedFields"] = []any{fields{"manager": kube.FieldManager, "time": time.Now().UTC().Format(time.RFC3339)}}
 	}
 	viewed := copyOf(next)
@@ -296,7 +296,8 @@ func (r resource) Create(
 }
 
 func (r resource) Patch(
-	ctx context.Context, name string, kind types.PatchType, body []byte, options metav1.PatchOptions, _ ...string,
+	ctx context.Context, name string, kind types.PatchType, body []byte, options metav1.PatchOptions,
+	subresource ...string,
 ) (*unstructured.Unstructured, error) {
 	var patch any
 	if err := json.Unmarshal(body, &patch); err != nil {
@@ -306,7 +307,7 @@ func (r resource) Patch(
 		switch {
 		case kind == types.ApplyPatchType:
 			return applied(live, patch.(fields)), nil
-		case live == nil:
+		case live == nil, slices.Contains(subresource, "status") && !r.w.hasStatusSubresource(r.kind):
 			return nil, apierrors.NewNotFound(groupResource(idOf(r.kind, name)), name)
 		case kind == types.MergePatchType:
 			next = merged(live.fields, patch.(fields))
@@ -346,6 +347,10 @@ func (r resource) Delete(ctx context.Context, name string, options metav1.Delete
 		case only.UID != nil && *only.UID != live.UID,
 			only.ResourceVersion != nil && *only.ResourceVersion != live.ResourceVersion:
 			return conflict(id)
+		case id.Kind == fission.QueueTrigger && options.PropagationPolicy != nil:
+			deleted := fields{"deletionTimestamp": time.Now().UTC().Format(time.RFC3339)}
+			r.w.put(r.process, id, merged(live.fields, fields{"metadata": deleted}))
+			return nil
 		}
 		r.w.remove(r.process, id)
 		return nil

@@ -30,6 +30,7 @@ type world struct {
 
 	server
 	router
+	scaler
 	deployment
 	engines
 	operating
