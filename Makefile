@@ -89,7 +89,7 @@ e2e: ## Run the tests against a real registry and S3 server, npm, pnpm and pip, 
 	$(call need,$(addprefix $(TOOLS)/bin/,npm pnpm pip),nodejs pnpm pip setuptools)
 	$(call go-test,-C e2e test -count=1 -timeout=15m $(TESTFLAGS) .)
 
-stack: stack-tools $(addprefix $(STACK)/fission-krm-,$(EARLIER) $(RELEASED) controller-$(RELEASED)) ## Run the tests on the real Fission, Flux and Argo CD; needs Linux and root
+stack: stack-tools $(STACK)/keda-operator $(addprefix $(STACK)/fission-krm-,$(EARLIER) $(RELEASED) controller-$(RELEASED)) ## Run the tests on the real Fission, Flux and Argo CD; needs Linux and root
 	$(call go-test,-C e2e test -count=1 -timeout=40m -parallel=8 -v $(TESTFLAGS) $(if $(STACKFLAGS),./stack $(STACKFLAGS),./stack/...))
 
 demo: stack-tools ## Start that cluster with a Git remote that Flux follows, until Ctrl-C; needs Linux and root
@@ -111,6 +111,10 @@ $(STACK)/fission-bundle: $(wildcard e2e/tools/fission-flux/go.*)
 
 $(STACK)/argocd: $(wildcard e2e/tools/argocd/go.*)
 	CGO_ENABLED=0 go -C e2e/tools/argocd build $(TOOLFLAGS) -o $@ tool
+	@touch $@
+
+$(STACK)/keda-operator: $(wildcard e2e/tools/keda/go.*)
+	CGO_ENABLED=0 go -C e2e/tools/keda build $(TOOLFLAGS) -o $@ tool
 	@touch $@
 
 # Builds a module of an earlier commit.

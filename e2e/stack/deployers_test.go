@@ -260,7 +260,7 @@ spec:
   project: %[4]s
   source: {repoURL: %[2]q, targetRevision: main, %[3]s}
   destination: {server: "https://kubernetes.default.svc", namespace: %[1]s}
-  syncPolicy: {automated: {prune: true, selfHeal: %[5]t}, retry: {limit: 5, refresh: true}}
+  syncPolicy: {automated: {prune: %[6]t, selfHeal: %[5]t}, retry: {limit: 5, refresh: true}}
 `
 
 func setUpArgoCD(t testing.TB, p *project) release {
@@ -290,7 +290,7 @@ func (p *project) syncArgoCD(t testing.TB, source string) error {
 		allowed = "default"
 	}
 	remote := strings.TrimSpace(p.Run(t, "git", "remote", "get-url", "origin"))
-	apply(t, fmt.Sprintf(argoCDApplication, p.Namespace, remote, source, allowed, p.SelfHeals))
+	apply(t, fmt.Sprintf(argoCDApplication, p.Namespace, remote, source, allowed, p.SelfHeals, !p.DoesNotPrune))
 	eventually(t, func() string {
 		app := get(t, application, "argocd", p.Namespace)
 		if field(app, "status.sync.revision") != commit && app.Annotation("argocd.argoproj.io/refresh") == "" {
@@ -298,6 +298,9 @@ func (p *project) syncArgoCD(t testing.TB, source string) error {
 		}
 		state := field(app, "status.sync.revision") + " " + field(app, "status.sync.status") + " " +
 			field(app, "status.operationState.phase")
+		if p.DoesNotPrune && field(app, "status.operationState.syncResult.revision") == commit { // so some is left over
+			state = strings.Replace(state, "OutOfSync", "Synced", 1)
+		}
 		return unless(state == commit+" Synced Succeeded", "the app is at %s, and not synced at %s: %s %s",
 			state, commit, field(app, "status.operationState.message"), field(app, "status.conditions.message"))
 	})

@@ -83,6 +83,11 @@ func (c *Cluster) images() (map[string]kubelet.Image, error) {
 			HostPrograms: true, Entrypoint: []string{"/opt/redis/bin/redis-server"},
 			Files: map[string]string{"/opt/redis": filepath.Dir(filepath.Dir(redis))}, // with its libraries
 		},
+		"ghcr.io/kedacore/keda": {Files: map[string]string{"/keda": programs + "/keda-operator"}, User: nonRoot},
+		"ghcr.io/fission/keda-redis-http-connector": {
+			HostPrograms: true, Entrypoint: []string{"python3", "-u", "/connector.py"},
+			Files: map[string]string{"/connector.py": ours + "/connector.py"},
+		},
 		RuntimeImage: python(), UnknownImage: python(), BrokenImage: python("broken"),
 		FlakyImage: flaky, LazyImage: python("lazy"),
 		NodeImage: {

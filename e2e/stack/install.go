@@ -6,10 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -36,48 +34,6 @@ func namespaces(names ...string) (manifests []byte) {
 		manifests = fmt.Appendf(manifests, "---\napiVersion: v1\nkind: Namespace\nmetadata: {name: %s}\n", name)
 	}
 	return manifests
-}
-
-// installFission installs Fission's chart, with its defaults wherever they can work here.
-func (c *Cluster) installFission(ctx context.Context) error {
-	source, err := moduleDir(ctx, "fission-flux", "github.com/fission/fission")
-	if err != nil {
-		return err
-	}
-	chart, err := output(ctx, nil, "helm", "template", "fission", source+"/charts/fission-all",
-		"--namespace=fission", "--kube-version=1.34.0", "--no-hooks",
-		"--set=analytics=false,mqt_keda.enabled=false,persistence.enabled=false,routerServiceType=ClusterIP",
-		"--set=executor.enableOCIImageVolume=false", // so the fetcher loads OCI archives, and not the kubelet
-		"--set=additionalFissionNamespaces={"+strings.Join(c.Namespaces, ",")+"}")
-	if err != nil {
-		return err
-	}
-	// With -n, kubectl would refuse the objects that name another namespace.
-	kubeconfig := c.kubeconfigOf("fission-installer")
-	err = errors.Join(
-		WriteKubeconfig(kubeconfig, c.configFor("installer"), "fission"),
-		c.apply(ctx, namespaces(append([]string{"fission"}, c.Namespaces...)...), "-f", "-"),
-		c.apply(ctx, nil, "-k", source+"/crds/v1"),
-	)
-	if err != nil {
-		return err
-	}
-	if err := c.apply(ctx, chart, "--kubeconfig="+kubeconfig, "-f", "-"); err != nil {
-		return err
-	}
-	if err := c.waitForWorkloads(ctx, "fission"); err != nil {
-		return err
-	}
-	router, err := c.Client.CoreV1().Services("fission").Get(ctx, "router", metav1.GetOptions{})
-	if err != nil {
-		return err
-	}
-	c.Router = net.JoinHostPort(router.Spec.ClusterIP, "80")
-	environment := "apiVersion: fission.io/v1\nkind: Environment\nmetadata: {name: e}\nspec: {version: 3, " +
-		"runtime: {image: i}}"
-	return until(ctx, "Fission's webhook, which has no probe", func() error {
-		return c.apply(ctx, []byte(environment), "--dry-run=server", "-f", "-")
-	})
 }
 
 // installFlux installs what the Flux CLI does, with the CRDs that go with the controllers' version.

@@ -41,7 +41,7 @@ type testCluster struct {
 	dynamic dynamic.Interface
 	mapper  meta.RESTMapper
 	// unused holds the namespaces that Fission watches and no test has taken.
-	unused chan string
+	unused, unusedOfPlatform chan string
 }
 
 func TestMain(m *testing.M) {
@@ -64,6 +64,12 @@ func run(m *testing.M) (int, error) {
 		return stack.RunInSandbox()
 	}
 	options := stack.Options{LogDir: testkit.Checkout("bin/stack-logs")}
+	unusedOfPlatform := make(chan string, 8)
+	for i := 0; i < cap(unusedOfPlatform) && flag.Lookup("test.bench").Value.String() == ""; i++ {
+		options.PlatformNamespaces = append(options.PlatformNamespaces, fmt.Sprint("tenant-", i))
+		unusedOfPlatform <- options.PlatformNamespaces[i]
+	}
+	close(unusedOfPlatform)
 	// Each test takes one. Fission's executor lists them all every few seconds, so each that is spare costs time.
 	*namespaces = cmp.Or(*namespaces, map[bool]int{false: 140, true: 280}[*everyScenario])
 	unused := make(chan string, *namespaces)
@@ -77,8 +83,9 @@ func run(m *testing.M) (int, error) {
 		return 0, err
 	}
 	cluster = &testCluster{
-		Cluster: started, unused: unused, dynamic: dynamic.NewForConfigOrDie(started.Config),
-		mapper: restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(started.Client.Discovery())),
+		Cluster: started, unused: unused, unusedOfPlatform: unusedOfPlatform,
+		dynamic: dynamic.NewForConfigOrDie(started.Config),
+		mapper:  restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(started.Client.Discovery())),
 	}
 	code := m.Run()
 	if code != 0 {

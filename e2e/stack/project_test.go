@@ -42,6 +42,8 @@ type shop struct {
 	// Trigger replaces the route of orders.
 	Trigger      string
 	HasNoTrigger bool
+	// Answer, if set, is the Python expression that orders returns.
+	Answer string
 	// These are more YAML: fields of the defaults, of the Environment and of orders, and lines of the spec.
 	MoreDefaults, MoreEnvironment, MoreFunction, MoreSpec string
 }
@@ -93,6 +95,9 @@ func (s shop) files(t testing.TB) files {
 		"orders/main.py": "import os\nfrom version import CODE\n\ndef main():\n    return CODE + ' ' + " +
 			"os.environ['GREETING']\n",
 	}
+	if s.Answer != "" {
+		all["orders/main.py"] = "from flask import request\nfrom version import CODE\n\ndef main():\n    return " + s.Answer
+	}
 	if s.Image == stack.NodeImage {
 		delete(all, "orders/main.py")
 		all["orders/index.js"] = "const {CODE} = require('./version');\n" +
@@ -127,8 +132,8 @@ type project struct {
 	shop
 	in
 	// PluginParameters are those of its Argo CD Application, as YAML.
-	PluginParameters string
-	SelfHeals        bool
+	PluginParameters        string
+	SelfHeals, DoesNotPrune bool
 	// isLeft means that its objects stay until the cluster ends, since deleting thousands takes minutes.
 	isLeft bool
 }
@@ -142,7 +147,12 @@ func newProject(t *testing.T, adjust ...func(*shop)) *project {
 
 func anotherProject(t testing.TB, adjust ...func(*shop)) *project {
 	t.Helper()
-	namespace, ok := <-cluster.unused
+	return projectIn(t, cluster.unused, adjust...)
+}
+
+func projectIn(t testing.TB, unused chan string, adjust ...func(*shop)) *project {
+	t.Helper()
+	namespace, ok := <-unused
 	require.True(t, ok, "every namespace is taken; raise -namespaces")
 	t.Log("namespace", namespace)
 	p := &project{
@@ -184,7 +194,7 @@ func (p *project) free(t testing.TB) {
 	if t.Failed() {
 		kubectl := exec.CommandContext(lasting(t), "kubectl", "get", "-o", "yaml",
 			"fissionrollouts,fissionartifacts,externalartifacts,kustomizations,environments,packages,functions,"+
-				"httptriggers,deployments,jobs,pods")
+				"httptriggers,messagequeuetriggers,scaledobjects,deployments,jobs,pods")
 		kubectl.Env = append(os.Environ(), kubeconfig(t, cluster.Config, p.Namespace))
 		objects, _ := kubectl.CombinedOutput() // whatever it says is worth keeping
 		testkit.Write(t, cluster.LogDir, files{p.Namespace + ".yaml": string(objects)})

@@ -1,6 +1,7 @@
 package stack_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -182,7 +183,7 @@ func (p *project) awaitFullPools(t testing.TB) {
 	eventually(t, func() string {
 		pools := list(t, p.Namespace, deployment)
 		for _, d := range pools {
-			if field(d, "status.readyReplicas") != field(d, "spec.replicas") {
+			if cmp.Or(field(d, "status.readyReplicas"), "0") != field(d, "spec.replicas") {
 				return d.Name() + " is not full"
 			}
 		}

@@ -37,6 +37,8 @@ var (
 type Options struct {
 	// Namespaces are created, and Fission watches them as well as default.
 	Namespaces []string
+	// PlatformNamespaces, if there are any, are watched by the Fission in Platform. KEDA and Redis come with that.
+	PlatformNamespaces []string
 	// LogDir is emptied, and gets the log of every program and container. It outlasts the cluster.
 	LogDir string
 }
@@ -47,8 +49,8 @@ type Cluster struct {
 	// Config and Client are those of an administrator.
 	Config *rest.Config
 	Client kubernetes.Interface
-	// Router is the address of Fission's router.
-	Router string
+	// Router is the address of Fission's router, and PlatformRouter that of the other's.
+	Router, PlatformRouter string
 
 	events  eventLog
 	scratch string
@@ -99,7 +101,7 @@ func Start(ctx context.Context, options Options) (_ *Cluster, err error) {
 	}
 	var group errgroup.Group
 	for _, start := range []func(context.Context) error{
-		c.installFission, c.installFlux, c.installArgoCD, c.startServers,
+		c.installFission, c.installFlux, c.installArgoCD, c.installKEDA, c.startServers,
 	} {
 		group.Go(func() error { return start(ctx) })
 	}

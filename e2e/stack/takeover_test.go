@@ -1,6 +1,7 @@
 package stack_test
 
 import (
+	"encoding/base64"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -145,4 +146,51 @@ func TestTakeoverOfAKustomization(t *testing.T) {
 		p.serves(t)
 	})
 	assert.Equal(t, before, p.uids(t), "nothing is pruned or recreated")
+}
+
+// handWritten is a function as someone has written it for Argo CD, with no mark of ours.
+const handWritten = `
+{apiVersion: fission.io/v1, kind: Environment, metadata: {name: python}, spec: {version: 3, poolsize: 1,
+  terminationGracePeriod: 5, runtime: {image: %[2]s}}}
+---
+{apiVersion: fission.io/v1, kind: Package, metadata: {name: orders}, spec: {environment: {name: python, namespace: %[1]s},
+  deployment: {type: literal, literal: %[3]s}}}
+---
+{apiVersion: fission.io/v1, kind: Function, metadata: {name: orders}, spec: {environment: {name: python, namespace: %[1]s},
+  package: {packageref: {name: orders, namespace: %[1]s}}, functionTimeout: 6, requestsPerPod: 20,
+  InvokeStrategy: {StrategyType: execution, ExecutionStrategy: {ExecutorType: poolmgr}}}}
+---
+{apiVersion: fission.io/v1, kind: HTTPTrigger, metadata: {name: orders}, spec: {relativeurl: /%[1]s/orders, methods: [GET],
+  functionref: {type: name, name: orders}}}
+`
+
+// TestTakeoverOfAnArgoCDApp follows the steps in docs/argocd.md. Its first release does not load.
+func TestTakeoverOfAnArgoCDApp(t *testing.T) {
+	const plugin = "path: ., plugin: {name: fission-krm}"
+	p := newProject(t, readyToRun, poolmgr, code(doesNotLoad), func(s *shop) { s.MoreSpec = "rollout: {observe: 10s}" })
+	p.SelfHeals = true
+	p.addToArgoCD(t)
+	literal := base64.StdEncoding.EncodeToString([]byte("def main():\n    return 'by hand'\n"))
+	testkit.Write(t, p.Dir, files{"old/all.yaml": fmt.Sprintf(handWritten, p.Namespace, p.Image, literal)})
+	require.NoError(t, p.syncArgoCD(t, "path: old"))
+	p.answers(t, "orders", "by hand")
+	before := p.uids(t)
+
+	p.losesNothing(t, "the takeover", []string{"by hand", "v1 hello", "v2 hello"}, func() {
+		p.DoesNotPrune = true
+		patch(t, application, "argocd", p.Namespace, "spec: {syncPolicy: {automated: {prune: false}}}")
+		require.NoError(t, os.RemoveAll(filepath.Join(p.Dir, "old")))
+		require.ErrorContains(t, p.syncArgoCD(t, plugin), "no database")
+		p.edit(t, code("v1"))
+		require.NoError(t, p.syncArgoCD(t, plugin))
+		p.Run(t, "kubectl", "wait", "fissionrollouts", "--all", "--for=condition=Ready")
+		p.serves(t)
+		p.DoesNotPrune = false
+		require.NoError(t, p.syncArgoCD(t, plugin))
+		p.edit(t, code("v2"))
+		require.NoError(t, p.syncArgoCD(t, plugin))
+		p.serves(t)
+	})
+	assert.Equal(t, before, p.uids(t), "no route is pruned or made anew")
+	assert.NotContains(t, list(t, p.Namespace, fission.Function, fission.Package).Names(), "orders")
 }

@@ -87,7 +87,7 @@ func TestARouterThatWantsAToken(t *testing.T) {
 
 	release := byKubectl.setUp(t, p)
 	p.edit(t, code("v2"))
-	require.ErrorContains(t, release(t), "the controller's --router allows only fission/router")
+	require.ErrorContains(t, release(t), "the controller may call only fission/router")
 	p.edit(t, func(s *shop) { s.MoreSpec = "rollout: {tokenSecretRef: {name: router-token, key: token}}" })
 	require.ErrorContains(t, release(t), "allow that with a Role")
 	p.Run(t, "kubectl", "create", "role", "token", "--verb=get", "--resource=secrets", "--resource-name=router-token")

@@ -4,7 +4,7 @@
 - Loading only looks the entry point up, so one that cannot be called fails with each request.
 - It answers /healthz itself, loaded or not, and hands every other path to the function.
 - After a crash it loads the same function again, unasked.
-- The function finds the path, the query and the headers in `flask.request`. If it yields, its answer is a stream.
+- The function finds the path, the query, the body and the headers in `flask.request`. If it yields, its answer is a stream.
 
 With the argument "broken", no code loads. With "lazy", it behaves like Fission's dotnet8 and PHP runtimes: it reports
 success at once, and loads the code when that is called.
@@ -107,6 +107,7 @@ class Handler(BaseHTTPRequestHandler):
         print("the handler runs")
         time.sleep(float(self.headers.get("X-Take-Seconds", 0)))
         request.method, request.path, request.headers = self.command, path, self.headers
+        request.data = body
         request.args = dict(urllib.parse.parse_qsl(query))
         answer = find_function()()
         return (answer[1], answer[0]) if isinstance(answer, tuple) else (200, answer)

@@ -57,6 +57,8 @@ type function struct {
 	group    string
 	// hasInvalidCORS makes the router refuse its routes.
 	hasInvalidCORS bool
+	// hasLaterFields gives it some that came after Fission 1.27.
+	hasLaterFields bool
 }
 
 type trigger struct {
@@ -172,6 +174,10 @@ func (f function) render(settings string) (all []fission.Object) {
 			node.F("concurrency", node.Int(f.maxScale)), node.F("functionTimeout", node.Int(functionTimeout)))
 		if f.secret != "" {
 			node.Append(fn.Spec(), named("", f.secret).Value, "secrets")
+		}
+		if f.hasLaterFields {
+			node.Set(fn.Spec(), node.Int(10), "state", "maxKeys")
+			node.SetText(fn.Spec(), "1h", "invocation", "maxAge")
 		}
 		fn.SetAnnotation(api.AnnotationSettings, settings)
 		fn.SetAnnotation(api.AnnotationGroup, f.group)
