@@ -41,8 +41,11 @@ func TestEachConnectorFollowsItsTopic(t *testing.T) {
 		"a preview with a group": {command: ours("render", "--preview=pr-1"), prints: "consumerGroup: pr-1",
 			files: queue("kafka", "topic: orders", "enabled: true, spec: {metadata: {consumerGroup: '{preview}'}}")},
 	}
+	stream := queue("aws-kinesis-stream", "streamName: orders", moved)
+	inputs["Kinesis, with a hashed name"] = input{files: stream, fails: "would read the whole stream again"}
+	inputs["Kinesis"] = input{files: files{"fission.yaml": stream["fission.yaml"] + "\n  naming: stable"}, prints: "streamName: sales"}
 	for kind, key := range map[string]string{"kafka": "topic", "rabbitmq": "queueName", "stan": "subject",
-		"redis": "listName", "aws-kinesis-stream": "streamName", "gcp-pubsub": "subscriptionName"} {
+		"redis": "listName", "gcp-pubsub": "subscriptionName"} {
 		inputs[kind] = input{files: queue(kind, key+": orders", "enabled: true, queue: {topic: 'sales-{preview}'}"),
 			command: ours("render", "--preview=pr-1"), prints: key + ": sales-pr-1", hides: "orders"}
 	}

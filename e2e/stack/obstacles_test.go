@@ -96,7 +96,7 @@ func TestAHotfixUnderATightQuota(t *testing.T) {
 
 func TestAFullCluster(t *testing.T) {
 	const cure = "add a node that it fits on"
-	p := newProject(t, readyToRun, func(s *shop) { s.MoreFunction = "resources: {requests: {cpu: 2000}}" })
+	p := newProject(t, readyToRun, func(s *shop) { s.MoreFunction = "spec: {resources: {requests: {cpu: 2000}, limits: {cpu: 2000}}}" })
 	said := p.fails(t, "apply")
 	assert.Contains(t, said, "there is no room for a pod (0/1 nodes are available: 1 Insufficient cpu")
 	assert.Contains(t, said, cure)

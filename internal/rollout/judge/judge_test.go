@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -150,30 +151,43 @@ func TestAnOutageThatIsOverExcusesNothing(t *testing.T) {
 	assert.Equal(t, judge.Worse, trial.With(s, now.at(14)).Judge(baseline).Finding)
 }
 
-func TestParse(t *testing.T) {
-	metrics := `# TYPE process_start_time_seconds gauge
+// metricsOf returns a router's, with the type of its times and the lines that only those have.
+func metricsOf(kind, buckets string) string {
+	var calls, times string
+	for _, series := range [][2]string{
+		{"200", "/a"}, {"404", "/a"}, {"429", "/a"}, {"499", "/a"}, {"101", "/a"}, {"500", ""}, {"500", judge.CheckPath + "x/"},
+	} {
+		labels := fmt.Sprintf(`function_namespace="",function_name="new",method="GET",code=%q,path=%q`, series[0], series[1])
+		calls += "fission_function_calls_total{" + labels + "} 3\n"
+		times += strings.ReplaceAll(buckets+"M_sum{L} 4\nM_count{L} 3\n", "L", labels)
+	}
+	return strings.ReplaceAll(`# TYPE process_start_time_seconds gauge
 process_start_time_seconds 1700000000.5
 # TYPE http_requests_in_flight gauge
 http_requests_in_flight{method="GET",path="/a"} 1
 http_requests_in_flight{method="GET",path="/a/"} 6
 # TYPE http_requests_total counter
 http_requests_total{method="GET",path="/a/",code="200"} 10
-# TYPE M_ histogram
-`
-	for _, series := range [][2]string{
-		{"200", "/a"}, {"404", "/a"}, {"429", "/a"}, {"499", "/a"}, {"101", "/a"}, {"500", ""}, {"500", judge.CheckPath + "x/"},
+# TYPE M `+kind+"\n"+times+"# TYPE fission_function_calls_total counter\n"+calls, "M", "fission_function_overhead_seconds")
+}
+
+func TestParse(t *testing.T) {
+	for metrics, slow := range map[string]int64{
+		metricsOf("histogram", "M_bucket{L,le=\"1\"} 2\nM_bucket{L,le=\"+Inf\"} 3\n"): 6,
+		metricsOf("summary", "M{L,quantile=\"0.5\"} 1\n"):                             18, // as their mean is over a second
 	} {
-		labels := fmt.Sprintf(`function_namespace="",function_name="new",method="GET",code=%q,path=%q`, series[0], series[1])
-		metrics += strings.ReplaceAll("M__bucket{L,le=\"1\"} 2\nM__bucket{L,le=\"+Inf\"} 3\nM__sum{L} 4\nM__count{L} 3\n", "L", labels)
+		router, err := judge.Parse(strings.NewReader(metrics))
+		require.NoError(t, err)
+		assert.Equal(t, int64(1700000000), router.Started.Unix())
+		assert.Equal(t, judge.Load{Waiting: 5, Seconds: 16}, router.Loads["GET /a"], "two of the seven are streams")
+		reading := judge.Reading{At: timeOf(1), Routers: map[string]*judge.Router{"a": router}}
+		want := judge.Counts{Requests: 18, Failed: 9, Rejected: 3, Seconds: 24}
+		copy(want.Slower[:], slices.Repeat([]int64{slow}, 8))
+		assert.Equal(t, want, judge.Start{}.Watch().With(subject(), reading).Answers())
+
+		_, err = judge.Parse(strings.NewReader(metrics + "fission_function_calls_total{otel_metric_overflow=\"true\"} 1\n"))
+		require.ErrorIs(t, err, judge.ErrOverflow)
 	}
-	metrics = strings.ReplaceAll(metrics, "M_", "fission_function_overhead_seconds")
-	router, err := judge.Parse(strings.NewReader(metrics))
-	require.NoError(t, err)
-	assert.Equal(t, int64(1700000000), router.Started.Unix())
-	assert.Equal(t, judge.Load{Waiting: 5, Seconds: 16}, router.Loads["GET /a"], "two of the seven are streams")
-	reading := judge.Reading{At: timeOf(1), Routers: map[string]*judge.Router{"a": router}}
-	assert.Equal(t, judge.Counts{Requests: 18, Failed: 9, Rejected: 3, Seconds: 24, Slower: [11]int64{6, 6, 6, 6, 6, 6, 6, 6}},
-		judge.Start{}.Watch().With(subject(), reading).Answers())
 }
 
 // serving returns a router on which the new release has had the traffic for a minute.

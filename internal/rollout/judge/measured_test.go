@@ -300,6 +300,37 @@ func TestHowSoonEachFaultIsCaught(t *testing.T) {
 	assertInManual(t, table)
 }
 
+// Up to Fission 1.24 the router has only the sum of the times.
+func TestTheSameHoldsWithoutBuckets(t *testing.T) {
+	for row, f := range faults() {
+		outcomes := play(60, row, func(random *rand.Rand) traffic {
+			traffic := sameForBoth(random, 1, 10, 0)
+			f.add(&traffic, random)
+			traffic.lacksBuckets = true
+			return traffic
+		})
+		seconds, _ := percentiles(outcomes, func(o outcome) float64 { return o.backAt })
+		requests, _ := percentiles(outcomes, onLastRoute)
+		assert.True(t, seconds <= f.seconds || requests <= float64(f.requests), "%s: %v s, %v", f.name, seconds, requests)
+	}
+	const releases = 400 / playedOneIn
+	var turnedBack []string
+	for row, c := range circumstances() {
+		for _, o := range play(releases, row, func(random *rand.Rand) traffic {
+			traffic := sameForBoth(random, 1+random.IntN(20), math.Pow(10, between(random, -2, 3)), oneOf(random, 0, 0.01))
+			c.add(&traffic, random)
+			traffic.lacksBuckets = true
+			return traffic
+		}) {
+			if !o.isShipped {
+				turnedBack = append(turnedBack, c.name+": "+o.first.Figures)
+			}
+		}
+	}
+	t.Log(len(turnedBack), "of", releases*len(circumstances()), "good releases are turned back")
+	assert.Less(t, 1000*len(turnedBack), max(releases*len(circumstances()), 2000), turnedBack)
+}
+
 // The bounds are those of the release 027491f, which looked only at all failures together: the median, with two
 // requests for each reading and 3,000 before.
 func TestAReleaseThatFailsEverythingGetsFewRequests(t *testing.T) {

@@ -54,6 +54,8 @@ type traffic struct {
 	canary int
 	// history is for how long the routers have counted the old release.
 	history float64
+	// lacksBuckets is as in judge.Router.
+	lacksBuckets bool
 }
 
 type pending struct {
@@ -218,7 +220,7 @@ func (r *router) read() judge.Reading {
 	}
 	functions := map[fission.ID][]judge.Series{function("old"): r.series[0], function("new"): r.series[1]}
 	return judge.Reading{At: timeOf(r.now), Routers: map[string]*judge.Router{
-		"router": {Functions: functions, Loads: judge.LoadsOf(functions, flows)},
+		"router": {Functions: functions, Loads: judge.LoadsOf(functions, flows), LacksBuckets: r.lacksBuckets},
 	}}
 }
 

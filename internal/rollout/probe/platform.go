@@ -45,12 +45,16 @@ type setupReader struct {
 
 // ReadPlatform returns what the engine must know of the router's Fission, for a rollout.
 func (r *Router) ReadPlatform(ctx context.Context, of *api.FissionRollout) rollout.Platform {
-	s := r.setup.read(ctx, r.client, r.Service, slices.ContainsFunc(of.Spec.Triggers, fission.Object.HasConnector))
+	hasQueue := slices.ContainsFunc(of.Spec.Triggers, fission.Object.HasConnector)
+	return r.setup.read(ctx, r.client, r.Service, hasQueue).platformFor(of, r.Service)
+}
+
+func (s setup) platformFor(of *api.FissionRollout, service string) rollout.Platform {
 	async, _ := kube.Variable(s.router.Spec, "ASYNC_INVOCATION_ENABLED")
 	p := rollout.Platform{Version: fission.VersionOfChart(s.chart), QueuesCalls: async.Value == "true"}
 	if p.Version < fission.OldestVersion {
 		p.Obstacle = &rollout.Obstacle{
-			Reason: api.ReasonFissionTooOld, Cause: fmt.Sprintf("the router %s is of Fission %s", r.Service, p.Version),
+			Reason: api.ReasonFissionTooOld, Cause: fmt.Sprintf("the router %s is of Fission %s", service, p.Version),
 			Cure: fmt.Sprintf("upgrade to %s or later", fission.OldestVersion),
 		}
 	}
