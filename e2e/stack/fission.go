@@ -14,9 +14,9 @@ import (
 
 const (
 	// Platform is the namespace of a second Fission, which is set up as those with queues are: its internalAuth is off.
-	// Its router wants a token, and one lasts for only TokenSeconds.
+	// Its router wants a token, and one lasts for tokenSeconds: a little longer than the engine's own.
 	Platform     = "platform"
-	TokenSeconds = 4
+	tokenSeconds = 22
 )
 
 // Chart renders Fission's chart for a namespace, with its defaults wherever they can work here.
@@ -64,8 +64,7 @@ func (c *Cluster) installPlatform(ctx context.Context) (err error) {
 	flags := []string{
 		"--set=defaultNamespace=" + c.PlatformNamespaces[0],
 		"--set=additionalFissionNamespaces={" + strings.Join(c.PlatformNamespaces[1:], ",") + "}",
-		fmt.Sprint("--set=internalAuth.enabled=false,authentication.enabled=true,authentication.jwtExpiryTime=", TokenSeconds),
-		"--set=authentication.authUriPath=/sign-in",
+		fmt.Sprint("--set=internalAuth.enabled=false,authentication.enabled=true,authentication.jwtExpiryTime=", tokenSeconds),
 	}
 	chart, err := Chart(ctx, Platform, append(flags, "--no-hooks")...)
 	password, passwordErr := Chart(ctx, Platform, append(flags, "--show-only=templates/router/secret.yaml")...) // a hook
@@ -73,7 +72,7 @@ func (c *Cluster) installPlatform(ctx context.Context) (err error) {
 		return err
 	}
 	for document := range bytes.SplitSeq(chart, []byte("\n---\n")) {
-		if !bytes.Contains(document, []byte("# Source: fission-all/templates/webhook-server/")) {
+		if !bytes.Contains(document, []byte("templates/webhook-server/")) && !bytes.Contains(document, []byte("WebhookConfiguration")) {
 			password = fmt.Appendf(password, "\n---\n%s", document)
 		}
 	}

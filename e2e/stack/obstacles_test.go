@@ -69,29 +69,31 @@ func TestARouterThatIsNotThere(t *testing.T) {
 }
 
 func TestAHotfixUnderATightQuota(t *testing.T) {
-	p := newProject(t, readyToRun, func(s *shop) { s.MoreFunction, s.MoreSpec = "minScale: 3", "rollout: {observe: 0}" })
+	p := newProject(t, readyToRun, func(s *shop) { s.MoreFunction, s.MoreSpec = "minScale: 1", "rollout: {observe: 0}" })
 	release := byKubectl.setUp(t, p)
 	require.NoError(t, release(t))
-	p.settles(t)
-	p.awaitFullPools(t)
-	running := len(list(t, p.Namespace, pod))
-	allow := func(pods int) {
+	p.Run(t, "kubectl", "scale", "deployments", "--replicas=3", "--selector=functionName="+p.function(t).Name()) // as under load
+	leaveRoomForOne := func() {
+		p.settles(t)
+		pods := fmt.Sprint(len(list(t, p.Namespace, pod)) + 1)
 		apply(t, fmt.Sprintf("{apiVersion: v1, kind: ResourceQuota, metadata: {name: tight, namespace: %s}, "+
-			"spec: {hard: {pods: '%d'}}}", p.Namespace, pods))
+			"spec: {hard: {pods: '%s'}}}", p.Namespace, pods))
 		eventually(t, func() string {
-			return unless(field(get(t, "ResourceQuota", p.Namespace, "tight"), "status.hard.pods") == fmt.Sprint(pods),
-				"the quota is not in force")
+			return unless(field(get(t, "ResourceQuota", p.Namespace, "tight"), "status.hard.pods") == pods, "it is not in force")
 		})
 	}
-	allow(running + 1)
+	p.awaitFullPools(t)
+	leaveRoomForOne()
 	p.releases(t, "a hotfix", release, code("v2"))
 	p.awaitMessage(t, "it started with 1 of 3 pods, as there is no room for a pod (exceeded quota: tight")
 
-	allow(1)
-	p.edit(t, code("v3"))
+	p.Run(t, "kubectl", "scale", "deployments", "--replicas=1", "--selector=functionName="+p.function(t).Name())
+	leaveRoomForOne()
+	p.edit(t, code("v3"), func(s *shop) { s.MoreFunction = "minScale: 5" })
 	p.Run(t, "bash", "-c", kubectlApply)
-	p.awaitMessage(t, "raise that quota")
+	p.awaitMessage(t, "raise that quota, or end other pods, since an old and a new release run side by side; or lower minScale")
 	assert.Contains(t, p.Try(t, "fission-krm", "status").Stdout, "raise that quota")
+	p.answers(t, "orders", "v2 hello")
 }
 
 func TestAFullCluster(t *testing.T) {

@@ -93,7 +93,7 @@ func TestAQueueLosesNothing(t *testing.T) {
 	for _, d := range spread(2, byKubectl, byApply) {
 		t.Run(d.name, func(t *testing.T) {
 			p := projectIn(t, cluster.unusedOfPlatform, readyToRun, poolmgr, withQueue)
-			p.grantLogin(t)
+			p.grantSecret(t)
 			release := d.setUp(t, p)
 			require.NoError(t, release(t))
 			eventually(t, func() string {

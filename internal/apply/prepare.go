@@ -47,7 +47,8 @@ func (r *run) prepare(ctx context.Context) error {
 	err = parallel.Limit(kube.Parallelism, len(r.tracks), func(i int) error {
 		return r.rehearseTrack(ctx, r.tracks[i], now)
 	})
-	if err := errors.Join(err, r.checkRoutes(ctx, now), r.checkImageVolumes(ctx), r.checkPlatform(ctx, now)); err != nil {
+	err = errors.Join(err, r.checkRoutes(ctx, now), r.checkImageVolumes(ctx), r.checkPlatform(ctx, now))
+	if err != nil {
 		return err
 	}
 	if err := r.reachRouters(ctx); err != nil {

@@ -47,18 +47,26 @@ func (rs Routers) Of(
 	return router, token, err
 }
 
-// checkPlatform fails for each function that cannot work on this Fission, and that would be changed.
+// checkPlatform fails if no function that would be changed can work on this Fission. If only some cannot, the engine
+// holds those back, and they hold back no other.
 func (r *run) checkPlatform(ctx context.Context, now *driver.Snapshot) error {
 	var errs []error
+	hasOtherWork := false
 	for _, t := range r.tracks {
-		isChanged := slices.ContainsFunc(t.forecast, func(e kube.Event) bool { return e.Action != kube.Unchanged })
-		obstacle := r.Prober.ReadPlatform(ctx, t.FissionRollout).Obstacle
-		if !isChanged || obstacle == nil {
+		if !slices.ContainsFunc(t.forecast, func(e kube.Event) bool { return e.Action != kube.Unchanged }) {
 			continue
 		}
-		if l, _ := now.LedgerOf(ctx, t.FissionRollout); l == nil || !rollout.WouldReturn(l, t.FissionRollout) {
+		obstacle := r.Prober.ReadPlatform(ctx, t.FissionRollout).Obstacle
+		if obstacle == nil {
+			hasOtherWork = true
+		} else if l, _ := now.LedgerOf(ctx, t.FissionRollout); l != nil && rollout.WouldReturn(l, t.FissionRollout) {
+			hasOtherWork = true
+		} else {
 			errs = append(errs, fmt.Errorf("%s: %w. Nothing was changed", t.Name, obstacle))
 		}
+	}
+	if hasOtherWork && !r.DryRun {
+		return nil
 	}
 	return errors.Join(errs...)
 }

@@ -25,7 +25,7 @@ type Rollout struct {
 	Judging
 	// Fission's router, as namespace/Service. The default is that of the Fission which watches the namespace.
 	Router string `json:"router"`
-	// A token for a router that wants one. Without it, the engine logs in.
+	// A token for a router that wants one. Without it, the engine makes its own.
 	TokenSecretRef *KeyRef `json:"tokenSecretRef"`
 	// Has no effect. Remove it.
 	Image string `json:"image"`

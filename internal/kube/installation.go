@@ -56,9 +56,13 @@ func installationOf(executor appsv1.Deployment) (_ Installation, isFission bool)
 // Installations is every Fission that the user's rights let us see, which may be none.
 type Installations []Installation
 
-// Installations returns the Fissions in the cluster, as they were a minute ago at most.
+// Installations returns the Fissions in the cluster, as they were a minute ago, or when they could last be read.
 func (c *Client) Installations(ctx context.Context) (Installations, error) {
-	return c.installations.Get(time.Minute, func() (Installations, error) { return c.findInstallations(ctx) })
+	found, err := c.installations.Get(time.Minute, func() (Installations, error) { return c.findInstallations(ctx) })
+	if last, isKnown := c.installations.Last(); isKnown {
+		return last, nil
+	}
+	return found, err
 }
 
 // findInstallations looks for Fission's executors.

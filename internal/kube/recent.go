@@ -25,3 +25,10 @@ func (r *Recent[T]) Get(maxAge time.Duration, read func() (T, error)) (T, error)
 	}
 	return r.value, nil
 }
+
+// Last returns the last reading that has succeeded, however old.
+func (r *Recent[T]) Last() (_ T, isKnown bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.value, !r.readAt.IsZero()
+}

@@ -87,11 +87,11 @@ func (d *decider) noteConnectors(e *ledger.Entry) {
 // lastMove is when a connector was last given something to follow.
 func (d *decider) lastMove() (at time.Time) {
 	for _, rev := range d.ledger.Revisions {
-		at = slices.MaxFunc([]time.Time{at, rev.MovedAt, rev.LeftAt}, time.Time.Compare)
+		at = latest(at, rev.MovedAt, rev.LeftAt)
 	}
 	for _, fn := range d.Functions { // a repair or a name that is restored is a move too
 		if slices.ContainsFunc(d.plan, func(t fission.Object) bool { return shareIn(t, fn.Name()) > 0 }) {
-			at = slices.MaxFunc([]time.Time{at, fn.Created, fn.Written}, time.Time.Compare)
+			at = latest(at, fn.Created, fn.Written)
 		}
 	}
 	return at
@@ -134,6 +134,8 @@ func (d *decider) laggingConnector(mustRun bool) (why string) {
 		switch lag := LagOf(planned, c.Connector); {
 		case c.Err != nil && d.Rollout.IsCurrent() && d.Rollout.Status.Phase == api.Ready && d.candidate() == nil:
 			continue // it had rolled, and nothing has moved since
+		case live != nil && live.IsTerminating:
+			why = subject + " is being removed, to be made anew; see that KEDA's operator runs"
 		case c.Err != nil:
 			why = fmt.Sprintf("%s cannot be read: %v", subject, c.Err)
 		case lag != nil:
@@ -149,21 +151,19 @@ func (d *decider) laggingConnector(mustRun bool) (why string) {
 	return why
 }
 
-// haveConnectorsRolled reports whether a trial may be watched. Only one that is judged has to wait for them, so that
-// nothing here holds up or undoes a way back.
+// haveConnectorsRolled reports whether a step of a trial may be watched. Only one that is judged has to wait for them,
+// so that nothing here holds up or undoes a way back. It waits once, since KEDA starts and ends pods at any time.
 func (d *decider) haveConnectorsRolled(trial *ledger.Revision) bool {
 	e := trial.Evidence
-	if !d.isJudged(trial) || trial.Approval.Weight == trial.Weight || e.Connectors == ledger.Rolled {
+	if !d.isJudged(trial) || trial.Approval.Weight == trial.Weight || e.HasRolled {
 		return true
 	}
 	why := d.laggingConnector(true)
 	if why == "" {
-		if e.Connectors == ledger.Rolling {
-			e.Connectors = ledger.Rolled
-		}
+		e.HasRolled = d.isRouted && slices.ContainsFunc(d.plan, fission.Object.HasConnector)
 		return true
 	}
-	e.Connectors, e.HasNewRoute = ledger.Rolling, true // a queue may have a backlog
+	e.HasNewRoute = true // a queue may have a backlog
 	if d.isDue(e.WatchedAt.Add(connectorPatience)) {
 		d.failAttempt(trial, api.Failure{Reason: api.ReasonConnectorStalled, Message: why, MayPass: true})
 		d.end(trial)
@@ -172,12 +172,35 @@ func (d *decider) haveConnectorsRolled(trial *ledger.Revision) bool {
 	return false
 }
 
-// awaitConnectors holds back Ready until they call a revision that has no trial left to fail.
-func (d *decider) awaitConnectors() {
-	if why := d.laggingConnector(false); why != "" && d.isDue(d.lastMove().Add(connectorPatience)) {
+// mayYetRoll reports whether a connector that lags is still waited for: after a move, and just after a nudge.
+func (d *decider) mayYetRoll() bool {
+	const moment = 30 * time.Second
+	until := d.lastMove().Add(connectorPatience)
+	for _, planned := range d.plan {
+		switch live := d.trigger(planned.ID()); {
+		case !planned.HasConnector():
+		case live == nil || d.isWritten(live.ID()):
+			return true
+		default:
+			until = latest(until, cmp.Or(live.Written, live.Created).Add(moment))
+		}
+	}
+	return !d.isDue(until)
+}
+
+// awaitConnectors holds back Ready until they call a revision that has no verdict to wait for.
+func (d *decider) awaitConnectors(rev *ledger.Revision) {
+	if rev != d.stable() && (rev != d.ledger.Trial() || d.isJudged(rev)) || d.Platform.Obstacle != nil {
+		return
+	}
+	last := d.Rollout.Status
+	hasStalled := last.Failure != nil && last.Failure.Reason == api.ReasonConnectorStalled && last.Target == rev.Attempt
+	switch why := d.laggingConnector(false); {
+	case why == "":
+	case hasStalled || !d.mayYetRoll():
 		d.fail(api.ReasonConnectorStalled, "%s", why)
-	} else if why != "" {
-		d.wait(d.wanted(), api.Moving, "%s", why)
+	default:
+		d.wait(rev, api.Moving, "%s", why)
 	}
 }
 
@@ -196,7 +219,7 @@ func (d *decider) stopConnectors() {
 			})
 		}
 	}
-	d.IsBusy = d.IsBusy || d.laggingConnector(false) != "" && !d.isDue(d.lastMove().Add(connectorPatience))
+	d.IsBusy = d.IsBusy || d.Platform.Obstacle == nil && d.laggingConnector(false) != "" && d.mayYetRoll()
 }
 
 // nudge is for a trigger that is as planned, while its connector is not. After a restart, mqt-keda takes each trigger
@@ -220,7 +243,7 @@ func (d *decider) nudge(live *kube.Object, planned fission.Object) bool {
 			node.Set(nudged.Spec(), node.Int(seconds+1), "cooldownPeriod")
 		}
 		d.write(Action{Verb: Replace, Live: live, Object: nudged, IsBookkeeping: true})
-	case d.Platform.Obstacle == nil:
+	case d.Platform.RunsMqtKeda && d.Platform.Obstacle == nil:
 		d.act(Action{Verb: Remake, Live: live, Reason: "it is made anew, as it has no connector"})
 	}
 	return true

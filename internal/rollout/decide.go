@@ -152,6 +152,8 @@ func (d *decider) isDue(at time.Time) bool {
 	return !d.Now.Before(at)
 }
 
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
+
 func (d *decider) decideAfter(delay time.Duration) {
 	if delay > 0 && (d.After == 0 || delay < d.After) {
 		d.After = delay

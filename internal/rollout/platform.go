@@ -22,6 +22,8 @@ type Platform struct {
 	Version fission.Version
 	// QueuesCalls means that the router takes asynchronous calls, as those after 1.27 can.
 	QueuesCalls bool
+	// RunsMqtKeda means that the program which makes connectors is ready.
+	RunsMqtKeda bool
 	// Obstacle is set if the function that is wanted cannot work there.
 	Obstacle *Obstacle
 }

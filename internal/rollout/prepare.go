@@ -62,7 +62,7 @@ func (d *decider) prepareCandidate() {
 		}
 		return
 	}
-	if d.isObstructed(candidate) {
+	if d.isObstructed(candidate) || d.wouldSkipRecords(candidate) {
 		return
 	}
 	d.markTraffic(candidate)
@@ -179,7 +179,8 @@ func (s State) hasTraffic(name string) bool {
 
 func (s State) isNamedByATrigger(name string) bool {
 	namesIt := func(trigger *kube.Object) bool {
-		return shareIn(trigger.Object, name) > 0 && !(trigger.ReplaysOnRestart() && s.staysOnName(trigger.Name(), name))
+		stays := trigger.ReplaysOnRestart() && s.staysOnName(trigger.Name(), name)
+		return shareIn(trigger.Object, name) > 0 && !stays
 	}
 	return slices.ContainsFunc(s.Triggers, namesIt) || slices.ContainsFunc(s.Rivals, namesIt)
 }

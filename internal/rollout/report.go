@@ -81,6 +81,7 @@ func (d *decider) showLedger() {
 	if trial := d.ledger.Trial(); trial != nil && trial != wanted { // only its group can take that back
 		d.wait(wanted, api.Moving, "it waits for the verdict on %s", trial.Function)
 	}
+	d.awaitConnectors(wanted)
 	if !d.isRouted || !isLast || wanted.State != ledger.Good && wanted.State != ledger.Passed {
 		d.wait(wanted, api.Moving, "the traffic moves to %s", status.Serving)
 	}
@@ -88,7 +89,7 @@ func (d *decider) showLedger() {
 	if d.isHeldBack {
 		lastCheck = d.showHold
 	}
-	for _, check := range []func(){d.showObstacle, d.awaitRouter, d.awaitConnectors, lastCheck} {
+	for _, check := range []func(){d.showObstacle, d.awaitRouter, lastCheck} {
 		if status.Phase == "" && status.Failure == nil {
 			check()
 		}
@@ -103,7 +104,7 @@ func (d *decider) showLedger() {
 func (d *decider) awaitRouter() {
 	movedAt := d.wanted().MovedAt
 	for _, trigger := range d.Triggers {
-		movedAt = slices.MaxFunc([]time.Time{movedAt, trigger.Created, trigger.Written}, time.Time.Compare)
+		movedAt = latest(movedAt, trigger.Created, trigger.Written)
 	}
 	if refused, _ := d.routersWord(d.wanted(), d.Now.Sub(movedAt)); refused != nil {
 		d.Status.Failure = new(refusalOf(refused[0]))

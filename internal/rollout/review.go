@@ -22,14 +22,15 @@ func (d *decider) accuse(trial *ledger.Revision) {
 		New: trial.Function, Before: trial.Evidence.Before, Usual: trial.Evidence.Usual, Charge: d.evidence.Charge,
 	}
 	review.Start = d.Traffic.StartOf(d.subjectOf(trial, review).Reversed())
-	if d.isCalledBy(trial, fission.QueueTrigger) {
+	hasQueue := d.isCalledBy(trial, fission.QueueTrigger)
+	if hasQueue {
 		review.Uncounted, review.IsOnSuspicion = trial.Evidence.Start, d.evidence.Finding < judge.FailsAll
 	}
 	d.entry(ledger.Ref{Kind: fission.Function, Name: trial.Function}).Passed = ""
 	trial.LogFrom = trial.Function
 	failure := api.Failure{
 		Reason: api.ReasonTurnedBack, Message: trial.Function + " was turned back: " + d.evidence.Figures,
-		IsProvisional: trial == d.candidate() && trial.EarlierTrials < judge.MostRetries,
+		IsProvisional: trial == d.candidate() && (trial.EarlierTrials < judge.MostRetries || hasQueue),
 	}
 	if d.turnBack(trial, failure); failure.IsProvisional {
 		trial.Evidence, d.IsBusy = review, true

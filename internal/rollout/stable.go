@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -79,13 +80,39 @@ func (d *decider) change(named *kube.Object, rev *ledger.Revision) {
 	d.condemn(named)
 	next := withRoll(d.releases[rev.Number].named(named.Name()), named.Generation+1)
 	next.SetAnnotation(api.AnnotationSeal, d.functionSealsFor(rev))
-	cause := freeze.Cause(freeze.Release{Function: named.Object}, freeze.Release{Function: next})
-	if cause != "" || named.Executor() != next.Executor() {
-		d.act(Action{Verb: Delete, Live: named, Reason: "it is made anew, as " + cmp.Or(cause, "its executor changes")})
+	if cause := whyAnew(named, next); cause != "" {
+		d.act(Action{Verb: Delete, Live: named, Reason: "it is made anew, as " + cause})
 	} else {
 		d.act(Action{Verb: Replace, Live: named, Object: next})
 	}
 	d.wait(rev, api.Loading, "%s is being changed", named.Name())
+}
+
+// whyAnew says why Fission would not follow a change to a Function, or returns "".
+func whyAnew(named *kube.Object, next fission.Object) string {
+	cause := freeze.Cause(freeze.Release{Function: named.Object}, freeze.Release{Function: next})
+	if named.Executor() != next.Executor() {
+		return cmp.Or(cause, "its executor changes")
+	}
+	return cause
+}
+
+// wouldSkipRecords fails a revision whose Function would have to be deleted while a stream calls it.
+func (d *decider) wouldSkipRecords(rev *ledger.Revision) bool {
+	release := d.releases[rev.Number]
+	named := d.function(release.Function.Name())
+	for _, trigger := range release.Triggers {
+		if named == nil || !d.staysOnName(trigger.Name(), named.Name()) || d.ledger.IsWayBack(rev) {
+			continue
+		}
+		if cause := whyAnew(named, release.Function); cause != "" {
+			d.failAttempt(rev, api.Failure{Reason: api.ReasonInvalid, Message: fmt.Sprintf("%s would be made anew, as "+
+				"%s, and meanwhile the trigger %s would skip records; undo that, or rename the function, which reads "+
+				"the stream again", named.ID(), cause, trigger.Name())})
+			return true
+		}
+	}
+	return false
 }
 
 // timeToEnd is how long after its last request a Function's pods may be deleted. They go on for their grace period.

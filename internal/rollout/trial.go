@@ -172,7 +172,7 @@ func (d *decider) advanceTrial() {
 		return
 	}
 	before := *trial
-	if trial.State == ledger.OnTrial && d.isRouted && d.haveConnectorsRolled(trial) {
+	if trial.State == ledger.OnTrial && d.haveConnectorsRolled(trial) && d.isRouted {
 		if d.watchTrial(trial); trial.State == ledger.Passed {
 			d.relyOnTriggers() // what an earlier trial has left must be undone while that can be
 		}
@@ -237,12 +237,7 @@ func (d *decider) promote(trial *ledger.Revision) {
 		d.hold = new(*d.hold)
 		d.hold.To, d.hold.Without, d.ledger.Hold = trial.Number, nil, d.hold
 	}
-	if trial.Caveat != "" {
-		trial.Verdict = strings.TrimPrefix(trial.Verdict+"; "+trial.Caveat, "; ")
-	}
-	if trial.Dropped != "" {
-		trial.Verdict = strings.TrimPrefix(trial.Verdict+"; it drops "+trial.Dropped, "; ")
-	}
+	trial.Verdict = d.wholeVerdict(trial)
 	trial.State, trial.Weight, trial.Evidence, trial.Retries = ledger.Good, 0, nil, 0
 	if d.ledger.Stable = trial.Number; d.ledger.Candidate == trial.Number {
 		d.ledger.Candidate = 0
@@ -250,6 +245,19 @@ func (d *decider) promote(trial *ledger.Revision) {
 		d.noteWanted()
 	}
 	d.adoptRelatives(trial.CreatedAt.Add(-graceTime))
+}
+
+// wholeVerdict adds to that of a trial what it has not shown, and what else its release has changed.
+func (d *decider) wholeVerdict(trial *ledger.Revision) string {
+	parts, release := []string{trial.Verdict, trial.Caveat}, d.releases[trial.Number]
+	if d.isJudged(trial) && release.KeepsName && slices.ContainsFunc(release.Triggers,
+		fission.Object.ReplaysOnRestart) {
+		parts = append(parts, "it is not judged by its stream")
+	}
+	if trial.Dropped != "" {
+		parts = append(parts, "it drops "+trial.Dropped)
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ")
 }
 
 // routersWord says whether the router has had its say on each route, after so long, and which it refuses.

@@ -222,13 +222,12 @@ func (d *Driver) observePlatform(ctx context.Context, o *observation) {
 	const patience = 3 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	o.Connectors = map[string]rollout.Connector{}
+	o.Platform, o.Connectors = d.Prober.ReadPlatform(ctx, o.Rollout), map[string]rollout.Connector{}
 	for _, name := range o.WantsConnectorsOf() {
 		id := fission.ID{Kind: fission.QueueTrigger, Namespace: o.Rollout.Namespace, Name: name}
 		found, err := d.Prober.ReadConnector(ctx, id)
 		o.Connectors[name] = rollout.Connector{Connector: found, HasTrigger: o.get(ctx, id) != nil, Err: err}
 	}
-	o.Platform = d.Prober.ReadPlatform(ctx, o.Rollout)
 }
 
 // observeOrigins reads what is only for people: the commit of a new release, and the log of a bad one. Neither is worth

@@ -311,13 +311,15 @@ func TestTheSameHoldsWithoutBuckets(t *testing.T) {
 		})
 		seconds, _ := percentiles(outcomes, func(o outcome) float64 { return o.backAt })
 		requests, _ := percentiles(outcomes, onLastRoute)
-		assert.True(t, seconds <= f.seconds || requests <= float64(f.requests), "%s: %v s, %v", f.name, seconds, requests)
+		isInTime := seconds <= f.seconds || requests <= float64(f.requests)
+		assert.True(t, isInTime, "%s: %v s, %v requests", f.name, seconds, requests)
 	}
 	const releases = 400 / playedOneIn
 	var turnedBack []string
 	for row, c := range circumstances() {
 		for _, o := range play(releases, row, func(random *rand.Rand) traffic {
-			traffic := sameForBoth(random, 1+random.IntN(20), math.Pow(10, between(random, -2, 3)), oneOf(random, 0, 0.01))
+			routes := 1 + random.IntN(20)
+			traffic := sameForBoth(random, routes, math.Pow(10, between(random, -2, 3)), oneOf(random, 0, 0.01))
 			c.add(&traffic, random)
 			traffic.lacksBuckets = true
 			return traffic

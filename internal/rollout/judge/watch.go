@@ -157,7 +157,7 @@ func (w Watch) With(s Subject, r Reading) Watch {
 	return w
 }
 
-// add counts the answers between two readings. Those are few, so without buckets their mean is close to each one's time.
+// add counts the answers between two readings. Those are few, so without buckets their mean will do for each.
 func (sums tallies) add(now, earlier tallies, lacksBuckets bool) {
 	for route, t := range now {
 		sum, before := sums[route], earlier[route]

@@ -170,21 +170,12 @@ type Evidence struct {
 	QuietSince time.Time `json:"quietSince,omitzero"`
 	// HasNewRoute means that the revision has one that is not served yet, so that quiet before the move shows nothing.
 	HasNewRoute bool `json:"hasNewRoute,omitempty"`
-	// Connectors is "" unless the step has had to wait for any.
-	Connectors Roll `json:"connectors,omitempty"`
+	// HasRolled means that the connectors of its queue triggers have followed the step.
+	HasRolled bool `json:"hasRolled,omitempty"`
 	// Watched is for how long an engine had looked on, by WatchedAt.
 	Watched   time.Duration `json:"watched,omitempty"`
 	WatchedAt time.Time     `json:"watchedAt,omitzero"`
 }
-
-// Roll is how far the connectors of queue triggers have followed a move.
-type Roll string
-
-// The values of a Roll.
-const (
-	Rolling Roll = "Rolling"
-	Rolled  Roll = "Rolled"
-)
 
 // Ref names an object in the ledger's namespace.
 type Ref struct {

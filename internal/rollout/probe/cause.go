@@ -144,8 +144,8 @@ func (c *check) wrongAnswer(ctx context.Context, got Answer, start string) error
 	if err := c.checkNoneHasExited(ctx); err != nil && !c.OnlyWarms {
 		return err
 	}
-	if got.cure != "" { // so the router has not let it in
-		return cmp.Or[error](c.Router.Reach(ctx, c.Token), &Error{Cause: start + " " + got.String() + ", from the router"})
+	if got.cure != "" {
+		return c.Router.unreachable(got.String(), got.cure)
 	}
 	failure := &Error{Cause: start + " " + got.String(), MayPass: got.Status == 0}
 	pods, _ := c.pods(ctx) // the answer says enough without a log

@@ -153,24 +153,29 @@ func (c *check) workload(ctx context.Context, labels string, pods []corev1.Pod) 
 }
 
 // hasEnoughPods waits only so long for the others once one serves, since a hotfix must get through a full cluster.
-func (c *check) hasEnoughPods(ctx context.Context, pods []corev1.Pod, wanted int, firstServed *time.Time) bool {
+// But Fission sends a Function no request until it has its minScale.
+func (c *check) hasEnoughPods(ctx context.Context, pods []corev1.Pod, wanted int, since *time.Time) (bool, error) {
 	serving := kube.CountServing(pods)
 	if serving == 0 || serving >= wanted || c.shortfall != "" {
-		return serving > 0
+		return serving > 0, nil
 	}
-	*firstServed = cmp.Or(*firstServed, time.Now())
-	trouble, patience := c.workload(ctx, c.ownLabels(), pods).FirstTrouble(), troublePatience
-	if trouble.Cure != "" {
-		patience = roomPatience
+	*since = cmp.Or(*since, time.Now())
+	trouble, waited := c.workload(ctx, c.ownLabels(), pods).FirstTrouble(), time.Since(*since)
+	minScale, _ := c.Function.Scale()
+	if serving < minScale && trouble.Cure != "" {
+		trouble.Cure += fmt.Sprintf("; or lower minScale to %d", serving)
 	}
-	why := cmp.Or(trouble.String(), "the others have not loaded")
 	if trouble.Why != "" {
-		c.Report(api.Loading, why)
+		c.Report(api.Loading, trouble.String())
 	}
-	if time.Since(*firstServed) > patience {
-		c.shortfall = fmt.Sprintf("it started with %d of %d pods, as %s", serving, wanted, why)
+	switch {
+	case serving < minScale && trouble.Cure != "" && waited > troublePatience:
+		return false, rollout.LackOfRoom(trouble)
+	case serving >= minScale && (waited > troublePatience || waited > roomPatience && trouble.Cure != ""):
+		c.shortfall = fmt.Sprintf("it started with %d of %d pods, as %s", serving, wanted,
+			cmp.Or(trouble.String(), "the others have not loaded"))
 	}
-	return c.shortfall != ""
+	return c.shortfall != "", nil
 }
 
 // preparePool waits until the Environment's pool has a pod to give. A pod keeps the values that its Secrets and
@@ -302,8 +307,10 @@ func (c *check) watchLoading(ctx context.Context, last *atomic.Pointer[Answer]) 
 		if err := cmp.Or(err, c.findFailure(ctx, pods)); err != nil {
 			return nil, false, err
 		}
-		hasPods := c.isShared() || c.hasEnoughPods(ctx, pods, wanted, &firstServed)
-		switch {
+		hasPods, err := c.hasEnoughPods(ctx, pods, wanted, &firstServed)
+		switch hasPods = hasPods || c.isShared(); {
+		case err != nil:
+			return nil, false, err
 		case got == nil:
 			return pods, hasPods && last == nil, nil
 		case c.showsLoaded(*got):

@@ -31,9 +31,9 @@ type setup struct {
 	chart  string
 	router corev1.Pod
 	// The rest is about queues. scaler is the pod of mqt-keda, if there is one.
-	scaler    corev1.Pod
-	policies  []networkingv1.NetworkPolicy
-	lacksKEDA bool
+	scaler                   corev1.Pod
+	policies                 []networkingv1.NetworkPolicy
+	isScalerReady, lacksKEDA bool
 }
 
 // setupReader keeps the last setup for as long as no other can be read.
@@ -51,7 +51,9 @@ func (r *Router) ReadPlatform(ctx context.Context, of *api.FissionRollout) rollo
 
 func (s setup) platformFor(of *api.FissionRollout, service string) rollout.Platform {
 	async, _ := kube.Variable(s.router.Spec, "ASYNC_INVOCATION_ENABLED")
-	p := rollout.Platform{Version: fission.VersionOfChart(s.chart), QueuesCalls: async.Value == "true"}
+	p := rollout.Platform{
+		Version: fission.VersionOfChart(s.chart), QueuesCalls: async.Value == "true", RunsMqtKeda: s.isScalerReady,
+	}
 	if p.Version < fission.OldestVersion {
 		p.Obstacle = &rollout.Obstacle{
 			Reason: api.ReasonFissionTooOld, Cause: fmt.Sprintf("the router %s is of Fission %s", service, p.Version),
@@ -62,7 +64,7 @@ func (s setup) platformFor(of *api.FissionRollout, service string) rollout.Platf
 		if why, cure := s.whyShutOut(trigger, of.Namespace); why != "" && p.Obstacle == nil {
 			p.Obstacle = &rollout.Obstacle{
 				Reason: api.ReasonConnectorShutOut, Cure: cure,
-				Cause: fmt.Sprintf("no message of the queue trigger %s would reach the function, as %s", trigger.Name(), why),
+				Cause: "no message of the queue trigger " + trigger.Name() + " would reach the function, as " + why,
 			}
 		}
 	}
@@ -91,13 +93,15 @@ func (r *setupReader) read(ctx context.Context, c *kube.Client, service string, 
 	if withQueues && time.Since(r.queuesReadAt) > setupAge {
 		r.queuesReadAt = time.Now()
 		namespace, _, _ := strings.Cut(service, "/")
-		if scalers, _ := c.Pods(ctx, namespace, "svc=mqtrigger-keda"); len(scalers) > 0 {
+		scalers, _ := c.Pods(ctx, namespace, "svc=mqtrigger-keda")
+		if r.last.isScalerReady = slices.ContainsFunc(scalers, kube.IsReady); len(scalers) > 0 {
 			r.last.scaler = scalers[0]
 		}
-		if policies, err := kube.ListAs[networkingv1.NetworkPolicy](ctx, c, kube.NetworkPolicy, namespace, ""); err == nil {
+		policies, err := kube.ListAs[networkingv1.NetworkPolicy](ctx, c, kube.NetworkPolicy, namespace, "")
+		if err == nil {
 			r.last.policies = policies
 		}
-		_, _, err := c.Resource(ctx, kube.GroupVersionKind(kube.ScaledObject), namespace)
+		_, _, err = c.Resource(ctx, kube.GroupVersionKind(kube.ScaledObject), namespace)
 		r.last.lacksKEDA = errors.Is(err, kube.ErrNotServed)
 	}
 	return r.last
@@ -110,7 +114,7 @@ func (s setup) whyShutOut(trigger fission.Object, namespace string) (why, cure s
 		return "", ""
 	}
 	_, wantsSignature := kube.Variable(s.router.Spec, "FISSION_INTERNAL_AUTH_SECRET")
-	_, wantsToken := kube.Variable(s.router.Spec, "AUTH_PASSWORD")
+	_, wantsToken := kube.Variable(s.router.Spec, keyVariable)
 	port, isInternal := s.connectorPort()
 	switch {
 	case s.lacksKEDA:
@@ -122,19 +126,20 @@ func (s setup) whyShutOut(trigger fission.Object, namespace string) (why, cure s
 		return "up to Fission 1.22 the router wants a token of connectors too, and they send none",
 			"upgrade Fission, or set authentication.enabled=false in its Helm chart"
 	}
-	if policy := kube.PolicyAgainst(s.policies, namespace, kube.ConnectorLabels(trigger.Name()), s.router, port); policy != "" {
-		return fmt.Sprintf("the NetworkPolicy %s/%s keeps its connector from port %d of the router", s.router.Namespace,
-				policy, port),
-			fmt.Sprintf("add one that lets the pods with the label app=%s in %s in, or set networkPolicy.enabled=false "+
-				"in Fission's Helm chart", trigger.Name(), namespace)
+	policy := kube.PolicyAgainst(s.policies, namespace, kube.ConnectorLabels(trigger.Name()), s.router, port)
+	if policy == "" {
+		return "", ""
 	}
-	return "", ""
+	why = fmt.Sprintf("the NetworkPolicy %s/%s keeps its connector from port %d of the router", s.router.Namespace,
+		policy, port)
+	return why, fmt.Sprintf("add one that lets the pods with the label app=%s in %s in", trigger.Name(), namespace)
 }
 
 // maySign is true of a connector that is not Fission's own, and that has a Secret to get the key from.
 func (s setup) maySign(trigger fission.Object) bool {
 	image, _ := kube.Variable(s.scaler.Spec, strings.ToUpper(node.Text(trigger.Spec(), "messageQueueType"))+"_IMAGE")
-	return node.Text(trigger.Spec(), "secret") != "" && !strings.Contains(image.Value, "fission/keda-")
+	isFissions := strings.Contains(image.Value, "keda-") && strings.Contains(image.Value, "-http-connector")
+	return node.Text(trigger.Spec(), "secret") != "" && image.Value != "" && !isFissions
 }
 
 // connectorPort returns the port of the router's pods that connectors call. From 1.23 that is not the public one.

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -44,31 +45,26 @@ type Router struct {
 	// isDirect means that no proxy of the user's is on the way, which might route by a request's host, or strip it.
 	isDirect bool
 	meter    *meter
-	session  *session
+	signer   *signer
 	setup    setupReader
 }
-
-// versionPath is one that the router answers by itself, to whoever may call a function.
-const versionPath = "/_version"
 
 // callTimeout bounds a request that no function has to answer.
 const callTimeout = 10 * time.Second
 
 // NewRouter sends no request.
 func NewRouter(c *kube.Client, address Address) *Router {
+	r := &Router{Address: address, client: c, isDirect: address.URL == "", meter: newMeter(c, address)}
+	r.signer = &signer{client: c, service: address.Service}
+	r.http = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	namespace, name, _ := strings.Cut(address.Service, "/")
-	direct := &http.Client{
-		Transport:     c.ServiceTransport(address.Service, 80),
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-	if address.IsInCluster {
-		direct.Transport = &http.Transport{IdleConnTimeout: time.Minute}
-	}
-	r := &Router{Address: address, client: c, http: direct, isDirect: address.URL == "", meter: newMeter(c, address)}
-	r.URL = "http://" + name + "." + namespace + ".svc"
-	r.session = &session{client: c, service: address.Service, url: r.URL, http: direct}
-	if !r.isDirect {
-		r.URL, r.http = strings.TrimSuffix(address.URL, "/"), &http.Client{CheckRedirect: direct.CheckRedirect}
+	switch {
+	case !r.isDirect:
+		r.URL = strings.TrimSuffix(address.URL, "/")
+	case address.IsInCluster:
+		r.URL, r.http.Transport = "http://"+name+"."+namespace+".svc", &http.Transport{IdleConnTimeout: time.Minute}
+	default:
+		r.URL, r.http.Transport = "http://"+name+"."+namespace+".svc", c.ServiceTransport(address.Service, 80)
 	}
 	return r
 }
@@ -77,8 +73,14 @@ func NewRouter(c *kube.Client, address Address) *Router {
 func (r *Router) Reach(ctx context.Context, token string) error {
 	limited, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	got := r.Call(limited, Call{Token: token, Request: api.Request{Path: versionPath}})
-	if got.Status == http.StatusOK {
+	// A trigger can take any of the router's own paths, but has no such method. A proxy may have none either.
+	request := api.Request{Method: "REACH", Path: "/_version"}
+	statuses := []int{http.StatusNotFound, http.StatusMethodNotAllowed}
+	if !r.isDirect {
+		request.Method, statuses = http.MethodGet, []int{http.StatusOK}
+	}
+	got := r.Call(limited, Call{Token: token, Request: request})
+	if slices.Contains(statuses, got.Status) {
 		return nil
 	}
 	cure := got.cure
@@ -132,7 +134,8 @@ type Answer struct {
 	// isRouterError means that the router has said that it could not call the function.
 	isRouterError bool
 	// cure is set if that is for want of a token.
-	cure string
+	cure   string
+	sentAt time.Time
 }
 
 func (a Answer) String() string {
@@ -159,37 +162,43 @@ func (a Answer) isFromFunction() bool {
 	}, a.Status)
 }
 
-// Call sends a request. If the router wants a token, it logs in.
+// Call sends a request. If the router wants another token, it makes one.
 func (r *Router) Call(ctx context.Context, call Call) Answer {
 	used := credential{token: call.Token}
 	if call.Token == "" {
-		used = r.session.current()
+		used = r.signer.current()
 	}
 	got := r.send(ctx, call, used)
-	if !r.refuses(ctx, got, call, used) {
+	if !r.refuses(ctx, got) {
 		return got
 	}
-	used, err := r.session.renew(ctx, used)
+	err := errors.New("it would pass through FISSION_ROUTER_URL to the function")
+	if r.isDirect {
+		used, err = r.signer.renew(ctx, used, got.sentAt)
+	}
 	if err == nil {
-		if got = r.send(ctx, call, used); !r.refuses(ctx, got, call, used) {
+		if got = r.send(ctx, call, used); !r.refuses(ctx, got) {
 			return got
 		}
-		err = errors.New("the token that it has just given does not reach it")
+		err = errors.New("the router has another key than its Secret, or a sidecar or a header takes the token's place")
 	}
 	got.isRouterError, got.cure = true, cureFor(err, r.IsInCluster)
 	return got
 }
 
-// refuses tells the router's 401 from a function's.
-func (r *Router) refuses(ctx context.Context, got Answer, call Call, used credential) bool {
-	if got.Status != http.StatusUnauthorized {
+// refuses tells the router's 401 from a function's, which may have the same words.
+func (r *Router) refuses(ctx context.Context, got Answer) bool {
+	if got.Status != http.StatusUnauthorized || !strings.HasPrefix(strings.ToLower(got.Body), "unauthorized: ") {
 		return false
 	}
-	if call.Path == versionPath || strings.HasPrefix(got.Body, "unauthorized: token is either expired") {
+	if !r.isDirect {
 		return true
 	}
-	own := Call{Request: api.Request{Path: versionPath, Headers: call.Headers}} // which may have a token too
-	return r.send(ctx, own, used).Status != http.StatusOK
+	backends, err := r.client.ReadBackends(ctx, r.Service)
+	return err != nil || slices.ContainsFunc(backends.Pods, func(p corev1.Pod) bool {
+		_, wantsToken := kube.Variable(p.Spec, keyVariable)
+		return wantsToken
+	})
 }
 
 func (r *Router) send(ctx context.Context, call Call, with credential) Answer {
@@ -201,11 +210,11 @@ func (r *Router) send(ctx context.Context, call Call, with credential) Answer {
 	if with.token != "" {
 		request.Header.Set("Authorization", "Bearer "+with.token)
 	}
-	if with.isFromLogin && r.isDirect { // it opens every tenant's routes, so it is for this one hop alone
-		request.Header.Set("Connection", "Authorization")
-	}
 	for name, value := range call.Headers {
 		request.Header.Set(name, value)
+	}
+	if with.isOurs && request.Header.Get("Authorization") == "Bearer "+with.token {
+		request.Header.Add("Connection", "Authorization") // so it is for this one hop, and no function sees it
 	}
 	response, err := r.http.Do(request)
 	if err != nil {
@@ -213,7 +222,8 @@ func (r *Router) send(ctx context.Context, call Call, with credential) Answer {
 	}
 	defer response.Body.Close()
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 16<<20)) // what has come is all that there is to judge
-	got := Answer{Status: response.StatusCode, Body: string(body)}
+	date, _ := http.ParseTime(response.Header.Get("Date"))
+	got := Answer{Status: response.StatusCode, Body: string(body), sentAt: cmp.Or(date, time.Now())}
 	got.isRouterError = response.Header.Get("X-Fission-Component") != "" ||
 		got.Body == "error sending request to function" // which is all that it says up to 1.26
 	return got

@@ -37,7 +37,8 @@ func TestTheRoutersOwnErrorIsNoAnswer(t *testing.T) {
 func podWith(args []string, variables ...string) (p corev1.Pod) {
 	p.Spec.Containers = []corev1.Container{{Args: args}}
 	for i := 0; i < len(variables); i += 2 {
-		p.Spec.Containers[0].Env = append(p.Spec.Containers[0].Env, corev1.EnvVar{Name: variables[i], Value: variables[i+1]})
+		variable := corev1.EnvVar{Name: variables[i], Value: variables[i+1]}
+		p.Spec.Containers[0].Env = append(p.Spec.Containers[0].Env, variable)
 	}
 	return p
 }
@@ -45,7 +46,8 @@ func podWith(args []string, variables ...string) (p corev1.Pod) {
 func TestWhatCannotWorkOnAFission(t *testing.T) {
 	internal := []string{"--routerInternalPort", "8889"}
 	signed := podWith(internal, "FISSION_INTERNAL_AUTH_SECRET", "")
-	own, fissions := podWith(nil, "KAFKA_IMAGE", "example.com/signs"), podWith(nil, "KAFKA_IMAGE", "ghcr.io/fission/keda-kafka")
+	own := podWith(nil, "KAFKA_IMAGE", "example.com/signs")
+	fissions := podWith(nil, "KAFKA_IMAGE", "mirror.example.com/keda-kafka-http-connector:v0.20")
 	const keda, withSecret = "mqtkind: keda", "mqtkind: keda, secret: s"
 	for name, row := range map[string]struct {
 		setup
@@ -53,11 +55,12 @@ func TestWhatCannotWorkOnAFission(t *testing.T) {
 	}{
 		"the chart's defaults":         {setup{router: signed, scaler: fissions}, withSecret, "internalAuth.enabled=false"},
 		"a connector that may sign":    {setup{router: signed, scaler: own}, withSecret, ""},
-		"but has no key":               {setup{router: signed, scaler: own}, keda, "internalAuth.enabled=false"},
+		"one that is not known":        {setup{router: signed}, withSecret, "internalAuth.enabled=false"},
+		"one with no key":              {setup{router: signed, scaler: own}, keda, "internalAuth.enabled=false"},
 		"Fission's own queue manager":  {setup{router: signed, lacksKEDA: true}, "mqtkind: fission", ""},
 		"no KEDA":                      {setup{lacksKEDA: true}, keda, "has no KEDA"},
-		"authentication up to 1.22":    {setup{router: podWith(nil, "AUTH_PASSWORD", "")}, keda, "wants a token of connectors"},
-		"authentication from 1.23":     {setup{router: podWith(internal, "AUTH_PASSWORD", "")}, keda, ""},
+		"authentication up to 1.22":    {setup{router: podWith(nil, keyVariable, "")}, keda, "wants a token of connectors"},
+		"authentication from 1.23":     {setup{router: podWith(internal, keyVariable, "")}, keda, ""},
 		"Fission 1.19":                 {setup{chart: "fission-all-v1.19.0"}, "", "is of Fission 1.19; upgrade to 1.20"},
 		"Fission 1.20":                 {setup{chart: "fission-all-v1.20.5"}, "", ""},
 		"a chart that someone renamed": {setup{chart: "ours-0.3.0"}, "", ""},

@@ -81,7 +81,8 @@ func edits() choices {
 func events() choices {
 	return choices{}.and(5, setTrap(killed)).and(3, setTrap(paused), lagCache, startSecondEngine).
 		and(3, rollBack, retry).
-		and(2, setTrap(interrupted), stopScaler, refuseWrites, restore, spoilLedger, rollBackToNumber, rollBackCommit, approve).
+		and(2, setTrap(interrupted), stopScaler, refuseWrites, restore, spoilLedger, rollBackToNumber,
+			rollBackCommit, approve).
 		and(1, setTrap(conflicted), setTrap(unanswered), restartRouter, blindJudge, breakDatabase, breakRegistry,
 			collectGarbage, replaceRollout, blinkPackage, deleteServing(fission.HTTPTrigger),
 			deleteServing(fission.Function), deleteServing(fission.Environment), editServing(fission.HTTPTrigger),

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/rollout"
@@ -19,6 +20,7 @@ func (p prober) ReadPlatform(_ context.Context, r *api.FissionRollout) rollout.P
 	p.w.Lock()
 	defer p.w.Unlock()
 	platform := rollout.Platform{Version: fission.KnownVersion, QueuesCalls: p.w.queuesCalls}
+	platform.RunsMqtKeda = !time.Now().Before(p.w.downUntil)
 	if p.w.isOlder {
 		platform.Version = 24
 	}

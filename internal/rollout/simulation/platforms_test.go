@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rollout"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
@@ -57,7 +58,8 @@ func TestQueues(t *testing.T) {
 	const onlyQueue = "/b=b.good orders=a.good"
 	isNotReady := holds("it is not Ready", func(w *world) bool { return !w.statusOfA().IsReady() })
 	hasTrueCount := func(t *testing.T, w *world) {
-		assert.Contains(t, w.failures["a"], fmt.Sprintf("in all it has failed %d of %[1]d messages", w.failedMessages()),
+		assert.Contains(t, w.failures["a"], fmt.Sprintf("in all it has failed %d of %[1]d messages",
+			w.failedMessages()),
 			w.report())
 	}
 	rows := map[string]row{
@@ -66,7 +68,8 @@ func TestQueues(t *testing.T) {
 			steps: []step{
 				scalerIsDownFor(150 * time.Second), change(a, setCode(good)).and(140 * time.Second),
 				happen(collectGarbage), isServing("/a=a.good1 /b=b.good @daily=a.good1 orders=a.good pod=a.good1"),
-				says("the connector of the queue trigger in still calls a-"), isNotReady, until("orders=a.good1").and(50 * time.Second),
+				says("the connector of the queue trigger in still calls a-"), isNotReady,
+				until("orders=a.good1").and(50 * time.Second),
 				holds("it is observed", func(w *world) bool { return w.statusOfA().Phase == api.Observing }),
 			},
 		},
@@ -80,14 +83,16 @@ func TestQueues(t *testing.T) {
 		"if that takes too long, it goes back, and is tried again": {
 			tools: onlyController(), serves: withEventsOn("good1"),
 			steps: []step{
-				scalerIsDownFor(4 * time.Minute), change(a, setCode(good)).and(200 * time.Second), isServing(withEventsOn("good")),
+				scalerIsDownFor(4 * time.Minute), change(a, setCode(good)).and(200 * time.Second),
+				isServing(withEventsOn("good")),
 				holds("it has failed", func(w *world) bool { return w.statusOfA().Failure.Reason == api.ReasonConnectorStalled }),
 			},
 		},
 		"a renamed function stays for its connector": {
 			serves: "/a=f1.good /b=b.good @daily=f1.good orders=f1.good pod=f1.good",
 			steps: []step{
-				scalerIsDownFor(170 * time.Second), change(a, renameFunction).and(160 * time.Second), happen(collectGarbage),
+				scalerIsDownFor(170 * time.Second), change(a, renameFunction).and(160 * time.Second),
+				happen(collectGarbage),
 				isServing("/a=f1.good /b=b.good @daily=f1.good orders=a.good pod=f1.good"),
 			},
 		},
@@ -95,7 +100,8 @@ func TestQueues(t *testing.T) {
 			serves: withEventsOn("good1"),
 			steps: []step{
 				release(a, setCode(good)), scalerIsDownFor(time.Minute), happen(rollBack).and(10 * time.Second),
-				isServing("/a=a.good /b=b.good @daily=a.good pod=a.good"), until(withEventsOn("good")).and(settled), happen(retry),
+				isServing("/a=a.good /b=b.good @daily=a.good pod=a.good"), until(withEventsOn("good")).and(settled),
+				happen(retry),
 			},
 		},
 		"a release that fails has its messages counted": {
@@ -107,7 +113,8 @@ func TestQueues(t *testing.T) {
 		"it gets no more while mqt-keda is down": {
 			serves: onlyQueue,
 			steps: []step{
-				keepOnly("orders"), change(a, setCode(failing)), until("orders=a.failing1"), scalerIsDownFor(time.Minute),
+				keepOnly("orders"), change(a, setCode(failing)), until("orders=a.failing1"),
+				scalerIsDownFor(time.Minute),
 			},
 			then: func(t *testing.T, w *world) {
 				hasTrueCount(t, w)
@@ -124,6 +131,23 @@ func TestQueues(t *testing.T) {
 					w.mayRetry = true
 				}).and(5 * time.Second),
 				isServing(onlyQueue),
+			},
+		},
+		"a pod that KEDA starts during a canary ends nothing": {
+			settings: `{"canary": {"steps": [50], "interval": "10m"}}`, serves: withEventsOn("good1"),
+			steps: []step{
+				change(a, setCode(good)).and(450 * time.Second),
+				do(func(w *world) { w.remove(nil, idOf(kube.Pod, "connector-in")) }).and(10 * time.Second),
+				do(func(w *world) { w.restartConnector("in") }),
+				until("/a=a.good+a.good1"), holds("it has not failed", func(w *world) bool { return w.failures["a"] == "" }),
+			},
+		},
+		"while nothing can make a connector, it says so and writes nothing": {
+			tools: onlyController(), serves: withEventsOn("good"),
+			steps: []step{
+				scalerIsDownFor(time.Hour), do(func(w *world) { w.remove(nil, connectorOf("in")) }).and(50 * time.Minute),
+				says("the connector of the queue trigger in does not exist"),
+				holds("it is at rest", func(w *world) bool { return time.Since(w.lastWrite) > 40*time.Minute }).and(settled * 2),
 			},
 		},
 		"a connector that someone has deleted comes back": {
@@ -156,6 +180,14 @@ func TestAConnectorThatIsShutOut(t *testing.T) {
 				set(nil), deployAgain,
 			},
 		},
+		"holds back no other function": {
+			adjust: withEvents, serves: strings.Replace(withEventsOn("good1"), "b.good", "b.good2", 1),
+			steps: []step{
+				set(obstacle), change(a, setCode(good)), release(b, setCode(good)), isSaid,
+				until("/a=a.good /b=b.good2"),
+				set(nil), deployAgain,
+			},
+		},
 		"is not Ready if it was there first": {
 			tools: onlyController(), adjust: withEvents, serves: withEventsOn("good"),
 			steps: []step{do(func(w *world) { w.sleep(time.Second) }), set(obstacle).and(settled), isSaid, set(nil)},
@@ -164,7 +196,8 @@ func TestAConnectorThatIsShutOut(t *testing.T) {
 			adjust: withEvents, serves: withEventsOn("good"),
 			steps: []step{
 				release(a, setCode(good)), set(obstacle), rollsBack(), isServing(withEventsOn("good")),
-				set(nil), release(a, setCode(good)), set(obstacle), release(a, revert).with(1), isServing(withEventsOn("good")),
+				set(nil), release(a, setCode(good)), set(obstacle), release(a, revert).with(1),
+				isServing(withEventsOn("good")),
 				set(nil), deployAgain,
 			},
 		},
@@ -180,11 +213,12 @@ func TestAStreamIsNeverReadAgain(t *testing.T) {
 	with := func(more ...step) []step {
 		return slices.Concat([]step{addStream, release(a, setCode(good))}, more, []step{
 			do(func(w *world) { w.functionsBefore = []string{connector(w)} }),
-			release(a, setCode(good)), release(a, setCode(unloadable)), release(a, setCode(good)), rollsBack(), happen(retry),
+			release(a, setCode(good)), release(a, setCode(unloadable)), release(a, setCode(good)), rollsBack(),
+			happen(retry),
 		})
 	}
 	hasNotRestarted := func(t *testing.T, w *world) {
-		assert.Equal(t, w.functionsBefore, []string{connector(w)}, w.report())
+		assert.Contains(t, w.functionsBefore, connector(w), w.report())
 		assert.EqualValues(t, 1, w.live.get(connectorOf(kinesis)).Generation, w.report())
 	}
 	isStable := func(s *setting) { s.isStable = true }
@@ -192,6 +226,14 @@ func TestAStreamIsNeverReadAgain(t *testing.T) {
 		"beside a route": {
 			adjust: isStable, steps: with(), then: hasNotRestarted,
 			serves: "/a=a.good4 /b=b.good @daily=a.good4 stream=a.good4",
+		},
+		"nor is its Function deleted": {
+			adjust: isStable, serves: "/a=a.good /b=b.good @daily=a.good stream=a.good",
+			then: hasFailed("a", "would skip records"),
+			steps: []step{addStream.and(settled), change(a, func(_ *world, f, _ *function, _ int) string {
+				f.executor = fission.Newdeploy
+				return "a gets another executor"
+			})},
 		},
 		"alone": {adjust: isStable, steps: with(keepOnly(kinesis)), then: hasNotRestarted, serves: "/b=b.good stream=a.good4"},
 	})

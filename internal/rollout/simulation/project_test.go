@@ -59,6 +59,8 @@ type function struct {
 	hasInvalidCORS bool
 	// hasLaterFields gives it some that came after Fission 1.27.
 	hasLaterFields bool
+	// executor is only for a function with a stream, which cannot change it.
+	executor fission.Executor
 }
 
 type trigger struct {
@@ -174,6 +176,9 @@ func (f function) render(settings string) (all []fission.Object) {
 			node.F("concurrency", node.Int(f.maxScale)), node.F("functionTimeout", node.Int(functionTimeout)))
 		if f.secret != "" {
 			node.Append(fn.Spec(), named("", f.secret).Value, "secrets")
+		}
+		if f.executor != "" {
+			node.SetText(fn.Spec(), string(f.executor), fission.StrategyPath("ExecutorType")...)
 		}
 		if f.hasLaterFields {
 			node.Set(fn.Spec(), node.Int(10), "state", "maxKeys")

@@ -57,7 +57,8 @@ func (w *world) collectDependents(trigger *stored) {
 
 // scale makes the connector of a trigger that is new to it, unless there is one. It rewrites that only for a change.
 func (w *world) scale(name string) {
-	trigger, live, earlier := w.live.get(idOf(fission.QueueTrigger, name)), w.live.get(connectorOf(name)), w.lastSeen[name]
+	trigger, earlier := w.live.get(idOf(fission.QueueTrigger, name)), w.lastSeen[name]
+	live := w.live.get(connectorOf(name))
 	if trigger == nil || trigger.IsTerminating || time.Now().Before(w.downUntil) {
 		return
 	}
@@ -76,7 +77,8 @@ func (w *world) scale(name string) {
 			},
 		},
 		"spec": fields{"replicas": int64(1), "template": fields{"spec": fields{"containers": []any{fields{"env": []any{
-			variable("SOURCE_NAME", name), variable("HTTP_ENDPOINT", "http://router/"+trigger.Refers(fission.Function).Name),
+			variable("SOURCE_NAME", name),
+			variable("HTTP_ENDPOINT", "http://router/"+trigger.Refers(fission.Function).Name),
 		}}}}}},
 	}))
 }

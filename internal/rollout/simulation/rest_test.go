@@ -60,7 +60,9 @@ func (w *world) hasFailed(name string) bool {
 	return node.Text(w.live.get(idOf(fission.Rollout, name)).Node, "status", "phase") == string(api.Failed)
 }
 
-func isBad(f function) bool { return !f.code.is(good) || f.hasTakenPath() || f.hasInvalidCORS }
+func isBad(f function) bool {
+	return !f.code.is(good) || f.hasTakenPath() || f.hasInvalidCORS || f.executor != ""
+}
 
 // outcomes holds that each function is as a fresh install would have it, or else has its last good release.
 func (w *world) outcomes() string {
