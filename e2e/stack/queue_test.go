@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net"
 	"regexp"
 	"slices"
@@ -117,24 +118,33 @@ func TestAQueueLosesNothing(t *testing.T) {
 			p.consumes(t, "v2")
 
 			p.movesWhileMqtKedaIsDown(t, release)
+			p.getsItsConnectorBack(t, release)
 			assert.Empty(t, p.failed(t))
 
 			p.awaitGood(t)
 			p.edit(t, code(failsItsMessages))
 			require.ErrorContains(t, release(t), "was turned back")
-			var counts []string
-			eventually(t, func() string {
-				said := p.Try(t, "fission-krm", "status").Stdout
-				counts = regexp.MustCompile(`in all it has failed (\d+) of (\d+) messages`).FindStringSubmatch(said)
-				return unless(counts != nil, "the verdict has no count: %s", said)
-			})
+			p.hasCountedItsFailures(t)
 			p.consumes(t, "v4")
-			failed := strconv.Itoa(len(p.failed(t)))
-			assert.Equal(t, []string{failed, failed}, counts[1:])
-			t.Log("the bad release has failed", failed, "messages")
 			p.hasHadEachOnce(t, stop())
 		})
 	}
+}
+
+// hasCountedItsFailures adds up the verdicts, since a release that has failed only one message gets another trial.
+func (p *project) hasCountedItsFailures(t *testing.T) {
+	t.Helper()
+	eventually(t, func() string {
+		said, counted := p.Run(t, "fission-krm", "history", "orders", "--output=json"), 0
+		for _, counts := range regexp.MustCompile(`in all it has failed (\d+) of (\d+) messages`).FindAllStringSubmatch(said, -1) {
+			require.Equal(t, counts[1], counts[2], said)
+			n, _ := strconv.Atoi(counts[1])
+			counted += n
+		}
+		failed := len(p.failed(t))
+		return unless(counted > 0 && counted == failed, "%d messages have failed, and it says: %s", failed, said)
+	})
+	t.Log("the bad release has failed", len(p.failed(t)), "messages")
 }
 
 // awaitGood waits until the last release has passed.
@@ -163,6 +173,39 @@ func (p *project) movesWhileMqtKedaIsDown(t *testing.T, release release) {
 	require.NoError(t, <-released)
 	p.consumes(t, "v4")
 	assert.Equal(t, "300", field(get(t, fission.QueueTrigger, p.Namespace, "orders"), "spec.cooldownPeriod"))
+}
+
+// getsItsConnectorBack also shows how a trigger is made anew, as Fission up to 1.24 needs for each move.
+func (p *project) getsItsConnectorBack(t *testing.T, release release) {
+	t.Helper()
+	before := p.specs(t, fission.QueueTrigger)
+	p.Run(t, "kubectl", "delete", "deployment", "orders")
+	p.Run(t, "kubectl", "annotate", "fissionrollouts", "--all", "looked-at=now") // or it would be within five minutes
+	require.NoError(t, release(t))
+	eventually(t, func() string {
+		return unless(len(list(t, p.Namespace, "ScaledObject.keda.sh")) == 1 && !maps.Equal(before, p.specs(t, fission.QueueTrigger)),
+			"the trigger has not been made anew")
+	})
+	p.consumes(t, "v4")
+}
+
+func TestAWatchFollowsItsFunction(t *testing.T) {
+	p := newProject(t, readyToRun, poolmgr, func(s *shop) {
+		s.Trigger, s.MoreSpec = "{watch: {type: service}}", "rollout: {observe: 0}"
+		s.Answer = `print(CODE, 'sees it' if b'for-' + CODE.encode() in request.data else 'sees another') or ''`
+	})
+	var uids []string
+	for _, version := range []string{"v1", "v2"} {
+		p.edit(t, code(version))
+		p.apply(t)
+		p.Run(t, "kubectl", "create", "service", "clusterip", "for-"+version, "--tcp=80")
+		eventually(t, func() string {
+			log := p.Try(t, "fission-krm", "logs", "orders").Stdout
+			return unless(strings.Contains(log, version+" sees it"), "its log is %q", log)
+		})
+		uids = append(uids, field(get(t, fission.WatchTrigger, p.Namespace, "orders"), "metadata.uid"))
+	}
+	assert.Equal(t, uids[0], uids[1], "this Fission needs no new trigger")
 }
 
 func (p *project) hasHadEachOnce(t *testing.T, sent int) {

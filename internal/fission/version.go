@@ -18,6 +18,8 @@ const (
 	sameNamespaceVersion Version = 24
 	// reconcilerVersion is the first whose watcher and queue managers follow an update to a trigger.
 	reconcilerVersion Version = 25
+	// routeTableVersion is the first whose router gives a route to the oldest trigger that has it, and not to any.
+	routeTableVersion Version = 26
 	// OCIVersion is the first release that loads deployments from OCI images.
 	OCIVersion Version = 26
 	// KnownVersion is the release whose fields this package knows.
@@ -56,6 +58,9 @@ func (v Version) String() string { return "1." + strconv.Itoa(int(v)) }
 
 // Has reports whether the release has what came with release since.
 func (v Version) Has(since Version) bool { return v == 0 || v >= since }
+
+// RulesOnRoutes is false of a router that draws anew, at each change to a trigger, which of two gets a route.
+func (v Version) RulesOnRoutes() bool { return v.Has(routeTableVersion) }
 
 // MarksOnlyPackages is true of the one release that gives Packages conditions, and Functions no finalizer.
 func (v Version) MarksOnlyPackages() bool { return v == reconcilerVersion-1 }

@@ -33,7 +33,7 @@ func (d *decider) countMessages(rev *ledger.Revision) bool {
 		return false
 	}
 	whole := since.Uncounted.Watch().With(d.subjectOf(rev, since), *d.Traffic)
-	if calls := whole.AnswersOn(judge.Unrouted); calls.Requests > 0 {
+	if _, calls := whole.AnswersOn(judge.Unrouted); calls.Requests > 0 {
 		rev.Failure.Message += "; " +
 			describeMessages(d.releases[rev.Number].Triggers, calls.Failed+calls.Rejected, calls.Requests)
 	}

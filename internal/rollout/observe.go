@@ -30,7 +30,8 @@ func (d *decider) observe(trial *ledger.Revision, watched time.Duration) {
 		d.holdBlind(trial)
 	case goesBack:
 		d.accuse(trial)
-	case isOver && d.isOvertaken(trial) && e.answers.Requests > 0 && !e.watch.HasAnsweredWell(trial.Evidence.Usual):
+	case isOver && d.hasLostTheDraw(trial),
+		isOver && d.isOvertaken(trial) && e.answers.Requests > 0 && !e.watch.HasAnsweredWell(trial.Evidence.Usual):
 		d.end(trial)
 	case isUnneeded, isOver && !d.awaitsFirstCalls(trial, watched):
 		d.pass(trial, e.summary())
@@ -42,6 +43,27 @@ func (d *decider) observe(trial *ledger.Revision, watched time.Duration) {
 		}
 		d.wait(trial, api.Observing, "%s", message)
 	}
+}
+
+// hasLostTheDraw is true of a trial whose route an older router has left with the trigger that is to hand it over. Its
+// next one has another chance. There is an end to that, since the counters tell no hosts apart.
+func (d *decider) hasLostTheDraw(trial *ledger.Revision) bool {
+	const mostDraws = 7
+	isEarlierDraw := func(rev *ledger.Revision) bool {
+		return rev.State == ledger.Withdrawn &&
+			rev.Digest == trial.Digest
+	}
+	if d.Platform.Version.RulesOnRoutes() || trial.Pin > 0 ||
+		len(d.ledger.Revisions)-len(slices.DeleteFunc(slices.Clone(d.ledger.Revisions), isEarlierDraw)) >= mostDraws {
+		return false
+	}
+	contested := slices.DeleteFunc(slices.Clone(d.plan),
+		func(t fission.Object) bool { return len(d.sharingRoutesWith(t)) == 0 })
+	return slices.ContainsFunc(countedRoutes(contested, func(string) bool { return true }),
+		func(route judge.Route) bool {
+			ofOld, ofNew := d.evidence.watch.AnswersOn(route)
+			return ofNew.Requests < min(ofOld.Requests, int64(*d.settings.MinRequests))
+		})
 }
 
 func (d *decider) mayReleaseDeployer(trial *ledger.Revision) bool {

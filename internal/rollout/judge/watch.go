@@ -195,7 +195,9 @@ func (w Watch) Answers() (sum Counts) {
 }
 
 // AnswersOn returns those of one route.
-func (w Watch) AnswersOn(route Route) Counts { return w.now().routes[route].New }
+func (w Watch) AnswersOn(route Route) (ofOld, ofNew Counts) {
+	return w.now().routes[route].Old, w.now().routes[route].New
+}
 
 // IsQuiet means that neither side has had a request.
 func (w Watch) IsQuiet() bool {

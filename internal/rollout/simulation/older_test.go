@@ -39,6 +39,7 @@ func (w *world) hasStatusSubresource(kind fission.Kind) bool {
 func (w *world) addsFinalizers() bool { return !w.isOlder }
 
 // followsWatchUpdates: pkg/kubewatcher/watchSync.go has a handler only for a new trigger, and a deleted one.
+// TestAWatchFollowsItsFunction shows 1.27.
 func (w *world) followsWatchUpdates() bool { return !w.isOlder }
 
 // keepsAuthentication: pkg/mqtrigger/scalermanager.go names it only in the update that changes the Secret.

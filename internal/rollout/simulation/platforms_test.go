@@ -246,6 +246,10 @@ func TestFission124(t *testing.T) {
 		"also if mqt-keda is down": {
 			steps: []step{scalerIsDownFor(time.Minute), change(a, setCode(good))}, serves: withEventsOn("good1"),
 		},
+		"failing code that takes over a route gets its requests in the end, and goes back": {
+			serves: withEventsOn("good"), steps: []step{change(a, setCode(failing)), change(a, renameFunction).with(1)},
+			then: hasFailed("f2", "was turned back"),
+		},
 		"a build is tried again": {
 			serves: withEventsOn("good1"),
 			steps:  []step{do(func(w *world) { w.nextBuildLogs = []string{"no index"} }), release(a, setCode(good)), happen(retry)},

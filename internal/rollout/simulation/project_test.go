@@ -199,7 +199,7 @@ func (f function) render(settings string) (all []fission.Object) {
 				"messageQueueType")
 			node.Set(o.Spec(), node.Int(cooldownPeriod), "cooldownPeriod")
 		}
-		if t.kind == fission.QueueTrigger && t.name == "in" {
+		if t.kind == fission.QueueTrigger && t.address == "orders" {
 			node.SetText(o.Spec(), "broker", "secret")
 		}
 		if t.address == otherJob {
