@@ -189,8 +189,9 @@ func (p *project) getsItsConnectorBack(t *testing.T, release release) {
 	p.consumes(t, "v4")
 }
 
+// That of a hashed function has a new name with each release.
 func TestAWatchFollowsItsFunction(t *testing.T) {
-	p := newProject(t, readyToRun, poolmgr, func(s *shop) {
+	p := newProject(t, readyToRun, poolmgr, stable, func(s *shop) {
 		s.Trigger, s.MoreSpec = "{watch: {type: service}}", "rollout: {observe: 0}"
 		s.Answer = `print(CODE, 'sees it' if b'for-' + CODE.encode() in request.data else 'sees another') or ''`
 	})

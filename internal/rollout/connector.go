@@ -231,10 +231,11 @@ func (d *decider) nudge(live *kube.Object, planned fission.Object) bool {
 	if !live.HasConnector() || !isRead || c.Err != nil || shareIn(planned, c.Function) > 0 {
 		return false
 	}
-	pause := min(max(d.Now.Sub(d.lastMove())/4, nudgeAfter), time.Minute)
+	shortest, longest := nudgeAfter, time.Minute
 	if c.Function == "" {
-		pause *= 4
+		shortest, longest = 4*shortest, 4*longest
 	}
+	pause := min(max(d.Now.Sub(d.lastMove())/4, shortest), longest)
 	switch {
 	case !d.isDue(cmp.Or(live.Written, live.Created).Add(pause)):
 	case c.Function != "":

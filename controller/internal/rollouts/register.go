@@ -133,7 +133,8 @@ func (r *Reconciler) routerOf(ctx context.Context, wanted *api.FissionRollout) (
 	if !slices.Contains(allowed, service) {
 		return nil, "", &rollout.Obstacle{
 			Reason: api.ReasonRouterUnreachable, Cure: "change that, or add it to the controller's --router",
-			Cause: fmt.Sprintf("rollout.router is %s, and the controller may call only %s", service, text.List(allowed)),
+			Cause: fmt.Sprintf("rollout.router is %s, and the controller may call only %s", service,
+				text.List(allowed)),
 		}
 	}
 	known, isKnown := r.routers.Load(service)

@@ -150,6 +150,14 @@ func TestQueues(t *testing.T) {
 				holds("it is at rest", func(w *world) bool { return time.Since(w.lastWrite) > 40*time.Minute }).and(settled * 2),
 			},
 		},
+		"one that goes just after a move comes back soon": {
+			tools: onlyController(), serves: withEventsOn("good1"),
+			steps: []step{
+				change(a, setCode(good)), until("orders=a.good1"),
+				do(func(w *world) { w.remove(nil, connectorOf("in")) }).and(30 * time.Second),
+				isServing(withEventsOn("good1")),
+			},
+		},
 		"a connector that someone has deleted comes back": {
 			tools: onlyController(), serves: withEventsOn("good"),
 			steps: []step{do(func(w *world) { w.remove(nil, connectorOf("in")) })},
