@@ -74,7 +74,8 @@ func TestARouterWithAuthentication(t *testing.T) {
 		if expired := outlastAToken(); version == "v3" { // a stored one is tried first
 			p.Run(t, "kubectl", "create", "secret", "generic", "token", "--from-literal=token="+expired)
 			p.Run(t, "kubectl", "create", "role", "token", "--verb=get", "--resource=secrets", "--resource-name=token")
-			p.Run(t, "kubectl", "create", "rolebinding", "token", "--role=token", "--serviceaccount=fission-krm-system:fission-krm-rollouts")
+			p.Run(t, "kubectl", "create", "rolebinding", "token", "--role=token",
+				"--serviceaccount=fission-krm-system:fission-krm-rollouts")
 			p.MoreSpec = "rollout: {tokenSecretRef: {name: token, key: token}}"
 		}
 		p.edit(t, code(version))

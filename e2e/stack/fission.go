@@ -44,7 +44,8 @@ func (c *Cluster) installFission(ctx context.Context) (err error) {
 	if c.PlatformNamespaces != nil {
 		platform.Go(func() error { return c.installPlatform(ctx) })
 	}
-	chart, err := Chart(ctx, "fission", "--no-hooks", fmt.Sprint("--set=mqt_keda.enabled=", c.PlatformNamespaces != nil),
+	chart, err := Chart(ctx, "fission", "--no-hooks",
+		fmt.Sprint("--set=mqt_keda.enabled=", c.PlatformNamespaces != nil),
 		"--set=additionalFissionNamespaces={"+strings.Join(c.Namespaces, ",")+"}")
 	if err == nil {
 		c.Router, err = c.installChart(ctx, chart, "fission", c.Namespaces)
@@ -64,15 +65,18 @@ func (c *Cluster) installPlatform(ctx context.Context) (err error) {
 	flags := []string{
 		"--set=defaultNamespace=" + c.PlatformNamespaces[0],
 		"--set=additionalFissionNamespaces={" + strings.Join(c.PlatformNamespaces[1:], ",") + "}",
-		fmt.Sprint("--set=internalAuth.enabled=false,authentication.enabled=true,authentication.jwtExpiryTime=", tokenSeconds),
+		"--set=internalAuth.enabled=false,authentication.enabled=true",
+		fmt.Sprint("--set=authentication.jwtExpiryTime=", tokenSeconds),
 	}
 	chart, err := Chart(ctx, Platform, append(flags, "--no-hooks")...)
-	password, passwordErr := Chart(ctx, Platform, append(flags, "--show-only=templates/router/secret.yaml")...) // a hook
+	// The Secret is a hook.
+	password, passwordErr := Chart(ctx, Platform, append(flags, "--show-only=templates/router/secret.yaml")...)
 	if err := errors.Join(err, passwordErr); err != nil {
 		return err
 	}
 	for document := range bytes.SplitSeq(chart, []byte("\n---\n")) {
-		if !bytes.Contains(document, []byte("templates/webhook-server/")) && !bytes.Contains(document, []byte("WebhookConfiguration")) {
+		if !bytes.Contains(document, []byte("templates/webhook-server/")) &&
+			!bytes.Contains(document, []byte("WebhookConfiguration")) {
 			password = fmt.Appendf(password, "\n---\n%s", document)
 		}
 	}

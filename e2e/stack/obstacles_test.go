@@ -55,7 +55,8 @@ func TestAConnectorThatTheChartsNetworkPolicyShutsOut(t *testing.T) {
 	p.refuses(t, cure, "apply")
 	p.statusSays(t, api.ReasonConnectorShutOut, cure)
 
-	apply(t, strings.NewReplacer("namespace: fission", "namespace: "+stack.Platform, "shop", p.Namespace, "orders-in", "orders").
+	apply(t, strings.NewReplacer("namespace: fission", "namespace: "+stack.Platform,
+		"shop", p.Namespace, "orders-in", "orders").
 		Replace(testkit.CodeBlocks(t, "docs/clusters.md", "yaml")[1]))
 	p.apply(t, "--dry-run")
 }
@@ -72,14 +73,16 @@ func TestAHotfixUnderATightQuota(t *testing.T) {
 	p := newProject(t, readyToRun, func(s *shop) { s.MoreFunction, s.MoreSpec = "minScale: 1", "rollout: {observe: 0}" })
 	release := byKubectl.setUp(t, p)
 	require.NoError(t, release(t))
-	p.Run(t, "kubectl", "scale", "deployments", "--replicas=3", "--selector=functionName="+p.function(t).Name()) // as under load
+	// As under load:
+	p.Run(t, "kubectl", "scale", "deployments", "--replicas=3", "--selector=functionName="+p.function(t).Name())
 	leaveRoomForOne := func() {
 		p.settles(t)
 		pods := fmt.Sprint(len(list(t, p.Namespace, pod)) + 1)
 		apply(t, fmt.Sprintf("{apiVersion: v1, kind: ResourceQuota, metadata: {name: tight, namespace: %s}, "+
 			"spec: {hard: {pods: '%s'}}}", p.Namespace, pods))
 		eventually(t, func() string {
-			return unless(field(get(t, "ResourceQuota", p.Namespace, "tight"), "status.hard.pods") == pods, "it is not in force")
+			return unless(field(get(t, "ResourceQuota", p.Namespace, "tight"), "status.hard.pods") == pods,
+				"it is not in force")
 		})
 	}
 	p.awaitFullPools(t)
@@ -91,7 +94,8 @@ func TestAHotfixUnderATightQuota(t *testing.T) {
 	leaveRoomForOne()
 	p.edit(t, code("v3"), func(s *shop) { s.MoreFunction = "minScale: 5" })
 	p.Run(t, "bash", "-c", kubectlApply)
-	p.awaitMessage(t, "raise that quota, or end other pods, since an old and a new release run side by side; or lower minScale")
+	p.awaitMessage(t,
+		"raise that quota, or end other pods, since an old and a new release run side by side; or lower minScale")
 	assert.Contains(t, p.Try(t, "fission-krm", "status").Stdout, "raise that quota")
 	p.answers(t, "orders", "v2 hello")
 }

@@ -96,7 +96,8 @@ func (s shop) files(t testing.TB) files {
 			"os.environ['GREETING']\n",
 	}
 	if s.Answer != "" {
-		all["orders/main.py"] = "from flask import request\nfrom version import CODE\n\ndef main():\n    return " + s.Answer
+		all["orders/main.py"] = "from flask import request\nfrom version import CODE\n\n" +
+			"def main():\n    return " + s.Answer
 	}
 	if s.Image == stack.NodeImage {
 		delete(all, "orders/main.py")

@@ -50,7 +50,8 @@ type failure struct {
 
 func (p *project) failed(t *testing.T) (all []failure) {
 	t.Helper()
-	require.NoError(t, json.Unmarshal([]byte("["+strings.Join(p.redis(t, "lrange", p.Namespace+"-failed", "0", "-1"), ",")+"]"), &all))
+	reports := p.redis(t, "lrange", p.Namespace+"-failed", "0", "-1")
+	require.NoError(t, json.Unmarshal([]byte("["+strings.Join(reports, ",")+"]"), &all))
 	return all
 }
 
@@ -183,8 +184,8 @@ func (p *project) getsItsConnectorBack(t *testing.T, release release) {
 	p.Run(t, "kubectl", "annotate", "fissionrollouts", "--all", "looked-at=now") // or it would be within five minutes
 	require.NoError(t, release(t))
 	eventually(t, func() string {
-		return unless(len(list(t, p.Namespace, "ScaledObject.keda.sh")) == 1 && !maps.Equal(before, p.specs(t, fission.QueueTrigger)),
-			"the trigger has not been made anew")
+		isNew := !maps.Equal(before, p.specs(t, fission.QueueTrigger))
+		return unless(isNew && len(list(t, p.Namespace, "ScaledObject.keda.sh")) == 1, "the trigger is not made anew")
 	})
 	p.consumes(t, "v4")
 }
