@@ -30,8 +30,10 @@ func (d *decider) observe(trial *ledger.Revision, watched time.Duration) {
 		d.holdBlind(trial)
 	case goesBack:
 		d.accuse(trial)
-	case isOver && d.hasLostTheDraw(trial),
-		isOver && d.isOvertaken(trial) && e.answers.Requests > 0 && !e.watch.HasAnsweredWell(trial.Evidence.Usual):
+	case isOver && d.hasLostTheDraw(trial):
+		trial.LostDraws = d.drawsLostBefore(trial) + 1
+		d.end(trial)
+	case isOver && d.isOvertaken(trial) && e.answers.Requests > 0 && !e.watch.HasAnsweredWell(trial.Evidence.Usual):
 		d.end(trial)
 	case isUnneeded, isOver && !d.awaitsFirstCalls(trial, watched):
 		d.pass(trial, e.summary())
@@ -49,21 +51,23 @@ func (d *decider) observe(trial *ledger.Revision, watched time.Duration) {
 // next one has another chance. There is an end to that, since the counters tell no hosts apart.
 func (d *decider) hasLostTheDraw(trial *ledger.Revision) bool {
 	const mostDraws = 7
-	isEarlierDraw := func(rev *ledger.Revision) bool {
-		return rev.State == ledger.Withdrawn &&
-			rev.Digest == trial.Digest
-	}
-	if d.Platform.Version.RulesOnRoutes() || trial.Pin > 0 ||
-		len(d.ledger.Revisions)-len(slices.DeleteFunc(slices.Clone(d.ledger.Revisions), isEarlierDraw)) >= mostDraws {
+	if d.Platform.Version.RulesOnRoutes() || trial.Pin > 0 || d.drawsLostBefore(trial) >= mostDraws {
 		return false
 	}
-	contested := slices.DeleteFunc(slices.Clone(d.plan),
-		func(t fission.Object) bool { return len(d.sharingRoutesWith(t)) == 0 })
-	return slices.ContainsFunc(countedRoutes(contested, func(string) bool { return true }),
-		func(route judge.Route) bool {
-			ofOld, ofNew := d.evidence.watch.AnswersOn(route)
-			return ofNew.Requests < min(ofOld.Requests, int64(*d.settings.MinRequests))
-		})
+	isUncontested := func(trigger fission.Object) bool { return len(d.sharingRoutesWith(trigger)) == 0 }
+	wentToTheOld := func(route judge.Route) bool {
+		ofOld, ofNew := d.evidence.watch.AnswersOn(route)
+		return ofNew.Requests < min(ofOld.Requests, int64(*d.settings.MinRequests))
+	}
+	contested := slices.DeleteFunc(slices.Clone(d.plan), isUncontested)
+	return slices.ContainsFunc(countedRoutes(contested, func(string) bool { return true }), wentToTheOld)
+}
+
+func (d *decider) drawsLostBefore(trial *ledger.Revision) int {
+	if last := d.ledger.Revision(trial.Number - 1); last != nil && last.Digest == trial.Digest {
+		return last.LostDraws
+	}
+	return 0
 }
 
 func (d *decider) mayReleaseDeployer(trial *ledger.Revision) bool {

@@ -128,6 +128,8 @@ type Revision struct {
 	Evidence *Evidence `json:"evidence,omitempty"`
 	// EarlierTrials counts those of its release that were turned back for what may have been an outage.
 	EarlierTrials int `json:"earlierTrials,omitempty"`
+	// LostDraws counts those in a row, up to its own, whose route an older router has left with the old code.
+	LostDraws int `json:"lostDraws,omitempty"`
 	// Caveat says what its check could not show or do, and Verdict what its trial has. Dropped is api.Status.Dropped.
 	Caveat  string       `json:"caveat,omitempty"`
 	Verdict string       `json:"verdict,omitempty"`

@@ -40,6 +40,8 @@ type router struct {
 	// obstacle is in the way of each queue, and queuesCalls is rollout.Platform.QueuesCalls.
 	obstacle    *rollout.Obstacle
 	queuesCalls bool
+	// standInsWinDraws is the worst luck that a trial can have on an older router.
+	standInsWinDraws bool
 }
 
 // route is one of a trigger's routes that is served.
@@ -132,7 +134,7 @@ func (w *world) reroute() {
 	triggers := w.seen.list(fission.TriggerKinds()...)
 	slices.SortStableFunc(triggers, func(a, b *stored) int { return a.Created.Compare(b.Created) })
 	if !w.rulesOnRoutes() {
-		slices.SortFunc(triggers, func(a, b *stored) int { return cmp.Compare(w.draw(a.id.Name), w.draw(b.id.Name)) })
+		slices.SortFunc(triggers, func(a, b *stored) int { return cmp.Compare(w.lotOf(a), w.lotOf(b)) })
 	}
 	w.routes = nil
 	oldestOfPath := map[string]trigger{}

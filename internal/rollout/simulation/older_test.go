@@ -48,6 +48,13 @@ func (w *world) keepsAuthentication() bool { return !w.isOlder }
 // rulesOnRoutes: pkg/router/httpTriggers.go admits every trigger, in the order of a map. The first gets the route.
 func (w *world) rulesOnRoutes() bool { return !w.isOlder }
 
+func (w *world) lotOf(trigger *stored) uint64 {
+	if w.standInsWinDraws && rollout.IsStandIn(trigger.Object.Object) {
+		return 0
+	}
+	return w.draw(trigger.id.Name)
+}
+
 // asItIsServed: pkg/router/metrics.go has a summary of the times, with no buckets.
 func (w *world) asItIsServed(router *judge.Router) (*judge.Router, error) {
 	if !w.isOlder {

@@ -258,6 +258,17 @@ func TestFission124(t *testing.T) {
 			serves: withEventsOn("good"), steps: []step{change(a, setCode(failing)), change(a, renameFunction).with(1)},
 			then: hasFailed("f2", "was turned back"),
 		},
+		"good code that never gets that route ships in the end, however full its ledger is": {
+			serves: "/a=b.good4 /b=b.good4",
+			then:   func(t *testing.T, w *world) { assert.Contains(t, w.ledgerText("b"), `"lostDraws":7`) },
+			steps: []step{
+				keepOnly("/a"), release(b, setCode(good)), release(b, setCode(good)), release(b, setCode(good)),
+				do(func(w *world) { w.standInsWinDraws = true }),
+				change(b, setCode(good)), change(a, func(w *world, f, other *function, _ int) string {
+					return moveAddress(w, f, other, 0) + ", and " + removeFunction(w, f, other, 0)
+				}),
+			},
+		},
 		"a build is tried again": {
 			serves: withEventsOn("good1"),
 			steps:  []step{do(func(w *world) { w.nextBuildLogs = []string{"no index"} }), release(a, setCode(good)), happen(retry)},
