@@ -48,8 +48,8 @@ func (d *decider) reviewVerdict() {
 		failure.IsProvisional = false
 		return
 	}
-	watch := d.watchOldRelease(rev)
-	if d.countMessages(rev) && since.Review == judge.Open && d.Traffic != nil {
+	watch, wasOpen := d.watchOldRelease(rev), since.Review == judge.Open
+	if d.countMessages(rev) && wasOpen && d.Traffic != nil {
 		since.Review = watch.Review(since.Charge, since.Usual, rev.EarlierTrials)
 		failure.Message += map[judge.Review]string{
 			judge.Outside:  "; the old code does as badly, so it is tried again once that has recovered",
@@ -60,6 +60,8 @@ func (d *decider) reviewVerdict() {
 	case since.Review == judge.Confirmed:
 		failure.IsProvisional, rev.Evidence = false, nil
 		return
+	case since.Review != judge.Open && wasOpen: // it says so before it tries
+		d.IsBusy = true
 	case since.Review != judge.Open && d.Traffic != nil:
 		if usual, isTime := watch.Recovery(since.Charge, since.Usual, since.Review); isTime {
 			failure.IsProvisional, rev.Evidence = false, nil

@@ -128,7 +128,6 @@ func TestQueues(t *testing.T) {
 				do(func(w *world) {
 					w.count()
 					w.calls[call{w.consumerOf("in").Name, judge.Unrouted, 500}]++
-					w.mayRetry = true
 				}).and(5 * time.Second),
 				isServing(onlyQueue),
 			},
