@@ -33,6 +33,7 @@ still declares the project, it refuses.`,
 				hasFound = true
 				board.report(e)
 			}
+			opts.Routers = routers()
 			err = apply.Delete(ctx, client, result.Objects, opts)
 			if err == nil && !hasFound {
 				a.logf("nothing of it is deployed")
