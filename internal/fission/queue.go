@@ -24,9 +24,10 @@ func QueueScaling() []node.Field {
 
 // CompleteQueue fills in the QueueScaling. Fission's KEDA manager crashes on an update to a trigger that lacks any.
 func (o Object) CompleteQueue() {
+	if !o.HasConnector() {
+		return
+	}
 	for _, field := range QueueScaling() {
-		if o.HasConnector() {
-			node.Default(o.Spec(), field.Value, field.Key)
-		}
+		node.Default(o.Spec(), field.Value, field.Key)
 	}
 }

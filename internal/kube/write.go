@@ -220,16 +220,18 @@ func (c *Client) Delete(ctx context.Context, id fission.ID, options metav1.Delet
 
 // DeleteUnchanged deletes an object, and fails with a conflict if it has been written to since it was read.
 func (c *Client) DeleteUnchanged(ctx context.Context, o *Object) error {
-	only := &metav1.Preconditions{UID: &o.UID, ResourceVersion: &o.ResourceVersion}
-	return c.Delete(ctx, o.ID(), metav1.DeleteOptions{Preconditions: only})
+	return c.Delete(ctx, o.ID(), onlyIfUnchanged(o))
+}
+
+func onlyIfUnchanged(o *Object) metav1.DeleteOptions {
+	return metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &o.UID, ResourceVersion: &o.ResourceVersion}}
 }
 
 // DeleteWithDependents is DeleteUnchanged, but the object stays until all that it owns is gone.
 func (c *Client) DeleteWithDependents(ctx context.Context, o *Object) error {
-	return c.Delete(ctx, o.ID(), metav1.DeleteOptions{
-		Preconditions:     &metav1.Preconditions{UID: &o.UID, ResourceVersion: &o.ResourceVersion},
-		PropagationPolicy: new(metav1.DeletePropagationForeground),
-	})
+	options := onlyIfUnchanged(o)
+	options.PropagationPolicy = new(metav1.DeletePropagationForeground)
+	return c.Delete(ctx, o.ID(), options)
 }
 
 // IsRace reports whether a write has failed only because another writer came first.

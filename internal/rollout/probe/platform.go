@@ -114,7 +114,6 @@ func (s setup) whyShutOut(trigger fission.Object, namespace string) (why, cure s
 		return "", ""
 	}
 	_, wantsSignature := kube.Variable(s.router.Spec, "FISSION_INTERNAL_AUTH_SECRET")
-	_, wantsToken := kube.Variable(s.router.Spec, keyVariable)
 	port, isInternal := s.connectorPort()
 	switch {
 	case s.lacksKEDA:
@@ -122,7 +121,7 @@ func (s setup) whyShutOut(trigger fission.Object, namespace string) (why, cure s
 	case wantsSignature && !s.maySign(trigger):
 		return "the router answers 401 to a call that is not signed, and Fission's connectors sign none",
 			"set internalAuth.enabled=false in Fission's Helm chart, or use a connector image that signs"
-	case wantsToken && !isInternal:
+	case wantsToken(s.router) && !isInternal:
 		return "up to Fission 1.22 the router wants a token of connectors too, and they send none",
 			"upgrade Fission, or set authentication.enabled=false in its Helm chart"
 	}

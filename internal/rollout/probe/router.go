@@ -14,7 +14,6 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -195,10 +194,7 @@ func (r *Router) refuses(ctx context.Context, got Answer) bool {
 		return true
 	}
 	backends, err := r.client.ReadBackends(ctx, r.Service)
-	return err != nil || slices.ContainsFunc(backends.Pods, func(p corev1.Pod) bool {
-		_, wantsToken := kube.Variable(p.Spec, keyVariable)
-		return wantsToken
-	})
+	return err != nil || slices.ContainsFunc(backends.Pods, wantsToken)
 }
 
 func (r *Router) send(ctx context.Context, call Call, with credential) Answer {

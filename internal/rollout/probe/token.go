@@ -92,6 +92,11 @@ func (s *signer) renew(ctx context.Context, refused credential, at time.Time) (c
 
 const keyVariable = "JWT_SIGNING_KEY"
 
+func wantsToken(router corev1.Pod) bool {
+	_, hasKey := kube.Variable(router.Spec, keyVariable)
+	return hasKey
+}
+
 func (s *signer) readKey(ctx context.Context) ([]byte, error) {
 	backends, err := s.client.ReadBackends(ctx, s.service)
 	if err != nil || len(backends.Pods) == 0 {
