@@ -61,12 +61,20 @@ func (i Inspection) IsDone() bool {
 		return looked == 0 && !slices.ContainsFunc([]Sign{Failed, Rejected, Slow, Unanswered}, h.mayShow)
 	}
 	finding := i.lately.Judge(i.baseline).Finding
-	isWaiting := slices.ContainsFunc(h.routes, func(route Route) bool {
-		return i.lately.waitingFor(time.Second, route) > 0
-	})
-	figures, since := i.earlierTrouble()
-	mayClear := figures != "" && since.hits == 0 && since.size > 0
-	return looked >= longest || finding >= FailsAll || finding == NoWorse && !isWaiting && !mayClear
+	if looked >= longest || finding >= FailsAll {
+		return true
+	}
+	if figures, mayClear := i.earlierTrouble(); figures != "" {
+		return !mayClear
+	}
+	return finding == NoWorse && !slices.ContainsFunc(h.routes, i.mayBeHanging)
+}
+
+// mayBeHanging is true of a route with waiting requests, until it is seen to answer far faster than they pile up. That
+// takes only the first reading and the last, so it holds however few have come between.
+func (i Inspection) mayBeHanging(route Route) bool {
+	now := i.lately.now().routes[route]
+	return now.Load.Waiting > 0 && float64(i.lately.waitingFor(0, route)) >= ordinaryShare*float64(now.New.Requests)
 }
 
 // Trouble returns the figures of what is wrong, or "".
@@ -81,14 +89,19 @@ func (i Inspection) Trouble() string {
 }
 
 // earlierTrouble is that of all the release's requests, unless the route's latest show that it is past.
-func (i Inspection) earlierTrouble() (figures string, latest sample) {
+func (i Inspection) earlierTrouble() (figures string, mayClear bool) {
 	const enoughToClear = 15
 	ever, all, h := i.ever.Judge(i.baseline), i.ever.Answers(), i.lately.hearing(i.baseline)
 	isBad := ever.Finding >= FailsAll || ever.Finding == Passing && ever.Charge.Sign == Slow ||
 		ever.Finding == Doubtful && all.Failed == all.Requests && all.Failed > 0
-	latest = h.count(ever.Charge.Sign, ever.Charge.Route, h.first, h.now())
-	if isBad && (latest.size < enoughToClear || latest.hits > 0 || ever.Charge.Sign == Unanswered) {
-		return ever.Figures, latest
+	sign, route := ever.Charge.Sign, ever.Charge.Route
+	latest := h.count(sign, route, h.first, h.now())
+	isPast := latest.size >= enoughToClear && latest.hits == 0
+	if sign == Unanswered { // unless more join them, those may be of a release that was rolled back
+		isPast = sample{h.waitingFor(h.limitOf(route), route), latest.size}.share() <= ordinaryShare
 	}
-	return "", latest
+	if !isBad || isPast {
+		return "", false
+	}
+	return ever.Figures, sign != Unanswered && latest.size > 0 && latest.hits == 0
 }

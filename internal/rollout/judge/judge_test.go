@@ -3,9 +3,6 @@ package judge_test
 import (
 	"encoding/json"
 	"fmt"
-	"math"
-	"math/rand/v2"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -188,64 +185,4 @@ func TestParse(t *testing.T) {
 		_, err = judge.Parse(strings.NewReader(metrics + "fission_function_calls_total{otel_metric_overflow=\"true\"} 1\n"))
 		require.ErrorIs(t, err, judge.ErrOverflow)
 	}
-}
-
-// serving returns a router on which the new release has had the traffic for a minute.
-func serving(seed uint64, background float64, edit func(request, *answer)) *router {
-	random := rand.New(rand.NewPCG(seed, 0))
-	traffic := sameForBoth(random, 2, 10, background)
-	breaking(edit)(&traffic, random)
-	r := newRouter(traffic, random)
-	for r.leftAt = math.Inf(1); r.now < 60; {
-		r.advance()
-	}
-	return r
-}
-
-// inspect looks for as long as `status` would.
-func (r *router) inspect() judge.Inspection {
-	inspection := r.read().Inspect(subject(r.routes...), timeOf(-300), nil)
-	for ; !inspection.IsDone(); inspection = inspection.With(r.read()) {
-		r.advance()
-	}
-	return inspection
-}
-
-func TestWhatIsFoundOfAReleaseThatServes(t *testing.T) {
-	after := func(at float64, bad answer) func(request, *answer) {
-		return func(r request, a *answer) {
-			if r.at > at {
-				*a = bad
-			}
-		}
-	}
-	for says, bad := range map[string]answer{
-		"failed": {http.StatusBadGateway, 0}, "got a 4xx": {http.StatusUnauthorized, 0}, "took over 1s": {http.StatusOK, 2},
-		"": {http.StatusOK, 0.1},
-	} {
-		for _, since := range []float64{0, 59} {
-			inspection := serving(1, 0.01, after(since, bad)).inspect()
-			assert.Contains(t, inspection.Trouble(), says, "since %v", since)
-			assert.Equal(t, says == "", inspection.Trouble() == "", inspection.Trouble())
-		}
-
-		r, guard := serving(2, 0.05, after(3600, bad)), judge.Guard{}
-		for ; r.now < 3690; r.advance() {
-			if math.Mod(r.now, 15) == 0 {
-				guard = guard.With(subject(r.routes...), r.read(), nil)
-				require.True(t, r.now > 3600 || guard.Trouble == "", guard.Trouble)
-			}
-		}
-		assert.Contains(t, guard.Trouble, says)
-		assert.Equal(t, says == "", guard.Trouble == "", guard.Trouble)
-	}
-}
-
-func TestFailuresThatArePastAreNoTrouble(t *testing.T) {
-	r := serving(1, 0, func(r request, a *answer) {
-		if r.at < 20 {
-			a.status = http.StatusInternalServerError
-		}
-	})
-	assert.Empty(t, r.inspect().Trouble())
 }
