@@ -158,6 +158,7 @@ func (w *world) restore(last ...fission.Kind) string {
 	for _, o := range backup {
 		w.remove(nil, o.id)
 	}
+	w.loseConnectors()
 	w.tell("the namespace is lost")
 	w.sleep(time.Second)
 	for _, o := range backup {

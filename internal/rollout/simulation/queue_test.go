@@ -100,6 +100,14 @@ func (w *world) restartConnector(name string) {
 	w.reroute()
 }
 
+// loseConnectors ends them with their namespace, which cannot be made again while it has a pod.
+func (w *world) loseConnectors() {
+	for _, d := range w.live.list(kube.Deployment) {
+		w.remove(nil, d.id)
+		w.restartConnector(d.id.Name)
+	}
+}
+
 // consumerOf returns the Function that a trigger's messages go to, or the zero ID while they wait in the broker.
 func (w *world) consumerOf(trigger string) fission.ID {
 	pod := w.live.get(idOf(kube.Pod, "connector-"+trigger))
