@@ -67,12 +67,12 @@ func (i Inspection) IsDone() bool {
 	if figures, mayClear := i.earlierTrouble(); figures != "" {
 		return !mayClear
 	}
-	return finding == NoWorse && !slices.ContainsFunc(h.routes, i.mayBeHanging)
+	return finding == NoWorse && !slices.ContainsFunc(h.routes, i.mayBePilingUp)
 }
 
-// mayBeHanging is true of a route with waiting requests, until it is seen to answer far faster than they pile up. That
+// mayBePilingUp is true of a route with waiting requests, until it is seen to answer far faster than they grow. That
 // takes only the first reading and the last, so it holds however few have come between.
-func (i Inspection) mayBeHanging(route Route) bool {
+func (i Inspection) mayBePilingUp(route Route) bool {
 	now := i.lately.now().routes[route]
 	return now.Load.Waiting > 0 && float64(i.lately.waitingFor(0, route)) >= ordinaryShare*float64(now.New.Requests)
 }
@@ -94,14 +94,20 @@ func (i Inspection) earlierTrouble() (figures string, mayClear bool) {
 	ever, all, h := i.ever.Judge(i.baseline), i.ever.Answers(), i.lately.hearing(i.baseline)
 	isBad := ever.Finding >= FailsAll || ever.Finding == Passing && ever.Charge.Sign == Slow ||
 		ever.Finding == Doubtful && all.Failed == all.Requests && all.Failed > 0
-	sign, route := ever.Charge.Sign, ever.Charge.Route
-	latest := h.count(sign, route, h.first, h.now())
-	isPast := latest.size >= enoughToClear && latest.hits == 0
-	if sign == Unanswered { // unless more join them, those may be of a release that was rolled back
-		isPast = sample{h.waitingFor(h.limitOf(route), route), latest.size}.share() <= ordinaryShare
-	}
-	if !isBad || isPast {
+	if !isBad {
 		return "", false
 	}
-	return ever.Figures, sign != Unanswered && latest.size > 0 && latest.hits == 0
+	sign, route := ever.Charge.Sign, ever.Charge.Route
+	latest := h.count(sign, route, h.first, h.now())
+	if sign == Unanswered { // unless more join them, those may be of a release that was rolled back
+		joined := sample{h.waitingFor(h.limitOf(route), route), latest.size}
+		if joined.share() <= ordinaryShare {
+			return "", false
+		}
+		return ever.Figures, false
+	}
+	if latest.size >= enoughToClear && latest.hits == 0 {
+		return "", false
+	}
+	return ever.Figures, latest.size > 0 && latest.hits == 0
 }
