@@ -90,6 +90,10 @@ const (
 	AnnotationGenerator = "fission-krm.dev/generator"
 	// AnnotationContentHash is the content hash of a Package, or of a Function's Package.
 	AnnotationContentHash = "fission-krm.dev/content-hash"
+	// AnnotationBuild is the Build of a Package that was built elsewhere, and promoted. AnnotationBuiltFrom is the
+	// content hash of its source, on the Package and on its Functions.
+	AnnotationBuild     = "fission-krm.dev/build"
+	AnnotationBuiltFrom = "fission-krm.dev/built-from"
 	// AnnotationHash is the hash in an object's name.
 	AnnotationHash = "fission-krm.dev/hash"
 	// AnnotationSuffix is what an overlay and a preview have put after the name, if anything.

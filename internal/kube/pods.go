@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/name"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -90,6 +91,37 @@ func RuntimeContainer(p corev1.Pod) string {
 		}
 	}
 	return ""
+}
+
+// RunningImage returns the image that some pods run their code on, as it is written in their spec, but with its digest.
+// It is empty if they differ, or if no registry is known to have that digest, as after `kind load`.
+func RunningImage(pods []corev1.Pod) string {
+	var images []string
+	for _, p := range pods {
+		container := RuntimeContainer(p)
+		asked := slices.IndexFunc(p.Spec.Containers, func(c corev1.Container) bool { return c.Name == container })
+		for _, s := range p.Status.ContainerStatuses {
+			if s.Name == container && s.ImageID != "" && !IsEnding(p) {
+				images = append(images, withDigestOf(p.Spec.Containers[asked].Image, s.ImageID))
+			}
+		}
+	}
+	if images = slices.Compact(images); len(images) != 1 {
+		return ""
+	}
+	return images[0]
+}
+
+func withDigestOf(image, imageID string) string {
+	asked, err := name.ParseReference(image)
+	if _, hasDigest := asked.(name.Digest); err == nil && hasDigest {
+		return image
+	}
+	got, gotErr := name.NewDigest(strings.TrimPrefix(imageID, "docker-pullable://"))
+	if err != nil || gotErr != nil || got.Context().Name() != asked.Context().Name() {
+		return ""
+	}
+	return image + "@" + got.DigestStr()
 }
 
 // Exits returns how often the container that runs a function's code has ended.

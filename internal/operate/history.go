@@ -8,6 +8,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 	"github.com/fission-krm/fission-krm/internal/text"
@@ -19,7 +20,11 @@ type Entry struct {
 	Revision int       `json:"revision"`
 	Time     time.Time `json:"time"`
 	// Commit ends in -dirty if `apply` has deployed files that were not committed.
-	Commit  string `json:"commit,omitempty"`
+	Commit string `json:"commit,omitempty"`
+	// Build is the checksum of what a builder has made of its source, here or where it was promoted from.
+	Build string `json:"build,omitempty"`
+	// Image is the one that its pods ran when they were checked, with its digest.
+	Image   string `json:"image,omitempty"`
 	Changes string `json:"changes"`
 	State   string `json:"state"`
 	// Weight is the percentage of requests that a canary gets.
@@ -82,6 +87,7 @@ func (f *Function) entryOf(rev *ledger.Revision) Entry {
 	e := Entry{
 		Function: f.Name, Revision: rev.Number, Time: rev.CreatedAt, Commit: rev.Commit, Changes: rev.Changes,
 		State: f.stateOf(rev), Verdict: rev.Verdict, IsKept: rev.State == ledger.Good && f.keptLike(rev) != nil,
+		Build: rev.Ran.Build, Image: rev.Ran.Image,
 	}
 	switch {
 	case rev.IsRollback:
@@ -126,7 +132,12 @@ func (f *Function) stateOf(rev *ledger.Revision) string {
 func Table(entries []Entry, withNames bool) string {
 	var b strings.Builder
 	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	row := func(name string, cells ...string) {
+	hasBuilds := slices.ContainsFunc(entries, func(e Entry) bool { return e.Build != "" })
+	row := func(name, build string, cells ...string) {
+		if hasBuilds {
+			const afterCommit = 3
+			cells = slices.Insert(cells, afterCommit, build)
+		}
 		if withNames {
 			cells = append([]string{name}, cells...)
 		}
@@ -135,14 +146,14 @@ func Table(entries []Entry, withNames bool) string {
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
-	row("FUNCTION", "REVISION", "TIME", "COMMIT", "STATE", "CHANGED", "VERDICT")
+	row("FUNCTION", "BUILD", "REVISION", "TIME", "COMMIT", "STATE", "CHANGED", "VERDICT")
 	for _, e := range entries {
 		state := e.State
 		if e.Weight > 0 {
 			state += fmt.Sprintf(" %d%%", e.Weight)
 		}
-		row(e.Function, fmt.Sprint(e.Revision), e.Time.Local().Format("Jan 02 15:04:05"), shortCommit(e.Commit), state,
-			e.Changes, strings.TrimSuffix(e.Verdict+"; "+e.Cause, "; "))
+		row(e.Function, fission.ShortBuild(e.Build), fmt.Sprint(e.Revision), e.Time.Local().Format("Jan 02 15:04:05"),
+			shortCommit(e.Commit), state, e.Changes, strings.TrimSuffix(e.Verdict+"; "+e.Cause, "; "))
 	}
 	_ = table.Flush() // a Builder never fails
 	return text.Visible(b.String())

@@ -12,6 +12,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission/mounts"
 	"github.com/fission-krm/fission-krm/internal/fission/route"
 	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/text"
 )
 
@@ -22,8 +23,65 @@ func describeChanges(before, after Release) string {
 	if before.Function.Node == nil {
 		return "the first release"
 	}
-	var changes []string
-	if before.Function.Refers(fission.Package) != after.Function.Refers(fission.Package) {
+	changes := differences(before, after)
+	if after.Pin > 0 {
+		changes = append(changes, fmt.Sprintf("a canary of %d%%", after.Pin))
+	}
+	return cmp.Or(strings.Join(changes, "; "), "labels, annotations or its check")
+}
+
+// DifferencesFrom names what a release that is deployed has other than a render. It overlooks what a deployer adds: its
+// labels and annotations, and the values that Flux fills in.
+func (r Release) DifferencesFrom(rendered Release) []string {
+	fn := withValuesOf(r.Function, rendered.Function)
+	filled := Release{Function: fn, Copy: withValuesOf(r.Copy, rendered.Copy)}
+	for _, trigger := range rendered.Triggers {
+		if i := slices.IndexFunc(r.Triggers, func(o fission.Object) bool { return o.ID() == trigger.ID() }); i >= 0 {
+			trigger = withValuesOf(r.Triggers[i], trigger)
+		}
+		filled.Triggers = append(filled.Triggers, trigger)
+	}
+	changes := differences(r, filled)
+	differs := func(key string) bool { return r.Function.Annotation(key) != fn.Annotation(key) }
+	isCheckKnown := !mayHideItsCheck(fn) // or the ledger has left it out
+	if changes == nil && (differs(fission.AnnotationHash) || isCheckKnown && differs(api.AnnotationCheck)) {
+		return []string{"labels or its check"}
+	}
+	return changes
+}
+
+// withValuesOf returns a copy of a rendered object, with each ${NAME} as the deployed one has it.
+func withValuesOf(deployed, rendered fission.Object) fission.Object {
+	var fill func(placeholder, value *node.Node)
+	fill = func(placeholder, value *node.Node) {
+		switch {
+		case value == nil:
+		case strings.Contains(placeholder.Value, "${"):
+			*placeholder = *value
+		case node.IsMap(placeholder):
+			for key, below := range node.Entries(placeholder) {
+				fill(below, node.Get(value, key.Value))
+			}
+		default:
+			for i := range min(len(placeholder.Content), len(value.Content)) {
+				fill(placeholder.Content[i], value.Content[i])
+			}
+		}
+	}
+	if rendered.Node == nil || !fission.IsSubstituted(rendered) {
+		return rendered
+	}
+	filled := rendered.Clone()
+	fill(filled.Node, deployed.Node)
+	return filled
+}
+
+func differences(before, after Release) (changes []string) {
+	switch {
+	case before.Function.Refers(fission.Package) == after.Function.Refers(fission.Package):
+	case fission.ShareSource(before.Function, after.Function):
+		changes = append(changes, "another build of the same source")
+	default:
 		changes = append(changes, "code")
 	}
 	if imagesOf(before) != imagesOf(after) {
@@ -34,10 +92,7 @@ func describeChanges(before, after Release) string {
 	if fields := otherFields(before, after); len(fields) > 0 {
 		changes = append(changes, text.List(fields))
 	}
-	if after.Pin > 0 {
-		changes = append(changes, fmt.Sprintf("a canary of %d%%", after.Pin))
-	}
-	return cmp.Or(strings.Join(changes, "; "), "labels, annotations or its check")
+	return changes
 }
 
 // differing words the keys that are added, changed or removed.

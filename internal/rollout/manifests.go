@@ -29,13 +29,19 @@ func (r Release) completed() Release {
 		}
 	}
 	stored := r
-	if checks, err := api.ChecksOf(r.Function); err != nil || slices.ContainsFunc(checks, api.Request.MayHoldASecret) {
+	if mayHideItsCheck(r.Function) {
 		stored.Function = r.Function.Clone()
 		stored.Function.SetAnnotation(api.AnnotationCheck, "")
 	}
 	encoded, _ := json.Marshal(stored) // it has been decoded from JSON or YAML
 	r.manifests = string(encoded)
 	return r
+}
+
+// mayHideItsCheck is true of a Function whose check no ledger holds.
+func mayHideItsCheck(fn fission.Object) bool {
+	checks, err := api.ChecksOf(fn)
+	return err != nil || slices.ContainsFunc(checks, api.Request.MayHoldASecret)
 }
 
 // makes returns the ledger.Revision.Makes of the release.

@@ -223,10 +223,35 @@ func (d *decider) check(rev *ledger.Revision, fn *kube.Object) bool {
 		}
 		if d.entry(ledger.RefTo(fn.ID())).Passed = versionOf(fn); !key.OnlyWarms {
 			rev.Caveat = progress.Message
+			d.noteRan(rev, fn, progress.Image)
 		}
 	}
-	rev.Failure, rev.Log = nil, ""
+	rev.Failure, rev.Log, rev.Ran = nil, "", cmp.Or(rev.Ran, d.ranBefore(rev, fn))
 	return true
+}
+
+// noteRan leaves a good revision with what it has had its trial on, whatever a repair has loaded since.
+func (d *decider) noteRan(rev *ledger.Revision, fn *kube.Object, image string) {
+	if rev.State == ledger.Good && rev.Ran.IsChecked {
+		return
+	}
+	rev.Ran = ledger.Ran{IsChecked: !d.SkipCheck, Image: image}
+	if pkg := d.Objects[fn.Refers(fission.Package)]; pkg != nil {
+		rev.Ran.Build = pkg.Build()
+	}
+}
+
+// ranBefore is for a Function that needs no check, since it has had one for another revision.
+func (d *decider) ranBefore(rev *ledger.Revision, fn *kube.Object) ledger.Ran {
+	if stable := d.stable(); stable != nil && stable.Function == fn.Name() && stable.Release == rev.Release {
+		return stable.Ran
+	}
+	for _, other := range slices.Backward(d.ledger.Revisions) {
+		if other != rev && other.Release == rev.Release && (d.hasPassed(fn) || d.serves(fn)) {
+			return other.Ran
+		}
+	}
+	return ledger.Ran{}
 }
 
 // serves reports whether a Function has the traffic of a revision, or is about to.

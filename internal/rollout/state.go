@@ -239,6 +239,14 @@ type ProbeKey struct {
 	OnlyWarms bool
 }
 
+// Finding is what a check has learnt of a Function that has passed.
+type Finding struct {
+	// Caveat says what it could not show, if anything.
+	Caveat string
+	// Image is the kube.RunningImage of the pods that it saw.
+	Image string
+}
+
 // Progress is how far a probe has got.
 type Progress struct {
 	// Phase is api.Loading or api.Checking, and Message what it waits for.
@@ -246,6 +254,8 @@ type Progress struct {
 	Message string
 	// HasPassed comes with a Message if there is something that the check could not show.
 	HasPassed bool
+	// Image is as in Finding.
+	Image string
 	// Failure comes with the Log that shows it.
 	Failure *api.Failure
 	Log     string

@@ -143,12 +143,12 @@ func (c Cluster) Check(ctx context.Context, timeout time.Duration, report func(k
 				return fmt.Errorf("%s is not deployed; `fission-krm status` says why", wanted.Function.ID())
 			}
 			live := s.liveOf(fn)
-			caveat, err := prober.Check(ctx, rollout.Probe{Function: live, Triggers: r.Spec.Triggers, Pods: 1})
+			found, err := prober.Check(ctx, rollout.Probe{Function: live, Triggers: r.Spec.Triggers, Pods: 1})
 			if err != nil {
 				return fmt.Errorf("%s failed its check: %w", live.ID(), err)
 			}
 			reporting.Lock()
-			report(kube.Event{ID: live.ID(), Action: kube.Checked, Reason: caveat})
+			report(kube.Event{ID: live.ID(), Action: kube.Checked, Reason: found.Caveat})
 			reporting.Unlock()
 		}
 		return nil

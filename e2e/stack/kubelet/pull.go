@@ -1,7 +1,9 @@
 package kubelet
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"strings"
 	"time"
@@ -10,12 +12,7 @@ import (
 // pull returns the container's image, unless the Pod is deleted first. Like a real kubelet, it reports
 // each failure in the same way, whether or not that will last, and tries again.
 func (c *container) pull(ctx context.Context) (_ Image, isPulled bool) {
-	name, _, _ := strings.Cut(c.spec.Image, "@")
-	colon := strings.LastIndex(name, ":")
-	if colon > strings.LastIndex(name, "/") {
-		name = name[:colon]
-	}
-	image, exists := c.pod.Images[name]
+	image, exists := c.pod.Images[repositoryOf(c.spec.Image)]
 	for failures := 0; !exists || failures < image.FailedPulls; failures++ {
 		cause := "not found"
 		if exists {
@@ -32,6 +29,20 @@ func (c *container) pull(ctx context.Context) (_ Image, isPulled bool) {
 		}
 	}
 	return image, true
+}
+
+func repositoryOf(image string) string {
+	name, _, _ := strings.Cut(image, "@")
+	if colon := strings.LastIndex(name, ":"); colon > strings.LastIndex(name, "/") {
+		return name[:colon]
+	}
+	return name
+}
+
+// imageID names an image as containerd does in a container's status. Each tag has a digest of its own.
+func imageID(image string) string {
+	_, digest, _ := strings.Cut(image, "@")
+	return repositoryOf(image) + "@" + cmp.Or(digest, fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(image))))
 }
 
 // backOff is Kubernetes' delay after so many failures: 10 seconds, and twice that each time, up to 5 minutes.

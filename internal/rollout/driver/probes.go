@@ -28,7 +28,7 @@ type Prober interface {
 	ReadConnector(_ context.Context, trigger fission.ID) (kube.Connector, error)
 	Check(
 		_ context.Context, _ *api.FissionRollout, _ rollout.Probe, report func(phase api.Phase, message string),
-	) (caveat string, keepWarm func(), _ error)
+	) (_ rollout.Finding, keepWarm func(), _ error)
 	ReadTraffic(context.Context, *api.FissionRollout) (judge.Reading, error)
 	HasGivenUp(context.Context, corev1.Pod) bool
 	ReadLog(context.Context, []corev1.Pod) string
@@ -89,7 +89,7 @@ func (d *Driver) runProbes(ctx context.Context, r *api.FissionRollout, m *memory
 func (d *Driver) probe(
 	ctx context.Context, r *api.FissionRollout, request rollout.Probe, report func(rollout.Progress),
 ) {
-	var caveat string
+	var found rollout.Finding
 	var keepWarm func()
 	err := parallel.Protect(func() (err error) {
 		if !request.IsReturn {
@@ -99,7 +99,7 @@ func (d *Driver) probe(
 			}
 			defer release()
 		}
-		caveat, keepWarm, err = d.Prober.Check(ctx, r, request, func(phase api.Phase, message string) {
+		found, keepWarm, err = d.Prober.Check(ctx, r, request, func(phase api.Phase, message string) {
 			report(rollout.Progress{Phase: phase, Message: message})
 		})
 		return err
@@ -112,9 +112,9 @@ func (d *Driver) probe(
 		return
 	}
 	if !d.SkipCheck && !request.OnlyWarms && !api.SkipsCheck(request.Function.Object) {
-		d.Report(kube.Event{ID: request.Function.ID(), Action: kube.Checked, Reason: caveat})
+		d.Report(kube.Event{ID: request.Function.ID(), Action: kube.Checked, Reason: found.Caveat})
 	}
-	report(rollout.Progress{HasPassed: true, Message: caveat})
+	report(rollout.Progress{HasPassed: true, Message: found.Caveat, Image: found.Image})
 	keepWarm()
 }
 

@@ -118,6 +118,8 @@ type Revision struct {
 	Needs []Ref `json:"needs,omitempty"`
 	// Function is the live one that gets its traffic, once one has passed.
 	Function string `json:"function,omitempty"`
+	// Ran is what its check has found in the pods.
+	Ran Ran `json:"ran,omitzero"`
 	// Weight is the percentage of the requests that it gets on trial. Pin, if set, is where `promote --weight` stops
 	// it.
 	Weight int `json:"weight,omitempty"`
@@ -146,6 +148,16 @@ type Revision struct {
 	CreatedAt time.Time `json:"createdAt"`
 	MovedAt   time.Time `json:"movedAt,omitzero"`
 	LeftAt    time.Time `json:"leftAt,omitzero"`
+}
+
+// Ran says which bytes a release stands for. The same source gives many builds, and the same tag many images.
+type Ran struct {
+	// IsChecked is false under `apply --no-check`.
+	IsChecked bool `json:"isChecked,omitempty"`
+	// Build is the fission.Object.Build of its Package.
+	Build string `json:"build,omitempty"`
+	// Image is the kube.RunningImage of its pods.
+	Image string `json:"image,omitempty"`
 }
 
 // Evidence is a stretch of time in which a revision's traffic is compared with what had its routes before: while it is

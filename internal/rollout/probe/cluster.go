@@ -52,7 +52,7 @@ func (c Cluster) ReadConnector(ctx context.Context, trigger fission.ID) (kube.Co
 // Check is Prober.Check. It also returns the function that then keeps the Function warm.
 func (c Cluster) Check(
 	ctx context.Context, r *api.FissionRollout, request rollout.Probe, report func(phase api.Phase, message string),
-) (caveat string, keepWarm func(), _ error) {
+) (found rollout.Finding, keepWarm func(), _ error) {
 	installations, err := c.Client.Installations(ctx)
 	prober := Prober{
 		Client: c.Client, Timeout: c.Timeout, SettleTime: c.SettleTime, Report: report,
@@ -62,9 +62,9 @@ func (c Cluster) Check(
 		prober.Router, prober.Token, err = c.Router(ctx, r)
 	}
 	if err == nil {
-		caveat, err = prober.Check(ctx, request)
+		found, err = prober.Check(ctx, request)
 	}
-	return caveat, func() { prober.KeepWarm(ctx, request) }, err
+	return found, func() { prober.KeepWarm(ctx, request) }, err
 }
 
 // ReadTraffic returns the counters of a rollout's routers.

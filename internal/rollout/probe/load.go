@@ -114,6 +114,7 @@ func (c *check) awaitPods(ctx context.Context, labels string, done func() ([]cor
 	err := kube.Poll(ctx, c.Timeout, func() (bool, error) {
 		pods, isDone, err := done()
 		if isDone || err != nil {
+			c.image = cmp.Or(kube.RunningImage(pods), c.image)
 			return isDone, err
 		}
 		trouble = c.workload(ctx, labels, pods).Trouble()

@@ -73,6 +73,8 @@ type check struct {
 	dropped map[types.UID]bool
 	// shortfall says why it goes on with fewer pods than it should have, if it does.
 	shortfall string
+	// image is the kube.RunningImage of the last pods that it has waited for.
+	image string
 }
 
 func (p Prober) newCheck(ctx context.Context, request rollout.Probe) (_ *check, err error) {
@@ -105,17 +107,23 @@ func (p Prober) newCheck(ctx context.Context, request rollout.Probe) (_ *check, 
 	return c, nil
 }
 
-// Check loads, checks and warms a Function. It returns what that could not show, if anything. A verdict is an *Error.
+// Check loads, checks and warms a Function. A verdict is an *Error.
+func (p Prober) Check(ctx context.Context, request rollout.Probe) (rollout.Finding, error) {
+	c, err := p.newCheck(ctx, request)
+	if err != nil {
+		return rollout.Finding{}, err
+	}
+	caveat, err := c.run(ctx)
+	return rollout.Finding{Caveat: caveat, Image: c.image}, err
+}
+
+// run returns what the check could not show, if anything.
 //
 // The order matters. poolmgr counts a pod's requests under the Function's resourceVersion, and the router gives a
 // count back under the version that it saw when it made the route. So each of Fission's own writes to the Function
 // must come before a route is made, or pods leak until it stalls: wait for the finalizer, route, call once, wait
 // for Ready, route anew, and only then warm it.
-func (p Prober) Check(ctx context.Context, request rollout.Probe) (caveat string, _ error) {
-	c, err := p.newCheck(ctx, request)
-	if err != nil {
-		return "", err
-	}
+func (c *check) run(ctx context.Context) (caveat string, _ error) {
 	minScale, _ := c.Function.Scale()
 	isPooled := c.Function.Executor() == fission.Poolmgr
 	switch {

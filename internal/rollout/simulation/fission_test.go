@@ -197,32 +197,32 @@ func (prober) ReadLog(context.Context, []corev1.Pod) string { return "Traceback\
 // Check loads a Function in a pod (TestEachFaultIsHeldBack).
 func (p prober) Check(
 	ctx context.Context, r *api.FissionRollout, request rollout.Probe, _ func(api.Phase, string),
-) (caveat string, keepWarm func(), _ error) {
+) (found rollout.Finding, keepWarm func(), _ error) {
 	w := p.w
 	if err := kube.Sleep(ctx, w.between(request.Function.Name(), 100*time.Millisecond, 2*time.Second)); err != nil {
-		return "", nil, err
+		return found, nil, err
 	}
 	w.Lock()
 	defer w.Unlock()
 	fn := w.live.get(request.Function.ID())
 	switch {
 	case fn == nil || fn.UID != request.UID || p.isDead:
-		return "", nil, errors.New("the Function is gone")
+		return found, nil, errors.New("the Function is gone")
 	case time.Now().Before(w.unpullableUntil[r.Name]):
-		return "", nil, &probe.Error{Cause: "the image cannot be pulled", MayPass: true}
+		return found, nil, &probe.Error{Cause: "the image cannot be pulled", MayPass: true}
 	case codeOf(fn).is(unloadable):
-		return "", nil, &probe.Error{Cause: "its code does not load"}
+		return found, nil, &probe.Error{Cause: "its code does not load"}
 	}
 	for _, id := range fn.Targets() {
 		if needed := w.live.get(id); needed == nil || id.Kind == fission.Package && !needed.IsBuilt() {
-			return "", nil, &probe.Error{Cause: fmt.Sprint(id, " is missing"), MayPass: true}
+			return found, nil, &probe.Error{Cause: fmt.Sprint(id, " is missing"), MayPass: true}
 		}
 	}
 	if !request.OnlyWarms {
 		w.hasPassed[checked{fn.UID, codeOf(fn)}] = true
 	}
 	w.startPod(fn)
-	return "", func() {}, nil
+	return found, func() {}, nil
 }
 
 func (w *world) startPod(fn *stored) {
