@@ -166,12 +166,12 @@ func (a *app) historyCommand() *cobra.Command {
 		Short: "List a function's last releases, or a namespace's",
 		Long: `List a function's last releases, or a namespace's.
 
-Each has its number, time and commit, what it has changed, and its verdict. A change
-names a variable, never its value; a verdict may quote the last error of the function's
-own log. With -n it needs no checkout, and only list on ConfigMaps.
+Each has its number, time, commit and build, what it has changed, and its verdict. A
+change names a variable, never its value; a verdict may quote the last error of the
+function's own log. With -n it needs no checkout, and only list on ConfigMaps.
 
-JSON is a list of: function, revision, time, commit, changes, state, weight, verdict,
-cause, and kept, which means that rollback --to can bring it back.`,
+JSON is a list of: function, revision, time, commit, build, image, changes, state,
+weight, verdict, cause, and kept, which means that rollback --to can bring it back.`,
 		Example: "  fission-krm history orders -n shop\n  fission-krm history -n shop --output json",
 		RunE: a.run(func(ctx context.Context, args []string) error {
 			client, id, err := a.locate(ctx, f, args)

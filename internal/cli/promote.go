@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -24,6 +25,7 @@ import (
 
 type promoteFlags struct {
 	promote.Options
+	verifyFlags
 	target                          kube.Target
 	requirePublished, noPin, dryRun bool
 }
@@ -40,8 +42,13 @@ If the --from overlay has a lock, the release is taken from that, and otherwise 
 the working tree. An overlay with a lock reads no source, so it stays as it is until
 the next promote. Each change is printed. Commit the lock to deploy it.
 
-Archives for the store are published and pinned there, through the kube context.`,
-		Example: `  fission-krm promote --from staging --to prod --dry-run
+With --verify, or promotion.verify in the --to overlay, each function that moves must
+serve in the --from overlay's cluster, have passed, and have soaked. The lock then gets
+the build that ran and the digest of its image, so nothing is built again.
+
+Archives for the store are published and pinned there. Each overlay's cluster is that
+of its context, or else that of --context.`,
+		Example: `  fission-krm promote --from staging --to prod --verify --dry-run
   fission-krm promote --from dev --to prod --only orders
   fission-krm promote --from staging --to prod --weight 10`,
 		Args: cobra.MaximumNArgs(1),
@@ -66,6 +73,7 @@ Archives for the store are published and pinned there, through the kube context.
 	flags.BoolVar(&f.Force, "force", false, "also undo what was promoted from elsewhere, such as a hotfix")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "print the changes, and write and upload nothing")
 	flags.BoolVar(&f.noPin, "no-pin", false, "leave the store alone; gc --store may then remove what is not deployed")
+	f.registerVerifyFlags(cmd)
 	addRequirePublished(cmd, &f.requirePublished)
 	addTarget(cmd, &f.target)
 	completeOverlay(cmd, "from")
@@ -85,13 +93,38 @@ func (a *app) promote(ctx context.Context, path string, f promoteFlags) error {
 	g, repository := generators[0], git.Around(path)
 	f.Commit = repository.Commit(ctx, promote.Locks(g))
 	f.Contains = func(commit, ancestor string) (bool, bool) { return repository.Contains(ctx, commit, ancestor) }
-	p, err := promote.Plan(ctx, g, f.Options)
-	if err != nil {
+	if err := f.checkAllTakeEffect(g); err != nil {
 		return err
 	}
+	if !f.verifies(g) {
+		p, err := promote.Plan(ctx, g, f.Options)
+		if err != nil {
+			return err
+		}
+		return a.carryOut(ctx, g, p, f)
+	}
+	if f.Scratch, err = os.MkdirTemp("", "fission-krm-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(f.Scratch)
+	p, err := a.planVerified(ctx, path, g, f)
+	if f.ifSoaked && errors.Is(err, promote.ErrTooEarly) {
+		a.logf("%v", err)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return a.carryOut(ctx, g, p, f)
+}
+
+// carryOut prints a promotion, and unless it is a dry run, places its archives and writes its lock.
+func (a *app) carryOut(ctx context.Context, g *pipeline.Generator, p *promote.Promotion, f promoteFlags) error {
 	if !f.dryRun {
-		required := func() (string, error) { return g.Config.Spec.Overlays[f.To].Context, nil }
-		opts := publish.Options{ReachStore: throughCluster(ctx, f.target, required)}
+		storeOf := func(overlay string) storeWay {
+			anyContext := func() (string, error) { return "", nil }
+			return throughCluster(ctx, f.clusterOf(g.Config.Spec.Overlays[overlay]), anyContext)
+		}
+		opts := publish.Options{ReachStore: storeOf(f.To), ReachSourceStore: storeOf(f.From)}
 		if err := a.placeArchives(ctx, p, f, opts); err != nil {
 			return err
 		}
@@ -99,6 +132,9 @@ func (a *app) promote(ctx context.Context, path string, f promoteFlags) error {
 	a.report(p.Diagnostics)
 	if err := a.print(changeTable(p.Changes)); err != nil {
 		return err
+	}
+	if len(p.Rebuilt) > 0 {
+		a.logf("info: %s will build %s again; --verify takes the build that ran in %s", f.To, text.List(p.Rebuilt), f.From)
 	}
 	if f.dryRun {
 		a.logf("%s; %s was not written (dry run)", text.Count(len(p.Changes), "change"), g.Root.Display(p.Path))
@@ -128,11 +164,15 @@ func changeTable(changes []promote.Change) []byte {
 
 // placeArchives makes sure of a new lock's archives before the lock is written.
 func (a *app) placeArchives(ctx context.Context, p *promote.Promotion, f promoteFlags, opts publish.Options) error {
+	if f.noPin { // which leaves the store of another cluster alone too
+		p.Copies = slices.DeleteFunc(p.Copies, func(c promote.Copy) bool { return c.From.URL == c.To.Reference })
+	}
 	if f.noPin && slices.ContainsFunc(p.Copies, func(c promote.Copy) bool { return c.To.Delivery == config.Store }) {
 		return fmt.Errorf("archives must be copied into the store for %s; leave out --no-pin", f.To)
 	}
-	outcomes, err := publish.Copy(ctx, p.Copies, opts)
-	a.logOutcomes(outcomes)
+	_, err := a.upload(opts, func(opts publish.Options) ([]publish.Outcome, error) {
+		return publish.Copy(ctx, p.Copies, opts)
+	})
 	if err != nil {
 		return errors.Join(err, fmt.Errorf("the lock was not written, as its archives could not be copied to where "+
 			"the delivery of %s says", f.To))

@@ -74,13 +74,19 @@ The store is reached through the kube context.`,
 
 // publish uploads archives, prints a summary, and returns how many are in place.
 func (a *app) publish(ctx context.Context, packages []model.Package, opts publish.Options) (int, error) {
+	return a.upload(opts, func(opts publish.Options) ([]publish.Outcome, error) {
+		return publish.Archives(ctx, packages, opts)
+	})
+}
+
+func (a *app) upload(opts publish.Options, send func(publish.Options) ([]publish.Outcome, error)) (int, error) {
 	status := a.newStatusLine()
 	if status.terminal {
 		opts.Progress = func(done, total int64) {
 			status.show("publishing: %s of %s", text.Size(done), text.Size(total))
 		}
 	}
-	outcomes, err := publish.Archives(ctx, packages, opts)
+	outcomes, err := send(opts)
 	status.clear()
 	a.logOutcomes(outcomes)
 	return len(outcomes), err

@@ -36,8 +36,10 @@ func throughCluster(ctx context.Context, target kube.Target, required func() (st
 		name, err := required()
 		return client, cmp.Or(err, client.Require(name))
 	})
-	known := map[string]storeapi.Client{}
+	known, mu := map[string]storeapi.Client{}, &sync.Mutex{}
 	return func(service string) (string, http.RoundTripper, error) {
+		mu.Lock()
+		defer mu.Unlock()
 		client, err := connect()
 		way, isKnown := known[service]
 		if err == nil && !isKnown {

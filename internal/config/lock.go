@@ -39,7 +39,7 @@ type LockItem struct {
 	Env    map[string]*EnvValue `json:"env"`
 	// Checksum covers a Package's content hash and literal, which a merge could otherwise pair wrongly.
 	Checksum string `json:"checksum"`
-	// Digest covers the object, Naming and Env. An item that an older release promoted has none.
+	// Digest covers the object, Naming, Env and Verification. An item that an older release promoted has none.
 	Digest string `json:"digest"`
 	// Overlaid means that the locked overlay had settings under the object's exact name when the lock was written.
 	Overlaid bool `json:"overlaid"`
@@ -48,6 +48,46 @@ type LockItem struct {
 	Commit string `json:"commit"`
 	// Weight is the percentage of requests that a canary Function gets.
 	Weight int `json:"weight"`
+	// Verification is that of a Function.
+	Verification Verification `json:"verification"`
+}
+
+// Verification is what `promote --verify` has seen of a function's release. It holds no time of the promotion, so
+// that a second one changes no byte.
+type Verification struct {
+	// Skipped means that the release has come here by --no-verify. The rest is then from an earlier promotion, if any.
+	Skipped bool `json:"skipped"`
+	// Overlay and Namespace say where it ran, and Revision is its number in `history` there.
+	Overlay   string `json:"overlay"`
+	Namespace string `json:"namespace"`
+	Revision  int    `json:"revision"`
+	// ServedSince is when it got traffic there, in RFC 3339. Soak is for how long it had to have that.
+	ServedSince string `json:"servedSince"`
+	Soak        string `json:"soak"`
+	Verdict     string `json:"verdict"`
+	// Build is the checksum of what the builder made, and Image the one that it ran on, with its digest.
+	Build string `json:"build"`
+	Image string `json:"image"`
+	// Of is a digest of the function as it was before it got that build and image.
+	Of string `json:"of"`
+}
+
+// Node returns the fields that are set, or nil if none is.
+func (v Verification) Node() *node.Node {
+	if v == (Verification{}) {
+		return nil
+	}
+	var skipped, revision *node.Node
+	if v.Skipped {
+		skipped = node.Bool(true)
+	}
+	if v.Revision > 0 {
+		revision = node.Int(v.Revision)
+	}
+	return node.Map(node.F("skipped", skipped), node.Optional("overlay", v.Overlay),
+		node.Optional("namespace", v.Namespace), node.F("revision", revision),
+		node.Optional("servedSince", v.ServedSince), node.Optional("soak", v.Soak), node.Optional("verdict", v.Verdict),
+		node.Optional("build", v.Build), node.Optional("image", v.Image), node.Optional("of", v.Of))
 }
 
 // LoadLock reads the lock at the absolute path p.

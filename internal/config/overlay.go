@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
@@ -24,6 +25,8 @@ type Overlay struct {
 	Context string `json:"context"`
 	// A file that promote writes. The overlay then deploys that release, and reads no source.
 	Lock Path `json:"lock"`
+	// What promote asks of a release before it goes into the lock.
+	Promotion Promotion `json:"promotion"`
 	// Merged with spec.delivery. With lock, it is where promote copies remote archives to.
 	Delivery Delivery `json:"delivery"`
 	// Merged with spec.rollout.
@@ -38,6 +41,18 @@ type Overlay struct {
 	// names itself.
 	Triggers map[string]TriggerPatch `json:"triggers"`
 }
+
+// Promotion says what a release must have done where it is promoted from.
+type Promotion struct {
+	// true is `promote --verify`: each function must serve there and have passed, and its very build is taken. The
+	// default is true if soak is set.
+	Verify *bool `json:"verify"`
+	// For how long a verified release must have served there.
+	Soak *Duration `json:"soak"`
+}
+
+// Verifies reports whether promote does so unless a flag says otherwise.
+func (p Promotion) Verifies() bool { return *cmp.Or(p.Verify, new(p.Soak != nil)) }
 
 // EnvironmentPatch is what an overlay changes in an Environment.
 type EnvironmentPatch struct {
@@ -127,12 +142,17 @@ func (o *Overlay) check(d *decoder) {
 	}
 }
 
-// checkLocks reports two overlays with one lock. Letter case does not count, as it does not on Windows and macOS.
+// checkLocks reports a promotion with no lock, and two overlays with one. Letter case does not count, as it does not on
+// Windows and macOS.
 func (s *Spec) checkLocks(d *decoder, root *source.Root) {
 	owners := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(s.Overlays)) {
 		lock := s.Overlays[name].Lock
 		if lock.Text == "" {
+			if s.Overlays[name].Promotion != (Promotion{}) {
+				d.errorf(s.Overlays[name].Field("promotion"), "is for an overlay that is promoted to; move it to that "+
+					"one, or give this one `lock: %s.lock.yaml`", text.Label(name))
+			}
 			continue
 		}
 		path := lock.Abs(root)

@@ -58,6 +58,8 @@ const (
 	NoTrigger Kind = "NoTrigger"
 	// NoRelease is the error for an overlay that is not declared, or whose lock has not been written.
 	NoRelease Kind = "NoRelease"
+	// OtherBuild is the error for a promoted build that its overlay would have built in another way.
+	OtherBuild Kind = "OtherBuild"
 	// OverLimit is the error of a render that has passed one of its limits.
 	OverLimit Kind = "OverLimit"
 )

@@ -1,6 +1,8 @@
 package kube_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -64,4 +66,29 @@ func TestNoImitationTakesTheUsualFissionsPlace(t *testing.T) {
 	assert.Equal(t, "fission/router", all.Router("shop"))
 	assert.Len(t, all.Watching("shop"), 1)
 	assert.Len(t, all.Watching("x"), 2, "so that the controller refuses to choose")
+}
+
+func TestAnImageIsPinnedOnlyByADigestThatItsRegistryHas(t *testing.T) {
+	one, other := "@sha256:"+strings.Repeat("1", 64), "@sha256:"+strings.Repeat("2", 64)
+	for _, row := range []struct {
+		image    string
+		imageIDs []string
+		want     string
+	}{
+		{"ghcr.io/a/env:1", []string{"ghcr.io/a/env" + one, "", "ghcr.io/a/env" + one}, "ghcr.io/a/env:1" + one},
+		{"python", []string{"docker.io/library/python" + one}, "python" + one},
+		{"python:3", []string{"docker-pullable://python" + one}, "python:3" + one},
+		{"ghcr.io/a/env:1" + one, []string{"mirror.example.com/env" + other}, "ghcr.io/a/env:1" + one},
+		{"ghcr.io/a/env", []string{"ghcr.io/a/env" + one, "ghcr.io/a/env" + other}, ""},
+		{"ghcr.io/a/env", []string{"docker.io/library/import-2026-01-01" + one}, ""},
+		{"ghcr.io/a/env", []string{one[1:]}, ""},
+		{"ghcr.io/a/env", nil, ""},
+	} {
+		var pods []corev1.Pod
+		for _, id := range row.imageIDs {
+			pods = append(pods, parse[corev1.Pod](t, fmt.Sprintf("{spec: {containers: [{name: fetcher}, {name: it, "+
+				"image: %q}]}, status: {containerStatuses: [{name: fetcher, imageID: f}, {name: it, imageID: %q}]}}", row.image, id)))
+		}
+		assert.Equal(t, row.want, kube.RunningImage(pods), row)
+	}
 }

@@ -40,6 +40,8 @@ type Options struct {
 	Deployer config.Deployer
 	// Limits bound the whole render.
 	Limits budget.Limits
+	// TrialLocks stand in for the lock files at some absolute paths.
+	TrialLocks map[string]*config.Lock
 }
 
 // Generator runs one config.
@@ -58,8 +60,6 @@ type Generator struct {
 	Locate func(fission.Object) diag.Position
 	// Finisher, if set, finishes the objects later, with all the others of a render.
 	Finisher *Finisher
-	// TrialLock, if set, stands in for the overlay's lock file.
-	TrialLock *config.Lock
 }
 
 // Result is the outcome of a run.
@@ -151,6 +151,13 @@ func (g *Generator) Release(ctx context.Context) (*model.Set, error) {
 func (g *Generator) Overlay() config.Overlay {
 	overlay, _ := g.writtenOverlay().ForPreview(g.Preview()) // a run reports the error
 	return overlay
+}
+
+func (g *Generator) trialLock() *config.Lock {
+	if len(g.TrialLocks) == 0 || g.Overlay().Lock.Text == "" {
+		return nil
+	}
+	return g.TrialLocks[g.Overlay().Lock.Abs(g.Root)]
 }
 
 func (g *Generator) writtenOverlay() config.Overlay { return g.Config.Spec.Overlays[g.OverlayName()] }

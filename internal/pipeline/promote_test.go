@@ -55,6 +55,11 @@ func shares(t *testing.T, objects testkit.Objects, trigger fission.Object) map[s
 		if weights := node.Get(trigger.Spec(), "functionref", "functionweights"); weights != nil {
 			weight = node.Number(weights, fn.Name())
 		}
+		if pkg.Build() != "" {
+			all[fmt.Sprintf("%s on %s", testkit.Literal(t, pkg),
+				field(follow(fn, fission.Environment), "spec.runtime.image"))] += weight
+			continue
+		}
 		code, _ := testkit.Unzip(t, testkit.Literal(t, pkg))
 		all[fmt.Sprintf("%s built by %s on %s", code["code"], field(follow(pkg, fission.Environment),
 			"spec.builder.image"),

@@ -29,7 +29,7 @@ func (g *Generator) expansion(input []fission.Object) model.Step {
 		return expand.Reuse{Config: g.Config, Overlay: overlay}
 	case overlay.Lock.Text != "":
 		return expand.Lock{
-			Overlay: overlay, OverlayName: g.OverlayName(), Root: g.Root, Generators: family, Content: g.TrialLock,
+			Overlay: overlay, OverlayName: g.OverlayName(), Root: g.Root, Generators: family, Content: g.trialLock(),
 			MayHoldEnvFiles: g.Config.HasEnvFileOutsideOverlays(),
 		}
 	}
@@ -91,7 +91,7 @@ func (g *Generator) newSet(p purpose) (*model.Set, error) {
 				text.Suggest(g.Options.Overlay, slices.Collect(maps.Keys(spec.Overlays)))),
 		})
 	}
-	g.checkPreview(s, p == forRender && g.TrialLock == nil)
+	g.checkPreview(s, p == forRender && g.trialLock() == nil)
 	var err error
 	s.Version, err = fission.ParseVersion(spec.FissionVersion)
 	s.Problems.AddError(spec.Field("fissionVersion").Position(), err)

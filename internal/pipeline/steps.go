@@ -41,13 +41,15 @@ func (g *Generator) generateSteps(p purpose, input []fission.Object) (steps mode
 		{forRender, transform.Settle{IsOn: g.KeepsNames}},
 		{forRender, transform.Restore{}},
 		{forRender, transform.Overlay{
-			Settings: overlay, Root: g.Root, Declared: g.declaredNames, Promoting: g.TrialLock != nil,
+			Settings: overlay, Root: g.Root, Declared: g.declaredNames, Promoting: g.trialLock() != nil,
 			Preview: g.Preview(), Written: g.writtenOverlay(),
 		}},
 		{forSnapshot, transform.ReadEnvFiles{Settings: overlay, Root: g.Root}},
 		// Names hash these images, so they cannot wait for finish.
 		{forRender, transform.Images{ByName: g.Images, IsPreview: g.Preview() != ""}},
 		{forRender, transform.Disable{MayDropInput: g.ReuseInput}},
+		{forRender, transform.AsVerified{IsPromoting: g.trialLock() != nil}},
+		{forRender, transform.DropIdleBuilders{IsOff: g.trialLock() != nil}},
 		{forRender, transform.State{}},
 		{forRender, transform.Suffix{Text: overlay.NameSuffix, Generators: g.Family()}},
 		{forRender, transform.Variants{}},
@@ -102,6 +104,7 @@ func finishSteps(f finishSettings) (steps model.Steps) {
 		{f.isWholeRender, finish.CheckImages{
 			Images: f.Images, External: f.externalEnvironments, IsPreview: f.Preview != "",
 		}},
+		{f.isWholeRender, transform.AsVerified{}},
 		{f.isWholeRender, finish.FollowChanges{Naming: model.Steps{transform.Restore{}, namingSteps()}}},
 		{always, finish.Preview{Name: f.Preview, InKustomize: f.inKustomize, MayChangeInput: f.isWholeRender}},
 		{!f.isDelivered, deliverySteps(f.Deployer, f.respell)},

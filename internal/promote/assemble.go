@@ -73,7 +73,7 @@ func chooseVariants(claims []claim) (chosen []*item, standsFor map[*item]*item) 
 			return other == c.item || isShared && other.whole == c.whole
 		})
 		if i >= 0 {
-			standsFor[c.item] = others[i]
+			standsFor[c.item], c.Variant = others[i], others[i].Variant
 			continue
 		}
 		switch {

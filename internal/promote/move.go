@@ -11,22 +11,17 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/route"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
-	"github.com/fission-krm/fission-krm/internal/text"
 )
 
-// move is a promotion. Its fields are as in generate.PromoteOptions.
+// move is a promotion.
 type move struct {
-	From   string
+	Options
 	Target config.Overlay
-	Only   []string
 	// Weight is from 0, which ends a canary, to 100, which moves all.
-	Weight   int
-	Force    bool
-	Commit   string
-	Contains func(commit, ancestor string) (contains, isKnown bool)
+	Weight int
 }
 
-// Change is generate.Change.
+// Change is one line of what a promotion prints.
 type Change struct {
 	Action, Subject, Detail string
 }
@@ -38,15 +33,13 @@ type moving struct {
 	changes       []Change
 	refusals      []error
 	routes        map[fission.ID]bool
+	// onCopies are the functions that stay as they are, and have run on a variant of their Environment.
+	onCopies []*unit
 }
 
-// Apply returns the objects of the new lock, in order. It uses the sets up: old is the lock's, and may be empty.
-func (m move) Apply(old, incoming *model.Set) ([]*model.Object, []Change, error) {
-	v := &moving{move: m, old: read(old, true), incoming: read(incoming, false)}
-	if len(v.incoming.canary) > 0 {
-		return nil, nil, fmt.Errorf("%s is in the middle of a canary, so it has two releases; "+
-			"finish that with a promote that has no weight, or end it with --weight 0", m.From)
-	}
+// Apply returns the objects of the new lock, in order. It uses the releases up: old is the lock's, and may be empty.
+func (m move) Apply(old, incoming *release) ([]*model.Object, []Change, error) {
+	v := &moving{move: m, old: old, incoming: incoming}
 	for _, it := range v.incoming.all {
 		it.LacksDigest = false
 		it.Overlaid = it.IsNamedIn(m.Target)
@@ -57,14 +50,7 @@ func (m move) Apply(old, incoming *model.Set) ([]*model.Object, []Change, error)
 			}
 		}
 	}
-	keys := v.incoming.functions()
-	keys = append(keys, slices.DeleteFunc(v.old.functions(), func(k fission.ID) bool {
-		return v.incoming.main[k] != nil
-	})...)
-	if err := v.checkOnly(keys); err != nil {
-		return nil, nil, err
-	}
-	for _, k := range keys {
+	for _, k := range functionsOf(incoming, old) {
 		v.moveFunction(k)
 	}
 	loose, order := v.old.loose, slices.Concat(v.old.all, v.incoming.all)
@@ -78,7 +64,13 @@ func (m move) Apply(old, incoming *model.Set) ([]*model.Object, []Change, error)
 		return nil, nil, errors.Join(append(v.refusals, fmt.Errorf("no lock was written, as that could undo a hotfix; "+
 			"bring it into %s first, name only the other functions with --only, or pass --force", m.From))...)
 	}
-	return assemble(v.units, loose, order), v.changes, nil
+	objects := assemble(v.units, loose, order)
+	for _, u := range v.onCopies {
+		if u.target(fission.Environment).Variant == "" {
+			v.note("update", u.key(), "it moves from a copy of its Environment to the Environment itself")
+		}
+	}
+	return objects, v.changes, nil
 }
 
 // originalsOfVariants returns the Environments of which a function that stays runs on a variant. Without its
@@ -100,20 +92,6 @@ func (v *moving) originalsOfVariants() (originals []*item) {
 
 func (m move) isWhole() bool { return len(m.Only) == 0 && m.Weight == 100 }
 
-func (v *moving) checkOnly(keys []fission.ID) (err error) {
-	var names []string
-	for _, k := range keys {
-		names = append(names, k.Name)
-	}
-	for _, name := range v.Only {
-		if !slices.Contains(names, name) {
-			err = errors.Join(err, fmt.Errorf("--only: neither release has a function %q; %s", name,
-				text.Suggest(name, names)))
-		}
-	}
-	return err
-}
-
 func (v *moving) keep(units ...*unit) {
 	v.units = append(v.units, slices.DeleteFunc(units, func(u *unit) bool { return u == nil })...)
 }
@@ -129,7 +107,7 @@ func (v *moving) note(action string, k fission.ID, details ...string) {
 
 func (v *moving) moveFunction(k fission.ID) {
 	current, canary, next := v.old.main[k], v.old.canary[k], v.incoming.main[k]
-	if len(v.Only) > 0 && !slices.Contains(v.Only, k.Name) {
+	if !v.includes(k) {
 		v.keep(current, canary)
 		return
 	}
@@ -149,10 +127,14 @@ func (v *moving) moveFunction(k fission.ID) {
 			next.From, next.Commit = current.From, current.Commit
 		}
 		v.keep(next)
-		if env := current.target(fission.Environment); canary != nil {
+		env := current.target(fission.Environment)
+		if canary == nil && env != nil && env.wasVariant && v.isWhole() {
+			v.onCopies = append(v.onCopies, next)
+		}
+		if canary != nil {
 			v.note("revert", k, v.From+" has the release from before the canary")
-		} else if env != nil && env.wasVariant && v.isWhole() {
-			v.note("update", k, "it moves from a copy of its Environment to the Environment itself")
+		} else if next.Verification != current.Verification {
+			v.note("verify", k, verified(next))
 		}
 	case v.Weight < 100:
 		v.split(k, current, canary, next)
@@ -163,10 +145,11 @@ func (v *moving) moveFunction(k fission.ID) {
 		v.guard(current, next)
 		next.Commit = cmp.Or(canary.Commit, next.Commit)
 		v.keep(next)
-		v.note("finish", k, fmt.Sprintf("from %d%% to all requests", canary.Weight), commits(current, next))
+		v.note("finish", k, fmt.Sprintf("from %d%% to all requests", canary.Weight), commits(current, next),
+			verified(next))
 	case current == nil:
 		v.keep(next)
-		v.note("add", k, commits(nil, next))
+		v.note("add", k, commits(nil, next), verified(next))
 	default:
 		v.guard(current, next)
 		v.keep(next)
@@ -174,7 +157,7 @@ func (v *moving) moveFunction(k fission.ID) {
 		if canary != nil {
 			ends = "this ends its canary, which ran another release"
 		}
-		v.note("update", k, differences(current, next), ends, commits(current, next))
+		v.note("update", k, differences(current, next), ends, commits(current, next), verified(next))
 	}
 }
 
@@ -213,7 +196,7 @@ func (v *moving) split(k fission.ID, current, canary, next *unit) {
 		next.Commit = cmp.Or(canary.Commit, next.Commit)
 	}
 	if !isSame || canary.Weight != v.Weight {
-		v.note("split", k, share, what, commits(current, next))
+		v.note("split", k, share, what, commits(current, next), verified(next))
 	}
 }
 
@@ -237,7 +220,7 @@ func (v *moving) isRouteTaken(trigger *item) bool {
 // guard refuses to replace or remove a function that has come from another overlay, or from another branch,
 // unless Git says that its replacement is from a later commit.
 func (v *moving) guard(current, next *unit) {
-	if current == nil || current.From == "" || v.Force {
+	if current == nil || current.From == "" || v.Force || current.hasOriginOf(next) {
 		return
 	}
 	isSameOverlay, commit := current.From == v.From, v.Commit
@@ -296,6 +279,21 @@ func commits(current, next *unit) string {
 	return "commit " + short(current.Commit) + " -> " + short(next.Commit)
 }
 
+// verified words the evidence of a function.
+func verified(u *unit) string {
+	switch seen := u.Verification; {
+	case seen.Skipped:
+		return "not verified"
+	case seen.Overlay == "":
+		return ""
+	case seen.Build == "":
+		return fmt.Sprintf("verified as revision %d in %s", seen.Revision, seen.Overlay)
+	default:
+		return fmt.Sprintf("verified as revision %d in %s, with build %s", seen.Revision, seen.Overlay,
+			fission.ShortBuild(seen.Build))
+	}
+}
+
 func differences(current, next *unit) string {
 	if current == nil {
 		return ""
@@ -306,15 +304,23 @@ func differences(current, next *unit) string {
 		return (before == nil) != (after == nil) || before != nil && part(before) != part(after)
 	}
 	own := func(it *item) string { return it.own }
-	if differs(fission.Package, func(it *item) string { return it.Annotation(fission.AnnotationContentHash) }) {
-		parts = append(parts, "code")
-	} else if differs(fission.Package, own) {
+	code := func(it *item) string { return it.Annotation(fission.AnnotationContentHash) }
+	switch before, after := current.target(fission.Package), next.target(fission.Package); {
+	case !differs(fission.Package, own):
+	case !differs(fission.Package, code):
 		parts = append(parts, "Package settings")
+	case before != nil && after != nil && fission.ShareSource(before.Object.Object, after.Object.Object):
+		parts = append(parts, "build")
+	default:
+		parts = append(parts, "code")
 	}
-	if current.own != next.own {
+	if current.origin == next.origin && current.ranOn() != next.ranOn() {
+		parts = append(parts, "the image's digest")
+	} else if current.own != next.own {
 		parts = append(parts, "settings")
 	}
-	if differs(fission.Environment, own) || len(parts) == 0 && current.whole != next.whole {
+	if differs(fission.Environment, own) && current.origin != next.origin ||
+		len(parts) == 0 && current.whole != next.whole {
 		parts = append(parts, "Environment")
 	}
 	if !slices.Equal(current.triggerDigests(), next.triggerDigests()) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline"
@@ -30,6 +31,10 @@ type Promotion struct {
 	Changes []Change
 	// Copies are the archives that the target overlay delivers elsewhere, and that its lock did not have yet.
 	Copies []Copy
+	// Rebuilt names the Packages that come as source, so that the target builds them again.
+	Rebuilt []string
+	// TrialLocks is for a render with the new lock.
+	TrialLocks map[string]*config.Lock
 }
 
 // Options say what to promote.
@@ -47,6 +52,12 @@ type Options struct {
 	Commit string
 	// Contains, if set, reports whether the history of a commit has another.
 	Contains func(commit, ancestor string) (contains, isKnown bool)
+	// Verify, if set, asks the cluster of From about each function. It is called concurrently. Builds go into the
+	// directory Scratch, which must stay until the Copies are made.
+	Verify  func(context.Context, Subject) (Run, error)
+	Scratch string
+	// SkipsVerifying is recorded in the lock.
+	SkipsVerifying bool
 }
 
 // Plan returns the lock that moves a release, or a part of it, from one overlay to another.
@@ -66,36 +77,95 @@ func Plan(ctx context.Context, g *pipeline.Generator, opts Options) (*Promotion,
 			return nil, err
 		}
 	}
-	copies, had := relocate(target, incoming), references(current.All)
 	checkEnvFiles(g, incoming)
 	if err := incoming.Problems.Err(); err != nil {
 		return nil, err
 	}
-	objects, changes, err := move{
-		From: opts.From, Target: target.Overlay(), Only: opts.Only, Weight: weight, Force: opts.Force,
-		Commit: opts.Commit, Contains: opts.Contains,
-	}.Apply(current, incoming)
+	old, next, had := read(current, true), read(incoming, false), references(current.All)
+	if err := opts.check(old, next); err != nil {
+		return nil, err
+	}
+	v := &verifying{Options: opts, from: g.WithOverlay(opts.From), to: target, set: incoming, old: old, incoming: next}
+	if err := v.verify(ctx); err != nil {
+		return nil, err
+	}
+	copies := relocate(v.from, target, incoming, next.objects())
+	if err := incoming.Problems.Err(); err != nil {
+		return nil, err
+	}
+	v.settle()
+	objects, changes, err := move{Options: opts, Target: target.Overlay(), Weight: weight}.Apply(old, next)
 	if err != nil {
 		return nil, err
 	}
-	if p.Content, err = encodeLock(target, objects); err != nil {
-		return nil, err
-	}
-	// What is tried is what will be read back, so a lock that the overlay cannot use is never written.
-	if target.TrialLock, err = config.ParseLock(p.Content, g.Root.Display(p.Path)); err != nil {
-		return nil, err
-	}
-	if p.Result, err = target.Run(ctx, nil); err != nil {
-		return nil, err
-	}
-	p.Changes = changes
 	has := references(objects)
-	p.Copies = slices.DeleteFunc(copies, func(c Copy) bool { return had[c.To.Reference] || !has[c.To.Reference] })
+	p.Changes, p.Rebuilt = changes, newSources(old, objects)
+	for _, build := range v.builds {
+		had[build.To.Reference] = true // so that it is not also copied from where it has never been
+	}
+	p.Copies = slices.DeleteFunc(copies, func(c Copy) bool { return had[c.To.Reference] })
+	p.Copies = slices.DeleteFunc(append(p.Copies, v.builds...), func(c Copy) bool { return !has[c.To.Reference] })
+	if err := p.try(ctx, target, objects); err != nil {
+		return nil, err
+	}
 	p.Packages = slices.DeleteFunc(incoming.Packages, func(built model.Package) bool {
 		return built.Reference != "" && !has[built.Reference]
 	})
 	p.Diagnostics.Add(incoming.Problems.List()...)
 	return p, nil
+}
+
+// check fails for what cannot be asked of two releases.
+func (o Options) check(old, incoming *release) (err error) {
+	if len(incoming.canary) > 0 {
+		return fmt.Errorf("%s is in the middle of a canary, so it has two releases; "+
+			"finish that with a promote that has no weight, or end it with --weight 0", o.From)
+	}
+	var names []string
+	for _, k := range functionsOf(incoming, old) {
+		names = append(names, k.Name)
+	}
+	for _, name := range o.Only {
+		if !slices.Contains(names, name) {
+			err = errors.Join(err, fmt.Errorf("--only: neither release has a function %q; %s", name,
+				text.Suggest(name, names)))
+		}
+	}
+	return err
+}
+
+func (o Options) includes(function fission.ID) bool {
+	return len(o.Only) == 0 || slices.Contains(o.Only, function.Name)
+}
+
+// try renders the lock as it will be read back, so that one which the overlay cannot use is never written.
+func (p *Promotion) try(ctx context.Context, target *pipeline.Generator, objects []*model.Object) (err error) {
+	if p.Content, err = encodeLock(target, objects); err != nil {
+		return err
+	}
+	lock, err := config.ParseLock(p.Content, target.Root.Display(p.Path))
+	if err != nil {
+		return err
+	}
+	p.TrialLocks = map[string]*config.Lock{p.Path: lock}
+	target.TrialLocks = p.TrialLocks
+	p.Result, err = target.Run(ctx, nil)
+	return err
+}
+
+// newSources names the source Packages among some objects whose files a release does not have as source.
+func newSources(old *release, objects []*model.Object) (names []string) {
+	had := map[string]bool{}
+	for _, it := range old.all {
+		had[it.Logical+it.Annotation(fission.AnnotationContentHash)] = it.Kind() == fission.Package
+	}
+	for _, o := range objects {
+		isNew := !had[o.Logical+o.Annotation(fission.AnnotationContentHash)]
+		if o.Kind() == fission.Package && o.Role() == fission.Source && isNew {
+			names = append(names, o.Logical)
+		}
+	}
+	return names
 }
 
 // checkEnvFiles reports the env files whose values would go into the lock, which is made to be committed.

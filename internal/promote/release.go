@@ -2,10 +2,12 @@
 package promote
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/node"
@@ -46,10 +48,59 @@ func (it *item) needs() []*item {
 	return all
 }
 
+// clone returns a copy that refers to the same items.
+func (it *item) clone() *item {
+	object, c := *it.Object, *it
+	object.Object, c.Object, c.refers = object.Clone(), &object, map[fission.Link]*item{}
+	links := it.Links()
+	for i, link := range c.Links() {
+		if target := it.refers[links[i]]; target != nil {
+			c.refers[link] = target
+		}
+	}
+	return &c
+}
+
+// redirect makes the item refer to one item in place of another.
+func (it *item) redirect(from, to *item) {
+	for link, target := range it.refers {
+		if target == from {
+			it.refers[link] = to
+		}
+	}
+}
+
 // unit is what moves as one: a Function with its triggers, and with what it needs.
 type unit struct {
 	*item
 	triggers []*item
+	// origin is a digest of the Function and what it needs, as they were in the working tree: before any build or
+	// digest was put in, and wherever the archive is. originOfTriggers is of its triggers.
+	origin, originOfTriggers string
+}
+
+// hasOriginOf reports whether two units were the same in the working tree.
+func (u *unit) hasOriginOf(other *unit) bool {
+	return u != nil && other != nil && u.origin == other.origin && u.originOfTriggers == other.originOfTriggers
+}
+
+func (u *unit) noteOrigin() {
+	var parts []string
+	for _, it := range u.needs() {
+		if it.Kind() == fission.Package {
+			it = it.clone()
+			node.Delete(it.Spec(), string(it.Role()))
+			it.own = digest(it.Object)
+		}
+		parts = append(parts, it.own)
+	}
+	u.origin = cmp.Or(u.Verification.Of, model.Hash("origin", node.Strings(parts...)))
+	u.originOfTriggers = strings.Join(u.triggerDigests(), " ")
+}
+
+// ranOn returns the image that a verification has recorded.
+func (u *unit) ranOn() string {
+	return cmp.Or(u.target(fission.Environment), u.item).Annotation(model.AnnotationRanOn)
 }
 
 func (u *unit) triggerDigests() (digests []string) {
@@ -94,15 +145,29 @@ func read(s *model.Set, isOld bool) *release {
 		}
 	}
 	for _, it := range r.all {
-		it.Variant, it.own = "", digest(it.Object)
+		it.Variant = ""
+	}
+	r.digestAll()
+	r.group()
+	return r
+}
+
+func (r *release) digestAll() {
+	for _, it := range r.all {
+		it.own, it.whole = digest(it.Object), ""
 	}
 	for _, it := range r.all {
 		for _, needed := range it.needs() {
 			it.whole += needed.own
 		}
 	}
-	r.group()
-	return r
+}
+
+func (r *release) objects() (objects []*model.Object) {
+	for _, it := range r.all {
+		objects = append(objects, it.Object)
+	}
+	return objects
 }
 
 func digest(o *model.Object) string {
@@ -142,6 +207,16 @@ func (r *release) group() {
 			r.loose = append(r.loose, it)
 		}
 	}
+	for _, u := range units {
+		u.noteOrigin()
+	}
+}
+
+// functionsOf returns the keys of a release's functions, and then of those that only an older one has.
+func functionsOf(incoming, old *release) []fission.ID {
+	return append(incoming.functions(), slices.DeleteFunc(old.functions(), func(k fission.ID) bool {
+		return incoming.main[k] != nil
+	})...)
 }
 
 // functions returns the keys of a release's functions, in order.

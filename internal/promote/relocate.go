@@ -8,56 +8,67 @@ import (
 	"github.com/fission-krm/fission-krm/internal/pipeline"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/pipeline/pack"
+	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 )
 
 // Copy is an archive that must be put in another place before a lock that names the place is used.
 type Copy struct {
+	// From is empty for a build.
 	From fission.Remote
-	// To has an Archive if that was built from the working tree.
+	// To has an Archive if that is at hand: as a build, or from the working tree.
 	To model.Package
 }
 
-// relocate points the remote archives of a release at the places that a generator's overlay has for them.
-func relocate(g *pipeline.Generator, release *model.Set) (copies []Copy) {
-	overlay := g.Overlay()
-	for _, pkg := range release.OfKind(fission.Package) {
-		from, isRemote := pkg.Remote()
-		if !overlay.Has("delivery") || !isRemote || !pack.IsOurs(pkg) {
+// relocate points the remote archives of a release at the places that the target overlay has for them. A store has the
+// same address in every cluster.
+func relocate(from, to *pipeline.Generator, release *model.Set, objects []*model.Object) (copies []Copy) {
+	overlay := to.Overlay()
+	for _, pkg := range objects {
+		remote, isRemote := pkg.Remote()
+		if pkg.Kind() != fission.Package || !isRemote || !pack.IsOurs(pkg) {
 			continue
 		}
-		to, hasPlace := pack.Relocate(pkg, g.Deliveries(overlay).For(ownDelivery(g, pkg.Logical)), g.Root)
+		place, hasPlace := model.Package{Name: pkg.Logical, Delivery: config.Store, Reference: remote.URL}, true
+		if overlay.Has("delivery") {
+			place, hasPlace = pack.Relocate(pkg, to.Deliveries(overlay).For(codeOf(to, pkg.Logical).Delivery), to.Root)
+		}
+		_, _, isStored := storeapi.Parse(remote.URL)
+		isInOtherStore := isStored && from.Overlay().Context != overlay.Context
 		if !hasPlace {
 			release.Problems.Errorf(overlay.Field("delivery").Position(), "%s would stay at %s, since promote cannot "+
 				"turn a zip into an image, or an image into a zip; give this overlay a place of the same kind",
-				pkg, from)
+				pkg, remote)
 		}
-		if !hasPlace || to.Reference == from.URL+from.Image {
+		hasMoved := overlay.Has("delivery") && place.Reference != remote.URL+remote.Image
+		if !hasPlace || !hasMoved && !isInOtherStore {
 			continue
 		}
 		i := slices.IndexFunc(release.Packages, func(p model.Package) bool {
-			return p.Reference == from.URL+from.Image
+			return p.Reference == remote.URL+remote.Image
 		})
 		if i >= 0 {
-			to.Archive = release.Packages[i].Archive
+			place.Archive = release.Packages[i].Archive
 		}
-		copies = append(copies, Copy{from, to})
+		if hasMoved || i < 0 { // what is made from the working tree is published in the target's cluster anyway
+			copies = append(copies, Copy{remote, place})
+		}
 	}
 	return copies
 }
 
-// ownDelivery returns what the config's entry for a Package says, which outranks an overlay.
-func ownDelivery(g *pipeline.Generator, name string) config.Delivery {
+// codeOf returns the config's entry for a Package. Its delivery outranks an overlay's.
+func codeOf(g *pipeline.Generator, name string) config.Code {
 	for _, pkg := range g.Config.Spec.Packages {
 		if pkg.Name == name {
-			return pkg.Delivery
+			return pkg.Code
 		}
 	}
 	for _, fn := range g.Config.Spec.Functions {
 		if fn.Name == name {
-			return fn.Delivery
+			return fn.Code
 		}
 	}
-	return config.Delivery{}
+	return config.Code{}
 }
 
 // references returns where the remote archives of some objects are.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/archive"
 	"github.com/fission-krm/fission-krm/internal/atomicfile"
+	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/parallel"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
@@ -29,13 +31,14 @@ func Copy(ctx context.Context, copies []promote.Copy, opts Options) (_ []Outcome
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	s, packages := newSession(opts.Timeout, 3), make([]model.Package, len(copies))
+	s, packages, reading := newSession(opts.Timeout, 3), make([]model.Package, len(copies)), opts
+	reading.ReachStore = opts.ReachSourceStore
 	err = parallel.Limit(uploads, len(copies), func(i int) error {
 		packages[i] = copies[i].To
-		if packages[i].Archive != nil {
+		if packages[i].Archive != nil || s.isStored(ctx, packages[i], opts) {
 			return nil
 		}
-		blob, err := s.downloadTo(ctx, filepath.Join(dir, strconv.Itoa(i)), copies[i].From, opts)
+		blob, err := s.downloadTo(ctx, filepath.Join(dir, strconv.Itoa(i)), copies[i].From, reading)
 		packages[i].Archive = (&archive.Archive{Blob: blob})
 		if err != nil {
 			return s.secrets.scrub(fmt.Errorf("package %s: %s cannot be fetched: %w; publish the overlay that it "+
@@ -46,13 +49,25 @@ func Copy(ctx context.Context, copies []promote.Copy, opts Options) (_ []Outcome
 	if err != nil {
 		return nil, err
 	}
-	return Archives(ctx, packages, opts)
+	return Archives(ctx, slices.DeleteFunc(packages, func(p model.Package) bool { return p.Archive == nil }), opts)
 }
 
-func (s *session) downloadTo(
-	ctx context.Context, path string, from fission.Remote, opts Options,
-) (*archive.Blob, error) {
-	save := func(content io.ReadCloser, err error) error {
+// isStored reports whether an archive is for a store that surely has it. Uploading reports what is wrong otherwise.
+func (s *session) isStored(ctx context.Context, p model.Package, opts Options) bool {
+	if p.Delivery != config.Store {
+		return false
+	}
+	a, err := s.newStored(p.Reference, nil, opts)
+	if err != nil {
+		return false
+	}
+	isThere, _ := a.has(ctx)
+	return isThere
+}
+
+// saveAs returns what writes a download to a file, whole or not at all.
+func saveAs(path string) func(io.ReadCloser, error) error {
+	return func(content io.ReadCloser, err error) error {
 		if err != nil {
 			return err
 		}
@@ -63,7 +78,12 @@ func (s *session) downloadTo(
 		}
 		return pending.Commit()
 	}
-	if err := s.retry(ctx, func() error { return s.download(ctx, from, opts, save) }); err != nil {
+}
+
+func (s *session) downloadTo(
+	ctx context.Context, path string, from fission.Remote, opts Options,
+) (*archive.Blob, error) {
+	if err := s.retry(ctx, func() error { return s.download(ctx, from, opts, saveAs(path)) }); err != nil {
 		return nil, err
 	}
 	blob, err := archive.FileBlob(path)

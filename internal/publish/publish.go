@@ -41,11 +41,13 @@ type Options struct {
 	To string
 	// Timeout replaces DefaultTimeout. An upload that keeps moving has no limit.
 	Timeout time.Duration
-	// Progress, if set, is told from several goroutines how many bytes are dealt with.
+	// Progress, if set, is told from several goroutines how many bytes are dealt with. A total of 0 is unknown.
 	Progress func(done, total int64)
 	// ReachStore returns the way to the store at namespace/Service, as cluster.Client.ReachStore does.
 	// Only archives for the store need it.
 	ReachStore func(service string) (url string, transport http.RoundTripper, err error)
+	// ReachSourceStore is the same for the stores that Copy reads.
+	ReachSourceStore func(service string) (url string, transport http.RoundTripper, err error)
 }
 
 // Outcome is what became of one archive.

@@ -40,13 +40,19 @@ func (s *session) newStored(url string, blob *archive.Blob, opts Options) (store
 // String leaves out most of the hash, which is all that a Pod needs to read the archive.
 func (s stored) String() string { return fmt.Sprintf("store %s, archive %.16s", s.service, s.sum) }
 
-// call gives up when request has not reported progress for the timeout, and marks the faults that may pass.
 func (s stored) call(ctx context.Context, request func(ctx context.Context, progress func()) error) error {
+	return callPatiently(ctx, s.timeout, request)
+}
+
+// callPatiently gives up when request has not reported progress for the timeout, and marks the faults that may pass.
+func callPatiently(
+	ctx context.Context, timeout time.Duration, request func(ctx context.Context, progress func()) error,
+) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	watchdog := time.AfterFunc(s.timeout, func() { cancel(os.ErrDeadlineExceeded) })
+	watchdog := time.AfterFunc(timeout, func() { cancel(os.ErrDeadlineExceeded) })
 	defer watchdog.Stop()
-	err := request(ctx, func() { watchdog.Reset(s.timeout) })
+	err := request(ctx, func() { watchdog.Reset(timeout) })
 	refusal, _ := errors.AsType[storeapi.Refusal](err)
 	_, isNetwork := errors.AsType[*net.OpError](err)
 	switch {

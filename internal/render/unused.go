@@ -111,9 +111,8 @@ func (r *Result) checkSpecsAreUsed(root *source.Root, dir string, levels []strin
 // checkOverlayDirectory fails if overlays/NAME gives other objects than --overlay NAME has, since one of them
 // would undo the other.
 func (r *Result) checkOverlayDirectory(ctx context.Context, p project, path string) error {
-	root, dir := p.root.Fork(), filepath.Join(p.root.Base(), "overlays", r.opts.Overlay)
-	if r.opts.Overlay == "" || p.isNamed || kustomization.Find(root, dir) == "" || onlyChoosesOverlay(root, dir) ||
-		!kustomizationUses(root, dir, false, map[string]bool{}) {
+	dir := p.overlayDirectory(r.opts.Overlay)
+	if dir == "" {
 		return nil
 	}
 	plain := r.opts
@@ -130,6 +129,29 @@ func (r *Result) checkOverlayDirectory(ctx context.Context, p project, path stri
 	return cmp.Or(ctx.Err(), fmt.Errorf("%s is a kustomization that gives other objects than the overlay %s alone; "+
 		"use the path %[1]s in place of the overlay's name, or to do without it, the path %[3]s", shown, r.opts.Overlay,
 		filepath.ToSlash(filepath.Join(path, filepath.Base(p.file)))))
+}
+
+// overlayDirectory returns the kustomization that is named for an overlay, if it may give more than the overlay alone.
+func (p project) overlayDirectory(overlay string) string {
+	root, dir := p.root.Fork(), filepath.Join(p.root.Base(), "overlays", overlay)
+	if overlay == "" || p.isNamed || kustomization.Find(root, dir) == "" || onlyChoosesOverlay(root, dir) ||
+		!kustomizationUses(root, dir, false, map[string]bool{}) {
+		return ""
+	}
+	return dir
+}
+
+// AsDeployed renders the overlay of opts as a deployer would: through overlays/NAME, if the project at path has that.
+func AsDeployed(ctx context.Context, path string, opts Options) (*Result, error) {
+	p, err := open(path, opts.Root, true)
+	if err != nil {
+		return nil, err
+	}
+	opts.Unfolded, opts.IsForCluster = true, true
+	if dir := p.overlayDirectory(opts.Overlay); dir != "" {
+		path, opts.Overlay = dir, ""
+	}
+	return Path(ctx, path, opts)
 }
 
 func digests(objects []fission.Object) map[string]bool {

@@ -201,7 +201,10 @@ func adviceOn(found ...finding) string {
 	}
 	filter := found[0].Filter
 	leaveOut := "leave it out with " + filter.Setting("exclude", patterns...)
-	if filter.IsOfFile && found[0].Member == "" { // exclude is only for the members of a zip
+	switch {
+	case filter.IsOfBuild:
+		return "have the build remove it, or ship it with " + filter.Setting("allow", patterns...) + " in its source"
+	case filter.IsOfFile && found[0].Member == "": // exclude is only for the members of a zip
 		leaveOut = "take it out of the config"
 	}
 	return leaveOut + ", or ship it with " + filter.Setting("allow", patterns...)

@@ -32,6 +32,8 @@ type Filter struct {
 	IsOfSpecs bool
 	// IsOfFile means that the part is one file, and IsAdded that it is not the archive's first.
 	IsOfFile, IsAdded bool
+	// IsOfBuild is Part.IsBuild.
+	IsOfBuild bool
 	// ConfigDir is the directory that the paths in the part's config start from.
 	ConfigDir string
 	// to is where the part goes in the archive.
@@ -40,7 +42,7 @@ type Filter struct {
 
 func newFilter(p Part) (*Filter, error) {
 	f := &Filter{IsOfSpecs: p.PatternDir != "", IsOfFile: p.File != "", usedExcludes: map[string]bool{},
-		ConfigDir: p.ConfigDir, to: p.To}
+		ConfigDir: p.ConfigDir, to: p.To, IsOfBuild: p.IsBuild}
 	var errs [4]error
 	f.include, errs[0] = newGlobs("include", p.Include)
 	f.WrittenIncludes = f.include.patterns
@@ -75,6 +77,7 @@ func (f *Filter) omits(rel string, isDir bool) string {
 	}
 	name := path.Base(rel)
 	switch {
+	case f.IsOfBuild:
 	case m.Ignored && m.Source == "exclude":
 		f.usedExcludes[m.Pattern] = true
 		return "exclude " + m.Pattern

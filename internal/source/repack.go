@@ -101,7 +101,7 @@ func (s *selection) unpack(part Part, archive Entry, file io.ReaderAt) {
 			s.addMember(part, f, member.Name, e)
 		}
 		switch {
-		case len(s.entries) == before:
+		case len(s.entries) == before, f.IsOfBuild: // which has run, links and all
 			continue
 		case mode&fs.ModeType != 0:
 			s.fail(fmt.Errorf("%s is a link or special file, which Fission refuses; "+

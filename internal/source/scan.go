@@ -266,8 +266,8 @@ func (t *Tree) load(c *Content) error {
 	if e.executable || isProgram(c.Head) {
 		c.Mode = 0o755
 	}
-	c.isOurs = !t.raw && (isManifestName(e.Path) && isOurs(c.Head) || isWrittenByInit(e.Path, c.Head) ||
-		isPublished(c.File))
+	c.isOurs = !t.raw && !e.Filter.IsOfBuild &&
+		(isManifestName(e.Path) && isOurs(c.Head) || isWrittenByInit(e.Path, c.Head) || isPublished(c.File))
 	return t.readError(e, err)
 }
 

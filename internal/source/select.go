@@ -58,6 +58,8 @@ type Part struct {
 	PatternDir string
 	// ConfigDir is the directory of the config. If it is above Dir, ignore files count from there.
 	ConfigDir string
+	// IsBuild means that File is what a builder has made. That ships as it is, so nothing in it is left out.
+	IsBuild bool
 }
 
 // Tree is the selected files of one archive, sorted by path.

@@ -75,10 +75,11 @@ func (l Lock) Apply(ctx context.Context, s *model.Set) error {
 				"is not a Fission object; restore the lock from Git, or promote again")
 			continue
 		}
+		digest := itemDigest(written, item.Naming, model.NewVariables(item.Env), item.Verification)
 		if item.Checksum != literalChecksum(written) {
 			s.Problems.Errorf(item.Object.Position(), "the archive of %s is not the one that was promoted; "+
 				"restore the lock from Git, or promote again", written)
-		} else if item.Digest != "" && item.Digest != itemDigest(written, item.Naming, model.NewVariables(item.Env)) {
+		} else if item.Digest != "" && item.Digest != digest {
 			s.Problems.Errorf(item.Object.Position(), "%s is not as it was promoted, as after a bad merge or an edit; "+
 				"restore the lock from Git, or promote again", written)
 		}
@@ -86,7 +87,7 @@ func (l Lock) Apply(ctx context.Context, s *model.Set) error {
 		o.Naming, o.Variables, o.VariablesAt, o.Overlaid = cmp.Or(item.Naming,
 			config.Stable), model.NewVariables(item.Env), o.At, item.Overlaid
 		o.Promoted = model.Promoted{From: item.From, Commit: item.Commit, Weight: item.Weight,
-			LacksDigest: item.Digest == ""}
+			Verification: item.Verification, LacksDigest: item.Digest == ""}
 		readVariant(o)
 		if l.MayHoldEnvFiles {
 			model.EachVariable(o.Node, func(variable *node.Node) { s.MarkFromEnvFile(node.Text(variable, "name")) })
@@ -128,12 +129,15 @@ func (l Lock) checkIndex(lock *config.Lock) error {
 func indexLine(o fission.Object) string { return path.Join(string(o.Kind()), o.Namespace(), o.Name()) }
 
 // itemDigest leaves out a literal, which has a checksum of its own.
-func itemDigest(o fission.Object, naming config.Naming, variables model.Variables) string {
+func itemDigest(o fission.Object, naming config.Naming, variables model.Variables, seen config.Verification) string {
 	o = fission.Object{Node: node.Clone(o.Node)}
 	node.Delete(o.Archive(o.Role()), "literal")
 	parts := []*node.Node{o.Node, node.String(string(naming))}
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		parts = append(parts, node.String(name), variables[name])
+	}
+	if verification := seen.Node(); verification != nil {
+		parts = append(parts, verification)
 	}
 	return model.Hash("lock item", parts...)
 }
@@ -171,7 +175,8 @@ func LockItems(objects []*model.Object) (items, index *node.Node) {
 		o.SetAnnotation(fission.AnnotationGenerator, "")
 		o.SetAnnotation(fission.AnnotationName, "")
 		item := node.Map(node.F("object", node.Sorted(o.Node)), node.Optional("checksum", literalChecksum(o.Object)),
-			node.Optional("from", o.From), node.Optional("commit", o.Commit))
+			node.Optional("from", o.From), node.Optional("commit", o.Commit),
+			node.F("verification", o.Verification.Node()))
 		if o.Weight > 0 {
 			node.Set(item, node.Int(o.Weight), "weight")
 		}
@@ -179,7 +184,8 @@ func LockItems(objects []*model.Object) (items, index *node.Node) {
 			node.Set(item, node.String(string(o.Naming)), "naming")
 		}
 		if !o.LacksDigest {
-			node.SetText(item, itemDigest(o.Object, config.Naming(node.Text(item, "naming")), o.Variables), "digest")
+			naming := config.Naming(node.Text(item, "naming"))
+			node.SetText(item, itemDigest(o.Object, naming, o.Variables, o.Verification), "digest")
 		}
 		if o.Overlaid {
 			node.Set(item, node.Bool(true), "overlaid")

@@ -84,6 +84,10 @@ func changeToRuntime(s *model.Set, fn *model.Object) *model.Object {
 	if env == nil || env.AsGenerated == nil || fn.AsGenerated == nil {
 		return nil
 	}
+	image := func(o *model.Object) string { return node.Text(o.Spec(), "runtime", "image") }
+	if env.Annotation(model.AnnotationRanOn) != "" && image(env) != image(env.AsGenerated) {
+		return env
+	}
 	original := fn.Annotation(model.AnnotationEnvironment)
 	if original == "" {
 		// newdeploy does not roll for its Environment's variables.

@@ -26,6 +26,9 @@ const (
 	AnnotationNamedBy = "fission-krm.dev/named-by"
 	// AnnotationVariant marks an Environment that only some of a lock's Functions run on.
 	AnnotationVariant = "fission-krm.dev/variant"
+	// AnnotationRanOn is on an Environment or a container function that was verified: its image, with the digest
+	// that ran.
+	AnnotationRanOn = "fission-krm.dev/ran-on"
 	// AnnotationOriginalNames holds the references of a hand-written object as its author wrote them.
 	AnnotationOriginalNames = "fission-krm.dev/original-names"
 )
@@ -53,6 +56,8 @@ type Object struct {
 	External bool
 	// Diverges means that an External Environment has been changed here, so that only a copy can have the change.
 	Diverges bool
+	// KeepsBuilder means that the overlay asks for an Environment's, even if it has only promoted builds.
+	KeepsBuilder bool
 	// Enabled is what the overlay says, if anything.
 	Enabled *bool
 
@@ -91,6 +96,7 @@ type Promoted struct {
 	Variant      string
 	From, Commit string
 	Weight       int
+	Verification config.Verification
 	// LacksDigest keeps an older lock's item as it is written until it is promoted, so that branches merge.
 	LacksDigest bool
 }

@@ -96,6 +96,7 @@ func nameFunction(s *model.Set, fn *model.Object) {
 	contentHash := ""
 	if pkg, _ := s.Follow(fn, fission.Package); pkg != nil {
 		contentHash = pkg.Annotation(fission.AnnotationContentHash)
+		fn.SetAnnotation(fission.AnnotationBuiltFrom, pkg.Annotation(fission.AnnotationBuiltFrom))
 	} else if containers := fn.PodContainers(); len(containers) > 0 && fn.Annotation(fission.AnnotationName) != "" {
 		contentHash = source.ExternalHash("image " + node.Text(containers[0], "image"))
 	}

@@ -53,6 +53,7 @@ func (v overlaying) overlayEnvironments(ctx context.Context) error {
 		patches = append(patches, patch{key: key, at: v.Settings.Field("environments", key), variables: p.Variables,
 			apply: func(o *model.Object, _ bool) {
 				v.ChangeEnvironment(o, p)
+				o.KeepsBuilder = o.KeepsBuilder || p.Builder != ""
 				isForPreview := v.Preview != "" && v.Written.Environments[key].HasPreviewPlaceholder()
 				o.Diverges = o.Diverges || o.External || isForPreview
 			}})

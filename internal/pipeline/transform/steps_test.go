@@ -59,6 +59,12 @@ func TestSteps(t *testing.T) {
 		"variants": func(s steptest.Setup) model.Steps {
 			return model.Steps{lock(s), transform.Variants{}}
 		},
+		"verified": func(s steptest.Setup) model.Steps {
+			return model.Steps{
+				lock(s), transform.Overlay{Settings: s.Overlay(), Root: s.Root}, transform.AsVerified{},
+				transform.DropIdleBuilders{},
+			}
+		},
 		"canary": func(s steptest.Setup) model.Steps {
 			return model.Steps{lock(s), transform.Split{}, transform.Name{}, transform.MergeEqualVariants{}, transform.Relink{}}
 		},

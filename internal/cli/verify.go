@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/fission-krm/fission-krm/internal/apply"
+	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/diag"
+	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/pipeline"
+	"github.com/fission-krm/fission-krm/internal/promote"
+	"github.com/fission-krm/fission-krm/internal/render"
+	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/verify"
+)
+
+// This file is `promote --verify`.
+
+type verifyFlags struct {
+	verify, ifSoaked bool
+	// fromPath and deployed say how the --from overlay is deployed.
+	fromPath string
+	deployed projectFlags
+}
+
+func (f *promoteFlags) registerVerifyFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.BoolVar(&f.verify, "verify", false, "take only what has run in the --from overlay's cluster, and its very build")
+	flags.BoolVar(&f.SkipsVerifying, "no-verify", false, "do not, whatever the config says; the lock records that")
+	flags.BoolVar(&f.ifSoaked, "if-soaked", false, "as --verify, but do nothing and exit 0 if only time is lacking")
+	flags.StringVar(&f.fromPath, "from-path", "",
+		"the kustomization that deploys the --from overlay, if that is neither PATH nor its overlays/NAME")
+	flags.Var(nameFlag{&f.deployed.Namespace}, "from-namespace", "the namespace that a deployer has moved --from to")
+	f.deployed.registerKustomizeFlags(cmd)
+	exclusive(cmd, "no-verify", "verify", "if-soaked", "from-path", "from-namespace")
+}
+
+// clusterOf returns that of an overlay. Its own context outranks the current one.
+func (f promoteFlags) clusterOf(overlay config.Overlay) kube.Target {
+	return kube.Target{Kubeconfig: f.target.Kubeconfig, Context: cmp.Or(overlay.Context, f.target.Context)}
+}
+
+// verifies reports whether a promotion asks a cluster. Going back from a canary never does.
+func (f promoteFlags) verifies(g *pipeline.Generator) bool {
+	isAsked := f.verify || f.ifSoaked || g.Config.Spec.Overlays[f.To].Promotion.Verifies()
+	return isAsked && !f.SkipsVerifying && *f.Weight > 0
+}
+
+func (f promoteFlags) checkAllTakeEffect(g *pipeline.Generator) error {
+	isUsedBy := func(overlay string) bool { return f.clusterOf(g.Config.Spec.Overlays[overlay]) == f.target }
+	switch {
+	case !f.verifies(g) && *f.Weight > 0 && f.fromPath+f.deployed.Namespace != "":
+		return usagef("--from-path and --from-namespace say where to verify; add --verify")
+	case f.target.Context != "" && !isUsedBy(f.To) && (!f.verifies(g) || !isUsedBy(f.From)):
+		return fmt.Errorf("the overlay %s is for the kube context %q, and this is %q; leave out --context", f.To,
+			g.Config.Spec.Overlays[f.To].Context, f.target.Context)
+	}
+	return nil
+}
+
+// verifier returns the cluster of the --from overlay, with what should be running there.
+func (f promoteFlags) verifier(ctx context.Context, path string, g *pipeline.Generator) (c verify.Cluster, err error) {
+	target := f.clusterOf(g.Config.Spec.Overlays[f.From])
+	if c.Client, err = kube.Connect(target); err != nil {
+		return c, fmt.Errorf("a release is verified in the cluster of %s, and %w; or pass --no-verify", f.From, err)
+	}
+	opts := f.deployed.Options
+	opts.Overlay, opts.HostNamespace = f.From, c.Client.Namespace
+	if f.fromPath != "" {
+		path = f.fromPath
+	}
+	result, err := render.AsDeployed(ctx, path, opts)
+	if err != nil {
+		return c, err
+	}
+	for _, own := range result.Generators { // one may be `from` the config that is promoted
+		if slices.Contains(own.Family(), g.Config.Metadata.Name) {
+			c.Generators = append(c.Generators, own.Family()...)
+		}
+	}
+	if c.Generators == nil {
+		return c, fmt.Errorf("%s does not deploy the config %s; give --from-path the kustomization that does", path,
+			g.Config.Metadata.Name)
+	}
+	c.Soak = time.Duration(*cmp.Or(g.Config.Spec.Overlays[f.To].Promotion.Soak, new(config.Duration)))
+	c.Now, c.TargetFlags = time.Now(), targetFlags(target)
+	c.Project, err = apply.NewProject(result.Objects, c.Client.Namespace, result.Rollout())
+	return c, err
+}
+
+// planVerified is promote.Plan, with the cluster's word.
+func (a *app) planVerified(
+	ctx context.Context, path string, g *pipeline.Generator, f promoteFlags,
+) (*promote.Promotion, error) {
+	status := a.newStatusLine()
+	defer status.clear()
+	cluster := sync.OnceValues(func() (verify.Cluster, error) { // after Plan has found what is wrong offline
+		c, err := f.verifier(ctx, path, g)
+		if status.terminal {
+			c.Progress = func(name string, bytes int64) {
+				status.show("downloading the build of %s: %s", name, text.Size(bytes))
+			}
+		}
+		return c, err
+	})
+	f.Verify = func(ctx context.Context, subject promote.Subject) (promote.Run, error) {
+		c, err := cluster()
+		if err != nil {
+			return promote.Run{}, err
+		}
+		return c.Ask(ctx, subject)
+	}
+	p, err := promote.Plan(ctx, g, f.Options)
+	if err != nil {
+		return nil, err
+	}
+	return p, checkKustomizedBuilds(ctx, path, f, p)
+}
+
+// checkKustomizedBuilds fails if the target's kustomization would have built something else. Whatever else keeps that
+// from rendering here, such as a Secret's file that only its deployer has, holds no promotion back.
+func checkKustomizedBuilds(ctx context.Context, path string, f promoteFlags, p *promote.Promotion) error {
+	opts := f.deployed.Options
+	opts.Overlay, opts.Namespace, opts.TrialLocks = f.To, "", p.TrialLocks
+	_, err := render.AsDeployed(ctx, path, opts)
+	problems, _ := errors.AsType[diag.List](err)
+	problems = slices.DeleteFunc(problems, func(d diag.Diagnostic) bool { return d.Kind != diag.OtherBuild })
+	return cmp.Or(ctx.Err(), problems.Err())
+}
