@@ -226,7 +226,8 @@ func (c comparison) explain(ctx context.Context, change *Change, before, after f
 				change.Effect = Rebuild
 			}
 		}
-		if !sameContent(before, after) {
+		isBuildOfTheOther := before.Role() != after.Role() && fission.ShareSource(before, after)
+		if !sameContent(before, after) && !isBuildOfTheOther {
 			c.explainFiles(ctx, change, before, after)
 		}
 		if c.old.LacksGitIgnored && c.new.findings(after).HasGitIgnored {
@@ -307,7 +308,13 @@ func needsPods(path string) bool {
 }
 
 func (c comparison) packageReasons(before, after fission.Object) (reasons []string) {
-	if !sameContent(before, after) {
+	switch {
+	case sameContent(before, after):
+	case fission.ShareSource(before, after):
+		return []string{"the same source, from " + nameOfBuild(before) + " to " + nameOfBuild(after)}
+	case before.Build()+after.Build() != "":
+		return []string{"its source changes, from " + nameOfBuild(before) + " to " + nameOfBuild(after)}
+	default:
 		reasons = append(reasons, "its files change")
 	}
 	if !c.isRenamed(before, after) {
@@ -320,4 +327,14 @@ func (c comparison) packageReasons(before, after fission.Object) (reasons []stri
 		reasons = []string{"its settings change"}
 	}
 	return reasons
+}
+
+func nameOfBuild(pkg fission.Object) string {
+	switch {
+	case pkg.Build() != "":
+		return "build " + fission.ShortBuild(pkg.Build())
+	case pkg.Role() == fission.Source:
+		return "a build of its own"
+	}
+	return "code that needs no build"
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/operate"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
 // These are the ways back, and the ways on.
@@ -395,4 +396,31 @@ func TestHistory(t *testing.T) {
 			assert.True(t, w.isByApply() || w.statusOfA().Failure.Reason == api.ReasonRolledBack)
 		},
 	}.play(t, &installations{})
+}
+
+// In this world each Function runs on an image of its own, so the image says which check a revision goes by.
+func TestARevisionKnowsWhatItHasRunOn(t *testing.T) {
+	goesByItsOwnCheck := func(t *testing.T, w *world) {
+		l, err := ledger.DataOf(w.live.get(ledgerOf("a")).Object.Object).Ledger()
+		require.NoError(t, err)
+		stable := l.Revision(l.Stable)
+		require.Greater(t, stable.Number, 1)
+		want := ledger.Ran{IsChecked: true, Image: fmt.Sprint("runtime@", w.live.get(idOf(fission.Function, stable.Function)).UID)}
+		assert.Equal(t, want, stable.Ran, w.report())
+	}
+	playRows(t, map[string]row{
+		"a new release": {steps: []step{release(a, setCode(good))}, serves: second, then: goesByItsOwnCheck},
+		"a rollback to a Function that is still there": {
+			steps: []step{change(a, setCode(good)), until(second), do(func(w *world) {
+				for start := time.Now(); !strings.Contains(w.ledgerText("a"), `"stable":2`) && time.Since(start) < settled; {
+					w.sleep(100 * time.Millisecond)
+				}
+			}), rollsBack()},
+			serves: untouched, then: goesByItsOwnCheck,
+		},
+		"a change of triggers alone, which is not checked": {
+			steps:  []step{release(a, func(_ *world, f, _ *function, _ int) string { f.triggers = f.triggers[:1]; return "a has no schedule" })},
+			serves: "/a=a.good /b=b.good", then: goesByItsOwnCheck,
+		},
+	})
 }

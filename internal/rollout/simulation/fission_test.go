@@ -222,6 +222,7 @@ func (p prober) Check(
 		w.hasPassed[checked{fn.UID, codeOf(fn)}] = true
 	}
 	w.startPod(fn)
+	found.Image = fmt.Sprint("runtime@", fn.UID)
 	return found, func() {}, nil
 }
 
