@@ -42,6 +42,8 @@ type shop struct {
 	// Trigger replaces the route of orders.
 	Trigger      string
 	HasNoTrigger bool
+	// BuildStep is one more line for the build command.
+	BuildStep string
 	// Answer, if set, is the Python expression that orders returns.
 	Answer string
 	// These are more YAML: fields of the defaults, of the Environment and of orders, and lines of the spec.
@@ -119,7 +121,7 @@ func (s shop) files(t testing.TB) files {
 	}
 	// The module that main.py imports exists only once the build command has run.
 	all["orders/version.txt"] = version
-	all["orders/build.sh"] = "#!/bin/sh\necho building\nmv version.txt version.py\nexec build\n"
+	all["orders/build.sh"] = "#!/bin/sh\necho building\nmv version.txt version.py\n" + s.BuildStep + "\nexec build\n"
 	if s.Code == buildsSlowly {
 		all["orders/build.sh"] = "#!/bin/sh\nsleep 120\n"
 	}

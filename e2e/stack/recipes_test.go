@@ -3,6 +3,7 @@ package stack_test
 import (
 	"maps"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -66,6 +67,7 @@ func TestRecipes(t *testing.T) {
 	next()
 	answersAt(t, "/billing", "billing 2")
 
+	w.promotingOnASchedule(t)
 	w.previewsOnGitHub(t)
 	w.previewsWithAnApplicationSet(t)
 
@@ -78,17 +80,59 @@ func TestRecipes(t *testing.T) {
 	assert.Empty(t, slices.Collect(maps.Keys(w.recipes)), "every recipe is run")
 }
 
+// stepsOf returns the scripts of a workflow, by the names of their steps.
+func (w week) stepsOf(t *testing.T, workflow string) map[string]string {
+	t.Helper()
+	docs, err := node.Parse([]byte(testkit.Read(t, w.Dir)[".github/workflows/"+workflow+".yaml"]))
+	require.NoError(t, err)
+	steps := map[string]string{}
+	for _, step := range node.Items(docs[0], "jobs", workflow, "steps") {
+		steps[node.Text(step, "name")] = node.Text(step, "run")
+	}
+	return steps
+}
+
+// fakeGH notes its calls, and has a pull request open once one has been created.
+const fakeGH = `#!/bin/sh
+calls=$(dirname "$0")/calls
+case $2 in
+list) if [ -e "$calls" ]; then echo 7; fi ;;
+*) echo "$1 $2 $3" >> "$calls"; for last; do :; done; cat "$last" >> "$calls" ;;
+esac
+`
+
+// promotingOnASchedule runs the workflow's own steps, each time in a new clone, with a script in place of gh.
+func (w week) promotingOnASchedule(t *testing.T) {
+	t.Helper()
+	w.follow(t, "Promoting on a schedule")()
+	steps, tools := w.stepsOf(t, "promote"), testkit.Repo(t, files{"gh": fakeGH})
+	require.NoError(t, os.Chmod(tools+"/gh", 0o755))
+	run := func() (branch string) {
+		w.push(t)
+		runner := in{Dir: t.TempDir(), Env: slices.Concat(w.Env,
+			[]string{"RUNNER_TEMP=" + t.TempDir(), "PATH=" + tools + ":" + os.Getenv("PATH")})}
+		runner.Run(t, "git", "clone", "--branch=main", w.remote, ".")
+		runner.Run(t, "bash", "-ec", steps["Promote"])
+		runner.Run(t, "bash", "-ec", steps["Open a pull request"])
+		return runner.Run(t, "git", "ls-remote", "origin", "promote-prod")
+	}
+	assert.Empty(t, run(), "staging has not soaked")
+	assert.NotContains(t, testkit.Read(t, tools), "calls")
+
+	w.Run(t, "sed", "-i", "s/soak: 30m/soak: 1ms/", "shop/fission.yaml")
+	branch := run()
+	require.NotEmpty(t, branch)
+	assert.Equal(t, branch, run(), "the next run pushes nothing")
+	assert.Regexp(t, `(?s)^pr create --head\n    verify +billing +verified as revision 1 in staging.*\npr edit 7\n`,
+		testkit.Read(t, tools)["calls"])
+}
+
 // previewsOnGitHub runs the workflow's own steps, with the variables that GitHub would set.
 func (w week) previewsOnGitHub(t *testing.T) {
 	t.Helper()
 	w.follow(t, "Previews on GitHub Actions")
 	w.push(t)
-	docs, err := node.Parse([]byte(testkit.Read(t, w.Dir)[".github/workflows/preview.yaml"]))
-	require.NoError(t, err)
-	steps, summary := map[string]string{}, t.TempDir()
-	for _, step := range node.Items(docs[0], "jobs", "preview", "steps") {
-		steps[node.Text(step, "name")] = node.Text(step, "run")
-	}
+	steps, summary := w.stepsOf(t, "preview"), t.TempDir()
 	runner := in{Dir: w.Dir, Env: slices.Concat(w.Env,
 		[]string{"PREVIEW=pr-12", "GITHUB_BASE_REF=main", "GITHUB_STEP_SUMMARY=" + summary + "/summary"})}
 	w.Run(t, "sed", "-i", "s/orders 2/orders 3/", "shop/src/orders/main.py")

@@ -7,10 +7,10 @@ import (
 	"strings"
 )
 
-const newProject = `  fission-krm apply                          # dev, which answers at /dev/hello
-  fission-krm apply --overlay prod           # prod, which answers at /hello
-  fission-krm promote --from dev --to prod   # after an edit, to move it to prod
-  fission-krm status                         # what runs, and what stalls
+const newProject = `  fission-krm apply                                   # dev, which answers at /dev/hello
+  fission-krm promote --from dev --to prod --verify   # to take what has run in dev
+  fission-krm apply --overlay prod                    # prod, which answers at /hello
+  fission-krm status                                  # what runs, and what stalls
 
 To deploy with a git push, run init with --deployer flux or --deployer argocd.`
 
