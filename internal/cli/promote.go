@@ -134,7 +134,8 @@ func (a *app) carryOut(ctx context.Context, g *pipeline.Generator, p *promote.Pr
 		return err
 	}
 	if len(p.Rebuilt) > 0 {
-		a.logf("info: %s will build %s again; --verify takes the build that ran in %s", f.To, text.List(p.Rebuilt), f.From)
+		a.logf("info: %s will build %s again; --verify takes the build that ran in %s", f.To,
+			text.List(p.Rebuilt), f.From)
 	}
 	if f.dryRun {
 		a.logf("%s; %s was not written (dry run)", text.Count(len(p.Changes), "change"), g.Root.Display(p.Path))

@@ -33,7 +33,7 @@ type verifyFlags struct {
 
 func (f *promoteFlags) registerVerifyFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.BoolVar(&f.verify, "verify", false, "take only what has run in the --from overlay's cluster, and its very build")
+	flags.BoolVar(&f.verify, "verify", false, "take only what has run in the --from overlay, and its very build")
 	flags.BoolVar(&f.SkipsVerifying, "no-verify", false, "do not, whatever the config says; the lock records that")
 	flags.BoolVar(&f.ifSoaked, "if-soaked", false, "as --verify, but do nothing and exit 0 if only time is lacking")
 	flags.StringVar(&f.fromPath, "from-path", "",
@@ -116,7 +116,14 @@ func (a *app) planVerified(
 		if err != nil {
 			return promote.Run{}, err
 		}
-		return c.Ask(ctx, subject)
+		run, err := c.Ask(ctx, subject)
+		if download := run.Download; download != nil {
+			run.Download = func(ctx context.Context, file string) error {
+				defer collectEarly() // the guard holds a kilobyte for each of a build's files
+				return download(ctx, file)
+			}
+		}
+		return run, err
 	}
 	p, err := promote.Plan(ctx, g, f.Options)
 	if err != nil {

@@ -26,7 +26,9 @@ func (o Object) Build() string {
 }
 
 // ShortBuild returns enough of a Build for people to tell two apart.
-func ShortBuild(build string) string { return fmt.Sprintf("%.10s", strings.TrimPrefix(build, "sha256:")) }
+func ShortBuild(build string) string {
+	return fmt.Sprintf("%.10s", strings.TrimPrefix(build, "sha256:"))
+}
 
 // ShareSource reports whether two Packages, or those of two Functions, have one source, of which at least one holds a
 // promoted build.
