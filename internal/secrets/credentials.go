@@ -29,6 +29,7 @@ var (
 		`["']?[ \t]*[=: ][ \t]*` + literalValue + `|` + urlWithPassword + `)`)
 	urlPattern    = lazyPattern(`(?m)^[^#\n]*?` + urlWithPassword)
 	urlWithUser   = lazyPattern(`(?m)^https?://[^\s/@$]+@`)
+	fetchPattern  = lazyPattern(`(?i)https?(` + urlWithPassword + `|://[\w-]{20,}@)|extraheader\s*=\s*authorization`)
 	pgpassPattern = lazyPattern(`(?m)^[^#\n]([^:\n]*:){4}\S`)
 	// This is for a manifest that does not parse, as a Helm template does not. SOPS starts each value with ENC[.
 	secretDataPattern = lazyPattern(`(?m)^(data|stringData):\s*\n(\s*#.*\n)*` +
@@ -90,6 +91,9 @@ func credentialsIn(name string, data []byte) (kind string) {
 		return bytes.Contains(data, []byte(s.marker)) && s.pattern().Match(data)
 	})
 	pattern := patternForName(base, path.Base(path.Dir(name)))
+	if strings.Contains("/"+name, "/.git/") || base == "direct_url.json" { // which say where a build has fetched code
+		pattern = fetchPattern
+	}
 	if hasSignature && !isExample(base) || pattern != nil && pattern().Match(data) ||
 		isLikeEnvFile(base) && holdsSecretVariable(data) {
 		return "it holds a password or token"
