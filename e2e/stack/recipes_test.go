@@ -97,6 +97,7 @@ const fakeGH = `#!/bin/sh
 calls=$(dirname "$0")/calls
 case $2 in
 list) if [ -e "$calls" ]; then echo 7; fi ;;
+close) echo "$1 $2 $3" >> "$calls" ;;
 *) echo "$1 $2 $3" >> "$calls"; for last; do :; done; cat "$last" >> "$calls" ;;
 esac
 `
@@ -123,7 +124,9 @@ func (w week) promotingOnASchedule(t *testing.T) {
 	branch := run()
 	require.NotEmpty(t, branch)
 	assert.Equal(t, branch, run(), "the next run pushes nothing")
-	assert.Regexp(t, `(?s)^pr create --head\n    verify +billing +verified as revision 1 in staging.*\npr edit 7\n`,
+	w.Run(t, "sed", "-i", "s/soak: 1ms/soak: 30m/", "shop/fission.yaml")
+	run()
+	assert.Regexp(t, `(?s)^pr create --head\n    verify +billing +verified as revision 1 in staging.*\npr edit 7\n.*pr close 7\n$`,
 		testkit.Read(t, tools)["calls"])
 }
 
