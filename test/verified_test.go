@@ -44,7 +44,7 @@ func promoteBuild(t *testing.T, dir, build string) error {
 					Namespace: "dev", Revision: 4, ServedSince: "2027-01-01T12:00:00Z", Soak: "30m",
 					Verdict: "0 of 90 requests failed", Build: "sha256:0123456789abcdef", Image: pinned,
 				},
-				Recipe:   model.Recipe{Builder: "builder:1", Command: "build", Runtime: "env:1"},
+				Recipe: model.Recipe{Builder: "builder:1", Command: "build"}, RenderedImage: "env:1",
 				Download: func(_ context.Context, file string) error { return os.WriteFile(file, []byte(build), 0o600) },
 			}, nil
 		},
@@ -110,20 +110,31 @@ func TestWhereABuildGoes(t *testing.T) {
 // What a source leaves out is in a build all the same.
 func TestTheGuardSeesAllOfABuild(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{".venv/.env", ".idea/prod.env", "lib/.env"} {
+	const variable, token = "PASSWORD=hunter2hunter2\n", "ghp_0123456789abcdefghijklmn"
+	for name, content := range map[string]string{
+		".venv/.env": variable, ".idea/prod.env": variable,
+		"lib/.git/config":               "[remote \"origin\"]\n\turl = https://ci:" + token + "@example.com/lib\n",
+		".git/logs/HEAD":                "clone: from https://" + token + "@example.com/lib\n",
+		"a-1.dist-info/direct_url.json": `{"url": "https://ci:` + token + `@example.com/a.zip"}`,
+		"open/.git/config":              "[remote \"origin\"]\n\turl = https://git@example.com/lib\n",
+	} {
 		dir := testkit.Repo(t, files{"fission.yaml": testkit.Config(withABuild), "src/main.py": "a"})
 		var build strings.Builder
 		w := zip.NewWriter(&build)
 		member, err := w.Create(name)
 		require.NoError(t, err)
-		_, err = member.Write([]byte("PASSWORD=hunter2hunter2\n"))
+		_, err = member.Write([]byte(content))
 		require.NoError(t, errors.Join(err, w.Close()))
-		assert.ErrorContains(t, promoteBuild(t, dir, build.String()), name+" in the build of a looks like an env file")
-		assert.NoFileExists(t, dir+"/prod.yaml")
+		if err := promoteBuild(t, dir, build.String()); strings.HasPrefix(name, "open/") {
+			assert.NoError(t, err)
+		} else {
+			assert.ErrorContains(t, err, name+" in the build of a looks like")
+			assert.NoFileExists(t, dir+"/prod.yaml")
+		}
 	}
 }
 
-func TestAKustomizationCannotChangeWhatABuildWasMadeFor(t *testing.T) {
+func TestAKustomizationCannotChangeWhatHasRun(t *testing.T) {
 	t.Parallel()
 	for _, transformers := range []string{"", "transformers: [rollout.yaml]\n"} {
 		kustomizedWith := func(changes string) string {
@@ -138,7 +149,7 @@ func TestAKustomizationCannotChangeWhatABuildWasMadeFor(t *testing.T) {
 			"python"),
 			"spec.runtime.image"))
 		for changes, want := range map[string]string{
-			"images: [{name: env, newTag: '2'}]": `would build it for the image "env:2"`,
+			"images: [{name: env, newTag: '2'}]": `this overlay would run it on "env:2"`,
 			`patches: [{target: {kind: Package}, patch: '[{"op": "add", "path": "/spec/buildcmd", "value": "make"}]'}]`: `with the command "make"`,
 		} {
 			project := in{Dir: kustomizedWith(changes)}

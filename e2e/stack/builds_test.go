@@ -35,7 +35,8 @@ func askFissionsStorage(t *testing.T, method, address string) int {
 	t.Helper()
 	parsed, err := url.Parse(address)
 	require.NoError(t, err)
-	master, err := base64.StdEncoding.DecodeString(field(get(t, fission.Secret, "fission", "fission-internal-auth"), "data.secret"))
+	secret := get(t, fission.Secret, "fission", "fission-internal-auth")
+	master, err := base64.StdEncoding.DecodeString(field(secret, "data.secret"))
 	require.NoError(t, err)
 	key, err := hkdf.Key(sha256.New, master, nil, "fission-internal-v1:storagesvc", sha256.Size)
 	require.NoError(t, err)
@@ -141,10 +142,12 @@ func TestABuildComesWholeOrNotAtAll(t *testing.T) {
 
 	pkg := list(t, c.Namespace, fission.Package)[0]
 	isStored := func() bool {
-		return askStore(t, http.MethodGet, storeAddress(t)+storeapi.ArchivePath+field(pkg, "spec.deployment.checksum.sum"), "", "") == http.StatusOK
+		path := storeapi.ArchivePath + field(pkg, "spec.deployment.checksum.sum")
+		return askStore(t, http.MethodGet, storeAddress(t)+path, "", "") == http.StatusOK
 	}
 	leavesNothing := func(want string) {
-		assert.Regexp(t, "no lock was written, as the build of orders cannot be fetched from dev: "+want, c.isRefused(t))
+		assert.Regexp(t, "no lock was written, as the build of orders cannot be fetched from dev: "+want,
+			c.isRefused(t))
 		assert.Empty(t, c.lock(t, "prod"))
 		assert.Empty(t, testkit.Read(t, scratch))
 		assert.False(t, isStored())
@@ -172,9 +175,8 @@ func TestABuildThatHoldsASecretIsRefused(t *testing.T) {
 	needCluster(t)
 	// The second Fission wants no signature.
 	c := &chain{project: projectIn(t, cluster.unusedOfPlatform, poolmgr)}
-	c.change(t, func(s *shop) {
-		s.BuildStep = "echo //registry.example.com/:_authToken=npm_$(od -An -N18 -tx1 /dev/urandom | tr -d ' \\n') > .npmrc"
-	})
+	c.BuildStep = "echo //registry.example.com/:_authToken=npm_$(date +%N) > .npmrc"
+	c.change(t)
 	c.apply(t)
 	assert.Regexp(t, `\.npmrc in the build of orders looks like .*have the build remove it, or ship it with `+
 		regexp.QuoteMeta("`allow: [\"/.npmrc\"]`"), c.isRefused(t))

@@ -64,7 +64,7 @@ func (c *chain) lock(t *testing.T, stage string) string {
 func (c *chain) tryPromote(t *testing.T, from, to string, args ...string) testkit.Outcome {
 	t.Helper()
 	out := c.Try(t, append([]string{"fission-krm", "promote", "--from=" + from, "--to=" + to}, args...)...)
-	t.Logf("$ fission-krm promote --from %s --to %s %s\n%s%s", from, to, strings.Join(args, " "), out.Stdout, out.Stderr)
+	t.Logf("$ promote --from %s --to %s %s\n%s%s", from, to, strings.Join(args, " "), out.Stdout, out.Stderr)
 	return out
 }
 
@@ -145,8 +145,8 @@ func TestApplyPromotesTheBuildThatRan(t *testing.T) {
 	c.change(t)
 	c.apply(t)
 	first := c.devsAnswer(t)
-	assert.Regexp(t, "add +orders +.*verified as revision 1 in dev, with build "+fission.ShortBuild(c.revisions(t)[0].Build),
-		c.promote(t, "dev", "staging"))
+	assert.Contains(t, c.promote(t, "dev", "staging"),
+		"verified as revision 1 in dev, with build "+fission.ShortBuild(c.revisions(t)[0].Build))
 	lock := c.lock(t, "staging")
 	assert.Regexp(t, `verification:\n +overlay: dev\n +namespace: `+c.Namespace+`\n +revision: 1\n +servedSince: .*\n`+
 		` +verdict: it passed its check.*\n +build: `+c.revisions(t)[0].Build+"\n +image: ", lock)
@@ -260,7 +260,8 @@ func TestOnlyWhatHasProvedItselfIsPromoted(t *testing.T) {
 	assert.Regexp(t, "orders in dev: revision 3 has failed: .*no database", why)
 	assert.NotContains(t, why, "extra")
 	assert.Equal(t, 1, c.tryPromote(t, "dev", "prod", "--if-soaked").Code)
-	assert.Regexp(t, "^update +extra +changes code.*verified as revision 3 in dev\nwrote", c.promote(t, "dev", "prod", "--only=extra"))
+	assert.Regexp(t, "^update +extra +changes code.*verified as revision 3 in dev\nwrote",
+		c.promote(t, "dev", "prod", "--only=extra"))
 
 	c.change(t, code("v2"))
 	c.apply(t)
@@ -270,7 +271,8 @@ func TestOnlyWhatHasProvedItselfIsPromoted(t *testing.T) {
 	c.apply(t)
 	v2 := c.devsAnswer(t)
 	c.Run(t, "kubectl", "delete", "httptrigger", "orders")
-	assert.Regexp(t, "orders in dev: it is not what the cluster serves, as HTTPTrigger .*orders has been changed", c.isRefused(t))
+	assert.Regexp(t, "orders in dev: it is not what the cluster serves, as HTTPTrigger .*orders has been changed",
+		c.isRefused(t))
 	c.apply(t)
 
 	assert.Regexp(t, "split +orders +50% of requests.*with build", c.promote(t, "dev", "prod", "--weight=50"))
@@ -318,4 +320,41 @@ func TestAReleaseThatIsObservedIsNotPromoted(t *testing.T) {
 		return unless(failing.Status == "True", "it is not known to fail")
 	})
 	assert.Regexp(t, "orders in dev: it has passed, but .* has started to do badly", c.isRefused(t))
+}
+
+func TestADeployersOwnMarksAreNoOtherRelease(t *testing.T) {
+	needCluster(t)
+	for _, d := range spread(2, byArgoCD, byFluxGit, byFluxOCI) {
+		t.Run(d.name, func(t *testing.T) {
+			c := newChain(t, nil, readyToRun, func(s *shop) {
+				s.Greeting, s.Trigger = "{secretKeyRef: {name: db, key: greeting}}", "{http: {path: /"+s.Namespace+"/orders}}, {cron: '@daily'}"
+				s.MoreFunction = "secrets: [db]\n    check: {contains: hello}"
+			})
+			testkit.Write(t, c.Dir, files{"kustomization.yaml": "namespace: " + c.Namespace + "\ngenerators: [fission.yaml]\n" +
+				"secretGenerator: [{name: db, literals: [greeting=hello], options: {annotations: {fission-krm.dev/allow-plain: 'true'}}}]"})
+			require.NoError(t, d.setUp(t, c.project)(t))
+			require.NoError(t, c.awaitPhase(t, api.Ready))
+			assert.Contains(t, c.promote(t, "dev", "prod", "--verify"), "verified as revision 1 in dev")
+		})
+	}
+}
+
+func TestTheScaffoldIsVerifiedThroughItsKustomizations(t *testing.T) {
+	c := &chain{project: newProject(t)}
+	c.Shell(t, "rm -r ./*; fission-krm init --name "+c.Namespace)
+	c.Run(t, "sed", "-i", "s,path: /hello,path: "+c.path("hello")+",", "fission.yaml")
+	written := testkit.Read(t, c.Dir)
+	const dev, prod = "overlays/dev/kustomization.yaml", "overlays/prod/kustomization.yaml"
+	testkit.Write(t, c.Dir, files{
+		dev:  written[dev] + "namespace: " + c.Namespace + "\nnamePrefix: eu-\n",
+		prod: written[prod] + "images: [{name: " + stack.RuntimeImage + ", newTag: '2'}]\n",
+	})
+	c.apply(t, "overlays/dev")
+	assert.Contains(t, c.isRefused(t), `this overlay would run it on "`+stack.RuntimeImage+`:2"`)
+	testkit.Write(t, c.Dir, files{prod: written[prod]})
+	assert.Contains(t, c.promote(t, "dev", "prod", "--verify"), "verified as revision 1 in dev")
+
+	c.Run(t, "mv", "overlays/dev", "overlays/europe")
+	assert.Contains(t, c.promote(t, "dev", "prod", "--verify"), "has no history of hello-dev")
+	assert.NotContains(t, c.promote(t, "dev", "prod", "--verify", "--from-path=overlays/europe"), "warning")
 }

@@ -121,8 +121,8 @@ func (a *app) promote(ctx context.Context, path string, f promoteFlags) error {
 func (a *app) carryOut(ctx context.Context, g *pipeline.Generator, p *promote.Promotion, f promoteFlags) error {
 	if !f.dryRun {
 		storeOf := func(overlay string) storeWay {
-			anyContext := func() (string, error) { return "", nil }
-			return throughCluster(ctx, f.clusterOf(g.Config.Spec.Overlays[overlay]), anyContext)
+			required := func() (string, error) { return "", f.checkContext(g) }
+			return throughCluster(ctx, f.clusterOf(g.Config.Spec.Overlays[overlay]), required)
 		}
 		opts := publish.Options{ReachStore: storeOf(f.To), ReachSourceStore: storeOf(f.From)}
 		if err := a.placeArchives(ctx, p, f, opts); err != nil {

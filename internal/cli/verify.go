@@ -35,7 +35,7 @@ func (f *promoteFlags) registerVerifyFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.BoolVar(&f.verify, "verify", false, "take only what has run in the --from overlay, and its very build")
 	flags.BoolVar(&f.SkipsVerifying, "no-verify", false, "do not, whatever the config says; the lock records that")
-	flags.BoolVar(&f.ifSoaked, "if-soaked", false, "as --verify, but do nothing and exit 0 if only time is lacking")
+	flags.BoolVar(&f.ifSoaked, "if-soaked", false, "as --verify, but exit 0 while a release is on its way or soaking")
 	flags.StringVar(&f.fromPath, "from-path", "",
 		"the kustomization that deploys the --from overlay, if that is neither PATH nor its overlays/NAME")
 	flags.Var(nameFlag{&f.deployed.Namespace}, "from-namespace", "the namespace that a deployer has moved --from to")
@@ -55,11 +55,19 @@ func (f promoteFlags) verifies(g *pipeline.Generator) bool {
 }
 
 func (f promoteFlags) checkAllTakeEffect(g *pipeline.Generator) error {
-	isUsedBy := func(overlay string) bool { return f.clusterOf(g.Config.Spec.Overlays[overlay]) == f.target }
-	switch {
-	case !f.verifies(g) && *f.Weight > 0 && f.fromPath+f.deployed.Namespace != "":
+	if f.verifies(g) {
+		return f.checkContext(g)
+	}
+	if *f.Weight > 0 && f.fromPath+f.deployed.Namespace != "" {
 		return usagef("--from-path and --from-namespace say where to verify; add --verify")
-	case f.target.Context != "" && !isUsedBy(f.To) && (!f.verifies(g) || !isUsedBy(f.From)):
+	}
+	return nil
+}
+
+// checkContext fails for a --context that is not that of an overlay whose cluster is asked.
+func (f promoteFlags) checkContext(g *pipeline.Generator) error {
+	isUsedBy := func(overlay string) bool { return f.clusterOf(g.Config.Spec.Overlays[overlay]) == f.target }
+	if f.target.Context != "" && !isUsedBy(f.To) && (!f.verifies(g) || !isUsedBy(f.From)) {
 		return fmt.Errorf("the overlay %s is for the kube context %q, and this is %q; leave out --context", f.To,
 			g.Config.Spec.Overlays[f.To].Context, f.target.Context)
 	}
@@ -129,16 +137,16 @@ func (a *app) planVerified(
 	if err != nil {
 		return nil, err
 	}
-	return p, checkKustomizedBuilds(ctx, path, f, p)
+	return p, checkKustomizedTarget(ctx, path, f, p)
 }
 
-// checkKustomizedBuilds fails if the target's kustomization would have built something else. Whatever else keeps that
-// from rendering here, such as a Secret's file that only its deployer has, holds no promotion back.
-func checkKustomizedBuilds(ctx context.Context, path string, f promoteFlags, p *promote.Promotion) error {
+// checkKustomizedTarget fails if the target's kustomization would build or run something else. Whatever else keeps
+// that from rendering here, such as a Secret's file that only its deployer has, holds no promotion back.
+func checkKustomizedTarget(ctx context.Context, path string, f promoteFlags, p *promote.Promotion) error {
 	opts := f.deployed.Options
-	opts.Overlay, opts.Namespace, opts.TrialLocks = f.To, "", p.TrialLocks
+	opts.Overlay, opts.Namespace, opts.TrialLocks = f.To, "", map[string][]byte{p.Path: p.Content}
 	_, err := render.AsDeployed(ctx, path, opts)
 	problems, _ := errors.AsType[diag.List](err)
-	problems = slices.DeleteFunc(problems, func(d diag.Diagnostic) bool { return d.Kind != diag.OtherBuild })
+	problems = slices.DeleteFunc(problems, func(d diag.Diagnostic) bool { return d.Kind != diag.NotAsVerified })
 	return cmp.Or(ctx.Err(), problems.Err())
 }

@@ -55,7 +55,8 @@ type LockItem struct {
 // Verification is what `promote --verify` has seen of a function's release. It holds no time of the promotion, so
 // that a second one changes no byte.
 type Verification struct {
-	// Skipped means that the release has come here by --no-verify. The rest is then from an earlier promotion, if any.
+	// Skipped means that the release has come here unverified, as by --no-verify. The rest is then from an earlier
+	// promotion, if any.
 	Skipped bool `json:"skipped"`
 	// Overlay and Namespace say where it ran, and Revision is its number in `history` there.
 	Overlay   string `json:"overlay"`

@@ -58,8 +58,8 @@ const (
 	NoTrigger Kind = "NoTrigger"
 	// NoRelease is the error for an overlay that is not declared, or whose lock has not been written.
 	NoRelease Kind = "NoRelease"
-	// OtherBuild is the error for a promoted build that its overlay would have built in another way.
-	OtherBuild Kind = "OtherBuild"
+	// NotAsVerified is the error for an overlay that would build or run a verified release in another way.
+	NotAsVerified Kind = "NotAsVerified"
 	// OverLimit is the error of a render that has passed one of its limits.
 	OverLimit Kind = "OverLimit"
 )

@@ -41,7 +41,7 @@ type Options struct {
 	// Limits bound the whole render.
 	Limits budget.Limits
 	// TrialLocks stand in for the lock files at some absolute paths.
-	TrialLocks map[string]*config.Lock
+	TrialLocks map[string][]byte
 }
 
 // Generator runs one config.
@@ -153,7 +153,7 @@ func (g *Generator) Overlay() config.Overlay {
 	return overlay
 }
 
-func (g *Generator) trialLock() *config.Lock {
+func (g *Generator) trialLock() []byte {
 	if len(g.TrialLocks) == 0 || g.Overlay().Lock.Text == "" {
 		return nil
 	}

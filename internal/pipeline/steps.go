@@ -48,7 +48,7 @@ func (g *Generator) generateSteps(p purpose, input []fission.Object) (steps mode
 		// Names hash these images, so they cannot wait for finish.
 		{forRender, transform.Images{ByName: g.Images, IsPreview: g.Preview() != ""}},
 		{forRender, transform.Disable{MayDropInput: g.ReuseInput}},
-		{forRender, transform.AsVerified{IsPromoting: g.trialLock() != nil}},
+		{forRender, transform.AsVerified{}},
 		{forRender, transform.DropIdleBuilders{IsOff: g.trialLock() != nil}},
 		{forRender, transform.State{}},
 		{forRender, transform.Suffix{Text: overlay.NameSuffix, Generators: g.Family()}},

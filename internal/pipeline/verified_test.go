@@ -40,27 +40,18 @@ func (w tree) verify(dev map[string]seen) func(context.Context, promote.Subject)
 		build, _, _ := strings.Cut(w.ran(subject.Name, s), " on ")
 		return promote.Run{
 			Verification: config.Verification{Revision: 1, Build: build, Image: fmt.Sprint(image, "@", s.digest)},
-			Recipe:       model.Recipe{Builder: fmt.Sprint("b:", w.builder), Command: "build", Runtime: image},
-			Download:     func(_ context.Context, file string) error { return os.WriteFile(file, []byte(build), 0o600) },
+			Recipe:       model.Recipe{Builder: fmt.Sprint("b:", w.builder), Command: "build"}, RenderedImage: image,
+			Download: func(_ context.Context, file string) error { return os.WriteFile(file, []byte(build), 0o600) },
 		}, nil
 	}
-}
-
-func planFromDev(t *testing.T, dir string, opts promote.Options) (*promote.Promotion, error) {
-	t.Helper()
-	generators, err := pipeline.Open(filepath.Join(dir, "fission.yaml"))
-	require.NoError(t, err)
-	opts.From, opts.To, opts.Scratch = "dev", "prod", dir
-	return promote.Plan(t.Context(), generators[0], opts)
 }
 
 func TestATagThatHasMovedTouchesOnlyWhatHasRunOnIt(t *testing.T) {
 	dir := testkit.Repo(t, files{"fission.yaml": tree{}.config()})
 	promoted := func(dev map[string]seen) (changed, functions []string) {
-		p, err := planFromDev(t, dir, promote.Options{Verify: tree{}.verify(dev)})
+		changes, err := promoteIn(t, dir, "dev", "prod", promote.Options{Verify: tree{}.verify(dev)})
 		require.NoError(t, err)
-		require.NoError(t, os.WriteFile(p.Path, p.Content, 0o644))
-		for _, c := range p.Changes {
+		for _, c := range changes {
 			changed = append(changed, c.Subject)
 		}
 		return changed, render(t, dir, pipeline.Options{Overlay: "prod"}).OfKind(fission.Function).Names()
@@ -73,6 +64,90 @@ func TestATagThatHasMovedTouchesOnlyWhatHasRunOnIt(t *testing.T) {
 	changed, after = promoted(map[string]seen{"a": {digest: 1}, "b": {digest: 1}, "c": {digest: 1}})
 	require.Equal(t, []string{"b", "c", "a"}, changed, "a leaves its copy of the Environment")
 	require.Equal(t, before[0], after[0])
+}
+
+// promoteIn writes a lock in dir.
+func promoteIn(t *testing.T, dir, from, to string, opts promote.Options) ([]promote.Change, error) {
+	t.Helper()
+	generators, err := pipeline.Open(filepath.Join(dir, "fission.yaml"))
+	require.NoError(t, err)
+	opts.From, opts.To, opts.Scratch = from, to, dir
+	p, err := promote.Plan(t.Context(), generators[0], opts)
+	if err != nil {
+		return nil, err
+	}
+	return p.Changes, os.WriteFile(p.Path, p.Content, 0o644)
+}
+
+func edited(t *testing.T, dir string, pairs ...string) {
+	t.Helper()
+	testkit.Write(t, dir, files{"fission.yaml": strings.NewReplacer(pairs...).Replace(tree{}.config())})
+}
+
+func TestAHotfixThatIsOnlyAnotherBuildIsNotUndone(t *testing.T) {
+	dir, verified := testkit.Repo(t, nil), promote.Options{Verify: tree{}.verify(nil), Commit: "c"}
+	edited(t, dir, "dev: {}", "dev: {}, staging: {lock: staging.yaml}")
+	_, err := promoteIn(t, dir, "dev", "staging", verified)
+	require.NoError(t, err)
+	_, err = promoteIn(t, dir, "dev", "prod", promote.Options{Commit: "c"})
+	require.NoError(t, err)
+	changes, err := promoteIn(t, dir, "staging", "prod", promote.Options{})
+	require.NoError(t, err, "staging has a build of the source that prod has")
+	require.Contains(t, changes[0].Detail, "not verified now, with build")
+	verified.Verify, verified.Only, verified.Force = tree{}.verify(map[string]seen{"c": {build: 1}}), []string{"c"}, true
+	_, err = promoteIn(t, dir, "dev", "prod", verified)
+	require.NoError(t, err)
+	_, err = promoteIn(t, dir, "staging", "prod", promote.Options{})
+	require.ErrorContains(t, err, "c was promoted from dev")
+}
+
+func TestTheWaysOutOfAVerifiedLock(t *testing.T) {
+	dir := testkit.Repo(t, nil)
+	stable := []string{"{environment: python}", "{environment: python, executor: newdeploy, naming: stable}", " env: {B: b},", ""}
+	edited(t, dir, stable...)
+	_, err := promoteIn(t, dir, "dev", "prod", promote.Options{Verify: tree{}.verify(map[string]seen{"c": {digest: 1}})})
+	require.ErrorContains(t, err, "it was verified on i:0@1 and they on i:0@0, so `retry` the older")
+	_, err = promoteIn(t, dir, "dev", "prod", promote.Options{Verify: tree{}.verify(nil)})
+	require.NoError(t, err)
+	for i, only := range [][]string{nil, {"c"}} {
+		edited(t, dir, append(stable, `{name: c, source: {files: {code: "0"}}`, fmt.Sprintf(`{name: c, source: {files: {code: fix%d}}`, i))...)
+		changes, err := promoteIn(t, dir, "dev", "prod", promote.Options{SkipsVerifying: true, Only: only})
+		require.NoError(t, err)
+		require.Equal(t, []promote.Change{{Action: "update", Subject: "c", Detail: "changes code; not verified"}}, changes)
+	}
+
+	edited(t, dir, append(stable, "lock: prod.yaml", "lock: prod.yaml, environments: {python: {image: other}}")...)
+	_, err = promoteIn(t, dir, "dev", "prod", promote.Options{SkipsVerifying: true})
+	require.ErrorContains(t, err, "with --no-verify --force")
+	_, err = promoteIn(t, dir, "dev", "prod", promote.Options{SkipsVerifying: true, Force: true})
+	require.NoError(t, err)
+	require.Equal(t, "other", field(render(t, dir, pipeline.Options{Overlay: "prod"}).Get(t, fission.Environment, "python"), "spec.runtime.image"))
+}
+
+func TestOnlyTheImageThatRanIsPromoted(t *testing.T) {
+	const container, external = "functions: [{name: f, executor: container, image: 'app:1', port: 80}]",
+		"environments: [{name: e, external: true, image: 'app:1'}]\n  functions: [{name: f, environment: e, deployment: {files: {a: a}}}]"
+	for _, row := range []struct{ spec, inDev, prod, want string }{
+		{container, "app:1", "", "image: app:1@sha256:a"},
+		{container, "app:2", "", `would run it on "app:1"`},
+		{container, "app:2", "functions: {f: {image: 'app:2'}}", "image: app:2@sha256:a"},
+		{container, "app:1", "functions: {f: {image: 'mirror/app@sha256:a'}}", "image: mirror/app@sha256:a"},
+		{external, "", "", "kind: Function"},
+		{external, "", "environments: {e: {image: 'app:2'}}", `would run it on "app:2"`},
+		{external, "app:2", "", `would run it on "app:1"`},
+		{external, "app:2", "environments: {e: {image: 'app:2'}}", "image: app:2\n"},
+	} {
+		dir := project(t, "\n  "+row.spec+"\n  overlays: {dev: {}, prod: {lock: prod.yaml, "+row.prod+"}}")
+		_, err := promoteIn(t, dir, "dev", "prod", promote.Options{Verify: func(context.Context, promote.Subject) (promote.Run, error) {
+			return promote.Run{Verification: config.Verification{Image: row.inDev + "@sha256:a"}, RenderedImage: row.inDev}, nil
+		}})
+		if strings.HasPrefix(row.want, "would") {
+			require.ErrorContains(t, err, row.want, row)
+			continue
+		}
+		require.NoError(t, err, row)
+		require.Contains(t, render(t, dir, pipeline.Options{Overlay: "prod"}).yaml, row.want, row)
+	}
 }
 
 // TestAnySequenceOfVerifiedPromotions holds the lock against a model that knows only what each function should run.
@@ -123,18 +198,18 @@ func TestAnySequenceOfVerifiedPromotions(t *testing.T) {
 					next[name] = state{now.main, incoming, *opts.Weight}
 				}
 			}
-			p, err := planFromDev(t, dir, opts)
+			_, err := promoteIn(t, dir, "dev", "prod", opts)
 			if mayNotMove {
 				require.ErrorContains(r, err, "it has failed")
 				continue
 			}
 			require.NoError(r, err)
-			require.NoError(r, os.WriteFile(p.Path, p.Content, 0o644))
-			r.Log(p.Changes, p.TrialLocks[p.Path].Spec.Index)
-			repeated, err := planFromDev(t, dir, opts)
+			lock, _ := os.ReadFile(filepath.Join(dir, "prod.yaml"))
+			changes, err := promoteIn(t, dir, "dev", "prod", opts)
 			require.NoError(r, err)
-			require.Empty(r, repeated.Changes)
-			require.Equal(r, string(p.Content), string(repeated.Content), "a second promote changes nothing")
+			require.Empty(r, changes)
+			repeated, _ := os.ReadFile(filepath.Join(dir, "prod.yaml"))
+			require.Equal(r, string(lock), string(repeated), "a second promote changes nothing")
 
 			objects := render(t, dir, pipeline.Options{Overlay: "prod"}).Objects
 			for _, name := range names {

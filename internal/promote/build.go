@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
@@ -33,11 +34,20 @@ func (v *verifying) take(ctx context.Context, next *unit, run Run) (err error) {
 			return err
 		}
 	}
-	if run.Image == "" {
+	image := run.RenderedImage
+	switch env, _ := v.set.Follow(next.Object, fission.Environment); {
+	case env != nil && env.External && image == model.ImageOf(env.Object):
+		image = ""
+	case strings.Contains(next.ranOn(), "@"): // the overlay has been held to that digest, if perhaps in a mirror
+		image = next.ranOn()
+	case image == "", strings.Contains(image, "@"), env != nil && env.External:
+	case model.IsPinOf(run.Image, image):
+		image = run.Image
+	default: // a webhook may have given the pods another
 		v.set.Problems.Warnf(next.At, "%s keeps the tag of its image, since no pod in %s has named a digest for that",
 			next.Logical, v.From)
 	}
-	v.vary(next, cmp.Or(run.Image, next.ranOn()), pkg)
+	v.vary(next, image, pkg)
 	return nil
 }
 
@@ -54,10 +64,9 @@ func (v *verifying) vary(fn *unit, image string, like *item) {
 	}
 	env, pkg := fn.target(fission.Environment), fn.target(fission.Package)
 	var pinned *item
-	switch {
-	case fn.Executor() == fission.Container:
+	if env == nil || fn.Executor() == fission.Container {
 		fn.SetAnnotation(model.AnnotationRanOn, image)
-	case env != nil: // one that is external is not ours to change
+	} else {
 		pinned = copyOnce(variation{of: env, image: image}, env)
 		pinned.SetAnnotation(model.AnnotationRanOn, image)
 	}
@@ -65,7 +74,7 @@ func (v *verifying) vary(fn *unit, image string, like *item) {
 		return
 	}
 	copied, buildsOn := copyOnce(variation{pkg, image, like.Build()}, like), pkg.target(fission.Environment)
-	if buildsOn == env {
+	if buildsOn == env && pinned != nil {
 		buildsOn = pinned
 	}
 	copied.redirect(copied.target(fission.Environment), buildsOn)
@@ -105,10 +114,10 @@ func (v *verifying) buildOf(ctx context.Context, fn *unit, run Run) (*item, erro
 	i := slices.IndexFunc(v.old.all, func(it *item) bool {
 		return it.key() == pkg.key() && it.Build() == run.Build
 	})
-	built, recipe := pkg.clone(), v.recipeOf(fn, run)
+	built := pkg.clone()
 	v.downloaded[key] = built
 	if i >= 0 && !v.Force {
-		pack.SetBuild(built.Object, run.Build, recipe, v.old.all[i].clone().Archive(fission.Deployment))
+		pack.SetBuild(built.Object, run.Build, run.Recipe, v.old.all[i].clone().Archive(fission.Deployment))
 		return built, nil
 	}
 	dir, err := os.MkdirTemp(v.Scratch, "")
@@ -135,23 +144,8 @@ func (v *verifying) buildOf(ctx context.Context, fn *unit, run Run) (*item, erro
 	if place.Delivery != config.Literal {
 		v.builds = append(v.builds, Copy{To: place})
 	}
-	pack.SetBuild(built.Object, run.Build, recipe, field)
+	pack.SetBuild(built.Object, run.Build, run.Recipe, field)
 	return built, nil
-}
-
-// recipeOf adds what the config says of an external Environment, which no render holds.
-func (v *verifying) recipeOf(fn *unit, run Run) model.Recipe {
-	external := func(user *item) (found fission.Object) {
-		if env, _ := v.set.Follow(user.Object, fission.Environment); env != nil && env.External {
-			return env.Object
-		}
-		return found
-	}
-	declared := model.NewRecipe(fission.Object{}, external(fn.target(fission.Package)), external(fn.item))
-	return model.Recipe{
-		Builder: cmp.Or(run.Recipe.Builder, declared.Builder), Command: cmp.Or(run.Recipe.Command, declared.Command),
-		Runtime: cmp.Or(run.Recipe.Runtime, declared.Runtime),
-	}
 }
 
 // allowedIn returns the patterns for what may ship in a build although it looks secret: the same as in its source.

@@ -220,7 +220,7 @@ func (v *moving) isRouteTaken(trigger *item) bool {
 // guard refuses to replace or remove a function that has come from another overlay, or from another branch,
 // unless Git says that its replacement is from a later commit.
 func (v *moving) guard(current, next *unit) {
-	if current == nil || current.From == "" || v.Force || current.hasOriginOf(next) {
+	if current == nil || current.From == "" || v.Force || current.isIn(next) {
 		return
 	}
 	isSameOverlay, commit := current.From == v.From, v.Commit
@@ -282,9 +282,11 @@ func commits(current, next *unit) string {
 // verified words the evidence of a function.
 func verified(u *unit) string {
 	switch seen := u.Verification; {
+	case !u.isVerifiedNow && seen.Build != "":
+		return "not verified now, with build " + fission.ShortBuild(seen.Build)
 	case seen.Skipped:
 		return "not verified"
-	case seen.Overlay == "":
+	case !u.isVerifiedNow:
 		return ""
 	case seen.Build == "":
 		return fmt.Sprintf("verified as revision %d in %s", seen.Revision, seen.Overlay)

@@ -33,8 +33,6 @@ type Promotion struct {
 	Copies []Copy
 	// Rebuilt names the Packages that come as source, so that the target builds them again.
 	Rebuilt []string
-	// TrialLocks is for a render with the new lock.
-	TrialLocks map[string]*config.Lock
 }
 
 // Options say what to promote.
@@ -143,12 +141,7 @@ func (p *Promotion) try(ctx context.Context, target *pipeline.Generator, objects
 	if p.Content, err = encodeLock(target, objects); err != nil {
 		return err
 	}
-	lock, err := config.ParseLock(p.Content, target.Root.Display(p.Path))
-	if err != nil {
-		return err
-	}
-	p.TrialLocks = map[string]*config.Lock{p.Path: lock}
-	target.TrialLocks = p.TrialLocks
+	target.TrialLocks = map[string][]byte{p.Path: p.Content}
 	p.Result, err = target.Run(ctx, nil)
 	return err
 }

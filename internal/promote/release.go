@@ -77,6 +77,14 @@ type unit struct {
 	// origin is a digest of the Function and what it needs, as they were in the working tree: before any build or
 	// digest was put in, and wherever the archive is. originOfTriggers is of its triggers.
 	origin, originOfTriggers string
+	// isVerifiedNow means that a cluster has vouched for it in this promotion.
+	isVerifiedNow bool
+}
+
+// isIn reports whether another unit has all that this one has: the same origin, and any build and image that ran.
+func (u *unit) isIn(other *unit) bool {
+	return u.hasOriginOf(other) &&
+		(u.Verification.Of == "" || u.Verification.Build == other.Verification.Build && u.ranOn() == other.ranOn())
 }
 
 // hasOriginOf reports whether two units were the same in the working tree.
@@ -100,7 +108,8 @@ func (u *unit) noteOrigin() {
 
 // ranOn returns the image that a verification has recorded.
 func (u *unit) ranOn() string {
-	return cmp.Or(u.target(fission.Environment), u.item).Annotation(model.AnnotationRanOn)
+	env := cmp.Or(u.target(fission.Environment), u.item)
+	return cmp.Or(u.Annotation(model.AnnotationRanOn), env.Annotation(model.AnnotationRanOn))
 }
 
 func (u *unit) triggerDigests() (digests []string) {

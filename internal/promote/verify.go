@@ -27,6 +27,8 @@ type Subject struct {
 // Run is what a cluster has seen of a Subject's release.
 type Run struct {
 	config.Verification
+	// RenderedImage is the one that the overlay gives it, or empty if that is left to an external Environment.
+	RenderedImage string
 	// Recipe and Download are for a Package that the cluster has built. Download writes the very bytes to a file.
 	Recipe   model.Recipe
 	Download func(ctx context.Context, file string) error
@@ -35,13 +37,15 @@ type Run struct {
 // Refusal is the error of Options.Verify for a release that has not proved itself.
 type Refusal struct {
 	Reason string
-	// IsTooEarly means that only time is lacking. IsTurnedOff means that the overlay does not run the function.
-	IsTooEarly, IsTurnedOff bool
+	// IsTooEarly means that the release is still on its way, or soaking.
+	IsTooEarly bool
+	// IsTurnedOff means that the overlay does not run the function.
+	IsTurnedOff bool
 }
 
 func (r *Refusal) Error() string { return r.Reason }
 
-// ErrTooEarly matches the error of a promotion for which only time is lacking.
+// ErrTooEarly matches the error of a promotion whose releases are only still on their way, or soaking.
 var ErrTooEarly = errors.New("it is too early")
 
 type verifying struct {
@@ -50,26 +54,25 @@ type verifying struct {
 	set           *model.Set
 	old, incoming *release
 
-	// isVerified has the functions that the cluster has vouched for in this promotion.
-	isVerified map[fission.ID]bool
 	// copies has the items that have got an image or a build, and downloaded the Package that first got each build.
-	copies     map[variation]*item
-	downloaded map[variation]*item
-	builds     []Copy
+	copies, downloaded map[variation]*item
+	// builds are those that are to be uploaded.
+	builds []Copy
 }
 
 // verify gives each function that moves the build and the image that ran. One that the lock has already keeps its own.
 func (v *verifying) verify(ctx context.Context) error {
-	v.isVerified, v.copies, v.downloaded = map[fission.ID]bool{}, map[variation]*item{}, map[variation]*item{}
+	v.copies, v.downloaded = map[variation]*item{}, map[variation]*item{}
 	keys := slices.DeleteFunc(v.incoming.functions(), func(k fission.ID) bool { return !v.includes(k) })
 	runs, err := v.askAll(ctx, keys)
 	for i := 0; i < len(keys) && err == nil; i++ {
-		if next := v.incoming.main[keys[i]]; v.isVerified[keys[i]] {
+		if next := v.incoming.main[keys[i]]; next.isVerifiedNow {
 			err = v.take(ctx, next, runs[i])
-		} else {
+		} else if !v.SkipsVerifying || !v.Force {
 			v.keepAsVerified(next)
 		}
 	}
+	v.shareDigests(keys)
 	v.forgetReplaced()
 	return err
 }
@@ -94,7 +97,7 @@ func (v *verifying) askAll(ctx context.Context, keys []fission.ID) ([]Run, error
 	for i, k := range keys {
 		switch refusal, isRefusal := errors.AsType[*Refusal](errs[i]); {
 		case errs[i] == nil:
-			v.isVerified[k] = true
+			v.incoming.main[k].isVerifiedNow = true
 		case !isRefusal:
 			return nil, fmt.Errorf("%s cannot be verified in %s: %w", k.Name, v.From, errs[i])
 		case !v.stays(k, refusal):
@@ -118,13 +121,7 @@ func (v *verifying) askAll(ctx context.Context, keys []fission.ID) ([]Run, error
 // stays reports whether a function that is refused would not move anyway.
 func (v *verifying) stays(k fission.ID, refusal *Refusal) bool {
 	current, next := v.old.main[k], v.incoming.main[k]
-	if !current.hasOriginOf(next) {
-		return false
-	}
-	if next.Verification.Of != "" {
-		return current.Verification.Build == next.Verification.Build && current.ranOn() == next.ranOn()
-	}
-	return current.Verification.Of != "" || refusal.IsTurnedOff
+	return next.isIn(current) && (current.Verification.Of != "" || refusal.IsTurnedOff)
 }
 
 // keepAsVerified gives a function what the lock has for the same release, so that no edit means no new build.
@@ -133,6 +130,33 @@ func (v *verifying) keepAsVerified(next *unit) {
 		if earlier != nil && earlier.Verification.Of == next.origin && next.Verification.Of == "" {
 			next.Verification = earlier.Verification
 			v.vary(next, earlier.ranOn(), earlier.target(fission.Package))
+		}
+	}
+}
+
+// shareDigests leaves a function that cannot change Environment on the digest that its neighbours were verified on.
+func (v *verifying) shareDigests(keys []fission.ID) {
+	inUse := map[fission.ID][]string{}
+	for k, next := range v.incoming.main {
+		if !v.includes(k) {
+			next = v.old.main[k]
+		}
+		if next != nil && next.Verification.Of != "" && next.target(fission.Environment) != nil {
+			env := next.target(fission.Environment).key()
+			inUse[env] = append(inUse[env], next.ranOn())
+		}
+	}
+	for _, k := range keys {
+		next := v.incoming.main[k]
+		env := next.target(fission.Environment)
+		if env == nil || next.ranOn() != "" || next.Naming != config.Stable || next.Executor() != fission.Newdeploy {
+			continue
+		}
+		for _, held := range v.old.all {
+			ran := held.Annotation(model.AnnotationRanOn)
+			if held.key() == env.key() && !held.wasVariant && slices.Contains(inUse[env.key()], ran) {
+				v.vary(next, ran, next.target(fission.Package))
+			}
 		}
 	}
 }
@@ -148,10 +172,10 @@ func (v *verifying) settle() {
 		} else if current.equals(next) {
 			same = current
 		}
-		if same != nil && (!v.isVerified[k] || same.Verification.Overlay == v.From && !same.Verification.Skipped) {
+		if same != nil && (!next.isVerifiedNow || same.Verification.Overlay == v.From && !same.Verification.Skipped) {
 			next.Verification = cmp.Or(same.Verification, next.Verification)
 		}
-		if v.SkipsVerifying && !current.equals(next) {
+		if !next.isVerifiedNow && !current.equals(next) && (v.SkipsVerifying || next.Verification.Of != "") {
 			next.Verification.Skipped = true
 		}
 	}

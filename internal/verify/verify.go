@@ -73,6 +73,9 @@ func (c Cluster) Ask(ctx context.Context, subject promote.Subject) (run promote.
 		Namespace: r.Namespace, Revision: stable.Number, ServedSince: stable.MovedAt.UTC().Format(time.RFC3339),
 		Verdict: verdictOn(stable), Build: stable.Ran.Build, Image: stable.Ran.Image,
 	}
+	if run.RenderedImage = model.ImageOf(r.Spec.Environment); r.Spec.Function.Executor() == fission.Container {
+		run.RenderedImage = model.ImageOf(r.Spec.Function)
+	}
 	if c.Soak > 0 {
 		run.Soak = inWords(c.Soak)
 	}
@@ -161,8 +164,7 @@ func (f function) checkIsNotFailing(ctx context.Context) error {
 
 // buildOf says how to get the build that a revision has had its trial on, if the cluster has made one.
 func (f function) buildOf(ctx context.Context, stable *ledger.Revision) (run promote.Run, _ error) {
-	fn := f.rollout.Spec.Function
-	rendered := f.rendered(fn.Refers(fission.Package))
+	rendered := f.rendered(f.rollout.Spec.Function.Refers(fission.Package))
 	if rendered.Node == nil || rendered.Role() != fission.Source {
 		return run, nil
 	}
@@ -176,8 +178,7 @@ func (f function) buildOf(ctx context.Context, stable *ledger.Revision) (run pro
 		return run, refuse("%s has been built again since revision %d was checked; %s checks the new build",
 			rendered.ID(), stable.Number, f.command("retry"))
 	}
-	run.Recipe = model.NewRecipe(rendered, f.rendered(rendered.Refers(fission.Environment)),
-		f.rendered(fn.Refers(fission.Environment)))
+	run.Recipe = model.NewRecipe(rendered, f.rendered(rendered.Refers(fission.Environment)))
 	build, _ := live.Remote()
 	if repository, _, _ := strings.Cut(build.Image, "@"); repository != "" {
 		build.Image = repository + "@" + node.Text(live.Archive(fission.Deployment), "oci", "digest")

@@ -46,7 +46,6 @@ metadata:
     fission-krm.dev/name: a
     fission-krm.dev/build: sha256:0123456789abcdef
     fission-krm.dev/built-by: builder:1
-    fission-krm.dev/built-for: env:1
     fission-krm.dev/built-from: v1:1ea0b9e9110c132c19c562d00a42e3477932c91f506ab9e88f3be2ac6770b6ed
     fission-krm.dev/built-with: build
     fission-krm.dev/content-hash: v1:31cc84f2a374c839638679a8987b8bfbd65a6a54003da2af05a1d647ffeaaace

@@ -95,7 +95,8 @@ func (c *container) runOnce(ctx context.Context, image Image, restarts int) erro
 	c.pod.report(ctx, func() {
 		c.status.RestartCount = int32(restarts)
 		c.status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: started}}
-		c.status.ImageID, c.status.Started, c.status.Ready = imageID(c.spec.Image), new(true), c.spec.ReadinessProbe == nil
+		c.status.ImageID = imageID(c.spec.Image)
+		c.status.Started, c.status.Ready = new(true), c.spec.ReadinessProbe == nil
 	})
 	running, exited := context.WithCancel(ctx)
 	var helpers sync.WaitGroup

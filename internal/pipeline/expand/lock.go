@@ -31,16 +31,16 @@ type Lock struct {
 	// Generators are the names that the lock may have been written under.
 	Generators []string
 	// Content, if set, stands in for the file.
-	Content *config.Lock
+	Content []byte
 	// MayHoldEnvFiles means that any variable may be from one. A lock does not say which.
 	MayHoldEnvFiles bool
 }
 
 func (l Lock) read() (*config.Lock, error) {
-	if l.Content != nil {
-		return l.Content, nil
-	}
 	path := l.Overlay.Lock.Abs(l.Root)
+	if l.Content != nil {
+		return config.ParseLock(l.Content, l.Root.Display(path))
+	}
 	lock, err := config.LoadLock(l.Root, path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):

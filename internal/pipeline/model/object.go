@@ -26,8 +26,8 @@ const (
 	AnnotationNamedBy = "fission-krm.dev/named-by"
 	// AnnotationVariant marks an Environment that only some of a lock's Functions run on.
 	AnnotationVariant = "fission-krm.dev/variant"
-	// AnnotationRanOn is on an Environment or a container function that was verified: its image, with the digest
-	// that ran.
+	// AnnotationRanOn is the image that a verified function ran on, with its digest if that is known. It is on the
+	// Environment or the container function, or on a Function whose overlay had changed an external Environment's.
 	AnnotationRanOn = "fission-krm.dev/ran-on"
 	// AnnotationOriginalNames holds the references of a hand-written object as its author wrote them.
 	AnnotationOriginalNames = "fission-krm.dev/original-names"
@@ -58,6 +58,8 @@ type Object struct {
 	Diverges bool
 	// KeepsBuilder means that the overlay asks for an Environment's, even if it has only promoted builds.
 	KeepsBuilder bool
+	// HasOtherImage means that the overlay has changed an Environment's.
+	HasOtherImage bool
 	// Enabled is what the overlay says, if anything.
 	Enabled *bool
 

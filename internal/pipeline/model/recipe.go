@@ -10,37 +10,31 @@ import (
 
 // Recipe is what decides, beside its source, what a build gives. A part that is not known is empty.
 type Recipe struct {
-	// Builder and Runtime are images.
-	Builder, Command, Runtime string
+	// Builder is an image.
+	Builder, Command string
 }
 
 // The Recipe of a promoted build, on its Package.
 const (
 	annotationBuiltBy   = "fission-krm.dev/built-by"
 	annotationBuiltWith = "fission-krm.dev/built-with"
-	annotationBuiltFor  = "fission-krm.dev/built-for"
 )
 
-// NewRecipe returns that of a Package, given the Environment that builds it and the one that runs it.
-func NewRecipe(pkg, buildsOn, runsOn fission.Object) Recipe {
-	builder, command := buildsOn.Builder()
-	command = cmp.Or(node.Text(pkg.Spec(), "buildcmd"), command)
-	return Recipe{Builder: builder, Command: command, Runtime: ImageOf(runsOn)}
+// NewRecipe returns that of a Package and its Environment.
+func NewRecipe(pkg, env fission.Object) Recipe {
+	builder, command := env.Builder()
+	return Recipe{Builder: builder, Command: cmp.Or(node.Text(pkg.Spec(), "buildcmd"), command)}
 }
 
 // RecipeOn returns the one that a promoted build was made by.
 func RecipeOn(pkg fission.Object) Recipe {
-	return Recipe{
-		Builder: pkg.Annotation(annotationBuiltBy), Command: pkg.Annotation(annotationBuiltWith),
-		Runtime: pkg.Annotation(annotationBuiltFor),
-	}
+	return Recipe{Builder: pkg.Annotation(annotationBuiltBy), Command: pkg.Annotation(annotationBuiltWith)}
 }
 
 // WriteOn is the reverse of RecipeOn.
 func (r Recipe) WriteOn(pkg fission.Object) {
 	pkg.SetAnnotation(annotationBuiltBy, r.Builder)
 	pkg.SetAnnotation(annotationBuiltWith, r.Command)
-	pkg.SetAnnotation(annotationBuiltFor, r.Runtime)
 }
 
 // ImageOf returns that of an Environment's runtime, or of a container function.

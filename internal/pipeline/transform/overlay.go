@@ -52,7 +52,9 @@ func (v overlaying) overlayEnvironments(ctx context.Context) error {
 	for key, p := range v.Settings.Environments {
 		patches = append(patches, patch{key: key, at: v.Settings.Field("environments", key), variables: p.Variables,
 			apply: func(o *model.Object, _ bool) {
+				image := model.ImageOf(o.Object)
 				v.ChangeEnvironment(o, p)
+				o.HasOtherImage = o.HasOtherImage || model.ImageOf(o.Object) != image
 				o.KeepsBuilder = o.KeepsBuilder || p.Builder != ""
 				isForPreview := v.Preview != "" && v.Written.Environments[key].HasPreviewPlaceholder()
 				o.Diverges = o.Diverges || o.External || isForPreview

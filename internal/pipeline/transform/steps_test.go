@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/pipeline/expand"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/pipeline/steptest"
@@ -23,10 +22,9 @@ func shorthand(s steptest.Setup) model.Step {
 // lock reads the file `items` as those of a lock.
 func lock(s steptest.Setup) model.Step {
 	items, _ := s.Root.ReadFile(filepath.Join(s.Root.Base(), "items"))
-	content, _ := config.ParseLock([]byte("apiVersion: fission-krm.dev/v1alpha1\nkind: FissionPackageLock\n"+
-		"metadata: {name: l}\nspec: {generator: shop, items: ["+
-		strings.ReplaceAll(string(items), "{kind:", "{apiVersion: fission.io/v1, kind:")+"]}"), "lock")
-	return expand.Lock{Root: s.Root, Content: content}
+	return expand.Lock{Root: s.Root, Content: []byte("apiVersion: fission-krm.dev/v1alpha1\nkind: FissionPackageLock\n" +
+		"metadata: {name: l}\nspec: {generator: shop, items: [" +
+		strings.ReplaceAll(string(items), "{kind:", "{apiVersion: fission.io/v1, kind:") + "]}")}
 }
 
 func TestSteps(t *testing.T) {

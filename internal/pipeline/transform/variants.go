@@ -2,6 +2,7 @@ package transform
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/config"
@@ -45,11 +46,20 @@ func (Variants) Apply(_ context.Context, s *model.Set) error {
 			moveTo(user, env)
 			if user.Kind() == fission.Function && user.Naming == config.Stable && user.Executor() == fission.Newdeploy {
 				s.Problems.Errorf(user.At, "%s needs another release of %s than the other functions, and a stable "+
-					"newdeploy Function cannot change Environment; promote all the functions on it together", user, env)
+					"newdeploy Function cannot change Environment; %s", user, env, adviceOnVariant(env, declared))
 			}
 		}
 	}
 	return nil
+}
+
+func adviceOnVariant(variant, declared *model.Object) string {
+	ranOn := func(env *model.Object) string { return env.Annotation(model.AnnotationRanOn) }
+	if declared == nil || ranOn(variant) == "" || ranOn(declared) == "" || ranOn(variant) == ranOn(declared) {
+		return "promote all the functions on it together"
+	}
+	return fmt.Sprintf("it was verified on %s and they on %s, so `retry` the older where they are promoted from, and "+
+		"promote all the functions on it together", ranOn(variant), ranOn(declared))
 }
 
 func isSourcePackage(o *model.Object) bool {

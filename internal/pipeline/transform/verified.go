@@ -3,6 +3,7 @@ package transform
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
@@ -11,61 +12,78 @@ import (
 	"github.com/fission-krm/fission-krm/internal/pipeline/settings"
 )
 
-// AsVerified holds a release to what `promote --verify` saw. An image gets the digest that ran, unless the overlay has
-// chosen another. For a promoted build that is an error, as is another builder or command.
-type AsVerified struct {
-	// IsPromoting means that the lock is a new one, which is being tried.
-	IsPromoting bool
-}
+// AsVerified holds a release to what `promote --verify` saw. An image gets the digest that ran. Another image is an
+// error, and so is another builder or command for a promoted build.
+type AsVerified struct{}
 
 // Apply implements model.Step.
-func (v AsVerified) Apply(_ context.Context, s *model.Set) error {
-	for _, o := range s.OfKind(fission.Environment, fission.Function) {
-		switch ran := o.Annotation(model.AnnotationRanOn); {
-		case ran == "":
-		case !model.IsPinOf(ran, model.ImageOf(o.Object)):
-			if v.IsPromoting {
-				s.Problems.Warnf(o.At, "%s gets the image %s here, and it is %s that has run", o,
-					model.ImageOf(o.Object), ran)
-			}
-		case o.Kind() == fission.Environment:
-			settings.SetImage(o.Object, ran)
-		default:
-			settings.SetContainerImage(o.Object, ran)
+func (AsVerified) Apply(_ context.Context, s *model.Set) error {
+	checked := map[[3]string]string{} // so that the copies of an Environment make no errors of their own
+	for _, env := range s.OfKind(fission.Environment) {
+		key := [3]string{env.Logical, env.Annotation(model.AnnotationRanOn), model.ImageOf(env.Object)}
+		if _, isChecked := checked[key]; !isChecked {
+			checked[key] = checkImage(s, env, env)
+		}
+		if pinned := checked[key]; pinned != "" {
+			settings.SetImage(env.Object, pinned)
 		}
 	}
 	for _, fn := range s.OfKind(fission.Function) {
-		if pkg, _ := s.Follow(fn, fission.Package); pkg != nil && pkg.Annotation(fission.AnnotationBuild) != "" {
-			checkRecipe(s, pkg, fn)
+		switch env, _ := s.Follow(fn, fission.Environment); {
+		case fn.Executor() == fission.Container:
+			if pinned := checkImage(s, fn, fn); pinned != "" {
+				settings.SetContainerImage(fn.Object, pinned)
+			}
+		case env == nil:
+		case fn.Annotation(model.AnnotationRanOn) != "":
+			checkImage(s, fn, env)
+		case env.External && env.HasOtherImage && fn.Verification.Of != "":
+			reportOther(s, fn, "was verified on the image of %s, and this overlay would run it on %q", env,
+				model.ImageOf(env.Object))
 		}
+	}
+	for _, pkg := range s.OfKind(fission.Package) {
+		checkRecipe(s, pkg)
 	}
 	return nil
 }
 
-func checkRecipe(s *model.Set, pkg, fn *model.Object) {
-	environmentOf := func(o *model.Object) (found fission.Object) {
-		if env, _ := s.Follow(o, fission.Environment); env != nil {
-			return env.Object
-		}
-		return found
+// checkImage holds the image of holder against the one that o ran on. It returns that, if holder is to get it.
+func checkImage(s *model.Set, o, holder *model.Object) (pinned string) {
+	ran, image := o.Annotation(model.AnnotationRanOn), model.ImageOf(holder.Object)
+	_, digest, hasDigest := strings.Cut(image, "@")
+	switch {
+	case ran == "", hasDigest && strings.HasSuffix(ran, "@"+digest): // which may be in a mirror
+	case model.IsPinOf(ran, image):
+		return ran
+	default:
+		reportOther(s, o, "was verified on the image %q, and this overlay would run it on %q", ran, image)
 	}
-	runsOn := environmentOf(fn)
-	was, here := model.RecipeOn(pkg.Object), model.NewRecipe(pkg.Object, environmentOf(pkg), runsOn)
-	if here.Runtime == runsOn.Annotation(model.AnnotationRanOn) && model.IsPinOf(here.Runtime, was.Runtime) {
-		here.Runtime = was.Runtime
+	return ""
+}
+
+// checkRecipe leaves out an external Environment, which its owner may change at any time.
+func checkRecipe(s *model.Set, pkg *model.Object) {
+	var buildsOn fission.Object
+	if env, _ := s.Follow(pkg, fission.Environment); env != nil && !env.External {
+		buildsOn = env.Object
 	}
-	for _, part := range []struct{ what, was, here string }{
+	was, here := model.RecipeOn(pkg.Object), model.NewRecipe(pkg.Object, buildsOn)
+	for _, part := range []struct{ how, was, here string }{
 		{"by the builder", was.Builder, here.Builder},
 		{"with the command", was.Command, here.Command},
-		{"for the image", was.Runtime, here.Runtime},
 	} {
 		if part.was != "" && part.here != "" && part.was != part.here {
-			s.Problems.Add(diag.Diagnostic{Severity: diag.Error, Kind: diag.OtherBuild, Position: pkg.At,
-				Message: fmt.Sprintf("%s was built %s %q, and this overlay would build it %[2]s %[4]q; give both "+
-					"overlays the same, in the config, and promote again. To build it here, promote with --no-verify",
-					pkg, part.what, part.was, part.here)})
+			reportOther(s, pkg, "was built %s %q, and this overlay would build it %[1]s %[3]q", part.how, part.was,
+				part.here)
 		}
 	}
+}
+
+func reportOther(s *model.Set, o *model.Object, format string, args ...any) {
+	s.Problems.Add(diag.Diagnostic{Severity: diag.Error, Kind: diag.NotAsVerified, Position: o.At,
+		Message: fmt.Sprintf("%s %s; give both overlays the same in the config, and promote again. To do without what "+
+			"was verified, promote from the source with --no-verify --force", o, fmt.Sprintf(format, args...))})
 }
 
 // DropIdleBuilders takes the builder from each Environment that has promoted builds and no source.
