@@ -30,17 +30,23 @@ import (
 
 // This file is about how `promote --verify` gets a build out of a cluster.
 
+// fissionsKey returns the one that Fission derives for a purpose.
+func fissionsKey(t *testing.T, purpose string) []byte {
+	t.Helper()
+	secret := get(t, fission.Secret, "fission", "fission-internal-auth")
+	master, err := base64.StdEncoding.DecodeString(field(secret, "data.secret"))
+	require.NoError(t, err)
+	key, err := hkdf.Key(sha256.New, master, nil, "fission-internal-v1:"+purpose, sha256.Size)
+	require.NoError(t, err)
+	return key
+}
+
 // askFissionsStorage signs a request as Fission's own pods do, and returns its status.
 func askFissionsStorage(t *testing.T, method, address string) int {
 	t.Helper()
 	parsed, err := url.Parse(address)
 	require.NoError(t, err)
-	secret := get(t, fission.Secret, "fission", "fission-internal-auth")
-	master, err := base64.StdEncoding.DecodeString(field(secret, "data.secret"))
-	require.NoError(t, err)
-	key, err := hkdf.Key(sha256.New, master, nil, "fission-internal-v1:storagesvc", sha256.Size)
-	require.NoError(t, err)
-	now, mac := time.Now().Unix(), hmac.New(sha256.New, key)
+	now, mac := time.Now().Unix(), hmac.New(sha256.New, fissionsKey(t, "storagesvc"))
 	fmt.Fprintf(mac, "%s\n%s\n%x\n%d", method, parsed.RequestURI(), sha256.Sum256(nil), now-now%60)
 	service := field(get(t, "Service", "fission", "storagesvc"), "spec.clusterIP")
 	return send(t.Context(), method, "http://"+service+parsed.RequestURI(), http.Header{
@@ -158,14 +164,20 @@ func TestABuildComesWholeOrNotAtAll(t *testing.T) {
 
 	other := anotherProject(t)
 	other.apply(t)
-	point := func(to fission.Object) {
+	point := func(url string) {
 		admin.Run(t, "kubectl", "patch", "package", pkg.Name(), "--type=merge", "-p",
-			fmt.Sprintf(`{"spec": {"deployment": {"url": %q}}}`, field(to, "spec.deployment.url")))
+			fmt.Sprintf(`{"spec": {"deployment": {"url": %q}}}`, url))
 	}
-	point(list(t, other.Namespace, fission.Package)[0])
+	point(field(list(t, other.Namespace, fission.Package)[0], "spec.deployment.url"))
 	leavesNothing("what came has the checksum [0-9a-f]{10}, and not " + fission.ShortBuild(pkg.Build()))
-	point(pkg)
+	point("http://127.0.0.1:1/v1/archive")
+	leavesNothing(".* is not in Fission's storage")
+	point(field(pkg, "spec.deployment.url"))
 
+	// A Fission that takes tenants at run time gives each a key of its own, and no copy of the master.
+	admin.Run(t, "kubectl", "delete", "secret", "fission-internal-auth")
+	admin.Run(t, "kubectl", "create", "secret", "generic", "fission-internal-auth-keys",
+		fmt.Sprintf("--from-literal=storageKey=%x", fissionsKey(t, "storagesvc:"+c.Namespace)))
 	c.promote(t, "dev", "prod", "--verify")
 	assert.True(t, isStored())
 	assert.Empty(t, testkit.Read(t, scratch))

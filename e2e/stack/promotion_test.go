@@ -357,4 +357,7 @@ func TestTheScaffoldIsVerifiedThroughItsKustomizations(t *testing.T) {
 	c.Run(t, "mv", "overlays/dev", "overlays/europe")
 	assert.Contains(t, c.promote(t, "dev", "prod", "--verify"), "has no history of hello-dev")
 	assert.NotContains(t, c.promote(t, "dev", "prod", "--verify", "--from-path=overlays/europe"), "warning")
+	c.Run(t, "sed", "-i", "s/^namespace: .*/namespace: elsewhere/", "overlays/europe/kustomization.yaml")
+	assert.NotContains(t, c.promote(t, "dev", "prod", "--verify", "--from-path=overlays/europe",
+		"--from-namespace="+c.Namespace), "warning")
 }
