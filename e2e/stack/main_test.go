@@ -71,7 +71,7 @@ func run(m *testing.M) (int, error) {
 	}
 	close(unusedOfPlatform)
 	// Each test takes one. Fission's executor lists them all every few seconds, so each that is spare costs time.
-	*namespaces = cmp.Or(*namespaces, map[bool]int{false: 140, true: 280}[*everyScenario])
+	*namespaces = cmp.Or(*namespaces, map[bool]int{false: 160, true: 300}[*everyScenario])
 	unused := make(chan string, *namespaces)
 	for i := range *namespaces {
 		options.Namespaces = append(options.Namespaces, fmt.Sprint("test-", i))
