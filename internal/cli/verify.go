@@ -34,7 +34,8 @@ type verifyFlags struct {
 func (f *promoteFlags) registerVerifyFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.BoolVar(&f.verify, "verify", false, "take only what has run in the --from overlay, and its very build")
-	flags.BoolVar(&f.SkipsVerifying, "no-verify", false, "do not verify, whatever the config says; the lock records that")
+	flags.BoolVar(&f.SkipsVerifying, "no-verify", false,
+		"do not verify, whatever the config says; the lock records that")
 	flags.BoolVar(&f.ifSoaked, "if-soaked", false, "as --verify, but exit 0 while a release is on its way or soaking")
 	flags.StringVar(&f.fromPath, "from-path", "",
 		"the kustomization that deploys the --from overlay, if that is neither PATH nor its overlays/NAME")
