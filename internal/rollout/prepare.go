@@ -226,7 +226,10 @@ func (d *decider) check(rev *ledger.Revision, fn *kube.Object) bool {
 			d.noteRan(rev, fn, progress.Image)
 		}
 	}
-	rev.Failure, rev.Log, rev.Ran = nil, "", cmp.Or(rev.Ran, d.ranBefore(rev, fn))
+	if rev.Ran == (ledger.Ran{}) {
+		rev.Ran = d.ranBefore(rev, fn)
+	}
+	rev.Failure, rev.Log = nil, ""
 	return true
 }
 

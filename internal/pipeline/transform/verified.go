@@ -3,6 +3,7 @@ package transform
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/diag"
@@ -20,7 +21,11 @@ type AsVerified struct{}
 func (AsVerified) Apply(_ context.Context, s *model.Set) error {
 	checked := map[[3]string]string{} // so that the copies of an Environment make no errors of their own
 	for _, env := range s.OfKind(fission.Environment) {
-		key := [3]string{env.Logical, env.Annotation(model.AnnotationRanOn), model.ImageOf(env.Object)}
+		ran := env.Annotation(model.AnnotationRanOn)
+		if ran == "" {
+			continue
+		}
+		key := [3]string{env.Logical, ran, model.ImageOf(env.Object)}
 		if _, isChecked := checked[key]; !isChecked {
 			checked[key] = checkImage(s, env, env)
 		}
@@ -29,6 +34,9 @@ func (AsVerified) Apply(_ context.Context, s *model.Set) error {
 		}
 	}
 	for _, fn := range s.OfKind(fission.Function) {
+		if fn.Annotation(model.AnnotationRanOn) == "" && fn.Verification.Of == "" {
+			continue
+		}
 		switch env, _ := s.Follow(fn, fission.Environment); {
 		case fn.Executor() == fission.Container:
 			if pinned := checkImage(s, fn, fn); pinned != "" {
@@ -37,7 +45,7 @@ func (AsVerified) Apply(_ context.Context, s *model.Set) error {
 		case env == nil:
 		case fn.Annotation(model.AnnotationRanOn) != "":
 			checkImage(s, fn, env)
-		case env.External && env.HasOtherImage && fn.Verification.Of != "":
+		case env.External && env.HasOtherImage:
 			reportOther(s, fn, "was verified on the image of %s, and this overlay would run it on %q", env,
 				model.ImageOf(env.Object))
 		}
@@ -64,11 +72,15 @@ func checkImage(s *model.Set, o, holder *model.Object) (pinned string) {
 
 // checkRecipe leaves out an external Environment, which its owner may change at any time.
 func checkRecipe(s *model.Set, pkg *model.Object) {
+	was := model.RecipeOn(pkg.Object)
+	if was == (model.Recipe{}) {
+		return
+	}
 	var buildsOn fission.Object
 	if env, _ := s.Follow(pkg, fission.Environment); env != nil && !env.External {
 		buildsOn = env.Object
 	}
-	was, here := model.RecipeOn(pkg.Object), model.NewRecipe(pkg.Object, buildsOn)
+	here := model.NewRecipe(pkg.Object, buildsOn)
 	for _, part := range []struct{ how, was, here string }{
 		{"by the builder", was.Builder, here.Builder},
 		{"with the command", was.Command, here.Command},
@@ -91,18 +103,23 @@ type DropIdleBuilders struct{ IsOff bool }
 
 // Apply implements model.Step.
 func (d DropIdleBuilders) Apply(_ context.Context, s *model.Set) error {
+	packages := s.OfKind(fission.Package)
+	isBuild := func(pkg *model.Object) bool { return pkg.Annotation(fission.AnnotationBuild) != "" }
+	if d.IsOff || !slices.ContainsFunc(packages, isBuild) {
+		return nil
+	}
 	hasBuild, hasSource := map[*model.Object]bool{}, map[fission.ID]bool{}
-	for _, pkg := range s.OfKind(fission.Package) {
+	for _, pkg := range packages {
 		switch env, _ := s.Follow(pkg, fission.Environment); {
 		case env == nil:
 		case pkg.Role() == fission.Source:
 			hasSource[env.ID()] = true // its variants too, which have no names of their own yet
-		case pkg.Annotation(fission.AnnotationBuild) != "":
+		case isBuild(pkg):
 			hasBuild[env] = true
 		}
 	}
 	for env := range hasBuild {
-		if !d.IsOff && !hasSource[env.ID()] && !env.KeepsBuilder && env.Origin == model.FromLock {
+		if !hasSource[env.ID()] && !env.KeepsBuilder && env.Origin == model.FromLock {
 			node.Delete(env.Spec(), "builder")
 		}
 	}
