@@ -27,7 +27,7 @@ func SaveBuild(ctx context.Context, file string, from fission.Remote, storage ht
 		s.transport = faults{storage}
 	}
 	attempt := func(ctx context.Context, progressed func()) error {
-		watchers := io.MultiWriter(onWrite(progressed), &byteCounter{report: opts.Progress})
+		watchers := io.MultiWriter(onWrite(progressed), &progress{report: opts.Progress})
 		return s.download(ctx, from, opts, func(content io.ReadCloser, err error) error {
 			if err != nil {
 				return err
@@ -51,18 +51,6 @@ func SaveBuild(ctx context.Context, file string, from fission.Remote, storage ht
 			"damaged, so deploy the function with another `rebuild`", blob.SHA256, from.SHA256)
 	}
 	return err
-}
-
-type byteCounter struct {
-	done   int64
-	report func(done, total int64)
-}
-
-func (c *byteCounter) Write(p []byte) (int, error) {
-	if c.done += int64(len(p)); c.report != nil {
-		c.report(c.done, 0)
-	}
-	return len(p), nil
 }
 
 // layerToZip replaces a file that holds an image's layer.

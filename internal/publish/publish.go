@@ -203,3 +203,9 @@ func (p *progress) add(n int64) {
 		p.report(done, p.total)
 	}
 }
+
+// Write counts the bytes of a download.
+func (p *progress) Write(data []byte) (int, error) {
+	p.add(int64(len(data)))
+	return len(data), nil
+}

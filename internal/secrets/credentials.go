@@ -90,10 +90,7 @@ func credentialsIn(name string, data []byte) (kind string) {
 	hasSignature := slices.ContainsFunc(signatures, func(s signature) bool {
 		return bytes.Contains(data, []byte(s.marker)) && s.pattern().Match(data)
 	})
-	pattern := patternForName(base, path.Base(path.Dir(name)))
-	if strings.Contains("/"+name, "/.git/") || base == "direct_url.json" { // which say where a build has fetched code
-		pattern = fetchPattern
-	}
+	pattern := patternForPath(name)
 	if hasSignature && !isExample(base) || pattern != nil && pattern().Match(data) ||
 		isLikeEnvFile(base) && holdsSecretVariable(data) {
 		return "it holds a password or token"
@@ -101,8 +98,10 @@ func credentialsIn(name string, data []byte) (kind string) {
 	return ""
 }
 
-func patternForName(name, dir string) func() *regexp.Regexp {
-	switch {
+func patternForPath(file string) func() *regexp.Regexp {
+	switch name, dir := path.Base(file), path.Base(path.Dir(file)); {
+	case strings.Contains("/"+file, "/.git/"), name == "direct_url.json": // which say where a build has fetched code
+		return fetchPattern
 	case name == ".git-credentials":
 		return urlWithUser
 	case isLoginFile(name, dir):

@@ -33,7 +33,7 @@ func (b Build) Deliver(
 ) (p model.Package, field *node.Node, err error) {
 	p = model.Package{Name: pkg.Logical, Namespace: pkg.Namespace(), Role: fission.Deployment}
 	p.Archive = &archive.Archive{}
-	if p.Findings, err = b.guard(ctx); err != nil {
+	if err := b.guard(ctx); err != nil {
 		return p, nil, err
 	}
 	if p.Blob, err = archive.FileBlob(b.File); err != nil {
@@ -52,10 +52,10 @@ func SetBuild(pkg *model.Object, checksum string, recipe model.Recipe, field *no
 	setArchive(pkg, fission.Deployment, field, source.ExternalHash("build "+checksum))
 }
 
-func (b Build) guard(ctx context.Context) (secrets.Findings, error) {
+func (b Build) guard(ctx context.Context) error {
 	root, err := source.OpenRoot(filepath.Dir(b.File), filepath.Dir(b.File))
 	if err != nil {
-		return secrets.Findings{}, err
+		return err
 	}
 	part := source.Part{File: filepath.Join(root.Base(), filepath.Base(b.File)), Allow: b.Allow, IsBuild: true}
 	spec := source.Spec{Parts: []source.Part{part}, Lone: source.RepackOrPass}
@@ -64,14 +64,13 @@ func (b Build) guard(ctx context.Context) (secrets.Findings, error) {
 	}
 	tree, err := root.Select(ctx, spec)
 	if err != nil {
-		return secrets.Findings{}, err
+		return err
 	}
 	guard := secrets.NewGuard(tree, func(string) string { return "" })
 	if _, err := tree.Scan(ctx, guard.Visitor()); err != nil {
-		return secrets.Findings{}, err
+		return err
 	}
-	err = guard.Finish()
-	return guard.Findings, err
+	return guard.Finish()
 }
 
 // place chooses as planDelivery does. A build is a zip, and so never goes to a registry.
@@ -87,7 +86,7 @@ func (b Build) place(p *model.Package, to config.Delivery, root *source.Root) (*
 	case to.Mode != config.URL && to.Mode != config.Store && p.Blob.Size <= limit:
 		data, err := os.ReadFile(b.File)
 		p.Delivery = config.Literal
-		return node.Map(node.S("type", "literal"), node.S("literal", encodeBase64(data))), err
+		return literal(data), err
 	case to.Mode == config.Store || hasPlace && !hasURL:
 		return toStore(p, to, p.Blob.SHA256), nil
 	case hasPlace:

@@ -96,7 +96,7 @@ func (step Archives) deliver(j *job) (model.Package, error) {
 			a.Files[0].Path)
 	case a.Literal != nil:
 		p.Delivery = config.Literal
-		field = node.Map(node.S("type", "literal"), node.S("literal", encodeBase64(a.Literal)))
+		field = literal(a.Literal)
 	case a.Blob == nil:
 		return p, tooLarge(j.plan, a.Archive, j.pkg.Origin)
 	case j.plan.usesStore():

@@ -15,6 +15,10 @@ func URL(url, sha256 string) *node.Node {
 		node.F("checksum", node.Map(node.S("type", "sha256"), node.S("sum", sha256))))
 }
 
+func literal(data []byte) *node.Node {
+	return node.Map(node.S("type", "literal"), node.S("literal", encodeBase64(data)))
+}
+
 // OCI returns the field of a Package that refers to an image.
 func OCI(image string, pullSecrets []string) *node.Node {
 	oci := node.Map(node.S("image", image))
