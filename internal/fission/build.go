@@ -14,7 +14,7 @@ func (o Object) Build() string {
 	if promoted := o.Annotation(AnnotationBuild); promoted != "" {
 		return promoted
 	}
-	// An archive that is left out has no type, in an object that Fission has written back.
+	// A live Package may have lost its literal to kube.Slim, and then only the type says that it has a source.
 	if node.Text(o.Spec(), string(Source), "type") == "" && o.Archive(Source) == nil {
 		return ""
 	}

@@ -83,13 +83,10 @@ type unit struct {
 
 // isIn reports whether another unit has all that this one has: the same origin, and any build and image that ran.
 func (u *unit) isIn(other *unit) bool {
-	return u.hasOriginOf(other) &&
-		(u.Verification.Of == "" || u.Verification.Build == other.Verification.Build && u.ranOn() == other.ranOn())
-}
-
-// hasOriginOf reports whether two units were the same in the working tree.
-func (u *unit) hasOriginOf(other *unit) bool {
-	return u != nil && other != nil && u.origin == other.origin && u.originOfTriggers == other.originOfTriggers
+	if u == nil || other == nil || u.origin != other.origin || u.originOfTriggers != other.originOfTriggers {
+		return false
+	}
+	return u.Verification.Of == "" || u.Verification.Build == other.Verification.Build && u.ranOn() == other.ranOn()
 }
 
 func (u *unit) noteOrigin() {

@@ -83,6 +83,19 @@ func Path(ctx context.Context, path string, opts Options) (*Result, error) {
 	return result, err
 }
 
+// AsDeployed renders the overlay of opts as a deployer would: through overlays/NAME, if the project at path has that.
+func AsDeployed(ctx context.Context, path string, opts Options) (*Result, error) {
+	p, err := open(path, opts.Root, true)
+	if err != nil {
+		return nil, err
+	}
+	opts.Unfolded, opts.IsForCluster = true, true
+	if dir := p.overlayDirectory(opts.Overlay); dir != "" {
+		path, opts.Overlay = dir, ""
+	}
+	return Path(ctx, path, opts)
+}
+
 func renderPath(ctx context.Context, path string, opts Options) (*Result, error) {
 	p, err := open(path, opts.Root, true)
 	if err != nil {

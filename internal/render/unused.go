@@ -141,19 +141,6 @@ func (p project) overlayDirectory(overlay string) string {
 	return dir
 }
 
-// AsDeployed renders the overlay of opts as a deployer would: through overlays/NAME, if the project at path has that.
-func AsDeployed(ctx context.Context, path string, opts Options) (*Result, error) {
-	p, err := open(path, opts.Root, true)
-	if err != nil {
-		return nil, err
-	}
-	opts.Unfolded, opts.IsForCluster = true, true
-	if dir := p.overlayDirectory(opts.Overlay); dir != "" {
-		path, opts.Overlay = dir, ""
-	}
-	return Path(ctx, path, opts)
-}
-
 func digests(objects []fission.Object) map[string]bool {
 	all := make(map[string]bool, len(objects))
 	for _, o := range objects {

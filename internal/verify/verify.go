@@ -126,19 +126,20 @@ func (f function) checkServes(ctx context.Context, stable *ledger.Revision) erro
 	if err != nil {
 		return err
 	}
-	id := release.Function.ID().WithName(stable.Function)
-	isAsDeployed := map[fission.ID]func(*kube.Object) bool{id: release.Matches}
-	ids := []fission.ID{id}
-	for _, trigger := range release.Triggers {
-		ids = append(ids, trigger.ID())
-		isAsDeployed[trigger.ID()] = func(live *kube.Object) bool { return live.Refers(fission.Function) == id }
-	}
-	for _, id := range ids {
+	serving := release.Function.ID().WithName(stable.Function)
+	check := func(id fission.ID, isAsDeployed func(*kube.Object) bool) error {
 		live, err := f.Client.Get(ctx, id)
-		switch {
-		case kube.IsAbsent(err), err == nil && !isAsDeployed[id](live):
+		if kube.IsAbsent(err) || err == nil && !isAsDeployed(live) {
 			return refuse("it is not what the cluster serves, as %s has been changed or deleted; deploy it again", id)
-		case err != nil:
+		}
+		return err
+	}
+	if err := check(serving, release.Matches); err != nil {
+		return err
+	}
+	callsIt := func(trigger *kube.Object) bool { return trigger.Refers(fission.Function) == serving }
+	for _, trigger := range release.Triggers {
+		if err := check(trigger.ID(), callsIt); err != nil {
 			return err
 		}
 	}
