@@ -10,8 +10,8 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/status"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 	"github.com/fission-krm/fission-krm/internal/testkit"
-	"github.com/fission-krm/fission-krm/internal/text"
 )
 
 // These tests have someone let a release go on.

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/hack/workload"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // loop is the CI script that this tool replaces. $1 is a flag for zip.

@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/parallel"
+	"github.com/fission-krm/fission-krm/internal/support/parallel"
 )
 
 // timing is something that is run several times.

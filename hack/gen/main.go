@@ -4,8 +4,8 @@ package main
 import (
 	"log"
 
-	"github.com/fission-krm/fission-krm/internal/atomicfile"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/support/atomicfile"
 )
 
 func main() {

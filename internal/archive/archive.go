@@ -28,8 +28,8 @@ import (
 	"io"
 	"os"
 
-	"github.com/fission-krm/fission-krm/internal/parallel"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/support/parallel"
 )
 
 // Format is an encoding that is published rather than inlined.

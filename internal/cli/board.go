@@ -9,7 +9,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/apply"
 	"github.com/fission-krm/fission-krm/internal/kube"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // board shows what a run waits for: in place on a terminal, and in a log as a line for each change.

@@ -18,7 +18,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/render"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/status"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // This file finds the function that a command names: by a project, or in a namespace.

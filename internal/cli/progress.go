@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // statusLine shows passing state. On a terminal it rewrites one line. In a log it prints only what is new.

@@ -20,7 +20,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/promote"
 	"github.com/fission-krm/fission-krm/internal/publish"
 	"github.com/fission-krm/fission-krm/internal/render"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 type promoteFlags struct {

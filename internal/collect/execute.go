@@ -6,8 +6,8 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
-	"github.com/fission-krm/fission-krm/internal/parallel"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/support/parallel"
 )
 
 // Execute deletes some of a plan's objects, in order, and the pods that poolmgr would leave behind. It stops at one

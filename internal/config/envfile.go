@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/source"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/diag"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // Resolve returns the variables of envFile and then env. A nil value removes a variable.

@@ -6,8 +6,8 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // LockKind is the kind of a Lock.

@@ -12,9 +12,9 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/freeze"
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/secrets"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // Side is one of two releases.

@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 func (c Change) subject() string {

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // podRules refuses the pod settings that Fission's webhook does from 1.24 on, because they lead out of the pod.

@@ -1,6 +1,6 @@
 package fission
 
-import "github.com/fission-krm/fission-krm/internal/node"
+import "github.com/fission-krm/fission-krm/internal/support/node"
 
 // HasConnector is true of a queue trigger that uses KEDA. Fission runs a Deployment for it, which takes the messages
 // from the broker and calls the Function by its name.

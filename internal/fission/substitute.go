@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // AnnotationSubstitute is Flux's. With the value "disabled", it leaves the ${NAME}s in an object as they are.

@@ -3,7 +3,7 @@ package fission
 import (
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // UsedVariables returns the other variables that an entry of a container's env names as $(NAME).

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // Finder finds the checkout that each directory belongs to, and remembers it. It is safe for concurrent use.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
-	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // LabelBuilderVersion is the resourceVersion of the Environment that a builder was made for.

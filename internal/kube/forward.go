@@ -20,7 +20,7 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/parallel"
+	"github.com/fission-krm/fission-krm/internal/support/parallel"
 )
 
 // Backends is a Service, with the pods behind it.

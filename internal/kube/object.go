@@ -12,7 +12,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/deployer"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // Object is an object as it was read from a cluster, without any archive or data that it holds, other than a

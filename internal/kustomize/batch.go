@@ -7,7 +7,7 @@ import (
 	"sigs.k8s.io/kustomize/api/krusty"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // A patch that selects a kind makes every object of that kind go through kustomize, whose time grows with the square

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 
 	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
-	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // keepLocal keeps kustomize from cloning or downloading, which it would do by itself, unless that is enabled.

@@ -13,8 +13,8 @@ import (
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/node"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // reach is what the kustomizations of a build can do to our objects, beyond what they do to all objects alike.

@@ -10,8 +10,8 @@ import (
 	yaml11 "sigs.k8s.io/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 const (

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/support/diag"
 )
 
 // checkPreview reports a preview's name that does not suit the config, and a placeholder that would be deployed.

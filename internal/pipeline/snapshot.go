@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/support/diag"
 )
 
 // Snapshot returns a copy of every file that a run reads, with any overlay. On

@@ -12,11 +12,11 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/fission-krm/fission-krm/internal/atomicfile"
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/pipeline"
 	"github.com/fission-krm/fission-krm/internal/source"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/atomicfile"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // Locks returns the absolute paths of a config's locks.

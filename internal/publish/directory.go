@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 
 	"github.com/fission-krm/fission-krm/internal/archive"
-	"github.com/fission-krm/fission-krm/internal/atomicfile"
+	"github.com/fission-krm/fission-krm/internal/support/atomicfile"
 )
 
 // file is an archive in a directory, from where another tool takes it, as for release assets.

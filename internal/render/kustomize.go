@@ -7,14 +7,14 @@ import (
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/krm"
 	"github.com/fission-krm/fission-krm/internal/kustomize"
 	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline"
 	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/support/diag"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 func (r *Result) kustomize(ctx context.Context, root *source.Root, opts pipeline.Options) (err error) {

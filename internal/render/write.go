@@ -11,7 +11,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/fission-krm/fission-krm/internal/atomicfile"
+	"github.com/fission-krm/fission-krm/internal/support/atomicfile"
 )
 
 // unfinishedStage takes the place of each kustomization while files change. Whatever builds it fails, and says why.

@@ -10,9 +10,9 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission/drift"
 	"github.com/fission-krm/fission-krm/internal/fission/route"
 	"github.com/fission-krm/fission-krm/internal/kube"
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // A route belongs to the namespace, not to a function. It stays with the code that serves it until its next owner is

@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/judge"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // This file is about a release that fails a queue's messages.

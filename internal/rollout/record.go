@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/kube"
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // This file reads what the release 027491f has left on triggers. Nothing writes that, and only adoption reads it.

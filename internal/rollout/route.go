@@ -9,9 +9,9 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/drift"
 	"github.com/fission-krm/fission-krm/internal/kube"
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // This file makes the triggers what the ledger says. It is the one place that points traffic at a Function: moving,

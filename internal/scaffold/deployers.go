@@ -16,8 +16,8 @@ import (
 	"github.com/fission-krm/fission-krm/internal/flux"
 	"github.com/fission-krm/fission-krm/internal/flux/fluxsource"
 	"github.com/fission-krm/fission-krm/internal/git"
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/node"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // Deployers returns those that init can write the objects of.

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/source"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // What a library has published is no secret, and many publish the keys of their tests. But a user's own key may lie

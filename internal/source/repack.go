@@ -12,7 +12,7 @@ import (
 
 	"github.com/klauspost/compress/zip"
 
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // IsJar reports whether name is that of a Java archive, which is never repacked.

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/fission-krm/fission-krm/internal/git"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // Root is the directory tree that may be read. Set its fields and call Enclose

@@ -14,7 +14,7 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/fission-krm/fission-krm/internal/parallel"
+	"github.com/fission-krm/fission-krm/internal/support/parallel"
 )
 
 // File describes one file of an archive.

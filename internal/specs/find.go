@@ -12,7 +12,7 @@ import (
 	"sync"
 
 	"github.com/fission-krm/fission-krm/internal/source"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // Find returns the spec directory of a project in dir, relative to dir, or "" if it has none or several.

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/store/storeapi"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // Store is the archives in a Backend.

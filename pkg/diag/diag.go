@@ -7,7 +7,7 @@
 // [render.Path]: https://pkg.go.dev/github.com/fission-krm/fission-krm/pkg/render#Path
 package diag
 
-import "github.com/fission-krm/fission-krm/internal/diag"
+import "github.com/fission-krm/fission-krm/internal/support/diag"
 
 type (
 	// List holds diagnostics in the order found, each once. It is an error.

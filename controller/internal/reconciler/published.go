@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/controller/internal/renderer"
-	"github.com/fission-krm/fission-krm/internal/parallel"
 	"github.com/fission-krm/fission-krm/internal/publish"
+	"github.com/fission-krm/fission-krm/internal/support/parallel"
 )
 
 // findPublished fails unless each archive can be fetched. CI may publish it a moment after the push, so this is

@@ -22,7 +22,7 @@ import (
 	"github.com/fission-krm/fission-krm/controller/api/v1alpha1"
 	"github.com/fission-krm/fission-krm/controller/internal/renderer"
 	"github.com/fission-krm/fission-krm/internal/flux/fluxsource"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 type source interface {

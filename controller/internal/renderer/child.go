@@ -14,16 +14,16 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/fission-krm/fission-krm/internal/atomicfile"
-	"github.com/fission-krm/fission-krm/internal/budget"
 	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/pipeline"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/render"
 	"github.com/fission-krm/fission-krm/internal/store/storeapi"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/atomicfile"
+	"github.com/fission-krm/fission-krm/internal/support/budget"
+	"github.com/fission-krm/fission-krm/internal/support/diag"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // Child is the whole of the child process. It reads a Request, and writes a Result.

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // ChildArgument is the argument with which a program must call Child.

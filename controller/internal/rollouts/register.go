@@ -30,7 +30,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/rollout/control"
 	"github.com/fission-krm/fission-krm/internal/rollout/driver"
 	"github.com/fission-krm/fission-krm/internal/rollout/probe"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // Reconciler is the controller.

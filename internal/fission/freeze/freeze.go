@@ -10,7 +10,7 @@ import (
 	"maps"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // Release is a Function with its Environment. That is the zero Object if it is not known.

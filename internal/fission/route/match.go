@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // Claim is what the router lets only one HTTPTrigger have: the oldest, in any namespace.

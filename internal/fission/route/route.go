@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/node"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/node"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // Path returns the prefix that the router matches, or else the whole path.

@@ -15,12 +15,12 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/source"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/diag"
+	"github.com/fission-krm/fission-krm/internal/support/node"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // Lock adds the objects of an overlay's lock. It reads no source.

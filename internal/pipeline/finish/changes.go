@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/pipeline/transform"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // FollowChanges carries what kustomize has done to an Environment or a Package on to all that was made from it: to

@@ -4,11 +4,11 @@ import (
 	"context"
 
 	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/preview"
+	"github.com/fission-krm/fission-krm/internal/support/diag"
 )
 
 // Preview makes the objects a copy that runs beside the overlay's own. With no Name it does nothing.

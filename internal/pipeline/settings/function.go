@@ -6,8 +6,8 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // GracePeriod is what Fission's CLI writes where the user says nothing.

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // followTopic keeps a queue trigger's topic and the fields of KEDA and its connector in step. isSet reports the

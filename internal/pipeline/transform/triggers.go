@@ -8,12 +8,12 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/internal/diag"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/route"
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/preview"
+	"github.com/fission-krm/fission-krm/internal/support/diag"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // changedTrigger is a trigger that an overlay has settings for.

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // What a generator writes on a Function, for the engine.

@@ -3,7 +3,7 @@ package fold
 import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kustomize/kustomization"
-	"github.com/fission-krm/fission-krm/internal/node"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // kustomize renames and patches only whole objects. So where it may come after us unseen, each object in a rollout

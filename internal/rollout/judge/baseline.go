@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // Baseline is how each route has answered before.

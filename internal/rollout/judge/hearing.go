@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // hearing is a Watch beside the baseline that it is held to.

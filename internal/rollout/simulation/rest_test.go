@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/node"
 	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // This file has what must be true once faults have stopped.

@@ -15,7 +15,7 @@ import (
 	"sync"
 
 	"github.com/fission-krm/fission-krm/internal/source"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // localDir is where an archive has the parts of its source that lie outside it on disk.

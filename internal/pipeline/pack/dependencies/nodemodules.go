@@ -13,7 +13,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/git"
 	"github.com/fission-krm/fission-krm/internal/source"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // Node looks for a package's dependencies from where the package really is, and in each directory above. An archive

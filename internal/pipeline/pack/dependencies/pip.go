@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"github.com/fission-krm/fission-krm/internal/git"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // requirementPattern splits a line into options that do not matter here, one that does, the start of a file: URL with

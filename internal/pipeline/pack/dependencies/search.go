@@ -10,7 +10,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/git"
 	"github.com/fission-krm/fission-krm/internal/source"
-	"github.com/fission-krm/fission-krm/internal/text"
+	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // search follows what one of an archive's manifests names, and what that names in turn.
