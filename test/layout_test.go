@@ -32,9 +32,9 @@ func TestImports(t *testing.T) {
 		for _, imported := range imports {
 			assert.NotRegexp(t, "^(pkg|hack)/", imported, "%s: imports run from pkg/ into internal/, and not back", pkg)
 			if strings.HasSuffix(imported, "/krusty") || strings.HasSuffix(imported, "/kyaml/openapi") {
-				assert.Equal(t, "internal/kustomize", pkg, "only one package touches kustomize's global state")
+				assert.Equal(t, "internal/render/kustomize", pkg, "only one package touches kustomize's global state")
 			}
-			if pkg == "internal/source" {
+			if pkg == "internal/render/source" {
 				assert.NotRegexp(t, "^internal/(fission|config|secrets)$", imported, "source only selects and hashes")
 			}
 		}

@@ -16,7 +16,7 @@ func TestEveryExampleIsAdmitted(t *testing.T) {
 	needCluster(t)
 	examples := testkit.Examples(t)
 	projects := map[string][]string{
-		"everything": {testkit.Checkout("internal/pipeline/testdata/everything"), "--overlay", "prod"},
+		"everything": {testkit.Checkout("internal/render/pipeline/testdata/everything"), "--overlay", "prod"},
 	}
 	for _, name := range testkit.ExampleProjects(t, examples) {
 		projects[name] = []string{filepath.Join(examples, name)}

@@ -29,7 +29,7 @@ func generated() (map[string][]byte, error) {
 	encoded, err := encodeSchema(schema)
 	return map[string][]byte{
 		"deploy/kustomize/fission-references.yaml": fission.KustomizeConfig(),
-		"internal/config/schema.json":              encoded,
+		"internal/render/config/schema.json":       encoded,
 		"docs/reference.md":                        reference(schema),
 	}, err
 }

@@ -10,14 +10,14 @@ import (
 
 	"github.com/invopop/jsonschema"
 
-	"github.com/fission-krm/fission-krm/internal/config"
+	"github.com/fission-krm/fission-krm/internal/render/config"
 )
 
 func configSchema() (*jsonschema.Schema, error) {
 	r := &jsonschema.Reflector{
 		RequiredFromJSONSchemaTags: true, ExpandedStruct: true, Anonymous: true, Mapper: specialType,
 	}
-	err := r.AddGoComments("github.com/fission-krm/fission-krm", "internal/config",
+	err := r.AddGoComments("github.com/fission-krm/fission-krm", "internal/render/config",
 		jsonschema.WithFullComment())
 	if err != nil {
 		return nil, err

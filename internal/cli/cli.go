@@ -23,8 +23,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/fission-krm/fission-krm/internal/krm"
-	"github.com/fission-krm/fission-krm/internal/krm/caller"
+	"github.com/fission-krm/fission-krm/internal/render/krm"
+	"github.com/fission-krm/fission-krm/internal/render/krm/caller"
 	"github.com/fission-krm/fission-krm/internal/support/diag"
 	"github.com/fission-krm/fission-krm/internal/support/parallel"
 	"github.com/fission-krm/fission-krm/internal/support/text"

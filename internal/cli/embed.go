@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/krm"
-	"github.com/fission-krm/fission-krm/internal/pipeline"
 	"github.com/fission-krm/fission-krm/internal/render"
+	"github.com/fission-krm/fission-krm/internal/render/krm"
+	"github.com/fission-krm/fission-krm/internal/render/pipeline"
 )
 
 func (a *app) embedCommand() *cobra.Command {

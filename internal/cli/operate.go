@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fission-krm/fission-krm/internal/apply"
-	"github.com/fission-krm/fission-krm/internal/git"
 	"github.com/fission-krm/fission-krm/internal/operate"
+	"github.com/fission-krm/fission-krm/internal/render/git"
 )
 
 // This file has the commands that need only a namespace.

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
 )
 
 // claim is an item's to go into the lock. Of several Packages or Environments of one name, the lowest rank keeps it.

@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/config"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/pipeline/model"
-	"github.com/fission-krm/fission-krm/internal/pipeline/pack"
-	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/render/config"
+	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/render/pipeline/pack"
+	"github.com/fission-krm/fission-krm/internal/render/source"
 )
 
 // This file puts the build and the image that ran into a release. Functions that share a Package or an Environment may

@@ -12,9 +12,9 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/fission-krm/fission-krm/internal/config"
-	"github.com/fission-krm/fission-krm/internal/pipeline"
-	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/render/config"
+	"github.com/fission-krm/fission-krm/internal/render/pipeline"
+	"github.com/fission-krm/fission-krm/internal/render/source"
 	"github.com/fission-krm/fission-krm/internal/support/atomicfile"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 )

@@ -23,8 +23,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	"github.com/klauspost/compress/gzip"
 
-	"github.com/fission-krm/fission-krm/internal/archive"
-	"github.com/fission-krm/fission-krm/internal/git"
+	"github.com/fission-krm/fission-krm/internal/render/archive"
+	"github.com/fission-krm/fission-krm/internal/render/git"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 

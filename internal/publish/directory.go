@@ -10,7 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/fission-krm/fission-krm/internal/archive"
+	"github.com/fission-krm/fission-krm/internal/render/archive"
 	"github.com/fission-krm/fission-krm/internal/support/atomicfile"
 )
 

@@ -12,7 +12,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/archive"
+	"github.com/fission-krm/fission-krm/internal/render/archive"
 )
 
 const (

@@ -18,8 +18,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
-	"github.com/fission-krm/fission-krm/internal/archive"
-	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/render/archive"
+	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
 )
 
 // image is an archive in a registry. It gets a tag, since registries collect manifests that have none.

@@ -6,7 +6,7 @@ import (
 	"io"
 	"io/fs"
 
-	"github.com/fission-krm/fission-krm/internal/archive"
+	"github.com/fission-krm/fission-krm/internal/render/archive"
 	"github.com/fission-krm/fission-krm/internal/s3account"
 )
 

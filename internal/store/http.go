@@ -12,7 +12,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/source"
+	"github.com/fission-krm/fission-krm/internal/render/source"
 	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 )
 

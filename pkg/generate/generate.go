@@ -5,8 +5,8 @@
 package generate
 
 import (
-	"github.com/fission-krm/fission-krm/internal/pipeline"
-	"github.com/fission-krm/fission-krm/internal/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/render/pipeline"
+	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/support/budget"
 )
 

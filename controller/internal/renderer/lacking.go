@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/flux/fluxsource"
-	"github.com/fission-krm/fission-krm/internal/git"
+	"github.com/fission-krm/fission-krm/internal/render/git"
 )
 
 // checkout is Flux's artifact of a Git commit.

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fission-krm/fission-krm/internal/archive"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/render/archive"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 

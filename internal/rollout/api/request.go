@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/preview"
 	"github.com/fission-krm/fission-krm/internal/fission/route"
-	"github.com/fission-krm/fission-krm/internal/preview"
 )
 
 // Request is a call to a function, and the answer that passes.
