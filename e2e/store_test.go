@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/fission-krm/fission-krm/internal/store"
-	"github.com/fission-krm/fission-krm/internal/store/storetest"
+	"github.com/fission-krm/fission-krm/internal/delivery/store"
+	"github.com/fission-krm/fission-krm/internal/delivery/store/storetest"
 )
 
 func TestTheStoreInABucket(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/oauth2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/fission-krm/fission-krm/internal/store/storeapi"
+	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 )
 
 // ReachStore returns the way to a store: through a port-forward, with a token of the ServiceAccount SERVICE-ROLE.

@@ -3,12 +3,12 @@ package promote
 import (
 	"slices"
 
+	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/pack"
-	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 )
 
 // Copy is an archive that must be put in another place before a lock that names the place is used.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/controller/api/v1alpha1"
 	"github.com/fission-krm/fission-krm/controller/internal/renderer"
-	"github.com/fission-krm/fission-krm/internal/store/storeapi"
+	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 )
 
 // fillStore makes sure that the store has each archive. It uploads those that are in the workspace, if there is one.

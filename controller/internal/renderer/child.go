@@ -14,12 +14,12 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/render"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
-	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/support/atomicfile"
 	"github.com/fission-krm/fission-krm/internal/support/budget"
 	"github.com/fission-krm/fission-krm/internal/support/diag"

@@ -14,8 +14,8 @@ import (
 
 	"github.com/minio/minio-go/v7"
 
-	"github.com/fission-krm/fission-krm/internal/s3account"
-	"github.com/fission-krm/fission-krm/internal/store/storeapi"
+	"github.com/fission-krm/fission-krm/internal/delivery/s3account"
+	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 )
 
 // Bucket is a Backend in S3, for any number of replicas.

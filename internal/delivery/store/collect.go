@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/fission-krm/fission-krm/internal/store/storeapi"
+	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 )
 
 func (s *Store) collect(ctx context.Context, c storeapi.Collection) (storeapi.Collected, error) {

@@ -12,8 +12,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/render/source"
-	"github.com/fission-krm/fission-krm/internal/store/storeapi"
 )
 
 // Server is a Store's two ports.

@@ -17,7 +17,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/store/storeapi"
+	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 

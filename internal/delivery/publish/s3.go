@@ -6,8 +6,8 @@ import (
 	"io"
 	"io/fs"
 
+	"github.com/fission-krm/fission-krm/internal/delivery/s3account"
 	"github.com/fission-krm/fission-krm/internal/render/archive"
-	"github.com/fission-krm/fission-krm/internal/s3account"
 )
 
 func (s *session) newS3Account() (*s3account.Account, error) {

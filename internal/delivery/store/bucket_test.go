@@ -17,9 +17,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fission-krm/fission-krm/internal/store"
-	"github.com/fission-krm/fission-krm/internal/store/storeapi"
-	"github.com/fission-krm/fission-krm/internal/store/storetest"
+	"github.com/fission-krm/fission-krm/internal/delivery/store"
+	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
+	"github.com/fission-krm/fission-krm/internal/delivery/store/storetest"
 )
 
 // strictS3 is a bucket in eu-west-1 with Object Lock, for credentials that may not list it.
