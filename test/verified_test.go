@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	promotion "github.com/fission-krm/fission-krm/internal/promote"
+	promotion "github.com/fission-krm/fission-krm/internal/project/promote"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"

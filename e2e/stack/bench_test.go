@@ -22,7 +22,7 @@ import (
 	"github.com/fission-krm/fission-krm/e2e/stack"
 	"github.com/fission-krm/fission-krm/hack/workload"
 	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
-	"github.com/fission-krm/fission-krm/internal/flux/fluxsource"
+	"github.com/fission-krm/fission-krm/internal/project/flux/fluxsource"
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fission-krm/fission-krm/internal/delivery/publish"
-	"github.com/fission-krm/fission-krm/internal/diff"
 	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/project/diff"
 )
 
 type diffFlags struct {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/flux"
+	"github.com/fission-krm/fission-krm/internal/project/flux"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 

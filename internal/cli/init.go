@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/fission-krm/fission-krm/internal/project/scaffold"
 	"github.com/fission-krm/fission-krm/internal/render/config"
-	"github.com/fission-krm/fission-krm/internal/scaffold"
 )
 
 func (a *app) initCommand() *cobra.Command {

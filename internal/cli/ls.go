@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/listing"
+	"github.com/fission-krm/fission-krm/internal/project/listing"
 )
 
 func (a *app) lsCommand() *cobra.Command {

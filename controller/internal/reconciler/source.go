@@ -21,7 +21,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/controller/api/v1alpha1"
 	"github.com/fission-krm/fission-krm/controller/internal/renderer"
-	"github.com/fission-krm/fission-krm/internal/flux/fluxsource"
+	"github.com/fission-krm/fission-krm/internal/project/flux/fluxsource"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/flux/fluxsource"
+	"github.com/fission-krm/fission-krm/internal/project/flux/fluxsource"
 	"github.com/fission-krm/fission-krm/internal/render/git"
 )
 

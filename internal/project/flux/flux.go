@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/flux/fluxsource"
+	"github.com/fission-krm/fission-krm/internal/project/flux/fluxsource"
 	"github.com/fission-krm/fission-krm/internal/render"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/support/node"

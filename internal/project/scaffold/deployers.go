@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/flux"
-	"github.com/fission-krm/fission-krm/internal/flux/fluxsource"
+	"github.com/fission-krm/fission-krm/internal/project/flux"
+	"github.com/fission-krm/fission-krm/internal/project/flux/fluxsource"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/git"
 	"github.com/fission-krm/fission-krm/internal/support/node"
