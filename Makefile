@@ -30,7 +30,7 @@ BUILDFLAGS := -trimpath -ldflags '-s -w -X $(MODULE)/internal/cli.releaseVersion
 BUILD := CGO_ENABLED=0 go build $(BUILDFLAGS)
 # The controller's libraries are slow to compile, so its build, tests and lint all share one set of flags.
 IN_CONTROLLER := cd controller && CGO_ENABLED=0 GOFLAGS="$$GOFLAGS -trimpath"
-ROLLOUT_CRD := go tool controller-gen crd paths=$(MODULE)/internal/rollout/api
+ROLLOUT_CRD := go tool controller-gen crd paths=$(MODULE)/internal/engine/api
 # Other projects' programs compile much faster without inlining or debug information.
 TOOLFLAGS := -gcflags='all=-l -dwarf=false' -ldflags='-s -w'
 
@@ -74,7 +74,7 @@ test: ## Run the tests that need only Go, some through the real kustomize
 	cd controller && go test $(TESTFLAGS) ./...
 
 simulate: ## Play random histories through the engine, for the time FOR or as many as HISTORIES, from a new SEED
-	go test -count=1 -timeout=0 -v -run RandomHistories ./internal/rollout/simulation \
+	go test -count=1 -timeout=0 -v -run RandomHistories ./internal/engine/simulation \
 	  -seed=$(SEED) $(if $(HISTORIES),-histories=$(HISTORIES),-for=$(FOR)) $(TESTFLAGS)
 
 fuzz: ## Fuzz each reader for FUZZTIME

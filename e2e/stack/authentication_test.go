@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fission-krm/fission-krm/e2e/stack"
+	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/fission-krm/fission-krm/internal/rollout/api"
+	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )

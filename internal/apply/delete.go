@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/preview"
 	"github.com/fission-krm/fission-krm/internal/kube"
-	"github.com/fission-krm/fission-krm/internal/rollout"
 )
 
 // Delete removes a project or a preview: all that its generators have made, in any release, and its hand-written

@@ -10,13 +10,13 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/fission-krm/fission-krm/internal/engine/api"
+	"github.com/fission-krm/fission-krm/internal/engine/driver"
+	"github.com/fission-krm/fission-krm/internal/engine/probe"
+	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/route"
 	"github.com/fission-krm/fission-krm/internal/kube"
-	"github.com/fission-krm/fission-krm/internal/rollout"
-	"github.com/fission-krm/fission-krm/internal/rollout/api"
-	"github.com/fission-krm/fission-krm/internal/rollout/driver"
-	"github.com/fission-krm/fission-krm/internal/rollout/probe"
 )
 
 // Routers finds the router of a rollout, from outside the cluster.

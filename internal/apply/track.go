@@ -10,11 +10,11 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/fission-krm/fission-krm/internal/collect"
+	"github.com/fission-krm/fission-krm/internal/engine/api"
+	"github.com/fission-krm/fission-krm/internal/engine/collect"
+	"github.com/fission-krm/fission-krm/internal/engine/driver"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
-	"github.com/fission-krm/fission-krm/internal/rollout/api"
-	"github.com/fission-krm/fission-krm/internal/rollout/driver"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 )

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/apply"
+	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/render"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline"
-	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/status"
 	"github.com/fission-krm/fission-krm/internal/support/diag"
 	"github.com/fission-krm/fission-krm/internal/support/node"

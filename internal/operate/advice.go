@@ -7,12 +7,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fission-krm/fission-krm/internal/engine/api"
+	"github.com/fission-krm/fission-krm/internal/engine/judge"
+	"github.com/fission-krm/fission-krm/internal/engine/ledger"
+	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/route"
-	"github.com/fission-krm/fission-krm/internal/rollout"
-	"github.com/fission-krm/fission-krm/internal/rollout/api"
-	"github.com/fission-krm/fission-krm/internal/rollout/judge"
-	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 

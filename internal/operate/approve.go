@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/kube"
-	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
 // sameApproval is how close two approvals must be to count as one. Otherwise the second of two people who approve at

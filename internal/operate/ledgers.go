@@ -14,10 +14,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fission-krm/fission-krm/internal/engine/ledger"
+	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
-	"github.com/fission-krm/fission-krm/internal/rollout"
-	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 

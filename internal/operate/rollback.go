@@ -9,10 +9,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/fission-krm/fission-krm/internal/engine/api"
+	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
-	"github.com/fission-krm/fission-krm/internal/rollout/api"
-	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 

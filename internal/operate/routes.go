@@ -3,10 +3,10 @@ package operate
 import (
 	"slices"
 
+	"github.com/fission-krm/fission-krm/internal/engine/ledger"
+	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/route"
-	"github.com/fission-krm/fission-krm/internal/rollout"
-	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
 // Routes may have changed hands since the revision that a function goes back to. A rollback then takes none from a

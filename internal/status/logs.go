@@ -13,10 +13,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/fission-krm/fission-krm/internal/engine/api"
+	"github.com/fission-krm/fission-krm/internal/engine/driver"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/kube"
-	"github.com/fission-krm/fission-krm/internal/rollout/api"
-	"github.com/fission-krm/fission-krm/internal/rollout/driver"
 )
 
 // LogOptions say which log of a function to show.

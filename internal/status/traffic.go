@@ -10,14 +10,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/fission-krm/fission-krm/internal/collect"
+	"github.com/fission-krm/fission-krm/internal/engine/api"
+	"github.com/fission-krm/fission-krm/internal/engine/collect"
+	"github.com/fission-krm/fission-krm/internal/engine/judge"
+	"github.com/fission-krm/fission-krm/internal/engine/ledger"
+	"github.com/fission-krm/fission-krm/internal/engine/probe"
+	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/kube"
 	"github.com/fission-krm/fission-krm/internal/operate"
-	"github.com/fission-krm/fission-krm/internal/rollout"
-	"github.com/fission-krm/fission-krm/internal/rollout/api"
-	"github.com/fission-krm/fission-krm/internal/rollout/judge"
-	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
-	"github.com/fission-krm/fission-krm/internal/rollout/probe"
 )
 
 // Traffic is what the routers have counted for a function's release, since they started.

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fission-krm/fission-krm/internal/engine/api"
+	"github.com/fission-krm/fission-krm/internal/engine/ledger"
+	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/project/promote"
-	"github.com/fission-krm/fission-krm/internal/rollout"
-	"github.com/fission-krm/fission-krm/internal/rollout/api"
-	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 )
 
 // This file reads from a ledger how a release has done. It asks the cluster nothing.

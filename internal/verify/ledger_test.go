@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fission-krm/fission-krm/internal/apply"
+	"github.com/fission-krm/fission-krm/internal/engine/api"
+	"github.com/fission-krm/fission-krm/internal/engine/ledger"
+	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/render/config"
-	"github.com/fission-krm/fission-krm/internal/rollout"
-	"github.com/fission-krm/fission-krm/internal/rollout/api"
-	"github.com/fission-krm/fission-krm/internal/rollout/ledger"
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 

@@ -12,13 +12,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/fission/deployer"
 	"github.com/fission-krm/fission-krm/internal/fission/quantity"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/render/source"
-	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 

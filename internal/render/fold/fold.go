@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/kustomize/kustomization"
-	"github.com/fission-krm/fission-krm/internal/rollout/api"
 )
 
 // Options say who takes the result.

@@ -3,10 +3,10 @@ package finish
 import (
 	"context"
 
+	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/runtimes"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
-	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/support/diag"
 )
 

@@ -6,9 +6,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/render/config"
-	"github.com/fission-krm/fission-krm/internal/rollout/api"
 )
 
 // OfRollout returns a config's `rollout` as the engine takes it.

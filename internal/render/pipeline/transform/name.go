@@ -4,11 +4,11 @@ import (
 	"context"
 	"slices"
 
+	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/render/source"
-	"github.com/fission-krm/fission-krm/internal/rollout/api"
 	"github.com/fission-krm/fission-krm/internal/support/diag"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 	"github.com/fission-krm/fission-krm/internal/support/text"

@@ -3,11 +3,11 @@ package transform
 import (
 	"context"
 
+	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/settings"
-	"github.com/fission-krm/fission-krm/internal/rollout/api"
 )
 
 // RolloutDefaults hands a config's `rollout` to its Functions, since whoever folds them may not see the config.
