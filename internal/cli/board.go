@@ -7,8 +7,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/fission-krm/fission-krm/internal/apply"
-	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/apply"
+	"github.com/fission-krm/fission-krm/internal/cluster/kube"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 

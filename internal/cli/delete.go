@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/apply"
-	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/apply"
+	"github.com/fission-krm/fission-krm/internal/cluster/kube"
 )
 
 func (a *app) deleteCommand() *cobra.Command {

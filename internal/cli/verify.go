@@ -11,15 +11,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/apply"
-	"github.com/fission-krm/fission-krm/internal/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/apply"
+	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/verify"
 	"github.com/fission-krm/fission-krm/internal/project/promote"
 	"github.com/fission-krm/fission-krm/internal/render"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline"
 	"github.com/fission-krm/fission-krm/internal/support/diag"
 	"github.com/fission-krm/fission-krm/internal/support/text"
-	"github.com/fission-krm/fission-krm/internal/verify"
 )
 
 // This file is `promote --verify`.

@@ -7,10 +7,10 @@ import (
 
 	ctrl "sigs.k8s.io/controller-runtime"
 
+	"github.com/fission-krm/fission-krm/internal/cluster/kube"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/deployer"
-	"github.com/fission-krm/fission-krm/internal/kube"
 )
 
 // Flux applies no commit while it waits for the last, so it is told not to wait for rollouts. It then learns of a

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/e2e/stack"
+	"github.com/fission-krm/fission-krm/internal/cluster/kube"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/probe"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/kube"
 )
 
 // This file draws the README's picture: a real bad release going back. `make picture` runs it.

@@ -14,11 +14,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fission-krm/fission-krm/internal/cluster/kube"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/preview"
-	"github.com/fission-krm/fission-krm/internal/kube"
 )
 
 // Policy is what differs between those who delete.

@@ -6,11 +6,11 @@ import (
 	"maps"
 	"time"
 
+	"github.com/fission-krm/fission-krm/internal/cluster/kube"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/judge"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/kube"
 )
 
 // patrolInterval is how often the routers are read for the releases that have passed.

@@ -5,13 +5,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fission-krm/fission-krm/internal/cluster/kube"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/collect"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/deployer"
 	"github.com/fission-krm/fission-krm/internal/fission/preview"
-	"github.com/fission-krm/fission-krm/internal/kube"
 )
 
 // One rule deletes: an object of the ledger's goes once no kept revision needs it, nothing else refers to it, no

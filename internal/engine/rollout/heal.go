@@ -6,9 +6,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/fission-krm/fission-krm/internal/cluster/kube"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/runtimes"
-	"github.com/fission-krm/fission-krm/internal/kube"
 )
 
 // healPods replaces the pods that Fission would leave unable to serve for good.

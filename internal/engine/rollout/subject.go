@@ -5,12 +5,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fission-krm/fission-krm/internal/cluster/kube"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/judge"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/route"
-	"github.com/fission-krm/fission-krm/internal/kube"
 )
 
 // This file tells the judge whose answers to compare. A release is held to what has had its routes before, whichever
