@@ -19,8 +19,9 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/fission-krm/fission-krm/controller/internal/rollouts"
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 )
 
 // rolloutsCommand runs the engine. It has a Deployment and rights of its own, apart from the renderer, which parses
@@ -82,7 +83,7 @@ func runRollouts(ctx context.Context, f rolloutFlags) error {
 	probes.SetupChecks(mgr, ctrl.Log)
 	const source = "fission-krm-rollouts"
 	r := &rollouts.Reconciler{Routers: f.routers}
-	if r.Client, err = kube.NewClient(settings); err != nil {
+	if r.Client, err = kubeapi.NewClient(settings); err != nil {
 		return err
 	}
 	if r.Events, err = events.NewRecorder(mgr, ctrl.Log, "", source); err != nil {

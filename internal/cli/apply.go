@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fission-krm/fission-krm/internal/cluster/apply"
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/delivery/publish"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/render"
@@ -37,7 +37,7 @@ run again after any failure or kill.`,
 			if f.Timeout <= 0 {
 				return usagef("--timeout must be above zero")
 			}
-			client, err := kube.Connect(f.target)
+			client, err := kubeapi.Connect(f.target)
 			if err != nil {
 				return err
 			}
@@ -68,7 +68,7 @@ run again after any failure or kill.`,
 	return cmd
 }
 
-func (a *app) apply(ctx context.Context, client *kube.Client, result *render.Result, f applyFlags) error {
+func (a *app) apply(ctx context.Context, client *kubeapi.Client, result *render.Result, f applyFlags) error {
 	if !f.DryRun {
 		publishing := publish.Options{ReachStore: throughCluster(ctx, f.target, result.Context)}
 		if err := a.publishFirst(ctx, result, publishing, f.renderFlags); err != nil {
@@ -83,8 +83,8 @@ func (a *app) apply(ctx context.Context, client *kube.Client, result *render.Res
 	board := a.newBoard(opts.DryRun)
 	opts.Report, opts.Progress = board.report, board.show
 	if f.watch {
-		opts.Report = func(e kube.Event) {
-			if e.Action != kube.Unchanged {
+		opts.Report = func(e kubeapi.Event) {
+			if e.Action != kubeapi.Unchanged {
 				board.report(e)
 			}
 		}

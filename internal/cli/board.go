@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/fission-krm/fission-krm/internal/cluster/apply"
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
@@ -27,7 +27,7 @@ func (a *app) newBoard(isDry bool) *board {
 	return &board{app: a, isDry: isDry, isTerminal: isTerminal(a.stderr) && os.Getenv("TERM") != "dumb"}
 }
 
-func (b *board) report(e kube.Event) {
+func (b *board) report(e kubeapi.Event) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.erase()

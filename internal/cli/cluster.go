@@ -7,21 +7,21 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fission-krm/fission-krm/internal/cluster/apply"
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/cluster/operate"
 	"github.com/fission-krm/fission-krm/internal/cluster/status"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/render"
 )
 
-func addTarget(cmd *cobra.Command, t *kube.Target) {
+func addTarget(cmd *cobra.Command, t *kubeapi.Target) {
 	cmd.Flags().StringVar(&t.Kubeconfig, "kubeconfig", "", "the kubeconfig file, in place of KUBECONFIG")
 	cmd.Flags().StringVar(&t.Context, "context", "", "the kube context, in place of the current one")
 }
 
 // renderFor renders a project for a cluster, and fails if its overlay is for another.
 func (a *app) renderFor(
-	ctx context.Context, client *kube.Client, args []string, f projectFlags,
+	ctx context.Context, client *kubeapi.Client, args []string, f projectFlags,
 ) (*render.Result, error) {
 	f.HostNamespace, f.IsForCluster = client.Namespace, true
 	result, err := a.render(ctx, args, f)
@@ -36,9 +36,9 @@ func (a *app) renderFor(
 }
 
 func (a *app) connectAndRender(
-	ctx context.Context, target kube.Target, args []string, f projectFlags,
-) (*kube.Client, *render.Result, error) {
-	client, err := kube.Connect(target)
+	ctx context.Context, target kubeapi.Target, args []string, f projectFlags,
+) (*kubeapi.Client, *render.Result, error) {
+	client, err := kubeapi.Connect(target)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -53,7 +53,7 @@ func routers() apply.Routers {
 
 // openCluster renders a project, to look at what a cluster has of it.
 func (a *app) openCluster(
-	ctx context.Context, target kube.Target, args []string, f projectFlags,
+	ctx context.Context, target kubeapi.Target, args []string, f projectFlags,
 ) (cluster status.Cluster, result *render.Result, err error) {
 	cluster.Routers = routers()
 	cluster.Client, result, err = a.connectAndRender(ctx, target, args, f)
@@ -63,9 +63,9 @@ func (a *app) openCluster(
 	return cluster, result, err
 }
 
-func (a *app) logEvent(e kube.Event) { a.logf("%s", e) }
+func (a *app) logEvent(e kubeapi.Event) { a.logf("%s", e) }
 
 // conclude has a command end with what serves of some functions. It does not if that cannot be read.
-func (a *app) conclude(ctx context.Context, client *kube.Client, target kube.Target, ids ...fission.ID) {
+func (a *app) conclude(ctx context.Context, client *kubeapi.Client, target kubeapi.Target, ids ...fission.ID) {
 	a.conclusion = operate.Conclusion(operate.ReadEach(ctx, client, ids), targetFlags(target))
 }

@@ -6,12 +6,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fission-krm/fission-krm/internal/cluster/apply"
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 )
 
 func (a *app) deleteCommand() *cobra.Command {
 	var f projectFlags
-	var target kube.Target
+	var target kubeapi.Target
 	var opts apply.Options
 	cmd := &cobra.Command{
 		Use:   "delete [PATH]",
@@ -29,7 +29,7 @@ still declares the project, it refuses.`,
 				return err
 			}
 			board, hasFound := a.newBoard(opts.DryRun), false
-			opts.Progress, opts.Report = board.show, func(e kube.Event) {
+			opts.Progress, opts.Report = board.show, func(e kubeapi.Event) {
 				hasFound = true
 				board.report(e)
 			}

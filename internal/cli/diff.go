@@ -8,14 +8,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/delivery/publish"
 	"github.com/fission-krm/fission-krm/internal/project/diff"
 )
 
 type diffFlags struct {
 	projectFlags
-	target             kube.Target
+	target             kubeapi.Target
 	against, output    string
 	download, exitZero bool
 }

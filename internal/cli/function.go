@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/cluster/status"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/probe"
@@ -145,7 +145,7 @@ func (a *app) printAnswer(name string, got probe.Answer) error {
 
 func (a *app) checkCommand() *cobra.Command {
 	var f projectFlags
-	var target kube.Target
+	var target kubeapi.Target
 	var timeout time.Duration
 	cmd := &cobra.Command{
 		Use:   "check [PATH]",

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/collect"
 	"github.com/fission-krm/fission-krm/internal/support/text"
@@ -18,7 +18,7 @@ import (
 
 func (a *app) gcCommand() *cobra.Command {
 	var f projectFlags
-	var target kube.Target
+	var target kubeapi.Target
 	var opts collect.GC
 	var everywhere, unpin bool
 	var store storeapi.Service
@@ -45,7 +45,7 @@ namespace refers to, and that promote has not pinned.`,
 			if unpin && store == "" {
 				return usagef("--unpin goes with --store")
 			}
-			client, err := kube.Connect(target)
+			client, err := kubeapi.Connect(target)
 			if err != nil {
 				return err
 			}
@@ -88,12 +88,12 @@ namespace refers to, and that promote has not pinned.`,
 	return cmd
 }
 
-func (a *app) printCollected(events []kube.Event, deleted bool) error {
+func (a *app) printCollected(events []kubeapi.Event, deleted bool) error {
 	var out bytes.Buffer
 	count := 0
 	for _, e := range events {
 		switch {
-		case e.Action == kube.Kept:
+		case e.Action == kubeapi.Kept:
 			fmt.Fprintf(&out, "%s kept: %s\n", e.ID, e.Reason)
 		case deleted:
 			fmt.Fprintf(&out, "%s deleted\n", e.ID)

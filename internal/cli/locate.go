@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/cluster/operate"
 	"github.com/fission-krm/fission-krm/internal/cluster/status"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
@@ -26,7 +26,7 @@ import (
 // functionFlags say where to look.
 type functionFlags struct {
 	projectFlags
-	target kube.Target
+	target kubeapi.Target
 	path   string
 }
 
@@ -55,13 +55,13 @@ func (f *functionFlags) namesOnlyNamespace() bool {
 
 // locate returns the identity of the function that args name, or with none only a namespace. A namespace by itself
 // leaves any project unread, since that may be what is broken.
-func (a *app) locate(ctx context.Context, f functionFlags, args []string) (*kube.Client, fission.ID, error) {
+func (a *app) locate(ctx context.Context, f functionFlags, args []string) (*kubeapi.Client, fission.ID, error) {
 	id := fission.ID{Kind: fission.Rollout, Namespace: f.Namespace}
 	if len(args) > 0 {
 		id.Name = args[0]
 	}
 	if f.namesOnlyNamespace() {
-		client, err := kube.Connect(f.target)
+		client, err := kubeapi.Connect(f.target)
 		return client, id, err
 	}
 	cluster, _, err := a.openCluster(ctx, f.target, []string{f.path}, f.projectFlags)
@@ -114,7 +114,7 @@ func (a *app) findForCandidate(
 	if !f.namesOnlyNamespace() {
 		return a.findFunction(ctx, f, name)
 	}
-	client, err := kube.Connect(f.target)
+	client, err := kubeapi.Connect(f.target)
 	if err != nil {
 		return status.Cluster{}, nil, err
 	}
@@ -123,7 +123,7 @@ func (a *app) findForCandidate(
 
 // findDeployed returns a function as the cluster has it.
 func findDeployed(
-	ctx context.Context, client *kube.Client, f functionFlags, name string,
+	ctx context.Context, client *kubeapi.Client, f functionFlags, name string,
 ) (status.Cluster, *api.FissionRollout, error) {
 	project, err := operate.Project(ctx, client, cmp.Or(f.Namespace, client.Namespace), name)
 	if err != nil {
@@ -153,7 +153,7 @@ func (a *app) complete(f *functionFlags, offer func(*operate.Namespace, []string
 }
 
 // targetFlags returns those that a command of advice needs to reach the same cluster.
-func targetFlags(t kube.Target) (flags string) {
+func targetFlags(t kubeapi.Target) (flags string) {
 	if t.Kubeconfig != "" {
 		flags += " --kubeconfig " + shellWord(t.Kubeconfig)
 	}

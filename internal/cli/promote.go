@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/delivery/publish"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/project/promote"
@@ -26,7 +26,7 @@ import (
 type promoteFlags struct {
 	promote.Options
 	verifyFlags
-	target                          kube.Target
+	target                          kubeapi.Target
 	requirePublished, noPin, dryRun bool
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/delivery/publish"
 	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/fission"
@@ -40,7 +40,7 @@ func addStallTimeout(cmd *cobra.Command, opts *publish.Options) {
 func (a *app) publishCommand() *cobra.Command {
 	var f projectFlags
 	var opts publish.Options
-	var target kube.Target
+	var target kubeapi.Target
 	cmd := &cobra.Command{
 		Use:   "publish [PATH]",
 		Short: "Upload the archives that are not there yet",

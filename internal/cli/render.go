@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/delivery/publish"
 	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/fission"
@@ -23,7 +23,7 @@ type renderFlags struct {
 	// wholeDirectory means that the output stands for every manifest in the directory.
 	wholeDirectory bool
 	// target leads to the store, unless this Pod has one of its own. Only that one is filled by fillStore.
-	target    kube.Target
+	target    kubeapi.Target
 	ownStore  storeapi.Service
 	fillStore bool
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/cluster/status"
 	"github.com/fission-krm/fission-krm/internal/delivery/publish"
 	"github.com/fission-krm/fission-krm/internal/fission"
@@ -15,7 +15,7 @@ import (
 
 func (a *app) statusCommand() *cobra.Command {
 	var f projectFlags
-	var target kube.Target
+	var target kubeapi.Target
 	var all bool
 	output := "text"
 	cmd := &cobra.Command{

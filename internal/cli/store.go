@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/delivery/store"
 	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/fission"
@@ -27,9 +27,9 @@ type storeWay = func(service string) (string, http.RoundTripper, error)
 
 // throughCluster reaches stores by a kube context, which must be the one that the overlay insists on, if any.
 // The kubeconfig is read only once an archive needs it.
-func throughCluster(ctx context.Context, target kube.Target, required func() (string, error)) storeWay {
-	connect := sync.OnceValues(func() (*kube.Client, error) {
-		client, err := kube.Connect(target)
+func throughCluster(ctx context.Context, target kubeapi.Target, required func() (string, error)) storeWay {
+	connect := sync.OnceValues(func() (*kubeapi.Client, error) {
+		client, err := kubeapi.Connect(target)
 		if err != nil {
 			return nil, fmt.Errorf("the store is reached through the cluster, and %w", err)
 		}

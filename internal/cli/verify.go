@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fission-krm/fission-krm/internal/cluster/apply"
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/cluster/verify"
 	"github.com/fission-krm/fission-krm/internal/project/promote"
 	"github.com/fission-krm/fission-krm/internal/render"
@@ -45,8 +45,8 @@ func (f *promoteFlags) registerVerifyFlags(cmd *cobra.Command) {
 }
 
 // clusterOf returns that of an overlay. Its own context outranks the current one.
-func (f promoteFlags) clusterOf(overlay config.Overlay) kube.Target {
-	return kube.Target{Kubeconfig: f.target.Kubeconfig, Context: cmp.Or(overlay.Context, f.target.Context)}
+func (f promoteFlags) clusterOf(overlay config.Overlay) kubeapi.Target {
+	return kubeapi.Target{Kubeconfig: f.target.Kubeconfig, Context: cmp.Or(overlay.Context, f.target.Context)}
 }
 
 // verifies reports whether a promotion asks a cluster. Going back from a canary never does.
@@ -78,7 +78,7 @@ func (f promoteFlags) checkContext(g *pipeline.Generator) error {
 // verifier returns the cluster of the --from overlay, with what should be running there.
 func (f promoteFlags) verifier(ctx context.Context, path string, g *pipeline.Generator) (c verify.Cluster, err error) {
 	target := f.clusterOf(g.Config.Spec.Overlays[f.From])
-	if c.Client, err = kube.Connect(target); err != nil {
+	if c.Client, err = kubeapi.Connect(target); err != nil {
 		return c, fmt.Errorf("a release is verified in the cluster of %s, and %w; or pass --no-verify", f.From, err)
 	}
 	opts := f.deployed.Options

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/cluster/apply"
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/cluster/status"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/render"
@@ -20,7 +20,7 @@ import (
 )
 
 // watch is `apply --watch`.
-func (a *app) watch(ctx context.Context, client *kube.Client, args []string, f applyFlags) error {
+func (a *app) watch(ctx context.Context, client *kubeapi.Client, args []string, f applyFlags) error {
 	files, err := watch.New()
 	if err != nil {
 		return err
@@ -74,7 +74,7 @@ func digestOf(result *render.Result) (digest string) {
 }
 
 // followLogs prints what the project's functions log from now on.
-func (a *app) followLogs(ctx context.Context, client *kube.Client, result *render.Result) (stop func()) {
+func (a *app) followLogs(ctx context.Context, client *kubeapi.Client, result *render.Result) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var following sync.WaitGroup
 	following.Go(func() {

@@ -7,10 +7,11 @@ import (
 
 	ctrl "sigs.k8s.io/controller-runtime"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/deployer"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 )
 
 // Flux applies no commit while it waits for the last, so it is told not to wait for rollouts. It then learns of a
@@ -26,8 +27,8 @@ func (r *Reconciler) kustomizationOf(ctx context.Context, of *api.FissionRollout
 	if id.Name == "" || id.Namespace == "" {
 		return holder, false
 	}
-	err := kube.Poll(ctx, time.Minute, func() (_ bool, err error) { // Flux writes its inventory after applying
-		holder, err = kube.GetAs[kube.Inventory](ctx, r.Client, id)
+	err := kubeapi.Poll(ctx, time.Minute, func() (_ bool, err error) { // Flux writes its inventory after applying
+		holder, err = kubeapi.GetAs[kube.Inventory](ctx, r.Client, id)
 		return slices.Contains(holder.Declared(), of.ID()), err
 	})
 	return holder, err == nil
@@ -55,7 +56,7 @@ func (r *Reconciler) wakeFlux(ctx context.Context, of *api.FissionRollout) {
 	}
 	id := fission.ID{Kind: kube.Kustomization, Namespace: holder.Metadata.Namespace, Name: holder.Metadata.Name}
 	request := map[string]*string{api.AnnotationRetry: new(time.Now().Format(time.RFC3339Nano))}
-	_, err := r.Client.Merge(ctx, id, kube.Change{Metadata: kube.ChangedMetadata{Annotations: request}})
+	_, err := r.Client.Merge(ctx, id, kubeapi.Change{Metadata: kubeapi.ChangedMetadata{Annotations: request}})
 	if err != nil {
 		ctrl.Log.Error(err, "Flux is not asked to look again", "rollout", of.ID().String())
 	}

@@ -11,9 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/driver"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 )
 
 // The indexes of the cache.
@@ -26,9 +27,9 @@ const (
 // reader is a driver.Reader of the cache.
 type reader struct {
 	cache client.Reader
-	live  *kube.Client
+	live  *kubeapi.Client
 	// laterKinds has those of fission.LaterKinds that the cluster serves. It may get them at any time, and few do.
-	laterKinds kube.Recent[[]fission.Kind]
+	laterKinds kubeapi.Recent[[]fission.Kind]
 }
 
 func blank(kind fission.Kind) *unstructured.Unstructured {
@@ -71,7 +72,7 @@ func (r *reader) findLive(ctx context.Context, q driver.Query) ([]*kube.Object, 
 		for _, kind := range fission.LaterKinds() {
 			if _, _, err := r.live.Resource(ctx, kube.GroupVersionKind(kind), ""); err == nil {
 				served = append(served, kind)
-			} else if !kube.IsAbsent(err) {
+			} else if !kubeapi.IsAbsent(err) {
 				return nil, err
 			}
 		}

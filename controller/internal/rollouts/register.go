@@ -23,19 +23,20 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/control"
 	"github.com/fission-krm/fission-krm/internal/engine/driver"
 	"github.com/fission-krm/fission-krm/internal/engine/probe"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // Reconciler is the controller.
 type Reconciler struct {
-	Client *kube.Client
+	Client *kubeapi.Client
 	// Routers are the Services that a rollout may name, as namespace/name. The first is the default. With none,
 	// a rollout has that of the Fission that watches its namespace.
 	Routers []string
@@ -56,7 +57,7 @@ func (r *Reconciler) Register(ctx context.Context, mgr ctrl.Manager, concurrent 
 	engine := &driver.Driver{
 		Options: rollout.Options{Controller: string(crd.UID)}, Client: r.Client,
 		Prober: probe.Cluster{Client: r.Client, Router: r.routerOf},
-		Report: func(e kube.Event) { ctrl.Log.Info(e.String()) },
+		Report: func(e kubeapi.Event) { ctrl.Log.Info(e.String()) },
 		Wake: func(id fission.ID) {
 			select {
 			case wakeUps <- event.TypedGenericEvent[fission.ID]{Object: id}:
@@ -166,7 +167,7 @@ func (r *Reconciler) allowedRouters(ctx context.Context, namespace string) ([]st
 // outlastCRD ends the program once its CRD has been made anew, since the ledgers that it writes must name the new one.
 func (r *Reconciler) outlastCRD(ctx context.Context) error {
 	defer r.loop.Engine.Close()
-	for kube.Sleep(ctx, 30*time.Second) == nil {
+	for kubeapi.Sleep(ctx, 30*time.Second) == nil {
 		crd, err := r.Client.Get(ctx, control.CRD())
 		if err == nil && string(crd.UID) != r.loop.Engine.Controller {
 			return errors.New("the CRD has been installed anew, so the controller starts again")

@@ -7,8 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
 	"github.com/fission-krm/fission-krm/internal/engine/driver"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 )
 
 // The cache holds each object as its JSON, with its driver.Keys, since as maps it would take several times the memory.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/e2e/stack"
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/probe"
 	"github.com/fission-krm/fission-krm/internal/fission"
@@ -39,7 +39,7 @@ type sample struct {
 
 // recordBadRelease calls the example ten times a second, and pushes code that answers 500.
 func recordBadRelease(ctx context.Context, cluster *stack.Cluster, remote string) (samples []sample, _ error) {
-	client, err := kube.NewClient(cluster.Config)
+	client, err := kubeapi.NewClient(cluster.Config)
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/driver"
 	"github.com/fission-krm/fission-krm/internal/engine/probe"
@@ -49,14 +49,14 @@ type Options struct {
 	// Timeout replaces DefaultTimeout, and SettleTime is as in probe.Prober.
 	Timeout, SettleTime time.Duration
 	// Report is told of each event, and Progress of all that is still under way.
-	Report   func(kube.Event)
+	Report   func(kubeapi.Event)
 	Progress func([]Pending)
 	// Conclude, if set, is told of the project's functions at the end of a run that has got as far as changing them.
 	Conclude func([]fission.ID)
 }
 
 // ProberFor returns the Prober, or else one that goes through the Routers.
-func (o Options) ProberFor(c *kube.Client) driver.Prober {
+func (o Options) ProberFor(c *kubeapi.Client) driver.Prober {
 	if o.Prober != nil {
 		return o.Prober
 	}
@@ -80,13 +80,13 @@ type Pending struct{ Name, Phase, Message string }
 type run struct {
 	Options
 	*Project
-	client        *kube.Client
-	installations kube.Installations
+	client        *kubeapi.Client
+	installations kubeapi.Installations
 	// items are the plain objects, in the order to apply them.
 	items   []*item
 	desired map[fission.ID]*item
 	tracks  []*track
-	turn    *kube.Turn
+	turn    *kubeapi.Turn
 	// hasLostTurn means that another run has taken over.
 	hasLostTurn atomic.Bool
 	// isAlsoOurs has what is the project's own although no generator has made it.
@@ -96,7 +96,7 @@ type run struct {
 	telling    sync.Mutex
 }
 
-func newRun(ctx context.Context, c *kube.Client, objects []fission.Object, opts Options) (_ *run, err error) {
+func newRun(ctx context.Context, c *kubeapi.Client, objects []fission.Object, opts Options) (_ *run, err error) {
 	opts.Timeout = cmp.Or(opts.Timeout, DefaultTimeout)
 	r := &run{Options: opts, client: c, desired: map[fission.ID]*item{}, isAlsoOurs: map[fission.ID]bool{}}
 	if r.Project, err = NewProject(objects, c.Namespace, opts.Rollout); err != nil {
@@ -116,7 +116,7 @@ func newRun(ctx context.Context, c *kube.Client, objects []fission.Object, opts 
 
 // Run deploys the objects. The server checks every one before any is changed. A function that fails keeps its old
 // release, and holds back no other.
-func Run(ctx context.Context, c *kube.Client, objects []fission.Object, opts Options) error {
+func Run(ctx context.Context, c *kubeapi.Client, objects []fission.Object, opts Options) error {
 	r, err := newRun(ctx, c, objects, opts)
 	if err == nil {
 		err = r.installations.CheckWatched(r.Namespaces...)
@@ -185,7 +185,7 @@ func (r *run) inTurn(ctx context.Context, work func(context.Context) error) erro
 	return cmp.Or(<-held, err)
 }
 
-func (r *run) report(e kube.Event) {
+func (r *run) report(e kubeapi.Event) {
 	r.telling.Lock()
 	defer r.telling.Unlock()
 	r.Report(e)

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/preview"
@@ -12,7 +12,7 @@ import (
 
 // Delete removes a project or a preview: all that its generators have made, in any release, and its hand-written
 // Fission objects. What another object still refers to stays, and so do Secrets and the other kinds that may hold data.
-func Delete(ctx context.Context, c *kube.Client, objects []fission.Object, opts Options) error {
+func Delete(ctx context.Context, c *kubeapi.Client, objects []fission.Object, opts Options) error {
 	opts.Prune = true
 	r, err := newRun(ctx, c, objects, opts)
 	if err != nil {
@@ -23,8 +23,8 @@ func Delete(ctx context.Context, c *kube.Client, objects []fission.Object, opts 
 	for _, o := range r.Objects {
 		l.isAlsoOurs[o.ID()] = o.IsFission()
 		if !o.IsFission() && preview.Owner(o) == "" {
-			r.report(kube.Event{
-				ID: o.ID(), Action: kube.Kept, Reason: "it is not one of Fission's kinds; `kubectl delete` removes it",
+			r.report(kubeapi.Event{
+				ID: o.ID(), Action: kubeapi.Kept, Reason: "it is not one of Fission's kinds; `kubectl delete` removes it",
 			})
 		}
 	}
@@ -44,14 +44,14 @@ func (l leftovers) checkNoneIsDeclared(ctx context.Context) error {
 		return err
 	}
 	deployers, err := l.client.ReadDeployers(ctx)
-	if kube.IgnoreForbidden(err) != nil {
+	if kubeapi.IgnoreForbidden(err) != nil {
 		return err
 	}
 	for _, o := range all {
 		switch {
 		case !l.has(o):
 		case deployers == nil && o.IsFromGit():
-			l.report(kube.Event{ID: o.ID(), Action: kube.Kept,
+			l.report(kubeapi.Event{ID: o.ID(), Action: kubeapi.Kept,
 				Reason: o.Deployer() + " has applied it, and will create it again if it still declares it; you " +
 					"lack the right to see whether it does"})
 			return nil

@@ -9,11 +9,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/driver"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/support/parallel"
 )
 
@@ -150,7 +151,7 @@ func (r *run) round(
 ) (pending []Pending, pause time.Duration, _ error) {
 	steps, ids, isTrack := r.stepsOf(ctx, now, until)
 	results := make([]lastStep, len(ids))
-	err := parallel.Limit(kube.Parallelism, len(ids), func(i int) (err error) {
+	err := parallel.Limit(kubeapi.Parallelism, len(ids), func(i int) (err error) {
 		last, isKnown := r.engine.last[ids[i]]
 		_, isWoken := r.engine.woken.LoadAndDelete(ids[i])
 		isDue := last.After > 0 && (last.After <= time.Millisecond || time.Since(last.at) >= last.After)

@@ -14,11 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/collect"
 	"github.com/fission-krm/fission-krm/internal/engine/driver"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 	"github.com/fission-krm/fission-krm/internal/support/parallel"
 )
@@ -44,13 +45,13 @@ func (r *run) prepareItems(ctx context.Context) error {
 		}
 		builderstamp.Update(it.Object)
 		err := r.locate(ctx, it)
-		mayGetItsCRD := errors.Is(err, kube.ErrNotServed) && hasCRD && !it.IsFission()
+		mayGetItsCRD := errors.Is(err, kubeapi.ErrNotServed) && hasCRD && !it.IsFission()
 		if err != nil && !mayGetItsCRD {
 			return err
 		}
 		r.items, r.desired[it.ID()] = append(r.items, it), it
 	}
-	return parallel.Limit(kube.Parallelism, len(r.items), func(i int) error { return r.rehearse(ctx, r.items[i]) })
+	return parallel.Limit(kubeapi.Parallelism, len(r.items), func(i int) error { return r.rehearse(ctx, r.items[i]) })
 }
 
 func (r *run) locate(ctx context.Context, it *item) error {
@@ -105,14 +106,14 @@ func (r *run) applyItems(ctx context.Context, match func(*item) bool) error {
 		for n < len(items) && items[n].Kind() == items[0].Kind() {
 			n++
 		}
-		actions := make([]kube.Action, n)
-		err := parallel.Limit(kube.Parallelism, n, func(i int) (err error) {
+		actions := make([]kubeapi.Action, n)
+		err := parallel.Limit(kubeapi.Parallelism, n, func(i int) (err error) {
 			actions[i], err = r.applyItem(ctx, items[i])
 			return err
 		})
 		for i, action := range actions {
 			if action != "" {
-				r.report(kube.Event{ID: items[i].ID(), Action: action})
+				r.report(kubeapi.Event{ID: items[i].ID(), Action: action})
 			}
 		}
 		if err != nil {
@@ -123,28 +124,28 @@ func (r *run) applyItems(ctx context.Context, match func(*item) bool) error {
 	return nil
 }
 
-func (r *run) applyItem(ctx context.Context, it *item) (kube.Action, error) {
+func (r *run) applyItem(ctx context.Context, it *item) (kubeapi.Action, error) {
 	if it.isLate() && !r.DryRun { // it may have changed during the wait
 		if err := r.rehearse(ctx, it); err != nil {
 			return "", err
 		}
 	}
 	isAdopted, err := r.adopt(ctx, it)
-	action := kube.Configured
+	action := kubeapi.Configured
 	switch {
 	case err != nil:
 		return "", err
 	case it.before == nil:
-		action = kube.Created
+		action = kubeapi.Created
 	case !isAdopted && !it.changes():
-		return kube.Unchanged, nil
+		return kubeapi.Unchanged, nil
 	}
 	if r.DryRun {
 		return action, nil
 	}
 	if it.resource == nil { // its CRD has just been applied
 		isServed := func() (bool, error) { return r.locate(ctx, it) == nil, nil }
-		if err := kube.Poll(ctx, time.Minute, isServed); err != nil {
+		if err := kubeapi.Poll(ctx, time.Minute, isServed); err != nil {
 			return "", cmp.Or(r.locate(ctx, it), err)
 		}
 	}

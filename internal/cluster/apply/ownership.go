@@ -12,9 +12,9 @@ import (
 	"k8s.io/client-go/util/csaupgrade"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/fission/preview"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )

@@ -10,13 +10,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/driver"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/drift"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/fission/route"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 	"github.com/fission-krm/fission-krm/internal/support/parallel"
@@ -44,7 +45,7 @@ func (r *run) prepare(ctx context.Context) error {
 		return err
 	}
 	r.findFollowed(now)
-	err = parallel.Limit(kube.Parallelism, len(r.tracks), func(i int) error {
+	err = parallel.Limit(kubeapi.Parallelism, len(r.tracks), func(i int) error {
 		return r.rehearseTrack(ctx, r.tracks[i], now)
 	})
 	err = errors.Join(err, r.checkRoutes(ctx, now), r.checkImageVolumes(ctx), r.checkPlatform(ctx, now))
@@ -84,9 +85,9 @@ func (r *run) rehearseTrack(ctx context.Context, t *track, now *driver.Snapshot)
 	functions := now.FunctionsOf(t.ID())
 	for _, wanted := range t.Spec.Releases() {
 		release := rollout.NewRelease(t.FissionRollout, wanted)
-		event := kube.Event{ID: release.Function.ID(), Action: kube.Unchanged}
+		event := kubeapi.Event{ID: release.Function.ID(), Action: kubeapi.Unchanged}
 		if !slices.ContainsFunc(functions, release.Matches) {
-			event.Action, t.isNew, news = kube.Created, true, append(news, release.Function)
+			event.Action, t.isNew, news = kubeapi.Created, true, append(news, release.Function)
 		}
 		if release.Copy.Node != nil && now.Object(release.Copy.ID()) == nil {
 			news = append(news, release.Copy)
@@ -99,7 +100,7 @@ func (r *run) rehearseTrack(ctx context.Context, t *track, now *driver.Snapshot)
 		}
 	}
 	for _, trigger := range t.Spec.Triggers {
-		event, live := kube.Event{ID: trigger.ID(), Action: kube.Created}, now.Object(trigger.ID())
+		event, live := kubeapi.Event{ID: trigger.ID(), Action: kubeapi.Created}, now.Object(trigger.ID())
 		if live != nil {
 			isEqual := !slices.ContainsFunc(drift.Fields(trigger, live.Object), func(field string) bool {
 				return !strings.HasPrefix(field, "spec.functionref")
@@ -107,12 +108,12 @@ func (r *run) rehearseTrack(ctx context.Context, t *track, now *driver.Snapshot)
 			if err := r.checkTakeover(trigger, live, isEqual && api.RolloutOf(live.Object) == t.Name); err != nil {
 				return err
 			}
-			event.Action = kube.Configured
+			event.Action = kubeapi.Configured
 			if isEqual && !t.isNew {
-				event.Action = kube.Unchanged
+				event.Action = kubeapi.Unchanged
 			}
 		}
-		if event.Action != kube.Unchanged {
+		if event.Action != kubeapi.Unchanged {
 			news = append(news, trigger)
 		}
 		t.forecast = append(t.forecast, event)
@@ -158,18 +159,18 @@ func (r *run) rehearseRollout(ctx context.Context, t *track, live *kube.Object) 
 	t.manifest = o
 	if live == nil {
 		_, err = r.client.Create(ctx, o, metav1.DryRunAll)
-		t.forecast = []kube.Event{{ID: t.ID(), Action: kube.Created}}
+		t.forecast = []kubeapi.Event{{ID: t.ID(), Action: kubeapi.Created}}
 		return err
 	}
-	event := kube.Event{ID: t.ID(), Action: kube.Unchanged}
+	event := kubeapi.Event{ID: t.ID(), Action: kubeapi.Unchanged}
 	if node.Canonical(o.Spec()) != node.Canonical(live.Spec()) {
-		event.Action = kube.Configured
+		event.Action = kubeapi.Configured
 	}
-	if event.Action == kube.Configured && live.IsFromGit() {
+	if event.Action == kubeapi.Configured && live.IsFromGit() {
 		event.Reason = live.Deployer() + " will undo this, unless Git gets the same change; to go back, `fission-krm " +
 			"rollback " + t.Name + "` holds"
 	}
-	t.forecast = []kube.Event{event}
+	t.forecast = []kubeapi.Event{event}
 	return nil
 }
 

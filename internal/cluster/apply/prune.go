@@ -9,13 +9,14 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/collect"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 )
 
 // leftovers tells what the project's generators have made, and no longer make.
@@ -76,7 +77,7 @@ func (l leftovers) prune(ctx context.Context) error {
 }
 
 // sweep deletes what is not the engine's to. It returns what is left, and why each leftover is.
-func (l leftovers) sweep(ctx context.Context) (all []*kube.Object, kept []kube.Event, err error) {
+func (l leftovers) sweep(ctx context.Context) (all []*kube.Object, kept []kubeapi.Event, err error) {
 	for deadline := time.Now().Add(l.Timeout); time.Now().Before(deadline); {
 		if all, err = l.read(ctx); err != nil || !l.Prune {
 			return all, l.undeclared(all), err
@@ -112,7 +113,7 @@ func (l leftovers) read(ctx context.Context) ([]*kube.Object, error) {
 		}
 	}
 	all = slices.DeleteFunc(all, func(o *kube.Object) bool { return isMoved[o.ID()] })
-	return all, kube.IgnoreForbidden(err) // then we have made none
+	return all, kubeapi.IgnoreForbidden(err) // then we have made none
 }
 
 // plan leaves to the engine what a ledger answers for. A dry run says what that would delete too.
@@ -169,7 +170,7 @@ func (r *run) remove(ctx context.Context, objects []*kube.Object) (err error) {
 		objects, err = collect.Execute(ctx, r.client, objects)
 	}
 	for _, o := range objects {
-		r.report(kube.Event{ID: o.ID(), Action: kube.Deleted})
+		r.report(kubeapi.Event{ID: o.ID(), Action: kubeapi.Deleted})
 	}
 	if apierrors.IsConflict(err) { // the next look sees what has changed
 		return nil
@@ -179,13 +180,13 @@ func (r *run) remove(ctx context.Context, objects []*kube.Object) (err error) {
 
 // undeclared returns what --prune would delete. The older releases of a function are not worth a line: the engine
 // removes those when they are due.
-func (l leftovers) undeclared(all []*kube.Object) (events []kube.Event) {
+func (l leftovers) undeclared(all []*kube.Object) (events []kubeapi.Event) {
 	for _, o := range all {
 		isOlderRelease := o.Kind() == fission.Function && l.isNeeded[collect.RolloutOf(o.Object)] ||
 			o.IsHashed() && o.Kind() != fission.Function && !o.Kind().IsTrigger()
 		if l.has(o) && !isOlderRelease {
 			events = append(events,
-				kube.Event{ID: o.ID(), Action: kube.Kept, Reason: "no longer declared; --prune deletes it"})
+				kubeapi.Event{ID: o.ID(), Action: kubeapi.Kept, Reason: "no longer declared; --prune deletes it"})
 		}
 	}
 	return events
@@ -197,16 +198,16 @@ func (l leftovers) undeclare(ctx context.Context, all []*kube.Object) error {
 		if l.DryRun || !l.has(o) || o.Annotation(collect.AnnotationDeclared) == "" || o.Kind() == fission.Function {
 			continue
 		}
-		change := kube.ChangedMetadata{
+		change := kubeapi.ChangedMetadata{
 			ResourceVersion: o.ResourceVersion, Annotations: map[string]*string{collect.AnnotationDeclared: nil},
 		}
 		var err error
 		if builderstamp.HasBuilder(o.Object) { // another project may build on it
 			_, err = l.client.RestartBuilder(ctx, o, change.Annotations)
 		} else {
-			_, err = l.client.Merge(ctx, o.ID(), kube.Change{Metadata: change})
+			_, err = l.client.Merge(ctx, o.ID(), kubeapi.Change{Metadata: change})
 		}
-		if err != nil && !kube.IsRace(err) {
+		if err != nil && !kubeapi.IsRace(err) {
 			return err
 		}
 	}

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
 	"github.com/fission-krm/fission-krm/internal/engine/collect"
 	"github.com/fission-krm/fission-krm/internal/engine/driver"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 )
 
 // removed returns the rollouts of the functions that the project has had, and no longer has.

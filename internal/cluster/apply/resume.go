@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/driver"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
@@ -30,7 +30,7 @@ type Resumed struct {
 }
 
 // Resume returns once some functions of one namespace are as their ledgers ask, or have failed to get there.
-func Resume(ctx context.Context, c *kube.Client, functions []Resumed, opts Options) error {
+func Resume(ctx context.Context, c *kubeapi.Client, functions []Resumed, opts Options) error {
 	opts.Prune = false
 	r, err := newRun(ctx, c, nil, opts)
 	if err != nil {

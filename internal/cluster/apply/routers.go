@@ -10,12 +10,13 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/driver"
 	"github.com/fission-krm/fission-krm/internal/engine/probe"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/fission/route"
 )
 
@@ -35,7 +36,7 @@ func NewRouters(url, token string) Routers {
 
 // Of returns the router of a rollout, and the token that this wants. It sends the router no request.
 func (rs Routers) Of(
-	ctx context.Context, c *kube.Client, all kube.Installations, r *api.FissionRollout,
+	ctx context.Context, c *kubeapi.Client, all kubeapi.Installations, r *api.FissionRollout,
 ) (_ *probe.Router, token string, err error) {
 	address := probe.Address{Service: cmp.Or(r.Spec.Settings.Router, all.Router(r.Namespace)), URL: rs.URL}
 	known, _ := rs.known.LoadOrStore(address, probe.NewRouter(c, address))
@@ -53,7 +54,7 @@ func (r *run) checkPlatform(ctx context.Context, now *driver.Snapshot) error {
 	var errs []error
 	hasOtherWork := false
 	for _, t := range r.tracks {
-		if !slices.ContainsFunc(t.forecast, func(e kube.Event) bool { return e.Action != kube.Unchanged }) {
+		if !slices.ContainsFunc(t.forecast, func(e kubeapi.Event) bool { return e.Action != kubeapi.Unchanged }) {
 			continue
 		}
 		obstacle := r.Prober.ReadPlatform(ctx, t.FissionRollout).Obstacle

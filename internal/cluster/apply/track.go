@@ -10,7 +10,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/collect"
 	"github.com/fission-krm/fission-krm/internal/engine/driver"
@@ -31,7 +31,7 @@ type track struct {
 	manifest   fission.Object
 	// isNew means that it needs a new Function, and forecast is what it will do.
 	isNew    bool
-	forecast []kube.Event
+	forecast []kubeapi.Event
 	// resumed is set if the rollout has only a name.
 	resumed *Resumed
 }
@@ -48,7 +48,7 @@ func (t *track) isOver() bool {
 func (r *run) rollOut(ctx context.Context) error {
 	for _, t := range r.tracks {
 		for _, event := range t.forecast {
-			if r.DryRun || t.isFollowed || event.Action == kube.Unchanged {
+			if r.DryRun || t.isFollowed || event.Action == kubeapi.Unchanged {
 				r.report(event)
 			}
 		}
@@ -68,10 +68,10 @@ func (r *run) rollOut(ctx context.Context) error {
 	for _, t := range r.tracks {
 		if t.Status.Dropped != "" && t.Status.Phase != api.Failed && !t.Status.Since.Time.Before(start) {
 			dropped := "it drops " + t.Status.Dropped
-			r.report(kube.Event{ID: t.Spec.Function.ID(), Action: kube.Configured, Reason: dropped})
+			r.report(kubeapi.Event{ID: t.Spec.Function.ID(), Action: kubeapi.Configured, Reason: dropped})
 		}
 		if t.IsHeld || t.Status.Phase == api.Waiting {
-			r.report(kube.Event{ID: t.Spec.Function.ID(), Action: kube.Kept, Reason: t.Status.Message})
+			r.report(kubeapi.Event{ID: t.Spec.Function.ID(), Action: kubeapi.Kept, Reason: t.Status.Message})
 		}
 	}
 	return r.failures()
@@ -82,10 +82,10 @@ func (r *run) updateRollout(ctx context.Context, t *track) error {
 	switch {
 	case apierrors.IsNotFound(err):
 		_, err = r.client.Create(ctx, t.manifest)
-	case err == nil && t.forecast[0].Action != kube.Unchanged:
+	case err == nil && t.forecast[0].Action != kubeapi.Unchanged:
 		// The controller would otherwise take the commit of the rollout's deployer for that of this release.
 		applied := map[string]*string{api.AnnotationApplied: new(fmt.Sprint(live.Generation+1, " ", r.Commit))}
-		change := kube.Change{Metadata: kube.ChangedMetadata{Annotations: applied}}
+		change := kubeapi.Change{Metadata: kubeapi.ChangedMetadata{Annotations: applied}}
 		if _, err = r.client.Merge(ctx, t.ID(), change); err != nil {
 			return err
 		}

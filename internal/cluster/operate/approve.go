@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 )
 
@@ -37,7 +37,7 @@ func (o Operator) Approve(ctx context.Context, name string) ([]*Function, error)
 				rev.Approval = ledger.Approval{At: r.now, Overrules: overrules}
 				p.edited = append(p.edited, member)
 			case rev.IsApproved() && r.now.Sub(rev.Approval.At).Abs() < sameApproval:
-				p.notes = append(p.notes, kube.Event{ID: member.ID, Action: kube.Unchanged, Reason: fmt.Sprintf(
+				p.notes = append(p.notes, kubeapi.Event{ID: member.ID, Action: kubeapi.Unchanged, Reason: fmt.Sprintf(
 					"revision %d was approved a moment ago; to skip its next step too, run this again in %s",
 					rev.Number, sameApproval)})
 			case rev.State == ledger.OnTrial:

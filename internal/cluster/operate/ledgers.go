@@ -14,10 +14,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
@@ -40,7 +41,7 @@ type Namespace struct {
 }
 
 // Read returns the functions of a namespace.
-func Read(ctx context.Context, c *kube.Client, namespace string) (*Namespace, error) {
+func Read(ctx context.Context, c *kubeapi.Client, namespace string) (*Namespace, error) {
 	stored, err := c.Relist(ctx, []string{namespace}, fission.ConfigMap, fission.LabelLedger, nil)
 	if err != nil {
 		return nil, fmt.Errorf("%w; each function has its history in one, so ask for the right to list them", err)
@@ -49,7 +50,7 @@ func Read(ctx context.Context, c *kube.Client, namespace string) (*Namespace, er
 }
 
 // ReadEach returns those of some functions that it can read, even after Ctrl-C.
-func ReadEach(ctx context.Context, c *kube.Client, ids []fission.ID) (functions []*Function) {
+func ReadEach(ctx context.Context, c *kubeapi.Client, ids []fission.ID) (functions []*Function) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
 	byID, isRead := map[fission.ID]*Function{}, map[string]bool{}

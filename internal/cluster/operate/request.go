@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fission-krm/fission-krm/internal/cluster/apply"
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/driver"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
@@ -25,7 +25,7 @@ import (
 
 // Operator runs the commands that change something.
 type Operator struct {
-	Client    *kube.Client
+	Client    *kubeapi.Client
 	Namespace string
 	apply.Options
 }
@@ -44,7 +44,7 @@ type plan struct {
 	functions, edited, retried []*Function
 	// isRollback means that they are to end up held, and not to be left to the controller while they are observed.
 	isRollback bool
-	notes      []kube.Event
+	notes      []kubeapi.Event
 }
 
 // carryOut returns the functions as they are afterwards, also with an error, unless they could not be found.
@@ -102,13 +102,13 @@ func (o Operator) request(
 			f.Request.ID = r.now.UTC().Format(time.RFC3339Nano)
 		}
 		canGoOn, err = o.rehearse(ctx, r, p)
-		if err != nil && !kube.IsRace(err) {
+		if err != nil && !kubeapi.IsRace(err) {
 			return p, false, unchanged(err)
 		}
 		if err == nil {
 			err = o.write(ctx, r, p)
 		}
-		if !kube.IsRace(err) {
+		if !kubeapi.IsRace(err) {
 			break
 		}
 	}
@@ -185,7 +185,7 @@ func (o Operator) rehearse(ctx context.Context, r *reading, p plan) (canGoOn boo
 // rehearseEngine has the server try what the engine will write here, with the rights of whoever runs the command.
 func (o Operator) rehearseEngine(ctx context.Context, s rollout.State) error {
 	if len(s.Triggers) > 0 {
-		if err := o.Client.TryReplace(ctx, s.Triggers[0], s.Triggers[0].Object); err != nil && !kube.IsRace(err) {
+		if err := o.Client.TryReplace(ctx, s.Triggers[0], s.Triggers[0].Object); err != nil && !kubeapi.IsRace(err) {
 			return err
 		}
 	}
@@ -193,7 +193,7 @@ func (o Operator) rehearseEngine(ctx context.Context, s rollout.State) error {
 	if slices.ContainsFunc(s.Functions, release.Matches) && !s.Ledger.Request.IsRetry {
 		return nil
 	}
-	if _, err := o.Client.Create(ctx, release.Function, metav1.DryRunAll); err != nil && !kube.IsRace(err) {
+	if _, err := o.Client.Create(ctx, release.Function, metav1.DryRunAll); err != nil && !kubeapi.IsRace(err) {
 		return err
 	}
 	if o.Engine.SkipCheck || api.SkipsCheck(release.Function) {
@@ -210,7 +210,7 @@ func (o Operator) write(ctx context.Context, r *reading, p plan) error {
 		_, err := o.Client.Replace(ctx, f.stored, f.Data().Object(f.stored.ID()))
 		switch {
 		case err == nil:
-		case kube.IsRace(err):
+		case kubeapi.IsRace(err):
 			return err
 		case i == 0 && (apierrors.IsForbidden(err) || apierrors.IsInvalid(err)):
 			return unchanged(err)
@@ -220,7 +220,7 @@ func (o Operator) write(ctx context.Context, r *reading, p plan) error {
 	}
 	for i, f := range p.retried {
 		annotations := map[string]*string{api.AnnotationRetry: new(r.now.UTC().Format(time.RFC3339Nano))}
-		_, err := o.Client.Merge(ctx, f.ID, kube.Change{Metadata: kube.ChangedMetadata{Annotations: annotations}})
+		_, err := o.Client.Merge(ctx, f.ID, kubeapi.Change{Metadata: kubeapi.ChangedMetadata{Annotations: annotations}})
 		if i == 0 && apierrors.IsForbidden(err) {
 			return unchanged(err)
 		} else if err != nil {
@@ -241,7 +241,7 @@ func (o Operator) await(ctx context.Context, p plan) error {
 }
 
 // Project returns a function as a project of its own, for the commands that look at one.
-func Project(ctx context.Context, c *kube.Client, namespace, name string) (*apply.Project, error) {
+func Project(ctx context.Context, c *kubeapi.Client, namespace, name string) (*apply.Project, error) {
 	r, err := Operator{Client: c, Namespace: namespace}.read(ctx)
 	if err != nil {
 		return nil, err

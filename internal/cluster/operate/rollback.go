@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/fission"
@@ -39,7 +39,7 @@ func (o Operator) Rollback(ctx context.Context, name string, to int) ([]*Functio
 			return plan{}, err
 		}
 		if group := r.groupOf(f); to == 0 && isBeingReverted(group) {
-			return plan{functions: group, isRollback: true, notes: []kube.Event{{ID: f.ID, Action: kube.Unchanged,
+			return plan{functions: group, isRollback: true, notes: []kubeapi.Event{{ID: f.ID, Action: kubeapi.Unchanged,
 				Reason: "a revert is on its way already; to go elsewhere, pass --to"}}}, nil
 		}
 		all, err := r.targetsOf(f, to)
@@ -197,7 +197,7 @@ func (o Operator) RollbackCommit(ctx context.Context, commit string) ([]*Functio
 	})
 }
 
-func (r *reading) targetsOfCommit(prefix string) (all targets, notes []kube.Event, _ error) {
+func (r *reading) targetsOfCommit(prefix string) (all targets, notes []kubeapi.Event, _ error) {
 	all, commits := targets{}, map[string]bool{}
 	for _, f := range r.Functions {
 		isOfCommit := func(rev *ledger.Revision) bool {
@@ -214,7 +214,7 @@ func (r *reading) targetsOfCommit(prefix string) (all targets, notes []kube.Even
 			continue // it never served, and is no longer wanted
 		}
 		if before == nil && f.Stable != 0 {
-			notes = append(notes, kube.Event{ID: f.ID, Action: kube.Kept,
+			notes = append(notes, kubeapi.Event{ID: f.ID, Action: kubeapi.Kept,
 				Reason: "it has no release before that commit"})
 			continue
 		}
@@ -277,7 +277,7 @@ func (r *reading) planRollback(ctx context.Context, all targets) (plan, error) {
 		if forgone != nil {
 			reason := fmt.Sprintf("another function has %s by now; `fission-krm rollback --commit` takes back the "+
 				"commit that has moved that", text.List(forgone))
-			p.notes = append(p.notes, kube.Event{ID: f.ID, Action: kube.Kept, Reason: reason})
+			p.notes = append(p.notes, kubeapi.Event{ID: f.ID, Action: kubeapi.Kept, Reason: reason})
 			left, stable := f.releaseOf(to.Revision).Without(hold.Without), cmp.Or(f.stable(), &ledger.Revision{})
 			if left.Revision == stable.Digest && len(all) == 1 && f.Candidate == 0 && f.Hold == nil {
 				return p, fmt.Errorf("to go back to revision %d would change nothing, as %s", to.Number, reason)

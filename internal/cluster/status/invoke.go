@@ -10,13 +10,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/collect"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/engine/probe"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/fission/preview"
 	"github.com/fission-krm/fission-krm/internal/fission/route"
 	"github.com/fission-krm/fission-krm/internal/support/parallel"
@@ -114,13 +115,13 @@ func callThrough(trigger fission.Object, request api.Request) (_ probe.Call, isM
 }
 
 // Check loads, checks and warms the Functions that serve, as a rollout does before they get traffic.
-func (c Cluster) Check(ctx context.Context, timeout time.Duration, report func(kube.Event)) error {
+func (c Cluster) Check(ctx context.Context, timeout time.Duration, report func(kubeapi.Event)) error {
 	s, err := c.newSurvey(ctx)
 	if err != nil {
 		return err
 	}
 	var reporting sync.Mutex
-	return parallel.Limit(kube.Parallelism, len(c.Project.Rollouts), func(i int) error {
+	return parallel.Limit(kubeapi.Parallelism, len(c.Project.Rollouts), func(i int) error {
 		r := c.Project.Rollouts[i]
 		// With a deadline, the controller leaves its routes alone.
 		ctx, cancel := context.WithTimeout(ctx, timeout+time.Hour)
@@ -148,7 +149,7 @@ func (c Cluster) Check(ctx context.Context, timeout time.Duration, report func(k
 				return fmt.Errorf("%s failed its check: %w", live.ID(), err)
 			}
 			reporting.Lock()
-			report(kube.Event{ID: live.ID(), Action: kube.Checked, Reason: found.Caveat})
+			report(kubeapi.Event{ID: live.ID(), Action: kubeapi.Checked, Reason: found.Caveat})
 			reporting.Unlock()
 		}
 		return nil

@@ -10,20 +10,21 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/fission-krm/fission-krm/internal/cluster/apply"
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/collect"
 	"github.com/fission-krm/fission-krm/internal/engine/driver"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/fission/mounts"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // Cluster is a project beside the cluster that it is meant for.
 type Cluster struct {
-	Client  *kube.Client
+	Client  *kubeapi.Client
 	Project *apply.Project
 	Routers apply.Routers
 }
@@ -31,7 +32,7 @@ type Cluster struct {
 // survey is one reading of the project's namespaces.
 type survey struct {
 	Cluster
-	installations kube.Installations
+	installations kubeapi.Installations
 	now           *driver.Snapshot
 	ledgers       map[fission.ID]*ledger.Ledger
 	// ledgersErr says why those of `apply` cannot be read. Then only the triggers tell what serves.
@@ -161,7 +162,7 @@ func (c Cluster) Deployed(ctx context.Context) (deployed []fission.Object, _ err
 	}
 	for _, namespace := range c.Project.Namespaces {
 		err := errors.Join(c.Client.Each(ctx, fission.Package, namespace, "", add),
-			kube.IgnoreForbidden(c.Client.Each(ctx, fission.ConfigMap, namespace, "", add)))
+			kubeapi.IgnoreForbidden(c.Client.Each(ctx, fission.ConfigMap, namespace, "", add)))
 		if err != nil {
 			return nil, err
 		}

@@ -13,10 +13,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/driver"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 )
 
 // LogOptions say which log of a function to show.
@@ -53,7 +54,7 @@ func (c Cluster) Logs(
 				continue
 			}
 			log, err := c.Client.OpenLog(ctx, p,
-				kube.LogOptions{Container: kube.RuntimeContainer(p), Lines: opts.Lines, Follow: opts.Follow})
+				kubeapi.LogOptions{Container: kube.RuntimeContainer(p), Lines: opts.Lines, Follow: opts.Follow})
 			if apierrors.IsBadRequest(err) || apierrors.IsNotFound(err) { // it has not started, or is gone
 				continue
 			} else if err != nil {
@@ -80,7 +81,7 @@ func (c Cluster) Logs(
 				read()
 			}
 		}
-		if !opts.Follow || kube.Sleep(ctx, time.Second) != nil {
+		if !opts.Follow || kubeapi.Sleep(ctx, time.Second) != nil {
 			return ctx.Err()
 		}
 	}
@@ -119,7 +120,7 @@ func (c Cluster) buildLog(ctx context.Context, r *api.FissionRollout, waits bool
 	if id.Name == "" {
 		return fmt.Errorf("%s runs a container image, so it has no build", r.Name)
 	}
-	return kube.Poll(ctx, math.MaxInt64, func() (bool, error) {
+	return kubeapi.Poll(ctx, math.MaxInt64, func() (bool, error) {
 		pkg, err := c.Client.Get(ctx, id)
 		switch {
 		case apierrors.IsNotFound(err):

@@ -10,13 +10,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/cluster/operate"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/deployer"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 )
 
 // advice is worded for the tool that deploys a function.
@@ -136,7 +137,7 @@ func (e *examination) nextStep(id fission.ID, otherwise string) string {
 // installProblems names what a deployer lacks to roll the project out.
 func (e *examination) installProblems(ctx context.Context, needsController bool) (problems []Problem) {
 	_, _, err := e.Client.Resource(ctx, kube.GroupVersionKind(fission.Rollout), "")
-	if needsController && errors.Is(err, kube.ErrNotServed) {
+	if needsController && errors.Is(err, kubeapi.ErrNotServed) {
 		problems = append(problems, Problem{Reason: "NoCRD",
 			Message: "The cluster has no CRD for FissionRollouts, so the deployer refuses the project.",
 			Fix:     "Install it and its controller with `kubectl apply -k deploy/rollout`."})
@@ -147,7 +148,7 @@ func (e *examination) installProblems(ctx context.Context, needsController bool)
 	if !slices.ContainsFunc(e.now.Objects, isFromArgoCD) {
 		return problems
 	}
-	configMaps, err := kube.ListAs[corev1.ConfigMap](ctx, e.Client, fission.ConfigMap, "",
+	configMaps, err := kubeapi.ListAs[corev1.ConfigMap](ctx, e.Client, fission.ConfigMap, "",
 		"app.kubernetes.io/name=argocd-cm")
 	hasCheck := func(c corev1.ConfigMap) bool {
 		return c.Data["resource.customizations.health.fission-krm.dev_FissionRollout"] != ""

@@ -13,11 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fission-krm/fission-krm/internal/cluster/apply"
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/fission/freeze"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/fission/route"
 	"github.com/fission-krm/fission-krm/internal/fission/runtimes"
 	"github.com/fission-krm/fission-krm/internal/support/parallel"
@@ -86,7 +87,7 @@ func (e *examination) gatherWorkloads(ctx context.Context) error {
 	slices.Sort(namespaces)
 	e.deployments, e.pods = map[string][]appsv1.Deployment{}, map[string][]corev1.Pod{}
 	for _, namespace := range slices.Compact(namespaces) {
-		deployments, err := kube.ListAs[appsv1.Deployment](ctx, e.Client, kube.Deployment, namespace, "")
+		deployments, err := kubeapi.ListAs[appsv1.Deployment](ctx, e.Client, kube.Deployment, namespace, "")
 		if err != nil {
 			return err
 		}
@@ -117,7 +118,7 @@ func (e *examination) probeArchives(ctx context.Context, opts Options) error {
 		remote, _ := e.byID[pkg.ID()].Remote()
 		return remote
 	}
-	err := parallel.Limit(kube.Parallelism, len(packages), func(i int) error {
+	err := parallel.Limit(kubeapi.Parallelism, len(packages), func(i int) error {
 		if remote := remoteOf(packages[i]); remote != (fission.Remote{}) {
 			isMissing[i], errs[i] = opts.ProbeArchive(ctx, remote)
 		}

@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/cluster/operate"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/collect"
@@ -18,6 +18,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/engine/probe"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 )
 
 // Traffic is what the routers have counted for a function's release, since they started.
@@ -97,7 +98,7 @@ func inspect(ctx context.Context, router *probe.Router, all map[types.UID]*usage
 		if isDone {
 			return nil
 		}
-		if err := kube.Sleep(ctx, rollout.ReadingInterval); err != nil {
+		if err := kubeapi.Sleep(ctx, rollout.ReadingInterval); err != nil {
 			return err
 		}
 		if reading, err = router.Read(ctx); err != nil {

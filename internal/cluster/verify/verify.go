@@ -13,12 +13,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/fission-krm/fission-krm/internal/cluster/apply"
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/delivery/publish"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/project/promote"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
@@ -27,7 +28,7 @@ import (
 
 // Cluster is that of the overlay which is promoted from.
 type Cluster struct {
-	Client *kube.Client
+	Client *kubeapi.Client
 	// Project is that overlay as it is deployed, and Generators names the configs whose functions are promoted.
 	Project    *apply.Project
 	Generators []string
@@ -106,7 +107,7 @@ func (c Cluster) rolloutOf(subject promote.Subject) (*api.FissionRollout, error)
 
 func (c Cluster) ledgerOf(ctx context.Context, r *api.FissionRollout) (*ledger.Ledger, error) {
 	stored, err := c.Client.Get(ctx, ledger.IDOf(r.ID()))
-	if kube.IsAbsent(err) {
+	if kubeapi.IsAbsent(err) {
 		return nil, refuse("the namespace %s of the context %q has no history of %s; deploy it with "+
 			"`fission-krm apply` or the controller, or say where it is with --from-namespace or --from-path",
 			r.Namespace, c.Client.Context, r.Name)
@@ -129,7 +130,7 @@ func (f function) checkServes(ctx context.Context, stable *ledger.Revision) erro
 	serving := release.Function.ID().WithName(stable.Function)
 	check := func(id fission.ID, isAsDeployed func(*kube.Object) bool) error {
 		live, err := f.Client.Get(ctx, id)
-		if kube.IsAbsent(err) || err == nil && !isAsDeployed(live) {
+		if kubeapi.IsAbsent(err) || err == nil && !isAsDeployed(live) {
 			return refuse("it is not what the cluster serves, as %s has been changed or deleted; deploy it again", id)
 		}
 		return err
@@ -151,10 +152,10 @@ func (f function) checkIsNotFailing(ctx context.Context) error {
 	if f.ledger.Owner.Controller == "" {
 		return nil
 	}
-	live, err := kube.GetAs[struct {
+	live, err := kubeapi.GetAs[struct {
 		Status api.Status `json:"status"`
 	}](ctx, f.Client, f.rollout.ID())
-	if err != nil && !kube.IsAbsent(err) {
+	if err != nil && !kubeapi.IsAbsent(err) {
 		return err
 	}
 	if conditions := live.Status.Conditions; meta.IsStatusConditionTrue(conditions, api.ConditionFailing) {
@@ -171,7 +172,7 @@ func (f function) buildOf(ctx context.Context, stable *ledger.Revision) (run pro
 	}
 	live, err := f.Client.Get(ctx, rendered.ID())
 	switch {
-	case kube.IsAbsent(err):
+	case kubeapi.IsAbsent(err):
 		return run, refuse("%s is gone, and its build with it; deploy it again", rendered.ID())
 	case err != nil:
 		return run, err

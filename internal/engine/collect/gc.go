@@ -9,10 +9,11 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 )
 
 // AnnotationDeclared is on the Packages and Environments that the last `apply` holds, and is to GC what an inventory
@@ -42,7 +43,7 @@ type GC struct {
 }
 
 // Run returns an event for each generated object.
-func (gc GC) Run(ctx context.Context, c *kube.Client) (events []kube.Event, _ error) {
+func (gc GC) Run(ctx context.Context, c *kubeapi.Client) (events []kubeapi.Event, _ error) {
 	if len(gc.Namespaces) == 0 {
 		gc.Namespaces = fission.Namespaces(gc.Declared)
 	}
@@ -56,13 +57,13 @@ func (gc GC) Run(ctx context.Context, c *kube.Client) (events []kube.Event, _ er
 		plan := gc.plan(found, time.Now())
 		expiry := time.Now().Add(max(minPlanAge, time.Since(start)))
 		for len(plan.Delete) > 0 && err == nil && (!gc.Delete || time.Now().Before(expiry)) {
-			batch := plan.Delete[:min(len(plan.Delete), kube.Parallelism)]
+			batch := plan.Delete[:min(len(plan.Delete), kubeapi.Parallelism)]
 			plan.Delete = plan.Delete[len(batch):]
 			if gc.Delete {
 				batch, err = Execute(ctx, c, batch)
 			}
 			for _, o := range batch {
-				events = append(events, kube.Event{ID: o.ID(), Action: kube.Deleted, Reason: "unused"})
+				events = append(events, kubeapi.Event{ID: o.ID(), Action: kubeapi.Deleted, Reason: "unused"})
 			}
 		}
 		const maxConflicts = 20
@@ -86,7 +87,7 @@ type reading struct {
 	isBlind bool
 }
 
-func (gc GC) read(ctx context.Context, c *kube.Client) (found reading, err error) {
+func (gc GC) read(ctx context.Context, c *kubeapi.Client) (found reading, err error) {
 	// The order matters. A deployer declares a Package before a Function refers to it, so
 	// whatever slips through one reading is caught by a later one, or by the delete's precondition.
 	if found.objects, err = c.List(ctx, gc.Namespaces, fission.Environment, fission.Package); err != nil {

@@ -14,10 +14,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/fission/preview"
 )
 
@@ -43,7 +44,7 @@ type Plan struct {
 	// Delete is in the order to delete in.
 	Delete []*kube.Object
 	// Kept says why each other candidate stays.
-	Kept []kube.Event
+	Kept []kubeapi.Event
 }
 
 // Plan chooses among objects, which must include all that could refer to a candidate.
@@ -74,7 +75,7 @@ func (p Policy) Plan(objects []*kube.Object) (plan Plan) {
 	rescueReferenced(all, doomed, reasons)
 	for _, o := range all {
 		if reason := reasons[o.ID()]; reason != "" {
-			plan.Kept = append(plan.Kept, kube.Event{ID: o.ID(), Action: kube.Kept, Reason: reason})
+			plan.Kept = append(plan.Kept, kubeapi.Event{ID: o.ID(), Action: kubeapi.Kept, Reason: reason})
 		}
 	}
 	plan.Delete = slices.SortedFunc(maps.Values(doomed), func(a, b *kube.Object) int {

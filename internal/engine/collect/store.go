@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/support/node"
@@ -27,7 +27,7 @@ type StoreGC struct {
 }
 
 // Run returns an event for each archive.
-func (gc StoreGC) Run(ctx context.Context, c *kube.Client) (events []kube.Event, _ error) {
+func (gc StoreGC) Run(ctx context.Context, c *kubeapi.Client) (events []kubeapi.Event, _ error) {
 	collection := storeapi.Collection{MinAge: gc.MinAge, Unpin: gc.Unpin, Delete: gc.Delete}
 	use := func(url string) { // under any host name, since one that is written by hand may have a longer one
 		if _, sum, ok := strings.Cut(url, storeapi.ArchivePath); ok {
@@ -53,9 +53,9 @@ func (gc StoreGC) Run(ctx context.Context, c *kube.Client) (events []kube.Event,
 		return nil, fmt.Errorf("the store %s: %w", gc.Service, err)
 	}
 	for _, v := range collected {
-		event := kube.Event{ID: fission.ID{Kind: "Archive", Name: v.ID}, Action: kube.Kept, Reason: v.KeptBecause}
+		event := kubeapi.Event{ID: fission.ID{Kind: "Archive", Name: v.ID}, Action: kubeapi.Kept, Reason: v.KeptBecause}
 		if v.KeptBecause == "" {
-			event.Action, event.Reason = kube.Deleted, text.Size(v.Size)
+			event.Action, event.Reason = kubeapi.Deleted, text.Size(v.Size)
 		}
 		events = append(events, event)
 	}

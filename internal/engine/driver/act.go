@@ -13,12 +13,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/collect"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/support/parallel"
 )
 
@@ -37,7 +38,7 @@ var errStale = errors.New("it has changed since it was read")
 
 // IsTransient reports whether a step that has failed only needs to be repeated.
 func IsTransient(err error) bool {
-	return errors.Is(err, errStale) || errors.Is(err, errRefused) || kube.IsRace(err)
+	return errors.Is(err, errStale) || errors.Is(err, errRefused) || kubeapi.IsRace(err)
 }
 
 // errRefused is for a step whose refusal the next one will show.
@@ -45,7 +46,7 @@ var errRefused = errors.New("the API server refuses it")
 
 func isRefusal(err error, isCreation bool) bool {
 	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) ||
-		apierrors.IsRequestEntityTooLargeError(err) || errors.Is(err, kube.ErrNotServed) ||
+		apierrors.IsRequestEntityTooLargeError(err) || errors.Is(err, kubeapi.ErrNotServed) ||
 		isCreation && apierrors.IsNotFound(err)
 }
 
@@ -136,7 +137,7 @@ func (d *Driver) checkPremises(ctx context.Context, seen *observation, ids []fis
 	if !d.IsApply() {
 		ids, versions[r.ID()] = append(slices.Clip(ids), r.ID()), r.ResourceVersion
 	}
-	err := parallel.Limit(kube.Parallelism, len(ids), func(i int) error {
+	err := parallel.Limit(kubeapi.Parallelism, len(ids), func(i int) error {
 		version, err := d.Client.Version(ctx, ids[i])
 		if err == nil && version != versions[ids[i]] {
 			return fmt.Errorf("%s: %w", ids[i], errStale)
@@ -190,7 +191,7 @@ func (d *Driver) act(
 			if refusal == nil || action.Revision > refusal.Revision {
 				refusal = &rollout.Refusal{Message: failure.Error(), Revision: action.Revision}
 			}
-		case kube.IsRace(failure):
+		case kubeapi.IsRace(failure):
 			err = cmp.Or(err, failure)
 		default:
 			return refusal, failure
@@ -205,16 +206,16 @@ func (d *Driver) act(
 // do returns the zero Event if there was nothing to change.
 func (d *Driver) do(
 	ctx context.Context, r *api.FissionRollout, action rollout.Action, outcome *Outcome,
-) (event kube.Event, err error) {
-	event = kube.Event{Action: kube.Configured, Reason: action.Reason}
+) (event kubeapi.Event, err error) {
+	event = kubeapi.Event{Action: kubeapi.Configured, Reason: action.Reason}
 	var written *kube.Object
 	switch action.Verb {
 	case rollout.Create:
 		written, err = d.Client.Create(ctx, action.Object)
-		event.Action = kube.Created
+		event.Action = kubeapi.Created
 		if apierrors.IsAlreadyExists(err) && action.Object.Kind() == fission.Environment {
 			outcome.decideAfter(freshness)
-			return kube.Event{}, nil // another function has made the same copy
+			return kubeapi.Event{}, nil // another function has made the same copy
 		}
 	case rollout.Replace:
 		written, err = d.Client.Replace(ctx, action.Live, action.Object)
@@ -224,11 +225,11 @@ func (d *Driver) do(
 		written, err = d.Client.RestartBuilder(ctx, action.Live, nil)
 	case rollout.SetHeldBack, rollout.ClearHeldBack:
 		value := map[rollout.Verb]*string{rollout.SetHeldBack: new("true")}[action.Verb]
-		written, err = d.Client.Merge(ctx, r.ID(), kube.Change{Metadata: kube.ChangedMetadata{
+		written, err = d.Client.Merge(ctx, r.ID(), kubeapi.Change{Metadata: kubeapi.ChangedMetadata{
 			ResourceVersion: r.ResourceVersion, Annotations: map[string]*string{api.AnnotationHeldBack: value},
 		}})
 	case rollout.Delete:
-		if event.ID, event.Action = action.Live.ID(), kube.Deleted; action.Live.UID == "" {
+		if event.ID, event.Action = action.Live.ID(), kubeapi.Deleted; action.Live.UID == "" {
 			err = d.Client.Delete(ctx, event.ID, metav1.DeleteOptions{})
 		} else {
 			_, err = collect.Execute(ctx, d.Client, []*kube.Object{action.Live})
@@ -237,22 +238,22 @@ func (d *Driver) do(
 			outcome.Deleted = append(outcome.Deleted, action.Live)
 		}
 	case rollout.Remake:
-		event.ID, event.Action = action.Live.ID(), kube.Deleted
+		event.ID, event.Action = action.Live.ID(), kubeapi.Deleted
 		if err = d.Client.DeleteWithDependents(ctx, action.Live); err == nil {
 			outcome.decideAfter(time.Millisecond)
 		}
 	case rollout.StopConnector:
 		event.ID = action.Live.ID()
 		err = d.Client.Scale(ctx, event.ID, action.Live.ResourceVersion, 0)
-		if kube.IsRace(err) || apierrors.IsForbidden(err) { // it only saves some messages
-			return kube.Event{}, nil
+		if kubeapi.IsRace(err) || apierrors.IsForbidden(err) { // it only saves some messages
+			return kubeapi.Event{}, nil
 		}
 	case rollout.ReplacePod:
-		event.ID, event.Action = kube.PodID(action.Pod), kube.Deleted
+		event.ID, event.Action = kube.PodID(action.Pod), kubeapi.Deleted
 		err = d.Client.DeletePod(ctx, action.Pod, time.Second)
 	}
 	if written != nil && action.Live != nil && written.ResourceVersion == action.Live.ResourceVersion {
-		return kube.Event{}, nil
+		return kubeapi.Event{}, nil
 	}
 	if written != nil {
 		event.ID, outcome.Written = written.ID(), append(outcome.Written, written)

@@ -13,35 +13,36 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/judge"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 )
 
 // Driver takes rollouts a step at a time. It is safe for concurrent use, with one step at a time for each rollout.
 // What it holds in memory may be lost: that only repeats a check, a write or a wait.
 type Driver struct {
 	rollout.Options
-	Client *kube.Client
+	Client *kubeapi.Client
 	Prober Prober
 	// Declared, if set, replaces what the cluster's deployers declare.
 	Declared *kube.Deployers
 	// Commit is the one that `apply` deploys.
 	Commit string
 	// Report is told of each write, and of each check that passes.
-	Report func(kube.Event)
+	Report func(kubeapi.Event)
 	// Wake is called when a probe has news for a rollout.
 	Wake func(fission.ID)
 
 	mu        sync.Mutex
 	memories  map[fission.ID]*memory
 	lively    map[fission.ID]bool
-	slots     map[string]chan struct{}                     // by namespace
-	claimants map[string]*kube.Recent[map[string][]string] // by namespace
-	deployers kube.Recent[*kube.Deployers]
+	slots     map[string]chan struct{}                        // by namespace
+	claimants map[string]*kubeapi.Recent[map[string][]string] // by namespace
+	deployers kubeapi.Recent[*kube.Deployers]
 	probing   sync.WaitGroup
 }
 
@@ -246,14 +247,14 @@ func (d *Driver) memoryOf(id fission.ID) *memory {
 	defer d.mu.Unlock()
 	if d.memories == nil {
 		d.memories, d.slots = map[fission.ID]*memory{}, map[string]chan struct{}{}
-		d.claimants, d.lively = map[string]*kube.Recent[map[string][]string]{}, map[fission.ID]bool{}
+		d.claimants, d.lively = map[string]*kubeapi.Recent[map[string][]string]{}, map[fission.ID]bool{}
 	}
 	if d.memories[id] == nil {
 		d.memories[id] = &memory{probes: map[rollout.ProbeKey]*runningProbe{}}
 	}
 	if d.claimants[id.Namespace] == nil {
 		d.slots[id.Namespace] = make(chan struct{}, checksAtOnce)
-		d.claimants[id.Namespace] = &kube.Recent[map[string][]string]{}
+		d.claimants[id.Namespace] = &kubeapi.Recent[map[string][]string]{}
 	}
 	return d.memories[id]
 }

@@ -12,11 +12,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 )
 
 // observation is a State while it is read. It keeps the first error, so that each part reads as a list.
@@ -210,7 +211,7 @@ func (d *Driver) observeBuilders(ctx context.Context, o *observation) {
 		env := o.Objects[pkg.Refers(fission.Environment)]
 		installations, err := d.Client.Installations(ctx)
 		found, readErr := d.Client.ReadBuilder(ctx, env, installations)
-		o.err = cmp.Or(o.err, err, kube.IgnoreForbidden(readErr))
+		o.err = cmp.Or(o.err, err, kubeapi.IgnoreForbidden(readErr))
 		o.Builders[env.ID()] = rollout.Builder{Builder: found, IsBusy: found.IsLost && slices.ContainsFunc(
 			o.find(ctx, Query{Kind: fission.Package, Key: rollout.NeedKey(env.ID())}),
 			func(other *kube.Object) bool { return other.BuildStatus() == "running" })}

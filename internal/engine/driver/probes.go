@@ -8,12 +8,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/judge"
 	"github.com/fission-krm/fission-krm/internal/engine/probe"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/support/parallel"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 )
@@ -112,7 +113,7 @@ func (d *Driver) probe(
 		return
 	}
 	if !d.SkipCheck && !request.OnlyWarms && !api.SkipsCheck(request.Function.Object) {
-		d.Report(kube.Event{ID: request.Function.ID(), Action: kube.Checked, Reason: found.Caveat})
+		d.Report(kubeapi.Event{ID: request.Function.ID(), Action: kubeapi.Checked, Reason: found.Caveat})
 	}
 	report(rollout.Progress{HasPassed: true, Message: found.Caveat, Image: found.Image})
 	keepWarm()

@@ -10,11 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/support/parallel"
 )
 
@@ -35,7 +36,7 @@ type Snapshot struct {
 // Scope is what to take snapshots of.
 type Scope struct {
 	Namespaces    []string
-	Installations kube.Installations
+	Installations kubeapi.Installations
 	// Wanted has FissionRollouts that Find returns in place of the cluster's.
 	// With RecallsWanted, it has what the ledgers of `apply` say in their place.
 	Wanted        []*kube.Object
@@ -47,21 +48,21 @@ type Scope struct {
 
 // Take reads the namespaces. Without the right to list pods or FissionRollouts, it has none. Without that for
 // ledgers, it fails only for whoever asks for one.
-func (scope *Scope) Take(ctx context.Context, c *kube.Client) (*Snapshot, error) {
+func (scope *Scope) Take(ctx context.Context, c *kubeapi.Client) (*Snapshot, error) {
 	kinds, start := slices.Concat(Kinds(), fission.LaterKinds()), time.Now()
 	if scope.last == nil {
 		scope.last = &Snapshot{}
 	}
 	var ledgersErr error
 	found := make([][]*kube.Object, len(kinds))
-	err := parallel.Limit(kube.Parallelism, len(kinds), func(i int) (err error) {
+	err := parallel.Limit(kubeapi.Parallelism, len(kinds), func(i int) (err error) {
 		labels := map[fission.Kind]string{fission.ConfigMap: fission.LabelLedger}[kinds[i]]
 		found[i], err = c.Relist(ctx, scope.Namespaces, kinds[i], labels, scope.last.byID)
 		if kinds[i] == fission.ConfigMap && err != nil {
 			ledgersErr = fmt.Errorf("%w; each function has its ledger in one, so allow that", err)
 		}
 		if kinds[i] == fission.Rollout || kinds[i] == fission.ConfigMap {
-			return kube.IgnoreForbidden(err)
+			return kubeapi.IgnoreForbidden(err)
 		}
 		return err
 	})
@@ -75,7 +76,7 @@ func (scope *Scope) Take(ctx context.Context, c *kube.Client) (*Snapshot, error)
 	s := newSnapshot(objects, scope.Wanted, scope.last)
 	for _, namespace := range scope.Namespaces {
 		pods, err := c.Pods(ctx, scope.Installations.FunctionNamespace(namespace), kube.LabelFunctionUID)
-		if kube.IgnoreForbidden(err) != nil {
+		if kubeapi.IgnoreForbidden(err) != nil {
 			return nil, err
 		}
 		for _, p := range pods {

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/judge"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
@@ -66,7 +66,7 @@ func (m *memory) keepPatrol(r *api.FissionRollout, wanted *rollout.Standard) {
 
 // Patrol wakes each rollout whose release starts to do badly, or well again, until the context ends.
 func (d *Driver) Patrol(ctx context.Context) {
-	for kube.Sleep(ctx, patrolInterval) == nil {
+	for kubeapi.Sleep(ctx, patrolInterval) == nil {
 		d.mu.Lock()
 		memories := maps.Clone(d.memories)
 		d.mu.Unlock()

@@ -12,9 +12,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/fission/runtimes"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 )
@@ -47,7 +48,7 @@ func (c *check) findFailure(ctx context.Context, pods []corev1.Pod) error {
 		log := runtimeLog(ctx, c.Client, p)
 		failure := causeOf(fetched, log, c.runtime)
 		failure.Log, c.hasSeen[p.UID] = log, true
-		if err := c.Client.DeletePod(ctx, p, time.Second); kube.IgnoreForbidden(err) != nil {
+		if err := c.Client.DeletePod(ctx, p, time.Second); kubeapi.IgnoreForbidden(err) != nil {
 			return err
 		}
 		return failure
@@ -82,8 +83,8 @@ func (c *check) noteDropped(p corev1.Pod) *Error {
 }
 
 // FetcherError returns why a pod's fetcher has failed to load its function, or "". Only its log says so.
-func FetcherError(ctx context.Context, c *kube.Client, p corev1.Pod) string {
-	return fetcherErrorIn(c.Log(ctx, p, kube.LogOptions{Container: kube.FetcherContainer, Lines: logLines}))
+func FetcherError(ctx context.Context, c *kubeapi.Client, p corev1.Pod) string {
+	return fetcherErrorIn(c.Log(ctx, p, kubeapi.LogOptions{Container: kube.FetcherContainer, Lines: logLines}))
 }
 
 func fetcherErrorIn(log string) (failure string) {
@@ -124,8 +125,8 @@ func causeOf(fetched, log string, runtime runtimes.Runtime) *Error {
 	return &Error{Cause: "its code does not load: " + cmp.Or(cause, text.LastLine(log), fetched)}
 }
 
-func runtimeLog(ctx context.Context, c *kube.Client, p corev1.Pod) string {
-	options := kube.LogOptions{Container: kube.RuntimeContainer(p), Lines: logLines, Previous: kube.Exits(p) > 0}
+func runtimeLog(ctx context.Context, c *kubeapi.Client, p corev1.Pod) string {
+	options := kubeapi.LogOptions{Container: kube.RuntimeContainer(p), Lines: logLines, Previous: kube.Exits(p) > 0}
 	log := c.Log(ctx, p, options)
 	if log == "" && options.Previous { // it has not been restarted yet
 		options.Previous = false

@@ -7,17 +7,18 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/judge"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // Cluster gathers evidence for the engine from a real cluster.
 type Cluster struct {
-	Client *kube.Client
+	Client *kubeapi.Client
 	// Router returns the router for a rollout, and the token that it wants.
 	Router func(context.Context, *api.FissionRollout) (_ *Router, token string, _ error)
 	// SendsNoRequest is rollout.Options.SkipCheck.

@@ -16,10 +16,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
@@ -80,7 +81,7 @@ func (c *check) load(ctx context.Context) error {
 			return err
 		}
 		c.Report(api.Loading, failure.Cause)
-		if err := kube.Sleep(ctx, fetchPatience/5); err != nil {
+		if err := kubeapi.Sleep(ctx, fetchPatience/5); err != nil {
 			return err
 		}
 	}
@@ -92,14 +93,14 @@ func (c *check) load(ctx context.Context) error {
 
 // awaitMark waits for one of Fission's own writes to the Function, and not for long.
 func (c *check) awaitMark(ctx context.Context, isMarked func(*kube.Object) bool) error {
-	err := kube.Poll(ctx, markPatience, func() (bool, error) {
+	err := kubeapi.Poll(ctx, markPatience, func() (bool, error) {
 		fn, err := c.Client.Get(ctx, c.Function.ID())
 		if err == nil {
 			c.Function = fn
 		}
 		return err == nil && isMarked(fn), err
 	})
-	if errors.Is(err, kube.ErrTimeout) {
+	if errors.Is(err, kubeapi.ErrTimeout) {
 		return nil
 	}
 	return err
@@ -111,7 +112,7 @@ func (c *check) awaitPods(ctx context.Context, labels string, done func() ([]cor
 	var troubledSince time.Time
 	var trouble kube.Trouble
 	state := ""
-	err := kube.Poll(ctx, c.Timeout, func() (bool, error) {
+	err := kubeapi.Poll(ctx, c.Timeout, func() (bool, error) {
 		pods, isDone, err := done()
 		if isDone || err != nil {
 			c.image = cmp.Or(kube.RunningImage(pods), c.image)
@@ -128,7 +129,7 @@ func (c *check) awaitPods(ctx context.Context, labels string, done func() ([]cor
 			c.Report(api.Loading, trouble.String())
 			troubledSince = cmp.Or(troubledSince, time.Now())
 			if time.Since(troubledSince) > troublePatience {
-				return false, kube.ErrTimeout
+				return false, kubeapi.ErrTimeout
 			}
 		case len(pods) == 0:
 			state = "Fission has started no pod for it; is its executor running, and watching the namespace?"
@@ -136,7 +137,7 @@ func (c *check) awaitPods(ctx context.Context, labels string, done func() ([]cor
 		return false, nil
 	})
 	switch {
-	case !errors.Is(err, kube.ErrTimeout):
+	case !errors.Is(err, kubeapi.ErrTimeout):
 		return err
 	case trouble.Cure != "":
 		return rollout.LackOfRoom(trouble)
@@ -148,7 +149,7 @@ func (c *check) awaitPods(ctx context.Context, labels string, done func() ([]cor
 func (c *check) workload(ctx context.Context, labels string, pods []corev1.Pod) kube.Workload {
 	w := kube.Workload{Pods: pods}
 	if !slices.ContainsFunc(pods, func(p corev1.Pod) bool { return !kube.IsReady(p) && !kube.IsEnding(p) }) {
-		w.Deployments, _ = kube.ListAs[appsv1.Deployment](ctx, c.Client, kube.Deployment, c.PodNamespace, labels)
+		w.Deployments, _ = kubeapi.ListAs[appsv1.Deployment](ctx, c.Client, kube.Deployment, c.PodNamespace, labels)
 	}
 	return w
 }
@@ -213,7 +214,7 @@ func (c *check) prepareDeployment(ctx context.Context) error {
 	}
 	labels := c.ownLabels()
 	return c.awaitPods(ctx, labels, func() ([]corev1.Pod, bool, error) {
-		deployments, err := kube.ListAs[appsv1.Deployment](ctx, c.Client, kube.Deployment, c.PodNamespace, labels)
+		deployments, err := kubeapi.ListAs[appsv1.Deployment](ctx, c.Client, kube.Deployment, c.PodNamespace, labels)
 		for _, d := range deployments {
 			if err == nil && (d.Spec.Replicas == nil || int(*d.Spec.Replicas) < c.Pods) {
 				id := fission.ID{Kind: kube.Deployment, Namespace: d.Namespace, Name: d.Name}

@@ -12,9 +12,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/judge"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 )
 
 const (
@@ -160,7 +161,7 @@ func (m *meter) ask(ctx context.Context) {
 }
 
 // newMeter returns one that calls the pods directly, or through port-forwards.
-func newMeter(c *kube.Client, address Address) *meter {
+func newMeter(c *kubeapi.Client, address Address) *meter {
 	var byAddress sync.Map
 	transport := &http.Transport{IdleConnTimeout: time.Minute}
 	if !address.IsInCluster {

@@ -14,10 +14,11 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
@@ -75,7 +76,7 @@ func (r *Router) version(ctx context.Context) fission.Version {
 	return fission.VersionOfChart(r.setup.read(ctx, r.client, r.Service, false).chart)
 }
 
-func (r *setupReader) read(ctx context.Context, c *kube.Client, service string, withQueues bool) setup {
+func (r *setupReader) read(ctx context.Context, c *kubeapi.Client, service string, withQueues bool) setup {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if time.Since(r.readAt) > setupAge {
@@ -97,12 +98,12 @@ func (r *setupReader) read(ctx context.Context, c *kube.Client, service string, 
 		if r.last.isScalerReady = slices.ContainsFunc(scalers, kube.IsReady); len(scalers) > 0 {
 			r.last.scaler = scalers[0]
 		}
-		policies, err := kube.ListAs[networkingv1.NetworkPolicy](ctx, c, kube.NetworkPolicy, namespace, "")
+		policies, err := kubeapi.ListAs[networkingv1.NetworkPolicy](ctx, c, kube.NetworkPolicy, namespace, "")
 		if err == nil {
 			r.last.policies = policies
 		}
 		_, _, err = c.Resource(ctx, kube.GroupVersionKind(kube.ScaledObject), namespace)
-		r.last.lacksKEDA = errors.Is(err, kube.ErrNotServed)
+		r.last.lacksKEDA = errors.Is(err, kubeapi.ErrNotServed)
 	}
 	return r.last
 }
@@ -125,7 +126,7 @@ func (s setup) whyShutOut(trigger fission.Object, namespace string) (why, cure s
 		return "up to Fission 1.22 the router wants a token of connectors too, and they send none",
 			"upgrade Fission, or set authentication.enabled=false in its Helm chart"
 	}
-	policy := kube.PolicyAgainst(s.policies, namespace, kube.ConnectorLabels(trigger.Name()), s.router, port)
+	policy := kubeapi.PolicyAgainst(s.policies, namespace, kube.ConnectorLabels(trigger.Name()), s.router, port)
 	if policy == "" {
 		return "", ""
 	}

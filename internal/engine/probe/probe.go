@@ -12,10 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/fission/runtimes"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 	"github.com/fission-krm/fission-krm/internal/support/parallel"
@@ -34,7 +35,7 @@ const (
 
 // Prober checks Functions.
 type Prober struct {
-	Client *kube.Client
+	Client *kubeapi.Client
 	// Router is nil if no request is to be sent. A Function then passes once it has the pods that it starts by itself.
 	Router *Router
 	Token  string
@@ -73,7 +74,7 @@ type check struct {
 	dropped map[types.UID]bool
 	// shortfall says why it goes on with fewer pods than it should have, if it does.
 	shortfall string
-	// image is the kube.RunningImage of the last pods that it has waited for.
+	// image is the kubeapi.RunningImage of the last pods that it has waited for.
 	image string
 }
 
@@ -166,7 +167,7 @@ func (c *check) awaitRouter(ctx context.Context) (obstacle error) {
 	if c.loader() == nil {
 		return nil
 	}
-	_ = kube.Poll(ctx, routerPatience, func() (bool, error) {
+	_ = kubeapi.Poll(ctx, routerPatience, func() (bool, error) {
 		if obstacle = c.Router.Reach(ctx, c.Token); obstacle != nil {
 			c.Report(api.Loading, obstacle.Error())
 		}
@@ -177,7 +178,7 @@ func (c *check) awaitRouter(ctx context.Context) (obstacle error) {
 
 // KeepWarm sends harmless requests until the context ends, so that poolmgr keeps the Function's pods.
 func (p Prober) KeepWarm(ctx context.Context, request rollout.Probe) {
-	for kube.Sleep(ctx, warmInterval) == nil {
+	for kubeapi.Sleep(ctx, warmInterval) == nil {
 		c, err := p.newCheck(ctx, request)
 		if err == nil && c.harmless != nil {
 			// Without this, the worst is a cold start.
@@ -267,7 +268,7 @@ func (c *check) settle(ctx context.Context, until time.Time, call Caller) error 
 	if c.OnlyWarms {
 		return nil
 	}
-	if err := kube.Sleep(ctx, time.Until(until)); err != nil {
+	if err := kubeapi.Sleep(ctx, time.Until(until)); err != nil {
 		return err
 	}
 	if err := c.checkNoneHasExited(ctx); err != nil || c.harmless == nil {

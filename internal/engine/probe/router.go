@@ -17,11 +17,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/judge"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )
@@ -39,7 +40,7 @@ type Address struct {
 // Router is a connection to it. It is safe for concurrent use.
 type Router struct {
 	Address
-	client *kube.Client
+	client *kubeapi.Client
 	http   *http.Client
 	// isDirect means that no proxy of the user's is on the way, which might route by a request's host, or strip it.
 	isDirect bool
@@ -52,7 +53,7 @@ type Router struct {
 const callTimeout = 10 * time.Second
 
 // NewRouter sends no request.
-func NewRouter(c *kube.Client, address Address) *Router {
+func NewRouter(c *kubeapi.Client, address Address) *Router {
 	r := &Router{Address: address, client: c, isDirect: address.URL == "", meter: newMeter(c, address)}
 	r.signer = &signer{client: c, service: address.Service}
 	r.http = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
@@ -247,17 +248,17 @@ func (r *Router) WithRoute(ctx context.Context, fn *kube.Object, token string, w
 		return err
 	}
 	// Until the router has the route, another may take the request. Before 1.24 it does not say when it has.
-	err := kube.Poll(ctx, callTimeout, func() (bool, error) {
+	err := kubeapi.Poll(ctx, callTimeout, func() (bool, error) {
 		live, err := r.client.Get(ctx, trigger.ID())
 		return err == nil && live.RouteVerdict().Status == metav1.ConditionTrue, err
 	})
-	if err != nil && !errors.Is(err, kube.ErrTimeout) {
+	if err != nil && !errors.Is(err, kubeapi.ErrTimeout) {
 		return err
 	}
 	return work(func(ctx context.Context, request api.Request) (got Answer) {
 		call := Call{Request: request, Host: host, Token: token}
 		call.Path = prefix + cmp.Or(request.Path, "/")
-		_ = kube.Poll(ctx, callTimeout, func() (bool, error) { // another of the router's pods may not have it yet
+		_ = kubeapi.Poll(ctx, callTimeout, func() (bool, error) { // another of the router's pods may not have it yet
 			got = r.Call(ctx, call)
 			return !got.isUnrouted() || got.passes(request), nil
 		})
@@ -279,7 +280,7 @@ func temporary(ctx context.Context, fn *kube.Object, kind fission.Kind, spec *no
 }
 
 // discard deletes a temporary object, even after Ctrl-C. What it misses, the engine or gc removes.
-func discard(ctx context.Context, c *kube.Client, id fission.ID) {
+func discard(ctx context.Context, c *kubeapi.Client, id fission.ID) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
 	defer cancel()
 	_ = c.Delete(ctx, id, metav1.DeleteOptions{})

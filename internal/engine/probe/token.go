@@ -13,9 +13,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 )
 
 // This file gets past the router's authentication: with a token that a rollout names, or else with one of its own.
@@ -29,12 +30,12 @@ func TokenSecret(r *api.FissionRollout) (id fission.ID) {
 }
 
 // Token reads that token. It is empty if the rollout names none.
-func Token(ctx context.Context, c *kube.Client, r *api.FissionRollout) (string, error) {
+func Token(ctx context.Context, c *kubeapi.Client, r *api.FissionRollout) (string, error) {
 	ref := r.Spec.Settings.TokenSecretRef
 	if ref == nil {
 		return "", nil
 	}
-	secret, err := kube.GetAs[corev1.Secret](ctx, c, TokenSecret(r))
+	secret, err := kubeapi.GetAs[corev1.Secret](ctx, c, TokenSecret(r))
 	token := strings.TrimSpace(string(secret.Data[ref.Key]))
 	switch {
 	case token != "", ref.Optional && (err == nil || apierrors.IsNotFound(err)):
@@ -60,7 +61,7 @@ const tokenLifetime = 20 * time.Second
 // the router hands its login path to any trigger that matches it, and with that the password. The key is read for each
 // token, so it follows a `helm upgrade`.
 type signer struct {
-	client  *kube.Client
+	client  *kubeapi.Client
 	service string
 
 	mu   sync.Mutex
@@ -109,7 +110,7 @@ func (s *signer) readKey(ctx context.Context) ([]byte, error) {
 	}
 	ref := variable.ValueFrom.SecretKeyRef
 	id := fission.ID{Kind: fission.Secret, Namespace: pod.Namespace, Name: ref.Name}
-	secret, err := kube.GetAs[corev1.Secret](ctx, s.client, id)
+	secret, err := kubeapi.GetAs[corev1.Secret](ctx, s.client, id)
 	if apierrors.IsForbidden(err) {
 		return nil, notGrantedError{id}
 	}

@@ -5,9 +5,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/fission/mounts"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 )
 
 // This file lets the ledger say what is wanted: after a rollback, and for a command that has no project at hand. No

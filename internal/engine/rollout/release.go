@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/deployer"
 	"github.com/fission-krm/fission-krm/internal/fission/drift"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/fission/mounts"
 	"github.com/fission-krm/fission-krm/internal/fission/preview"
 	"github.com/fission-krm/fission-krm/internal/fission/quantity"

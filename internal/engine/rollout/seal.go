@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 )
 
 // An admission policy guards the controller's ledgers. `apply` has none, so it would lend its rights to anyone who may

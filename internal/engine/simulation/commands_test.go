@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/cluster/apply"
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/cluster/operate"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/fission"
@@ -52,7 +52,7 @@ func (w *world) operate(name string, do operation, then func([]*operate.Function
 			var functions []*operate.Function
 			w.Unlock()
 			functions, err := do(p.ctx, operate.Operator{Client: p.client, Namespace: namespace, Options: apply.Options{
-				Prober: prober{p}, Progress: func([]apply.Pending) {}, Report: func(kube.Event) {},
+				Prober: prober{p}, Progress: func([]apply.Pending) {}, Report: func(kubeapi.Event) {},
 			}})
 			w.Lock()
 			p.kill()

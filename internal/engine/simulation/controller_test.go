@@ -9,12 +9,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/control"
 	"github.com/fission-krm/fission-krm/internal/engine/driver"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 )
 
 // controller does what controller-runtime does for the real loop: it keeps a cache for each kind, and a queue.
@@ -40,7 +41,7 @@ func (w *world) startController(name string, isRestarted bool) *controller {
 	}
 	engine := &driver.Driver{
 		Options: rollout.Options{Controller: string(w.live.get(control.CRD()).UID)}, Client: c.client,
-		Prober: prober{c.process}, Report: func(kube.Event) {},
+		Prober: prober{c.process}, Report: func(kubeapi.Event) {},
 		Wake: func(id fission.ID) {
 			w.Lock()
 			defer w.Unlock()

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/deployer"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/fold"
 )

@@ -12,12 +12,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/judge"
 	"github.com/fission-krm/fission-krm/internal/engine/probe"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
@@ -199,7 +200,7 @@ func (p prober) Check(
 	ctx context.Context, r *api.FissionRollout, request rollout.Probe, _ func(api.Phase, string),
 ) (found rollout.Finding, keepWarm func(), _ error) {
 	w := p.w
-	if err := kube.Sleep(ctx, w.between(request.Function.Name(), 100*time.Millisecond, 2*time.Second)); err != nil {
+	if err := kubeapi.Sleep(ctx, w.between(request.Function.Name(), 100*time.Millisecond, 2*time.Second)); err != nil {
 		return found, nil, err
 	}
 	w.Lock()

@@ -9,11 +9,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/engine/judge"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 

@@ -11,7 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/fission-krm/fission-krm/internal/cluster/apply"
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/fission"
 )
@@ -64,7 +64,7 @@ type process struct {
 	name   string
 	ctx    context.Context
 	cancel context.CancelFunc
-	client *kube.Client
+	client *kubeapi.Client
 	// isEngine is false for a command that no trap waits for.
 	isEngine, isDead bool
 	pausedUntil      time.Time
@@ -75,7 +75,7 @@ type process struct {
 func (w *world) startProcess(name string, isEngine bool) *process {
 	p := &process{w: w, name: name, isEngine: isEngine, isDead: w.isOver}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
-	p.client = kube.NewClientOf(p, discover)
+	p.client = kubeapi.NewClientOf(p, discover)
 	w.processes = append(w.processes, p)
 	return p
 }
@@ -205,7 +205,7 @@ func (w *world) applyOnce(name string) *process {
 	err := p.run(func() error {
 		return command(p.ctx, p.client, rendered, apply.Options{
 			Prune: true, Prober: prober{p}, Progress: func([]apply.Pending) {}, Commit: hashOf(deployed),
-			Report: func(e kube.Event) {
+			Report: func(e kubeapi.Event) {
 				if reasons += e.Reason + "\n"; strings.Contains(e.Reason, "approve") {
 					name, _, _ := strings.Cut(e.ID.Name, "-")
 					waiting[name] = true

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fission-krm/fission-krm/internal/cluster/apply"
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
+	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/fission"
 )
@@ -455,8 +455,8 @@ func (w *world) deletionsOfApply(isDryRun bool) (deleted []string) {
 	err := p.run(func() error {
 		return apply.Run(p.ctx, p.client, rendered, apply.Options{
 			Prune: true, DryRun: isDryRun, Prober: prober{p}, Progress: func([]apply.Pending) {},
-			Report: func(e kube.Event) {
-				if e.Action == kube.Deleted {
+			Report: func(e kubeapi.Event) {
+				if e.Action == kubeapi.Deleted {
 					deleted = append(deleted, e.ID.String())
 				}
 			},

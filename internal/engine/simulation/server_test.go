@@ -21,9 +21,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/fission-krm/fission-krm/internal/cluster/kube"
 	"github.com/fission-krm/fission-krm/internal/engine/driver"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
@@ -79,7 +79,7 @@ func metadataOf(f fields) fields { return f["metadata"].(fields) }
 
 // copyOf returns one whose top and metadata may be changed.
 func copyOf(f fields) fields {
-	if f["kind"] == string(fission.Package) { // kube.Slim reaches into its spec
+	if f["kind"] == string(fission.Package) { // kubeapi.Slim reaches into its spec
 		return runtime.DeepCopyJSON(f)
 	}
 	f = maps.Clone(f)

@@ -10,9 +10,9 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/render/config"
-	"github.com/fission-krm/fission-krm/internal/support/node"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline"
 	"github.com/fission-krm/fission-krm/internal/render/source"
+	"github.com/fission-krm/fission-krm/internal/support/node"
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 

@@ -2,14 +2,9 @@ package kube
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"fmt"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/deployer"
@@ -69,25 +64,13 @@ func kindOf(group, kind string) fission.Kind {
 	return fission.Kind(kind + "." + group)
 }
 
-// ReadDeployers reads every Kustomization and Application.
-func (c *Client) ReadDeployers(ctx context.Context) (*Deployers, error) {
-	d := &Deployers{Holders: map[fission.ID]string{}, atWork: map[string]bool{}}
-	for _, kind := range []fission.Kind{Kustomization, application} {
-		err := c.Each(ctx, kind, "", "", func(u *unstructured.Unstructured) error {
-			var inventory Inventory
-			err := runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, &inventory)
-			d.add(kind, inventory)
-			return err
-		})
-		if err != nil && !errors.Is(err, ErrNotServed) {
-			return nil, fmt.Errorf("%w; what every %s declares must be known before anything is deleted", err,
-				GroupVersionKind(kind).Kind)
-		}
-	}
-	return d, nil
+// NewDeployers returns none.
+func NewDeployers() *Deployers {
+	return &Deployers{Holders: map[fission.ID]string{}, atWork: map[string]bool{}}
 }
 
-func (d *Deployers) add(kind fission.Kind, inventory Inventory) {
+// Add notes a Kustomization or an Application.
+func (d *Deployers) Add(kind fission.Kind, inventory Inventory) {
 	namespace, name := inventory.Metadata.Namespace, inventory.Metadata.Name
 	holder := "Application " + name
 	if kind == Kustomization {

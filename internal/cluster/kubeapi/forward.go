@@ -1,4 +1,4 @@
-package kube
+package kubeapi
 
 import (
 	"cmp"
@@ -20,6 +20,7 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/support/parallel"
 )
 
@@ -33,7 +34,7 @@ type Backends struct {
 // ReadBackends looks a Service up, by namespace/name.
 func (c *Client) ReadBackends(ctx context.Context, service string) (found Backends, err error) {
 	namespace, name, _ := strings.Cut(service, "/")
-	found.Service, err = GetAs[corev1.Service](ctx, c, fission.ID{Kind: Service, Namespace: namespace, Name: name})
+	found.Service, err = GetAs[corev1.Service](ctx, c, fission.ID{Kind: kube.Service, Namespace: namespace, Name: name})
 	if err != nil {
 		return found, err
 	}
@@ -47,7 +48,7 @@ func (c *Client) ReadBackends(ctx context.Context, service string) (found Backen
 
 // target returns a ready pod, and its port for a port of the Service.
 func (b Backends) target(servicePort int) (corev1.Pod, int, error) {
-	pod := slices.IndexFunc(b.Pods, IsReady)
+	pod := slices.IndexFunc(b.Pods, kube.IsReady)
 	port := slices.IndexFunc(b.Service.Spec.Ports, func(p corev1.ServicePort) bool {
 		return int(p.Port) == servicePort
 	})
@@ -87,7 +88,7 @@ func (c *Client) ServiceTransport(service string, port int) *http.Transport {
 func (c *Client) DialPod(ctx context.Context, p corev1.Pod, port int) (net.Conn, error) {
 	conn, err := parallel.Abandon(ctx, func() (net.Conn, error) { return c.forward(p, port) })
 	if err != nil {
-		return nil, fmt.Errorf("a port-forward to %s: %w", PodID(p), err)
+		return nil, fmt.Errorf("a port-forward to %s: %w", kube.PodID(p), err)
 	}
 	return conn, nil
 }

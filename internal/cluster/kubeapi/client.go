@@ -1,8 +1,8 @@
-// Package kube is our connection to a cluster, and the objects that are read from it.
+// Package kubeapi is our connection to a cluster. What it reads, it returns in the types of package kube.
 //
 // It uses only client-go's dynamic client: the typed ones, and the packages that import them, would slow every start
 // of the program.
-package kube
+package kubeapi
 
 import (
 	"cmp"
@@ -27,12 +27,7 @@ import (
 	"k8s.io/client-go/tools/pager"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-)
-
-// The names under which the API server records our writes, and those of all of Fission's controllers.
-const (
-	FieldManager   = "fission-krm"
-	FissionManager = "fission-bundle"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 )
 
 // Parallelism is how many requests a command sends at once.
@@ -89,7 +84,7 @@ func Connect(t Target) (*Client, error) {
 // NewClient returns a client whose Namespace is "default". It sends no request.
 func NewClient(settings *rest.Config) (*Client, error) {
 	settings = dynamic.ConfigFor(settings)
-	settings.QPS, settings.UserAgent = -1, FieldManager // the server has its own fairness
+	settings.QPS, settings.UserAgent = -1, kube.FieldManager // the server has its own fairness
 	settings.WarningHandler = rest.NoWarnings{}
 	patient := rest.CopyConfig(settings)
 	patient.Timeout = time.Minute + outageLimit
@@ -179,7 +174,7 @@ func (c *Client) Resource(
 func (c *Client) Each(
 	ctx context.Context, kind fission.Kind, namespace, labels string, found func(*unstructured.Unstructured) error,
 ) error {
-	resource, _, err := c.Resource(ctx, GroupVersionKind(kind), namespace)
+	resource, _, err := c.Resource(ctx, kube.GroupVersionKind(kind), namespace)
 	if err != nil {
 		return err
 	}
@@ -191,7 +186,7 @@ func (c *Client) Each(
 		return found(item.(*unstructured.Unstructured)) //nolint:forcetypeassert // The dynamic client has no other.
 	})
 	if err != nil {
-		return fmt.Errorf("listing %ss: %w", GroupVersionKind(kind).Kind, err)
+		return fmt.Errorf("listing %ss: %w", kube.GroupVersionKind(kind).Kind, err)
 	}
 	return nil
 }
@@ -216,7 +211,7 @@ func GetAs[T any](ctx context.Context, c *Client, id fission.ID) (object T, _ er
 }
 
 func (c *Client) get(ctx context.Context, id fission.ID) (*unstructured.Unstructured, error) {
-	resource, _, err := c.Resource(ctx, GroupVersionKind(id.Kind), id.Namespace)
+	resource, _, err := c.Resource(ctx, kube.GroupVersionKind(id.Kind), id.Namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -228,12 +223,12 @@ func (c *Client) get(ctx context.Context, id fission.ID) (*unstructured.Unstruct
 }
 
 // Get returns one object.
-func (c *Client) Get(ctx context.Context, id fission.ID) (*Object, error) {
+func (c *Client) Get(ctx context.Context, id fission.ID) (*kube.Object, error) {
 	u, err := c.get(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	return NewObject(u), nil
+	return kube.NewObject(u), nil
 }
 
 // Version returns an object's resourceVersion, or "" if it does not exist.
@@ -248,7 +243,7 @@ func (c *Client) Version(ctx context.Context, id fission.ID) (string, error) {
 }
 
 // List returns the objects of some kinds in some namespaces. A cluster may lack the kinds that are optional.
-func (c *Client) List(ctx context.Context, namespaces []string, kinds ...fission.Kind) (all []*Object, _ error) {
+func (c *Client) List(ctx context.Context, namespaces []string, kinds ...fission.Kind) (all []*kube.Object, _ error) {
 	for _, kind := range kinds {
 		found, err := c.Relist(ctx, namespaces, kind, "", nil)
 		if err != nil {
@@ -261,13 +256,13 @@ func (c *Client) List(ctx context.Context, namespaces []string, kinds ...fission
 
 // Relist is List for the objects that have some labels. It returns the earlier reading of one that has not changed.
 func (c *Client) Relist(
-	ctx context.Context, namespaces []string, kind fission.Kind, labels string, earlier map[fission.ID]*Object,
-) (all []*Object, _ error) {
+	ctx context.Context, namespaces []string, kind fission.Kind, labels string, earlier map[fission.ID]*kube.Object,
+) (all []*kube.Object, _ error) {
 	for _, namespace := range namespaces {
 		err := c.Each(ctx, kind, namespace, labels, func(u *unstructured.Unstructured) error {
 			o := earlier[fission.ID{Kind: kind, Namespace: u.GetNamespace(), Name: u.GetName()}]
 			if o == nil || o.ResourceVersion != u.GetResourceVersion() {
-				o = NewObject(u)
+				o = kube.NewObject(u)
 			}
 			all = append(all, o)
 			return nil

@@ -1,4 +1,4 @@
-package kube
+package kubeapi
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
@@ -32,7 +33,7 @@ func (c *Client) CommitOf(ctx context.Context, deployedBy string) (string, error
 	switch kind {
 	case "Kustomization":
 		namespace, name, _ := strings.Cut(name, "/")
-		return c.commitOfKustomization(ctx, fission.ID{Kind: Kustomization, Namespace: namespace, Name: name})
+		return c.commitOfKustomization(ctx, fission.ID{Kind: kube.Kustomization, Namespace: namespace, Name: name})
 	case "Application":
 		return c.commitOfApplication(ctx, name)
 	}
@@ -68,7 +69,7 @@ func (c *Client) commitOfApplication(ctx context.Context, name string) (string, 
 	if !hasNamespace {
 		namespace, rest = "", name
 	}
-	resource, _, err := c.Resource(ctx, GroupVersionKind(application), namespace)
+	resource, _, err := c.Resource(ctx, kube.GroupVersionKind(kube.Application), namespace)
 	if err != nil {
 		return "", err
 	}
@@ -76,7 +77,7 @@ func (c *Client) commitOfApplication(ctx context.Context, name string) (string, 
 	if err != nil || len(found.Items) != 1 {
 		return "", err
 	}
-	status := node.Get(View(&found.Items[0]).Node, "status")
+	status := node.Get(kube.View(&found.Items[0]).Node, "status")
 	state := node.Get(status, "operationState")
 	for _, part := range []*node.Node{
 		node.Get(state, "syncResult"), node.Get(state, "operation", "sync"), node.Get(status, "sync"),

@@ -1,4 +1,4 @@
-package kube
+package kubeapi
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
@@ -38,7 +39,7 @@ type Turn struct {
 func (c *Client) TakeTurn(ctx context.Context, namespace, name string, waiting func(holder string)) (*Turn, error) {
 	host, _ := os.Hostname() // it is only for people to read
 	t := &Turn{
-		client: c, id: fission.ID{Kind: leaseKind, Namespace: namespace, Name: name},
+		client: c, id: fission.ID{Kind: kube.Lease, Namespace: namespace, Name: name},
 		holder: host + "-" + rand.Text()[:6],
 	}
 	// Clocks differ, so a Lease has run out when we have seen no renewal for its duration.
@@ -119,7 +120,7 @@ func (t *Turn) Hold(ctx context.Context) error {
 	return nil
 }
 
-func (t *Turn) holds(lease *Object) bool {
+func (t *Turn) holds(lease *kube.Object) bool {
 	return node.Text(lease.Spec(), "holderIdentity") == t.holder
 }
 
@@ -130,7 +131,7 @@ func (t *Turn) IsAwaited() bool { return t.isAwaited.Load() }
 func (c *Client) BusyNamespaces(ctx context.Context, namespaces []string) (map[string]bool, error) {
 	busy := map[string]bool{}
 	for _, namespace := range namespaces {
-		leases, err := ListAs[coordinationv1.Lease](ctx, c, leaseKind, namespace, leaseLabel)
+		leases, err := ListAs[coordinationv1.Lease](ctx, c, kube.Lease, namespace, leaseLabel)
 		if err != nil {
 			return nil, err
 		}

@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,14 +13,6 @@ import (
 type Workload struct {
 	Deployments []appsv1.Deployment
 	Pods        []corev1.Pod
-}
-
-// ReadWorkload returns those that have the labels.
-func (c *Client) ReadWorkload(ctx context.Context, namespace, labels string) (w Workload, err error) {
-	if w.Deployments, err = ListAs[appsv1.Deployment](ctx, c, Deployment, namespace, labels); err == nil {
-		w.Pods, err = c.Pods(ctx, namespace, labels)
-	}
-	return w, err
 }
 
 // Trouble is why a pod does not start. The zero value is none.

@@ -1,4 +1,4 @@
-package kube
+package kubeapi
 
 import (
 	"cmp"
@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 )
@@ -67,7 +68,7 @@ func (c *Client) Installations(ctx context.Context) (Installations, error) {
 
 // findInstallations looks for Fission's executors.
 func (c *Client) findInstallations(ctx context.Context) (found Installations, err error) {
-	deployments, err := ListAs[appsv1.Deployment](ctx, c, Deployment, "", "svc=executor")
+	deployments, err := ListAs[appsv1.Deployment](ctx, c, kube.Deployment, "", "svc=executor")
 	for _, d := range deployments {
 		if installation, isFission := installationOf(d); isFission {
 			found = append(found, installation)
@@ -144,7 +145,7 @@ func (c *Client) DropsImageVolumes(ctx context.Context, namespace string) (bool,
 	if err != nil || minor < assumedFrom || minor >= onByDefaultFrom {
 		return false, err
 	}
-	tried, err := c.Create(ctx, fission.New("v1", string(Pod), namespace, "fission-krm-image-volume", node.Map(
+	tried, err := c.Create(ctx, fission.New("v1", string(kube.Pod), namespace, "fission-krm-image-volume", node.Map(
 		node.F("containers", node.List(node.Map(node.S("name", "none"), node.S("image", "none")))),
 		node.F("volumes", node.List(node.Map(node.S("name", "code"),
 			node.F("image", node.Map(node.S("reference", "none")))))),

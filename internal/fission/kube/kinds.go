@@ -15,16 +15,16 @@ const (
 	Deployment    fission.Kind = "Deployment.apps"
 	NetworkPolicy fission.Kind = "NetworkPolicy.networking.k8s.io"
 	ScaledObject  fission.Kind = "ScaledObject.keda.sh"
-	leaseKind     fission.Kind = "Lease.coordination.k8s.io"
+	Lease         fission.Kind = "Lease.coordination.k8s.io"
 	Kustomization fission.Kind = "Kustomization.kustomize.toolkit.fluxcd.io"
-	application   fission.Kind = "Application.argoproj.io"
+	Application   fission.Kind = "Application.argoproj.io"
 )
 
 // GroupVersionKind returns the version of a kind that we use.
 func GroupVersionKind(kind fission.Kind) schema.GroupVersionKind {
 	found := schema.ParseGroupKind(string(kind)).WithVersion("v1")
 	switch {
-	case kind == fission.Rollout, kind == application, kind == ScaledObject:
+	case kind == fission.Rollout, kind == Application, kind == ScaledObject:
 		found.Version = "v1alpha1"
 	case slices.Contains(fission.Kinds(), kind), slices.Contains(fission.LaterKinds(), kind):
 		found.Group = fission.Group

@@ -1,4 +1,4 @@
-package kube
+package kubeapi
 
 import (
 	"cmp"
@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
@@ -47,8 +48,8 @@ func (e Event) String() string {
 }
 
 // Create makes an object, or with metav1.DryRunAll has the server try to.
-func (c *Client) Create(ctx context.Context, o fission.Object, dryRun ...string) (*Object, error) {
-	resource, _, err := c.Resource(ctx, GroupVersionKind(o.Kind()), o.Namespace())
+func (c *Client) Create(ctx context.Context, o fission.Object, dryRun ...string) (*kube.Object, error) {
+	resource, _, err := c.Resource(ctx, kube.GroupVersionKind(o.Kind()), o.Namespace())
 	if err != nil {
 		return nil, err
 	}
@@ -58,17 +59,17 @@ func (c *Client) Create(ctx context.Context, o fission.Object, dryRun ...string)
 	}
 	fields, _ := value.(map[string]any) // the server refuses anything else
 	u, err := resource.Create(ctx, &unstructured.Unstructured{Object: fields}, metav1.CreateOptions{
-		FieldManager: FieldManager, FieldValidation: metav1.FieldValidationStrict, DryRun: dryRun,
+		FieldManager: kube.FieldManager, FieldValidation: metav1.FieldValidationStrict, DryRun: dryRun,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", o.ID(), err)
 	}
-	return NewObject(u), nil
+	return kube.NewObject(u), nil
 }
 
 // Replace gives an object the labels, annotations, and spec or data of another. It fails if the object has changed
 // since it was read.
-func (c *Client) Replace(ctx context.Context, live *Object, with fission.Object) (*Object, error) {
+func (c *Client) Replace(ctx context.Context, live *kube.Object, with fission.Object) (*kube.Object, error) {
 	body, err := replacement(live, with)
 	if err != nil {
 		return nil, err
@@ -77,20 +78,20 @@ func (c *Client) Replace(ctx context.Context, live *Object, with fission.Object)
 }
 
 // TryReplace has the server say whether it would take a Replace.
-func (c *Client) TryReplace(ctx context.Context, live *Object, with fission.Object) error {
+func (c *Client) TryReplace(ctx context.Context, live *kube.Object, with fission.Object) error {
 	body, err := replacement(live, with)
 	if err != nil {
 		return err
 	}
-	resource, _, err := c.Resource(ctx, GroupVersionKind(live.Kind()), live.Namespace())
+	resource, _, err := c.Resource(ctx, kube.GroupVersionKind(live.Kind()), live.Namespace())
 	if err == nil {
-		options := metav1.PatchOptions{FieldManager: FieldManager, DryRun: []string{metav1.DryRunAll}}
+		options := metav1.PatchOptions{FieldManager: kube.FieldManager, DryRun: []string{metav1.DryRunAll}}
 		_, err = resource.Patch(ctx, live.Name(), types.JSONPatchType, body, options)
 	}
 	return err
 }
 
-func replacement(live *Object, with fission.Object) ([]byte, error) {
+func replacement(live *kube.Object, with fission.Object) ([]byte, error) {
 	type operation struct {
 		Op    string         `json:"op"`
 		Path  string         `json:"path"`
@@ -114,7 +115,7 @@ func replacement(live *Object, with fission.Object) ([]byte, error) {
 }
 
 // ReplaceSpec gives an object the spec of o, whoever has set its fields.
-func (c *Client) ReplaceSpec(ctx context.Context, o fission.Object) (*Object, error) {
+func (c *Client) ReplaceSpec(ctx context.Context, o fission.Object) (*kube.Object, error) {
 	spec, err := yaml.NewRNode(o.Spec()).MarshalJSON()
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", o.ID(), err)
@@ -136,7 +137,7 @@ func (c *Client) ReplaceStatus(
 }
 
 // Rebuild has Fission build a Package again.
-func (c *Client) Rebuild(ctx context.Context, pkg *Object) (*Object, error) {
+func (c *Client) Rebuild(ctx context.Context, pkg *kube.Object) (*kube.Object, error) {
 	change := Change{
 		Metadata: ChangedMetadata{ResourceVersion: pkg.ResourceVersion},
 		Status:   yaml.NewRNode(node.Map(node.S("buildstatus", "pending"))),
@@ -173,7 +174,7 @@ type ChangedMetadata struct {
 }
 
 // Merge applies a change to an object, or to one of its subresources.
-func (c *Client) Merge(ctx context.Context, id fission.ID, change Change, subresource ...string) (*Object, error) {
+func (c *Client) Merge(ctx context.Context, id fission.ID, change Change, subresource ...string) (*kube.Object, error) {
 	body, err := json.Marshal(change)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", id, err)
@@ -183,22 +184,22 @@ func (c *Client) Merge(ctx context.Context, id fission.ID, change Change, subres
 
 func (c *Client) patch(
 	ctx context.Context, id fission.ID, kind types.PatchType, body []byte, subresource ...string,
-) (*Object, error) {
+) (*kube.Object, error) {
 	u, err := c.send(ctx, id, kind, body, subresource...)
 	if err != nil {
 		return nil, err
 	}
-	return NewObject(u), nil
+	return kube.NewObject(u), nil
 }
 
 func (c *Client) send(
 	ctx context.Context, id fission.ID, kind types.PatchType, body []byte, subresource ...string,
 ) (*unstructured.Unstructured, error) {
-	resource, _, err := c.Resource(ctx, GroupVersionKind(id.Kind), id.Namespace)
+	resource, _, err := c.Resource(ctx, kube.GroupVersionKind(id.Kind), id.Namespace)
 	if err != nil {
 		return nil, err
 	}
-	options := metav1.PatchOptions{FieldManager: FieldManager, FieldValidation: metav1.FieldValidationStrict}
+	options := metav1.PatchOptions{FieldManager: kube.FieldManager, FieldValidation: metav1.FieldValidationStrict}
 	u, err := resource.Patch(ctx, id.Name, kind, body, options, subresource...)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", id, err)
@@ -208,7 +209,7 @@ func (c *Client) send(
 
 // Delete succeeds if the object is gone already.
 func (c *Client) Delete(ctx context.Context, id fission.ID, options metav1.DeleteOptions) error {
-	resource, _, err := c.Resource(ctx, GroupVersionKind(id.Kind), id.Namespace)
+	resource, _, err := c.Resource(ctx, kube.GroupVersionKind(id.Kind), id.Namespace)
 	if err == nil {
 		err = resource.Delete(ctx, id.Name, options)
 	}
@@ -219,16 +220,16 @@ func (c *Client) Delete(ctx context.Context, id fission.ID, options metav1.Delet
 }
 
 // DeleteUnchanged deletes an object, and fails with a conflict if it has been written to since it was read.
-func (c *Client) DeleteUnchanged(ctx context.Context, o *Object) error {
+func (c *Client) DeleteUnchanged(ctx context.Context, o *kube.Object) error {
 	return c.Delete(ctx, o.ID(), onlyIfUnchanged(o))
 }
 
-func onlyIfUnchanged(o *Object) metav1.DeleteOptions {
+func onlyIfUnchanged(o *kube.Object) metav1.DeleteOptions {
 	return metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &o.UID, ResourceVersion: &o.ResourceVersion}}
 }
 
 // DeleteWithDependents is DeleteUnchanged, but the object stays until all that it owns is gone.
-func (c *Client) DeleteWithDependents(ctx context.Context, o *Object) error {
+func (c *Client) DeleteWithDependents(ctx context.Context, o *kube.Object) error {
 	options := onlyIfUnchanged(o)
 	options.PropagationPolicy = new(metav1.DeletePropagationForeground)
 	return c.Delete(ctx, o.ID(), options)

@@ -1,3 +1,5 @@
+// Package kube holds objects as they were read from a cluster, and knows what Fission means by their labels and
+// statuses. It reads nothing itself, so that the engine's decisions can use it.
 package kube
 
 import (
@@ -13,6 +15,12 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/deployer"
 	"github.com/fission-krm/fission-krm/internal/support/node"
+)
+
+// The names under which the API server records our writes, and those of all of Fission's controllers.
+const (
+	FieldManager   = "fission-krm"
+	FissionManager = "fission-bundle"
 )
 
 // Object is an object as it was read from a cluster, without any archive or data that it holds, other than a
