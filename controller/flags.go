@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/fission-krm/fission-krm/controller/internal/reconciler"
-	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 )
 
 type flags struct {
@@ -49,7 +49,7 @@ func parseFlags() *flags {
 		"The hosts that sources' artifacts may be downloaded from.")
 	set.BoolVar(&f.AllowCrossNamespaceRefs, "allow-cross-namespace-refs", false,
 		"Let a FissionArtifact render the source of another namespace.")
-	set.StringVar((*string)(&f.Store), "store", string(storeapi.Default),
+	set.StringVar((*string)(&f.Store), "store", string(storeurl.Default),
 		"The store to upload to, as namespace/Service.")
 	set.StringVar(&f.metricsAddress, "metrics-addr", ":8080", "Where to serve metrics.")
 	set.StringVar(&f.healthAddress, "health-addr", ":9440", "Where to serve health probes.")

@@ -21,8 +21,8 @@ import (
 
 	"github.com/fission-krm/fission-krm/e2e/stack"
 	"github.com/fission-krm/fission-krm/hack/workload"
-	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/project/flux/fluxsource"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
@@ -138,11 +138,11 @@ func BenchmarkAGigabyteThroughTheStore(b *testing.B) {
   delivery: {store: {}}
   packages: [{name: large, environment: python, deployment: {dir: src}}]`)})
 	project.Run(b, "fission-krm", "publish", "fission.yaml")
-	_, sum, _ := storeapi.Parse(field(testkit.Parse(b, project.Run(b, "fission-krm", "render", "fission.yaml"))[0],
+	_, sum, _ := storeurl.Parse(field(testkit.Parse(b, project.Run(b, "fission-krm", "render", "fission.yaml"))[0],
 		"spec.deployment.url"))
 	address := project.Run(b, "kubectl", "get", "-n", "fission-krm", "service/store", "-o=jsonpath={.spec.clusterIP}")
 	request, err := http.NewRequestWithContext(b.Context(), http.MethodGet,
-		"http://"+address+storeapi.ArchivePath+sum, nil)
+		"http://"+address+storeurl.ArchivePath+sum, nil)
 	require.NoError(b, err)
 	response, err := http.DefaultClient.Do(request)
 	require.NoError(b, err)

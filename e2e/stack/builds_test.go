@@ -23,8 +23,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
@@ -148,7 +148,7 @@ func TestABuildComesWholeOrNotAtAll(t *testing.T) {
 
 	pkg := list(t, c.Namespace, fission.Package)[0]
 	isStored := func() bool {
-		path := storeapi.ArchivePath + field(pkg, "spec.deployment.checksum.sum")
+		path := storeurl.ArchivePath + field(pkg, "spec.deployment.checksum.sum")
 		return askStore(t, http.MethodGet, storeAddress(t)+path, "", "") == http.StatusOK
 	}
 	leavesNothing := func(want string) {

@@ -18,6 +18,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/delivery/store"
 	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
@@ -78,7 +79,7 @@ func TestTheStoreRefusesWrites(t *testing.T) {
 		return admin.Run(t, append([]string{"kubectl", "create", "token", account}, args...)...)
 	}
 	const audience, content = "--audience=store.fission-krm.svc", "an archive that is refused"
-	path, writer := storeapi.ArchivePath+sumOf(content), token("store-writer", audience)
+	path, writer := storeurl.ArchivePath+sumOf(content), token("store-writer", audience)
 	read, write := storeAddress(t), storeAddress(t)+":8081"
 	for name, row := range map[string]struct {
 		url, token, content string
@@ -99,7 +100,7 @@ func TestTheStoreRefusesWrites(t *testing.T) {
 	assert.Equal(t, http.StatusOK, askStore(t, http.MethodGet, read+path, "", ""))
 	assert.Equal(t, http.StatusUnauthorized, askStore(t, http.MethodGet, write+path, "", ""))
 	assert.Equal(t, http.StatusOK, askStore(t, http.MethodGet, write+path, writer, ""))
-	assert.Equal(t, http.StatusNotFound, askStore(t, http.MethodGet, read+storeapi.ArchivePath, "", ""), "no listing")
+	assert.Equal(t, http.StatusNotFound, askStore(t, http.MethodGet, read+storeurl.ArchivePath, "", ""), "no listing")
 }
 
 func TestGCOfTheStoreKeepsWhatIsNeeded(t *testing.T) {
@@ -115,9 +116,9 @@ func TestGCOfTheStoreKeepsWhatIsNeeded(t *testing.T) {
   packages: [{name: p, environment: python, deployment: {files: {main.py: ` + version + `}}}]
   overlays: {dev: {}, prod: {lock: prod.lock.yaml}}`)})
 		p.Run(t, append([]string{"fission-krm"}, command...)...)
-		_, sum, _ := storeapi.Parse(field(testkit.Parse(t, p.Run(t, "fission-krm", "render"))[0],
+		_, sum, _ := storeurl.Parse(field(testkit.Parse(t, p.Run(t, "fission-krm", "render"))[0],
 			"spec.deployment.url"))
-		return storeAddress(t) + storeapi.ArchivePath + sum
+		return storeAddress(t) + storeurl.ArchivePath + sum
 	}
 	unused, locked := publish("unused", "publish"), publish("locked", "promote", "--from=dev", "--to=prod")
 	deployed := publish("deployed", "publish")
@@ -152,7 +153,7 @@ func TestAFullDiskHarmsNoArchive(t *testing.T) {
 	t.Cleanup(func() { assert.NoError(t, unix.Unmount(dir, unix.MNT_DETACH)) })
 	volume, err := store.OpenVolume(dir)
 	require.NoError(t, err)
-	reviewer, err := store.NewReviewer(cluster.Config, storeapi.Default)
+	reviewer, err := store.NewReviewer(cluster.Config, storeurl.Default)
 	require.NoError(t, err)
 	server := httptest.NewServer(store.Server{
 		Store: &store.Store{Backend: volume}, Authorize: reviewer.Authorize, Log: slog.New(slog.DiscardHandler),

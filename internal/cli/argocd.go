@@ -10,9 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
+	"github.com/fission-krm/fission-krm/internal/fission/deployer"
 	"github.com/fission-krm/fission-krm/internal/render"
 	"github.com/fission-krm/fission-krm/internal/render/config"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
@@ -30,13 +31,13 @@ func (a *app) argoCommand() *cobra.Command {
 			return a.print([]byte(config.Kind + "\n"))
 		}),
 	}
-	f := renderFlags{wholeDirectory: true, ownStore: storeapi.Default}
+	f := renderFlags{wholeDirectory: true, ownStore: storeurl.Default}
 	generate := &cobra.Command{
 		Use:   "generate",
 		Short: "Render this app, with the parameters of its Application",
 		Args:  cobra.NoArgs,
 		RunE: a.run(func(ctx context.Context, _ []string) error {
-			f.Deployer, f.HostNamespace = config.ArgoCD, os.Getenv("ARGOCD_APP_NAMESPACE")
+			f.Deployer, f.HostNamespace = deployer.ArgoCD, os.Getenv("ARGOCD_APP_NAMESPACE")
 			if err := f.readArgoParameters(os.Getenv("ARGOCD_APP_PARAMETERS")); err != nil {
 				return err
 			}

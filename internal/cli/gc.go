@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
-	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/engine/collect"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
@@ -21,7 +21,7 @@ func (a *app) gcCommand() *cobra.Command {
 	var target kubeapi.Target
 	var opts collect.GC
 	var everywhere, unpin bool
-	var store storeapi.Service
+	var store storeurl.Service
 	cmd := &cobra.Command{
 		Use:   "gc [PATH]",
 		Short: "Delete generated Packages, Environments and hashed Functions that nothing needs",
@@ -81,7 +81,7 @@ namespace refers to, and that promote has not pinned.`,
 	cmd.Flags().DurationVar(&opts.MinAge, "min-age", time.Hour, "keep what is younger than this")
 	cmd.Flags().BoolVar(&opts.Delete, "yes", false, "delete, and not only list")
 	cmd.Flags().Var(serviceFlag{&store}, "store", "collect the archives of this store, in place of objects")
-	cmd.Flags().Lookup("store").NoOptDefVal = string(storeapi.Default)
+	cmd.Flags().Lookup("store").NoOptDefVal = string(storeurl.Default)
 	cmd.Flags().BoolVar(&unpin, "unpin", false, "with --store, also delete what was pinned longer than --min-age ago")
 	exclusive(cmd, "namespace", "all-namespaces")
 	exclusive(cmd, "store", "namespace", "keep")

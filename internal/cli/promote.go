@@ -166,9 +166,9 @@ func changeTable(changes []promote.Change) []byte {
 // placeArchives makes sure of a new lock's archives before the lock is written.
 func (a *app) placeArchives(ctx context.Context, p *promote.Promotion, f promoteFlags, opts publish.Options) error {
 	if f.noPin { // which leaves the store of another cluster alone too
-		p.Copies = slices.DeleteFunc(p.Copies, func(c promote.Copy) bool { return c.From.URL == c.To.Reference })
+		p.Copies = slices.DeleteFunc(p.Copies, func(c model.Copy) bool { return c.From.URL == c.To.Reference })
 	}
-	if f.noPin && slices.ContainsFunc(p.Copies, func(c promote.Copy) bool { return c.To.Delivery == config.Store }) {
+	if f.noPin && slices.ContainsFunc(p.Copies, func(c model.Copy) bool { return c.To.Delivery == config.Store }) {
 		return fmt.Errorf("archives must be copied into the store for %s; leave out --no-pin", f.To)
 	}
 	_, err := a.upload(opts, func(opts publish.Options) ([]publish.Outcome, error) {

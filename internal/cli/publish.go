@@ -12,8 +12,8 @@ import (
 	"github.com/fission-krm/fission-krm/internal/delivery/publish"
 	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/deployer"
 	"github.com/fission-krm/fission-krm/internal/render"
-	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/git"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/support/text"
@@ -154,7 +154,7 @@ It prints the artifact's reference by digest. The same input gives the same dige
 			} else if !isTag {
 				return usagef("push to a tag, not to a digest")
 			}
-			f.Deployer, f.forDeployer = config.Flux, true
+			f.Deployer, f.forDeployer = deployer.Flux, true
 			result, err := a.render(ctx, args[1:], f.projectFlags)
 			if err != nil {
 				return err

@@ -9,9 +9,9 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/delivery/publish"
-	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/render"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 )
 
 type renderFlags struct {
@@ -24,7 +24,7 @@ type renderFlags struct {
 	wholeDirectory bool
 	// target leads to the store, unless this Pod has one of its own. Only that one is filled by fillStore.
 	target    kubeapi.Target
-	ownStore  storeapi.Service
+	ownStore  storeurl.Service
 	fillStore bool
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 )
 
 // storeWay is publish.Options.ReachStore.
@@ -43,7 +44,7 @@ func throughCluster(ctx context.Context, target kubeapi.Target, required func() 
 		client, err := connect()
 		way, isKnown := known[service]
 		if err == nil && !isKnown {
-			way = client.ReachStore(ctx, storeapi.Service(service), "writer")
+			way = client.ReachStore(ctx, storeurl.Service(service), "writer")
 			known[service] = way
 		}
 		return way.Base, way.Transport, err
@@ -51,10 +52,10 @@ func throughCluster(ctx context.Context, target kubeapi.Target, required func() 
 }
 
 // fromPod reaches the one store that this Pod has a token for.
-func fromPod(own storeapi.Service) storeWay {
-	client := own.FromPod()
+func fromPod(own storeurl.Service) storeWay {
+	client := storeapi.FromPod(own)
 	return func(service string) (string, http.RoundTripper, error) {
-		return client.Base, client.Transport, own.Only(storeapi.Service(service))
+		return client.Base, client.Transport, own.Only(storeurl.Service(service))
 	}
 }
 
@@ -63,22 +64,22 @@ func forStore(packages []model.Package) []model.Package {
 		func(p model.Package) bool { return p.Delivery != config.Store })
 }
 
-type serviceFlag struct{ value *storeapi.Service }
+type serviceFlag struct{ value *storeurl.Service }
 
 func (f serviceFlag) String() string { return string(*f.value) }
 func (serviceFlag) Type() string     { return "NAMESPACE/SERVICE" }
 
 func (f serviceFlag) Set(s string) error {
-	*f.value = storeapi.Service(s)
+	*f.value = storeurl.Service(s)
 	if !fission.IsService(s) {
-		return errors.New("expected namespace/Service, such as " + string(storeapi.Default))
+		return errors.New("expected namespace/Service, such as " + string(storeurl.Default))
 	}
 	return nil
 }
 
 // storeCommand is what deploy/store runs.
 func (a *app) storeCommand() *cobra.Command {
-	service := storeapi.Default
+	service := storeurl.Default
 	var dir, bucket, quota, kubeconfig, readAddress, writeAddress string
 	cmd := &cobra.Command{
 		Use: "store", Short: "Serve the store", Hidden: true, Args: cobra.NoArgs,

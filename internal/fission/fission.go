@@ -44,8 +44,14 @@ const (
 	CRD         Kind = "CustomResourceDefinition.apiextensions.k8s.io"
 )
 
+// The API of our own objects.
+const (
+	OurGroup      = "fission-krm.dev"
+	OurAPIVersion = OurGroup + "/v1alpha1"
+)
+
 // Rollout is our own kind, which holds a Function and its triggers.
-const Rollout Kind = "FissionRollout.fission-krm.dev"
+const Rollout Kind = "FissionRollout." + OurGroup
 
 // Kinds returns Fission's kinds, each after those that it refers to.
 func Kinds() []Kind {

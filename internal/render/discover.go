@@ -97,7 +97,7 @@ func (r *Result) CheckBystanders(dir string) error {
 func (r *Result) lacks(doc *node.Node) bool {
 	o := fission.Object{Node: doc}
 	group, _, _ := strings.Cut(o.APIVersion(), "/")
-	isManifest := o.Name() != "" && !slices.Contains([]string{"", config.Group, "argoproj.io"}, group) &&
+	isManifest := o.Name() != "" && !slices.Contains([]string{"", fission.OurGroup, "argoproj.io"}, group) &&
 		o.Annotation(kustomization.LocalConfig) == ""
 	return isManifest && !slices.ContainsFunc(r.Objects, func(made fission.Object) bool {
 		return made.Kind() == o.Kind() && made.LogicalName() == o.LogicalName()

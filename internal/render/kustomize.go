@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/render/config"
+	"github.com/fission-krm/fission-krm/internal/fission/deployer"
 	"github.com/fission-krm/fission-krm/internal/render/krm"
 	"github.com/fission-krm/fission-krm/internal/render/kustomize"
 	"github.com/fission-krm/fission-krm/internal/render/kustomize/kustomization"
@@ -23,7 +23,7 @@ func (r *Result) kustomize(ctx context.Context, root *source.Root, opts pipeline
 		Root: root, Namespace: opts.Namespace, HostNamespace: opts.HostNamespace,
 		EnableHelm: r.opts.EnableHelm, EnableRemote: r.opts.EnableRemote,
 		OnRolloutTransformer: func() { r.finisher.HasRolloutTransformer = true },
-		NeedsNamespaces:      func() bool { return r.finisher.ChosenDeployer() == config.Flux },
+		NeedsNamespaces:      func() bool { return r.finisher.ChosenDeployer() == deployer.Flux },
 		RunConfig: func(dir string, doc *node.Node, items []fission.Object) ([]fission.Object, error) {
 			g, err := krm.OpenInKustomization(root.Fork(), dir, doc)
 			if err != nil {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/git"
 	"github.com/fission-krm/fission-krm/internal/render/kustomize/kustomization"
@@ -150,7 +151,7 @@ func (p project) configs() ([]*config.Config, error) {
 	}
 	specsDir, _ := filepath.Rel(p.workDir, p.specsDir) // both are absolute
 	c, err := config.Decode(p.root, node.Map(
-		node.S("apiVersion", config.APIVersion), node.S("kind", config.Kind),
+		node.S("apiVersion", fission.OurAPIVersion), node.S("kind", config.Kind),
 		node.F("metadata", node.Map(node.S("name", specs.Name(p.root, p.specsDir)))),
 		node.F("spec", node.Map(node.F("specs", node.Map(node.S("dir", specsDir))))),
 	), config.Origin{Dir: p.workDir})

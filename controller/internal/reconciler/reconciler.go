@@ -25,7 +25,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/controller/api/v1alpha1"
 	"github.com/fission-krm/fission-krm/controller/internal/renderer"
-	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 )
 
 // Settings are the controller's flags.
@@ -36,7 +36,7 @@ type Settings struct {
 	// SourceHosts are those that an artifact may be downloaded from.
 	SourceHosts             []string
 	AllowCrossNamespaceRefs bool
-	Store                   storeapi.Service
+	Store                   storeurl.Service
 	// WorkDir holds the workspaces.
 	WorkDir string
 }

@@ -10,15 +10,16 @@ import (
 	"github.com/fission-krm/fission-krm/controller/api/v1alpha1"
 	"github.com/fission-krm/fission-krm/controller/internal/renderer"
 	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 )
 
 // fillStore makes sure that the store has each archive. It uploads those that are in the workspace, if there is one.
 func (r *run) fillStore(ctx context.Context, workspace renderer.Workspace, archives []renderer.StoredArchive) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*r.Limits.Time)
 	defer cancel()
-	client := r.Store.FromPod()
+	client := storeapi.FromPod(r.Store)
 	for _, archive := range archives {
-		service, sum, _ := storeapi.Parse(archive.URL)
+		service, sum, _ := storeurl.Parse(archive.URL)
 		if err := r.Store.Only(service); err != nil {
 			return stalled(v1alpha1.StoreFailed, "the package %s: %w", archive.Package, err)
 		}

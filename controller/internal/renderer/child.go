@@ -14,12 +14,13 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/deployer"
 	"github.com/fission-krm/fission-krm/internal/render"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 	"github.com/fission-krm/fission-krm/internal/support/atomicfile"
 	"github.com/fission-krm/fission-krm/internal/support/budget"
 	"github.com/fission-krm/fission-krm/internal/support/diag"
@@ -63,7 +64,7 @@ func (r Request) render(ctx context.Context) (result Result, _ error) {
 		return result, err
 	}
 	options := render.Options{Root: top, Options: pipeline.Options{
-		Overlay: r.Overlay, Preview: r.Preview, Namespace: r.Namespace, Images: r.Images, Deployer: config.Flux,
+		Overlay: r.Overlay, Preview: r.Preview, Namespace: r.Namespace, Images: r.Images, Deployer: deployer.Flux,
 		Limits: budget.Limits{Memory: r.Limits.Memory, Bytes: r.Limits.Source},
 	}}
 	if r.IsGit {
@@ -108,7 +109,7 @@ func writeOutput(dir string, files map[string][]byte) (digest string, _ error) {
 func remoteArchives(objects []fission.Object) (stored []StoredArchive, published []PublishedArchive) {
 	for _, o := range objects {
 		remote, isRemote := o.Remote()
-		_, _, isStored := storeapi.Parse(remote.URL)
+		_, _, isStored := storeurl.Parse(remote.URL)
 		switch {
 		case o.Kind() != fission.Package || !isRemote:
 		case isStored:

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/engine/api"
-	"github.com/fission-krm/fission-krm/internal/engine/collect"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/preview"
@@ -25,12 +24,12 @@ type Project struct {
 	// Namespaces are those that have any of Fission's objects.
 	Namespaces []string
 
-	lineages map[collect.Lineage]bool
+	lineages map[preview.Lineage]bool
 }
 
 // NewProject folds copies of the objects. Those that name no namespace get the given one.
 func NewProject(objects []fission.Object, namespace string, settingsOfConfig config.Rollout) (*Project, error) {
-	p := &Project{lineages: map[collect.Lineage]bool{}}
+	p := &Project{lineages: map[preview.Lineage]bool{}}
 	unfolded, err := fold.Unfold(objects)
 	if err != nil {
 		return nil, err
@@ -40,7 +39,7 @@ func NewProject(objects []fission.Object, namespace string, settingsOfConfig con
 		if o.Namespace() == "" && (o.IsFission() || o.Generator() != "") {
 			o.SetNamespace(namespace, nil)
 		}
-		p.Objects, p.lineages[collect.LineageOf(o)] = append(p.Objects, o), preview.Owner(o) != ""
+		p.Objects, p.lineages[preview.LineageOf(o)] = append(p.Objects, o), preview.Owner(o) != ""
 	}
 	folded := fold.Fold(p.Objects, fold.Options{IsForApply: true, Defaults: settings.OfRollout(settingsOfConfig)})
 	var errs []error
@@ -52,7 +51,7 @@ func NewProject(objects []fission.Object, namespace string, settingsOfConfig con
 }
 
 // Owns reports whether one of the project's generators has made an object, in any release.
-func (p *Project) Owns(o fission.Object) bool { return p.lineages[collect.LineageOf(o)] }
+func (p *Project) Owns(o fission.Object) bool { return p.lineages[preview.LineageOf(o)] }
 
 func (p *Project) ownsLedger(l *ledger.Ledger) bool {
 	for lineage, isOwned := range p.lineages {

@@ -12,11 +12,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 )
 
 // ReachStore returns the way to a store: through a port-forward, with a token of the ServiceAccount SERVICE-ROLE.
 // It sends no request.
-func (c *Client) ReachStore(ctx context.Context, service storeapi.Service, role string) storeapi.Client {
+func (c *Client) ReachStore(ctx context.Context, service storeurl.Service, role string) storeapi.Client {
 	port, _ := strconv.Atoi(storeapi.WritePort) // it is a number
 	transport := c.ServiceTransport(string(service), port)
 	dial := transport.DialContext
@@ -44,7 +45,7 @@ func (c *Client) ReachStore(ctx context.Context, service storeapi.Service, role 
 type storeTokens struct {
 	ctx     context.Context
 	client  *Client
-	service storeapi.Service
+	service storeurl.Service
 	role    string
 }
 

@@ -13,19 +13,18 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
-	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/project/promote"
 	"github.com/fission-krm/fission-krm/internal/render/archive"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/render/source"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 	"github.com/fission-krm/fission-krm/internal/support/atomicfile"
 	"github.com/fission-krm/fission-krm/internal/support/parallel"
 )
 
 // Copy puts the archives of a promotion in their new places. Those that are only published go through a temporary file.
-func Copy(ctx context.Context, copies []promote.Copy, opts Options) (_ []Outcome, err error) {
+func Copy(ctx context.Context, copies []model.Copy, opts Options) (_ []Outcome, err error) {
 	dir, err := os.MkdirTemp("", "fission-krm-")
 	if err != nil {
 		return nil, err
@@ -101,7 +100,7 @@ func (s *session) downloadTo(
 func (s *session) download(
 	ctx context.Context, from fission.Remote, opts Options, save func(io.ReadCloser, error) error,
 ) error {
-	if _, _, isStored := storeapi.Parse(from.URL); isStored {
+	if _, _, isStored := storeurl.Parse(from.URL); isStored {
 		a, err := s.newStored(from.URL, nil, opts)
 		if err != nil {
 			return err
@@ -136,7 +135,7 @@ func (s *session) download(
 func Probe(ctx context.Context, from fission.Remote, opts Options) (isMissing bool, err error) {
 	s := newSession(opts.Timeout, 2)
 	err = s.retry(ctx, func() error {
-		if _, _, isStored := storeapi.Parse(from.URL); isStored {
+		if _, _, isStored := storeurl.Parse(from.URL); isStored {
 			return s.download(ctx, from, opts, func(io.ReadCloser, error) error { return nil })
 		}
 		if from.Image != "" {

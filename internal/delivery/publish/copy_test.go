@@ -21,12 +21,11 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/delivery/publish"
 	"github.com/fission-krm/fission-krm/internal/delivery/store"
-	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/delivery/store/storetest"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/project/promote"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
@@ -44,8 +43,8 @@ func TestAnArchiveGoesToTheStoreOfAnotherCluster(t *testing.T) {
 	staging, reachStaging := start()
 	prod, reachProd := start()
 	require.NoError(t, staging.Put(t.Context(), sum, strings.NewReader(content), int64(len(content))))
-	url := storeapi.Default.URL(sum)
-	copies := []promote.Copy{{From: fission.Remote{URL: url, SHA256: sum}, To: model.Package{Delivery: config.Store, Reference: url}}}
+	url := storeurl.Default.URL(sum)
+	copies := []model.Copy{{From: fission.Remote{URL: url, SHA256: sum}, To: model.Package{Delivery: config.Store, Reference: url}}}
 	_, err := publish.Copy(t.Context(), copies, publish.Options{ReachStore: reachProd, ReachSourceStore: reachStaging})
 	require.NoError(t, err)
 	assert.True(t, prod.Has(t, sum))

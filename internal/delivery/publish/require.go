@@ -24,6 +24,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/render/archive"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/render/source"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 	"github.com/fission-krm/fission-krm/internal/support/parallel"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 )
@@ -68,7 +69,7 @@ func remotePackages(objects []fission.Object, stored bool) (packages []fission.O
 	seen := map[fission.Remote]bool{}
 	for _, o := range objects {
 		remote, ok := o.Remote()
-		_, _, isStored := storeapi.Parse(remote.URL)
+		_, _, isStored := storeurl.Parse(remote.URL)
 		if ok && isStored == stored && o.Kind() == fission.Package && o.Generator() != "" && !seen[remote] {
 			packages, seen[remote] = append(packages, o), true
 		}

@@ -14,20 +14,21 @@ import (
 	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/render/archive"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 	"github.com/fission-krm/fission-krm/internal/support/parallel"
 )
 
 // stored is an archive in the store.
 type stored struct {
 	client  storeapi.Client
-	service storeapi.Service
+	service storeurl.Service
 	sum     string
 	blob    *archive.Blob
 	timeout time.Duration
 }
 
 func (s *session) newStored(url string, blob *archive.Blob, opts Options) (stored, error) {
-	service, sum, _ := storeapi.Parse(url)
+	service, sum, _ := storeurl.Parse(url)
 	if opts.ReachStore == nil {
 		return stored{}, errors.New("its archive is for the store; set Options.ReachStore")
 	}

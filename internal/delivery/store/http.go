@@ -14,6 +14,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/render/source"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 )
 
 // Server is a Store's two ports.
@@ -28,7 +29,7 @@ type Server struct {
 func (s Server) Reads() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
-	mux.HandleFunc("GET "+storeapi.ArchivePath+"{sum}", s.handle("", s.get))
+	mux.HandleFunc("GET "+storeurl.ArchivePath+"{sum}", s.handle("", s.get))
 	return mux
 }
 
@@ -41,10 +42,10 @@ func (s Server) Writes() http.Handler {
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
-	mux.HandleFunc("GET "+storeapi.ArchivePath+"{sum}", s.handle("create", s.get)) // for promote and status
-	mux.HandleFunc("PUT "+storeapi.ArchivePath+"{sum}", s.handle("create", s.put))
-	mux.HandleFunc("POST "+storeapi.ArchivePath+"{sum}/claim", s.handle("create", mark(claims)))
-	mux.HandleFunc("POST "+storeapi.ArchivePath+"{sum}/pin", s.handle("create", mark(pins)))
+	mux.HandleFunc("GET "+storeurl.ArchivePath+"{sum}", s.handle("create", s.get)) // for promote and status
+	mux.HandleFunc("PUT "+storeurl.ArchivePath+"{sum}", s.handle("create", s.put))
+	mux.HandleFunc("POST "+storeurl.ArchivePath+"{sum}/claim", s.handle("create", mark(claims)))
+	mux.HandleFunc("POST "+storeurl.ArchivePath+"{sum}/pin", s.handle("create", mark(pins)))
 	mux.HandleFunc("POST "+storeapi.CollectPath, s.handle("delete", s.collect))
 	return mux
 }

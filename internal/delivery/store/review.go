@@ -12,18 +12,19 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
-	"github.com/fission-krm/fission-krm/internal/render/config"
+	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 )
 
 // Reviewer has the API server say whose a token is, and whether RBAC allows it a verb on `archives` in the store's
 // namespace. The token alone would not do, since any Pod can get one for any audience.
 type Reviewer struct {
 	client  rest.Interface
-	service storeapi.Service
+	service storeurl.Service
 }
 
 // NewReviewer sends no request.
-func NewReviewer(cluster *rest.Config, service storeapi.Service) (Reviewer, error) {
+func NewReviewer(cluster *rest.Config, service storeurl.Service) (Reviewer, error) {
 	cluster = dynamic.ConfigFor(cluster)
 	cluster.QPS, cluster.Timeout = 200, 30*time.Second
 	cluster.Burst = int(cluster.QPS)
@@ -79,10 +80,10 @@ func (r Reviewer) Authorize(ctx context.Context, token, verb string) (user strin
 	namespace, _ := r.service.Split()
 	user = who.User.Username
 	access, err := review[accessAnswer](ctx, r.client, "authorization.k8s.io/v1/subjectaccessreviews",
-		accessQuestion{user, who.User.Groups, resource{namespace, verb, config.Group, "archives"}})
+		accessQuestion{user, who.User.Groups, resource{namespace, verb, fission.OurGroup, "archives"}})
 	if err == nil && !access.Allowed {
 		err = storeapi.Refusal{Status: http.StatusForbidden, Message: fmt.Sprintf(
-			"%s may not %s archives.%s in the namespace %s; bind a Role that allows it", user, verb, config.Group,
+			"%s may not %s archives.%s in the namespace %s; bind a Role that allows it", user, verb, fission.OurGroup,
 			namespace)}
 	}
 	return user, err

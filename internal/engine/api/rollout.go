@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
@@ -95,7 +94,7 @@ type Reference struct {
 // New returns one that has only an identity.
 func New(id fission.ID) *FissionRollout {
 	return &FissionRollout{
-		TypeMeta:   metav1.TypeMeta{APIVersion: config.APIVersion, Kind: "FissionRollout"},
+		TypeMeta:   metav1.TypeMeta{APIVersion: fission.OurAPIVersion, Kind: "FissionRollout"},
 		ObjectMeta: metav1.ObjectMeta{Name: id.Name, Namespace: id.Namespace},
 	}
 }

@@ -125,29 +125,17 @@ func rescueReferenced(all []*kube.Object, doomed map[fission.ID]*kube.Object, re
 	}
 }
 
-// Lineage is what the objects of one project have in common. One base may be deployed twice in a namespace under two
-// prefixes, and each is its own.
-type Lineage struct{ Generator, Namespace, Prefix, Suffix, Preview string }
-
-func (l Lineage) String() string {
-	return strings.Join([]string{l.Generator, l.Namespace, l.Prefix, l.Suffix, l.Preview}, "/")
-}
-
-// LineageOf returns that of an object.
-func LineageOf(o fission.Object) Lineage {
-	prefix, suffix := o.Affixes()
-	return Lineage{preview.Owner(o), o.Namespace(), prefix, suffix, o.Annotation(preview.Annotation)}
-}
-
 // Series is what the releases of one object have in common.
 type Series struct {
-	Lineage
+	preview.Lineage
 	Kind fission.Kind
 	Name string
 }
 
 // SeriesOf returns that of an object.
-func SeriesOf(o fission.Object) Series { return Series{LineageOf(o), o.Kind(), o.LogicalName()} }
+func SeriesOf(o fission.Object) Series {
+	return Series{preview.LineageOf(o), o.Kind(), o.LogicalName()}
+}
 
 // Ledgers opens those among some objects, by their rollouts. One that cannot be read is nil.
 func Ledgers(objects []*kube.Object) map[fission.ID]*ledger.Ledger {

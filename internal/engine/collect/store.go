@@ -9,13 +9,14 @@ import (
 	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
 // StoreGC removes the archives that are not pinned, and that no Package in any namespace refers to.
 type StoreGC struct {
-	Service storeapi.Service
+	Service storeurl.Service
 	// MinAge protects archives that were published for a release that is not deployed yet.
 	MinAge time.Duration
 	// Declared holds Packages whose archives stay in any case.
@@ -30,7 +31,7 @@ type StoreGC struct {
 func (gc StoreGC) Run(ctx context.Context, c *kubeapi.Client) (events []kubeapi.Event, _ error) {
 	collection := storeapi.Collection{MinAge: gc.MinAge, Unpin: gc.Unpin, Delete: gc.Delete}
 	use := func(url string) { // under any host name, since one that is written by hand may have a longer one
-		if _, sum, ok := strings.Cut(url, storeapi.ArchivePath); ok {
+		if _, sum, ok := strings.Cut(url, storeurl.ArchivePath); ok {
 			collection.Used = append(collection.Used, sum)
 		}
 	}

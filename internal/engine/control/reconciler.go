@@ -22,7 +22,6 @@ import (
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/kube"
-	"github.com/fission-krm/fission-krm/internal/render/config"
 )
 
 // Reconciler is safe for concurrent use, with one call of Reconcile at a time for each rollout.
@@ -42,7 +41,9 @@ type Reconciler struct {
 }
 
 // CRD returns the identity of the FissionRollouts' CRD.
-func CRD() fission.ID { return fission.ID{Kind: fission.CRD, Name: "fissionrollouts." + config.Group} }
+func CRD() fission.ID {
+	return fission.ID{Kind: fission.CRD, Name: "fissionrollouts." + fission.OurGroup}
+}
 
 // Version is an object as the cache has had it.
 type Version struct {

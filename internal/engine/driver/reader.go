@@ -10,11 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/fission-krm/fission-krm/internal/engine/api"
-	"github.com/fission-krm/fission-krm/internal/engine/collect"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/kube"
+	"github.com/fission-krm/fission-krm/internal/fission/preview"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
@@ -60,7 +60,7 @@ func seriesKey(pkg fission.Object) string {
 	if !pkg.IsHashed() || pkg.Generator() == "" {
 		return ""
 	}
-	return fmt.Sprint("release of ", collect.LineageOf(pkg), " ", pkg.LogicalName())
+	return fmt.Sprint("release of ", preview.LineageOf(pkg), " ", pkg.LogicalName())
 }
 
 // Keys returns those that a Reader finds an object by.

@@ -62,7 +62,7 @@ type Owner struct {
 	// restored.
 	Controller string    `json:"controller,omitempty"`
 	UID        types.UID `json:"uid,omitempty"`
-	// Lineage is the function's collect.Lineage.
+	// Lineage is the function's preview.Lineage.
 	Lineage string `json:"lineage,omitempty"`
 	// Deployer is the rollout's kube.DeployedBy. IsDeployerHere means that it runs in this cluster.
 	Deployer       string `json:"deployer,omitempty"`

@@ -74,7 +74,7 @@ type check struct {
 	dropped map[types.UID]bool
 	// shortfall says why it goes on with fewer pods than it should have, if it does.
 	shortfall string
-	// image is the kubeapi.RunningImage of the last pods that it has waited for.
+	// image is the kube.RunningImage of the last pods that it has waited for.
 	image string
 }
 

@@ -23,7 +23,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/kube"
-	"github.com/fission-krm/fission-krm/internal/render/config"
+	"github.com/fission-krm/fission-krm/internal/fission/route"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
@@ -240,7 +240,7 @@ func (r *Router) WithRoute(ctx context.Context, fn *kube.Object, token string, w
 	}
 	trigger := temporary(ctx, fn, fission.HTTPTrigger, node.Map(
 		node.S("relativeurl", ""), node.S("prefix", prefix+"/"), node.Optional("host", host),
-		node.F("methods", node.Strings(config.Method("").Values()...)),
+		node.F("methods", node.Strings(route.AllMethods()...)),
 		node.F("functionref", node.Map(node.S("type", "name"), node.S("name", fn.Name()))),
 	))
 	defer discard(ctx, r.client, trigger.ID())

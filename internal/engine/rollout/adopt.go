@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/engine/api"
-	"github.com/fission-krm/fission-krm/internal/engine/collect"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/kube"
+	"github.com/fission-krm/fission-krm/internal/fission/preview"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
@@ -31,9 +31,9 @@ func (d *decider) adoptAll() {
 	d.adoptHold()
 	clear(d.releases)
 	d.relyOnTriggers()
-	d.ledger.Owner.Lineage = collect.Lineage{}.String()
+	d.ledger.Owner.Lineage = preview.Lineage{}.String()
 	if own := slices.Concat(d.Functions, d.Triggers); len(own) > 0 {
-		d.ledger.Owner.Lineage = collect.LineageOf(own[0].Object).String()
+		d.ledger.Owner.Lineage = preview.LineageOf(own[0].Object).String()
 	}
 	for _, left := range recorded.Left {
 		d.entry(ledger.Ref{Kind: fission.Function, Name: left.Name}).LeftAt = left.At

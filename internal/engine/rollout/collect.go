@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/engine/api"
-	"github.com/fission-krm/fission-krm/internal/engine/collect"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/deployer"
@@ -241,11 +240,11 @@ func (d *decider) isOurs(o *kube.Object) bool {
 		return isEngines && o.Deployer() == ""
 	}
 	// Another project may have a function of that name by now.
-	return collect.LineageOf(o.Object).String() == owner.Lineage || isEngines && preview.Owner(o.Object) == ""
+	return preview.LineageOf(o.Object).String() == owner.Lineage || isEngines && preview.Owner(o.Object) == ""
 }
 
 func (d *decider) isOfLineage(o *kube.Object) bool {
-	return preview.Owner(o.Object) != "" && collect.LineageOf(o.Object).String() == d.ledger.Owner.Lineage
+	return preview.Owner(o.Object) != "" && preview.LineageOf(o.Object).String() == d.ledger.Owner.Lineage
 }
 
 // remove deletes an object that is out of use, if its time has come. It reports whether the entry is done with.

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/fission-krm/fission-krm/internal/engine/api"
-	"github.com/fission-krm/fission-krm/internal/engine/collect"
 	"github.com/fission-krm/fission-krm/internal/engine/ledger"
+	"github.com/fission-krm/fission-krm/internal/fission/preview"
 )
 
 // RestorePatience is how long a backup may take from one of a function's objects to another.
@@ -88,7 +88,7 @@ func (d *decider) noteOwner() {
 	d.ledger.RemovedAt = time.Time{}
 	d.noteRequests()
 	owner.Controller = d.Controller
-	owner.Lineage = collect.LineageOf(d.Rollout.Spec.Function).String()
+	owner.Lineage = preview.LineageOf(d.Rollout.Spec.Function).String()
 	if owner.Deployer != d.Deployer {
 		owner.Deployer, owner.IsDeployerHere = d.Deployer, false
 	}

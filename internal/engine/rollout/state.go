@@ -63,7 +63,7 @@ type State struct {
 	Commit string
 	// Log is that of WantsLogOf.
 	Log string
-	// Deployer is the rollout's kubeapi.DeployedBy.
+	// Deployer is the rollout's kube.DeployedBy.
 	Deployer string
 	// Ledger is nil if there is none, or if LedgerErr says why it cannot be opened. LedgerUID is its ConfigMap's.
 	Ledger    *ledger.Ledger
@@ -243,7 +243,7 @@ type ProbeKey struct {
 type Finding struct {
 	// Caveat says what it could not show, if anything.
 	Caveat string
-	// Image is the kubeapi.RunningImage of the pods that it saw.
+	// Image is the kube.RunningImage of the pods that it saw.
 	Image string
 }
 

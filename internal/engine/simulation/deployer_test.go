@@ -9,7 +9,6 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/deployer"
 	"github.com/fission-krm/fission-krm/internal/fission/kube"
-	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/fold"
 )
 
@@ -69,9 +68,9 @@ func (w *world) deploy() {
 }
 
 func (w *world) manifests(p project) []fission.Object {
-	plain, name := p.render(w.rolloutSettings), config.Flux
+	plain, name := p.render(w.rolloutSettings), deployer.Flux
 	if w.tool == byArgo {
-		name = config.ArgoCD
+		name = deployer.ArgoCD
 	}
 	deployer.Annotate(plain, name)
 	folded := fold.Fold(plain, fold.Options{Deployer: name})

@@ -79,7 +79,7 @@ func metadataOf(f fields) fields { return f["metadata"].(fields) }
 
 // copyOf returns one whose top and metadata may be changed.
 func copyOf(f fields) fields {
-	if f["kind"] == string(fission.Package) { // kubeapi.Slim reaches into its spec
+	if f["kind"] == string(fission.Package) { // kube.Slim reaches into its spec
 		return runtime.DeepCopyJSON(f)
 	}
 	f = maps.Clone(f)

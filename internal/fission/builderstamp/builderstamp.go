@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/render/kustomize/kustomization"
+	"github.com/fission-krm/fission-krm/internal/fission/deployer"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
@@ -46,7 +46,7 @@ func Update(o fission.Object) {
 	}
 	annotations := node.Map()
 	for key, value := range node.Entries(o.Node, "metadata", "annotations") {
-		if !kustomization.IsHostAnnotation(key.Value) {
+		if !deployer.IsHostAnnotation(key.Value) {
 			node.Set(annotations, node.String(value.Value), key.Value)
 		}
 	}

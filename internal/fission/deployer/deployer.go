@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
@@ -44,12 +43,12 @@ func IsAnnotation(key string) bool {
 
 // Annotate adds what a deployer needs to roll Fission's objects out in order.
 // What the user has set stays.
-func Annotate(objects []fission.Object, deployer config.Deployer) {
+func Annotate(objects []fission.Object, tool Tool) {
 	ours := slices.DeleteFunc(slices.Clone(objects), func(o fission.Object) bool {
 		return !o.IsFission() && o.Generator() == ""
 	})
-	switch deployer {
-	case config.ArgoCD:
+	switch tool {
+	case ArgoCD:
 		// A claim that binds with its first pod is not healthy before the wave of the object that makes the pod.
 		for _, kind := range []fission.Kind{fission.Environment, fission.Function, fission.QueueTrigger} {
 			users := slices.DeleteFunc(slices.Clone(ours), func(o fission.Object) bool { return o.Kind() != kind })
@@ -63,7 +62,7 @@ func Annotate(objects []fission.Object, deployer config.Deployer) {
 			// The old Function needs its Secret throughout the build.
 			annotateForArgoCD(o)
 		}
-	case config.Flux:
+	case Flux:
 		for _, o := range ours {
 			if o.Generator() != "" { // or Flux would eat the ${NAME} in a variable's value
 				annotateIfAbsent(o, FluxSubstitute, "disabled")
@@ -100,11 +99,11 @@ func addArgoOption(o fission.Object, option, value string) {
 
 // Retain keeps a deployer from pruning an object, since the release that serves may still need it. With no deployer
 // named, it keeps each of them from it.
-func Retain(o fission.Object, deployer config.Deployer) {
-	if deployer != config.ArgoCD {
+func Retain(o fission.Object, tool Tool) {
+	if tool != ArgoCD {
 		annotateIfAbsent(o, FluxPrune, "disabled")
 	}
-	if deployer != config.Flux {
+	if tool != Flux {
 		// To prune last, Argo CD would wait for every rollout, and start no other sync meanwhile.
 		options := slices.DeleteFunc(text.SplitList(o.Annotation(ArgoOptions)), func(option string) bool {
 			return option == "PruneLast=true"
@@ -113,7 +112,7 @@ func Retain(o fission.Object, deployer config.Deployer) {
 		addArgoOption(o, "Prune", "false")
 		annotateIfAbsent(o, ArgoCompare, "IgnoreExtraneous")
 	}
-	if deployer == "" {
+	if tool == "" {
 		annotateIfAbsent(o, KptOnRemove, "keep")
 	}
 }
@@ -162,4 +161,12 @@ func IsBookkeeping(key string) bool {
 	domain, _, _ := strings.Cut(key, "/")
 	return slices.Contains([]string{"kubectl.kubernetes.io", "kustomize.toolkit.fluxcd.io", "argocd.argoproj.io"},
 		domain)
+}
+
+// IsHostAnnotation reports whether an annotation is a note of kustomize's or kpt's own.
+func IsHostAnnotation(key string) bool {
+	domain, _, _ := strings.Cut(key, "/")
+	return slices.ContainsFunc([]string{"config.kubernetes.io", "config.k8s.io", "kpt.dev"}, func(host string) bool {
+		return strings.HasSuffix(domain, host)
+	})
 }

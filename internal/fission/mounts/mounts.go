@@ -1,15 +1,12 @@
-// Package mounts finds the paths under which a function's code looks for its Secrets and ConfigMaps.
+// Package mounts knows the paths under which a function's code looks for its Secrets and ConfigMaps.
 // Fission puts each at /secrets/NAMESPACE/NAME or /configs/NAMESPACE/NAME, so a rename moves it away from the code.
 package mounts
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/render/archive"
-	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
 // Mount is a Secret or ConfigMap that a Function gets as files.
@@ -18,8 +15,8 @@ type Mount struct {
 	fission.Link
 	// IsCodeAtHand is false for an archive that is only published, and so may name any path.
 	IsCodeAtHand bool
-	// named holds the paths in the function's code and variables.
-	named []Path
+	// Named holds the paths in the function's code and variables.
+	Named []Path
 }
 
 // Path is a directory that code names. Its namespace may be an expression.
@@ -44,45 +41,13 @@ func LinksOf(fn fission.Object) []fission.Link {
 	})
 }
 
-// All returns the mounts of some objects. built has the remote archives that are at hand, by URL or image.
-func All(ctx context.Context, objects []fission.Object, built map[string]*archive.Blob) (all []Mount, _ error) {
-	inCode := map[fission.Object][]Path{}
-	byName := map[fission.Kind]map[string]fission.Object{fission.Package: {}, fission.Environment: {}}
-	for _, o := range objects {
-		if index := byName[o.Kind()]; index != nil {
-			index[o.Namespace()+"/"+o.Name()] = o
-		}
-	}
-	for _, fn := range objects {
-		links := LinksOf(fn)
-		if len(links) == 0 {
-			continue
-		}
-		pkg := byName[fission.Package][fn.Namespace()+"/"+node.Text(fn.Spec(), "package", "packageref", "name")]
-		env := byName[fission.Environment][fn.Namespace()+"/"+node.Text(fn.Spec(), "environment", "name")]
-		remote, isRemote := pkg.Remote()
-		blob := built[remote.URL+remote.Image]
-		if _, isKnown := inCode[pkg]; !isKnown {
-			var err error
-			if inCode[pkg], err = pathsInPackage(ctx, pkg, blob); err != nil {
-				return nil, err
-			}
-		}
-		named := slices.Concat(inCode[pkg], pathsIn([]byte(node.Canonical(node.Get(env.Spec(), "runtime")))))
-		for _, link := range links {
-			all = append(all, Mount{fn, link, !isRemote || blob != nil, named})
-		}
-	}
-	return all, nil
-}
-
 // PathTo returns the path under which the code looks for an object of the mount's kind.
 func (m Mount) PathTo(name string) (Path, bool) {
-	i := slices.IndexFunc(m.named, func(p Path) bool { return p.Top == topOf(m.To) && p.Name == name })
+	i := slices.IndexFunc(m.Named, func(p Path) bool { return p.Top == topOf(m.To) && p.Name == name })
 	if i < 0 {
 		return Path{}, false
 	}
-	return m.named[i], true
+	return m.Named[i], true
 }
 
 // CheckNamespace fails if the code looks for the mount only in other namespaces. It takes default for one that
@@ -94,7 +59,7 @@ func (m Mount) CheckNamespace(namespace string) error {
 		fitsNamespace := p.Namespace == namespace || fission.CheckName(p.Namespace) != nil
 		return p.Top == wrong.Top && p.Name == name && fitsNamespace
 	}
-	if !isNamed || namespace == "" || namespace == "default" || slices.ContainsFunc(m.named, isRight) {
+	if !isNamed || namespace == "" || namespace == "default" || slices.ContainsFunc(m.Named, isRight) {
 		return nil
 	}
 	return fmt.Errorf("%s: its code reads %s, and in the namespace %s Fission mounts that at %s; "+

@@ -23,6 +23,11 @@ func (c Claim) Method() string { return c.method }
 // Key tells claims apart, which String does not for a prefix.
 func (c Claim) Key() string { return c.String() + " " + strconv.FormatBool(c.isPrefix) }
 
+// AllMethods returns those that a route can have.
+func AllMethods() []string {
+	return []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "CONNECT", "OPTIONS", "TRACE"}
+}
+
 // Methods returns those that an HTTPTrigger answers.
 func Methods(trigger fission.Object) []string {
 	methods := strings.Fields(node.Text(trigger.Spec(), "method"))

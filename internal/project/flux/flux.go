@@ -12,7 +12,6 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/project/flux/fluxsource"
 	"github.com/fission-krm/fission-krm/internal/render"
-	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
@@ -92,7 +91,7 @@ func (l Layout) artifact() *node.Node {
 	for _, environment := range slices.Sorted(maps.Keys(l.Images)) {
 		node.Set(spec, node.String(l.Images[environment]), "images", environment)
 	}
-	return l.object(config.APIVersion, "FissionArtifact", l.Name, spec)
+	return l.object(fission.OurAPIVersion, "FissionArtifact", l.Name, spec)
 }
 
 // Preface returns a YAML comment with what the existing source needs, if anything.
@@ -140,7 +139,7 @@ func (l Layout) rolloutHealthChecks() *node.Node {
 			"status.conditions.exists(c, c.type == 'Ready' && c.status == 'True'))"
 	}
 	return withoutNeedlessWaits(
-		healthCheck(config.APIVersion, "FissionRollout", "has(status.phase) && status.phase == 'Failed'", current),
+		healthCheck(fission.OurAPIVersion, "FissionRollout", "has(status.phase) && status.phase == 'Failed'", current),
 		healthCheck(fission.APIVersion, fission.Package, "", "true"))
 }
 

@@ -9,11 +9,11 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/render"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 	"github.com/fission-krm/fission-krm/internal/support/text"
 )
 
@@ -67,7 +67,7 @@ func New(result *render.Result) Listing {
 			listed.Delivery, listed.Reference = config.URL, remote.String()
 			if remote.Image != "" {
 				listed.Delivery = config.OCI
-			} else if _, _, isStored := storeapi.Parse(remote.URL); isStored {
+			} else if _, _, isStored := storeurl.Parse(remote.URL); isStored {
 				listed.Delivery = config.Store
 			}
 		}

@@ -142,7 +142,7 @@ func (v *verifying) buildOf(ctx context.Context, fn *unit, run Run) (*item, erro
 		return nil, err
 	}
 	if place.Delivery != config.Literal {
-		v.builds = append(v.builds, Copy{To: place})
+		v.builds = append(v.builds, model.Copy{To: place})
 	}
 	pack.SetBuild(built.Object, run.Build, run.Recipe, field)
 	return built, nil

@@ -30,7 +30,7 @@ type Promotion struct {
 	*pipeline.Result
 	Changes []Change
 	// Copies are the archives that the target overlay delivers elsewhere, and that its lock did not have yet.
-	Copies []Copy
+	Copies []model.Copy
 	// Rebuilt names the Packages that come as source, so that the target builds them again.
 	Rebuilt []string
 }
@@ -101,8 +101,8 @@ func Plan(ctx context.Context, g *pipeline.Generator, opts Options) (*Promotion,
 	for _, build := range v.builds {
 		had[build.To.Reference] = true // so that it is not also copied from where it has never been
 	}
-	p.Copies = slices.DeleteFunc(copies, func(c Copy) bool { return had[c.To.Reference] })
-	p.Copies = slices.DeleteFunc(append(p.Copies, v.builds...), func(c Copy) bool { return !has[c.To.Reference] })
+	p.Copies = slices.DeleteFunc(copies, func(c model.Copy) bool { return had[c.To.Reference] })
+	p.Copies = slices.DeleteFunc(append(p.Copies, v.builds...), func(c model.Copy) bool { return !has[c.To.Reference] })
 	if err := p.try(ctx, target, objects); err != nil {
 		return nil, err
 	}
@@ -216,7 +216,7 @@ func encodeLock(g *pipeline.Generator, objects []*model.Object) ([]byte, error) 
 	items, index := expand.LockItems(objects)
 	name := g.OverlayName()
 	content, err := node.Encode(node.Map(
-		node.S("apiVersion", config.APIVersion), node.S("kind", config.LockKind),
+		node.S("apiVersion", fission.OurAPIVersion), node.S("kind", config.LockKind),
 		node.F("spec", node.Map(node.S("generator", cmp.Or(g.Family()...)), node.F("index", index),
 			node.F("items", items))),
 		// Last, so that a lock which is cut short is known by its lack.

@@ -3,25 +3,17 @@ package promote
 import (
 	"slices"
 
-	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/pack"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 )
-
-// Copy is an archive that must be put in another place before a lock that names the place is used.
-type Copy struct {
-	// From is empty for a build.
-	From fission.Remote
-	// To has an Archive if that is at hand: as a build, or from the working tree.
-	To model.Package
-}
 
 // relocate points the remote archives of a release at the places that the target overlay has for them. A store has the
 // same address in every cluster.
-func relocate(from, to *pipeline.Generator, release *model.Set, objects []*model.Object) (copies []Copy) {
+func relocate(from, to *pipeline.Generator, release *model.Set, objects []*model.Object) (copies []model.Copy) {
 	overlay := to.Overlay()
 	for _, pkg := range objects {
 		remote, isRemote := pkg.Remote()
@@ -32,7 +24,7 @@ func relocate(from, to *pipeline.Generator, release *model.Set, objects []*model
 		if overlay.Has("delivery") {
 			place, hasPlace = pack.Relocate(pkg, to.Deliveries(overlay).For(codeOf(to, pkg.Logical).Delivery), to.Root)
 		}
-		_, _, isStored := storeapi.Parse(remote.URL)
+		_, _, isStored := storeurl.Parse(remote.URL)
 		isInOtherStore := isStored && from.Overlay().Context != overlay.Context
 		if !hasPlace {
 			release.Problems.Errorf(overlay.Field("delivery").Position(), "%s would stay at %s, since promote cannot "+
@@ -50,7 +42,7 @@ func relocate(from, to *pipeline.Generator, release *model.Set, objects []*model
 			place.Archive = release.Packages[i].Archive
 		}
 		if hasMoved || i < 0 { // what is made from the working tree is published in the target's cluster anyway
-			copies = append(copies, Copy{remote, place})
+			copies = append(copies, model.Copy{From: remote, To: place})
 		}
 	}
 	return copies

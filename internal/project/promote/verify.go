@@ -57,7 +57,7 @@ type verifying struct {
 	// copies has the items that have got an image or a build, and downloaded the Package that first got each build.
 	copies, downloaded map[variation]*item
 	// builds are those that are to be uploaded.
-	builds []Copy
+	builds []model.Copy
 }
 
 // verify gives each function that moves the build and the image that ran. One that the lock has already keeps its own.

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/deployer"
 	"github.com/fission-krm/fission-krm/internal/project/flux"
 	"github.com/fission-krm/fission-krm/internal/project/flux/fluxsource"
 	"github.com/fission-krm/fission-krm/internal/render/config"
@@ -21,7 +22,7 @@ import (
 )
 
 // Deployers returns those that init can write the objects of.
-func Deployers() []string { return []string{string(config.Flux), string(config.ArgoCD), "kpt"} }
+func Deployers() []string { return []string{string(deployer.Flux), string(deployer.ArgoCD), "kpt"} }
 
 // placeholderURL stands in where the repository has no remote yet.
 const placeholderURL = "https://git.example.com/REPLACE-ME.git"
@@ -64,10 +65,10 @@ func (p Project) addDeployer(ctx context.Context, c *config.Config) (written []s
 
 // deployerFile returns the objects that have Flux or Argo CD deploy each overlay. A project with none has one.
 func (p Project) deployerFile(ctx context.Context, name string, overlays []string) ([]byte, error) {
-	deployer, from := p.Deployer, p.origin(ctx)
+	tool, from := p.Deployer, p.origin(ctx)
 	var objects []*node.Node
 	preface := "# Apply this once. Argo CD then deploys each push, with the plugin of deploy/argocd.\n"
-	if deployer == string(config.Flux) {
+	if tool == string(deployer.Flux) {
 		preface = "# Apply this once. Flux then deploys each push, with the controller of deploy/controller.\n" +
 			"# Without the `ignore` lines, Flux would leave images and zips out of your source.\n"
 		objects = append(objects, fission.New("source.toolkit.fluxcd.io/v1", "GitRepository", "flux-system", name,
@@ -82,7 +83,7 @@ func (p Project) deployerFile(ctx context.Context, name string, overlays []strin
 		if _, err := os.Stat(filepath.Join(p.Dir, "overlays", overlay, "kustomization.yaml")); err == nil {
 			from.path, overlay = path.Join(from.path, "overlays", overlay), ""
 		}
-		if deployer == string(config.ArgoCD) {
+		if tool == string(deployer.ArgoCD) {
 			objects = append(objects, application(own, from, overlay))
 			continue
 		}

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/tools/txtar"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/deployer"
 	"github.com/fission-krm/fission-krm/internal/project/promote"
 	"github.com/fission-krm/fission-krm/internal/render"
 	"github.com/fission-krm/fission-krm/internal/render/config"
@@ -49,7 +50,7 @@ type Kept struct{ Name, Advice string }
 func (p Project) Write(ctx context.Context) (written []string, kept []Kept, err error) {
 	generators, _ := render.Generators(filepath.Join(p.Dir,
 		render.ConfigNames()[0])) // without one, it is a new project
-	if len(generators) == 1 && (p.Deployer == string(config.Flux) || p.Deployer == string(config.ArgoCD)) {
+	if len(generators) == 1 && (p.Deployer == string(deployer.Flux) || p.Deployer == string(deployer.ArgoCD)) {
 		written, err = p.addDeployer(ctx, generators[0].Config)
 		return written, nil, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/render/source"
 	"github.com/fission-krm/fission-krm/internal/support/diag"
 	"github.com/fission-krm/fission-krm/internal/support/node"
@@ -25,7 +26,7 @@ const (
 
 // Is reports whether a document is meant to be a config.
 func Is(doc *yaml.Node) bool {
-	return node.Text(doc, "kind") == Kind && strings.HasPrefix(node.Text(doc, "apiVersion"), Group+"/")
+	return node.Text(doc, "kind") == Kind && strings.HasPrefix(node.Text(doc, "apiVersion"), fission.OurGroup+"/")
 }
 
 // Load returns the configs in the file at the absolute path p.
@@ -124,9 +125,9 @@ func (d *decoder) isKind(v *value, kind string) bool {
 	case v.text("kind") != kind:
 		d.errorf(at.Field("kind"), "expected `kind: %s`, found %q; keep other objects in a file of their own", kind,
 			v.text("kind"))
-	case v.text("apiVersion") != APIVersion:
+	case v.text("apiVersion") != fission.OurAPIVersion:
 		d.errorf(at.Field("apiVersion"), "expected `apiVersion: %s`, found %q; correct it, or upgrade fission-krm",
-			APIVersion, v.text("apiVersion"))
+			fission.OurAPIVersion, v.text("apiVersion"))
 	default:
 		return true
 	}

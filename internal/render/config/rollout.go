@@ -137,14 +137,15 @@ const RolloutTransformerKind = "FissionRolloutTransformer"
 
 // IsRolloutTransformer reports whether a document is such a config.
 func IsRolloutTransformer(doc *node.Node) bool {
-	return fission.Object{Node: doc}.Kind() == RolloutTransformerKind+"."+Group
+	return fission.Object{Node: doc}.Kind() == RolloutTransformerKind+"."+fission.OurGroup
 }
 
 // CheckRolloutTransformer says what is wrong with one.
 func CheckRolloutTransformer(doc *node.Node) error {
 	o := fission.Object{Node: doc}
-	if o.APIVersion() != APIVersion || !fission.IsSubdomain(o.Name()) {
-		return fmt.Errorf("a %s needs `apiVersion: %s` and a metadata.name", RolloutTransformerKind, APIVersion)
+	if o.APIVersion() != fission.OurAPIVersion || !fission.IsSubdomain(o.Name()) {
+		return fmt.Errorf("a %s needs `apiVersion: %s` and a metadata.name", RolloutTransformerKind,
+			fission.OurAPIVersion)
 	}
 	for key, value := range node.Entries(doc) {
 		isEmpty := len(value.Content) == 0 && value.Value == ""

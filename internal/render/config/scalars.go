@@ -6,6 +6,7 @@ import (
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/fission-krm/fission-krm/internal/fission/route"
 	"github.com/fission-krm/fission-krm/internal/fission/runtimes"
 	"github.com/fission-krm/fission-krm/internal/render/source"
 	"github.com/fission-krm/fission-krm/internal/support/text"
@@ -52,18 +53,6 @@ const (
 // Values implements Enum.
 func (Naming) Values() []string { return []string{string(Hashed), string(Stable)} }
 
-// Deployer is the GitOps tool that applies the output.
-type Deployer string
-
-// The deployers.
-const (
-	ArgoCD Deployer = "argocd"
-	Flux   Deployer = "flux"
-)
-
-// Values implements Enum.
-func (Deployer) Values() []string { return []string{string(ArgoCD), string(Flux)} }
-
 // Mode is a way to deliver an archive.
 type Mode string
 
@@ -97,9 +86,7 @@ func (Runtime) Values() []string { return runtimes.Names() }
 type Method string
 
 // Values implements Enum.
-func (Method) Values() []string {
-	return []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "CONNECT", "OPTIONS", "TRACE"}
-}
+func (Method) Values() []string { return route.AllMethods() }
 
 // WatchType is a kind of object that Fission can watch.
 type WatchType string

@@ -7,12 +7,10 @@
 // in the JSON Schema and in the field reference.
 package config
 
-// The API of the objects that this tool reads.
-const (
-	Group      = "fission-krm.dev"
-	APIVersion = Group + "/v1alpha1"
-	Kind       = "FissionPackageGenerator"
-)
+import "github.com/fission-krm/fission-krm/internal/fission/deployer"
+
+// Kind is that of a Config.
+const Kind = "FissionPackageGenerator"
 
 // Config is a FissionPackageGenerator.
 type Config struct {
@@ -61,7 +59,7 @@ type Spec struct {
 	// Whether Function names carry a hash. The default is hashed, but stable for Functions written as manifests.
 	Naming Naming `json:"naming"`
 	// Adds the annotations that this deployer needs for a rollout without an outage.
-	Deployer Deployer `json:"deployer"`
+	Deployer deployer.Tool `json:"deployer"`
 	// How a new release is checked and judged.
 	Rollout Rollout `json:"rollout"`
 	// Fields for every function that does not set them, where they apply.

@@ -8,14 +8,14 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/render/config"
+	"github.com/fission-krm/fission-krm/internal/fission/deployer"
 	"github.com/fission-krm/fission-krm/internal/render/kustomize/kustomization"
 )
 
 // Options say who takes the result.
 type Options struct {
 	// Deployer is empty if it may be any.
-	Deployer config.Deployer
+	Deployer deployer.Tool
 	// IsForApply means that `apply` runs the engine itself, and so orders what is left and prunes nothing too early.
 	IsForApply bool
 	// Defaults are the settings of a Function that no config has given any.

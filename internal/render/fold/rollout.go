@@ -13,7 +13,6 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission/deployer"
 	"github.com/fission-krm/fission-krm/internal/fission/preview"
 	"github.com/fission-krm/fission-krm/internal/fission/quantity"
-	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )
@@ -114,7 +113,7 @@ func (f *folder) holdAs(r *api.FissionRollout, original, held fission.Object) fi
 		f.retain(r, target, name)
 	}
 	for key := range node.Entries(original.Node, "metadata", "annotations") {
-		if kustomization.IsHostAnnotation(key.Value) || deployer.IsAnnotation(key.Value) {
+		if deployer.IsHostAnnotation(key.Value) || deployer.IsAnnotation(key.Value) {
 			held.SetAnnotation(key.Value, "")
 		}
 	}
@@ -160,7 +159,7 @@ func (f *folder) describe(r *api.FissionRollout, fn fission.Object) {
 	for key, value := range node.Entries(fn.Node, "metadata", "labels") {
 		metav1.SetMetaDataLabel(&r.ObjectMeta, key.Value, value.Value)
 	}
-	if f.Deployer == config.ArgoCD { // with the Packages, so that one build holds back no other function
+	if f.Deployer == deployer.ArgoCD { // with the Packages, so that one build holds back no other function
 		metav1.SetMetaDataAnnotation(&r.ObjectMeta, deployer.ArgoWave, strconv.Itoa(fission.PackageWave))
 	}
 	identity := []string{
@@ -168,10 +167,10 @@ func (f *folder) describe(r *api.FissionRollout, fn fission.Object) {
 		preview.AnnotationOwner,
 	}
 	for key, value := range node.Entries(fn.Node, "metadata", "annotations") {
-		written, isOurs := "", strings.HasPrefix(key.Value, config.Group+"/")
+		written, isOurs := "", strings.HasPrefix(key.Value, fission.OurGroup+"/")
 		if slices.Contains(identity, key.Value) {
 			written = value.Value
-		} else if !isOurs && !kustomization.IsHostAnnotation(key.Value) && key.Value != deployer.FluxSubstitute {
+		} else if !isOurs && !deployer.IsHostAnnotation(key.Value) && key.Value != deployer.FluxSubstitute {
 			written = deployer.WithoutDefault(fn, key.Value)
 		}
 		if written != "" {

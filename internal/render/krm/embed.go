@@ -14,7 +14,7 @@ import (
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
-	"github.com/fission-krm/fission-krm/internal/render/config"
+	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/render/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline"
 	"github.com/fission-krm/fission-krm/internal/render/secrets"
@@ -56,7 +56,7 @@ func Embed(ctx context.Context, g *pipeline.Generator) ([]byte, error) {
 		node.Set(spec, value, field, name)
 	}
 	out, err := node.Encode(node.Map(
-		node.S("apiVersion", config.APIVersion),
+		node.S("apiVersion", fission.OurAPIVersion),
 		node.S("kind", embeddedKind),
 		node.F("metadata", node.Map(node.S("name", g.Config.Metadata.Name),
 			node.F("annotations", node.Map(node.S(kustomization.LocalConfig, "true"))))),

@@ -169,7 +169,7 @@ func (p *kptPackage) sources() (root *source.Root, origin config.Origin, embedde
 }
 
 func (p *kptPackage) isEmbeddedCopy(o fission.Object) bool {
-	return o.Kind() == embeddedKind+"."+config.Group && o.Name() == p.config.Name() && p.isBesideConfig(o)
+	return o.Kind() == embeddedKind+"."+fission.OurGroup && o.Name() == p.config.Name() && p.isBesideConfig(o)
 }
 
 func (p *kptPackage) isBesideConfig(o fission.Object) bool {

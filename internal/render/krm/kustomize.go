@@ -204,7 +204,7 @@ func Kustomize(ctx context.Context, g *pipeline.Generator, items []*yaml.RNode) 
 // the marker turns that into an error. kustomize drops it from the output.
 func marker(g *pipeline.Generator, items []fission.Object) fission.Object {
 	o := fission.Object{Node: node.Map(
-		node.S("apiVersion", config.APIVersion),
+		node.S("apiVersion", fission.OurAPIVersion),
 		node.S("kind", kustomization.MarkerKind),
 		node.F("metadata", node.Map(node.S("name", g.Config.Metadata.Name), node.S("namespace", g.Namespace()))),
 	)}
@@ -224,7 +224,9 @@ func marker(g *pipeline.Generator, items []fission.Object) fission.Object {
 
 func isStandIn(item *yaml.RNode) bool { return fold.IsStandIn(fission.Object{Node: item.YNode()}) }
 
-func isMarker(o fission.Object) bool { return o.Kind() == kustomization.MarkerKind+"."+config.Group }
+func isMarker(o fission.Object) bool {
+	return o.Kind() == kustomization.MarkerKind+"."+fission.OurGroup
+}
 
 func withoutKustomizeNotes(objects []*yaml.RNode) []*yaml.RNode {
 	views := slices.DeleteFunc(fission.View(objects), func(o fission.Object) bool {

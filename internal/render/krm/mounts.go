@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/fission/mounts"
 	"github.com/fission-krm/fission-krm/internal/render/kustomize/kustomization"
+	"github.com/fission-krm/fission-krm/internal/render/mountscan"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/support/diag"
@@ -17,7 +17,7 @@ import (
 // checkMountPaths fails if kustomize is going to move a Secret or ConfigMap away from the path that code reads it at.
 func (l level) checkMountPaths(ctx context.Context, result *pipeline.Result) error {
 	objects := fission.View(result.Objects)
-	all, err := mounts.All(ctx, objects, model.Blobs(result.Packages))
+	all, err := mountscan.All(ctx, objects, model.Blobs(result.Packages))
 	if len(all) == 0 {
 		return err
 	}

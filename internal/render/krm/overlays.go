@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/deployer"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/kustomize"
 	"github.com/fission-krm/fission-krm/internal/render/kustomize/kustomization"
@@ -58,7 +59,7 @@ func (l level) cannotFollow(why error) error {
 
 const transformerEntry = `    transformers:
     - |
-      apiVersion: ` + config.APIVersion + `
+      apiVersion: ` + fission.OurAPIVersion + `
       kind: ` + config.RolloutTransformerKind + `
       metadata:
         name: rollout
@@ -99,7 +100,7 @@ func numbered(objects []fission.Object) []fission.Object {
 func content(o fission.Object) fission.Object {
 	bare := o.Clone()
 	for key := range node.Entries(o.Node, "metadata", "annotations") {
-		if kustomization.IsHostAnnotation(key.Value) {
+		if deployer.IsHostAnnotation(key.Value) {
 			bare.SetAnnotation(key.Value, "")
 		}
 	}
@@ -167,7 +168,7 @@ func inPlaceOf(own, final fission.Object) fission.Object {
 	}
 	node.SetText(final.Node, name, "metadata", "name")
 	for key, value := range node.Entries(own.Node, "metadata", "annotations") {
-		if kustomization.IsHostAnnotation(key.Value) {
+		if deployer.IsHostAnnotation(key.Value) {
 			final.SetAnnotation(key.Value, value.Value)
 		}
 	}

@@ -111,7 +111,7 @@ func (l level) foldHere(ctx context.Context, doc *node.Node, items []fission.Obj
 func (l level) foldFinal(
 	ctx context.Context, doc *node.Node, items []fission.Object, hashedNames map[fission.Object]string,
 ) (folded, error) {
-	c, err := config.Decode(l.build, node.Map(node.S("apiVersion", config.APIVersion), node.S("kind", config.Kind),
+	c, err := config.Decode(l.build, node.Map(node.S("apiVersion", fission.OurAPIVersion), node.S("kind", config.Kind),
 		node.F("metadata", node.Map(node.S("name", fission.Object{Node: doc}.Name()))), node.F("spec", node.Map()),
 	), config.Origin{Dir: l.dir})
 	if err != nil {

@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/render/source"
 	"github.com/fission-krm/fission-krm/internal/support/node"
@@ -210,7 +209,7 @@ func (b *build) rewriteGenerators(dir string, k *types.Kustomization) error {
 
 // isGuardOf reports whether a patch does nothing but make sure that a config has run.
 func isGuardOf(doc *node.Node, p types.Patch) bool {
-	guard := node.Map(node.S("apiVersion", config.APIVersion), node.S("kind", kustomization.MarkerKind),
+	guard := node.Map(node.S("apiVersion", fission.OurAPIVersion), node.S("kind", kustomization.MarkerKind),
 		node.F("metadata", node.Map(node.S("name", fission.Object{Node: doc}.Name()))))
 	docs, _ := node.Parse([]byte(p.Patch))
 	return p.Target == nil && p.Path == "" && len(docs) == 1 && node.Canonical(docs[0]) == node.Canonical(guard)

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/deployer"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/kustomize/kustomization"
 	"github.com/fission-krm/fission-krm/internal/support/node"
@@ -174,7 +175,7 @@ func differsFromAPlaceholder(o fission.Object) bool {
 
 func hasHostAnnotation(o fission.Object) bool {
 	for key := range node.Entries(o.Node, "metadata", "annotations") {
-		if kustomization.IsHostAnnotation(key.Value) && !slices.Contains(kustomization.PreviousID(), key.Value) {
+		if deployer.IsHostAnnotation(key.Value) && !slices.Contains(kustomization.PreviousID(), key.Value) {
 			return true
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/deployer"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/finish"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
@@ -182,7 +183,7 @@ func (f *Finisher) PreviewName() string {
 }
 
 // ChosenDeployer returns the deployer that the options or the last config name, if any.
-func (f *Finisher) ChosenDeployer() config.Deployer {
+func (f *Finisher) ChosenDeployer() deployer.Tool {
 	chosen := f.Deployer
 	for _, g := range f.Generators {
 		chosen = cmp.Or(g.Deployer(), chosen)

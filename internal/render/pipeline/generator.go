@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/deployer"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/render/source"
@@ -37,7 +38,7 @@ type Options struct {
 	// Images maps the names of Environments, or else of container functions, to images. Any other name is skipped.
 	Images map[string]string
 	// Deployer replaces spec.deployer.
-	Deployer config.Deployer
+	Deployer deployer.Tool
 	// Limits bound the whole render.
 	Limits budget.Limits
 	// TrialLocks stand in for the lock files at some absolute paths.
@@ -169,7 +170,7 @@ func (g *Generator) Preview() string { return cmp.Or(g.Options.Preview, g.Config
 func (g *Generator) OverlayName() string { return cmp.Or(g.Options.Overlay, g.Config.Spec.Overlay) }
 
 // Deployer returns the deployer in effect, if any.
-func (g *Generator) Deployer() config.Deployer {
+func (g *Generator) Deployer() deployer.Tool {
 	return cmp.Or(g.Options.Deployer, g.Config.Spec.Deployer)
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/fission-krm/fission-krm/internal/fission"
-	"github.com/fission-krm/fission-krm/internal/render/config"
+	"github.com/fission-krm/fission-krm/internal/fission/deployer"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 	"github.com/fission-krm/fission-krm/internal/testkit"
@@ -97,8 +97,8 @@ func TestDeployerAnnotations(t *testing.T) {
 	dir := project(t, strings.Replace(twoFunctions, "    executor:", `    env: {A: "${B}"}
     annotations: {argocd.argoproj.io/sync-options: "Prune=confirm", kustomize.toolkit.fluxcd.io/substitute: enabled}
     executor:`, 1))
-	annotations := func(deployer config.Deployer, keys ...string) (lines []string) {
-		for _, o := range render(t, dir, pipeline.Options{Deployer: deployer}).Objects {
+	annotations := func(tool deployer.Tool, keys ...string) (lines []string) {
+		for _, o := range render(t, dir, pipeline.Options{Deployer: tool}).Objects {
 			lines = append(lines, strings.TrimSpace(o.String()+": "+o.Annotation(keys[0])+" "+o.Annotation(keys[1])))
 		}
 		return lines
@@ -109,11 +109,11 @@ func TestDeployerAnnotations(t *testing.T) {
 		"Function a: 3 Prune=confirm,PruneLast=true", "Function b: 3 PruneLast=true",
 		"HTTPTrigger a: 4 PruneLast=true", "KubernetesWatchTrigger a: 4 PruneLast=true",
 		"TimeTrigger b: 4 PruneLast=true",
-	}, annotations(config.ArgoCD, "argocd.argoproj.io/sync-wave", "argocd.argoproj.io/sync-options"))
+	}, annotations(deployer.ArgoCD, "argocd.argoproj.io/sync-wave", "argocd.argoproj.io/sync-options"))
 	assert.Equal(t, []string{
 		"Environment python: disabled disabled", "Environment python: disabled",
 		"Package a: disabled disabled", "Package b: disabled disabled",
 		"Function a: enabled", "Function b: disabled",
 		"HTTPTrigger a: disabled", "KubernetesWatchTrigger a: disabled", "TimeTrigger b: disabled",
-	}, annotations(config.Flux, "kustomize.toolkit.fluxcd.io/substitute", "kustomize.toolkit.fluxcd.io/prune"))
+	}, annotations(deployer.Flux, "kustomize.toolkit.fluxcd.io/substitute", "kustomize.toolkit.fluxcd.io/prune"))
 }

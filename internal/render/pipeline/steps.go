@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"github.com/fission-krm/fission-krm/internal/fission"
+	"github.com/fission-krm/fission-krm/internal/fission/deployer"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/fold"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/expand"
@@ -121,8 +122,8 @@ func finishSteps(f finishSettings) (steps model.Steps) {
 }
 
 // deliverySteps prepares objects for whoever applies them.
-func deliverySteps(deployer config.Deployer, respell bool) model.Steps {
+func deliverySteps(tool deployer.Tool, respell bool) model.Steps {
 	return model.Steps{
-		finish.ForDeployer{Deployer: deployer, Respell: respell}, finish.StampBuilders{HandWrittenToo: deployer != ""},
+		finish.ForDeployer{Deployer: tool, Respell: respell}, finish.StampBuilders{HandWrittenToo: tool != ""},
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"os"
 	"strings"
+
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 )
 
 // Client calls a store's write port. Its transport adds the token.
@@ -42,19 +44,19 @@ func WriteAbsent(w http.ResponseWriter) {
 
 // Claim fails with ErrAbsent unless the archive is there. gc then takes it for new.
 func (c Client) Claim(ctx context.Context, sum string) error {
-	_, err := c.send(ctx, http.MethodPost, ArchivePath+sum+"/claim", nil, 0)
+	_, err := c.send(ctx, http.MethodPost, storeurl.ArchivePath+sum+"/claim", nil, 0)
 	return err
 }
 
 // Pin is Claim, for good.
 func (c Client) Pin(ctx context.Context, sum string) error {
-	_, err := c.send(ctx, http.MethodPost, ArchivePath+sum+"/pin", nil, 0)
+	_, err := c.send(ctx, http.MethodPost, storeurl.ArchivePath+sum+"/pin", nil, 0)
 	return err
 }
 
 // Put stores an archive.
 func (c Client) Put(ctx context.Context, sum string, content io.Reader, size int64) error {
-	_, err := c.send(ctx, http.MethodPut, ArchivePath+sum, content, size)
+	_, err := c.send(ctx, http.MethodPut, storeurl.ArchivePath+sum, content, size)
 	return err
 }
 
@@ -72,7 +74,7 @@ func (c Client) Collect(ctx context.Context, collection Collection) (collected C
 
 // Open reads an archive. It does not count as a use.
 func (c Client) Open(ctx context.Context, sum string) (io.ReadCloser, error) {
-	return c.stream(ctx, http.MethodGet, ArchivePath+sum, nil, 0)
+	return c.stream(ctx, http.MethodGet, storeurl.ArchivePath+sum, nil, 0)
 }
 
 const maxAnswer = 64 << 20
@@ -128,7 +130,7 @@ func (t WithToken) RoundTrip(request *http.Request) (*http.Response, error) {
 const TokenFile = "/var/run/secrets/fission-krm/token"
 
 // FromPod returns the client of a Pod that has a TokenFile.
-func (s Service) FromPod() Client {
+func FromPod(s storeurl.Service) Client {
 	token := func(context.Context) (string, error) { // each time, as the kubelet renews it
 		data, err := os.ReadFile(TokenFile)
 		if err != nil {
@@ -140,12 +142,4 @@ func (s Service) FromPod() Client {
 	// It has no proxy, which would see the token.
 	return Client{"http://" + s.Audience() + ":" + WritePort, WithToken{&http.Transport{DisableKeepAlives: true},
 		token}}
-}
-
-// Only fails for another store. A repository must not choose where a Pod's token and requests go.
-func (s Service) Only(asked Service) error {
-	if asked != s {
-		return fmt.Errorf("delivery.store.service is %s, and only %s can be reached from here; name that one", asked, s)
-	}
-	return nil
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/delivery/store"
 	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
@@ -53,7 +54,7 @@ func (s Store) put(t *testing.T, content string) error {
 // Has reports whether a download gives content with that hash.
 func (s Store) Has(t *testing.T, sum string) bool {
 	t.Helper()
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.reads+storeapi.ArchivePath+sum, nil)
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.reads+storeurl.ArchivePath+sum, nil)
 	require.NoError(t, err)
 	response, err := http.DefaultClient.Do(request)
 	require.NoError(t, err)

@@ -195,14 +195,6 @@ func dataFilesOf(generator *node.Node) (paths []string) {
 	return paths
 }
 
-// IsHostAnnotation reports whether an annotation is a note of kustomize's or kpt's own.
-func IsHostAnnotation(key string) bool {
-	domain, _, _ := strings.Cut(key, "/")
-	return slices.ContainsFunc([]string{"config.kubernetes.io", "config.k8s.io", "kpt.dev"}, func(host string) bool {
-		return strings.HasSuffix(domain, host)
-	})
-}
-
 // List returns the items of one of kustomize's notes on an object.
 func List(o fission.Object, key string) []string { return text.SplitList(o.Annotation(key)) }
 

@@ -175,5 +175,5 @@ func selectsOnlyRollouts(n *node.Node) bool {
 		}
 		return matches("kind", string(kind)) && matches("group", group)
 	}
-	return selects("FissionRollout", config.Group) && !selects(fission.Function, fission.Group)
+	return selects("FissionRollout", fission.OurGroup) && !selects(fission.Function, fission.Group)
 }

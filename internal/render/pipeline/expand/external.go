@@ -57,7 +57,7 @@ func inheritMetadata(o *model.Object, manifest fission.Object, section string, o
 	for key, value := range node.Entries(manifest.Node, "metadata", section) {
 		_, isSet := own[key.Value]
 		if !isSet && !deployer.IsBookkeeping(key.Value) &&
-			!strings.HasPrefix(key.Value, config.Group+"/") {
+			!strings.HasPrefix(key.Value, fission.OurGroup+"/") {
 			node.SetText(o.Node, value.Value, "metadata", section, key.Value)
 		}
 	}

@@ -8,13 +8,12 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
 	"github.com/fission-krm/fission-krm/internal/fission/deployer"
 	"github.com/fission-krm/fission-krm/internal/fission/quantity"
-	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
 )
 
 // ForDeployer adds the annotations that a deployer needs. With no Deployer it does nothing.
 type ForDeployer struct {
-	Deployer config.Deployer
+	Deployer deployer.Tool
 	// Respell also spells quantities as Fission will, so that the deployer sees no drift.
 	Respell bool
 }

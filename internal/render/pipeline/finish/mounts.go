@@ -9,6 +9,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/mounts"
 	"github.com/fission-krm/fission-krm/internal/render/kustomize/kustomization"
+	"github.com/fission-krm/fission-krm/internal/render/mountscan"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/support/diag"
 	"github.com/fission-krm/fission-krm/internal/support/node"
@@ -32,7 +33,7 @@ func (k KeepMountPaths) Apply(ctx context.Context, s *model.Set) error {
 			r.declaredMounts[link.Name()] = true
 		}
 	}
-	all, err := mounts.All(ctx, s.Output(), model.Blobs(k.Packages))
+	all, err := mountscan.All(ctx, s.Output(), model.Blobs(k.Packages))
 	for _, m := range all {
 		s.Problems.AddError(diag.Position{}, m.CheckNamespace(m.Function.Namespace()))
 		r.keepMountPath(m)

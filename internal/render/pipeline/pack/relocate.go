@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/fission-krm/fission-krm/internal/delivery/store/storeapi"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/render/source"
+	"github.com/fission-krm/fission-krm/internal/render/storeurl"
 	"github.com/fission-krm/fission-krm/internal/support/node"
 )
 
@@ -47,8 +47,8 @@ func toRegistry(p *model.Package, to config.Delivery, digest string) *node.Node 
 }
 
 func toStore(p *model.Package, to config.Delivery, sha256 string) *node.Node {
-	service := storeapi.Service(cmp.Or(to.Store, &config.StoreDelivery{}).Service)
-	p.Delivery, p.Reference = config.Store, cmp.Or(service, storeapi.Default).URL(sha256)
+	service := storeurl.Service(cmp.Or(to.Store, &config.StoreDelivery{}).Service)
+	p.Delivery, p.Reference = config.Store, cmp.Or(service, storeurl.Default).URL(sha256)
 	return URL(p.Reference, sha256)
 }
 

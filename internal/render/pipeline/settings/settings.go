@@ -60,7 +60,7 @@ func (e Editor) ApplyExtras(o *model.Object, extras config.Extras) {
 func (e Editor) applyMetadata(o *model.Object, field string, values map[string]*string) {
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		switch {
-		case strings.HasPrefix(key, config.Group+"/") && key != fission.AnnotationStage:
+		case strings.HasPrefix(key, fission.OurGroup+"/") && key != fission.AnnotationStage:
 			e.Set.Problems.Errorf(o.At, "%s: %s is set by fission-krm; remove it from %s", o, key, field)
 		case values[key] == nil:
 			node.Delete(o.Node, "metadata", field, key)

@@ -178,8 +178,8 @@ func addDerived(s *model.Set, o, fn, env *model.Object, hash string) *model.Obje
 // isInherited reports whether an Environment's annotation is true of what is made from it.
 func isInherited(key string) bool {
 	domain, _, _ := strings.Cut(key, "/")
-	isOurs := domain == config.Group && key != fission.AnnotationRuntime && key != model.AnnotationRanOn
-	return !kustomization.IsHostAnnotation(key) && !isOurs && key != deployer.FluxPrune && key != deployer.ArgoWave
+	isOurs := domain == fission.OurGroup && key != fission.AnnotationRuntime && key != model.AnnotationRanOn
+	return !deployer.IsHostAnnotation(key) && !isOurs && key != deployer.FluxPrune && key != deployer.ArgoWave
 }
 
 // wouldChange is false if vars only removes what env, which may be nil, does not have.
