@@ -33,9 +33,12 @@ func NewNetwork(pods, services netip.Prefix) (*Network, error) {
 	}
 	// kube-proxy rewrites the address of a Service only once a packet has a route.
 	toServices := &netlink.Route{LinkIndex: n.bridge.Index, Dst: ipNet(services)}
+	set := func(name, value string) error { return os.WriteFile("/proc/sys/net/ipv4/"+name, []byte(value), 0) }
 	return n, errors.Join(
-		n.bringUp(n.bridge.Name, n.Node(), toServices),
-		os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0),
+		n.bringUp(n.bridge.Name, n.Node(), toServices), set("ip_forward", "1"),
+		// That route leads back out of the bridge, so Linux would send the Pod a redirect. Its limit on ICMP would then
+		// drop kube-proxy's refusal for a Service that has no pod, and each connection to one would hang.
+		set("conf/all/send_redirects", "0"), set("conf/"+n.bridge.Name+"/send_redirects", "0"),
 	)
 }
 
