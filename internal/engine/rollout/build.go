@@ -37,6 +37,9 @@ func (d *decider) awaitBuild(rev *ledger.Revision) bool {
 	}
 	switch {
 	case isBuilt:
+		if rev.Failure == nil {
+			rev.Log = ""
+		}
 		return true
 	case pkg == nil:
 		d.wait(rev, api.Building, "%s does not exist yet", id)
@@ -47,9 +50,18 @@ func (d *decider) awaitBuild(rev *ledger.Revision) bool {
 	case pkg.BuildStatus() == "" && d.isDue(rev.CreatedAt.Add(builderDelay)):
 		d.wait(rev, api.Building, "%s has no status yet; is Fission's builder manager watching this namespace?", id)
 	default:
-		d.wait(rev, api.Building, "%s is being built", id)
+		d.showBuild(rev, pkg, "is being built")
 	}
 	return false
+}
+
+// showBuild goes on saying why the last attempt has failed, since Fission forgets that as soon as it starts the next.
+func (d *decider) showBuild(rev *ledger.Revision, pkg *kube.Object, state string) {
+	if rev.Log != "" {
+		cause, _ := causeOfFailedBuild(rev.Log)
+		state = "is built again, after: " + cause
+	}
+	d.wait(rev, api.Building, "%s %s", pkg.ID(), state)
 }
 
 func (d *decider) handleFailedBuild(rev *ledger.Revision, pkg *kube.Object) {
@@ -58,11 +70,10 @@ func (d *decider) handleFailedBuild(rev *ledger.Revision, pkg *kube.Object) {
 		d.countAttempt(rev)
 		d.act(Action{Verb: Rebuild, Live: pkg, Reason: "it is built again, after: " + cause})
 	}
-	if d.isRetried || mayPass && rev.Retries <= quietRebuilds {
-		d.wait(rev, api.Building, "%s is built again, after: %s", pkg.ID(), cause)
+	if keepLog(rev, pkg.BuildLog()); d.isRetried || mayPass && rev.Retries <= quietRebuilds {
+		d.showBuild(rev, pkg, "is built again")
 		return
 	}
-	keepLog(rev, pkg.BuildLog())
 	rev.Failure = &api.Failure{
 		Reason: api.ReasonBuildFailed, Message: fmt.Sprintf("%s failed to build: %s", pkg.ID(), cause),
 		MayPass: mayPass,
@@ -116,5 +127,5 @@ func (d *decider) awaitBuilder(rev *ledger.Revision, pkg *kube.Object) {
 	case trouble.Why != "":
 		d.wait(rev, api.Building, "the builder of %s: %s", id, trouble)
 	}
-	d.wait(rev, api.Building, "%s waits for its builder", pkg.ID())
+	d.showBuild(rev, pkg, "waits for its builder")
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/fission-krm/fission-krm/internal/engine/api"
 	"github.com/fission-krm/fission-krm/internal/fission"
@@ -110,6 +111,30 @@ func TestABuildIsTriedAgainOnlyIfFissionHasFailed(t *testing.T) {
 		rows[log] = row{steps: steps, serves: second}
 	}
 	playRows(t, rows)
+}
+
+func TestTheCauseOfARebuildStaysInSightUntilThatEnds(t *testing.T) {
+	const cause = "error fetching source package: the store is down"
+	var messages []string
+	playRows(t, map[string]row{"a slow build": {
+		tools: onlyController(), serves: second, adjust: func(s *setting) { s.longestBuild = time.Minute },
+		steps: []step{
+			do(func(w *world) { w.nextBuildLogs = []string{cause} }), change(a, setCode(good)).and(0),
+			do(func(w *world) {
+				for range 180 {
+					if w.sleep(time.Second); len(w.nextBuildLogs) == 0 && w.statusOfA().Phase == api.Building {
+						messages = append(messages, w.statusOfA().Message)
+					}
+				}
+			}),
+		},
+		then: func(t *testing.T, _ *world) {
+			require.Greater(t, len(messages), 3)
+			for _, message := range messages[1:] { // the engine may not have seen the failure yet
+				assert.Contains(t, message, "is built again, after: "+cause)
+			}
+		},
+	}})
 }
 
 func TestAChangeThatMissesTheRolloutsEnvironmentIsRefused(t *testing.T) {
