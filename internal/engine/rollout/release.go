@@ -11,6 +11,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/deployer"
 	"github.com/fission-krm/fission-krm/internal/fission/drift"
+	"github.com/fission-krm/fission-krm/internal/fission/envcopy"
 	"github.com/fission-krm/fission-krm/internal/fission/kube"
 	"github.com/fission-krm/fission-krm/internal/fission/mounts"
 	"github.com/fission-krm/fission-krm/internal/fission/preview"
@@ -111,30 +112,26 @@ func declared(o fission.Object) fission.Object {
 	return copied
 }
 
-func copyEnvironment(original, fn fission.Object) fission.Object {
-	env := declared(original)
-	node.Delete(env.Spec(), "builder")
-	poolSize := max(1, node.Number(env.Spec(), "poolsize"))
-	if mounts.AddVolumes(env, fn) { // so it is likely to be this function's alone
-		poolSize = 1
-	}
-	if fn.Executor() != fission.Poolmgr {
-		poolSize = 0
-	}
-	node.Set(env.Spec(), node.Int(poolSize), "poolsize")
+// copyEnvironment returns the one that a Function runs on. Its name covers that of the rendered one.
+func copyEnvironment(rendered, fn fission.Object) fission.Object {
+	env := declared(rendered)
 	env.SetAnnotation(api.AnnotationCopy, "true")
 	env.SetAnnotation(fission.AnnotationGenerator, cmp.Or(preview.Owner(fn), env.Generator()))
 	env.SetAnnotation(preview.Annotation, fn.Annotation(preview.Annotation))
-	hash := api.Digest(node.Canonical(env.Node))
-	env.SetAnnotation(fission.AnnotationName, original.LogicalName())
-	env.SetAnnotation(fission.AnnotationHash, hash)
+	hasOwnVolumes := mounts.AddVolumes(env, fn)
+	envcopy.Make(env, envcopy.Use{Executor: fn.Executor(), IsPrivate: hasOwnVolumes}, []string{env.Name()}, func() {
+		hash := api.Digest(node.Canonical(env.Node))
+		env.SetAnnotation(fission.AnnotationName, rendered.LogicalName())
+		env.SetAnnotation(fission.AnnotationHash, hash)
+		prefix, suffix := rendered.Affixes()
+		name := prefix + env.BaseName(hash) + suffix
+		if len(name) > fission.MaxName {
+			name = fission.HashedName(rendered.Name(), hash)
+		}
+		node.SetText(env.Node, name, "metadata", "name")
+	})
 	env.SetAnnotation(api.AnnotationRollout, api.NameFor(fn))
-	prefix, suffix := original.Affixes()
-	name := prefix + env.BaseName(hash) + suffix
-	if len(name) > fission.MaxName {
-		name = fission.HashedName(original.Name(), hash)
-	}
-	return env.Renamed(name)
+	return env
 }
 
 // Matches reports whether a live Function is this release.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/deployer"
+	"github.com/fission-krm/fission-krm/internal/fission/envcopy"
 	"github.com/fission-krm/fission-krm/internal/fission/preview"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/kustomize/kustomization"
@@ -71,30 +72,18 @@ func copyEnvironment(s *model.Set, fn, env *model.Object) *model.Object {
 			"from this one, as in `env: {%s: null}`", fn, slices.Min(slices.Collect(maps.Keys(fn.Variables))))
 	}
 	c := s.New(fission.APIVersion, fission.Environment, env.Logical, fn.Namespace(), node.Bare(env.Spec()))
-	var selfLinks []fission.Link
-	for _, link := range c.Links() {
-		if link.Self && slices.Contains(env.Names(), link.Name()) {
-			link.Rename(env.Logical)
-			selfLinks = append(selfLinks, link)
-		}
-	}
-	node.Delete(c.Spec(), "builder")
-	poolSize := 1
-	if fn.Executor() != fission.Poolmgr {
-		poolSize = 0
-	}
-	node.Set(c.Spec(), node.Int(poolSize), "poolsize")
-	c.SetVariables(fn.Variables)
-	labels := node.Get(env.Node, "metadata", "labels")
-	if labels != nil {
+	if labels := node.Get(env.Node, "metadata", "labels"); labels != nil {
 		node.Set(c.Node, node.Bare(labels), "metadata", "labels")
 	}
-	c = addDerived(s, c, fn, env, model.Hash("environment", node.String(env.Logical), c.Spec(), labelsOf(env)))
-	for _, link := range selfLinks {
-		link.Rename(c.Name())
-	}
+	envcopy.Make(c.Object, envcopy.Use{Executor: fn.Executor(), IsPrivate: true}, namesOf(env), func() {
+		c.SetVariables(fn.Variables)
+		c = addDerived(s, c, fn, env, model.Hash("environment", node.String(env.Logical), c.Spec(), labelsOf(env)))
+	})
 	return c
 }
+
+// namesOf returns all that an Environment has had. The first is the one that hashes cover.
+func namesOf(env *model.Object) []string { return append([]string{env.Logical}, env.Names()...) }
 
 // IsCopyOf reports whether a Function's Environment copy has all that it would get from the declared one now.
 func IsCopyOf(copied, declared, fn *model.Object) bool {
@@ -104,14 +93,7 @@ func IsCopyOf(copied, declared, fn *model.Object) bool {
 	}
 	// This is all of an Environment that a copy takes over, with the Function's variables.
 	essence := func(env *model.Object) string {
-		o := &model.Object{Object: fission.Object{Node: node.Clone(env.Node)}, Logical: env.Logical, Base: env.Base}
-		for _, link := range o.Links() {
-			if link.Self && slices.Contains(env.Names(), link.Name()) {
-				link.Rename(env.Logical)
-			}
-		}
-		node.Delete(o.Spec(), "builder")
-		node.Delete(o.Spec(), "poolsize")
+		o := &model.Object{Object: envcopy.Common(env.Object, namesOf(env)...), Logical: env.Logical, Base: env.Base}
 		o.SetVariables(variables)
 		annotations := node.Map()
 		for key := range node.Entries(declared.Node, "metadata", "annotations") {

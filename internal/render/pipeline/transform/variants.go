@@ -7,6 +7,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/fission/builderstamp"
+	"github.com/fission-krm/fission-krm/internal/fission/envcopy"
 	"github.com/fission-krm/fission-krm/internal/render/config"
 	"github.com/fission-krm/fission-krm/internal/render/pipeline/model"
 	"github.com/fission-krm/fission-krm/internal/support/node"
@@ -90,21 +91,12 @@ func moveTo(user, env *model.Object) bool {
 func nameVariant(s *model.Set, env *model.Object, builds bool) {
 	if builds {
 		env.SetAnnotation(fission.AnnotationStage, string(fission.Build))
-	} else {
-		node.Delete(env.Spec(), "builder")
 	}
-	selfLinks := slices.DeleteFunc(env.Links(), func(link fission.Link) bool {
-		return !link.Self || !slices.Contains(env.Names(), link.Name())
+	envcopy.Make(env.Object, envcopy.Use{Builds: builds}, namesOf(env), func() {
+		unstamped := env.Clone()
+		builderstamp.Remove(unstamped)
+		env.SetHash(model.Hash("environment variant", node.String(env.Logical), unstamped.Spec(), labelsOf(env)))
 	})
-	for _, link := range selfLinks {
-		link.Rename(env.Logical)
-	}
-	unstamped := fission.Object{Node: node.Clone(env.Node)}
-	builderstamp.Remove(unstamped)
-	env.SetHash(model.Hash("environment variant", node.String(env.Logical), unstamped.Spec(), labelsOf(env)))
 	env.SetAnnotation(model.AnnotationVariant, "true")
 	s.Alias(env, env.Name())
-	for _, link := range selfLinks {
-		link.Rename(env.Name())
-	}
 }
