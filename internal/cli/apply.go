@@ -8,6 +8,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/cluster/apply"
 	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/delivery/publish"
+	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/render"
 	"github.com/fission-krm/fission-krm/internal/render/git"
@@ -56,11 +57,11 @@ run again after any failure or kill.`,
 	addTarget(cmd, &f.target)
 	f.addPublishedFlags(cmd)
 	flags := cmd.Flags()
-	flags.BoolVar(&f.Engine.SkipCheck, "no-check", false, "move traffic without checking new code, and do not judge it")
+	addCare(cmd, &f.Engine.Care, rollout.Unchecked, "no-check", "move traffic without checking new code, and do not judge it")
 	flags.BoolVar(&f.Prune, "prune", false, "delete what this generator made earlier, and no longer makes")
 	flags.BoolVar(&f.DryRun, "dry-run", false, "have the server check everything, and upload and change nothing")
 	flags.BoolVar(&f.ForceConflicts, "force-conflicts", false, "take over what another tool has set")
-	flags.BoolVar(&f.Engine.SkipPods, "no-wait-for-pods", false,
+	addCare(cmd, &f.Engine.Care, rollout.Unawaited, "no-wait-for-pods",
 		"as --no-check, and do not wait for new pods or for requests to old ones")
 	flags.BoolVar(&f.watch, "watch", false, "deploy each save, and show the logs, until Ctrl-C")
 	flags.DurationVar(&f.Timeout, "timeout", apply.DefaultTimeout, "how long to wait while nothing happens")
@@ -78,8 +79,9 @@ func (a *app) apply(ctx context.Context, client *kubeapi.Client, result *render.
 	opts := f.Options
 	opts.Rollout, opts.Commit = result.Rollout(), git.Around(f.path).Commit(ctx, nil)
 	opts.Conclude = func(ids []fission.ID) { a.conclude(ctx, client, f.target, ids...) }
-	opts.Engine.SkipCheck = opts.Engine.SkipCheck || opts.Engine.SkipPods || opts.Rollout.IsOff()
-	opts.Engine.SkipObserving = opts.Engine.SkipObserving || opts.Engine.SkipCheck
+	if opts.Rollout.IsOff() {
+		opts.Engine.Care = max(opts.Engine.Care, rollout.Unchecked)
+	}
 	board := a.newBoard(opts.DryRun)
 	opts.Report, opts.Progress = board.report, board.show
 	if f.watch {

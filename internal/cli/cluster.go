@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"os"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
 	"github.com/fission-krm/fission-krm/internal/cluster/operate"
 	"github.com/fission-krm/fission-krm/internal/cluster/status"
+	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/fission"
 	"github.com/fission-krm/fission-krm/internal/render"
 )
@@ -17,6 +19,17 @@ import (
 func addTarget(cmd *cobra.Command, t *kubeapi.Target) {
 	cmd.Flags().StringVar(&t.Kubeconfig, "kubeconfig", "", "the kubeconfig file, in place of KUBECONFIG")
 	cmd.Flags().StringVar(&t.Context, "context", "", "the kube context, in place of the current one")
+}
+
+// addCare adds a flag that has the engine take less care. Of two such flags, the one that leaves out more counts.
+func addCare(cmd *cobra.Command, care *rollout.Care, less rollout.Care, name, usage string) {
+	cmd.Flags().BoolFunc(name, usage, func(value string) error {
+		isSet, err := strconv.ParseBool(value)
+		if isSet {
+			*care = max(*care, less)
+		}
+		return err
+	})
 }
 
 // renderFor renders a project for a cluster, and fails if its overlay is for another.

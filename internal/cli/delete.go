@@ -7,6 +7,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/cluster/apply"
 	"github.com/fission-krm/fission-krm/internal/cluster/kubeapi"
+	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 )
 
 func (a *app) deleteCommand() *cobra.Command {
@@ -44,6 +45,6 @@ still declares the project, it refuses.`,
 	f.register(cmd)
 	addTarget(cmd, &target)
 	cmd.Flags().BoolVar(&opts.DryRun, "dry-run", false, "only say what would be deleted")
-	cmd.Flags().BoolVar(&opts.Engine.SkipPods, "no-wait-for-pods", false, "do not wait for requests to end")
+	addCare(cmd, &opts.Engine.Care, rollout.Unawaited, "no-wait-for-pods", "do not wait for requests to end")
 	return cmd
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fission-krm/fission-krm/internal/cluster/apply"
 	"github.com/fission-krm/fission-krm/internal/cluster/operate"
+	"github.com/fission-krm/fission-krm/internal/engine/rollout"
 	"github.com/fission-krm/fission-krm/internal/render/git"
 )
 
@@ -29,7 +30,7 @@ type operatingFlags struct {
 
 func (f *operatingFlags) register(a *app, cmd *cobra.Command) {
 	f.functionFlags.register(a, cmd, 1)
-	cmd.Flags().BoolVar(&f.Engine.SkipCheck, "no-check", false,
+	addCare(cmd, &f.Engine.Care, rollout.Unchecked, "no-check",
 		"for a function of apply, move traffic without a check, and do not judge it")
 	cmd.Flags().DurationVar(&f.Timeout, "timeout", apply.DefaultTimeout, "how long to wait while nothing happens")
 }
@@ -46,7 +47,7 @@ func (a *app) operate(ctx context.Context, f operatingFlags, args []string, do o
 		return err
 	}
 	board := a.newBoard(false)
-	f.Routers, f.Report, f.Progress, f.Engine.SkipObserving = routers(), board.report, board.show, f.Engine.SkipCheck
+	f.Routers, f.Report, f.Progress = routers(), board.report, board.show
 	functions, err := do(operate.Operator{Client: client, Namespace: id.Namespace, Options: f.Options}, ctx, id.Name)
 	a.conclusion = operate.Conclusion(functions, targetFlags(f.target))
 	return err

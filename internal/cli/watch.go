@@ -27,7 +27,7 @@ func (a *app) watch(ctx context.Context, client *kubeapi.Client, args []string, 
 	}
 	defer files.Close()
 	f.OnRead = files.Add
-	f.Engine.SkipObserving, f.Engine.SkipDrain, f.SettleTime = true, true, 50*time.Millisecond
+	f.Engine.IsDevelopment, f.SettleTime = true, 50*time.Millisecond
 	var deployed string
 	stopLogs := func() {}
 	defer func() { stopLogs() }()

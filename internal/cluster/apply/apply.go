@@ -61,7 +61,7 @@ func (o Options) ProberFor(c *kubeapi.Client) driver.Prober {
 		return o.Prober
 	}
 	return probe.Cluster{
-		Client: c, SendsNoRequest: o.Engine.SkipCheck, SettleTime: o.SettleTime,
+		Client: c, SendsNoRequest: o.Engine.Care != rollout.Checked, SettleTime: o.SettleTime,
 		Timeout: min(cmp.Or(o.Timeout, DefaultTimeout), probe.DefaultTimeout),
 		Router: func(ctx context.Context, of *api.FissionRollout) (*probe.Router, string, error) {
 			installations, err := c.Installations(ctx)

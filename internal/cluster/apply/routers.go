@@ -82,7 +82,7 @@ func (r *run) reachRouters(ctx context.Context) error {
 	for _, t := range r.tracks {
 		way := access{cmp.Or(t.Spec.Settings.Router, r.installations.Router(t.Namespace)),
 			probe.TokenSecret(t.FissionRollout)}
-		if !t.isNew || r.Engine.SkipCheck || api.SkipsCheck(t.Spec.Function) || isReached[way] {
+		if !t.isNew || !r.Engine.Checks(t.Spec.Function) || isReached[way] {
 			continue
 		}
 		isReached[way] = true

@@ -140,7 +140,7 @@ func (f *Function) stable() *ledger.Revision    { return f.Revision(f.Stable) }
 func (f *Function) candidate() *ledger.Revision { return f.Revision(f.Candidate) }
 
 // isFollowed means that the controller runs it.
-func (f *Function) isFollowed() bool { return f.Owner.Controller != "" }
+func (f *Function) isFollowed() bool { return !f.Owner.IsApply() }
 
 // releaseOf returns the zero Release for a revision that is not kept.
 func (f *Function) releaseOf(rev *ledger.Revision) rollout.Release {

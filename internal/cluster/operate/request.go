@@ -196,7 +196,7 @@ func (o Operator) rehearseEngine(ctx context.Context, s rollout.State) error {
 	if _, err := o.Client.Create(ctx, release.Function, metav1.DryRunAll); err != nil && !kubeapi.IsRace(err) {
 		return err
 	}
-	if o.Engine.SkipCheck || api.SkipsCheck(release.Function) {
+	if !o.Engine.Checks(release.Function) {
 		return nil
 	}
 	if err := o.ProberFor(o.Client).Reach(ctx, s.Rollout); err != nil {

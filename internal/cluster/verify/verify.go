@@ -149,7 +149,7 @@ func (f function) checkServes(ctx context.Context, stable *ledger.Revision) erro
 
 // checkIsNotFailing asks the controller, which goes on watching a release that has passed.
 func (f function) checkIsNotFailing(ctx context.Context) error {
-	if f.ledger.Owner.Controller == "" {
+	if f.ledger.Owner.IsApply() {
 		return nil
 	}
 	live, err := kubeapi.GetAs[struct {

@@ -126,12 +126,12 @@ const (
 func (s *session) retry(ctx context.Context, attempt func() error) error {
 	for n := 1; ; n++ {
 		err := attempt()
-		fault, mayPass := errors.AsType[passing](err)
+		fault, isTransient := errors.AsType[passing](err)
 		if errors.Is(err, io.ErrUnexpectedEOF) { // an answer that was cut short
-			fault, mayPass = passing{error: err}, true
+			fault, isTransient = passing{error: err}, true
 		}
 		_, isFinal := errors.AsType[permanent](err)
-		if isFinal || !mayPass {
+		if isFinal || !isTransient {
 			return withoutURL(err)
 		}
 		if n == s.attempts {

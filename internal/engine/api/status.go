@@ -108,9 +108,9 @@ type Failure struct {
 	// Cause is the last error in the log of a release that was turned back.
 	// +optional
 	Cause string `json:"cause,omitempty"`
-	// MayPass means that the cause is outside the release, so the engine tries again by itself.
+	// IsTransient means that the cause is outside the release, so the engine tries again by itself.
 	// +optional
-	MayPass bool `json:"mayPass,omitempty"`
+	IsTransient bool `json:"mayPass,omitempty"`
 	// IsProvisional means that a verdict is still being checked, or that the release is going to be tried again.
 	// +optional
 	IsProvisional bool `json:"isProvisional,omitempty"`

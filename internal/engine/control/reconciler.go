@@ -226,7 +226,7 @@ func (r *Reconciler) remove(ctx context.Context, cache driver.Reader, id fission
 func (r *Reconciler) isOursToRemove(stored *kube.Object) (_ bool, askAgainAfter time.Duration) {
 	l, _ := ledger.DataOf(stored.Object).Ledger() // one that cannot be read says nothing
 	switch {
-	case l == nil, l.Owner.Controller == "":
+	case l == nil, l.Owner.IsApply():
 		return false, 0
 	case l.Owner.UID == "", l.Owner.UID == stored.UID:
 		return l.Owner.Controller == r.Engine.Controller, 0

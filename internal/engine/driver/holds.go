@@ -69,7 +69,7 @@ func recallWanted(objects []*kube.Object) (rollouts []*kube.Object) {
 			continue
 		}
 		l, _ := ledger.DataOf(o.Object).Ledger() // one that cannot be read wants nothing
-		if l == nil || l.Owner.Controller != "" || !l.RemovedAt.IsZero() {
+		if l == nil || !l.Owner.IsApply() || !l.RemovedAt.IsZero() {
 			continue
 		}
 		r := api.New(id)

@@ -112,7 +112,7 @@ func (d *Driver) probe(
 		report(failureOf(request, err))
 		return
 	}
-	if !d.SkipCheck && !request.OnlyWarms && !api.SkipsCheck(request.Function.Object) {
+	if d.Checks(request.Function.Object) && !request.OnlyWarms {
 		d.Report(kubeapi.Event{ID: request.Function.ID(), Action: kubeapi.Checked, Reason: found.Caveat})
 	}
 	report(rollout.Progress{HasPassed: true, Message: found.Caveat, Image: found.Image})
@@ -122,14 +122,14 @@ func (d *Driver) probe(
 func failureOf(request rollout.Probe, err error) rollout.Progress {
 	if obstacle, isOne := errors.AsType[*rollout.Obstacle](err); isOne {
 		message := text.Visible(obstacle.Error())
-		return rollout.Progress{Failure: &api.Failure{Reason: obstacle.Reason, Message: message, MayPass: true}}
+		return rollout.Progress{Failure: &api.Failure{Reason: obstacle.Reason, Message: message, IsTransient: true}}
 	}
 	verdict, isVerdict := errors.AsType[*probe.Error](err)
 	if !isVerdict {
-		verdict = &probe.Error{Cause: err.Error(), MayPass: true}
+		verdict = &probe.Error{Cause: err.Error(), IsTransient: true}
 	}
 	return rollout.Progress{Log: verdict.Log, Failure: &api.Failure{
-		Reason: api.ReasonCheckFailed, MayPass: verdict.MayPass,
+		Reason: api.ReasonCheckFailed, IsTransient: verdict.IsTransient,
 		Message: fmt.Sprintf("%s failed its check: %s", request.Function.ID(), text.Visible(verdict.Cause)),
 	}}
 }

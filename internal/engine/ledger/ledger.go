@@ -69,6 +69,9 @@ type Owner struct {
 	IsDeployerHere bool   `json:"isDeployerHere,omitempty"`
 }
 
+// IsApply reports whether `apply` runs the function, and not the controller.
+func (o Owner) IsApply() bool { return o.Controller == "" }
+
 // State is how far a revision has got.
 type State string
 

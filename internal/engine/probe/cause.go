@@ -79,7 +79,7 @@ func (c *check) noteDropped(p corev1.Pod) *Error {
 	if len(needed) > 0 {
 		fix = "check that it can find " + text.List(needed)
 	}
-	return &Error{Cause: "Fission ends each of its pods before loading the code; " + fix, MayPass: true}
+	return &Error{Cause: "Fission ends each of its pods before loading the code; " + fix, IsTransient: true}
 }
 
 // FetcherError returns why a pod's fetcher has failed to load its function, or "". Only its log says so.
@@ -111,7 +111,7 @@ func causeOf(fetched, log string, runtime runtimes.Runtime) *Error {
 		return &Error{Cause: fetched + "; " + cure}
 	case strings.HasPrefix(fetched, "error fetching"), strings.HasPrefix(fetched, "error getting package"):
 		// The code has not even got there.
-		return &Error{Cause: fetched, MayPass: true}
+		return &Error{Cause: fetched, IsTransient: true}
 	}
 	cause := text.LastError(log)
 	switch {
@@ -148,7 +148,7 @@ func (c *check) wrongAnswer(ctx context.Context, got Answer, start string) error
 	if got.cure != "" {
 		return c.Router.unreachable(got.String(), got.cure)
 	}
-	failure := &Error{Cause: start + " " + got.String(), MayPass: got.Status == 0}
+	failure := &Error{Cause: start + " " + got.String(), IsTransient: got.Status == 0}
 	pods, _ := c.pods(ctx) // the answer says enough without a log
 	if i := slices.IndexFunc(pods, kube.IsServing); i >= 0 {
 		failure.Log = runtimeLog(ctx, c.Client, pods[i])

@@ -21,7 +21,7 @@ type Cluster struct {
 	Client *kubeapi.Client
 	// Router returns the router for a rollout, and the token that it wants.
 	Router func(context.Context, *api.FissionRollout) (_ *Router, token string, _ error)
-	// SendsNoRequest is rollout.Options.SkipCheck.
+	// SendsNoRequest is for any rollout.Care but Checked.
 	SendsNoRequest bool
 	// Timeout and SettleTime are as in Prober.
 	Timeout, SettleTime time.Duration

@@ -77,7 +77,7 @@ func (c *check) load(ctx context.Context) error {
 		if err == nil {
 			break
 		}
-		if !isVerdict || !failure.MayPass || time.Since(firstFailure) > fetchPatience {
+		if !isVerdict || !failure.IsTransient || time.Since(firstFailure) > fetchPatience {
 			return err
 		}
 		c.Report(api.Loading, failure.Cause)
@@ -142,7 +142,7 @@ func (c *check) awaitPods(ctx context.Context, labels string, done func() ([]cor
 	case trouble.Cure != "":
 		return rollout.LackOfRoom(trouble)
 	}
-	return &Error{Cause: state, MayPass: true}
+	return &Error{Cause: state, IsTransient: true}
 }
 
 // workload adds their Deployments to some pods, unless one of those is on its way.

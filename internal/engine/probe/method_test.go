@@ -42,5 +42,5 @@ func TestCauseOf(t *testing.T) {
 		"database\n127.0.0.1 - error 500"
 	failure := causeOf("error specializing function pod", traceback, runtimes.Of("python"))
 	assert.Equal(t, &Error{Cause: "its code does not load: RuntimeError: no database"}, failure)
-	assert.True(t, causeOf("error fetching deploy package: refused", "", runtimes.Of("python")).MayPass)
+	assert.True(t, causeOf("error fetching deploy package: refused", "", runtimes.Of("python")).IsTransient)
 }

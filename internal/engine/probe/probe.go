@@ -54,8 +54,8 @@ type Error struct {
 	Cause string
 	// Log is the end of the log of the pod that shows it, if any.
 	Log string
-	// MayPass means that the cause is outside the release.
-	MayPass bool
+	// IsTransient means that the cause is outside the release.
+	IsTransient bool
 }
 
 func (e *Error) Error() string { return e.Cause }
@@ -90,7 +90,7 @@ func (p Prober) newCheck(ctx context.Context, request rollout.Probe) (_ *check, 
 	if id := c.Function.Refers(fission.Environment); id.Name != "" {
 		c.env, err = c.Client.Get(ctx, id)
 		if apierrors.IsNotFound(err) {
-			return nil, &Error{Cause: id.String() + " does not exist", MayPass: true}
+			return nil, &Error{Cause: id.String() + " does not exist", IsTransient: true}
 		}
 		if err == nil {
 			c.runtime = runtimes.Of(c.env.Runtime())

@@ -115,7 +115,7 @@ func (d *decider) findServing(recorded record) (stable, trial *kube.Object) {
 }
 
 func (d *decider) hasServedWithoutTriggers(fn *kube.Object) bool {
-	isUnchecked := fn.Annotation(api.AnnotationRelease) == "" || d.SkipCheck || api.SkipsCheck(fn.Object)
+	isUnchecked := fn.Annotation(api.AnnotationRelease) == "" || !d.Checks(fn.Object)
 	return len(d.Rollout.Spec.Triggers) == 0 && (fn.HasLoaded() || isUnchecked)
 }
 
@@ -235,7 +235,7 @@ func (d *decider) adoptFailure(recorded record) {
 	attempt, failure := d.attempt(release), last.Failure
 	// Before there were ledgers, a target covered the whole spec, and the names of all in its group.
 	target := d.Rollout.Digest()
-	if last.Target != attempt && last.Target != target || failure != nil && failure.MayPass {
+	if last.Target != attempt && last.Target != target || failure != nil && failure.IsTransient {
 		failure = nil
 	}
 	if rejected := recorded.Rejected; rejected != nil && rejected.Target != "" {

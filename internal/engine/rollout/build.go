@@ -30,7 +30,7 @@ func (d *decider) awaitBuild(rev *ledger.Revision) bool {
 	id := d.releases[rev.Number].Function.Refers(fission.Package)
 	pkg := d.Objects[id]
 	isBuilt := id.Name == "" || pkg != nil && pkg.IsBuilt()
-	if rev.Failure != nil && rev.Failure.Reason == api.ReasonBuildFailed && (isBuilt || !rev.Failure.MayPass) {
+	if rev.Failure != nil && rev.Failure.Reason == api.ReasonBuildFailed && (isBuilt || !rev.Failure.IsTransient) {
 		if rev.Failure = nil; isBuilt { // else it is found again below, if it still holds
 			rev.Retries = 0
 		}
@@ -65,34 +65,34 @@ func (d *decider) showBuild(rev *ledger.Revision, pkg *kube.Object, state string
 }
 
 func (d *decider) handleFailedBuild(rev *ledger.Revision, pkg *kube.Object) {
-	cause, mayPass := causeOfFailedBuild(pkg.BuildLog())
-	if d.isRetried || mayPass && (rev.Retries == 0 || d.isDue(nextAttempt(rev, 2*time.Second))) {
+	cause, isTransient := causeOfFailedBuild(pkg.BuildLog())
+	if d.isRetried || isTransient && (rev.Retries == 0 || d.isDue(nextAttempt(rev, 2*time.Second))) {
 		d.countAttempt(rev)
 		d.act(Action{Verb: Rebuild, Live: pkg, Reason: "it is built again, after: " + cause})
 	}
-	if keepLog(rev, pkg.BuildLog()); d.isRetried || mayPass && rev.Retries <= quietRebuilds {
+	if keepLog(rev, pkg.BuildLog()); d.isRetried || isTransient && rev.Retries <= quietRebuilds {
 		d.showBuild(rev, pkg, "is built again")
 		return
 	}
 	rev.Failure = &api.Failure{
 		Reason: api.ReasonBuildFailed, Message: fmt.Sprintf("%s failed to build: %s", pkg.ID(), cause),
-		MayPass: mayPass,
+		IsTransient: isTransient,
 	}
 }
 
 // causeOfFailedBuild returns the line of a build log that says most, and whether it is Fission that has failed, and
 // not the build. The log is all that Fission keeps of either.
-func causeOfFailedBuild(log string) (cause string, mayPass bool) {
+func causeOfFailedBuild(log string) (cause string, isTransient bool) {
 	lines := strings.Split(strings.TrimSpace(log), "\n")
 	last := lines[len(lines)-1]
 	isFissions := func(start string) bool { return strings.HasPrefix(last, start) }
-	mayPass = slices.ContainsFunc([]string{
+	isTransient = slices.ContainsFunc([]string{
 		"environment does not exist", "error getting environment", "error fetching source package",
 		"error getting function list", "error updating function package", "Error uploading deployment package",
 		"Error building deployment package: Post ", // its builder has gone
 	}, isFissions)
-	if mayPass || len(lines) == 1 {
-		return cmp.Or(last, "it has no log"), mayPass
+	if isTransient || len(lines) == 1 {
+		return cmp.Or(last, "it has no log"), isTransient
 	}
 	own := slices.DeleteFunc(lines, func(line string) bool {
 		return strings.Contains(strings.ToLower(line), "error building") || strings.HasPrefix(line, "error waiting for")

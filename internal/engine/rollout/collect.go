@@ -293,13 +293,13 @@ func (d *decider) removeFunction(e *ledger.Entry, live *kube.Object) {
 		e.Holder, e.LeftAt, e.IsUnused = "", d.Now, false
 	}
 	drain := api.DrainTime(live.Object)
-	if d.SkipDrain {
+	if d.IsDevelopment {
 		drain = 0
 	}
 	switch {
 	case d.stable() == nil && !d.IsRemoved && !e.IsUnused: // it may be what served, before a restore
 	case d.isProbed(live):
-	case !e.IsUnused && !d.IsRemoved && !d.SkipDrain && !d.isDue(e.LeftAt.Add(e.QueueTime)): // which no run waits for
+	case !e.IsUnused && !d.IsRemoved && !d.IsDevelopment && !d.isDue(e.LeftAt.Add(e.QueueTime)): // which no run waits for
 	case d.hasDrained(live, drain):
 		d.condemn(live)
 		d.act(Action{Verb: Delete, Live: live})
@@ -322,7 +322,7 @@ func (d *decider) isProbed(fn *kube.Object) bool {
 // hasDrained reports whether a Function has been without a trigger for so long, or has never had one.
 func (d *decider) hasDrained(fn *kube.Object, drain time.Duration) bool {
 	e := d.entry(ledger.RefTo(fn.ID()))
-	return !d.hasTraffic(fn.Name()) && !e.LeftAt.IsZero() && (e.IsUnused || d.SkipPods || d.isDue(e.LeftAt.Add(drain)))
+	return !d.hasTraffic(fn.Name()) && !e.LeftAt.IsZero() && (e.IsUnused || d.Care == Unawaited || d.isDue(e.LeftAt.Add(drain)))
 }
 
 func (d *decider) condemn(fn *kube.Object) {
@@ -336,7 +336,7 @@ func (d *decider) removeUndeclared(e *ledger.Entry, live *kube.Object) (isDone b
 	switch {
 	case e.IsData() && d.IsApply():
 		e.Holder = "the controller removes it"
-		return owner.Controller == ""
+		return owner.IsApply()
 	case e.IsData() && !owner.IsDeployerHere: // so nothing says whether it is declared for something else
 		return true
 	case live.Annotation(deployer.KptInventory) != "": // kpt fails if that is gone before it has let go of it

@@ -126,7 +126,7 @@ func LagOf(trigger fission.Object, c kube.Connector) *Obstacle {
 func (d *decider) laggingConnector(mustRun bool) (why string) {
 	for _, planned := range d.plan {
 		live := d.trigger(planned.ID())
-		if !planned.HasConnector() || d.SkipPods || live != nil && api.RolloutOf(live.Object) != d.Rollout.Name {
+		if !planned.HasConnector() || d.Care == Unawaited || live != nil && api.RolloutOf(live.Object) != d.Rollout.Name {
 			continue
 		}
 		c, subject := d.Connectors[planned.Name()], "the connector of the queue trigger "+planned.Name()
@@ -165,7 +165,7 @@ func (d *decider) haveConnectorsRolled(trial *ledger.Revision) bool {
 	}
 	e.HasNewRoute = true // a queue may have a backlog
 	if d.isDue(e.WatchedAt.Add(connectorPatience)) {
-		d.failAttempt(trial, api.Failure{Reason: api.ReasonConnectorStalled, Message: why, MayPass: true})
+		d.failAttempt(trial, api.Failure{Reason: api.ReasonConnectorStalled, Message: why, IsTransient: true})
 		d.end(trial)
 	}
 	d.wait(trial, api.Moving, "%s", why)

@@ -87,15 +87,15 @@ func (d *decider) noteRefusal() {
 	}
 	rev := d.ledger.Revision(d.Refusal.Revision)
 	if rev != nil && (isPending(rev) || rev.State == ledger.OnTrial) {
-		d.failAttempt(rev, api.Failure{Reason: api.ReasonRefused, Message: d.Refusal.Message, MayPass: true})
+		d.failAttempt(rev, api.Failure{Reason: api.ReasonRefused, Message: d.Refusal.Message, IsTransient: true})
 		d.end(rev)
 	}
 }
 
 // failAttempt notes a failure, and when to try again if that may help.
 func (d *decider) failAttempt(rev *ledger.Revision, failure api.Failure) {
-	failure.MayPass = failure.MayPass || rev.State == ledger.Good // nothing else would serve in its place
-	if rev.Failure = &failure; failure.MayPass {
+	failure.IsTransient = failure.IsTransient || rev.State == ledger.Good // nothing else would serve in its place
+	if rev.Failure = &failure; failure.IsTransient {
 		d.countAttempt(rev)
 		d.isDue(nextAttempt(rev, time.Minute))
 	}
@@ -110,7 +110,7 @@ func (d *decider) mayTry(rev *ledger.Revision) bool {
 		failure.Reason == api.ReasonRouteFailed && isPending(rev):
 		return true // these follow from what is live
 	}
-	return rev.Failure.MayPass && d.isDue(nextAttempt(rev, time.Minute))
+	return rev.Failure.IsTransient && d.isDue(nextAttempt(rev, time.Minute))
 }
 
 // nextAttempt doubles a pause with each failure.

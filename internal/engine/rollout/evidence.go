@@ -55,12 +55,6 @@ func (e evidence) record(trial *ledger.Revision) judge.Baseline {
 	return e.watch.Record(trial.Evidence.Usual)
 }
 
-// Judges reports whether releases with some settings are judged by their traffic.
-func (o Options) Judges(settings api.Settings) bool {
-	settings = settings.WithDefaults()
-	return !o.SkipObserving && (settings.Observe.Duration > 0 || len(settings.Canary.Steps) > 0)
-}
-
 // isJudged is false of a revision that has no other release to be compared with, or no trigger. It is also false
 // of a way back, since what that would be compared with is what someone wants to leave.
 func (d *decider) isJudged(rev *ledger.Revision) bool {
@@ -78,7 +72,7 @@ func WouldJudge(l *ledger.Ledger, r *api.FissionRollout) bool {
 	wanted := Releases(r)
 	next, candidate := State{Wanted: wanted}.nextRelease(l), cmp.Or(l.Revision(l.Candidate), &ledger.Revision{})
 	isDecided := candidate.Digest == next.Revision && (candidate.Approval.Overrules || candidate.Failure != nil &&
-		!candidate.Failure.MayPass) || l.Hold != nil && l.Wanted.Digest == WantedDigest(r, wanted)
+		!candidate.Failure.IsTransient) || l.Hold != nil && l.Wanted.Digest == WantedDigest(r, wanted)
 	return l.Revision(l.Stable).Release != next.Digest && l.PassedAs(next.Digest, next.Revision) == 0 && !isDecided
 }
 
@@ -107,7 +101,7 @@ func (d *decider) blindness() *api.Failure {
 	if d.TrafficErr == nil || d.Now.Sub(d.BlindSince) < blindPatience {
 		return nil
 	}
-	return &api.Failure{Reason: api.ReasonCannotJudge, Message: "it is held back, as " + d.whyBlind(), MayPass: true}
+	return &api.Failure{Reason: api.ReasonCannotJudge, Message: "it is held back, as " + d.whyBlind(), IsTransient: true}
 }
 
 // markTraffic notes the counters while a revision is prepared, to know how its routes do just before the move.

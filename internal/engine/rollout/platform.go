@@ -49,7 +49,7 @@ func (d *decider) isObstructed(rev *ledger.Revision) bool {
 		}
 		return false
 	}
-	rev.Failure = &api.Failure{Reason: obstacle.Reason, Message: obstacle.Error(), MayPass: true}
+	rev.Failure = &api.Failure{Reason: obstacle.Reason, Message: obstacle.Error(), IsTransient: true}
 	d.decideAfter(platformInterval)
 	return true
 }

@@ -208,7 +208,7 @@ func (d *decider) check(rev *ledger.Revision, fn *kube.Object) bool {
 		progress, isRunning = d.State.Probes[key]
 	}
 	switch {
-	case d.SkipPods, d.serves(fn), !isRunning && key.OnlyWarms && isWarm && len(d.Rounds) == 0:
+	case d.Care == Unawaited, d.serves(fn), !isRunning && key.OnlyWarms && isWarm && len(d.Rounds) == 0:
 	case progress.Failure != nil:
 		d.kept[fn.Name()] = false
 		keepLog(rev, progress.Log)
@@ -238,7 +238,7 @@ func (d *decider) noteRan(rev *ledger.Revision, fn *kube.Object, image string) {
 	if rev.State == ledger.Good && rev.Ran.IsChecked {
 		return
 	}
-	rev.Ran = ledger.Ran{IsChecked: !d.SkipCheck, Image: image}
+	rev.Ran = ledger.Ran{IsChecked: d.Care == Checked, Image: image}
 	if pkg := d.Objects[fn.Refers(fission.Package)]; pkg != nil {
 		rev.Ran.Build = pkg.Build()
 	}

@@ -62,7 +62,7 @@ func (d *decider) showLedger() {
 	status.Target, status.Since = wanted.Attempt, metav1.NewTime(wanted.CreatedAt.Truncate(time.Second))
 	status.Failure, status.Dropped = cmp.Or(wanted.Failure, status.Failure), wanted.Dropped
 	if d.Refusal != nil && status.Failure == nil && (d.Refusal.Revision == 0 || d.Refusal.Revision == wanted.Number) {
-		status.Failure = &api.Failure{Reason: api.ReasonRefused, Message: d.Refusal.Message, MayPass: true}
+		status.Failure = &api.Failure{Reason: api.ReasonRefused, Message: d.Refusal.Message, IsTransient: true}
 	}
 	if stable := d.stable(); stable != nil {
 		status.Serving, status.Stable = stable.Function, stable.Function

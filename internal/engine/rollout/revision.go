@@ -92,7 +92,7 @@ func (d *decider) revisionFor(release Release) *ledger.Revision {
 	d.describe(rev, release)
 	// To run `apply` again is to ask for that. Only a release that has had traffic needs a `retry` too.
 	isNewRun := d.IsApply() && d.Rollout.Status.Phase == ""
-	if rev.Failure != nil && (d.isRetried || isNewRun && (rev.State != ledger.Failed || rev.Failure.MayPass)) {
+	if rev.Failure != nil && (d.isRetried || isNewRun && (rev.State != ledger.Failed || rev.Failure.IsTransient)) {
 		rev.Failure, rev.Retries = nil, 0
 		if rev.State == ledger.Failed {
 			rev.State = ledger.Preparing

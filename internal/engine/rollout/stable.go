@@ -125,7 +125,7 @@ func (d *decider) timeToEnd(fn *kube.Object) time.Duration {
 		}
 		longest = max(longest, api.DrainTime(fn.Object)-grace)
 	}
-	if d.SkipDrain {
+	if d.IsDevelopment {
 		return api.RouterDelay / 4
 	}
 	return longest

@@ -21,27 +21,6 @@ import (
 	"github.com/fission-krm/fission-krm/internal/fission/kube"
 )
 
-// Options are what the one who runs the engine chooses.
-type Options struct {
-	// Controller is the UID of the CRD. It is empty under `apply`.
-	Controller string
-	// SkipCheck sends no request to a new Function, but waits for the pods that it starts by itself.
-	SkipCheck bool
-	// SkipPods waits neither for a new Function's pods, nor for the requests of an old one.
-	SkipPods bool
-	// SkipObserving moves all traffic at once, and judges none.
-	SkipObserving bool
-	// SkipDrain removes a Function as soon as no trigger names it.
-	SkipDrain bool
-	// KeepsTriggers leaves the triggers that nobody wants any longer, and what a removed function serves with.
-	KeepsTriggers bool
-	// IsLeaving means that nobody is going to watch, so that nothing starts, and what is on trial goes back.
-	IsLeaving bool
-}
-
-// IsApply reports whether `apply` runs the engine. It has the whole commit at once, and somebody waits for it.
-func (o Options) IsApply() bool { return o.Controller == "" }
-
 // State is all that a decision depends on.
 type State struct {
 	Options

@@ -156,7 +156,7 @@ func (d *decider) turnBack(trial *ledger.Revision, why api.Failure) {
 
 // keepStableWarm gives up on a function that has had no request for as long as an observation takes.
 func (d *decider) keepStableWarm(trial *ledger.Revision) {
-	if d.stable() == nil || !d.isJudged(trial) || trial.Weight < 100 || d.SkipCheck || d.evidence.isIdle ||
+	if d.stable() == nil || !d.isJudged(trial) || trial.Weight < 100 || d.Care != Checked || d.evidence.isIdle ||
 		!d.isDue(trial.MovedAt.Add(warmAfter)) {
 		return
 	}

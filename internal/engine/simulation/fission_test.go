@@ -210,13 +210,13 @@ func (p prober) Check(
 	case fn == nil || fn.UID != request.UID || p.isDead:
 		return found, nil, errors.New("the Function is gone")
 	case time.Now().Before(w.unpullableUntil[r.Name]):
-		return found, nil, &probe.Error{Cause: "the image cannot be pulled", MayPass: true}
+		return found, nil, &probe.Error{Cause: "the image cannot be pulled", IsTransient: true}
 	case codeOf(fn).is(unloadable):
 		return found, nil, &probe.Error{Cause: "its code does not load"}
 	}
 	for _, id := range fn.Targets() {
 		if needed := w.live.get(id); needed == nil || id.Kind == fission.Package && !needed.IsBuilt() {
-			return found, nil, &probe.Error{Cause: fmt.Sprint(id, " is missing"), MayPass: true}
+			return found, nil, &probe.Error{Cause: fmt.Sprint(id, " is missing"), IsTransient: true}
 		}
 	}
 	if !request.OnlyWarms {

@@ -191,7 +191,7 @@ func (w *world) mixedGroup() string {
 // awaitsItsRollout is true of a backup's ledger until the controller sees that, which a deployer may prune first.
 func awaitsItsRollout(o *stored) bool {
 	l, _ := ledger.DataOf(o.Object.Object).Ledger()
-	return l != nil && l.Owner.Controller != "" && l.Owner.UID != "" && l.Owner.UID != o.UID && l.RemovedAt.IsZero()
+	return l != nil && !l.Owner.IsApply() && l.Owner.UID != "" && l.Owner.UID != o.UID && l.RemovedAt.IsZero()
 }
 
 // leftover names something that a fresh install would not have, apart from what is kept for going back.
