@@ -64,6 +64,8 @@ func (r *Reconciler) announce(ctx context.Context, before *api.FissionRollout, n
 	for _, news := range control.NewsOf(before.Status, now) {
 		if news.IsVerdict {
 			verdicts.WithLabelValues(before.Namespace, before.Name, news.Reason).Inc()
+		}
+		if news.IsVerdict && !now.Since.IsZero() { // a rollout that is invalid has no release to time
 			durations.Observe(time.Since(now.Since.Time).Seconds())
 		}
 		kind := corev1.EventTypeNormal

@@ -30,6 +30,8 @@ type engine struct {
 	// woken has the rollouts whose probe has news, and news gets a value with each.
 	woken sync.Map
 	news  chan struct{}
+	// withLeftovers has the rollouts that noteLeftover has reported.
+	withLeftovers sync.Map
 }
 
 type lastStep struct {
@@ -163,7 +165,7 @@ func (r *run) round(
 		if results[i].at, results[i].isRepeated = time.Now(), driver.IsTransient(err); results[i].isRepeated {
 			return nil
 		}
-		return cmp.Or(err, results[i].SweepErr)
+		return cmp.Or(err, r.noteLeftover(ids[i], results[i].SweepErr, until))
 	})
 	pause = longestPause
 	for i, result := range results {
@@ -188,6 +190,18 @@ func (r *run) round(
 	}
 	builds, buildErr := r.loneBuilds(now)
 	return append(pending, builds...), pause, cmp.Or(err, buildErr)
+}
+
+// noteLeftover returns why something old cannot be deleted, if deleting is what the stage is for. No release and no way
+// back waits for that, so otherwise it only says so, once.
+func (r *run) noteLeftover(of fission.ID, why error, until stage) error {
+	if why == nil || until == pruning {
+		return why
+	}
+	if _, isKnown := r.engine.withLeftovers.LoadOrStore(of, true); !isKnown {
+		r.report(kubeapi.Event{ID: of, Action: kubeapi.Kept, Reason: "it has a leftover that stays: " + why.Error()})
+	}
+	return nil
 }
 
 // hasHeldMember reports whether a canary in a function's group waits for requests, which no run waits for.

@@ -291,7 +291,7 @@ func (r *reading) planRollback(ctx context.Context, all targets) (plan, error) {
 			continue
 		}
 		if f.Hold, f.Request.IsRetry = hold, false; isWanted {
-			f.Hold = nil
+			f.Hold, f.Request.IsRetry = nil, hasFailed && isSame(candidate, to.Revision) // a revert that has failed
 		}
 		if candidate != nil {
 			candidate.IsRenewal = false

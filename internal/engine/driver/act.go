@@ -173,12 +173,15 @@ func (d *Driver) claimantsIn(ctx context.Context, namespace string) (map[string]
 	})
 }
 
-// act goes on after a write that is refused, so that one trigger does not keep the others from going back.
+// act writes the triggers first, and goes on after any write that fails, so that nothing keeps traffic from going back.
 func (d *Driver) act(
 	ctx context.Context, r *api.FissionRollout, outcome *Outcome,
 ) (refusal *rollout.Refusal, err error) {
 	tidying := []rollout.Verb{rollout.Delete, rollout.SetHeldBack, rollout.ClearHeldBack} // no release waits for these
-	for _, action := range outcome.Actions {
+	isOfTrigger := func(action rollout.Action) bool { return action.Object.Kind().IsTrigger() }
+	others := slices.DeleteFunc(slices.Clone(outcome.Actions), isOfTrigger)
+	moves := slices.DeleteFunc(slices.Clone(outcome.Actions), func(a rollout.Action) bool { return !isOfTrigger(a) })
+	for _, action := range slices.Concat(moves, others) {
 		event, failure := d.do(ctx, r, action, outcome)
 		switch isRefused := isRefusal(failure, action.Verb == rollout.Create); {
 		case failure == nil:
@@ -191,10 +194,8 @@ func (d *Driver) act(
 			if refusal == nil || action.Revision > refusal.Revision {
 				refusal = &rollout.Refusal{Message: failure.Error(), Revision: action.Revision}
 			}
-		case kubeapi.IsRace(failure):
-			err = cmp.Or(err, failure)
-		default:
-			return refusal, failure
+		case err == nil, kubeapi.IsRace(err): // which would hide a worse error
+			err = failure
 		}
 	}
 	if refusal != nil {

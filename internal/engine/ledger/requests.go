@@ -74,7 +74,7 @@ func (l *Ledger) PassedAs(release, digest string) int {
 		isIt := r.Digest == digest || r.Release == release && stable != nil && stable.Release != release
 		switch {
 		case !isIt || r == stable:
-		case r.WasRolledBack:
+		case r.WasRolledBack && (r.Digest == digest || !r.MovedAt.IsZero()): // else other triggers were called off
 			return 0
 		case r.State == Good:
 			return r.Number

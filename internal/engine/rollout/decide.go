@@ -80,16 +80,21 @@ func (d *decider) end(rev *ledger.Revision) {
 	}
 }
 
-// noteRefusal ends the revision whose write the API server has refused, so that none is left half done.
+// noteRefusal ends the revision whose write the API server has refused, so that none is left half done. But
+// half a way back is better than none, so that goes on trying.
 func (d *decider) noteRefusal() {
 	if d.Refusal == nil {
 		return
 	}
 	rev := d.ledger.Revision(d.Refusal.Revision)
-	if rev != nil && (isPending(rev) || rev.State == ledger.OnTrial) {
+	if rev != nil && (isPending(rev) || rev.State == ledger.OnTrial && !d.isWantedWayBack(rev)) {
 		d.failAttempt(rev, api.Failure{Reason: api.ReasonRefused, Message: d.Refusal.Message, IsTransient: true})
 		d.end(rev)
 	}
+}
+
+func (d *decider) isWantedWayBack(rev *ledger.Revision) bool {
+	return rev == d.candidate() && d.ledger.IsWayBack(rev)
 }
 
 // failAttempt notes a failure, and when to try again if that may help.

@@ -117,6 +117,12 @@ func movingMembers(members []string, ledgers map[string]*ledger.Ledger) (moving 
 
 // outcomeOf returns the next state of a round on trial. A later commit ends it as it would end one function's trial.
 func outcomeOf(round ledger.Round, ledgers map[string]*ledger.Ledger, isLeaving bool) ledger.State {
+	hasWayBack := map[string]bool{} // by the commits' digests, since none waits for the verdict on another member
+	for _, l := range ledgers {
+		if candidate := l.Revision(l.Candidate); candidate != nil && isPending(candidate) && l.IsWayBack(candidate) {
+			hasWayBack[l.Group.Digest] = true
+		}
+	}
 	outcome := ledger.Passed
 	for member, number := range round.Members {
 		l := ledgers[member]
@@ -127,7 +133,7 @@ func outcomeOf(round ledger.Round, ledgers map[string]*ledger.Ledger, isLeaving 
 		goesBack := l.Candidate == 0 || l.Candidate != number && l.Revision(l.Candidate).IsReturn()
 		switch {
 		case rev.State == ledger.Good:
-		case l.Group.Digest != round.Digest && (rev.Weight < 100 || goesBack):
+		case l.Group.Digest != round.Digest && (rev.Weight < 100 || goesBack || hasWayBack[l.Group.Digest]):
 			return ledger.Withdrawn
 		case (rev.State == ledger.Checked || rev.State == ledger.OnTrial) && !isLeaving:
 			outcome = ledger.OnTrial

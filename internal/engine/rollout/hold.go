@@ -38,6 +38,8 @@ func (s State) Resolved() (State, error) {
 		if err := s.recallRollout(); err != nil {
 			return s, err
 		}
+	case len(s.Wanted) == 0 && !s.IsApply():
+		s.recallInPlaceOfInvalid()
 	default:
 		s.wantedDigest = WantedDigest(s.Rollout, s.Wanted)
 	}
@@ -55,6 +57,7 @@ func (s State) Resolved() (State, error) {
 	if s.IsFromLedger {
 		s.isHeldBack = l.IsHeldBack()
 	}
+	s.isHeldBack = s.isHeldBack || s.invalid != nil
 	s.Wanted, s.Rollout = []Release{held}, new(*s.Rollout)
 	s.Rollout.Spec.Triggers = held.Triggers
 	return s, nil
@@ -120,6 +123,23 @@ func (s *State) recallRollout() error {
 	}
 	s.Rollout, s.Wanted, s.wantedDigest = s.RolloutFor(release), []Release{release}, l.Wanted.Digest
 	return nil
+}
+
+// recallInPlaceOfInvalid goes on with what was wanted last, so that a spec which cannot be read keeps nothing from
+// being judged, repaired or rolled back.
+func (s *State) recallInPlaceOfInvalid() {
+	declared := *s.Rollout
+	if s.recallRollout() != nil {
+		return
+	}
+	recalled := s.Rollout.Spec
+	s.invalid, s.Rollout = declared.Validate(), &declared
+	recalled.Settings, recalled.Retained = declared.Spec.Settings, declared.Spec.Retained
+	if group := declared.Spec.Group; group != nil { // which must not take it for a member of the next commit
+		recalled.Group = new(*group)
+		recalled.Group.Digest = cmp.Or(s.Ledger.Group.HeldFrom, s.Ledger.Group.Digest)
+	}
+	declared.Spec = recalled
 }
 
 func (s State) hasPassedItsCheck(rev *ledger.Revision) bool {

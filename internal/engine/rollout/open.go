@@ -22,6 +22,9 @@ func (d *decider) openLedger() bool {
 		d.fail(api.ReasonInvalid, "%v", err)
 		return false
 	}
+	if d.invalid != nil && d.hold == nil {
+		d.fail(api.ReasonInvalid, "%v", d.invalid)
+	}
 	if errors.Is(d.LedgerErr, ledger.ErrTooNew) {
 		d.fail(api.ReasonInvalid, "its ledger, the %s, cannot be read, as %v; upgrade, or delete that to start from "+
 			"what serves now", id, d.LedgerErr)

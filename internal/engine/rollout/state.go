@@ -97,6 +97,8 @@ type State struct {
 	// isHeldBack means that the hold keeps what the deployer wants from serving, and isFrozen that it wants nothing in
 	// its place.
 	isHeldBack, isFrozen bool
+	// invalid says what is wrong with the rollout's own spec, if the ledger stands in for that.
+	invalid error
 }
 
 // Builder is that of one Environment.

@@ -207,11 +207,11 @@ func (w *world) stopCache(kind fission.Kind, lasts time.Duration) {
 
 func refuseWrites(w *world, _, _ *function, n int) string {
 	kind := pick(n, fission.HTTPTrigger, fission.HTTPTrigger, fission.TimeTrigger, fission.Function, fission.ConfigMap)
-	r := refusal{until: time.Now().Add(lasting(n / 5)), spares: n / 30 % 3, isNotFound: n/90%3 == 0}
+	r := refusal{until: time.Now().Add(lasting(n / 5)), spares: n / 30 % 3, status: pick(n/90, 404, 403, 500)}
 	w.refusals[kind] = r
 	w.mishaps++
-	return fmt.Sprintf("after %d more, the server refuses each write of a %s for %s (as NotFound: %t)", r.spares, kind,
-		lasting(n/5), r.isNotFound)
+	return fmt.Sprintf("after %d more, the server refuses each write of a %s for %s (status %d)", r.spares, kind,
+		lasting(n/5), r.status)
 }
 
 func restartRouter(w *world, _, _ *function, _ int) string {

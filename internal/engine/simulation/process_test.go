@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -32,8 +33,10 @@ type engines struct {
 type refusal struct {
 	until time.Time
 	// spares is how many writes still get through.
-	spares     int
-	isNotFound bool
+	spares int
+	// status is 403 unless it is set. With a name, only that object is refused.
+	status int
+	name   string
 }
 
 // mishap is what may happen at a write.
@@ -159,12 +162,14 @@ func (w *world) refusalOf(id fission.ID, writes int) error {
 	r := w.refusals[id.Kind]
 	r.spares -= writes
 	switch {
-	case !time.Now().Before(r.until):
+	case !time.Now().Before(r.until), r.name != "" && r.name != id.Name:
 		return nil
 	case r.spares >= 0:
 		w.refusals[id.Kind] = r
 		return nil
-	case r.isNotFound:
+	case r.status == http.StatusInternalServerError:
+		return apierrors.NewInternalError(errors.New("a webhook cannot be called"))
+	case r.status == http.StatusNotFound:
 		return apierrors.NewNotFound(groupResource(id), id.Name)
 	}
 	return apierrors.NewForbidden(groupResource(id), id.Name, errors.New("a webhook has refused it"))

@@ -487,7 +487,7 @@ func TestAWriteThatIsNotFoundBacksOffAndShows(t *testing.T) {
 		tools: onlyController(), serves: untouched,
 		steps: []step{
 			do(func(w *world) {
-				w.refusals[fission.HTTPTrigger] = refusal{until: time.Now().Add(3 * time.Minute), isNotFound: true}
+				w.refusals[fission.HTTPTrigger] = refusal{until: time.Now().Add(3 * time.Minute), status: 404}
 			}),
 			happen(editServing(fission.HTTPTrigger)).and(2 * time.Minute),
 			do(func(w *world) { status, attempts = w.statusOfA(), w.steps }),
