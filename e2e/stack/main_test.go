@@ -28,7 +28,7 @@ type (
 var (
 	field = testkit.Field
 
-	everyScenario = flag.Bool("every-scenario", false, "run every test and each of its cases, not only a spread")
+	everyScenario = flag.Bool("every-scenario", false, "run each case of each test, not only a spread")
 	namespaces    = flag.Int("namespaces", 0, "how many namespaces Fission watches, if not enough for all tests")
 
 	// cluster is shared by all tests. It is nil if missing says why it cannot be started.
@@ -71,7 +71,7 @@ func run(m *testing.M) (int, error) {
 	}
 	close(unusedOfPlatform)
 	// Each test takes one. Fission's executor lists them all every few seconds, so each that is spare costs time.
-	*namespaces = cmp.Or(*namespaces, map[bool]int{false: 160, true: 300}[*everyScenario])
+	*namespaces = cmp.Or(*namespaces, map[bool]int{false: 220, true: 330}[*everyScenario])
 	unused := make(chan string, *namespaces)
 	for i := range *namespaces {
 		options.Namespaces = append(options.Namespaces, fmt.Sprint("test-", i))
@@ -112,7 +112,6 @@ func needClusterAlone(t *testing.T) {
 		require.NotEqual(t, "true", os.Getenv("CI"), "CI may skip nothing: %v", missing)
 		testkit.Skip(t, missing.Error())
 	}
-	skipIfLeftOut(t)
 }
 
 // patience bounds every wait. It is long, since many tests share few cores.
@@ -134,4 +133,12 @@ func unless(holds bool, format string, args ...any) string {
 		return ""
 	}
 	return fmt.Sprintf(format, args...)
+}
+
+// spread returns the first few cases of a test, or with -every-scenario all of them.
+func spread[Case any](few int, all ...Case) []Case {
+	if *everyScenario {
+		return all
+	}
+	return all[:few]
 }

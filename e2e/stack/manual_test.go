@@ -16,17 +16,17 @@ import (
 )
 
 // firstSteps is the block of a page that has a mark, and takes an empty directory to a function that answers.
-type firstSteps struct{ page, mark, answer string }
+type firstSteps struct{ page, mark string }
 
-// TestTheManualsFirstSteps runs each as it is written. Only the namespace and the route are the test's own.
+// TestTheManualsFirstSteps runs each as it is written. Only the namespace and the route are the test's own. The
+// demo's test follows Getting started.
 func TestTheManualsFirstSteps(t *testing.T) {
 	needCluster(t)
-	for _, row := range spread(2,
-		firstSteps{"getting-started", "invoke", "Hello, Fission!\n"},
-		firstSteps{"flux", "init", "Hello, world!\n"},
-		firstSteps{"argocd", "init", "Hello, world!\n"},
-		firstSteps{"kustomize", "kubectl wait", "Hello, world!\n"},
-		firstSteps{"kustomize", "kpt live", "Hello, world!\n"},
+	for _, row := range spread(1,
+		firstSteps{"flux", "init"},
+		firstSteps{"argocd", "init"},
+		firstSteps{"kustomize", "kubectl wait"},
+		firstSteps{"kustomize", "kpt live"},
 	) {
 		t.Run(row.page+","+row.mark, func(t *testing.T) {
 			if strings.HasPrefix(row.mark, "kpt") && !testkit.HasKpt() {
@@ -56,7 +56,7 @@ fission-krm promote --from dev --to prod --force`, p.Namespace)
 				strings.Replace(start, "init", "init --name "+p.Namespace, 1), own,
 				strings.ReplaceAll(rest, "--namespace default", "--namespace "+p.Namespace),
 			}, "\n"))
-			answersAt(t, "/dev"+p.path("hello"), row.answer)
+			answersAt(t, "/dev"+p.path("hello"), "Hello, world!\n")
 		})
 	}
 }

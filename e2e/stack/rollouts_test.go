@@ -125,37 +125,6 @@ func TestTwoAppliesAtOnce(t *testing.T) {
 	})
 }
 
-func TestLittleIsLeftAfterManyReleases(t *testing.T) {
-	p := newProject(t, readyToRun, poolmgr, func(s *shop) { s.MoreSpec = "rollout: {observe: 0}" })
-	releases := 3
-	if *everyScenario {
-		releases = 15
-	}
-	var right []string
-	for i := range releases {
-		right = append(right, fmt.Sprint("v1 hello", i))
-	}
-	deploy := func(i int) {
-		p.edit(t, func(s *shop) { s.Greeting = fmt.Sprint("hello", i) })
-		p.apply(t)
-		p.serves(t)
-	}
-	deploy(0)
-	p.losesNothing(t, "a variable, again and again", right, func() {
-		for i := 1; i < releases; i++ {
-			deploy(i)
-		}
-	})
-	eventually(t, func() string { // gc lists an old Function once it has drained
-		listed := p.Run(t, "fission-krm", "gc", "--min-age=0s")
-		return unless(!strings.Contains(listed, "may still be answering"), "%s", listed)
-	})
-	p.apply(t)
-	functions := list(t, p.Namespace, fission.Function)
-	promises(t, unless(len(functions) <= 2, "%d Functions, %d Environments and %d pods are left", len(functions),
-		len(list(t, p.Namespace, fission.Environment)), len(list(t, p.Namespace, pod))))
-}
-
 func TestTheNextReleaseGetsAnEditedSecret(t *testing.T) {
 	p := newProject(t, readyToRun, poolmgr, func(s *shop) { s.Greeting = "{secretKeyRef: {name: db, key: greeting}}" })
 	setSecret := func(value string) {

@@ -196,6 +196,9 @@ func aRenameIsJudged(t *testing.T, d deployer) {
 	c.await(t, 60, 0)
 	testkit.Write(t, p.Dir, answering("new", 401, 10))
 	testkit.Write(t, p.Dir, files{"fission.yaml": strings.Replace(p.files(t)["fission.yaml"], "name: orders", "name: sales", 1)})
+	if d.name == byKubectl.name { // which prunes nothing
+		p.Run(t, "kubectl", "delete", "fissionrollout", "orders")
+	}
 	assert.Regexp(t, `sales-\w+ was turned back: GET \S+/orders: \d+ of \d+ requests got a 4xx, against 0 of \d\d+`, release(t))
 	p.answers(t, "orders", "old")
 }

@@ -2,13 +2,15 @@ package simulation_test
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/fission-krm/fission-krm/internal/engine/api"
+	"github.com/fission-krm/fission-krm/internal/engine/ledger"
 	"github.com/fission-krm/fission-krm/internal/fission"
 )
 
@@ -115,24 +117,34 @@ func TestABuildIsTriedAgainOnlyIfFissionHasFailed(t *testing.T) {
 
 func TestTheCauseOfARebuildStaysInSightUntilThatEnds(t *testing.T) {
 	const cause = "error fetching source package: the store is down"
-	var messages []string
-	playRows(t, map[string]row{"a slow build": {
+	playRows(t, map[string]row{"a build whose first attempt fails": {
 		tools: onlyController(), serves: second, adjust: func(s *setting) { s.longestBuild = time.Minute },
 		steps: []step{
-			do(func(w *world) { w.nextBuildLogs = []string{cause} }), change(a, setCode(good)).and(0),
+			do(func(w *world) { w.nextBuildLogs = []string{cause} }), change(a, setCode(good)),
 			do(func(w *world) {
-				for range 180 {
-					if w.sleep(time.Second); len(w.nextBuildLogs) == 0 && w.statusOfA().Phase == api.Building {
-						messages = append(messages, w.statusOfA().Message)
+				for start := time.Now(); time.Since(start) < settled; w.sleep(20 * time.Millisecond) {
+					pkg := w.live.get(w.rolloutOf("a").Spec.Function.Refers(fission.Package))
+					if len(w.nextBuildLogs) == 0 && pkg.BuildStatus() == "pending" {
+						w.patch(pkg.id, fields{"status": fields{"buildstatus": "running", "buildlog": ""}})
+						break
 					}
+				}
+				w.sleep(500 * time.Millisecond)
+				if says := w.statusOfA().Message; !strings.HasSuffix(says, "is built again, after: "+cause) {
+					w.breaks("it says %q", says)
 				}
 			}),
 		},
-		then: func(t *testing.T, _ *world) {
-			require.Greater(t, len(messages), 3)
-			for _, message := range messages[1:] { // the engine may not have seen the failure yet
-				assert.Contains(t, message, "is built again, after: "+cause)
-			}
+	}})
+}
+
+func TestLittleIsLeftAfterManyReleases(t *testing.T) {
+	playRows(t, map[string]row{"fifteen": {
+		steps:  slices.Repeat([]step{change(a, setCode(good)).and(2 * time.Minute)}, 15),
+		serves: "/a=a.good15 /b=b.good @daily=a.good15",
+		then: func(t *testing.T, w *world) {
+			assert.Len(t, w.names(fission.Function), 2)
+			assert.Len(t, w.names(fission.Package), ledger.KeptReleases+1)
 		},
 	}})
 }
