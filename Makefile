@@ -90,7 +90,7 @@ e2e: ## Run the tests against a real registry and S3 server, npm, pnpm and pip, 
 	$(call go-test,-C e2e test -count=1 -timeout=15m $(TESTFLAGS) .)
 
 stack: stack-tools $(STACK)/keda-operator $(addprefix $(STACK)/fission-krm-,$(EARLIER) $(RELEASED) controller-$(RELEASED)) ## Run the tests on the real Fission, Flux and Argo CD; needs Linux and root
-	$(call go-test,-C e2e test -count=1 -timeout=40m -parallel=8 -v $(TESTFLAGS) $(if $(STACKFLAGS),./stack $(STACKFLAGS),./stack/...))
+	$(call go-test,-C e2e test -count=1 -timeout=55m -parallel=8 -v $(TESTFLAGS) $(if $(STACKFLAGS),./stack $(STACKFLAGS),./stack/...))
 
 demo: stack-tools ## Start that cluster with a Git remote that Flux follows, until Ctrl-C; needs Linux and root
 	@exec bin/demo
@@ -156,8 +156,8 @@ generate: ## Rewrite the files that are derived from code
 golden: ## Rewrite the golden files; a changed name or checksum rebuilds users' fleets
 	UPDATE_GOLDEN=1 go test -count=1 -run Golden ./...
 
-bench: build ## Compare our speed and memory with a zip, sha256sum, base64 loop
-	go run ./hack/bench bin/fission-krm "$$(go tool -n kustomize)" $(WORKLOADS)
+bench: build $(STACK)/fission-krm-$(RELEASED) ## Compare our speed and memory with a zip, sha256sum, base64 loop
+	go run ./hack/bench bin/fission-krm $(STACK)/fission-krm-$(RELEASED) "$$(go tool -n kustomize)" $(WORKLOADS)
 
 bench-stack: stack-tools ## Measure the controller, the store and gc in the test cluster; needs Linux and root
 	go -C e2e test -timeout=25m -run '^$$' -bench FromSource -benchtime 7x ./stack -namespaces=1

@@ -31,22 +31,24 @@ done`
 
 type bench struct {
 	binary, kustomize string
-	table             *tabwriter.Writer
-	fleetDir          string
-	goals, env        []string
+	// released is the binary of the last release.
+	released   string
+	table      *tabwriter.Writer
+	fleetDir   string
+	goals, env []string
 }
 
 func main() {
 	log.SetFlags(0)
-	if len(os.Args) < 3 {
-		log.Fatal("usage: bench FISSION-KRM KUSTOMIZE [WORKLOAD...]")
+	if len(os.Args) < 4 {
+		log.Fatal("usage: bench FISSION-KRM RELEASED-FISSION-KRM KUSTOMIZE [WORKLOAD...]")
 	}
-	if err := run(os.Args[1], os.Args[2], os.Args[3:]); err != nil {
+	if err := run(os.Args[1], os.Args[2], os.Args[3], os.Args[4:]); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(binary, kustomize string, only []string) error {
+func run(binary, released, kustomize string, only []string) error {
 	binary, err := filepath.Abs(binary)
 	if err != nil {
 		return err
@@ -56,7 +58,10 @@ func run(binary, kustomize string, only []string) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	b := &bench{binary: binary, kustomize: kustomize, table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)}
+	b := &bench{
+		binary: binary, released: released, kustomize: kustomize,
+		table: tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0),
+	}
 	fmt.Printf("%s/%s, %d cores, warm file cache; medians of alternating runs\n\n", runtime.GOOS, runtime.GOARCH,
 		runtime.NumCPU())
 	fmt.Fprintln(b.table,
@@ -104,6 +109,7 @@ func (b *bench) measure(w workload.Workload, dir string) error {
 		level = "-0"
 	}
 	ours := b.command(dir, b.binary, "render", "fission.yaml")
+	released := b.command(dir, b.released, "render", "fission.yaml")
 	script := b.command(dir, "sh", "-c", loop, "sh", level)
 	startup := b.command(dir, b.kustomize, "version")
 	hosted := b.command(dir, b.kustomize, "build", "--enable-alpha-plugins", "--enable-exec")
@@ -124,6 +130,9 @@ func (b *bench) measure(w workload.Workload, dir string) error {
 		if w.Functions < 1000 && round%5 == 0 { // kustomize takes minutes over thousands of objects
 			steps = append(steps, hosted)
 		}
+		if w.Name == "fleet" {
+			steps = append(steps, released)
+		}
 		if w.Name == "fleet10" && b.fleetDir != "" { // again, since a machine's speed drifts
 			steps = append(steps, tenth, tenthInProcess)
 		}
@@ -141,6 +150,7 @@ func (b *bench) measure(w workload.Workload, dir string) error {
 		b.atMost("one / kustomize version", ratio(ours.median(), startup.median()), 2.5)
 	case "fleet":
 		b.atLeast("loop / fleet", speedup, 10)
+		b.atMost("fleet / the last release", ratio(ours.median(), released.median()), 0.8)
 		b.atMost("fleet, DIR / config", ratio(inProcess.median(), ours.median()), 2)
 		b.atMost("fleet, as init writes it / config", ratio(scaffolded.median(), ours.median()), 2)
 		b.fleetDir = dir

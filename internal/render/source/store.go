@@ -47,11 +47,12 @@ type openDir struct {
 func inDir[Result any](d *disk, dir string, use func(*os.Root) (Result, error)) (result Result, err error) {
 	open, _ := d.recent.Get().(*openDir)
 	if open == nil || open.path != dir {
-		if open != nil {
-			_ = open.Close()
+		last := open
+		if last != nil {
+			defer last.Close()
 		}
 		open = &openDir{path: dir}
-		if open.Root, err = d.openDir(dir); err != nil {
+		if open.Root, err = d.openDir(dir, last); err != nil {
 			return result, err
 		}
 	}
@@ -59,7 +60,11 @@ func inDir[Result any](d *disk, dir string, use func(*os.Root) (Result, error)) 
 	return use(open.Root)
 }
 
-func (d *disk) openDir(dir string) (*os.Root, error) {
+// openDir starts from the last one that was open, if that is the parent.
+func (d *disk) openDir(dir string, last *openDir) (*os.Root, error) {
+	if last != nil && last.path == filepath.Dir(dir) && d.boundary != "" {
+		return last.OpenRoot(filepath.Base(dir))
+	}
 	boundary := cmp.Or(d.boundary, dir)
 	top, err := os.OpenRoot(boundary)
 	if err != nil || dir == boundary {

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
@@ -49,7 +48,7 @@ func WriteWith(w io.Writer, format func(*Node) ([]byte, error), docs ...*Node) e
 		if i > 0 {
 			_, _ = buffered.WriteString(separator)
 		}
-		_, _ = buffered.Write(stashes[i].Splice(part))
+		stashes[i].splice(buffered, part)
 	}
 	return buffered.Flush()
 }
@@ -112,12 +111,25 @@ func (s *Stash) Splice(encoded []byte) []byte {
 	if len(s.values) == 0 {
 		return encoded
 	}
-	parts := bytes.Split(encoded, []byte(s.token))
-	out := bytes.Clone(parts[0])
-	for _, part := range parts[1:] {
-		digits, rest, _ := bytes.Cut(part, []byte("x"))
+	var out bytes.Buffer
+	buffered := bufio.NewWriter(&out)
+	s.splice(buffered, encoded)
+	_ = buffered.Flush() // a Buffer never fails
+	return out.Bytes()
+}
+
+// splice is Splice without a copy in memory. The writer keeps its first error for Flush.
+func (s *Stash) splice(w *bufio.Writer, encoded []byte) {
+	for len(s.values) > 0 {
+		before, after, hasToken := bytes.Cut(encoded, []byte(s.token))
+		if !hasToken {
+			break
+		}
+		digits, rest, _ := bytes.Cut(after, []byte("x"))
 		i, _ := strconv.Atoi(string(digits))
-		out = append(append(slices.Grow(out, len(s.values[i])+len(rest)), s.values[i]...), rest...)
+		_, _ = w.Write(before)
+		_, _ = w.WriteString(s.values[i])
+		encoded = rest
 	}
-	return out
+	_, _ = w.Write(encoded)
 }

@@ -162,14 +162,20 @@ func selectTrees(ctx context.Context, s *model.Set, root *source.Root, c *config
 				return selectTree(ctx, root, spec, func(tree *source.Tree) error { return project.Follow(tree, use) })
 			})
 		}
-		jobs = append(jobs, &job{pkg: pkg, env: env, tree: trees[key], withheld: withheld(), command: spec.Command})
+		jobs = append(jobs, &job{pkg: pkg, env: env, tree: trees[key], command: spec.Command})
 	}
 	err := parallel.Each(len(jobs), func(i int) error {
 		_, _ = jobs[i].tree() // the caller asks again, and reports errors in order
+		if i == 0 {           // beside the other trees
+			withheld()
+		}
 		return nil
 	})
 	if err := cmp.Or(ctx.Err(), budget.From(ctx).Err(), err); err != nil {
 		return nil, err
+	}
+	for _, j := range jobs {
+		j.withheld = withheld()
 	}
 	return jobs, nil
 }
