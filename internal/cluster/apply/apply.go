@@ -43,6 +43,7 @@ type Options struct {
 	Commit string
 	// Rollout is that of the config.
 	Rollout config.Rollout
+	// Routers must come from NewRouters, unless there is a Prober.
 	Routers Routers
 	// Prober, if set, replaces the one that goes through Routers.
 	Prober driver.Prober

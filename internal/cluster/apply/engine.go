@@ -173,7 +173,7 @@ func (r *run) round(
 			pause = min(pause, max(result.After-time.Since(result.at), min(result.After, 2*time.Millisecond)))
 		}
 		switch t := isTrack[ids[i]]; {
-		case t != nil && result.AwaitsGroup && until != leaving && r.hasHeldMember(t):
+		case t != nil && result.AwaitsGroup && until != leaving && r.hasMemberAwaitingRequests(t):
 		case t != nil && (result.isRepeated || result.IsBusy || until != leaving && !r.isDone(t)):
 			pending = append(pending, t.pending())
 		case result.isRepeated:
@@ -204,10 +204,10 @@ func (r *run) noteLeftover(of fission.ID, why error, until stage) error {
 	return nil
 }
 
-// hasHeldMember reports whether a canary in a function's group waits for requests, which no run waits for.
-func (r *run) hasHeldMember(t *track) bool {
+// hasMemberAwaitingRequests reports whether a canary in a function's group waits for requests, which no run waits for.
+func (r *run) hasMemberAwaitingRequests(t *track) bool {
 	return slices.ContainsFunc(r.tracks, func(other *track) bool {
-		return other.IsHeld && other.Ledger.Group == t.Ledger.Group
+		return other.AwaitsRequests && other.Ledger.Group == t.Ledger.Group
 	})
 }
 

@@ -160,7 +160,7 @@ func (l leftovers) foresee(ledgers map[fission.ID]*ledger.Ledger) {
 		opened, wanted := ledgers[t.ID()], rollout.Releases(t.FissionRollout)
 		if opened != nil && len(wanted) > 0 && !t.isFollowed {
 			next := opened.Add(ledger.Good, time.Now())
-			next.Release, opened.Stable, opened.Candidate = wanted[0].Digest, next.Number, 0
+			next.FunctionDigest, opened.Stable, opened.Candidate = wanted[0].FunctionDigest, next.Number, 0
 		}
 	}
 }

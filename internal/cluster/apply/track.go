@@ -41,7 +41,7 @@ func (t *track) isOver() bool {
 	isLeftToController := t.isFollowed && t.resumed != nil && t.resumed.LeavesObserving && phase == api.Observing
 	isReviewed := t.isFollowed && phase == api.Failed && t.Status.Failure.IsProvisional
 	return t.IsCurrent() && !t.IsBusy && !isReviewed &&
-		(t.Status.IsReady() || phase == api.Failed || phase == api.Waiting || t.IsHeld || isLeftToController)
+		(t.Status.IsReady() || phase == api.Failed || phase == api.Waiting || t.AwaitsRequests || isLeftToController)
 }
 
 // rollOut returns once each function has its release, or has failed.
@@ -70,7 +70,7 @@ func (r *run) rollOut(ctx context.Context) error {
 			dropped := "it drops " + t.Status.Dropped
 			r.report(kubeapi.Event{ID: t.Spec.Function.ID(), Action: kubeapi.Configured, Reason: dropped})
 		}
-		if t.IsHeld || t.Status.Phase == api.Waiting {
+		if t.AwaitsRequests || t.Status.Phase == api.Waiting {
 			r.report(kubeapi.Event{ID: t.Spec.Function.ID(), Action: kubeapi.Kept, Reason: t.Status.Message})
 		}
 	}

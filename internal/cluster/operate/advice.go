@@ -75,7 +75,7 @@ func (f *Function) serves() string {
 
 func (f *Function) routesLeftInPlace() (routes []string) {
 	for _, trigger := range f.releaseOf(f.Revision(f.Wanted.Revision)).Triggers {
-		if f.Hold != nil && overlap(rollout.RouteKeys(trigger), f.Hold.Leaves) {
+		if f.Hold != nil && rollout.Overlap(rollout.RouteKeys(trigger), f.Hold.Leaves) {
 			routes = append(routes, route.Describe(trigger))
 		}
 	}
@@ -127,7 +127,7 @@ func (f *Function) servesItsHold() bool {
 		return f.Trial() == nil
 	}
 	return isSame(held, stable) && f.Hold.Without == nil ||
-		f.releaseOf(held).Without(f.Hold.Without).Revision == stable.Digest
+		f.releaseOf(held).Without(f.Hold.Without).Digest == stable.Digest
 }
 
 // Advice says what to do next about a function.

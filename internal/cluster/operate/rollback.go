@@ -99,25 +99,16 @@ func (f *Function) previous() *ledger.Revision {
 	for origin != nil && f.IsWayBack(origin) && f.Revision(origin.Returns) != nil && origin.Returns < origin.Number {
 		origin = f.Revision(origin.Returns)
 	}
-	return f.lastGood(func(rev *ledger.Revision) bool {
+	return f.LastGood(func(rev *ledger.Revision) bool {
 		return stable != nil && rev.Number < origin.Number && !isSame(rev, stable) && !rev.WasRolledBack
 	})
-}
-
-func (f *Function) lastGood(matches func(*ledger.Revision) bool) *ledger.Revision {
-	for _, rev := range slices.Backward(f.Revisions) {
-		if rev.State == ledger.Good && matches(rev) {
-			return rev
-		}
-	}
-	return nil
 }
 
 func isSame(a, b *ledger.Revision) bool { return a != nil && b != nil && a.Digest == b.Digest }
 
 // keptLike returns a good revision that makes the same as another, and that still has its manifests, or nil.
 func (f *Function) keptLike(rev *ledger.Revision) *ledger.Revision {
-	return f.lastGood(func(kept *ledger.Revision) bool { return isSame(kept, rev) && kept.Manifests != "" })
+	return f.LastGood(func(kept *ledger.Revision) bool { return isSame(kept, rev) && kept.Manifests != "" })
 }
 
 // WaysBack returns the numbers of the revisions that the function can go back to, the newest first.
@@ -173,7 +164,7 @@ func setOf(group []*Function, f *Function, rev *ledger.Revision) (targets, error
 func setBefore(group []*Function, move int) (targets, error) {
 	all := targets{}
 	for _, f := range group {
-		rev := f.lastGood(func(rev *ledger.Revision) bool { return rev.Move < move || f.Group.Name == "" })
+		rev := f.LastGood(func(rev *ledger.Revision) bool { return rev.Move < move || f.Group.Name == "" })
 		hasForgotten := len(f.Revisions) > 0 && f.Revisions[len(f.Revisions)-1].Number > len(f.Revisions)
 		if rev == nil && f.Stable != 0 && hasForgotten {
 			return nil, fmt.Errorf("%s is in the same group, and no longer knows what it ran then; choose a later "+
@@ -209,8 +200,8 @@ func (r *reading) targetsOfCommit(prefix string) (all targets, notes []kubeapi.E
 		}
 		first := f.Revisions[i]
 		commits[strings.TrimSuffix(first.Commit, "-dirty")] = true
-		before := f.lastGood(func(rev *ledger.Revision) bool { return rev.Number < first.Number })
-		if f.lastGood(isOfCommit) == nil && !isSame(f.Revision(f.Wanted.Revision), first) {
+		before := f.LastGood(func(rev *ledger.Revision) bool { return rev.Number < first.Number })
+		if f.LastGood(isOfCommit) == nil && !isSame(f.Revision(f.Wanted.Revision), first) {
 			continue // it never served, and is no longer wanted
 		}
 		if before == nil && f.Stable != 0 {
@@ -279,9 +270,9 @@ func (r *reading) planRollback(ctx context.Context, all targets) (plan, error) {
 				"commit that has moved that", text.List(forgone))
 			p.notes = append(p.notes, kubeapi.Event{ID: f.ID, Action: kubeapi.Kept, Reason: reason})
 			left, stable := f.releaseOf(to.Revision).Without(hold.Without), cmp.Or(f.stable(), &ledger.Revision{})
-			if left.Revision == stable.Digest && len(all) == 1 && f.Candidate == 0 && f.Hold == nil {
+			if left.Digest == stable.Digest && len(all) == 1 && f.Candidate == 0 && f.Hold == nil {
 				return p, fmt.Errorf("to go back to revision %d would change nothing, as %s", to.Number, reason)
-			} else if left.Revision == stable.Digest {
+			} else if left.Digest == stable.Digest {
 				hold.To, hold.Without, to.Revision = stable.Number, nil, stable
 			}
 		}

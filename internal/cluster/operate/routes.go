@@ -25,7 +25,7 @@ func (r *reading) holdFor(f *Function, all targets) (_ *ledger.Hold, forgone []s
 	taken, mayNotDrop := r.takenFrom(f, all), r.inheritedBy(f)
 	var restored []string
 	for _, trigger := range f.releaseOf(to).Triggers {
-		if overlap(exclusiveClaims(trigger), taken) {
+		if rollout.Overlap(exclusiveClaims(trigger), taken) {
 			hold.Without = append(hold.Without, ledger.RefTo(trigger.ID()))
 			forgone = append(forgone, route.Describe(trigger))
 			mayNotDrop = append(mayNotDrop, rollout.RouteKeys(trigger)...) // for the methods that it still has
@@ -72,7 +72,7 @@ func (r *reading) inheritedBy(f *Function) (keys []string) {
 		}
 		has := exclusiveClaims(other.releaseOf(other.stable()).Triggers...)
 		for _, trigger := range wanted {
-			if overlap(exclusiveClaims(trigger), has) { // it may not have seen the commit yet
+			if rollout.Overlap(exclusiveClaims(trigger), has) { // it may not have seen the commit yet
 				keys = append(keys, rollout.RouteKeys(trigger)...)
 			}
 		}
@@ -105,8 +105,4 @@ func exclusiveClaims(triggers ...fission.Object) (keys []string) {
 		}
 	}
 	return keys
-}
-
-func overlap(a, b []string) bool {
-	return slices.ContainsFunc(a, func(key string) bool { return slices.Contains(b, key) })
 }

@@ -90,7 +90,7 @@ func (e *examination) recordedFailure(wanted *api.FissionRollout) (api.Phase, []
 	candidate, stable := l.Revision(l.Candidate), cmp.Or(l.Revision(l.Stable), &ledger.Revision{})
 	isWanted := func(rev *ledger.Revision) bool {
 		return rev != nil && slices.ContainsFunc(releases,
-			func(r rollout.Release) bool { return r.Revision == rev.Digest })
+			func(r rollout.Release) bool { return r.Digest == rev.Digest })
 	}
 	switch {
 	case l.IsHeldBack() && l.Wanted.Digest == rollout.WantedDigest(wanted, releases):

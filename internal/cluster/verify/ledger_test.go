@@ -34,7 +34,7 @@ func TestWhatALedgerSaysOfARelease(t *testing.T) {
 		manifests, err := json.Marshal(release)
 		require.NoError(t, err)
 		rev := &ledger.Revision{
-			State: state, Digest: release.Revision, Manifests: string(manifests), Function: "f", Weight: 100,
+			State: state, Digest: release.Digest, Manifests: string(manifests), Function: "f", Weight: 100,
 			MovedAt: now.Add(-time.Hour), Ran: ledger.Ran{IsChecked: true}, Evidence: &ledger.Evidence{},
 		}
 		if change != nil {

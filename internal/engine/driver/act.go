@@ -215,7 +215,7 @@ func (d *Driver) do(
 		written, err = d.Client.Create(ctx, action.Object)
 		event.Action = kubeapi.Created
 		if apierrors.IsAlreadyExists(err) && action.Object.Kind() == fission.Environment {
-			outcome.decideAfter(freshness)
+			outcome.DecideAfter(freshness)
 			return kubeapi.Event{}, nil // another function has made the same copy
 		}
 	case rollout.Replace:
@@ -241,7 +241,7 @@ func (d *Driver) do(
 	case rollout.Remake:
 		event.ID, event.Action = action.Live.ID(), kubeapi.Deleted
 		if err = d.Client.DeleteWithDependents(ctx, action.Live); err == nil {
-			outcome.decideAfter(time.Millisecond)
+			outcome.DecideAfter(time.Millisecond)
 		}
 	case rollout.StopConnector:
 		event.ID = action.Live.ID()

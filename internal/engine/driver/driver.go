@@ -196,7 +196,7 @@ func (m *memory) remember(s rollout.State, outcome *Outcome, refusal *rollout.Re
 	isFirstRefusal := refusal != nil && (s.Refusal == nil || s.Refusal.Revision != refusal.Revision)
 	hasWritten, isNoLongerRefused := len(outcome.Written)+len(outcome.Deleted) > 0, refusal == nil && s.Refusal != nil
 	if isFirstRefusal || err == nil && (hasWritten || isNoLongerRefused) {
-		outcome.decideAfter(time.Millisecond) // what has been observed is out of date
+		outcome.DecideAfter(time.Millisecond) // what has been observed is out of date
 	}
 	if err == nil && refusal == nil && outcome.SweepErr == nil {
 		m.failures, m.refusal = 0, nil
@@ -205,7 +205,7 @@ func (m *memory) remember(s rollout.State, outcome *Outcome, refusal *rollout.Re
 	if m.failures++; m.failures == 1 {
 		m.failingSince = s.Now
 	}
-	outcome.decideAfter(min(firstPause<<min(m.failures-1, 10), longestPause))
+	outcome.DecideAfter(min(firstPause<<min(m.failures-1, 10), longestPause))
 	outcome.IsBusy = outcome.IsBusy && s.Now.Sub(m.failingSince) < patience
 	if err == nil || refusal != nil {
 		m.refusal = refusal
@@ -214,12 +214,6 @@ func (m *memory) remember(s rollout.State, outcome *Outcome, refusal *rollout.Re
 		return nil
 	}
 	return err
-}
-
-func (o *Outcome) decideAfter(delay time.Duration) {
-	if o.After == 0 || delay < o.After {
-		o.After = delay
-	}
 }
 
 // Forget stops the probes of a rollout.

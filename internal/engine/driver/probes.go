@@ -115,7 +115,7 @@ func (d *Driver) probe(
 	if d.Checks(request.Function.Object) && !request.OnlyWarms {
 		d.Report(kubeapi.Event{ID: request.Function.ID(), Action: kubeapi.Checked, Reason: found.Caveat})
 	}
-	report(rollout.Progress{HasPassed: true, Message: found.Caveat, Image: found.Image})
+	report(rollout.Progress{Passed: &found})
 	keepWarm()
 }
 

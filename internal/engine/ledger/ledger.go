@@ -96,11 +96,11 @@ const (
 type Revision struct {
 	Number int   `json:"number"`
 	State  State `json:"state"`
-	// Digest covers all that it makes, and Release only its Function and Environment. Attempt also covers how it is
-	// judged, and with whom: a failure holds for as long as that is the same.
-	Digest  string `json:"digest"`
-	Release string `json:"release,omitempty"`
-	Attempt string `json:"attempt,omitempty"`
+	// Digest covers all that it makes, and FunctionDigest only its Function and Environment. Attempt also covers how
+	// it is judged, and with whom: a failure holds for as long as that is the same.
+	Digest         string `json:"digest"`
+	FunctionDigest string `json:"release,omitempty"`
+	Attempt        string `json:"attempt,omitempty"`
 	// Commit is where it comes from, if that is known. Changes says in words how it differs from what was stable.
 	Commit  string `json:"commit,omitempty"`
 	Changes string `json:"changes,omitempty"`
@@ -221,10 +221,9 @@ type Entry struct {
 	// Holder says what else keeps it after that.
 	Holder string `json:"holder,omitempty"`
 
-	// The rest is for a Function. IsMade means that it was made for this ledger, and IsUnused that it has had no
-	// traffic.
-	IsMade   bool `json:"isMade,omitempty"`
-	IsUnused bool `json:"isUnused,omitempty"`
+	// The rest is for a Function. IsMade means that it was made for this ledger.
+	IsMade          bool `json:"isMade,omitempty"`
+	HasHadNoTraffic bool `json:"isUnused,omitempty"`
 	// Passed is the version of it that has passed its check. Condemned is one that is about to be changed or deleted:
 	// no engine takes that into use again, so the write is safe however late it comes.
 	Passed    string `json:"passed,omitempty"`
@@ -254,6 +253,16 @@ func (l *Ledger) Add(state State, now time.Time) *Revision {
 // unless another has been wanted since it got the traffic.
 func (l *Ledger) Trial() *Revision {
 	return find(l.Revisions, func(r *Revision) bool { return r.State == OnTrial || r.State == Passed })
+}
+
+// LastGood returns the newest good revision that matches, or nil.
+func (l *Ledger) LastGood(matches func(*Revision) bool) *Revision {
+	for _, r := range slices.Backward(l.Revisions) {
+		if r.State == Good && matches(r) {
+			return r
+		}
+	}
+	return nil
 }
 
 // Entry returns that of an object, or nil.
@@ -294,13 +303,13 @@ func (l *Ledger) Kept() (kept []*Revision) {
 	trial := l.Trial()
 	for _, r := range slices.Backward(l.Revisions) {
 		isRecent := len(digests) < keptWaysBack &&
-			(len(releases) < KeptReleases || slices.Contains(releases, r.Release))
+			(len(releases) < KeptReleases || slices.Contains(releases, r.FunctionDigest))
 		isWayBack := l.Stable != 0 && r.State == Good && isRecent && !slices.Contains(digests, r.Digest)
 		if isWayBack {
 			digests = append(digests, r.Digest)
 		}
-		if isWayBack && !slices.Contains(releases, r.Release) {
-			releases = append(releases, r.Release)
+		if isWayBack && !slices.Contains(releases, r.FunctionDigest) {
+			releases = append(releases, r.FunctionDigest)
 		}
 		isOfHold := l.Hold != nil && (r.Number == l.Hold.To || r.Number == l.Wanted.Revision)
 		if isWayBack || isOfHold || r == trial || r.Number == l.Stable || r.Number == l.Candidate {

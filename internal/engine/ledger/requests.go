@@ -71,7 +71,7 @@ func (l *Ledger) IsWayBack(r *Revision) bool {
 func (l *Ledger) PassedAs(release, digest string) int {
 	stable := l.Revision(l.Stable)
 	for _, r := range slices.Backward(l.Revisions) {
-		isIt := r.Digest == digest || r.Release == release && stable != nil && stable.Release != release
+		isIt := r.Digest == digest || r.FunctionDigest == release && stable != nil && stable.FunctionDigest != release
 		switch {
 		case !isIt || r == stable:
 		case r.WasRolledBack && (r.Digest == digest || !r.MovedAt.IsZero()): // else other triggers were called off

@@ -165,7 +165,7 @@ func (d *decider) adoptServing() {
 
 // hasServedBefore reports whether a trigger from the time of an earlier ledger has the seal of a release.
 func (d *decider) hasServedBefore(release Release) bool {
-	seal := (&ledger.Revision{Manifests: release.manifests}).Seal()
+	seal := ledger.SealOf(release.manifests)
 	return slices.ContainsFunc(d.Triggers, func(trigger *kube.Object) bool {
 		return d.ledger.WriterOf(trigger.Object) == nil && hasSeals(trigger, seal)
 	})
@@ -195,7 +195,7 @@ func (d *decider) adoptStable(fn *kube.Object, triggers []*kube.Object) {
 	d.ledger.Stable, rev.Function, rev.MovedAt = rev.Number, fn.Name(), fn.Created
 	d.relyOn(fn.ID())
 	d.describe(rev, d.liveRelease(fn, triggers))
-	if rev.Changes = "found serving"; len(d.Wanted) > 0 && rev.Digest == d.Wanted[0].Revision {
+	if rev.Changes = "found serving"; len(d.Wanted) > 0 && rev.Digest == d.Wanted[0].Digest {
 		rev.Commit = d.Commit
 	}
 	for _, o := range slices.Concat(d.Functions, d.Relatives) {
@@ -263,18 +263,18 @@ func (d *decider) adoptRelatives(before time.Time) {
 
 // liveRelease returns the release that a Function is, with some triggers.
 func (d *decider) liveRelease(fn *kube.Object, triggers []*kube.Object) Release {
-	release := Release{Function: declared(withoutRoll(fn.Object)), Digest: fn.Annotation(api.AnnotationRelease)}
+	release := Release{Function: declared(withoutRoll(fn.Object)), FunctionDigest: fn.Annotation(api.AnnotationRelease)}
 	release.Function = release.Function.Renamed(cmp.Or(fn.Annotation(fission.AnnotationRendered), fn.Name()))
 	release.Function.SetAnnotation(fission.AnnotationRendered, release.Function.Name())
 	release.Function.SetAnnotation(api.AnnotationRollout, d.Rollout.Name)
-	release.KeepsName = release.Digest != "" && (d.Rollout.Spec.KeepsName || !fn.IsHashed())
+	release.KeepsName = release.FunctionDigest != "" && (d.Rollout.Spec.KeepsName || !fn.IsHashed())
 	node.Delete(release.Function.Spec(), "package", "packageref", "resourceversion")
 	if env := d.Objects[fn.Refers(fission.Environment)]; env != nil && env.IsEnvironmentCopy() {
 		release.Copy, release.IsCopyAdopted = declared(env.Object), true
 	}
 	// If it is what is wanted, that says what it was before anyone edited it.
 	for _, wanted := range d.Wanted {
-		if wanted.Digest == release.Digest {
+		if wanted.FunctionDigest == release.FunctionDigest {
 			release.Function = wanted.Function
 		}
 		if wanted.Copy.Node != nil && wanted.Copy.ID() == fn.Refers(fission.Environment) {

@@ -103,7 +103,7 @@ func causeOfFailedBuild(log string) (cause string, isTransient bool) {
 func (d *decider) awaitBuilder(rev *ledger.Revision, pkg *kube.Object) {
 	id := pkg.Refers(fission.Environment)
 	env, builder := d.Objects[id], d.Builders[id]
-	d.decideAfter(2 * time.Second) // nothing tells us of builders
+	d.DecideAfter(2 * time.Second) // nothing tells us of builders
 	since := rev.CreatedAt
 	if rev.Retries > 0 {
 		since = rev.RetriedAt

@@ -88,7 +88,7 @@ func (d *decider) collect() {
 // settle brings an entry up to date, and deletes its object if that is due. It reports whether the entry is done with.
 func (d *decider) settle(e *ledger.Entry, isInUse bool) (isDone bool) {
 	if isInUse {
-		e.LeftAt, e.Holder, e.IsUnused = time.Time{}, "", false
+		e.LeftAt, e.Holder, e.HasHadNoTraffic = time.Time{}, "", false
 		return e.Kind.IsTrigger() // which its revision names
 	}
 	live := d.liveObject(e.Ref)
@@ -290,16 +290,16 @@ func (d *decider) removeTrigger(e *ledger.Entry, live *kube.Object) {
 
 func (d *decider) removeFunction(e *ledger.Entry, live *kube.Object) {
 	if e.Holder != "" { // that has called it until now
-		e.Holder, e.LeftAt, e.IsUnused = "", d.Now, false
+		e.Holder, e.LeftAt, e.HasHadNoTraffic = "", d.Now, false
 	}
 	drain := api.DrainTime(live.Object)
 	if d.IsDevelopment {
 		drain = 0
 	}
 	switch {
-	case d.stable() == nil && !d.IsRemoved && !e.IsUnused: // it may be what served, before a restore
+	case d.stable() == nil && !d.IsRemoved && !e.HasHadNoTraffic: // it may be what served, before a restore
 	case d.isProbed(live):
-	case !e.IsUnused && !d.IsRemoved && !d.IsDevelopment && !d.isDue(e.LeftAt.Add(e.QueueTime)): // which no run waits for
+	case !e.HasHadNoTraffic && !d.IsRemoved && !d.IsDevelopment && !d.isDue(e.LeftAt.Add(e.QueueTime)): // which no run waits for
 	case d.hasDrained(live, drain):
 		d.condemn(live)
 		d.act(Action{Verb: Delete, Live: live})
@@ -312,7 +312,7 @@ func (d *decider) removeFunction(e *ledger.Entry, live *kube.Object) {
 func (d *decider) isProbed(fn *kube.Object) bool {
 	for key, progress := range d.State.Probes {
 		if key.UID == fn.UID && progress.Failure == nil {
-			d.decideAfter(time.Millisecond) // it is stopped after this decision
+			d.DecideAfter(time.Millisecond) // it is stopped after this decision
 			return true
 		}
 	}
@@ -322,7 +322,7 @@ func (d *decider) isProbed(fn *kube.Object) bool {
 // hasDrained reports whether a Function has been without a trigger for so long, or has never had one.
 func (d *decider) hasDrained(fn *kube.Object, drain time.Duration) bool {
 	e := d.entry(ledger.RefTo(fn.ID()))
-	return !d.hasTraffic(fn.Name()) && !e.LeftAt.IsZero() && (e.IsUnused || d.Care == Unawaited || d.isDue(e.LeftAt.Add(drain)))
+	return !d.hasTraffic(fn.Name()) && !e.LeftAt.IsZero() && (e.HasHadNoTraffic || d.Care == Unawaited || d.isDue(e.LeftAt.Add(drain)))
 }
 
 func (d *decider) condemn(fn *kube.Object) {
@@ -359,6 +359,6 @@ func (d *decider) awaitRelease(e *ledger.Entry, holder string) (isDone bool) {
 	const longest = 10 * time.Minute
 	e.Holder = holder
 	waited := d.Now.Sub(e.LeftAt)
-	d.decideAfter(min(max(waited/4, 5*time.Second), longest))
+	d.DecideAfter(min(max(waited/4, 5*time.Second), longest))
 	return d.IsRemoved && (waited > longest || d.IsApply())
 }

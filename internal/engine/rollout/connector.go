@@ -78,7 +78,7 @@ func (d *decider) noteConnectors(e *ledger.Entry) {
 	if calling == nil || d.isNamedByATrigger(e.Name) {
 		return
 	}
-	d.decideAfter(d.connectorInterval())
+	d.DecideAfter(d.connectorInterval())
 	if !slices.ContainsFunc(calling, func(c Connector) bool { return c.HasTrigger }) { // so they are about to end
 		d.Draining = append(d.Draining, e.Name)
 	}
@@ -130,7 +130,7 @@ func (d *decider) laggingConnector(mustRun bool) (why string) {
 			continue
 		}
 		c, subject := d.Connectors[planned.Name()], "the connector of the queue trigger "+planned.Name()
-		d.decideAfter(restingInterval)
+		d.DecideAfter(restingInterval)
 		switch lag := LagOf(planned, c.Connector); {
 		case c.Err != nil && d.Rollout.IsCurrent() && d.Rollout.Status.Phase == api.Ready && d.candidate() == nil:
 			continue // it had rolled, and nothing has moved since
@@ -145,7 +145,7 @@ func (d *decider) laggingConnector(mustRun bool) (why string) {
 		default:
 			continue
 		}
-		d.decideAfter(d.connectorInterval())
+		d.DecideAfter(d.connectorInterval())
 		break
 	}
 	return why

@@ -26,8 +26,8 @@ type decider struct {
 	evidence evidence
 	// isRetried means that someone has just asked for another attempt, and wasHeld that the ledger came with a Hold.
 	isRetried, wasHeld bool
-	// mayNotWait means that a deployer should take the rollout for done, though it is still observed.
-	mayNotWait bool
+	// needsNoWait means that a deployer should take the rollout for done, though it is still observed.
+	needsNoWait bool
 }
 
 // Decide takes a rollout one step further.
@@ -153,17 +153,11 @@ func (d *decider) relyOn(ids ...fission.ID) {
 
 // isDue reports whether a time has come, and if not, asks for a decision then.
 func (d *decider) isDue(at time.Time) bool {
-	d.decideAfter(at.Sub(d.Now))
+	d.DecideAfter(at.Sub(d.Now))
 	return !d.Now.Before(at)
 }
 
 func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
-
-func (d *decider) decideAfter(delay time.Duration) {
-	if delay > 0 && (d.After == 0 || delay < d.After) {
-		d.After = delay
-	}
-}
 
 func (d *decider) act(action Action) { d.Actions = append(d.Actions, action) }
 

@@ -31,7 +31,7 @@ func (d *decider) compareEnvironments() {
 		d.fail(api.ReasonInvalid, "%v", missed)
 		return
 	}
-	d.decideAfter(patience)
+	d.DecideAfter(patience)
 	d.wait(d.wanted(), api.Building, "%v", missed)
 }
 

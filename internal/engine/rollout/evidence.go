@@ -62,7 +62,7 @@ func (d *decider) isJudged(rev *ledger.Revision) bool {
 		return false
 	}
 	if stable := d.stable(); stable != nil {
-		return stable.Release != rev.Release || rev.IsRenewal
+		return stable.FunctionDigest != rev.FunctionDigest || rev.IsRenewal
 	}
 	return d.inheritsARoute(rev)
 }
@@ -71,25 +71,25 @@ func (d *decider) isJudged(rev *ledger.Revision) bool {
 func WouldJudge(l *ledger.Ledger, r *api.FissionRollout) bool {
 	wanted := Releases(r)
 	next, candidate := State{Wanted: wanted}.nextRelease(l), cmp.Or(l.Revision(l.Candidate), &ledger.Revision{})
-	isDecided := candidate.Digest == next.Revision && (candidate.Approval.Overrules || candidate.Failure != nil &&
+	isDecided := candidate.Digest == next.Digest && (candidate.Approval.Overrules || candidate.Failure != nil &&
 		!candidate.Failure.IsTransient) || l.Hold != nil && l.Wanted.Digest == WantedDigest(r, wanted)
-	return l.Revision(l.Stable).Release != next.Digest && l.PassedAs(next.Digest, next.Revision) == 0 && !isDecided
+	return l.Revision(l.Stable).FunctionDigest != next.FunctionDigest && l.PassedAs(next.FunctionDigest, next.Digest) == 0 && !isDecided
 }
 
 // traffic returns the reading of the routers, or else nil, and then asks for another decision.
 func (d *decider) traffic() *judge.Reading {
 	d.NeedsTraffic = true
 	if d.Traffic == nil && d.blindness() != nil {
-		d.decideAfter(idleInterval)
+		d.DecideAfter(idleInterval)
 	} else if d.Traffic == nil {
-		d.decideAfter(ReadingInterval)
+		d.DecideAfter(ReadingInterval)
 	}
 	return d.Traffic
 }
 
 // awaitNextReading counts from the last, so that rollouts which share one reading share the next too.
 func (d *decider) awaitNextReading(interval time.Duration) {
-	d.decideAfter(interval - max(d.Now.Sub(d.Traffic.At), 0)%interval)
+	d.DecideAfter(interval - max(d.Now.Sub(d.Traffic.At), 0)%interval)
 }
 
 func (d *decider) whyBlind() string {
@@ -191,7 +191,7 @@ func (d *decider) weighEvidence(trial *ledger.Revision) judge.Finding {
 	d.evidence.isIdle = trial.Weight == 100 && watch.Duration() > observe && watch.IsStill()
 	switch {
 	case d.evidence.isIdle:
-		d.decideAfter(idleInterval)
+		d.DecideAfter(idleInterval)
 	case d.evidence.isQuiet, d.hasDoneWell():
 		d.awaitNextReading(time.Second)
 	default:
@@ -205,7 +205,7 @@ func (d *decider) weighEvidence(trial *ledger.Revision) judge.Finding {
 func (d *decider) watch(trial *ledger.Revision) time.Duration {
 	const shortestNoted = 15 * time.Second
 	if d.IsWatching = true; !d.evidence.isWeighed { // which has its own pace
-		d.decideAfter(time.Second)
+		d.DecideAfter(time.Second)
 	}
 	noted := trial.Evidence
 	lately := d.watchedSince(noted.WatchedAt)

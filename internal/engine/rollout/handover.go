@@ -56,7 +56,8 @@ func routesOf(triggers []fission.Object) (keys []string) {
 	return keys
 }
 
-func overlap(a, b []string) bool {
+// Overlap reports whether two lists have a key in common.
+func Overlap(a, b []string) bool {
 	return slices.ContainsFunc(a, func(key string) bool { return slices.Contains(b, key) })
 }
 
@@ -108,7 +109,7 @@ func (d *decider) sharingRoutesWith(trigger fission.Object) []*kube.Object {
 	keys := RouteKeys(trigger)
 	return slices.DeleteFunc(slices.Concat(d.Triggers, d.Rivals), func(other *kube.Object) bool {
 		return other.Kind() != trigger.Kind() || other.Name() == trigger.Name() || other.IsTerminating ||
-			!overlap(keys, RouteKeys(other.Object))
+			!Overlap(keys, RouteKeys(other.Object))
 	})
 }
 
@@ -263,7 +264,7 @@ func isOlder(a, b *kube.Object) bool {
 // makesWayFor reports whether another function has made a stand-in for a trigger that it has yet to clear away.
 func (d *decider) makesWayFor(successor, standIn *kube.Object) bool {
 	isInTheWay := func(own *kube.Object) bool {
-		return isOlder(own, successor) && overlap(RouteKeys(own.Object), RouteKeys(successor.Object))
+		return isOlder(own, successor) && Overlap(RouteKeys(own.Object), RouteKeys(successor.Object))
 	}
 	return IsStandIn(standIn.Object) && !isOlder(standIn, successor) &&
 		api.RolloutOf(successor.Object) != d.Rollout.Name && slices.ContainsFunc(d.Triggers, isInTheWay)

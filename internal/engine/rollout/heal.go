@@ -30,7 +30,7 @@ func (d *decider) healPods() {
 			case isStuck && d.isDue(p.CreationTimestamp.Add(pause)):
 				d.act(action)
 			case MayHaveGivenUp(p):
-				d.decideAfter(pause / 3) // only its log will tell
+				d.DecideAfter(pause / 3) // only its log will tell
 			}
 		}
 	}

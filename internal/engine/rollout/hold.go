@@ -23,7 +23,7 @@ var ErrNeedsProject = errors.New("only `fission-krm apply`, run in its project, 
 func WantedDigest(r *api.FissionRollout, wanted []Release) string {
 	parts := []string{ledger.MembershipOf(r).Digest}
 	for _, release := range wanted {
-		parts = append(parts, release.Revision)
+		parts = append(parts, release.Digest)
 	}
 	return api.Digest(parts...)
 }
@@ -53,7 +53,7 @@ func (s State) Resolved() (State, error) {
 		return s, nil
 	}
 	held = held.Without(l.Hold.Without)
-	s.isHeldBack = held.Revision != s.Wanted[len(s.Wanted)-1].Revision
+	s.isHeldBack = held.Digest != s.Wanted[len(s.Wanted)-1].Digest
 	if s.IsFromLedger {
 		s.isHeldBack = l.IsHeldBack()
 	}
@@ -144,7 +144,7 @@ func (s *State) recallInPlaceOfInvalid() {
 
 func (s State) hasPassedItsCheck(rev *ledger.Revision) bool {
 	return slices.ContainsFunc(s.Ledger.Revisions, func(other *ledger.Revision) bool {
-		return other.Release == rev.Release && (other.State == ledger.Good || !other.MovedAt.IsZero())
+		return other.FunctionDigest == rev.FunctionDigest && (other.State == ledger.Good || !other.MovedAt.IsZero())
 	})
 }
 

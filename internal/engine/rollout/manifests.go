@@ -15,12 +15,12 @@ import (
 
 // completed works out all that follows from the objects.
 func (r Release) completed() Release {
-	parts := []string{r.Digest, strconv.Itoa(r.Pin)}
+	parts := []string{r.FunctionDigest, strconv.Itoa(r.Pin)}
 	for _, trigger := range r.Triggers {
 		parts = append(parts, trigger.ID().String()+" "+trigger.Annotation(api.AnnotationRelease))
 	}
 	slices.Sort(parts[2:])
-	r.Revision = api.Digest(parts...)
+	r.Digest = api.Digest(parts...)
 	for _, o := range append([]fission.Object{r.Function, r.Copy}, r.Triggers...) {
 		for _, id := range o.Targets() {
 			if canBeNeeded(id, r.Function.Namespace()) && id != r.Copy.ID() {
@@ -62,7 +62,7 @@ func decodeRelease(rollout fission.ID, rev *ledger.Revision, decoded []Release) 
 	} else if err := json.Unmarshal([]byte(rev.Manifests), &r); err != nil {
 		return r, err
 	}
-	r.Digest, r.Revision, r.manifests = rev.Release, rev.Digest, rev.Manifests
+	r.FunctionDigest, r.Digest, r.manifests = rev.FunctionDigest, rev.Digest, rev.Manifests
 	isWithin := r.Function.Kind() == fission.Function && api.RolloutOf(r.Function) == rollout.Name &&
 		(r.Copy.Node == nil || r.Copy.Kind() == fission.Environment) && slices.Equal(r.makes(), rev.Makes) &&
 		r.Pin == rev.Pin && r.Pin >= 0 && r.Pin < 100 &&

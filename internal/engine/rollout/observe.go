@@ -38,7 +38,7 @@ func (d *decider) observe(trial *ledger.Revision, watched time.Duration) {
 	case isUnneeded, isOver && !d.awaitsFirstCalls(trial, watched):
 		d.pass(trial, e.summary())
 	default:
-		d.mayNotWait = d.mayReleaseDeployer(trial) && (d.hasDoneWell() || e.isQuiet || watched >= duration)
+		d.needsNoWait = d.mayReleaseDeployer(trial) && (d.hasDoneWell() || e.isQuiet || watched >= duration)
 		message := trial.Function + " is being compared with the release before"
 		if e.isIdle {
 			message = trial.Function + " serves, and is judged by its first calls"
@@ -71,16 +71,16 @@ func (d *decider) drawsLostBefore(trial *ledger.Revision) int {
 }
 
 func (d *decider) mayReleaseDeployer(trial *ledger.Revision) bool {
-	return !d.holdsDeployer(trial) && len(d.Wanted) > 0 && trial.Digest == d.Wanted[len(d.Wanted)-1].Revision
+	return !d.mustDeployerWait(trial) && len(d.Wanted) > 0 && trial.Digest == d.Wanted[len(d.Wanted)-1].Digest
 }
 
-// holdsDeployer is true of a trial whose end the deployer must wait for: `apply` is the one that watches it, its
+// mustDeployerWait is true of a trial whose end the deployer must wait for: `apply` is the one that watches it, its
 // Function has yet to get its name back, or its way back was deployed without the engine. Argo CD prunes such a
 // Function as soon as the rollout is ready.
-func (d *decider) holdsDeployer(trial *ledger.Revision) bool {
+func (d *decider) mustDeployerWait(trial *ledger.Revision) bool {
 	release, stable := d.releases[trial.Number], d.stable()
 	return d.IsApply() || release.KeepsName && trial.Function != release.Function.Name() ||
-		stable != nil && stable.Release == ""
+		stable != nil && stable.FunctionDigest == ""
 }
 
 func (d *decider) isCalledBy(trial *ledger.Revision, kinds ...fission.Kind) bool {
@@ -111,7 +111,7 @@ func (d *decider) awaitStep(trial *ledger.Revision, watched time.Duration) {
 		d.setWeight(trial, d.nextWeight(trial, trial.Weight))
 	default:
 		message := fmt.Sprintf("%s has %d%% of the traffic", trial.Function, trial.Weight)
-		if d.IsHeld = holds && (isOver || d.evidence.isQuiet); d.IsHeld {
+		if d.AwaitsRequests = holds && (isOver || d.evidence.isQuiet); d.AwaitsRequests {
 			message += fmt.Sprintf(", and holds there until it has had %d requests", *d.settings.MinRequests)
 		}
 		if isOver && trial.Evidence.Watched < canary.Interval.Duration { // so that no other run waits for it again
@@ -155,7 +155,7 @@ func (d *decider) awaitsFirstCalls(trial *ledger.Revision, watched time.Duration
 	claims := func(number int) []string {
 		return slices.Sorted(slices.Values(ClaimsOf(d.releases[number].Triggers)))
 	}
-	isAwaited := d.holdsDeployer(trial) || trial.Group != "" || trial.Pin > 0 || d.isOvertaken(trial) ||
+	isAwaited := d.mustDeployerWait(trial) || trial.Group != "" || trial.Pin > 0 || d.isOvertaken(trial) ||
 		!slices.Equal(claims(trial.Number), claims(d.ledger.Stable))
 	if isAwaited || d.settings.Observe.Duration == 0 || d.evidence.watch.HasAnsweredWell(trial.Evidence.Usual) {
 		return false

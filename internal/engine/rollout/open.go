@@ -56,7 +56,7 @@ func (d *decider) openReleases() bool {
 		if rev == nil {
 			continue
 		}
-		if i := slices.IndexFunc(d.Wanted, func(r Release) bool { return r.Revision == rev.Digest }); i >= 0 {
+		if i := slices.IndexFunc(d.Wanted, func(r Release) bool { return r.Digest == rev.Digest }); i >= 0 {
 			d.describe(rev, d.Wanted[i])
 			continue
 		}

@@ -50,7 +50,7 @@ func (d *decider) isObstructed(rev *ledger.Revision) bool {
 		return false
 	}
 	rev.Failure = &api.Failure{Reason: obstacle.Reason, Message: obstacle.Error(), IsTransient: true}
-	d.decideAfter(platformInterval)
+	d.DecideAfter(platformInterval)
 	return true
 }
 
@@ -58,7 +58,7 @@ func (d *decider) isObstructed(rev *ledger.Revision) bool {
 func WouldReturn(l *ledger.Ledger, r *api.FissionRollout) bool {
 	return slices.ContainsFunc(Releases(r), func(wanted Release) bool {
 		return slices.ContainsFunc(l.Revisions, func(rev *ledger.Revision) bool {
-			return rev.State == ledger.Good && rev.Digest == wanted.Revision
+			return rev.State == ledger.Good && rev.Digest == wanted.Digest
 		})
 	})
 }
@@ -71,7 +71,7 @@ func isObstacle(reason string) bool {
 func (d *decider) showObstacle() {
 	if obstacle := d.Platform.Obstacle; obstacle != nil && !d.isHeldBack {
 		d.fail(obstacle.Reason, "%v", obstacle)
-		d.decideAfter(platformInterval)
+		d.DecideAfter(platformInterval)
 	}
 }
 

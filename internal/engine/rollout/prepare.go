@@ -91,7 +91,7 @@ func (d *decider) prepareCandidate() {
 // needsApproval is false of a way back, and of a release that only goes on from the share that it has.
 func (d *decider) needsApproval(rev *ledger.Revision) bool {
 	trial := d.ledger.Trial()
-	goesOn := trial != nil && trial.Pin > 0 && trial.Release == rev.Release
+	goesOn := trial != nil && trial.Pin > 0 && trial.FunctionDigest == rev.FunctionDigest
 	if !*d.settings.Approval || rev.IsApproved() || goesOn || d.ledger.IsWayBack(rev) {
 		return false
 	}
@@ -141,8 +141,8 @@ func (d *decider) repairEnvironment(rev *ledger.Revision) {
 
 func (d *decider) create(rev *ledger.Revision, name string) {
 	d.kept[name] = true
-	if e := d.entry(ledger.Ref{Kind: fission.Function, Name: name}); !e.IsUnused {
-		*e = ledger.Entry{Ref: e.Ref, IsOurs: true, IsMade: true, IsUnused: true, LeftAt: d.Now}
+	if e := d.entry(ledger.Ref{Kind: fission.Function, Name: name}); !e.HasHadNoTraffic {
+		*e = ledger.Entry{Ref: e.Ref, IsOurs: true, IsMade: true, HasHadNoTraffic: true, LeftAt: d.Now}
 	}
 	if d.isWritten(d.idOf(fission.Function, name)) { // by another revision of the same release
 		return
@@ -159,7 +159,7 @@ func (d *decider) create(rev *ledger.Revision, name string) {
 func (d *decider) freeName(release Release) string {
 	name := release.Function.Name()
 	for attempt := 0; d.isTaken(name); attempt++ {
-		name = fission.HashedName(release.Function.Name(), api.Digest(release.Digest, strconv.Itoa(attempt)))
+		name = fission.HashedName(release.Function.Name(), api.Digest(release.FunctionDigest, strconv.Itoa(attempt)))
 	}
 	if name != release.Function.Name() {
 		d.relyOn(release.Function.ID())
@@ -216,14 +216,14 @@ func (d *decider) check(rev *ledger.Revision, fn *kube.Object) bool {
 		return false
 	default:
 		d.probe(key, rev, fn)
-		if !progress.HasPassed {
+		if progress.Passed == nil {
 			d.wait(rev, cmp.Or(progress.Phase, api.Loading), "%s: %s", fn.Name(),
 				cmp.Or(progress.Message, "it is loading"))
 			return false
 		}
 		if d.entry(ledger.RefTo(fn.ID())).Passed = versionOf(fn); !key.OnlyWarms {
-			rev.Caveat = progress.Message
-			d.noteRan(rev, fn, progress.Image)
+			rev.Caveat = progress.Passed.Caveat
+			d.noteRan(rev, fn, progress.Passed.Image)
 		}
 	}
 	if rev.Ran == (ledger.Ran{}) {
@@ -246,11 +246,11 @@ func (d *decider) noteRan(rev *ledger.Revision, fn *kube.Object, image string) {
 
 // ranBefore is for a Function that needs no check, since it has had one for another revision.
 func (d *decider) ranBefore(rev *ledger.Revision, fn *kube.Object) ledger.Ran {
-	if stable := d.stable(); stable != nil && stable.Function == fn.Name() && stable.Release == rev.Release {
+	if stable := d.stable(); stable != nil && stable.Function == fn.Name() && stable.FunctionDigest == rev.FunctionDigest {
 		return stable.Ran
 	}
 	for _, other := range slices.Backward(d.ledger.Revisions) {
-		if other != rev && other.Release == rev.Release && (d.hasPassed(fn) || d.serves(fn)) {
+		if other != rev && other.FunctionDigest == rev.FunctionDigest && (d.hasPassed(fn) || d.serves(fn)) {
 			return other.Ran
 		}
 	}

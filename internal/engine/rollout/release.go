@@ -34,9 +34,9 @@ type Release struct {
 	KeepsName bool `json:"keepsName,omitempty"`
 	// Pin is the weight that `promote --weight` has given it, or 0.
 	Pin int `json:"pin,omitempty"`
-	// Digest covers Function and Copy. A live Function that has it is this release. Revision covers the rest too.
-	Digest   string `json:"-"`
-	Revision string `json:"-"`
+	// FunctionDigest covers Function and Copy: a live Function that has it is this release. Digest covers the rest too.
+	FunctionDigest string `json:"-"`
+	Digest         string `json:"-"`
 
 	// manifests and needs are for the ledger.
 	manifests string
@@ -87,9 +87,9 @@ func NewRelease(r *api.FissionRollout, wanted api.Release) Release {
 		fn.SetAnnotation(api.AnnotationRenderedOn, wanted.Environment.Name())
 		node.SetText(fn.Spec(), release.Copy.Name(), "environment", "name")
 	}
-	release.Digest = api.Digest(node.Canonical(fn.Node))
+	release.FunctionDigest = api.Digest(node.Canonical(fn.Node))
 	fn.SetAnnotation(fission.AnnotationRendered, fn.Name())
-	fn.SetAnnotation(api.AnnotationRelease, release.Digest)
+	fn.SetAnnotation(api.AnnotationRelease, release.FunctionDigest)
 	fn.SetAnnotation(api.AnnotationRollout, r.Name)
 	return release
 }
@@ -136,10 +136,10 @@ func copyEnvironment(rendered, fn fission.Object) fission.Object {
 
 // Matches reports whether a live Function is this release.
 func (r Release) Matches(fn *kube.Object) bool {
-	if fn.IsTerminating || fn.Annotation(api.AnnotationRelease) != r.Digest {
+	if fn.IsTerminating || fn.Annotation(api.AnnotationRelease) != r.FunctionDigest {
 		return false
 	}
-	if r.Digest == "" { // something else has deployed it
+	if r.FunctionDigest == "" { // something else has deployed it
 		return cmp.Or(fn.Annotation(fission.AnnotationRendered), fn.Name()) == r.Function.Name()
 	}
 	isEdited := mayBeEdited(fn) && len(drift.Fields(r.named(fn.Name()), withoutRoll(fn.Object))) > 0

@@ -77,7 +77,7 @@ func (d *decider) showLedger() {
 			status.Retained = append(status.Retained, api.Reference(e.Ref))
 		}
 	}
-	isLast := wanted.Digest == d.Wanted[len(d.Wanted)-1].Revision || d.isFrozen
+	isLast := wanted.Digest == d.Wanted[len(d.Wanted)-1].Digest || d.isFrozen
 	if trial := d.ledger.Trial(); trial != nil && trial != wanted { // only its group can take that back
 		d.wait(wanted, api.Moving, "it waits for the verdict on %s", trial.Function)
 	}
@@ -121,7 +121,7 @@ func (d *decider) setConditions() {
 	switch {
 	case status.Phase == api.Failed:
 		ready, also, reason = metav1.ConditionFalse, api.ConditionStalled, status.Failure.Reason
-	case status.Phase == api.Ready || status.Phase == api.Observing && d.mayNotWait:
+	case status.Phase == api.Ready || status.Phase == api.Observing && d.needsNoWait:
 		ready, also = metav1.ConditionTrue, api.ConditionReady
 	}
 	status.Conditions = slices.DeleteFunc(slices.Clone(d.Rollout.Status.Conditions), func(c metav1.Condition) bool {

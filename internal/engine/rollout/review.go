@@ -71,7 +71,7 @@ func (d *decider) reviewVerdict() {
 	}
 	d.IsWatching = true
 	d.IsBusy = d.IsBusy || d.watchedSince(rev.LeftAt) < outagePatience && d.blindness() == nil
-	d.decideAfter(min(max(watch.Duration()/30, ReadingInterval), idleInterval))
+	d.DecideAfter(min(max(watch.Duration()/30, ReadingInterval), idleInterval))
 }
 
 // watchOldRelease starts anew if that has got another Function.

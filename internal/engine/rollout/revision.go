@@ -16,7 +16,7 @@ import (
 // nextRelease returns the one to get now. A canary of `promote --weight` comes only once the release beside it
 // is stable, with the same triggers.
 func (s State) nextRelease(l *ledger.Ledger) Release {
-	if stable := l.Revision(l.Stable); stable == nil || stable.Digest != s.Wanted[0].Revision {
+	if stable := l.Revision(l.Stable); stable == nil || stable.Digest != s.Wanted[0].Digest {
 		return s.Wanted[0]
 	}
 	return s.Wanted[len(s.Wanted)-1]
@@ -25,7 +25,7 @@ func (s State) nextRelease(l *ledger.Ledger) Release {
 // attempt returns the ledger.Revision.Attempt of a release.
 func (d *decider) attempt(release Release) string {
 	settings, _ := json.Marshal(d.Rollout.Spec.Settings) // it holds only numbers and text
-	parts := []string{release.Revision, string(settings), d.ledger.Group.Digest}
+	parts := []string{release.Digest, string(settings), d.ledger.Group.Digest}
 	if d.hold != nil {
 		parts = append(parts, fmt.Sprint(d.hold.At.UnixNano()))
 	}
@@ -73,7 +73,7 @@ func (d *decider) revisionFor(release Release) *ledger.Revision {
 		inPlay = []*ledger.Revision{candidate, stable}
 	}
 	i := slices.IndexFunc(inPlay, func(rev *ledger.Revision) bool {
-		if rev == nil || rev.Digest != release.Revision || rev.State == ledger.Withdrawn && !d.IsLeaving {
+		if rev == nil || rev.Digest != release.Digest || rev.State == ledger.Withdrawn && !d.IsLeaving {
 			return false
 		}
 		isSameAttempt := rev.Attempt == attempt && !d.isRetried && !isOverruled(rev)
@@ -108,14 +108,14 @@ func isOverruled(rev *ledger.Revision) bool {
 
 func (d *decider) addRevision(release Release) *ledger.Revision {
 	l, last := d.ledger, d.candidate()
-	returns, commit := l.PassedAs(release.Digest, release.Revision), l.Wanted.Commit
+	returns, commit := l.PassedAs(release.FunctionDigest, release.Digest), l.Wanted.Commit
 	if d.hold != nil {
 		returns, commit = d.hold.To, l.Revision(d.hold.To).Commit
 	}
 	rev := l.Add(ledger.Preparing, d.Now)
 	rev.Returns, rev.Commit, rev.IsRollback = returns, commit, d.hold != nil
 	rev.Changes = describeChanges(d.releases[l.Stable], release)
-	if last != nil && last.Digest == release.Revision { // nobody is asked twice about one release
+	if last != nil && last.Digest == release.Digest { // nobody is asked twice about one release
 		rev.Approval = ledger.Approval{At: last.Approval.At, Overrules: last.Approval.Overrules}
 	}
 	return rev
@@ -149,7 +149,7 @@ func (d *decider) retire(release Release, except string) {
 // describe writes into a revision what it makes and needs.
 func (d *decider) describe(rev *ledger.Revision, release Release) {
 	d.releases[rev.Number] = release
-	rev.Digest, rev.Release, rev.Pin = release.Revision, release.Digest, release.Pin
+	rev.Digest, rev.FunctionDigest, rev.Pin = release.Digest, release.FunctionDigest, release.Pin
 	rev.Manifests, rev.Makes = release.manifests, release.makes()
 	for _, ref := range release.needs {
 		addNeed(rev, ref)

@@ -75,11 +75,11 @@ func (d *decider) whatWasBefore(live *kube.Object, plan []fission.Object) fissio
 		return fission.Object{}
 	}
 	keys := RouteKeys(live.Object)
-	if same := d.stableVersionOf(live.ID()); same.Node != nil || overlap(keys, routesOf(plan)) {
+	if same := d.stableVersionOf(live.ID()); same.Node != nil || Overlap(keys, routesOf(plan)) {
 		return same
 	}
 	for _, trigger := range d.releases[d.ledger.Stable].Triggers {
-		if d.trigger(trigger.ID()) == nil && overlap(keys, RouteKeys(trigger)) {
+		if d.trigger(trigger.ID()) == nil && Overlap(keys, RouteKeys(trigger)) {
 			return d.pointed(trigger, d.stable(), 100)
 		}
 	}
@@ -123,7 +123,7 @@ func (d *decider) isShared(trigger fission.Object, rev *ledger.Revision) bool {
 	keys := RouteKeys(trigger)
 	return trigger.Kind() == fission.HTTPTrigger &&
 		slices.ContainsFunc(d.releases[rev.Number].Triggers, func(own fission.Object) bool {
-			return overlap(keys, RouteKeys(own)) || own.ID() == trigger.ID() && !d.isClaimed(keys)
+			return Overlap(keys, RouteKeys(own)) || own.ID() == trigger.ID() && !d.isClaimed(keys)
 		})
 }
 

@@ -63,7 +63,7 @@ func (d *decider) successorOfSchedule(old *kube.Object, key string) (successor *
 		}
 		awaited = slices.DeleteFunc(awaited, func(name string) bool { return name == owner })
 		isNew := !other.Created.Before(givenUpAt.Truncate(time.Second))
-		earlier := goodBeforeStable(l)
+		earlier := l.LastGood(func(rev *ledger.Revision) bool { return rev.Number != l.Stable })
 		if d.isLeftInPlace(key) && earlier != nil && hasRoute(d.idOf(fission.Rollout, owner), earlier, key) {
 			continue // it has only renamed its own
 		}
@@ -76,16 +76,6 @@ func (d *decider) successorOfSchedule(old *kube.Object, key string) (successor *
 		return nil, true
 	}
 	return successor, false
-}
-
-// goodBeforeStable returns nil for a function that has had only one good revision.
-func goodBeforeStable(l *ledger.Ledger) *ledger.Revision {
-	for _, rev := range slices.Backward(l.Revisions) {
-		if rev.State == ledger.Good && rev.Number != l.Stable {
-			return rev
-		}
-	}
-	return nil
 }
 
 func hasRoute(id fission.ID, rev *ledger.Revision, key string) bool {

@@ -48,7 +48,7 @@ type State struct {
 	Ledger    *ledger.Ledger
 	LedgerErr error
 	LedgerUID types.UID
-	// Decoded has the Releases of an earlier decision, if any. It only saves reading them from the ledger.
+	// Decoded has the Releases of an earlier decision, if any. They need not be read or vouched for again.
 	Decoded []Release
 	// Rounds has those of its groups, by name.
 	Rounds map[string]*ledger.Round
@@ -151,14 +151,21 @@ type Decision struct {
 	IsWatching bool
 	// IsBusy means that traffic is still to be moved or judged, even if the rollout has failed.
 	IsBusy bool
-	// IsHeld means that a canary waits for requests, for as long as it takes.
-	IsHeld bool
+	// AwaitsRequests means that a canary waits for requests, for as long as it takes.
+	AwaitsRequests bool
 	// AwaitsGroup means that it has passed, and waits only for the others of its group.
 	AwaitsGroup bool
 	// Draining names the Functions that stay only for their requests.
 	Draining []string
 	// IsGone means that nothing is left of a removed function but its ledger, which is to be deleted.
 	IsGone bool
+}
+
+// DecideAfter asks for another decision after a delay at the latest.
+func (d *Decision) DecideAfter(delay time.Duration) {
+	if delay > 0 && (d.After == 0 || delay < d.After) {
+		d.After = delay
+	}
 }
 
 // Verb is the kind of an Action.
@@ -233,10 +240,8 @@ type Progress struct {
 	// Phase is api.Loading or api.Checking, and Message what it waits for.
 	Phase   api.Phase
 	Message string
-	// HasPassed comes with a Message if there is something that the check could not show.
-	HasPassed bool
-	// Image is as in Finding.
-	Image string
+	// Passed is set once it has.
+	Passed *Finding
 	// Failure comes with the Log that shows it.
 	Failure *api.Failure
 	Log     string

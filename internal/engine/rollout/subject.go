@@ -69,7 +69,7 @@ func (d *decider) givers(rev *ledger.Revision) []*kube.Object {
 	keys := routesOf(d.releases[rev.Number].Triggers)
 	return slices.DeleteFunc(slices.Clone(d.Rivals), func(rival *kube.Object) bool {
 		return rival.Kind() != fission.HTTPTrigger || d.ledgerOf(rival) == nil ||
-			!overlap(keys, RouteKeys(rival.Object))
+			!Overlap(keys, RouteKeys(rival.Object))
 	})
 }
 

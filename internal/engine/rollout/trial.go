@@ -35,11 +35,11 @@ func (d *decider) startTrial() {
 		return
 	}
 	weight := d.nextWeight(candidate, 0)
-	if earlier != nil && earlier.Release == candidate.Release {
+	if earlier != nil && earlier.FunctionDigest == candidate.FunctionDigest {
 		weight = d.nextWeight(candidate, earlier.Weight)
 	}
 	switch {
-	case earlier != nil && (earlier.Group != "" || earlier.Release != candidate.Release && weight < 100):
+	case earlier != nil && (earlier.Group != "" || earlier.FunctionDigest != candidate.FunctionDigest && weight < 100):
 		d.wait(candidate, api.Checking, "it waits for the verdict on %s", earlier.Function)
 	case earlier != nil && d.isOvertakenAndGood(earlier): // so it becomes the way back, in this very decision
 	case weight < 100 && d.stable().Function == "":
@@ -143,7 +143,7 @@ func (d *decider) mayGoOn(trial *ledger.Revision) bool {
 	case trial.IsRenewal && d.stable() != nil && d.stable().Function == trial.Function: // a repair has taken that
 		return false
 	case trial.Weight < 100:
-		return candidate.Release == trial.Release && d.stable().Function != "" &&
+		return candidate.FunctionDigest == trial.FunctionDigest && d.stable().Function != "" &&
 			(candidate == trial || trial.Pin > 0 || candidate.Failure == nil)
 	}
 	return true
@@ -179,7 +179,7 @@ func (d *decider) advanceTrial() {
 	}
 	switch {
 	case trial.State == ledger.Passed && trial.Group != "":
-		d.AwaitsGroup, d.mayNotWait = true, d.mayReleaseDeployer(trial)
+		d.AwaitsGroup, d.needsNoWait = true, d.mayReleaseDeployer(trial)
 		d.wait(trial, api.Observing, "it has done well, and waits for the rest of its group")
 	case trial.State == ledger.Passed:
 		d.promote(trial)
@@ -189,7 +189,7 @@ func (d *decider) advanceTrial() {
 		d.restoreName()
 		d.route()
 	}
-	if trial == d.ledger.Trial() && (trial.State == ledger.OnTrial || trial.Group != "") && !d.IsHeld {
+	if trial == d.ledger.Trial() && (trial.State == ledger.OnTrial || trial.Group != "") && !d.AwaitsRequests {
 		d.IsBusy = true
 	}
 }
@@ -207,7 +207,7 @@ func (d *decider) watchTrial(trial *ledger.Revision) {
 	case !d.isJudged(trial):
 		d.setWeight(trial, 100)
 	case !d.evidence.isWeighed:
-		d.decideAfter(time.Millisecond)
+		d.DecideAfter(time.Millisecond)
 	case trial.Weight < 100 && trial.Pin == 0:
 		d.awaitStep(trial, watched)
 	default:
@@ -221,7 +221,7 @@ func (d *decider) promote(trial *ledger.Revision) {
 		return
 	}
 	earlier := d.stable()
-	if trial.Evidence.Usual != nil || earlier != nil && earlier.Release != trial.Release {
+	if trial.Evidence.Usual != nil || earlier != nil && earlier.FunctionDigest != trial.FunctionDigest {
 		d.ledger.Usual = trial.Evidence.Usual // nothing is known of a release that was not judged
 	}
 	if earlier != nil {
@@ -274,7 +274,7 @@ func (d *decider) routersWord(rev *ledger.Revision, waited time.Duration) (refus
 		switch {
 		case verdict.Status == metav1.ConditionTrue:
 		case waited < patience:
-			d.decideAfter(patience - waited)
+			d.DecideAfter(patience - waited)
 			d.wait(rev, api.Moving, "the router does not serve %s yet", live.ID())
 			return nil, false
 		case verdict.Status != "":
