@@ -23,7 +23,7 @@ func TestTheEngineNamesItsCopiesAsTheLastReleaseDid(t *testing.T) {
 	releases := map[string]string{}
 	for _, r := range fold.Fold(result.Objects, fold.Options{}).Rollouts {
 		release := rollout.NewRelease(r, r.Spec.Release)
-		releases[r.Name] = release.Digest + " on " + release.Copy.Name()
+		releases[r.Name] = release.FunctionDigest + " on " + release.Copy.Name()
 	}
 	assert.Equal(t, map[string]string{
 		"plain-prod":              "a8ef8188e3 on python-e9102bec04-prod",

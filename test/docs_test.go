@@ -1,6 +1,7 @@
 package test
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -47,16 +48,22 @@ func TestDocsLinksLeadSomewhere(t *testing.T) {
 		require.NoError(t, err)
 		return string(data)
 	}
-	for _, page := range append(pages, testkit.Checkout("README.md")) {
-		if name := filepath.Base(page); name != "README.md" {
-			assert.Contains(t, read(testkit.Checkout("README.md")), "(docs/"+name+")")
-		}
-		for _, link := range regexp.MustCompile(`\]\(([^):#]+)(?:#([^)]+))?\)`).FindAllStringSubmatch(read(page), -1) {
-			target := filepath.Join(filepath.Dir(page), link[1])
+	for _, page := range pages {
+		assert.Contains(t, read(testkit.Checkout("README.md")), "(docs/"+filepath.Base(page)+")")
+	}
+	for _, other := range []string{
+		"README.md", "CHANGELOG.md", "e2e/stack/README.md", "examples/README.md", "examples/recipes/README.md",
+		"examples/release-assets/README.md",
+	} {
+		pages = append(pages, testkit.Checkout(other))
+	}
+	for _, page := range pages {
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`).FindAllStringSubmatch(read(page), -1) {
+			target := filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page)))
 			_, err := os.Stat(target)
 			if assert.NoError(t, err, page) && link[2] != "" {
-				assert.Contains(t, strings.ToLower(read(target)), "# "+strings.ReplaceAll(link[2], "-", " ")+"\n",
-					"%s links to %s", page, link[0])
+				heading := "# " + strings.ReplaceAll(link[2], "-", " ") + "\n"
+				assert.True(t, strings.Contains(strings.ToLower(read(target)), heading), "%s links to %s", page, link[0])
 			}
 		}
 	}

@@ -134,7 +134,7 @@ func TestGeneratorsDoNotOverwriteEachOther(t *testing.T) {
 	assert.Equal(t, p.Image+":2", field(get(t, fission.Environment, p.Namespace, "python"), "spec.runtime.image"))
 }
 
-// leastRights are those that docs/getting-started.md asks for in the project's namespace. None reaches the router.
+// leastRights are those that docs/reference.md asks for in the project's namespace. None reaches the router.
 const leastRights = `
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -134,7 +134,7 @@ func TestABuildComesWholeOrNotAtAll(t *testing.T) {
 	c.Env = append(c.inTwoClusters(t, &cutAfter), "TMPDIR="+scratch)
 
 	var roles testkit.Objects
-	for _, block := range testkit.CodeBlocks(t, "docs/overlays.md", "yaml") {
+	for _, block := range testkit.CodeBlocks(t, "docs/reference.md", "yaml") {
 		if strings.Contains(block, "kind: Role") {
 			roles = testkit.Parse(t, block)
 		}

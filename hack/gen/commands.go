@@ -13,8 +13,8 @@ import (
 func commandReference() []byte {
 	root := cli.Commands()
 	page := bytes.NewBufferString("# Reference\n\n`make generate` writes this page from the code. It has " +
-		"[the commands](#commands), and then [every field of a config](#config).\n\n## Commands\n\n" + cli.Conventions +
-		"\n")
+		"[the commands](#commands), [every field of a config](#config), and [the rules](#rules) that the other pages " +
+		"leave out, which come from `hack/gen/rules.md`.\n\n## Commands\n\n" + cli.Conventions + "\n")
 	for _, cmd := range root.Commands() {
 		if cmd.Hidden {
 			continue

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	_ "embed"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -123,5 +124,10 @@ func reference(schema *jsonschema.Schema) []byte {
 			fmt.Fprintf(page, "| `%s` | %s | %s |\n", field.Key, describe(field.Value), meaning)
 		}
 	}
-	return page.Bytes()
+	return append(page.Bytes(), "\n"+rules...)
 }
+
+// rules is the end of the reference. Its links start from docs/.
+//
+//go:embed rules.md
+var rules string

@@ -68,7 +68,7 @@ func outside(ctx context.Context) error {
 func inside(ctx context.Context) error {
 	log.Print("Starting Kubernetes, Fission, Flux and Argo CD, and deploying an example. This takes about a minute.")
 	cluster, err := stack.Start(ctx, stack.Options{
-		Namespaces: []string{"dev", "prod"}, LogDir: filepath.Join(*outputDir, "demo-logs"),
+		Namespaces: []string{"demo", "dev", "prod"}, LogDir: filepath.Join(*outputDir, "demo-logs"),
 	})
 	if err != nil {
 		return err
@@ -100,9 +100,9 @@ func inside(ctx context.Context) error {
 const instructions = `
 The cluster is up, and Flux has deployed a copy of %[1]s from Git. In another terminal, as root, in %[2]s:
 
-  curl http://%[3]s/hello
+  curl http://%[3]s/demo
   export KUBECONFIG="%[4]s" PATH="$PWD/bin:$PWD/.tools/bin:$PATH"
-  kubectl get fissionrollouts,functions,packages
+  kubectl get -n demo fissionrollouts,functions,packages
 
 Clone it, edit it, and push:
 
@@ -113,8 +113,8 @@ Clone it, edit it, and push:
 
 Watch it roll out, and give it the requests that it is judged by:
 
-  until curl -s http://%[3]s/hello | grep GitOps; do kubectl get fissionrollouts; sleep 1; done
-  until kubectl get fissionrollouts | grep Ready; do curl -s http://%[3]s/hello; sleep 0.1; done
+  until curl -s http://%[3]s/demo | grep GitOps; do kubectl get -n demo fissionrollouts; sleep 1; done
+  until kubectl get -n demo fissionrollouts | grep Ready; do curl -s http://%[3]s/demo; sleep 0.1; done
   fission-krm status
 
 Now push code that loads, and then fails each request. Keep calling it, and it goes back by itself:
@@ -122,28 +122,32 @@ Now push code that loads, and then fails each request. Keep calling it, and it g
   printf 'def main():\n    return "no database\\n", 500\n' > src/hello/main.py
   git -c user.name=demo -c user.email=demo@example.com commit -am "Break it"
   git push
-  until kubectl get fissionrollouts | grep Failed; do curl -s http://%[3]s/hello; sleep 0.1; done
-  curl http://%[3]s/hello
+  until kubectl get -n demo fissionrollouts | grep Failed; do curl -s http://%[3]s/demo; sleep 0.1; done
+  curl http://%[3]s/demo
+  fission-krm history hello
 
-Fission watches the namespaces default, dev and prod. The logs are in %[6]s.
+For a project of your own, follow docs/getting-started.md in that terminal.
+Fission watches the namespaces default, demo, dev and prod. The logs are in %[6]s.
 Press Ctrl-C to stop.
 `
 
 // deployScript does what docs/flux.md tells a user to do. The comment that `flux` prints belongs in the GitRepository.
+// The example gets a namespace and a route of its own, and so leaves those of a new project free.
 const deployScript = `
-cp -R "$EXAMPLE/fission.yaml" "$EXAMPLE/src" .
+cp -R "$EXAMPLE/src" .
+sed 's,# No namespace.*,namespace: demo,; s,path: /hello,path: /demo,' "$EXAMPLE/fission.yaml" > fission.yaml
 git init --quiet --initial-branch=main
 git add --all
 git -c user.name=demo -c user.email=demo@example.com commit --quiet --message="Add a function"
 git push --quiet "$REMOTE" main
 
-objects=$(fission-krm flux --in-cluster --name hello --source GitRepository/hello --target-namespace default)
+objects=$(fission-krm flux --in-cluster --name hello --source GitRepository/hello --target-namespace demo)
 flux create source git hello --url "$REMOTE" --branch main --interval 3s --export | kubectl apply -f -
 kubectl patch -n flux-system gitrepository/hello --type merge --patch "$(echo "$objects" | sed -n 's/^#   //p')"
 echo "$objects" | kubectl apply -f -
 kubectl wait -n flux-system kustomization/hello-serve --for condition=Ready --timeout 3m
-kubectl wait -n default fissionrollouts --all --for condition=Ready --timeout 3m
-curl --silent --fail --retry 30 --retry-delay 1 --retry-all-errors --output /dev/null "http://$ROUTER/hello"
+kubectl wait -n demo fissionrollouts --all --for condition=Ready --timeout 3m
+curl --silent --fail --retry 30 --retry-delay 1 --retry-all-errors --output /dev/null "http://$ROUTER/demo"
 `
 
 // deploy pushes the example to a new repository, and returns its URL once Flux has deployed it.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -16,8 +17,8 @@ import (
 	"github.com/fission-krm/fission-krm/internal/testkit"
 )
 
-// TestThePrintedCommandsDeployAPush starts the demo, and runs each command that it prints.
-func TestThePrintedCommandsDeployAPush(t *testing.T) {
+// TestTheDemo runs each command that it prints, and then those of Getting started, as they are written.
+func TestTheDemo(t *testing.T) {
 	if missing := stack.Missing(); missing != nil {
 		require.NotEqual(t, "true", os.Getenv("CI"), "CI may skip nothing: %v", missing)
 		testkit.Skip(t, missing.Error())
@@ -42,10 +43,29 @@ func TestThePrintedCommandsDeployAPush(t *testing.T) {
 		"TMPDIR=" + t.TempDir(), "HOME=" + t.TempDir(), "KUBECONFIG=" + os.DevNull, "no_proxy=127.0.0.1",
 	}}
 	seen := user.Run(t, "timeout", "5m", "bash", "-ec", strings.Join(commands, "\n"))
-	assert.Regexp(t, `(?s)^Hello, world!\n.*\nHello, GitOps!\n.*healthy.*no database\n.*was turned back.*\nHello, GitOps!\n$`, seen)
+	assert.Regexp(t, `(?s)^Hello, world!\n.*\nHello, GitOps!\n.*healthy.*no database\n.*was turned back.*\nHello, GitOps!\nREVISION .* turned back `, seen)
+	followGettingStarted(t, testkit.Command{Dir: t.TempDir(), Env: append(user.Env,
+		"KUBECONFIG="+dir+"/demo.kubeconfig", "PATH="+testkit.Checkout("bin")+":"+os.Getenv("PATH"))})
 
 	stop()
 	_ = demo.Wait() // it reports the context's end
 	assert.True(t, demo.ProcessState.Success())
 	assert.NoFileExists(t, dir+"/demo.kubeconfig")
+}
+
+// followGettingStarted holds that each command prints the lines that the page shows below it.
+func followGettingStarted(t *testing.T, user testkit.Command) {
+	t.Helper()
+	varying := regexp.MustCompile(`\b[0-9a-f]{10}\b|\w{3} \d\d \d\d:\d\d:\d\d`)
+	plain := func(s string) string { return strings.Join(strings.Fields(varying.ReplaceAllString(s, "_")), " ") }
+	blocks := testkit.CodeBlocks(t, "docs/getting-started.md", "console")
+	require.NotEmpty(t, blocks)
+	var printed string
+	for line := range strings.Lines(strings.Join(blocks, "")) {
+		if command, isCommand := strings.CutPrefix(line, "$ "); isCommand {
+			printed = user.Run(t, "bash", "-ec", "exec 2>&1\n"+command)
+		} else if line != "…\n" {
+			assert.Contains(t, plain(printed), plain(line))
+		}
+	}
 }

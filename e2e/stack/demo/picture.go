@@ -50,8 +50,8 @@ func recordBadRelease(ctx context.Context, cluster *stack.Cluster, remote string
 		if i == margin {
 			go func() { pushed <- runScript(ctx, cluster, remote, pushBadRelease) }()
 		}
-		got := router.Call(ctx, probe.Call{Request: api.Request{Path: "/hello"}})
-		live, err := client.Get(ctx, fission.ID{Kind: fission.Rollout, Namespace: "default", Name: "hello"})
+		got := router.Call(ctx, probe.Call{Request: api.Request{Path: "/demo"}})
+		live, err := client.Get(ctx, fission.ID{Kind: fission.Rollout, Namespace: "demo", Name: "hello"})
 		if err != nil {
 			return nil, err
 		}
