@@ -62,7 +62,7 @@ func TestDocsLinksLeadSomewhere(t *testing.T) {
 			target := filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page)))
 			_, err := os.Stat(target)
 			if assert.NoError(t, err, page) && link[2] != "" {
-				heading := "# " + strings.ReplaceAll(link[2], "-", " ") + "\n"
+				heading := "# " + strings.ReplaceAll(strings.TrimSuffix(link[2], "-1"), "-", " ") + "\n"
 				assert.True(t, strings.Contains(strings.ToLower(read(target)), heading), "%s links to %s", page, link[0])
 			}
 		}

@@ -83,7 +83,8 @@ func encodeSchema(schema *jsonschema.Schema) ([]byte, error) {
 
 // reference returns the docs page, with a section for each type in the order that they are met.
 func reference(schema *jsonschema.Schema) []byte {
-	page := bytes.NewBuffer(commandReference())
+	commands := commandReference()
+	page := bytes.NewBuffer(slices.Clone(commands))
 	names := []string{"Config"}
 	var describe func(*jsonschema.Schema) string
 	describe = func(s *jsonschema.Schema) string {
@@ -100,7 +101,11 @@ func reference(schema *jsonschema.Schema) []byte {
 			if !slices.Contains(names, name) {
 				names = append(names, name)
 			}
-			return fmt.Sprintf("[%s](#%s)", name, strings.ToLower(name))
+			anchor := strings.ToLower(name)
+			if bytes.Contains(commands, []byte("# "+anchor+"\n")) { // the second heading of a name gets a number
+				anchor += "-1"
+			}
+			return fmt.Sprintf("[%s](#%s)", name, anchor)
 		case len(choices) > 0:
 			return strings.Join(choices, ", ")
 		case s.Items != nil:
