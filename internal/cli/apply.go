@@ -57,7 +57,8 @@ run again after any failure or kill.`,
 	addTarget(cmd, &f.target)
 	f.addPublishedFlags(cmd)
 	flags := cmd.Flags()
-	addCare(cmd, &f.Engine.Care, rollout.Unchecked, "no-check", "move traffic without checking new code, and do not judge it")
+	addCare(cmd, &f.Engine.Care, rollout.Unchecked, "no-check",
+		"move traffic without checking new code, and do not judge it")
 	flags.BoolVar(&f.Prune, "prune", false, "delete what this generator made earlier, and no longer makes")
 	flags.BoolVar(&f.DryRun, "dry-run", false, "have the server check everything, and upload and change nothing")
 	flags.BoolVar(&f.ForceConflicts, "force-conflicts", false, "take over what another tool has set")

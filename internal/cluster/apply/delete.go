@@ -24,7 +24,8 @@ func Delete(ctx context.Context, c *kubeapi.Client, objects []fission.Object, op
 		l.isAlsoOurs[o.ID()] = o.IsFission()
 		if !o.IsFission() && preview.Owner(o) == "" {
 			r.report(kubeapi.Event{
-				ID: o.ID(), Action: kubeapi.Kept, Reason: "it is not one of Fission's kinds; `kubectl delete` removes it",
+				ID: o.ID(), Action: kubeapi.Kept,
+				Reason: "it is not one of Fission's kinds; `kubectl delete` removes it",
 			})
 		}
 	}

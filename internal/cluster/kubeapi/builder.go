@@ -42,7 +42,9 @@ func stampOf(builder appsv1.Deployment) string {
 }
 
 // RestartBuilder has Fission make a new builder for an Environment, and changes annotations in the same write.
-func (c *Client) RestartBuilder(ctx context.Context, env *kube.Object, annotations map[string]*string) (*kube.Object, error) {
+func (c *Client) RestartBuilder(
+	ctx context.Context, env *kube.Object, annotations map[string]*string,
+) (*kube.Object, error) {
 	renewed := fission.Object{Node: node.Clone(env.Node)}
 	builderstamp.Renew(renewed)
 	return c.Merge(ctx, env.ID(), Change{

@@ -42,7 +42,8 @@ func (e *examination) newUsage(r *api.FissionRollout, fn *kube.Object) *usage {
 	u := &usage{subject: rollout.SubjectOf(fn.ID(), r.Spec.Triggers, r.Spec.Settings), since: fn.Created}
 	l := cmp.Or(e.ledgers[r.ID()], &ledger.Ledger{})
 	isChosen := slices.ContainsFunc(l.Revisions, func(rev *ledger.Revision) bool {
-		return l.Serving() != nil && rev.FunctionDigest == l.Serving().FunctionDigest && (rev.Approval.Overrules || rev.IsReturn())
+		return l.Serving() != nil && rev.FunctionDigest == l.Serving().FunctionDigest &&
+			(rev.Approval.Overrules || rev.IsReturn())
 	})
 	if u.kept = l.Usual; u.kept != nil || isChosen {
 		return u

@@ -299,7 +299,8 @@ func (d *decider) removeFunction(e *ledger.Entry, live *kube.Object) {
 	switch {
 	case d.stable() == nil && !d.IsRemoved && !e.HasHadNoTraffic: // it may be what served, before a restore
 	case d.isProbed(live):
-	case !e.HasHadNoTraffic && !d.IsRemoved && !d.IsDevelopment && !d.isDue(e.LeftAt.Add(e.QueueTime)): // which no run waits for
+	case !e.HasHadNoTraffic && !d.IsRemoved && !d.IsDevelopment &&
+		!d.isDue(e.LeftAt.Add(e.QueueTime)): // which no run waits for
 	case d.hasDrained(live, drain):
 		d.condemn(live)
 		d.act(Action{Verb: Delete, Live: live})
@@ -322,7 +323,8 @@ func (d *decider) isProbed(fn *kube.Object) bool {
 // hasDrained reports whether a Function has been without a trigger for so long, or has never had one.
 func (d *decider) hasDrained(fn *kube.Object, drain time.Duration) bool {
 	e := d.entry(ledger.RefTo(fn.ID()))
-	return !d.hasTraffic(fn.Name()) && !e.LeftAt.IsZero() && (e.HasHadNoTraffic || d.Care == Unawaited || d.isDue(e.LeftAt.Add(drain)))
+	return !d.hasTraffic(fn.Name()) && !e.LeftAt.IsZero() &&
+		(e.HasHadNoTraffic || d.Care == Unawaited || d.isDue(e.LeftAt.Add(drain)))
 }
 
 func (d *decider) condemn(fn *kube.Object) {

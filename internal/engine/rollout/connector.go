@@ -126,7 +126,8 @@ func LagOf(trigger fission.Object, c kube.Connector) *Obstacle {
 func (d *decider) laggingConnector(mustRun bool) (why string) {
 	for _, planned := range d.plan {
 		live := d.trigger(planned.ID())
-		if !planned.HasConnector() || d.Care == Unawaited || live != nil && api.RolloutOf(live.Object) != d.Rollout.Name {
+		if !planned.HasConnector() || d.Care == Unawaited ||
+			live != nil && api.RolloutOf(live.Object) != d.Rollout.Name {
 			continue
 		}
 		c, subject := d.Connectors[planned.Name()], "the connector of the queue trigger "+planned.Name()

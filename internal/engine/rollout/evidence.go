@@ -73,7 +73,8 @@ func WouldJudge(l *ledger.Ledger, r *api.FissionRollout) bool {
 	next, candidate := State{Wanted: wanted}.nextRelease(l), cmp.Or(l.Revision(l.Candidate), &ledger.Revision{})
 	isDecided := candidate.Digest == next.Digest && (candidate.Approval.Overrules || candidate.Failure != nil &&
 		!candidate.Failure.IsTransient) || l.Hold != nil && l.Wanted.Digest == WantedDigest(r, wanted)
-	return l.Revision(l.Stable).FunctionDigest != next.FunctionDigest && l.PassedAs(next.FunctionDigest, next.Digest) == 0 && !isDecided
+	return l.Revision(l.Stable).FunctionDigest != next.FunctionDigest &&
+		l.PassedAs(next.FunctionDigest, next.Digest) == 0 && !isDecided
 }
 
 // traffic returns the reading of the routers, or else nil, and then asks for another decision.
@@ -101,7 +102,9 @@ func (d *decider) blindness() *api.Failure {
 	if d.TrafficErr == nil || d.Now.Sub(d.BlindSince) < blindPatience {
 		return nil
 	}
-	return &api.Failure{Reason: api.ReasonCannotJudge, Message: "it is held back, as " + d.whyBlind(), IsTransient: true}
+	return &api.Failure{
+		Reason: api.ReasonCannotJudge, Message: "it is held back, as " + d.whyBlind(), IsTransient: true,
+	}
 }
 
 // markTraffic notes the counters while a revision is prepared, to know how its routes do just before the move.

@@ -246,7 +246,8 @@ func (d *decider) noteRan(rev *ledger.Revision, fn *kube.Object, image string) {
 
 // ranBefore is for a Function that needs no check, since it has had one for another revision.
 func (d *decider) ranBefore(rev *ledger.Revision, fn *kube.Object) ledger.Ran {
-	if stable := d.stable(); stable != nil && stable.Function == fn.Name() && stable.FunctionDigest == rev.FunctionDigest {
+	if stable := d.stable(); stable != nil && stable.Function == fn.Name() &&
+		stable.FunctionDigest == rev.FunctionDigest {
 		return stable.Ran
 	}
 	for _, other := range slices.Backward(d.ledger.Revisions) {
