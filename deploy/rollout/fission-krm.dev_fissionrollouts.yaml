@@ -287,8 +287,8 @@ spec:
                       checked, or that the release is going to be tried again.
                     type: boolean
                   mayPass:
-                    description: IsTransient means that the cause is outside the
-                      release, so the engine tries again by itself.
+                    description: IsTransient means that the cause is outside the release,
+                      so the engine tries again by itself.
                     type: boolean
                   message:
                     type: string
