@@ -63,8 +63,8 @@ func TestDocsLinksLeadSomewhere(t *testing.T) {
 			_, err := os.Stat(target)
 			if assert.NoError(t, err, page) && link[2] != "" {
 				heading := "# " + strings.ReplaceAll(strings.TrimSuffix(link[2], "-1"), "-", " ") + "\n"
-				assert.True(t, strings.Contains(strings.ToLower(read(target)), heading),
-					"%s links to %s", page, link[0])
+				hasHeading := strings.Contains(strings.ToLower(read(target)), heading)
+				assert.True(t, hasHeading, "%s links to %s", page, link[0])
 			}
 		}
 	}
