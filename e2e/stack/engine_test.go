@@ -39,7 +39,12 @@ func TestTheEngineMayBeKilledInAnyPhase(t *testing.T) {
 	require.NoError(t, release(t))
 	p.serves(t)
 	history, before := record(t, p.Namespace), p.answer()
+	dir, url := cluster.Files()
+	mayBuild := p.Namespace + "-may-build" // else the build could end before the watch begins
 	p.edit(t, code("v2"))
+	p.edit(t, func(s *shop) {
+		s.BuildStep = "curl --silent --fail --retry 120 --retry-delay 1 --retry-all-errors " + url + "/" + mayBuild
+	})
 	slowly := "import time\ntime.sleep(3)\n" + p.files(t)["orders/main.py"] // so that a kill comes while a pod loads
 	testkit.Write(t, p.Dir, files{"orders/main.py": slowly})
 	p.losesNothing(t, "a kill in each phase", []string{before, p.answer()}, func() {
@@ -60,6 +65,7 @@ func TestTheEngineMayBeKilledInAnyPhase(t *testing.T) {
 				}
 				// A new pod, since the kubelet would wait ever longer to restart this one.
 				p.Run(t, "kubectl", "delete", "pod", "-n", "fission-krm-system", "--all", "--wait=false")
+				testkit.Write(t, dir, files{mayBuild: ""})
 			}
 		}
 		assert.Subset(t, slices.Collect(maps.Keys(killed)), []api.Phase{api.Building, api.Loading, api.Checking, api.Moving, api.Observing})
