@@ -46,7 +46,7 @@ func (c *check) findFailure(ctx context.Context, pods []corev1.Pod) error {
 			continue
 		}
 		log := runtimeLog(ctx, c.Client, p)
-		failure := causeOf(fetched, log, c.runtime)
+		failure := causeOf(c.Function.Object, fetched, log, c.runtime)
 		failure.Log, c.hasSeen[p.UID] = log, true
 		if err := c.Client.DeletePod(ctx, p, time.Second); kubeapi.IgnoreForbidden(err) != nil {
 			return err
@@ -69,17 +69,22 @@ func (c *check) noteDropped(p corev1.Pod) *Error {
 	}
 	maps.Copy(c.hasSeen, c.dropped)
 	clear(c.dropped)
+	const cause = "Fission ends each of its pods before loading the code; "
+	return &Error{Cause: cause + adviceOnMounts(c.Function.Object), IsTransient: true}
+}
+
+// adviceOnMounts names a Function's Secrets and ConfigMaps, since Fission does not say which of them it lacks.
+func adviceOnMounts(fn fission.Object) string {
 	var needed []string
-	for _, id := range c.Function.Targets() {
+	for _, id := range fn.Targets() {
 		if id.Kind == fission.Secret || id.Kind == fission.ConfigMap {
 			needed = append(needed, id.String())
 		}
 	}
-	fix := "see the log of its executor"
-	if len(needed) > 0 {
-		fix = "check that it can find " + text.List(needed)
+	if len(needed) == 0 {
+		return "see the log of its executor"
 	}
-	return &Error{Cause: "Fission ends each of its pods before loading the code; " + fix, IsTransient: true}
+	return "check that it can find " + text.List(needed)
 }
 
 // FetcherError returns why a pod's fetcher has failed to load its function, or "". Only its log says so.
@@ -101,7 +106,7 @@ func fetcherErrorIn(log string) (failure string) {
 }
 
 // causeOf words a failure to load, from the fetcher's error and the runtime's log.
-func causeOf(fetched, log string, runtime runtimes.Runtime) *Error {
+func causeOf(fn fission.Object, fetched, log string, runtime runtimes.Runtime) *Error {
 	switch {
 	case strings.Contains(fetched, "is a symlink; refusing to extract"):
 		cure := "have the build copy the link's target, or remove it"
@@ -109,6 +114,8 @@ func causeOf(fetched, log string, runtime runtimes.Runtime) *Error {
 			cure = "put the line `bin-links=false` in an .npmrc beside package.json"
 		}
 		return &Error{Cause: fetched + "; " + cure}
+	case strings.HasPrefix(fetched, "error fetching secrets/configs"):
+		return &Error{Cause: fetched + "; " + adviceOnMounts(fn), IsTransient: true}
 	case strings.HasPrefix(fetched, "error fetching"), strings.HasPrefix(fetched, "error getting package"):
 		// The code has not even got there.
 		return &Error{Cause: fetched, IsTransient: true}

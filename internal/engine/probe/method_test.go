@@ -40,7 +40,14 @@ func TestChooseMethod(t *testing.T) {
 func TestCauseOf(t *testing.T) {
 	const traceback = "Traceback (most recent call last):\n  File \"main.py\"\nRuntimeError: no " +
 		"database\n127.0.0.1 - error 500"
-	failure := causeOf("error specializing function pod", traceback, runtimes.Of("python"))
+	spec, err := node.Parse([]byte("{secrets: [{name: db, namespace: shop}]}"))
+	require.NoError(t, err)
+	fn, python := fission.New(fission.APIVersion, "Function", "shop", "f", spec[0]), runtimes.Of("python")
+	failure := causeOf(fn, "error specializing function pod", traceback, python)
 	assert.Equal(t, &Error{Cause: "its code does not load: RuntimeError: no database"}, failure)
-	assert.True(t, causeOf("error fetching deploy package: refused", "", runtimes.Of("python")).IsTransient)
+	assert.True(t, causeOf(fn, "error fetching deploy package: refused", "", python).IsTransient)
+
+	const unnamed = "error fetching secrets/configs: secret was not found in kubeapi"
+	assert.Equal(t, &Error{Cause: unnamed + "; check that it can find Secret shop/db", IsTransient: true},
+		causeOf(fn, unnamed, "", python))
 }
