@@ -15,8 +15,11 @@ import (
 
 const (
 	requestInterval = 100 * time.Millisecond
-	// A client has no more requests under way than maxInFlight, and sends no more than maxRequests in all.
-	maxInFlight, maxRequests = 10, 8000
+	// A client has no more requests under way than maxInFlight. poolmgr has each that overlaps another wait for a new
+	// pod, even if an old one comes free, and a test's pool of one cannot give many within its short functionTimeout.
+	maxInFlight = 2
+	// maxRequests bounds what it sends in all.
+	maxRequests = 8000
 )
 
 // client calls a route at a steady rate.
