@@ -100,7 +100,8 @@ func (d *decider) noteOwner() {
 
 func (d *decider) closeLedger() {
 	// The UID is known only after the first write, and is not worth one of its own before anything serves.
-	if owner := &d.ledger.Owner; !d.IsRemoved && (d.ledger.Stable != 0 || owner.UID != "") {
+	serves := d.ledger.Stable != 0 || d.ledger.Trial() != nil
+	if owner := &d.ledger.Owner; !d.IsRemoved && (serves || owner.UID != "") {
 		owner.UID = d.LedgerUID
 	}
 	d.ledger.Trim()

@@ -41,7 +41,7 @@ func (d *decider) noteWanted() {
 		next = nil
 	case !d.IsRemoved:
 		next = d.revisionFor(d.nextRelease(d.ledger))
-	case next != nil && (next.State != ledger.Failed || d.stable() == nil):
+	case next != nil && next.State != ledger.Failed:
 		next = nil // but a verdict outlasts `kubectl replace`
 	}
 	if last != next && last != nil {

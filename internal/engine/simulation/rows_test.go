@@ -270,6 +270,15 @@ func TestDriftAndRestores(t *testing.T) {
 			}), happen(blinkPackage)},
 		},
 	}
+	// A renamed function has no stable release, though its routes have users.
+	for mishap, loseRollout := range map[string]step{
+		"restored after its ledger": restoreLast(fission.Rollout), "replaced": happen(replaceRollout),
+	} {
+		rows["a renamed function was turned back, and its rollout is "+mishap] = row{
+			tools: onlyController(), serves: untouched, then: hasFailed("f1", "was turned back"),
+			steps: []step{change(a, renameFunction).with(1), fail, loseRollout},
+		}
+	}
 	for _, kind := range []fission.Kind{fission.HTTPTrigger, fission.Function, fission.Environment} {
 		for verb, drift := range map[string]edit{"deleted": deleteServing(kind), "edited": editServing(kind)} {
 			rows[fmt.Sprintf("while it has failed, its %s is %s", kind, verb)] = row{
