@@ -22,6 +22,8 @@ import (
 type operating struct {
 	// commands counts those that have begun, and commandsAtWork those that have not ended.
 	commands, commandsAtWork int
+	// retriesAtWork counts those of `retry`. One that a push overtakes acts on what has been pushed.
+	retriesAtWork int
 	// lastOutcome is the error of the last that has ended, and lastLine what it has ended with.
 	lastOutcome error
 	lastLine    string
@@ -82,8 +84,13 @@ func retry(w *world, f, _ *function, _ int) string {
 		w.Lock()
 		clear(w.rejected)
 		w.mayRetry = true
+		w.retriesAtWork++
 		w.Unlock()
-		return o.Retry(ctx, name)
+		functions, err := o.Retry(ctx, name)
+		w.Lock()
+		w.retriesAtWork--
+		w.Unlock()
+		return functions, err
 	}, nil)
 	w.after(time.Second, w.deploy)
 	return "someone runs `retry " + name + "`"

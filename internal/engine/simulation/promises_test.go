@@ -44,7 +44,7 @@ type promises struct {
 	// wasShared means that a Secret has gone to a function of another name.
 	wasShared bool
 
-	// mayRetry means that a retry has been asked for since the last push. lastExit is that of `apply`.
+	// mayRetry means that a retry has been at work since the last push. lastExit is that of `apply`.
 	mayRetry bool
 	lastExit error
 
@@ -74,7 +74,7 @@ func (w *world) countStep() {
 
 func (w *world) notePush() {
 	clear(w.rejected)
-	w.mayRetry = false
+	w.mayRetry = w.retriesAtWork > 0
 	maps.DeleteFunc(w.promised, func(route string, _ bool) bool { return !w.head().hasRoute(route) })
 	isRemoved := func(name string, _ int) bool { return w.head().function(name) == nil }
 	maps.DeleteFunc(w.readyAt, isRemoved)
