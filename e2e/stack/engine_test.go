@@ -89,19 +89,28 @@ func (p *project) awaitSecondPod(t *testing.T) {
 func (p *project) phases(t *testing.T) iter.Seq[api.Phase] {
 	t.Helper()
 	return func(yield func(api.Phase) bool) {
-		w, err := resource(t, fission.Rollout, p.Namespace).Watch(t.Context(), metav1.ListOptions{
-			FieldSelector: "metadata.name=orders", TimeoutSeconds: new(int64(patience.Seconds())),
+		rollouts := resource(t, fission.Rollout, p.Namespace)
+		latest, err := rollouts.Get(t.Context(), "orders", metav1.GetOptions{})
+		require.NoError(t, err)
+		// A watch with no version waits for the server's cache to catch up with etcd, and fails if no rollout is
+		// written meanwhile.
+		w, err := rollouts.Watch(t.Context(), metav1.ListOptions{
+			FieldSelector: "metadata.name=orders", ResourceVersion: latest.GetResourceVersion(),
+			TimeoutSeconds: new(int64(patience.Seconds())),
 		})
 		require.NoError(t, err)
 		defer w.Stop()
-		for event := range w.ResultChan() {
-			r, err := api.Decode(toObject(t, event.Object.(*unstructured.Unstructured)))
+		for {
+			r, err := api.Decode(toObject(t, latest))
 			require.NoError(t, err)
 			if r.IsCurrent() && !yield(r.Status.Phase) {
 				return
 			}
+			event, isOpen := <-w.ResultChan()
+			require.True(t, isOpen, "the rollout has not ended")
+			require.IsType(t, latest, event.Object, "the watch has failed: %v", event.Object)
+			latest = event.Object.(*unstructured.Unstructured)
 		}
-		require.FailNow(t, "the rollout has not ended")
 	}
 }
 
